@@ -1,0 +1,1 @@
+"""Verdicts, assertions and baselines."""

@@ -1,0 +1,1 @@
+"""Utility by demographic group."""

@@ -1,0 +1,1 @@
+"""Adapters and built-in models."""

@@ -1,0 +1,77 @@
+"""A content-addressed store of arrays that several processes can share."""
+
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from sirea_audit.runtime.files import explained_write, write_atomically
+
+Arrays: TypeAlias = Mapping[str, NDArray[Any]]
+
+
+def content_key(*parts: object) -> str:
+    """A hash of JSON-like parts: everything that a cached result depends on."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def source_version(*paths: Path) -> str:
+    """A hash of source files and folders, so that a change of code outdates what it computed."""
+    files = [file for path in paths for file in (sorted(path.rglob("*.py")) if path.is_dir() else [path])]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Entries are `.npz` files: no pickle, and the archive's checksums expose damage."""
+
+    directory: Path | None
+
+    def load(self, key: str) -> Arrays | None:
+        """The entry, or `None` if it is absent or damaged."""
+        if self.directory is None:
+            return None
+        try:
+            with (self.directory / f"{key}.npz").open("rb") as stream, np.load(stream) as archive:
+                arrays = {name: archive[name] for name in archive.files}
+        except (OSError, ValueError, EOFError, TypeError, RuntimeError, zipfile.BadZipFile):
+            return None
+        stamp = arrays.pop("__stamp__", None)
+        return arrays if str(stamp) == content_key(key, sorted(arrays)) else None
+
+    def store(self, key: str, arrays: Arrays) -> None:
+        if self.directory is None:
+            return
+        buffer = io.BytesIO()
+        np.savez(buffer, allow_pickle=False, __stamp__=content_key(key, sorted(arrays)), **arrays)
+        write_atomically(self.directory / f"{key}.npz", buffer.getvalue())
+
+    def get_or_build(self, key: str, build: Callable[[], Arrays]) -> Arrays:
+        """Build the entry once: a second process waits for the first and reads its result."""
+        if self.directory is None:
+            return build()
+        if (found := self.load(key)) is not None:
+            return found
+        lock = FileLock(self.directory / f"{key}.lock")
+        with explained_write(self.directory):
+            self.directory.mkdir(parents=True, exist_ok=True)
+            if not (self.directory / ".gitignore").exists() and not any(self.directory.iterdir()):
+                write_atomically(self.directory / ".gitignore", "*\n")
+            lock.acquire()
+        try:
+            if (found := self.load(key)) is None:
+                for left_by_a_kill in self.directory.glob(f".{key}.npz.*.tmp"):
+                    left_by_a_kill.unlink(missing_ok=True)
+                found = build()
+                self.store(key, found)
+            return found
+        finally:
+            lock.release()

@@ -1,0 +1,20 @@
+"""Optional dependencies."""
+
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from sirea_audit.errors import InputError
+
+_MODULES = {"recbole": "recbole", "lenskit": "lenskit", "dask": "distributed"}
+
+
+def require_extra(extra: str, purpose: str) -> Path:
+    """The folder of the extra's package, found without importing it; an error names a missing extra."""
+    spec = find_spec(_MODULES[extra])
+    if spec is not None and spec.origin is not None:
+        return Path(spec.origin).parent
+    remedy = f'pip install ".[{extra}]"'
+    if extra == "recbole" and sys.version_info >= (3, 12):
+        remedy += " && pip install --no-deps recbole==1.2.1"
+    raise InputError(f"{purpose} needs the {extra!r} extra. In a clone of sirea-audit, run: {remedy}")

@@ -1,0 +1,81 @@
+"""Writing files so that a crash, a kill or a full disk leaves the earlier version whole."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from sirea_audit.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+@contextmanager
+def explained_write(path: Path) -> Iterator[None]:
+    """Turn an operating-system failure into an error that names the place and the remedy."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot write {path}: {error.strerror or error}. "
+            "Free some space, or choose a folder that can be written to."
+        ) from error
+
+
+def write_together(contents: Mapping[Path, str | bytes]) -> None:
+    """Write several files; none replaces its earlier version until all are on disk."""
+    drafts = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp") for path in contents}
+    try:
+        for path, content in contents.items():
+            with explained_write(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with drafts[path].open("wb") as stream:
+                    stream.write(content.encode(errors="replace") if isinstance(content, str) else content)
+                    stream.flush()
+                    os.fsync(stream.fileno())
+        for path, draft in drafts.items():
+            with explained_write(path):
+                draft.replace(path)
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
+
+
+def write_atomically(path: PathLike, content: str | bytes) -> None:
+    write_together({Path(path): content})
+
+
+def plain(value: Any) -> Any:
+    """A copy made of JSON's own types: NumPy values unwrapped, and NaN and infinity as `None`."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and value - value != 0:
+        return None
+    return value
+
+
+def read_versioned_json(path: PathLike, *, what: str, newest: int, remedy: str) -> dict[str, Any]:
+    """Open one of the stored formats, refusing a damaged file or one from a later release."""
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the {what}: {error.strerror}. {remedy}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: the {what} is damaged: {error}. {remedy}") from error
+    version = document.get("format") if isinstance(document, dict) else None
+    if type(version) is not int or version < 1:
+        raise InputError(f"{path}: this is not a sirea-audit {what}: it has no format version. {remedy}")
+    if version > newest:
+        raise InputError(
+            f"{path}: the {what} has format {version}, and this release reads up to {newest}. "
+            "Upgrade sirea-audit."
+        )
+    return dict(document)

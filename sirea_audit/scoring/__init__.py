@@ -1,0 +1,1 @@
+"""The model protocol, and checked calls to models that follow it."""

@@ -1,0 +1,1 @@
+"""Situation tests: does a prediction change when only a sensitive attribute does?"""

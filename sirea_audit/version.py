@@ -1,0 +1,3 @@
+"""The version, which is also read by the build."""
+
+__version__ = "0.1.0"
