@@ -1,1 +1,7 @@
 """Tables, data sets and splits."""
+
+from sirea_audit.data.dataset import Dataset, KnowledgeGraph
+from sirea_audit.data.example import example_dataset
+from sirea_audit.data.loaders import load_dataset
+
+__all__ = ["Dataset", "KnowledgeGraph", "example_dataset", "load_dataset"]

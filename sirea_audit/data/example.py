@@ -1,0 +1,58 @@
+"""A small generated data set, for trying the audits and for tests."""
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.splits import random_split
+from sirea_audit.errors import InputError
+
+_GENRES = np.array(["comedy", "documentary", "drama", "horror", "romance", "thriller"])
+_START = 1_700_000_000
+_DAY = 86_400
+
+
+def example_dataset(*, users: int = 300, items: int = 120, seed: int = 0) -> Dataset:
+    """Invented people rating invented films, with tastes that depend in part on gender and age."""
+    if users < 2 or items < 5:
+        raise InputError(f"{users} users and {items} items are too few. Ask for at least 2 and 5.")
+    rng = np.random.default_rng(seed)
+    female = rng.permutation(users) < round(0.4 * users)
+    age = rng.triangular(15, 27, 72, users).round()
+    genre = rng.integers(len(_GENRES), size=items)
+    quality = rng.normal(0, 0.5, items)
+
+    slope = np.linspace(-1, 1, len(_GENRES))
+    taste = rng.normal(0, 0.6, (users, len(_GENRES)))
+    taste += 0.4 * np.outer(female - 0.4, slope) + 0.2 * np.outer((age - 38) / 12, np.roll(slope, 3))
+    affinity = quality + taste[:, genre]
+
+    # The largest Gumbel-perturbed scores are a weighted sample without replacement.
+    order = np.argsort(-(1.5 * affinity + rng.gumbel(size=affinity.shape)), axis=1)
+    profile_size = np.clip(rng.lognormal(np.log(min(items / 4, 40)), 0.35, users), 3, 0.7 * items)
+    user, position = np.nonzero(np.arange(items) < profile_size.astype(int)[:, None])
+    item = order[user, position]
+    stars = 2.9 + rng.normal(0, 0.3, users)[user] + affinity[user, item] + rng.normal(0, 0.4, len(user))
+    rating = np.clip(stars.round(), 1, 5)
+    first_day, visits = rng.integers(0, 300, users), rng.integers(1, 4, users)
+    day = first_day[user] + rng.integers(visits[user])
+
+    user_ids, item_ids = np.array([f"u{n + 1}" for n in range(users)]), [f"i{n + 1}" for n in range(items)]
+    interactions = pd.DataFrame(
+        {
+            "user_id": user_ids[user],
+            "item_id": np.array(item_ids)[item],
+            "rating": rating,
+            "timestamp": _START + _DAY * day + rng.integers(0, 1800, len(user)).astype(float),
+            "liked": rating >= 4,
+        }
+    )
+    titles = [f"Film {n + 1}" for n in range(items)]
+    return Dataset(
+        *random_split(interactions, seed=seed),
+        pd.DataFrame({"user_id": user_ids, "gender": np.where(female, "F", "M"), "age": age}),
+        name="generated-example",
+        items=pd.DataFrame({"item_id": item_ids, "title": titles, "genres": _GENRES[genre]}),
+        rating_scale=(1, 5),
+        notes=("This data set is generated: its people, films and ratings are invented.",),
+    )
