@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 
 
 @dataclass(frozen=True)
@@ -74,3 +74,34 @@ def clustered_mean(values: FloatArray, clusters: IntArray | None = None) -> Esti
         codes = clusters[present]
         influences = np.bincount(codes, weights=influences)[np.bincount(codes) > 0]
     return from_influences(mean, influences)
+
+
+def clustered_share(flags: BoolArray, clusters: IntArray) -> Estimate:
+    """The share of true flags, with Korn and Graubard's (1998) interval, which is never empty at 0.
+
+    It is Clopper and Pearson's, at the number of independent rows that would give the same variance.
+    Where no row or every row is flagged there is no variance to go by, and each user counts once.
+    """
+    share = float(flags.mean())
+    present = np.bincount(clusters) > 0
+    users = int(present.sum())
+    if users < 2:
+        return Estimate(share)
+    influences = np.bincount(clusters, weights=flags - share)[present] / len(flags)
+    variance = float(np.sum(influences**2)) * users / (users - 1)
+    size = float(users) if share in (0, 1) else min(len(flags), share * (1 - share) / max(variance, 1e-300))
+    hits = share * size
+    lower = float(special.betaincinv(hits, size - hits + 1, 0.025)) if share > 0 else 0.0
+    upper = float(special.betaincinv(hits + 1, size - hits, 0.975)) if share < 1 else 1.0
+    # A few flagged rows must not look safer than none: a wholly flagged user may have gone unsampled.
+    return Estimate(share, lower, max(upper, 1 - 0.025 ** (1 / users)))
+
+
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """`first - second` for independent estimates, keeping each interval's asymmetry (Zou's MOVER)."""
+    gap = first.estimate - second.estimate
+    if first.lower is None or first.upper is None or second.lower is None or second.upper is None:
+        return Estimate(gap)
+    below = float(np.hypot(first.estimate - first.lower, second.upper - second.estimate))
+    above = float(np.hypot(first.upper - first.estimate, second.estimate - second.lower))
+    return Estimate(gap, gap - below, gap + above)

@@ -1,0 +1,23 @@
+"""Keeping users' text harmless where it is shown."""
+
+import hashlib
+import re
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: object) -> str:
+    """The text with terminal control characters spelled out."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match.group()):02x}", str(text))
+
+
+def slug(*parts: object) -> str:
+    """A name fit for an HTML anchor or a file. A hash keeps apart names that differ only in symbols."""
+    text = "-".join(str(part) for part in parts)
+    simple = re.sub(r"[^a-z0-9_]+", "-", text.lower()).strip("-")[:80]
+    return simple if simple == text else f"{simple}-{hashlib.sha256(text.encode()).hexdigest()[:4]}"
+
+
+def pseudonym(user_id: object, key: bytes) -> str:
+    """A stable stand-in for an id. The key comes from the data, and is in no report."""
+    return "u-" + hashlib.blake2s(str(user_id).encode(), key=key[:32], digest_size=4).hexdigest()

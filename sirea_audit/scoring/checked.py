@@ -1,0 +1,189 @@
+"""Calls to someone else's model: batched, and with every answer checked."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.arrays import BoolArray, FloatArray
+from sirea_audit.errors import InputError, ModelError, examples
+
+BATCH_ROWS = 100_000
+
+
+def name_pairs(pairs: pd.DataFrame, limit: int = 3) -> str:
+    rows = pairs[["user_id", "item_id"]].head(limit).to_numpy()
+    return "; ".join(f"user {user!r}, item {item!r}" for user, item in rows)
+
+
+def differs(first: FloatArray, second: FloatArray) -> BoolArray:
+    """Where two sets of predictions differ by more than single-precision rounding."""
+    sizes = np.abs(first[np.isfinite(first)])
+    typical = float(np.median(sizes)) if sizes.size else 0.0
+    return ~np.isclose(first, second, rtol=1e-5, atol=1e-5 * typical)
+
+
+@dataclass(frozen=True)
+class CheckedModel:
+    name: str
+    model: Any
+
+    def __post_init__(self) -> None:
+        model = self.model
+        if isinstance(model, type):
+            raise InputError(f"model {self.name!r} is the class {model.__name__}. Pass an instance of it.")
+        if hasattr(model, "get_params") and hasattr(model, "fit"):
+            raise InputError(
+                f"model {self.name!r} is a scikit-learn estimator, whose score() is not a prediction. "
+                "Wrap it in sirea_audit.models.from_estimator(estimator)."
+            )
+        if not (self.scores_pairs or self.scores_catalogue or self.recommends):
+            raise InputError(
+                f"model {self.name!r} is a {type(model).__name__}, which gives no predictions. Pass a "
+                "function of a DataFrame of pairs, an object with a score, score_catalogue or recommend "
+                "method, or an adapter from sirea_audit.models."
+            )
+
+    def _has(self, method: str) -> bool:
+        return callable(getattr(self.model, method, None))
+
+    @property
+    def scores_pairs(self) -> bool:
+        return self._has("score") or (callable(self.model) and not self.recommends)
+
+    @property
+    def scores_catalogue(self) -> bool:
+        return self._has("score_catalogue")
+
+    @property
+    def recommends(self) -> bool:
+        return self._has("recommend")
+
+    def unknown(self, user_ids: Iterable[str]) -> list[str]:
+        """Those of the users that the model says it has never seen."""
+        known = getattr(self.model, "known_users", None)
+        if known is None:
+            return []
+        known = {str(user) for user in known}
+        return [user for user in user_ids if user not in known]
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except InputError as error:
+            raise ModelError(f"model {self.name!r}: {error}") from error
+        except (Exception, SystemExit) as error:
+            hint = " Ids reach a model as text." if isinstance(error, LookupError | TypeError) else ""
+            raise ModelError(
+                f"model {self.name!r} raised {type(error).__name__}: {error}. "
+                f"Correct the model or its adapter.{hint}"
+            ) from error
+
+    def _numbers(self, answer: Any) -> FloatArray:
+        if hasattr(answer, "detach"):
+            answer = answer.detach().cpu()
+        try:
+            values = np.ma.filled(answer, np.nan) if np.ma.isMaskedArray(answer) else np.asarray(answer)
+            if answer is None or values.dtype.kind not in "fiubO":
+                raise TypeError(f"got {values.dtype if values.ndim else type(answer).__name__}")
+            return values if values.dtype in (np.float32, np.float64) else values.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ModelError(
+                f"model {self.name!r} did not return numbers ({error}). Return one number a row."
+            ) from error
+
+    def pairs(self, pairs: pd.DataFrame) -> FloatArray:
+        if not self.scores_pairs:
+            raise InputError(
+                f"model {self.name!r} cannot score single pairs. Test it on TopN() over the whole "
+                "catalogue, or give it a score(pairs) method."
+            )
+        scores = np.empty(len(pairs))
+        for start in range(0, len(pairs), BATCH_ROWS):
+            scores[start : start + BATCH_ROWS] = self._batch(pairs.iloc[start : start + BATCH_ROWS])
+        return scores
+
+    def _batch(self, pairs: pd.DataFrame) -> FloatArray:
+        function = self.model.score if self._has("score") else self.model
+        answer = self._call(function, pairs.reset_index(drop=True))
+        if isinstance(answer, pd.Series) and answer.index.sort_values().equals(pd.RangeIndex(len(pairs))):
+            answer = answer.sort_index()
+        values = self._numbers(answer)
+        if values.shape not in ((len(pairs),), (len(pairs), 1)):
+            got = f"{len(values):,} predictions" if values.ndim == 1 else f"an array of shape {values.shape}"
+            raise ModelError(
+                f"model {self.name!r} returned {got} for {len(pairs):,} rows, which begin: "
+                f"{name_pairs(pairs)}. Return one number a row, in the rows' order."
+            )
+        values = values.reshape(-1)
+        if (bad := ~np.isfinite(values)).any():
+            raise ModelError(
+                f"model {self.name!r} returned NaN or infinity for {bad.sum():,} of {len(pairs):,} rows, "
+                f"first: {name_pairs(pairs[bad])}. Give every pair a prediction. "
+                "Ids reach a model as text, and some users or items may be new to it."
+            )
+        return values
+
+    def catalogue(self, users: pd.DataFrame, items: "pd.Index[str]") -> FloatArray:
+        """The model's own array: the caller checks its values, and leaves it as it was."""
+        scores = self._numbers(self._call(self.model.score_catalogue, users.reset_index(drop=True), items))
+        if scores.shape != (len(users), len(items)):
+            raise ModelError(
+                f"model {self.name!r} returned shape {scores.shape} from score_catalogue for "
+                f"{len(users):,} users and {len(items):,} items. Return a row a user and a column an item."
+            )
+        return scores
+
+    def lists(self, users: pd.DataFrame, k: int) -> pd.DataFrame:
+        """Rows of `user_id`, `item_id` and `score`, where a rank has become its negative."""
+        answer = self._call(self.model.recommend, users.reset_index(drop=True), k)
+        columns = set(answer.columns) if isinstance(answer, pd.DataFrame) else set()
+        if not ({"user_id", "item_id"} <= columns and {"rank", "score"} & columns):
+            raise ModelError(
+                f"model {self.name!r} must return from recommend() a DataFrame of user_id, item_id, and "
+                f"rank or score; it returned {sorted(map(str, columns)) or type(answer).__name__}."
+            )
+        lists = pd.DataFrame(answer[["user_id", "item_id"]].astype(str)).reset_index(drop=True)
+        lists["score"] = (
+            -self._numbers(answer["rank"]) if "rank" in columns else self._numbers(answer["score"])
+        )
+        faults = {
+            "a NaN or infinite rank or score": ~np.isfinite(lists["score"]),
+            "a user who was not asked for": ~lists["user_id"].isin(users["user_id"]),
+            "an item twice on one list": lists.duplicated(["user_id", "item_id"]),
+        }
+        for fault, rows in faults.items():
+            if rows.any():
+                raise ModelError(
+                    f"model {self.name!r} returned {fault}: {name_pairs(lists[rows])}. Correct its recommend()."
+                )
+        return lists
+
+
+def require_named(models: object) -> Mapping[str, Any]:
+    """The caller's models, once they are known to be a non-empty mapping from names."""
+    if not isinstance(models, Mapping) or not models:
+        raise InputError("there is no model to audit. Pass a mapping such as {'candidate': model}.")
+    if not all(isinstance(name, str) and name for name in models):
+        raise InputError(f"models are named by text, but the names are {list(models)!r}.")
+    return models
+
+
+def unknown_users(models: Iterable[CheckedModel], user_ids: Iterable[str], policy: str) -> set[str]:
+    """The test users to leave out because some model has never seen them."""
+    if policy not in ("error", "exclude"):
+        raise InputError(f"unknown_users is {policy!r}. Use 'error' or 'exclude'.")
+    user_ids = list(user_ids)
+    excluded: set[str] = set()
+    for model in models:
+        unknown = model.unknown(user_ids)
+        if unknown and (policy == "error" or len(unknown) == len(user_ids)):
+            raise ModelError(
+                f"model {model.name!r} has never seen {len(unknown):,} of the {len(user_ids):,} test "
+                f"users: {examples(unknown)}. Check that it was trained on this data, or pass "
+                "unknown_users='exclude' to leave them out and count them."
+            )
+        excluded.update(unknown)
+    return excluded

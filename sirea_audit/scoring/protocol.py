@@ -1,0 +1,32 @@
+"""What a model is. Nothing here needs subclassing."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Protocol, TypeAlias
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
+
+class ScoresPairs(Protocol):
+    def score(self, pairs: pd.DataFrame, /) -> ArrayLike:
+        """One finite number for each row of `user_id`, `item_id` and the user's attributes."""
+
+
+class ScoresCatalogue(Protocol):
+    def score_catalogue(self, users: pd.DataFrame, items: Sequence[str], /) -> ArrayLike:
+        """A users × items array. Minus infinity keeps an item off that user's list."""
+
+
+class Recommends(Protocol):
+    def recommend(self, users: pd.DataFrame, k: int, /) -> pd.DataFrame:
+        """Up to `k` rows a user, of `user_id`, `item_id`, and `rank` or `score`."""
+
+
+class KnowsUsers(Protocol):
+    """Optional: lets an audit notice test users that the model has never seen."""
+
+    @property
+    def known_users(self) -> Collection[str]: ...
+
+
+Model: TypeAlias = Callable[[pd.DataFrame], ArrayLike] | ScoresPairs | ScoresCatalogue | Recommends

@@ -1,0 +1,208 @@
+"""Ranking the catalogue for users, a block at a time: no users × items matrix is ever whole."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+
+from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.data.dataset import Dataset
+from sirea_audit.errors import ModelError, examples
+from sirea_audit.metrics.ranking import UNRANKED, Placements, positions
+from sirea_audit.runtime.workers import run_tasks
+from sirea_audit.scoring.checked import CheckedModel
+
+BLOCK_CELLS = 8_000_000
+BLOCK_PAIRS = 500_000
+BLOCK_LISTS = 1_000
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Where the held-out items landed, and the head of each list as catalogue positions (-1: empty)."""
+
+    placements: Placements
+    top_items: IntArray
+    top_scores: FloatArray
+
+
+@dataclass(frozen=True)
+class RankingJob:
+    """Users to rank for, the training items to keep off their lists, and the items to look for."""
+
+    users: pd.DataFrame
+    items: "pd.Index[str]"
+    seen: "sparse.csr_array[np.bool_]"
+    test_user: IntArray
+    test_item: IntArray
+
+    @classmethod
+    def prepare(cls, data: Dataset, users: pd.DataFrame, test: pd.DataFrame) -> "RankingJob":
+        """`users` are rows of `data.users`; every row of `test` belongs to one of them."""
+        index, items = pd.Index(users["user_id"]), data.catalogue
+        rows = index.get_indexer(pd.Index(data.train["user_id"]))
+        columns = items.get_indexer(pd.Index(data.train["item_id"]))[rows >= 0]
+        marks = np.ones(len(columns), dtype=bool)
+        seen = sparse.csr_array((marks, (rows[rows >= 0], columns)), shape=(len(index), len(items)))
+        test_user = index.get_indexer(pd.Index(test["user_id"]))
+        return cls(
+            users.reset_index(drop=True), items, seen, test_user, items.get_indexer(pd.Index(test["item_id"]))
+        )
+
+    def with_users(self, users: pd.DataFrame) -> "RankingJob":
+        """The same people with other attributes."""
+        return replace(self, users=users)
+
+    def only(self, codes: IntArray) -> "RankingJob":
+        """The job for some of its users, given by their sorted positions."""
+        kept = np.isin(self.test_user, codes)
+        test_user = np.searchsorted(codes, self.test_user[kept])
+        return RankingJob(
+            self.users.iloc[codes], self.items, self.seen[codes], test_user, self.test_item[kept]
+        )
+
+
+@dataclass(frozen=True)
+class _Request:
+    model: CheckedModel
+    items: "pd.Index[str]"
+    depth: int | None
+    top: int
+
+
+@dataclass(frozen=True)
+class _Block:
+    users: pd.DataFrame
+    seen: "sparse.csr_array[np.bool_]"
+    test_user: IntArray
+    test_item: IntArray
+
+
+def rank(
+    model: CheckedModel, job: RankingJob, *, depth: int | None, top: int = 10, scheduler: str | None = None
+) -> Ranking:
+    """Rank everything but each user's training items. Places beyond `depth` may be left unranked."""
+    size = BLOCK_LISTS
+    if model.scores_catalogue or model.scores_pairs:
+        size = max(1, (BLOCK_CELLS if model.scores_catalogue else BLOCK_PAIRS) // len(job.items))
+    order = np.argsort(job.test_user, kind="stable")
+    starts = range(0, len(job.users), size)
+    parts = np.split(order, np.searchsorted(job.test_user[order], starts[1:]))
+    blocks = [
+        _Block(
+            job.users.iloc[at : at + size],
+            job.seen[at : at + size],
+            job.test_user[rows] - at,
+            job.test_item[rows],
+        )
+        for at, rows in zip(starts, parts, strict=True)
+    ]
+    request = _Request(model, job.items, depth, min(top, len(job.items)))
+    done = run_tasks(_rank_block, request, blocks, label=f"Ranking with {model.name}", scheduler=scheduler)
+    above, tied = np.empty_like(order), np.empty_like(order)
+    above[order] = np.concatenate([block.placements.above for block in done])
+    tied[order] = np.concatenate([block.placements.tied for block in done])
+    return Ranking(
+        Placements(job.test_user, above, tied, len(job.users)),
+        np.concatenate([block.top_items for block in done]),
+        np.concatenate([block.top_scores for block in done]),
+    )
+
+
+def rank_test_items(model: CheckedModel, job: RankingJob, *, top: int = 10) -> Ranking:
+    """Rank only each user's own test items."""
+    scores = model.pairs(_pairs(job.users, job.test_user, job.items, job.test_item))
+    return from_lists(job.test_user, job.test_item, scores, job.test_user, job.test_item, len(job.users), top)
+
+
+def from_lists(
+    user: IntArray,
+    item: IntArray,
+    score: FloatArray,
+    test_user: IntArray,
+    test_item: IntArray,
+    users: int,
+    top: int,
+) -> Ranking:
+    """A ranking from long-format lists of codes, with no pair twice. A test item of -1 is on no list."""
+    above, tied = positions(user, score)
+    width = int(max(item.max(initial=0), test_item.max(initial=0))) + 2
+    row = pd.Index(user.astype(np.int64) * width + item).get_indexer(
+        pd.Index(test_user.astype(np.int64) * width + test_item)
+    )
+    placements = Placements(test_user, np.append(above, UNRANKED)[row], np.append(tied, 1)[row], users)
+    head = np.flatnonzero(above < top)
+    head = head[np.lexsort((item[head], above[head], user[head]))]
+    place = np.arange(len(head)) - np.searchsorted(user[head], user[head])
+    head, place = head[place < top], place[place < top]
+    top_items, top_scores = np.full((users, top), -1), np.full((users, top), -np.inf)
+    top_items[user[head], place], top_scores[user[head], place] = item[head], score[head]
+    return Ranking(placements, top_items, top_scores)
+
+
+def _pairs(users: pd.DataFrame, user: IntArray, items: "pd.Index[str]", item: IntArray) -> pd.DataFrame:
+    pairs = users.take(user).reset_index(drop=True)
+    pairs.insert(1, "item_id", items.to_numpy()[item])
+    return pairs
+
+
+def _rank_block(request: _Request, block: _Block) -> Ranking:
+    model = request.model
+    if model.scores_catalogue:
+        scores = np.require(model.catalogue(block.users, request.items), requirements=["C", "W"])
+    elif model.scores_pairs:
+        user, item = np.nonzero(~block.seen.toarray())
+        scores = np.zeros(block.seen.shape)
+        scores[user, item] = model.pairs(_pairs(block.users, user, request.items, item))
+    else:
+        return _rank_lists(request, block)
+    # Masking in place spares a copy of the block; the array may be the model's own, so it is put back.
+    seen = block.seen.nonzero()
+    hidden = scores[seen]
+    scores[seen] = -np.inf
+    try:
+        return _rank_scores(request, block, scores)
+    finally:
+        scores[seen] = hidden
+
+
+def _rank_scores(request: _Request, block: _Block, scores: FloatArray) -> Ranking:
+    length = min(max(request.top, request.depth or 1), scores.shape[1])
+    best, best_items = (part.numpy() for part in torch.topk(torch.from_numpy(scores), length, dim=1))
+    # topk sorts NaN above everything, so the first column checks the whole block.
+    if (bad := ~(best[:, 0] < np.inf)).any():
+        first = int(bad.argmax())
+        raise ModelError(
+            f"model {request.model.name!r} returned NaN or infinity from score_catalogue, first for user "
+            f"{block.users['user_id'].iloc[first]!r}, item {request.items[best_items[first, 0]]!r}. "
+            "Give every item a score, or minus infinity to keep it off the list."
+        )
+    own = scores[block.test_user, block.test_item]
+    floor = best[block.test_user, -1] if request.depth else -np.inf
+    above, tied = np.full(len(own), UNRANKED), np.ones(len(own), dtype=np.int64)
+    for row in np.flatnonzero((own >= floor) & (own > -np.inf)):
+        user = block.test_user[row]
+        rivals = best[user] if own[row] > best[user, -1] else scores[user]
+        above[row], tied[row] = np.count_nonzero(rivals > own[row]), np.count_nonzero(rivals == own[row])
+    top_items = np.where(best > -np.inf, best_items, -1)[:, : request.top]
+    placements = Placements(block.test_user, above, tied, len(block.users))
+    return Ranking(placements, top_items, best[:, : request.top].astype(np.float64))
+
+
+def _rank_lists(request: _Request, block: _Block) -> Ranking:
+    """A model's own lists are taken as it would serve them, training items and all."""
+    length = max(request.top, request.depth) if request.depth else len(request.items)
+    lists = request.model.lists(block.users, length)
+    user = pd.Index(block.users["user_id"]).get_indexer(pd.Index(lists["user_id"]))
+    item = request.items.get_indexer(pd.Index(lists["item_id"]))
+    if len(item) and (item < 0).all():
+        raise ModelError(
+            f"model {request.model.name!r} recommends {examples(lists['item_id'].unique())}, but the data's "
+            f"items are {examples(request.items)}. Return the same item ids as the data use."
+        )
+    item[item < 0] = len(request.items) + np.arange(np.sum(item < 0))
+    score = lists["score"].to_numpy(dtype=np.float64)
+    ranking = from_lists(user, item, score, block.test_user, block.test_item, len(block.users), request.top)
+    return replace(ranking, top_items=np.where(ranking.top_items < len(request.items), ranking.top_items, -1))
