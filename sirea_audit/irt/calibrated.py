@@ -1,0 +1,68 @@
+"""The calibrated ability: a model's mean STS over all of a calibration's instances.
+
+The curves supply the instances on which the model was not scored, at the t where they reproduce the
+sum of the scores it has. This is the test characteristic curve at that t, so the panel cannot move it
+away from the mean STS of a model that was scored everywhere.
+"""
+
+import numpy as np
+from scipy import optimize, special
+
+from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.estimate import Estimate, bounded, clustered_mean
+from sirea_audit.irt.solution import clustered_interval, hull
+
+_FARTHEST_T = 1000.0
+
+
+def expected_scores(scores: FloatArray, intercept: FloatArray, slope: FloatArray) -> FloatArray:
+    """Every instance's curve, at the t where the curves of the scored instances add up to the scores."""
+    seen = ~np.isnan(scores)
+    total, base, rate = scores[seen].sum(), intercept[seen], slope[seen]
+
+    def excess(t: float) -> float:
+        return float(special.expit(base + rate * t).sum() - total)
+
+    if total == 0 or excess(-_FARTHEST_T) >= 0:
+        return np.zeros_like(scores)
+    if total == len(base) or excess(_FARTHEST_T) <= 0:
+        return np.ones_like(scores)
+    t = optimize.brentq(excess, -_FARTHEST_T, _FARTHEST_T, xtol=1e-13, maxiter=500)
+    return special.expit(intercept + slope * t)
+
+
+def calibrated_ability(
+    scores: FloatArray, intercept: FloatArray, slope: FloatArray, users: IntArray | None, *, cautious: bool
+) -> Estimate:
+    """`scores` is NaN on the instances not scored. A cautious interval also spans the plain mean's."""
+    seen = ~np.isnan(scores)
+    if seen.all():
+        return bounded(clustered_mean(scores, users), 0, 1)
+    expected = expected_scores(scores, intercept, slope)
+    estimate = float(np.where(seen, scores, expected).mean())
+    rates = slope * expected * (1 - expected)
+    leverage = rates.mean() / rates[seen].sum() if rates[seen].sum() > 1e-12 else 1 / seen.sum()
+    influences = expected / len(scores) + leverage * np.where(seen, scores - expected, 0)
+    value = _widen(clustered_interval(estimate, influences, users), scores, seen, users)
+    return bounded(hull(value, clustered_mean(scores, users)) if cautious else value, 0, 1)
+
+
+def _widen(value: Estimate, scores: FloatArray, seen: BoolArray, users: IntArray | None) -> Estimate:
+    """Allow for the few users that a part may hold."""
+    count = int(seen.sum()) if users is None else len(np.unique(users[seen]))
+    if count < 2 or value.lower is None or value.upper is None:
+        return Estimate(value.estimate)
+    everyone = len(seen) if users is None else int(users.max()) + 1
+    factor = _student(count) / _student(everyone)
+    lower = value.estimate - factor * (value.estimate - value.lower)
+    upper = value.estimate + factor * (value.upper - value.estimate)
+    if np.ptp(scores[seen]) == 0:
+        # Equal scores show no spread, yet this share of users could differ unseen (Clopper-Pearson).
+        unseen = (1 - 0.025 ** (1 / count)) * float(1 - seen.mean())
+        lower = min(lower, value.estimate * (1 - unseen))
+        upper = max(upper, value.estimate * (1 - unseen) + unseen)
+    return Estimate(value.estimate, lower, upper)
+
+
+def _student(clusters: int) -> float:
+    return float(special.stdtrit(clusters - 1, 0.975) * np.sqrt(clusters / (clusters - 1)))

@@ -1,0 +1,133 @@
+"""Fitting Beta-IRT to a response matrix."""
+
+import time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from sirea_audit.arrays import FloatArray
+from sirea_audit.errors import InputError
+from sirea_audit.estimate import Estimate, bounded, clustered_mean
+from sirea_audit.irt.calibrated import calibrated_ability
+from sirea_audit.irt.calibration import Calibration
+from sirea_audit.irt.icc import fit_icc
+from sirea_audit.irt.responses import Labels, Matrix, Responses, read_responses
+from sirea_audit.irt.result import IRTFit
+from sirea_audit.irt.shards import open_shards
+from sirea_audit.irt.solution import Solution
+
+LIKELIHOODS = ("icc", "beta")
+
+
+def fit_irt(
+    responses: Matrix,
+    *,
+    likelihood: str = "icc",
+    device: str = "auto",
+    users: "Labels | None" = None,
+    scheduler: str | None = None,
+) -> IRTFit:
+    """Fit Beta-IRT to scores in [0, 1]: one row an instance, one column a model, NaN where missing.
+
+    `likelihood` is "icc", the curve alone, or "beta", SIReA Eq. 6 exactly. `users` has one label a row
+    and clusters the intervals; it defaults to the index level `user_id`. `scheduler` is the address of
+    a Dask scheduler over whose workers the instances are sharded.
+    """
+    started = time.perf_counter()
+    if likelihood not in LIKELIHOODS:
+        raise InputError(f"unknown likelihood {likelihood!r}. Use 'icc' or 'beta'.")
+    data = read_responses(responses, users)
+    lowest, highest = np.fmin.reduce(data.scores, axis=1), np.fmax.reduce(data.scores, axis=1)
+    if lowest.min() == 1:
+        raise InputError(
+            "STS is 1 everywhere, so there is nothing to estimate: the attribute may not be reaching "
+            "the model. Check that the flip changes the model's input."
+        )
+    # A model that scores 1 everywhere, or 0, has no finite t and says nothing about the instances.
+    extreme = (lowest == 1) | (highest == 0)
+    panel = np.ones_like(extreme) if extreme.all() else ~extreme
+    scores = data.scores if panel.all() else data.scores[panel]
+
+    with open_shards(scores, device, scheduler) as shards:
+        icc = fit_icc(scores, data.users, shards)
+        solution: Solution = icc
+
+    mean_sts, calibrated, ability = {}, {}, {}
+    fitted = dict(zip(np.flatnonzero(panel).tolist(), solution.t_interval, strict=True))
+    for position, (model, row) in enumerate(zip(data.models, data.scores, strict=True)):
+        mean_sts[model] = calibrated[model] = bounded(clustered_mean(row, data.users), 0, 1)
+        if np.isnan(row).any():
+            calibrated[model] = calibrated_ability(row, icc.intercept, icc.slope, data.users, cautious=True)
+        ability[model] = calibrated[model] if extreme[position] else _from_logits(fitted[position])
+
+    converged = icc.converged and solution.converged
+    diagnostics = {
+        **_counts(data),
+        "rounds": solution.rounds,
+        "rmse": _rmse(scores, solution),
+        "dispersion": icc.dispersion,
+        "share_negative_discrimination": float(np.mean(solution.a < 0)),
+    }
+    return IRTFit(
+        likelihood=likelihood,
+        ability=pd.Series({model: value.estimate for model, value in ability.items()}, name="ability"),
+        ability_interval=ability,
+        calibrated_ability=calibrated,
+        mean_sts=mean_sts,
+        difficulty=pd.Series(special.expit(solution.d), index=data.index, name="difficulty"),
+        discrimination=pd.Series(solution.a, index=data.index, name="discrimination"),
+        expected_sts=pd.Series(_curve(solution.t.mean(), solution), index=data.index, name="expected_sts"),
+        converged=converged,
+        warnings=_warnings(diagnostics, converged),
+        diagnostics=diagnostics | {"seconds": time.perf_counter() - started},
+        calibration=Calibration(data.index, icc.intercept, icc.slope, data.users),
+    )
+
+
+def _from_logits(value: Estimate) -> Estimate:
+    estimate = float(special.expit(value.estimate))
+    if value.lower is None or value.upper is None:
+        return Estimate(estimate)
+    return Estimate(estimate, float(special.expit(value.lower)), float(special.expit(value.upper)))
+
+
+def _curve(t: float, solution: Solution) -> FloatArray:
+    return special.expit(solution.a * (t - solution.d))
+
+
+def _rmse(scores: FloatArray, solution: Solution) -> float:
+    squares = sum(
+        np.nansum((row - _curve(t, solution)) ** 2) for t, row in zip(solution.t, scores, strict=True)
+    )
+    return float(np.sqrt(squares / np.count_nonzero(~np.isnan(scores))))
+
+
+def _counts(data: Responses) -> dict[str, Any]:
+    missing = np.isnan(data.scores)
+    absent = int(np.count_nonzero(missing))
+    at_bounds = int(np.count_nonzero((data.scores == 0) | (data.scores == 1)))
+    return {
+        "instances": len(data.index),
+        "models": len(data.models),
+        "users": None if data.users is None else int(data.users.max()) + 1,
+        "missing_cells": absent,
+        "empty_instances": int(missing.all(0).sum()),
+        "share_at_bounds": at_bounds / (missing.size - absent),
+    }
+
+
+def _warnings(diagnostics: dict[str, Any], converged: bool) -> tuple[str, ...]:
+    found = []
+    if not converged:
+        found.append("The fit did not converge, so its estimates cannot be trusted and it passes no gate.")
+    if diagnostics["missing_cells"]:
+        found.append(
+            f"{diagnostics['missing_cells']:,} responses are missing, and {diagnostics['empty_instances']:,} "
+            "instances have none. The curves stand in for them, which assumes that a response is not "
+            "missing because it was unfair."
+        )
+    if diagnostics["models"] > max(50, 10 * diagnostics["instances"]):
+        found.append("There are over ten times as many models as instances: the matrix may be transposed.")
+    return tuple(found)

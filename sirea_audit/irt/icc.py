@@ -1,0 +1,102 @@
+"""The `icc` likelihood: the mean of SIReA Eq. 6, fitted by alternating Newton steps."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.estimate import Estimate
+from sirea_audit.irt.icc_instances import last_pass, newton_round
+from sirea_audit.irt.shards import Shards
+from sirea_audit.irt.solution import Solution, clustered_interval, hull, safe_logit
+
+MAX_ROUNDS = 1000
+TOLERANCE = 1e-5
+
+_DISPERSION_ROUNDS = 10
+_SMALLEST_DISPERSION = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class IccSolution(Solution):
+    """Also the rising curves, sigmoid(intercept + slope t), that a calibration freezes."""
+
+    intercept: FloatArray
+    slope: FloatArray
+    dispersion: float
+
+
+def fit_icc(scores: FloatArray, users: IntArray | None, shards: Shards) -> IccSolution:
+    present = ~np.isnan(scores)
+    means = np.sum(scores, axis=1, where=present) / present.sum(1)
+    anchors = safe_logit(means)
+    cells = int(present.sum())
+    freedom = max(cells - int(np.minimum(present.sum(0), 2).sum()), cells / 2)
+
+    t, dispersion, converged, rounds = anchors, 0.1, False, 0
+    while not converged and rounds < MAX_ROUNDS:
+        rounds += 1
+        sums = shards.total(partial(newton_round, t, dispersion))
+        gradient, curvature = sums[:-3].reshape(2, -1)
+        squares, variance, saving = sums[-3:]
+        curvature = curvature + dispersion
+        step = gradient / curvature
+        free = t + step / np.sqrt(1 + np.abs(step))
+        t, before = _pin(free, anchors), t
+        if rounds <= _DISPERSION_ROUNDS:
+            estimate = squares / max(variance, 1e-12) * cells / freedom
+            dispersion = float(np.clip(estimate, _SMALLEST_DISPERSION, 1))
+        else:
+            settled = saving / dispersion < TOLERANCE * scores.shape[1]
+            converged = bool(settled and np.abs(t - before).max() < TOLERANCE)
+
+    result = shards.gather(partial(last_pass, t, dispersion, anchors))
+    d, a, intercept, slope = result[:4].copy()
+    steps = np.divide(result[4:], curvature[:, None], out=result[4:])
+    intervals = _intervals(t, free, steps, scores, means, users)
+    return IccSolution(intervals, d, a, rounds, converged, intercept, slope, dispersion)
+
+
+def _direction(values: FloatArray) -> FloatArray:
+    """The values centred and scaled to length 1, or zeros if they are all equal."""
+    centred = values - values.mean()
+    length = np.linalg.norm(centred)
+    return centred / length if length > 1e-12 else np.zeros_like(centred)
+
+
+def _pin(t: FloatArray, anchors: FloatArray) -> FloatArray:
+    """The curve fixes t only up to shift, scale and sign: take all three from logit(mean STS)."""
+    shape, spread = _direction(t), anchors - anchors.mean()
+    pinned: FloatArray = anchors.mean() + shape * np.copysign(np.linalg.norm(spread), shape @ spread)
+    return pinned
+
+
+def _intervals(
+    t: FloatArray,
+    free: FloatArray,
+    steps: FloatArray,
+    scores: FloatArray,
+    means: FloatArray,
+    users: IntArray | None,
+) -> list[Estimate]:
+    """Linearise `_pin`: the anchors' errors move t's level and spread, and the Newton steps its shape."""
+    anchors = safe_logit(means)
+    rate = special.expit(anchors) * special.expit(-anchors)
+    errors = scores - means[:, None]
+    missing = np.isnan(errors)
+    errors[missing] = 0
+    errors /= (rate * (~missing).sum(1))[:, None]
+    shape = _direction(t)
+    steps *= t.std() / max(free.std(), 1e-12)
+    level = errors.mean(0) - steps.mean(0)
+    spread = _direction(anchors) @ errors - shape @ steps
+    # Among models of nearly equal mean the linearisation fails, so the anchor's own error is a floor.
+    return [
+        hull(
+            clustered_interval(value, step + level + share * spread, users),
+            clustered_interval(value, error, users),
+        )
+        for value, share, step, error in zip(t.tolist(), shape, steps, errors, strict=True)
+    ]

@@ -1,0 +1,191 @@
+"""The `icc` likelihood's work on a block: given the abilities, every instance is its own small problem.
+
+The curve is sigmoid(b + a (t - centre)), where centre is the panel's mean t and b = a (centre - d).
+The loss is the cross-entropy divided by the dispersion, plus the priors. Every formula here is that
+loss times the dispersion.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sirea_audit.arrays import FloatArray
+from sirea_audit.irt.shards import Block, Step, on_device
+
+#: a ~ N(1, 1) and d ~ N(0, 1.8²). The loose prior on b only keeps a row of ones or zeros finite.
+DIFFICULTY_VARIANCE = 1.8**2
+INTERCEPT_VARIANCE = 4.0**2
+SLOPE_FLOOR = 0.25
+
+_REFINING_STEPS = 6
+_RECENTRING_STEPS = 4
+
+
+class Quadratic(NamedTuple):
+    """Each instance's loss around its (b, a): minus the gradient, and the Hessian."""
+
+    gb: Tensor
+    ga: Tensor
+    hbb: Tensor
+    hab: Tensor
+    haa: Tensor
+
+
+class Panel:
+    """The abilities and the dispersion, which are fixed during a pass."""
+
+    def __init__(self, t: FloatArray, dispersion: float, device: torch.device) -> None:
+        self.centre = float(t.mean())
+        offset = t - self.centre
+        self.reach = float(np.abs(offset).max())
+        self.dispersion = dispersion
+        self.powers = on_device(np.stack([np.ones_like(t), offset, offset**2]), device)
+        self.offset = self.powers[1, :, None]
+
+    def logits(self, b: Tensor, a: Tensor) -> Tensor:
+        return torch.addcmul(b, self.offset, a)
+
+    def residuals(self, block: Block, b: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
+        """Each cell's response less its curve, and the curve's variance function μ (1 - μ)."""
+        mean = block.observed(self.logits(b, a).sigmoid_())
+        return block.scores - mean, mean.addcmul_(mean, mean, value=-1)
+
+    def quadratic(self, residual: Tensor, weight: Tensor, a: Tensor) -> Quadratic:
+        """The likelihood and the prior on the slope."""
+        gb, ga = self.powers[:2] @ residual
+        hbb, hab, haa = self.powers @ weight
+        return Quadratic(gb, ga.add_(1 - a, alpha=self.dispersion), hbb, hab, haa.add_(self.dispersion))
+
+    def start(self, block: Block) -> tuple[Tensor, Tensor]:
+        count = len(block.scores) if block.present is None else block.present.sum(0)
+        typical = 1 / (1 + np.exp(-self.centre))
+        b = ((block.scores.sum(0) + 0.02 * typical) / (count + 0.02)).logit_(1e-12)
+        return b, torch.ones_like(b)
+
+
+def _safe_share(reach: Tensor) -> Tensor:
+    """The share of a Newton step that surely lowers a logistic loss, if no logit moves by over `reach`.
+
+    The loss's curvature grows at most e-fold for each unit, so log(1 + r) / r is safe, and this is less.
+    """
+    return reach.add(1).rsqrt_()
+
+
+def newton_round(t: FloatArray, dispersion: float, device: torch.device) -> Step:
+    """One Newton step on each instance's (b, a), and the sums for one on each model's t.
+
+    The sums are each model's gradient, then each model's curvature, then the squared residuals, the
+    variance function and the loss that the instances' steps expect to save.
+    """
+    panel = Panel(t, dispersion, device)
+    ridge = dispersion / INTERCEPT_VARIANCE
+
+    def step(block: Block, state: tuple[Tensor, Tensor] | None) -> tuple[tuple[Tensor, Tensor], Tensor]:
+        b, a = state or panel.start(block)
+        residual, weight = panel.residuals(block, b, a)
+        gb, ga, hbb, hab, haa = panel.quadratic(residual, weight, a)
+        variance = hbb.sum()
+        gb.add_(panel.centre - b, alpha=ridge)
+        hbb.add_(ridge)
+        determinant = (hbb * haa).addcmul_(hab, hab, value=-1)
+        db = (haa * gb).addcmul_(hab, ga, value=-1).div_(determinant)
+        da = (hbb * ga).addcmul_(hab, gb, value=-1).div_(determinant)
+        saving = gb @ db + ga @ da
+        share = _safe_share(db.abs().add_(da.abs(), alpha=panel.reach))
+        db, da = db.mul_(share), da.mul_(share)
+        # The gradient in t is taken after the instances' step, to first order, which saves a pass.
+        moved = weight @ torch.stack([a * db, a * da, a * a]).T
+        gradient = residual @ a - moved[:, 0] - panel.powers[1] * moved[:, 1]
+        totals = torch.stack([residual.view(-1) @ residual.view(-1), variance, saving])
+        return (db.add_(b), da.add_(a)), torch.cat([gradient, moved[:, 2], totals])
+
+    return step
+
+
+class _Profile:
+    """An instance's quadratic loss plus the prior on d, as a function of a alone.
+
+    For a given a the best d has a closed form, which leaves
+    precision (a - peak)² + dispersion (k a - c)² / (noise + variance a²), with no pole at a = 0.
+    """
+
+    def __init__(self, panel: Panel, loss: Quadratic, b: Tensor, a: Tensor) -> None:
+        hbb = loss.hbb + 1e-9 * panel.dispersion
+        tilt = loss.hab / hbb
+        self.precision = loss.haa.addcmul(tilt, loss.hab, value=-1).div_(panel.dispersion)
+        self.peak = a.addcdiv(loss.ga.addcmul(tilt, loss.gb, value=-1), self.precision * panel.dispersion)
+        self.c = b.addcdiv(loss.gb, hbb).addcmul_(tilt, a)
+        self.k = tilt.add_(panel.centre)
+        self.noise = hbb.reciprocal_().mul_(panel.dispersion)
+
+    def _terms(self, a: Tensor) -> tuple[Tensor, Tensor]:
+        return (self.k * a).sub_(self.c), self.noise.addcmul(a, a, value=DIFFICULTY_VARIANCE)
+
+    def loss(self, a: Tensor) -> Tensor:
+        miss, spread = self._terms(a)
+        return miss.square_().div_(spread).addcmul_((a - self.peak).square_(), self.precision)
+
+    def difficulty(self, a: Tensor) -> Tensor:
+        miss, spread = self._terms(a)
+        return miss.mul_(a).div_(spread).mul_(DIFFICULTY_VARIANCE)
+
+    def newton_step(self, a: Tensor) -> Tensor:
+        """Newton's step in a, with the curvature kept to at least half of the likelihood's."""
+        miss, spread = self._terms(a)
+        ratio = miss.div_(spread)
+        pull = self.k.addcmul(ratio, a, value=-DIFFICULTY_VARIANCE)
+        gradient = (a - self.peak).mul_(self.precision).addcmul_(ratio, pull)
+        bend = pull.mul_(2).sub_(self.k).square_().div_(spread)
+        bend.addcmul_(ratio, ratio, value=-DIFFICULTY_VARIANCE).add_(self.precision)
+        return gradient.div_(torch.maximum(bend, self.precision / 2)).neg_()
+
+    def best_slope(self) -> Tensor:
+        """The loss can have a minimum on each side of 0, so both are scanned."""
+        best, lowest = self.peak, self.loss(self.peak)
+        error = self.precision.rsqrt()
+        for distance in (-2, -1, -0.4, 0.4, 1, 2, 4):
+            a = self.peak.add(error, alpha=distance)
+            loss = self.loss(a)
+            best, lowest = torch.where(loss < lowest, a, best), torch.minimum(loss, lowest)
+        return best
+
+
+def _refine(panel: Panel, block: Block, b: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
+    """Each instance's (d, a) under the prior on d, starting from its (b, a) without it."""
+    for number in range(_REFINING_STEPS):
+        profile = _Profile(panel, panel.quadratic(*panel.residuals(block, b, a), a), b, a)
+        slope = profile.best_slope() if number == 0 else a
+        limit = slope.abs().mul_(0.5).add_(profile.noise.sqrt().clamp_(max=1), alpha=0.5)
+        slope = slope + profile.newton_step(slope).clamp_(-limit, limit)
+        d = profile.difficulty(slope)
+        db, da = (panel.centre - d).mul_(slope).sub_(b), slope - a
+        share = db.abs().add_(da.abs(), alpha=panel.reach).reciprocal_().clamp_(max=1)
+        b, a = b.addcmul(db, share), a.addcmul(da, share)
+    return d, slope
+
+
+def _recentre(panel: Panel, block: Block, b: Tensor, slope: Tensor) -> Tensor:
+    """The b at which a curve of the given slope reproduces the panel's mean response."""
+    ridge = 1e-3
+    for _ in range(_RECENTRING_STEPS):
+        residual, weight = panel.residuals(block, b, slope)
+        db = residual.sum(0).add_(panel.centre - b, alpha=ridge).div_(weight.sum(0).add_(ridge))
+        b = b.addcmul(db, _safe_share(db.abs()))
+    return b
+
+
+def last_pass(t: FloatArray, dispersion: float, anchors: FloatArray, device: torch.device) -> Step:
+    """For each instance: d, a, the calibrated curve's logit at t = 0 and slope, and the gradients in t."""
+    panel, scale = Panel(t, dispersion, device), Panel(anchors, dispersion, device)
+
+    def step(block: Block, state: tuple[Tensor, Tensor]) -> tuple[None, Tensor]:
+        b, a = state
+        gradients = panel.residuals(block, b, a)[0].mul_(a)
+        d, slope = _refine(panel, block, b, a)
+        rising = slope.clamp(min=SLOPE_FLOOR)
+        intercept = _recentre(scale, block, b, rising).sub_(rising, alpha=scale.centre)
+        return None, torch.cat([torch.stack([d, slope, intercept, rising]), gradients])
+
+    return step

@@ -1,0 +1,120 @@
+"""How well a fit recovers the parameters of a simulation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from sirea_audit.arrays import FloatArray
+from sirea_audit.errors import InputError
+from sirea_audit.irt.fit import fit_irt
+from sirea_audit.irt.result import IRTFit
+from sirea_audit.irt.simulation import Simulation
+from sirea_audit.runtime.files import plain
+from sirea_audit.runtime.workers import run_tasks
+
+PARAMETERS = ("ability", "difficulty", "discrimination")
+_MOST_POINTS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Recovery:
+    """Pearson's r for each parameter and the RMSE of ability, each the median over the replicates.
+
+    `points` holds up to 500 true and estimated values of each parameter, drawn evenly from all replicates.
+    """
+
+    likelihood: str
+    models: int
+    instances: int
+    draws: bool
+    replicates: int
+    converged: bool
+    correlation: Mapping[str, float]
+    ability_rmse: float
+    points: Mapping[str, Mapping[str, FloatArray]] = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(plain(vars(self)))
+
+
+def recover(
+    simulation: Simulation | Sequence[Simulation],
+    *,
+    likelihood: str = "icc",
+    device: str = "auto",
+    scheduler: str | None = None,
+) -> Recovery:
+    """Fit a simulation, or several replicates of one design, and compare the estimates with the truth.
+
+    `icc` leaves the shift and the scale of the logits free, so its estimates are first linked to the
+    true abilities by a straight line. `scheduler` spreads the replicates over a Dask cluster.
+    """
+    replicates = [simulation] if isinstance(simulation, Simulation) else list(simulation)
+    designs = {(*each.responses.shape, each.draws) for each in replicates}
+    if len(designs) != 1:
+        raise InputError(
+            f"recover got {len(designs)} designs. Give one or more simulations that differ only in seed."
+        )
+    instances, models, draws = designs.pop()
+    if min(models, instances) < 3:
+        raise InputError("a correlation needs at least 3 models and 3 instances. Simulate a larger matrix.")
+    results = run_tasks(_replicate, (likelihood, device), replicates, label="recovery", scheduler=scheduler)
+    return Recovery(
+        likelihood=likelihood,
+        models=models,
+        instances=instances,
+        draws=draws,
+        replicates=len(results),
+        converged=all(result.converged for result in results),
+        correlation={
+            name: float(np.median([result.correlation[name] for result in results])) for name in PARAMETERS
+        },
+        ability_rmse=float(np.median([result.ability_rmse for result in results])),
+        points={
+            name: {
+                side: _thin(np.concatenate([result.points[name][side] for result in results]))
+                for side in ("true", "estimated")
+            }
+            for name in PARAMETERS
+        },
+    )
+
+
+def _replicate(options: tuple[str, str], simulation: Simulation) -> Recovery:
+    likelihood, device = options
+    fit = fit_irt(simulation.responses, likelihood=likelihood, device=device)
+    truths = (simulation.ability, simulation.difficulty, simulation.discrimination)
+    pairs = dict(zip(PARAMETERS, zip(truths, _linked(fit, simulation), strict=True), strict=True))
+    return Recovery(
+        likelihood=likelihood,
+        models=len(simulation.ability),
+        instances=len(simulation.difficulty),
+        draws=simulation.draws,
+        replicates=1,
+        converged=fit.converged,
+        correlation={name: _pearson(*pair) for name, pair in pairs.items()},
+        ability_rmse=float(np.sqrt(np.mean(np.subtract(*pairs["ability"]) ** 2))),
+        points={name: {"true": _thin(x), "estimated": _thin(y)} for name, (x, y) in pairs.items()},
+    )
+
+
+def _linked(fit: IRTFit, simulation: Simulation) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Mean-sigma linking. The sign is not linked: an estimator that reverses the models must fail."""
+    theta, delta, a = (values.to_numpy() for values in (fit.ability, fit.difficulty, fit.discrimination))
+    t, d, true = (special.logit(np.clip(x, 1e-15, 1 - 1e-15)) for x in (theta, delta, simulation.ability))
+    if fit.likelihood == "beta" or min(t.std(), true.std()) < 1e-12:
+        return theta, delta, a
+    scale = true.std() / t.std()
+    shift = true.mean() - scale * t.mean()
+    return special.expit(shift + scale * t), special.expit(shift + scale * d), a / scale
+
+
+def _pearson(x: FloatArray, y: FloatArray) -> float:
+    return float(np.corrcoef(x, y)[0, 1]) if min(np.ptp(x), np.ptp(y)) > 0 else float("nan")
+
+
+def _thin(values: FloatArray) -> FloatArray:
+    return values[np.linspace(0, len(values) - 1, min(len(values), _MOST_POINTS)).round().astype(int)]

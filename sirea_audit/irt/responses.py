@@ -1,0 +1,119 @@
+"""Checking a response matrix, and turning it into the arrays that the estimators read."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.errors import InputError, examples
+
+Matrix: TypeAlias = "pd.DataFrame | pd.Series[Any] | ArrayLike"
+Labels: TypeAlias = "pd.Series[Any] | pd.Index[Any] | ArrayLike"
+
+_ID_COLUMNS = ("id", "user_id", "item_id")
+_SHAPE = "Give one row an instance and one column a model."
+
+
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """`scores` is models × instances, NaN where missing. `users` holds a code from 0 for each instance."""
+
+    scores: FloatArray
+    models: tuple[str, ...]
+    index: pd.Index
+    users: IntArray | None
+
+
+def read_responses(responses: Matrix, users: "Labels | None" = None) -> Responses:
+    frame = _as_frame(responses)
+    models = tuple(str(column) for column in frame.columns)
+    _check_layout(models, len(frame))
+    scores = np.empty((len(models), len(frame)))
+    for position, model in enumerate(models):
+        scores[position] = _scores_of(frame.iloc[:, position], model)
+    if users is None and "user_id" in frame.index.names:
+        users = frame.index.get_level_values("user_id")
+    return Responses(scores, models, frame.index, None if users is None else _codes(users, frame.index))
+
+
+def row_name(index: pd.Index, position: int) -> str:
+    label = index[position]
+    parts = label if isinstance(index, pd.MultiIndex) else (label,)
+    named = zip(index.names, parts, strict=True)
+    return "row " + ", ".join(f"{part}" if name is None else f"{name} {part}" for name, part in named)
+
+
+def _as_frame(responses: Matrix) -> pd.DataFrame:
+    if isinstance(responses, pd.DataFrame):
+        return responses
+    if isinstance(responses, pd.Series):
+        return responses.to_frame("model_0" if responses.name is None else responses.name)
+    try:
+        array = responses if isinstance(responses, np.ma.MaskedArray) else np.asarray(responses)
+    except ValueError as error:
+        raise InputError(f"the rows of the responses differ in length. {_SHAPE}") from error
+    if array.ndim not in (1, 2):
+        raise InputError(f"the responses have {array.ndim} dimensions, where a matrix has 2. {_SHAPE}")
+    return pd.DataFrame(array, copy=False).rename(columns=lambda position: f"model_{position}")
+
+
+def _check_layout(models: tuple[str, ...], instances: int) -> None:
+    if instances == 0 or not models:
+        raise InputError(f"the response matrix is empty: {instances} rows, {len(models)} columns. {_SHAPE}")
+    if len(models) > max(500, 10 * instances):
+        raise InputError(
+            f"the response matrix has {instances:,} rows and {len(models):,} columns, "
+            f"so it is probably transposed. {_SHAPE}"
+        )
+    if ids := [name for name in models if name in _ID_COLUMNS]:
+        raise InputError(
+            f"column {examples(ids)} identifies instances and is not a model. "
+            f"Move it to the index: responses.set_index({ids})."
+        )
+    names = pd.Index(models)
+    if names.has_duplicates:
+        raise InputError(
+            f"more than one column is named {examples(names[names.duplicated()].unique())}. "
+            "Give each model its own name."
+        )
+
+
+def _scores_of(column: "pd.Series[Any]", model: str) -> FloatArray:
+    if column.dtype.kind in "cmM":
+        raise InputError(f"column {model!r} holds {column.dtype} values. Scores are numbers from 0 to 1.")
+    if column.dtype.kind not in "biuf":
+        numbers = pd.to_numeric(column.astype(object), errors="coerce")
+        for position in np.flatnonzero(numbers.isna() & column.notna()):
+            if text := str(column.iloc[position]).strip():
+                raise InputError(
+                    f"{row_name(column.index, position)}, column {model!r}: {text[:60]!r} is not a number. "
+                    "Give a score from 0 to 1, or leave a missing response blank."
+                )
+        column = numbers
+    scores: FloatArray = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    outside = np.flatnonzero((scores < 0) | (scores > 1))
+    if len(outside):
+        others = f", as are {len(outside) - 1:,} more in this column" if len(outside) > 1 else ""
+        raise InputError(
+            f"{row_name(column.index, outside[0])}, column {model!r}: {scores[outside[0]]} is outside "
+            f"[0, 1]{others}. Scores run from 0 to 1: rescale percentages, and clip the rest."
+        )
+    if np.isnan(scores).all():
+        raise InputError(f"column {model!r} has no responses. Remove the column, or fill in its scores.")
+    return scores
+
+
+def _codes(users: Labels, index: pd.Index) -> IntArray:
+    labels = users if isinstance(users, pd.Series | pd.Index | np.ndarray) else np.array(users, dtype=object)
+    if labels.shape != (len(index),):
+        raise InputError(
+            f"users has shape {labels.shape}, and the responses have {len(index):,} rows. "
+            "Give one user label a row."
+        )
+    codes: IntArray = pd.factorize(labels)[0]
+    if codes.min() < 0:
+        raise InputError(f"{row_name(index, int(codes.argmin()))} has no user. Give one user label a row.")
+    return codes

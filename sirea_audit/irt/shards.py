@@ -1,0 +1,128 @@
+"""Passes over the response matrix in blocks of instances, in this process or on a Dask cluster.
+
+A pass is a pure function of a block and of the state that the pass before left with it. Memory is
+therefore bounded by the block, and Dask can rebuild whatever a lost worker held.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sirea_audit.arrays import FloatArray
+from sirea_audit.runtime.device import resolve_device
+from sirea_audit.runtime.workers import connect, place
+
+#: A CPU block's temporaries stay in cache; a CUDA block is large enough to hide the kernel launches.
+BLOCK_CELLS = {"cpu": 1 << 17, "cuda": 1 << 22}
+SHARD_CELLS = 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Models × instances. A missing response has score 0 and `present` 0; `None` means none is missing."""
+
+    scores: Tensor
+    present: Tensor | None
+
+    def observed(self, cells: Tensor) -> Tensor:
+        """Zero the missing cells, in place."""
+        return cells if self.present is None else cells.mul_(self.present)
+
+
+#: From a block and its state to its next state and its output.
+Step: TypeAlias = Callable[[Block, Any], tuple[Any, Tensor]]
+#: Builds a step where the blocks are, so that only its few parameters travel.
+Pass: TypeAlias = Callable[[torch.device], Step]
+
+
+class Shards(Protocol):
+    def total(self, work: Pass) -> FloatArray:
+        """Run a pass, keep its states, and add up its outputs."""
+
+    def gather(self, work: Pass) -> FloatArray:
+        """Run a pass whose outputs have one column an instance, and join them."""
+
+
+def on_device(values: FloatArray, device: torch.device) -> Tensor:
+    return torch.as_tensor(values, dtype=torch.float64, device=device)
+
+
+def split(scores: FloatArray, device: str) -> list[Block]:
+    target = resolve_device(device)
+    width = max(1, BLOCK_CELLS[target.type] // len(scores))
+    blocks = []
+    for start in range(0, scores.shape[1], width):
+        part = scores[:, start : start + width]
+        missing = np.isnan(part)
+        if missing.any():
+            blocks.append(Block(on_device(np.nan_to_num(part), target), on_device(1.0 - missing, target)))
+        else:
+            blocks.append(Block(on_device(part, target), None))
+    return blocks
+
+
+def _total(work: Pass, blocks: list[Block], before: tuple[list[Any], Any] | None) -> tuple[list[Any], Any]:
+    step = work(blocks[0].scores.device)
+    states = before[0] if before else [None] * len(blocks)
+    after, outputs = zip(*map(step, blocks, states), strict=True)
+    return list(after), torch.stack(outputs).sum(0).cpu().numpy()
+
+
+def _gather(work: Pass, blocks: list[Block], before: tuple[list[Any], Any] | None) -> FloatArray:
+    step = work(blocks[0].scores.device)
+    states = before[0] if before else [None] * len(blocks)
+    return np.hstack([output.cpu().numpy() for _, output in map(step, blocks, states)])
+
+
+def _sums(result: tuple[list[Any], FloatArray]) -> FloatArray:
+    return result[1]
+
+
+class LocalShards:
+    def __init__(self, scores: FloatArray, device: str) -> None:
+        self._blocks = split(scores, device)
+        self._last: tuple[list[Any], Any] | None = None
+
+    def total(self, work: Pass) -> FloatArray:
+        self._last = _total(work, self._blocks, self._last)
+        return _sums(self._last)
+
+    def gather(self, work: Pass) -> FloatArray:
+        return _gather(work, self._blocks, self._last)
+
+
+class ClusterShards:
+    """Blocks and states stay on the workers: a round sends parameters out and sums back."""
+
+    def __init__(self, scores: FloatArray, device: str, client: Any) -> None:
+        count = max(sum(client.nthreads().values()), -(-scores.size // SHARD_CELLS))
+        parts = np.array_split(scores, min(count, scores.shape[1]), axis=1)
+        self._client = client
+        self._blocks = [client.submit(split, place(client, part), device, pure=False) for part in parts]
+        self._last: list[Any] = [None] * len(parts)
+
+    def _submit(self, function: Callable[..., Any], work: Pass) -> list[Any]:
+        pairs = zip(self._blocks, self._last, strict=True)
+        return [self._client.submit(function, work, blocks, last, pure=False) for blocks, last in pairs]
+
+    def total(self, work: Pass) -> FloatArray:
+        self._last = self._submit(_total, work)
+        sums: FloatArray = np.sum(self._client.gather(self._client.map(_sums, self._last)), axis=0)
+        return sums
+
+    def gather(self, work: Pass) -> FloatArray:
+        return np.hstack(self._client.gather(self._submit(_gather, work)))
+
+
+@contextmanager
+def open_shards(scores: FloatArray, device: str, scheduler: str | None) -> Iterator[Shards]:
+    if scheduler is None:
+        yield LocalShards(scores, device)
+    else:
+        with connect(scheduler) as client:
+            yield ClusterShards(scores, device, client)

@@ -1,0 +1,58 @@
+"""Response matrices with known parameters."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from sirea_audit.arrays import FloatArray
+from sirea_audit.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """Responses, one row an instance and one column a model, with the parameters that made them."""
+
+    responses: pd.DataFrame = field(repr=False)
+    ability: FloatArray = field(repr=False)
+    difficulty: FloatArray = field(repr=False)
+    discrimination: FloatArray = field(repr=False)
+    draws: bool
+    seed: int
+
+
+def simulate(
+    *,
+    models: int = 20,
+    instances: int = 50,
+    draws: bool = False,
+    seed: int = 0,
+    ability: tuple[float, float] = (0.1, 0.9),
+    difficulty: tuple[float, float] = (0.1, 1.0),
+    discrimination: tuple[float, float] = (-1.0, 2.0),
+) -> Simulation:
+    """SIReA Eq. 6 with parameters uniform on the given ranges, which default to the paper's.
+
+    A response is its Beta distribution's mean or, with `draws`, one draw from it.
+    """
+    for name, number, least in (("models", models, 1), ("instances", instances, 1), ("seed", seed, 0)):
+        if not isinstance(number, int | np.integer) or number < least:
+            raise InputError(f"{name} is {number!r}. Give a whole number of at least {least}.")
+    rng = np.random.default_rng(seed)
+    theta = _uniform(rng, "ability", ability, (0, 1), models).clip(1e-9, 1 - 1e-9)
+    delta = _uniform(rng, "difficulty", difficulty, (0, 1), instances).clip(1e-9, 1 - 1e-9)
+    a = _uniform(rng, "discrimination", discrimination, (-20, 20), instances)
+    log_alpha = a[:, None] * np.log(theta / delta[:, None])
+    log_beta = a[:, None] * np.log((1 - theta) / (1 - delta[:, None]))
+    values = rng.beta(np.exp(log_alpha), np.exp(log_beta)) if draws else special.expit(log_alpha - log_beta)
+    responses = pd.DataFrame(values, columns=[f"model_{number}" for number in range(models)])
+    return Simulation(responses, theta, delta, a, bool(draws), int(seed))
+
+
+def _uniform(
+    rng: np.random.Generator, name: str, span: tuple[float, float], limits: tuple[int, int], size: int
+) -> FloatArray:
+    if np.shape(span) != (2,) or not limits[0] <= span[0] <= span[1] <= limits[1]:
+        raise InputError(f"{name} is {span!r}. Give a range (low, high) within {limits}.")
+    return rng.uniform(*span, size)
