@@ -1,0 +1,76 @@
+"""Ids are text, and two tables must spell them alike."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.data.reading.cells import read_ids
+from sirea_audit.data.reading.columnar import spell, to_column
+from sirea_audit.errors import InputError, examples
+
+_POINT_ZERO = re.compile(r"(?<=\d)[.,]0+$")
+
+
+def with_text_ids(frame: pd.DataFrame, name: str) -> pd.DataFrame:
+    """The frame with `user_id` and `item_id` as text; the frame itself if they already are."""
+    for column in ("user_id", "item_id"):
+        if column in frame and pd.api.types.infer_dtype(frame[column], skipna=False) not in (
+            "string",
+            "empty",
+        ):
+            ids = read_ids(
+                column, to_column(frame[column]), lambda row: f"{name}, row {row + 1}", categorical=False
+            )
+            frame = frame.assign(**{column: ids.set_axis(frame.index)})
+    return frame
+
+
+def _distinct(ids: Iterable[Any]) -> set[str]:
+    values = pd.unique(ids) if isinstance(ids, pd.Series | pd.Index | np.ndarray) else ids
+    return set(map(spell, values))
+
+
+def _bare(text: str) -> str:
+    return _POINT_ZERO.sub("", text).lstrip("0") or "0"
+
+
+def _near_misses(left: set[str], right: set[str]) -> list[tuple[str, str]]:
+    """Pairs of ids that differ only by leading zeros or `.0`, if that is how the two sides differ."""
+    pairs = [(one, _POINT_ZERO.sub("", one)) for one in left - right]
+    pairs += [(_POINT_ZERO.sub("", one), one) for one in right - left]
+    pairs = [(one, other) for one, other in pairs if one in left and other in right]
+    unmatched = {_bare(one): one for one in sorted(right - left)}
+    pairs += [(one, unmatched[_bare(one)]) for one in left - right if _bare(one) in unmatched]
+    # Where more such ids match exactly, both sides kept their zeros, and 007 and 7 are two ids.
+    intact = sum(_bare(one) != one for one in left & right) if pairs else 0
+    return sorted(set(pairs)) if len(set(pairs)) > intact else []
+
+
+def check_spelling(
+    left_ids: Iterable[Any], right_ids: Iterable[Any], *, left_name: str, right_name: str, kind: str = "user"
+) -> None:
+    """Refuse two sets of ids that match only once leading zeros or a trailing `.0` are stripped."""
+    if pairs := _near_misses(_distinct(left_ids), _distinct(right_ids)):
+        raise InputError(
+            f"{len(pairs):,} {kind} ids match only once leading zeros or a trailing '.0' are stripped: "
+            f"{left_name} has {examples(one for one, _ in pairs)} where {right_name} has "
+            f"{examples(other for _, other in pairs)}. One of them was probably saved with ids as numbers: "
+            "export it again with ids as text."
+        )
+
+
+def check_overlap(
+    left_ids: Iterable[Any], right_ids: Iterable[Any], *, left_name: str, right_name: str, kind: str = "user"
+) -> None:
+    """Refuse two sets of ids that have none in common, or that `check_spelling` refuses."""
+    left, right = _distinct(left_ids), _distinct(right_ids)
+    check_spelling(left, right, left_name=left_name, right_name=right_name, kind=kind)
+    if left.isdisjoint(right):
+        raise InputError(
+            f"{left_name} and {right_name} have no {kind} in common: the first has "
+            f"{examples(sorted(left)) or 'none'} and the second {examples(sorted(right)) or 'none'}. "
+            f"Check that they belong together, and that both use the same {kind} ids."
+        )

@@ -1,0 +1,138 @@
+"""Last.fm 1K and 360K, as play counts of users and artists. The play logs are never whole in memory."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.data.assembly import Ledger
+from sirea_audit.data.interactions import PAIR
+from sirea_audit.data.loaders.common import SELF_REPORTED_AGES, Loaded, file_in, profiles, without
+from sirea_audit.data.tables import read_batches, read_table
+
+PLAYS_1K = "userid-timestamp-artid-artname-traid-traname.tsv"
+PROFILES_1K = "userid-profile.tsv"
+PLAYS_360K = "usersha1-artmbid-artname-plays.tsv"
+PROFILES_360K = "usersha1-profile.tsv"
+
+MOST_USERS = 4_000
+MOST_ARTISTS = 10_000
+MOST_ARTISTS_A_USER = 200
+FEWEST_LISTENERS = 3
+#: With fewer users than this, nearly every artist is rare, and none is dropped for it.
+USERS_TO_JUDGE_RARITY = 100
+LIKED_ARTISTS = 3
+
+_PROFILE = ("user_id", "gender", "age", "country")
+
+
+def _profiles(path: Path, ledger: Ledger, *, has_header: bool) -> pd.DataFrame:
+    table = read_table(
+        path,
+        what="users",
+        required=_PROFILE,
+        numeric=["age"],
+        rest="ignore",
+        header=None if has_header else [*_PROFILE, "registered"],
+        separator="\t",
+        quoted=False,
+        encoding="utf-8",
+    )
+    users = profiles(table, ledger, possible_ages=SELF_REPORTED_AGES)
+    ledger.notes = [note for note in ledger.notes if "was read as user_id" not in note]
+    return users
+
+
+def _plays(
+    path: Path, header: list[str], measure: str, users: pd.Series, ledger: Ledger
+) -> Iterator[pd.DataFrame]:
+    """Batches of the chosen users' rows. An artist with no MusicBrainz id goes by name."""
+    rows, others, unnamed, active = 0, 0, 0, set[str]()
+    for batch in read_batches(
+        path,
+        what="plays",
+        required=["user_id", "mbid", "artist", measure],
+        numeric=["count"],
+        rest="ignore",
+        header=header,
+        separator="\t",
+        quoted=False,
+        encoding="utf-8",
+    ):
+        active.update(batch.frame["user_id"].cat.categories)
+        frame = batch.frame[batch.frame["user_id"].isin(users)]
+        item = frame["mbid"].where(
+            frame["mbid"].notna(), frame["artist"].map("name:{}".format, na_action="ignore")
+        )
+        rows += len(batch.frame)
+        others += len(batch.frame) - len(frame)
+        unnamed += int(item.isna().sum())
+        yield frame.assign(user_id=frame["user_id"].astype(object), item_id=item)[item.notna()]
+    ledger.counts |= {"raw_interactions": rows, "raw_active_users": len(active)}
+    ledger.record(
+        "rows_of_other_users",
+        others,
+        "rows are of users who are not sampled or have no profile, and were left out.",
+    )
+    ledger.record("rows_without_artist", unnamed, "rows name no artist, and were left out.")
+
+
+def _totals(plays: pd.DataFrame) -> pd.DataFrame:
+    how = {"artist": "first", "count": "sum"} | ({"timestamp": "min"} if "timestamp" in plays else {})
+    return plays.groupby(PAIR, sort=False, as_index=False).agg(how)
+
+
+def _rated(plays: pd.DataFrame, users: pd.DataFrame, ledger: Ledger) -> Loaded:
+    """Ratings and likes come from a user's whole profile, before any artist is filtered out."""
+    plays = without(
+        plays, ~(plays["count"] > 0), ledger, "pairs_without_plays", "pairs have no plays, and were left out."
+    )
+    counts = plays.groupby("user_id", sort=False)["count"]
+    place = counts.rank(method="first", ascending=False)
+    quantile = (counts.rank() - 0.5) / counts.transform("size")
+    plays = plays.assign(rating=np.floor(5 * quantile) + 1, liked=place <= LIKED_ARTISTS)
+    ledger.notes.append(
+        "An item is an artist. Its rating, 1 to 5, is the fifth of the user's artists that its play count "
+        f"falls in, and a user's {LIKED_ARTISTS} most played artists count as liked."
+    )
+    note = f"pairs are beyond a user's {MOST_ARTISTS_A_USER} most played artists, and were left out."
+    plays = without(plays, place > MOST_ARTISTS_A_USER, ledger, "pairs_beyond_top_artists", note)
+
+    fewest = FEWEST_LISTENERS if plays["user_id"].nunique() >= USERS_TO_JUDGE_RARITY else 1
+    listeners = plays["item_id"].value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    kept = listeners[listeners >= fewest].index[:MOST_ARTISTS]
+    note = (
+        f"pairs were left out with {len(listeners) - len(kept):,} artists who have fewer than {fewest} "
+        f"listeners or are not among the {MOST_ARTISTS:,} with the most."
+    )
+    plays = without(plays, ~plays["item_id"].isin(kept), ledger, "pairs_of_rare_artists", note)
+    artists = plays[["item_id", "artist"]].drop_duplicates("item_id").rename(columns={"artist": "title"})
+    return Loaded(plays.drop(columns="artist"), users, artists.reset_index(drop=True), (1, 5))
+
+
+def load_360k(folder: Path, ledger: Ledger, seed: int) -> Loaded:
+    users = _profiles(file_in(folder, PROFILES_360K), ledger, has_header=False)
+    unsampled = pd.Series(np.random.default_rng(seed).permutation(len(users)) >= MOST_USERS)
+    note = f"users were left out by drawing {MOST_USERS:,} at random, with seed {seed}."
+    users = without(users, unsampled, ledger, "users_not_sampled", note)
+    header = ["user_id", "mbid", "artist", "count"]
+    rows = pd.concat(_plays(file_in(folder, PLAYS_360K), header, "count", users["user_id"], ledger))
+    plays = _totals(rows)
+    ledger.record(
+        "rows_merged", len(rows) - len(plays), "rows repeat a user and artist; their plays were added up."
+    )
+    return _rated(plays, users, ledger)
+
+
+def load_1k(folder: Path, ledger: Ledger, seed: int) -> Loaded:
+    users = _profiles(file_in(folder, PROFILES_1K), ledger, has_header=True)
+    header = ["user_id", "timestamp", "mbid", "artist", "track_mbid", "track"]
+    batches = _plays(file_in(folder, PLAYS_1K), header, "timestamp", users["user_id"], ledger)
+    plays = _totals(pd.concat(_totals(batch.assign(count=1.0)) for batch in batches))
+    ledger.record(
+        "rows_merged",
+        int(plays["count"].sum()) - len(plays),
+        "plays repeat a user and artist, and were added up; a pair's time is that of its first play.",
+    )
+    return _rated(plays, users, ledger)

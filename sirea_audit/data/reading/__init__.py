@@ -1,0 +1,1 @@
+"""The machinery behind `read_table`: from bytes to typed columns."""

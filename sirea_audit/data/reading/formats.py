@@ -1,0 +1,95 @@
+"""Telling a file's format from its content, whatever it is called."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+
+from sirea_audit.data.reading import limits, streams
+from sirea_audit.data.reading.columnar import open_parquet
+from sirea_audit.data.reading.delimited import open_delimited
+from sirea_audit.data.reading.headers import Wanted
+from sirea_audit.data.reading.records import open_json
+from sirea_audit.data.reading.source import Notes, Source
+from sirea_audit.data.reading.workbook import open_workbook
+from sirea_audit.errors import InputError
+
+_FOREIGN = {
+    rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
+    rb"\x80[\x02-\x05]": "a pickle, which could run code",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"ARROW1": "an Arrow or Feather file",
+    rb"SQLite format": "an SQLite database",
+    rb"%PDF-": "a PDF",
+    rb"(?s).{257}ustar": "a tar archive",
+    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML, as a failed download leaves",
+    rb"version https://git-lfs": "a Git LFS pointer, and its content was never fetched",
+}
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """What a caller knows about a text file. `names` are the columns of one that has no header."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    names: Sequence[str] | None = None
+    quoted: bool = True
+
+
+def _refuse_foreign(start: bytes, name: str, encoding: str | None) -> None:
+    kind = next((kind for magic, kind in _FOREIGN.items() if re.match(magic, start)), None)
+    is_wide = encoding is not None or streams.declared_encoding(start) is not None
+    if (
+        kind is None
+        and not is_wide
+        and len(re.findall(rb"[\x01-\x08\x0e-\x19]|^\0", start)) > len(start) / 50
+    ):
+        kind = "binary data"
+    if kind is None and start and not start.strip(b"\0"):
+        kind = "filled with zero bytes, as a crash leaves"
+    if kind is not None:
+        raise InputError(f"{name}: this is {kind}. Give a table as CSV, Parquet, JSON Lines or xlsx.")
+
+
+def _whole(blocks: Iterator[bytes], name: str) -> bytes:
+    content = bytearray()
+    for block in blocks:
+        content += block
+        limits.check_expansion(
+            name, packed=len(content), unpacked=len(content), ceiling=limits.WORKBOOK_BYTES
+        )
+    return bytes(content)
+
+
+@contextmanager
+def open_file(path: Path, wanted: Wanted, options: TextOptions, notes: Notes) -> Iterator[Source]:
+    streams.check_file(path, wanted.what)
+    with closing(streams.byte_blocks(path)) as remaining:
+        start = next(remaining, b"")
+        blocks = chain([start], remaining)
+        if start.startswith(b"PAR1"):
+            with path.open("rb") as stream:
+                is_packed = stream.read(4) != b"PAR1"
+            yield open_parquet(pa.py_buffer(_whole(blocks, notes.name)) if is_packed else path, notes)
+        elif start.startswith(b"PK\x03\x04"):
+            yield open_workbook(_whole(blocks, notes.name), wanted, notes)
+        else:
+            _refuse_foreign(start[:1024], notes.name, options.encoding)
+            yield _open_text(streams.text_blocks(blocks, options.encoding, notes), wanted, options, notes)
+
+
+def _open_text(blocks: Iterator[str], wanted: Wanted, options: TextOptions, notes: Notes) -> Source:
+    start = ""
+    while len(start) < 1024 and (more := next(blocks, "")):
+        start += more
+    blocks = chain([start] if start else [], blocks)
+    if found := re.match(r'(?:\s*//.*\n)?\s*(\[\s*[{\[\]]|\{\s*["}])', start):
+        return open_json(blocks, notes, is_array=found[1].startswith("["))
+    return open_delimited(
+        blocks, wanted, notes, separator=options.separator, names=options.names, quoted=options.quoted
+    )

@@ -1,0 +1,50 @@
+"""Which cells mean "no value"."""
+
+from collections.abc import Collection, Mapping
+from typing import TypeAlias
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sirea_audit.data.reading.source import Column, Notes
+from sirea_audit.errors import examples
+
+#: Tokens for every column, or for some columns by name.
+MissingValues: TypeAlias = Collection[str] | Mapping[str, Collection[str]] | None
+
+#: `none` is not here: it is an occupation in MovieLens.
+DEFAULT_TOKENS = (
+    *("NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NaT"),
+    *("NULL", "Null", "null", "None", "\\N", "?"),
+)
+
+
+def given_tokens(missing_values: MissingValues, column: str) -> list[str] | None:
+    """The caller's tokens for a column, or `None` if the defaults apply."""
+    tokens = missing_values.get(column) if isinstance(missing_values, Mapping) else missing_values
+    if tokens is None:
+        return None
+    return [tokens] if isinstance(tokens, str) else [str(token) for token in tokens]
+
+
+def _is_code_list(values: Column) -> bool:
+    others = values.filter(pc.invert(pc.is_in(values, pa.array(["", *DEFAULT_TOKENS])))).drop_null()
+    return len(others) > 0 and pc.all(pc.match_substring_regex(others, "^[A-Z]{2}$")).as_py()
+
+
+def blank_out(values: Column, column: str, missing_values: MissingValues, notes: Notes) -> Column:
+    """Trimmed text, with blanks and missing tokens as null."""
+    given = given_tokens(missing_values, column)
+    tokens = pa.array(["", *(DEFAULT_TOKENS if given is None else given)], values.type)
+    found = set(pc.unique(values.filter(pc.is_in(values, tokens))).to_pylist())
+    if given is None and "NA" in found and _is_code_list(values):
+        found.remove("NA")
+        notes.add(
+            f"'NA' in {column} was kept as a value, since the others are two-letter codes too; "
+            "list it in `missing_values` if it means missing."
+        )
+    if named := sorted(found - {""}):
+        notes.add(f"{examples(named, 20)} in {column} was read as missing; `missing_values` changes that.")
+    if not found:
+        return values
+    return pc.if_else(pc.is_in(values, pa.array(sorted(found), values.type)), None, values)
