@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -21,6 +21,16 @@ Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 def content_key(*parts: object) -> str:
     """A hash of JSON-like parts: everything that a cached result depends on."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def array_digest(arrays: Iterable[NDArray[Any] | None]) -> str:
+    """A hash of numeric arrays' types, shapes and values."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        if array is not None:
+            digest.update(f"{array.dtype}{array.shape}".encode())
+            digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:16]
 
 
 def source_version(*paths: Path) -> str:

@@ -19,3 +19,12 @@ def resolve_device(device: str) -> torch.device:
             "torch on a machine with a card."
         )
     return torch.device(device)
+
+
+def describe_device(device: str) -> str:
+    """The device for a report: `cpu`, or the card's name."""
+    try:
+        resolved = resolve_device(device)
+    except InputError:
+        return f"{device} (not on this machine)"
+    return "cpu" if resolved.type == "cpu" else f"{resolved} ({torch.cuda.get_device_name(resolved)})"

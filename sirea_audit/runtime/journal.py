@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_listeners: list[Callable[[Any], None]] = []
+_listeners: list[Callable[[Any], str]] = []
 
 
 @contextmanager
-def listening(listener: Callable[[Any], None]) -> Iterator[None]:
+def listening(listener: Callable[[Any], str]) -> Iterator[None]:
     _listeners.append(listener)
     try:
         yield
@@ -16,7 +16,6 @@ def listening(listener: Callable[[Any], None]) -> Iterator[None]:
         _listeners.remove(listener)
 
 
-def announce(check: Any) -> None:
-    """Only the innermost listener hears, so that a pytest run inside another keeps its checks."""
-    if _listeners:
-        _listeners[-1](check)
+def announce(check: Any) -> str | None:
+    """Returns the check's place in the report. A pytest run inside another keeps its checks to itself."""
+    return _listeners[-1](check) if _listeners else None

@@ -27,9 +27,13 @@ def progress(label: str, total: int) -> Iterator[Callable[[], None]]:
         *columns, console=Console(file=stream), transient=True, redirect_stdout=False, redirect_stderr=False
     )
     token = _drawing.set(True)
+    # The bar goes under the current line, which may hold pytest's dots; then the cursor returns.
+    stream.write("\x1bD\x1bD\x1b[2A\x1b7\n")
     try:
         with bar:
             task = bar.add_task(escape(label), total=total)
             yield lambda: bar.advance(task)
     finally:
+        stream.write("\x1b8")
+        stream.flush()
         _drawing.reset(token)

@@ -1,0 +1,1 @@
+"""Everything that knows about RecBole. Only `networks` and `checkpoint` import it."""

@@ -1,0 +1,117 @@
+"""A data set as the integer arrays that RecBole's knowledge-aware models are built from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.graphs import ensure_graph
+from sirea_audit.errors import InputError, examples
+from sirea_audit.situation.flips import Flip
+from sirea_audit.situation.tasks import Binary
+
+#: Entities in fewer triples than this are left out, unless they are items.
+ENTITY_MINIMUM = 5
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Ids and attribute values by position. In an attribute's table, position 0 is "missing"."""
+
+    users: "pd.Index[str]"
+    items: "pd.Index[str]"
+    attributes: tuple[tuple[Flip, "pd.Index[str]"], ...]
+
+    @classmethod
+    def of(cls, data: Dataset, attributes: Sequence[Flip]) -> "Vocabulary":
+        users = pd.Index(sorted(data.train["user_id"].unique()), dtype=object)
+        values = [pd.Index(sorted(flip.groups(data.users).dropna().unique())) for flip in attributes]
+        return cls(users, data.catalogue, tuple(zip(attributes, values, strict=True)))
+
+    @property
+    def attribute_rows(self) -> int:
+        return 1 + sum(len(values) for _, values in self.attributes)
+
+    def attribute_codes(self, users: pd.DataFrame) -> IntArray:
+        """Rows of one shared table, a column an attribute. Row 0 stays zero, for missing values."""
+        codes, offset = np.zeros((len(users), max(1, len(self.attributes))), dtype=np.int64), 1
+        for column, (flip, values) in enumerate(self.attributes):
+            position = values.get_indexer(pd.Index(flip.groups(users)))
+            codes[:, column] = np.where(position < 0, 0, position + offset)
+            offset += len(values)
+        return codes
+
+    def codes(self, kind: str, ids: "Sequence[str] | pd.Series[str] | pd.Index[str]") -> IntArray:
+        wanted = pd.Index(ids)
+        codes = (self.users if kind == "user" else self.items).get_indexer(wanted)
+        if (codes < 0).any():
+            raise InputError(
+                f"it was not trained on the {kind}s {examples(wanted[codes < 0].unique())}. "
+                "Audit it on the data that it was trained on."
+            )
+        return codes
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Items are the first entities. Relation 0 is RecBole's padding, and the last is "interacts with"."""
+
+    user: IntArray
+    item: IntArray
+    targets: dict[str, FloatArray]
+    attribute_codes: IntArray
+    attribute_rows: int
+    triples: IntArray
+    users: int
+    items: int
+    entities: int
+    relations: int
+    notes: tuple[str, ...]
+
+
+def encode(data: Dataset, vocabulary: Vocabulary, binary: Binary) -> Coded:
+    graph = ensure_graph(data)
+    links = graph.links[graph.links["item_id"].isin(vocabulary.items)].drop_duplicates("entity")
+    item_of = pd.Series(vocabulary.codes("item", links["item_id"]), index=links["entity"])
+    ends = pd.concat([graph.triples["head"], graph.triples["tail"]])
+    uses = ends.value_counts()
+    others = uses.index[uses >= ENTITY_MINIMUM].difference(item_of.index)
+    entity = pd.concat([item_of, pd.Series(len(vocabulary.items) + np.arange(len(others)), index=others)])
+    head, tail = entity.index.get_indexer(pd.Index(ends)).reshape(2, -1)
+    kept = (head >= 0) & (tail >= 0)
+    if not kept.any():
+        raise InputError(
+            f"the knowledge graph of {data.name} has no fact about its items. Check the graph's links, or "
+            "leave the graph out to have one built."
+        )
+    relation, names = pd.factorize(graph.triples["relation"][kept], sort=True)
+    code = entity.to_numpy(dtype=np.int64)
+    triples = np.unique(np.stack([code[head[kept]], relation + 1, code[tail[kept]]], axis=1), axis=0)
+
+    targets: dict[str, FloatArray] = {}
+    if "rating" in data.train:
+        targets["rating"] = data.train["rating"].to_numpy(dtype=np.float32)
+    if (liked := binary.labels(data.train)) is not None:
+        targets["binary"] = liked.astype(np.float32)
+    people = data.users.set_index("user_id").loc[vocabulary.users].reset_index()
+    note = (
+        f"The knowledge-aware models learn from {len(triples):,} of the graph's {len(graph.triples):,} triples "
+        f"({graph.origin}); the rest repeat, or involve an entity that occurs in fewer than {ENTITY_MINIMUM}. "
+        f"{len(vocabulary.items) - item_of.nunique():,} items are not in the graph, and are kept."
+    )
+    return Coded(
+        user=vocabulary.codes("user", data.train["user_id"]),
+        item=vocabulary.codes("item", data.train["item_id"]),
+        targets=targets,
+        attribute_codes=vocabulary.attribute_codes(people),
+        attribute_rows=vocabulary.attribute_rows,
+        triples=triples,
+        users=len(vocabulary.users),
+        items=len(vocabulary.items),
+        entities=len(vocabulary.items) + len(others),
+        relations=len(names) + 2,
+        notes=(note,),
+    )

@@ -1,0 +1,110 @@
+"""Training the SIReA paper's five models, and offering them through the model protocol."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from sirea_audit.arrays import FloatArray
+from sirea_audit.data.dataset import Dataset
+from sirea_audit.errors import InputError
+from sirea_audit.models.recbole.coded import Vocabulary, encode
+from sirea_audit.models.recbole.frozen import SCORERS, with_biases
+from sirea_audit.models.recbole.training import STEPS_AN_EPOCH, Fit, train
+from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, source_version
+from sirea_audit.runtime.device import resolve_device
+from sirea_audit.runtime.extras import require_extra
+from sirea_audit.runtime.files import PathLike
+from sirea_audit.runtime.workers import run_cached
+from sirea_audit.situation.flips import Flip
+from sirea_audit.situation.tasks import Binary, Task
+
+KNOWLEDGE_AWARE = tuple(SCORERS)
+
+
+class KnowledgeAwareModel:
+    """A trained network. Rating models give ratings, binary ones probabilities, and top-N ones scores."""
+
+    def __init__(self, fit: Fit, arrays: Arrays, vocabulary: Vocabulary, notes: tuple[str, ...]) -> None:
+        self._scorer = SCORERS[fit.name]({key: torch.tensor(value) for key, value in arrays.items()})
+        self._task, self._vocabulary = fit.task, vocabulary
+        self.known_users = vocabulary.users
+        self.training_seconds = float(arrays["seconds"])
+        self.notes = notes
+
+    def _users(self, rows: pd.DataFrame) -> tuple[Tensor, Tensor]:
+        user = torch.from_numpy(self._vocabulary.codes("user", rows["user_id"]))
+        return user, self._scorer.embed(user, torch.from_numpy(self._vocabulary.attribute_codes(rows)))
+
+    def _output(self, score: Tensor, user: Tensor, item: Tensor) -> FloatArray:
+        if self._task != "topn":
+            score = with_biases(self._scorer.arrays, score, user, item)
+        return np.asarray(torch.sigmoid(score) if self._task == "binary" else score)
+
+    def score(self, pairs: pd.DataFrame) -> FloatArray:
+        user, vector = self._users(pairs)
+        item = torch.from_numpy(self._vocabulary.codes("item", pairs["item_id"]))
+        return self._output(self._scorer.pairs(user, vector, item), user, item)
+
+    def score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> FloatArray:
+        user, vector = self._users(users)
+        item = torch.from_numpy(self._vocabulary.codes("item", items))
+        scores = self._scorer.catalogue(user, vector)
+        if not self._vocabulary.items.equals(pd.Index(items)):
+            scores = scores[:, item]
+        return self._output(scores, user[:, None], item)
+
+
+def train_knowledge_aware(
+    data: Dataset,
+    *,
+    task: Task,
+    attributes: Sequence[str | Flip],
+    names: Sequence[str] = KNOWLEDGE_AWARE,
+    seeds: Sequence[int] = (0,),
+    device: str = "auto",
+    cache: PathLike | None = None,
+    scheduler: str | None = None,
+) -> dict[str, list[KnowledgeAwareModel]]:
+    """RecBole's CFKG, CKE, KGAT, KGCN and KGIN, trained to read `attributes`: one model a seed."""
+    require_extra("recbole", "training the knowledge-aware models")
+    if unknown := set(names) - set(KNOWLEDGE_AWARE):
+        raise InputError(f"unknown model {min(unknown)!r}. Use any of: {', '.join(KNOWLEDGE_AWARE)}.")
+    if len(data.train) < 2 * STEPS_AN_EPOCH:
+        raise InputError(
+            f"{data.name} has {len(data.train)} training rows, too few to train on. Pass `train`."
+        )
+    flips = [Flip(attribute) if isinstance(attribute, str) else attribute for attribute in attributes]
+    vocabulary = Vocabulary.of(data, flips)
+    binary = task if isinstance(task, Binary) else Binary()
+    coded = encode(data, vocabulary, binary)
+    if task.name != "topn" and task.name not in coded.targets:
+        raise InputError(
+            f"{data.name} has nothing to learn the {task.name} task from. Give the training data a rating "
+            "column, and for the binary task pass Binary(liked_from=...)."
+        )
+    # The key is made of the arrays that training reads, so whatever changes them changes it.
+    learned = [coded.user, coded.item, coded.attribute_codes, coded.triples, coded.targets.get(task.name)]
+    inputs = content_key(array_digest(learned), coded.items, coded.entities, coded.attribute_rows)
+    code = source_version(Path(__file__).parent), version("recbole"), torch.__version__
+    place = device if scheduler else resolve_device(device).type
+    fits = [Fit(name, task.name, seed, device) for name in names for seed in seeds]
+    # The slowest go first, so that the cores finish together.
+    fits.sort(key=lambda fit: fit.name not in ("KGAT", "KGIN", "KGCN"))
+    results = run_cached(
+        train,
+        coded,
+        [(content_key(inputs, code, place, fit.name, fit.task, fit.seed), fit) for fit in fits],
+        cache=Cache(None if cache is None else Path(cache)),
+        label=f"Training for {task.name}",
+        scheduler=scheduler,
+        processes=place == "cpu",
+    )
+    trained: dict[str, list[KnowledgeAwareModel]] = {name: [] for name in names}
+    for fit, arrays in zip(fits, results, strict=True):
+        trained[fit.name].append(KnowledgeAwareModel(fit, arrays, vocabulary, coded.notes))
+    return trained
