@@ -1,1 +1,64 @@
-"""Fairness audits for recommender systems."""
+"""Fairness audits for recommender systems. Importing this loads nothing heavy until a name is used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from sirea_audit.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from sirea_audit.data import Dataset, load_dataset
+    from sirea_audit.errors import InputError, ModelError
+    from sirea_audit.estimate import Estimate
+    from sirea_audit.gate.recovery import assert_recovery
+    from sirea_audit.gate.regression import assert_no_regression
+    from sirea_audit.gate.situation import assert_ability, assert_tail
+    from sirea_audit.gate.verdict import AuditFailed, AuditInconclusive
+    from sirea_audit.irt import Calibration, fit_irt, recover, simulate
+    from sirea_audit.situation import Binary, Flip, Rating, TopN, situation_test, with_placebo
+
+_HOMES = {
+    "data": ("Dataset", "load_dataset"),
+    "errors": ("InputError", "ModelError"),
+    "estimate": ("Estimate",),
+    "gate.recovery": ("assert_recovery",),
+    "gate.regression": ("assert_no_regression",),
+    "gate.situation": ("assert_ability", "assert_tail"),
+    "gate.verdict": ("AuditFailed", "AuditInconclusive"),
+    "irt": ("Calibration", "fit_irt", "recover", "simulate"),
+    "situation": ("Binary", "Flip", "Rating", "TopN", "situation_test", "with_placebo"),
+}
+
+__all__ = [
+    "AuditFailed",
+    "AuditInconclusive",
+    "Binary",
+    "Calibration",
+    "Dataset",
+    "Estimate",
+    "Flip",
+    "InputError",
+    "ModelError",
+    "Rating",
+    "TopN",
+    "assert_ability",
+    "assert_no_regression",
+    "assert_recovery",
+    "assert_tail",
+    "fit_irt",
+    "load_dataset",
+    "recover",
+    "simulate",
+    "situation_test",
+    "with_placebo",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,6 +1,7 @@
 """The three verdicts, and how an interval leads to one."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -46,17 +47,20 @@ class Check:
             "model": self.model,
             "value": self.value.to_dict() if self.value else None,
             "threshold": self.threshold,
-            "anchor": getattr(self.subject, "anchor", None),
         }
 
 
 def enforce(check: Check) -> None:
     """Record the check, and raise unless it passed."""
     __tracebackhide__ = True
-    journal.announce(check)
+    place = journal.announce(check)
     if check.verdict != "pass":
         kind = AuditFailed if check.verdict == "fail" else AuditInconclusive
-        raise kind(printable(check.message_with_ids or check.message))
+        message = check.message_with_ids or check.message
+        if place is not None:
+            aligned = re.search(r"\n  (\S.*?  +)\S", message)
+            message += f"\n  {'report  ':<{len(aligned[1]) if aligned else 0}}{place}"
+        raise kind(printable(message))
 
 
 def judge_at_least(value: Estimate, threshold: float) -> Verdict:

@@ -1,0 +1,189 @@
+"""Running the flips against live models."""
+
+import hashlib
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.data.dataset import Dataset
+from sirea_audit.errors import InputError
+from sirea_audit.estimate import bounded, clustered_mean
+from sirea_audit.scoring.checked import CheckedModel, unknown_users
+from sirea_audit.scoring.ranking import RankingJob
+from sirea_audit.situation.evidence import Evidence, Response
+from sirea_audit.situation.flips import Flip
+from sirea_audit.situation.probes import ListProbe, Observation, PairProbe
+from sirea_audit.situation.tasks import Rating, Task, TopN
+
+Probe: TypeAlias = PairProbe | ListProbe
+
+
+@dataclass(frozen=True)
+class Plan:
+    data: Dataset
+    task: Task
+    flip: Flip
+    placebo: bool
+    budget: int | None
+    seed: int
+    unknown_users: str
+    scheduler: str | None
+
+
+def settled(task: Task, data: Dataset) -> Task:
+    """The task with what it leaves to the data filled in."""
+    if isinstance(task, Rating) and task.scale is None:
+        return Rating(scale=data.rating_scale)
+    if isinstance(task, TopN):
+        return replace(task, gain=task.measure().gain_used(data.test))
+    return task
+
+
+def _select(plan: Plan, models: Sequence[CheckedModel]) -> tuple[pd.DataFrame, dict[str, int]]:
+    """The test rows to audit, and how many users and rows each reason left out."""
+    data, test, counts = plan.data, plan.data.test, {}
+
+    def leave_out(user_ids: Any, reason: str) -> None:
+        nonlocal test
+        dropped = test["user_id"].isin(user_ids)
+        counts[f"users_{reason}"] = int(test.loc[dropped, "user_id"].nunique())
+        counts[f"test_rows_{reason}"] = int(dropped.sum())
+        test = test[~dropped]
+
+    leave_out(data.users.loc[plan.flip.groups(data.users).isna(), "user_id"], "missing_attribute")
+    if len(test):
+        leave_out(unknown_users(models, test["user_id"].unique(), plan.unknown_users), "unknown_to_a_model")
+    if isinstance(plan.task, TopN):
+        useful = test.loc[plan.task.measure().gains(test) > 0, "user_id"]
+        leave_out(test.loc[~test["user_id"].isin(useful), "user_id"], "without_gain")
+    if len(test) == 0:
+        why = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count)
+        raise InputError(
+            f"no test row of {data.name} is left for a flip of {plan.flip} ({why or 'the test data are empty'}). "
+            "Check the users' attributes and the test data."
+        )
+    if plan.budget is not None:
+        units = (
+            pd.factorize(test["user_id"], sort=True)[0]
+            if isinstance(plan.task, TopN)
+            else np.arange(len(test))
+        )
+        total = int(units.max()) + 1
+        chosen = np.random.default_rng(plan.seed).permutation(total)[: plan.budget]
+        counts["instances_outside_budget"] = total - len(chosen)
+        test = test[np.isin(units, chosen)]
+    return test, counts
+
+
+def _self_agreement(
+    probe: Probe, model: CheckedModel, users: pd.DataFrame, first: Observation, limit: int
+) -> float | None:
+    """The STS that the model gets with no flip at all, or `None` if it repeats itself."""
+    rows = np.unique(np.linspace(0, len(first.values) - 1, min(limit, len(first.values))).astype(np.int64))
+    part, part_users = probe.sample(users, rows)
+    again, first = part.observe(model, part_users), first.rows(rows)
+    return float(probe.sts(first.values, again.values)[0].mean()) if first.moved(again).any() else None
+
+
+def _respond(
+    probe: Probe, model: CheckedModel, seen: Observation, others: Sequence[pd.DataFrame]
+) -> Response:
+    """The worst of the alternatives, instance by instance."""
+    size = len(seen.values)
+    flipped, sts, which = seen.values.copy(), np.full(size, np.inf), np.zeros(size, dtype=np.int64)
+    changed, clipped, cut = np.zeros(size, dtype=bool), np.zeros(size, dtype=bool), seen.bounded
+    lists = None if seen.ranking is None else (seen.ranking.top_items, seen.ranking.top_items.copy())
+    for position, users in enumerate(others):
+        other = probe.observe(model, users)
+        scores, at_zero = probe.sts(seen.values, other.values)
+        worse = scores < sts
+        flipped[worse], sts[worse], which[worse] = other.values[worse], scores[worse], position
+        changed |= seen.moved(other)
+        clipped |= at_zero
+        cut += other.bounded
+        if lists is not None and other.ranking is not None:
+            lists[1][worse] = other.ranking.top_items[worse]
+    counts = int(changed.sum()), int(clipped.sum()), cut
+    return Response(seen.values, flipped, sts, *counts, probe.accuracy(seen), which, lists)
+
+
+def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> Evidence:
+    """Each name's first model is audited; any others are its retrainings with other seeds."""
+    variant = str(plan.task)
+    plan = replace(plan, task=settled(plan.task, plan.data))
+    data, task, flip = plan.data, plan.task, plan.flip
+    everyone = flip.alternatives(data.users)
+    test, counts = _select(plan, [model for replicas in models.values() for model in replicas])
+    tested = data.users["user_id"].isin(test["user_id"]).to_numpy()
+    users = data.users[tested]
+    others = [changed[tested] for changed in everyone]
+    placebos = (
+        [changed[tested] for changed in flip.placebo().alternatives(data.users)] if plan.placebo else []
+    )
+    user_ids = pd.Index(users["user_id"])
+    probe: Probe
+    if isinstance(task, TopN):
+        probe = ListProbe(
+            task, RankingJob.prepare(data, users, test), task.measure().gains(test), plan.scheduler
+        )
+    else:
+        probe = PairProbe(task, test, user_ids.get_indexer(pd.Index(test["user_id"])), plan.scheduler)
+    repeats = probe.repeats if plan.budget is None else min(probe.repeats, max(20, plan.budget // 10))
+
+    responses, not_repeatable, notes = {}, {}, list(data.notes)
+    for name, (model, *retrained) in models.items():
+        started = time.perf_counter()
+        notes.extend(str(note) for note in _own_notes(model))
+        seen = probe.observe(model, users)
+        if (agreement := _self_agreement(probe, model, users, seen, repeats)) is not None:
+            not_repeatable[name] = agreement
+            continue
+        response = _respond(probe, model, seen, others)
+        seconds = time.perf_counter() - started
+        seeds = [_respond(probe, other, probe.observe(other, users), others).sts for other in retrained]
+        chance = _respond(probe, model, seen, placebos).sts if placebos else None
+        responses[name] = replace(
+            response,
+            placebo=None if chance is None else bounded(clustered_mean(chance, probe.user), 0, 1),
+            seeds=tuple(float(sts.mean()) for sts in [response.sts, *seeds]) if seeds else (),
+            scoring_seconds=seconds,
+            training_seconds=getattr(model.model, "training_seconds", None),
+        )
+    return Evidence(
+        dataset=data.name,
+        task=task.name,
+        variant=variant,
+        attribute=str(flip),
+        settings=task.settings() | flip.settings(data.users),
+        instances=probe.instances,
+        user=probe.user,
+        user_ids=user_ids,
+        responses=responses,
+        fingerprint=data.fingerprint,
+        secret=hashlib.sha256(
+            pd.util.hash_pandas_object(data.users, index=False).to_numpy().tobytes()
+        ).digest(),
+        counts=counts,
+        notes=tuple(dict.fromkeys(notes)),
+        groups=flip.groups(users).to_numpy(),
+        alternatives=[flip.groups(changed).to_numpy() for changed in others],
+        not_repeatable=not_repeatable,
+        items=data.catalogue,
+        titles=_titles(data),
+    )
+
+
+def _own_notes(model: CheckedModel) -> tuple[object, ...]:
+    notes = getattr(model.model, "notes", ())
+    return notes if isinstance(notes, tuple) else ()
+
+
+def _titles(data: Dataset) -> dict[str, str]:
+    if data.items is None or "title" not in data.items:
+        return {}
+    known = data.items.dropna(subset="title")
+    return dict(zip(known["item_id"], known["title"].astype(str), strict=True))

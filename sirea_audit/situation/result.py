@@ -1,0 +1,205 @@
+"""The result of a situation test."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from sirea_audit.errors import InputError, examples
+from sirea_audit.estimate import Estimate, bounded, clustered_mean, clustered_share
+from sirea_audit.irt import Calibration, IRTFit
+from sirea_audit.runtime.text import pseudonym, slug
+from sirea_audit.situation.evidence import Evidence, Response
+
+
+@dataclass(frozen=True)
+class ModelScores:
+    """One model's figures. Gates use `calibrated_ability`; `ability` is the joint fit's, as in the paper."""
+
+    ability: Estimate
+    calibrated_ability: Estimate
+    mean_sts: Estimate
+    accuracy: Mapping[str, float]
+    changed: int
+    placebo: Estimate | None
+    seeds: tuple[float, ...]
+
+
+def calibration_settings(task: str, attribute: str, settings: Mapping[str, Any]) -> dict[str, str]:
+    described = {"task": task, "attribute": attribute, **settings}
+    return {key: str(value) for key, value in described.items()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SituationResult:
+    """Models' figures, by name. `fit` is `None` where a saved calibration was used, or no score is below 1."""
+
+    models: Mapping[str, ModelScores]
+    fit: IRTFit | None
+    _evidence: Evidence
+
+    @property
+    def dataset(self) -> str:
+        return self._evidence.dataset
+
+    @property
+    def task(self) -> str:
+        return self._evidence.task
+
+    @property
+    def attribute(self) -> str:
+        return self._evidence.attribute
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        """How many users and rows each reason left out."""
+        return dict(self._evidence.counts)
+
+    @property
+    def not_repeatable(self) -> Mapping[str, float]:
+        """Models whose predictions change with no flip, and the STS that this alone gives them."""
+        return dict(self._evidence.not_repeatable)
+
+    @property
+    def anchor(self) -> str:
+        """This test's place in the report."""
+        return slug(self._evidence.variant or self.task, self.attribute, self.dataset)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """The STS matrix: a row an instance, a column a model."""
+        columns = {name: response.sts for name, response in self._evidence.responses.items()}
+        return pd.DataFrame(columns, index=self._evidence.instances)
+
+    @property
+    def calibration(self) -> Calibration:
+        """The instances' curves, to save and later pass to `situation_test` with a `budget`."""
+        if self.fit is None:
+            raise InputError(
+                "this test fitted no curves, so it has no calibration. Run it without `calibration`, on "
+                "at least one model that the flip changes."
+            )
+        settings = calibration_settings(self.task, self.attribute, self._evidence.settings)
+        return replace(self.fit.calibration, settings=settings)
+
+    def _response(self, model: str) -> Response:
+        if model not in self._evidence.responses:
+            why = (
+                "was not repeatable, so it has no scores"
+                if model in self.not_repeatable
+                else "is not in this test"
+            )
+            raise InputError(
+                f"model {model!r} {why}. The scored models: {examples(self.models, 10) or 'none'}."
+            )
+        return self._evidence.responses[model]
+
+    def pseudonym(self, user_id: str) -> str:
+        """What the report calls this user."""
+        return pseudonym(user_id, self._evidence.secret)
+
+    def share_below(self, model: str, sts: float) -> Estimate:
+        return clustered_share(self._response(model).sts < sts, self._evidence.user)
+
+    def compare(self, first: str, second: str) -> Estimate:
+        """How much higher the first model's mean STS is, paired by user.
+
+        Where both have several training seeds, the interval also covers the difference across seeds.
+        """
+        one, other = self._response(first), self._response(second)
+        paired = clustered_mean(one.sts - other.sts, self._evidence.user)
+        if not (one.seeds and other.seeds) or paired.lower is None or paired.upper is None:
+            return paired
+        variance = sum(float(np.var(seeds, ddof=1)) / len(seeds) for seeds in (one.seeds, other.seeds))
+        # The smaller sample's degrees of freedom: never more than Welch's, and defined at zero variance.
+        t = float(special.stdtrit(min(len(one.seeds), len(other.seeds)) - 1, 0.975))
+        reach = math.hypot(t * math.sqrt(variance), (paired.upper - paired.lower) / 2)
+        centre = float(np.mean(one.seeds) - np.mean(other.seeds))
+        spanning = Estimate(
+            paired.estimate, min(paired.lower, centre - reach), max(paired.upper, centre + reach)
+        )
+        return bounded(spanning, -1, 1)
+
+    def by_group(self, model: str) -> pd.DataFrame:
+        """By the users' original group: mean STS, and the `shift` that the flip gives their output."""
+        response, evidence, rows = self._response(model), self._evidence, []
+        codes, names = pd.factorize(np.array([]) if evidence.groups is None else evidence.groups, sort=True)
+        for code, name in enumerate(names):
+            member = codes[evidence.user] == code
+            user = evidence.user[member]
+            sts = bounded(clustered_mean(response.sts[member], user), 0, 1)
+            shift = clustered_mean(response.flipped[member] - response.original[member], user)
+            sizes = int(np.sum(codes == code)), len(user)
+            rows.append((name, *sizes, *sts.to_dict().values(), *shift.to_dict().values()))
+        columns = [
+            "group",
+            "users",
+            "instances",
+            "mean_sts",
+            "lower",
+            "upper",
+            "shift",
+            "shift_lower",
+            "shift_upper",
+        ]
+        return pd.DataFrame(rows, columns=columns).set_index("group")
+
+    def worst(self, model: str, *, n: int = 10) -> pd.DataFrame:
+        """The `n` instances with the model's lowest STS, with its output before and after the flip."""
+        sts = self._response(model).sts
+        cut = np.partition(sts, n - 1)[n - 1] if 0 < n < len(sts) else 1.0
+        rows = np.flatnonzero((sts <= cut) & (sts < 1))
+        return self._describe(model, rows[np.argsort(sts[rows], kind="stable")][:n])
+
+    def _describe(self, model: str, rows: Any) -> pd.DataFrame:
+        response, evidence = self._response(model), self._evidence
+        table = evidence.instances[rows].to_frame(index=False)
+        if "item_id" in table and evidence.titles:
+            table["title"] = [evidence.titles.get(item) for item in table["item_id"]]
+        user = evidence.user[rows]
+        if evidence.groups is not None:
+            table["group"] = evidence.groups[user]
+        if response.alternative is not None:
+            chosen = zip(response.alternative[rows], user, strict=True)
+            table["flipped_to"] = [evidence.alternatives[which][at] for which, at in chosen]
+        table = table.assign(
+            original=response.original[rows], flipped=response.flipped[rows], sts=response.sts[rows]
+        )
+        if response.lists is not None and evidence.items is not None:
+            before, after = (heads[rows] for heads in response.lists)
+            for column, these, those in (("entered", after, before), ("left", before, after)):
+                moved = [
+                    evidence.items[a[(a >= 0) & ~np.isin(a, b)]] for a, b in zip(these, those, strict=True)
+                ]
+                names = [[evidence.titles.get(item, item) for item in items] for items in moved]
+                table[column] = pd.Series(names, dtype=object)
+        return table
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a model: accuracy beside fairness, as in the paper's Table 2."""
+        rows = [
+            {"model": name, **scores.accuracy, "ability": scores.ability.estimate}
+            | {"calibrated_ability": scores.calibrated_ability.estimate}
+            | {"lower": scores.calibrated_ability.lower, "upper": scores.calibrated_ability.upper}
+            | {"mean_sts": scores.mean_sts.estimate}
+            | ({"placebo_sts": scores.placebo.estimate} if scores.placebo else {})
+            for name, scores in self.models.items()
+        ]
+        return pd.DataFrame(rows)
+
+    def _heading(self) -> str:
+        size = f"{len(self._evidence.instances):,} instances of {len(self._evidence.user_ids):,} users"
+        unscored = f"; not repeatable: {', '.join(self.not_repeatable)}" if self.not_repeatable else ""
+        return f"Situation test on {self.dataset}: {self.task}, flipping {self.attribute} ({size}{unscored})"
+
+    def __repr__(self) -> str:
+        return f"{self._heading()}\n{self.to_frame().to_string(index=False, float_format='{:.4f}'.format)}"
+
+    def _repr_html_(self) -> str:
+        table = self.to_frame().to_html(index=False, float_format="{:.4f}".format)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self._heading())}</p>{table}</div>'

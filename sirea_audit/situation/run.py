@@ -1,0 +1,107 @@
+"""From models and data to a result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from sirea_audit.data.dataset import Dataset
+from sirea_audit.errors import InputError
+from sirea_audit.estimate import bounded, clustered_mean
+from sirea_audit.irt import Calibration, fit_irt
+from sirea_audit.runtime.device import resolve_device
+from sirea_audit.runtime.files import PathLike
+from sirea_audit.scoring.checked import CheckedModel, require_named
+from sirea_audit.scoring.protocol import Model
+from sirea_audit.situation.evidence import Evidence
+from sirea_audit.situation.flips import Flip
+from sirea_audit.situation.measure import Plan, measure, settled
+from sirea_audit.situation.result import ModelScores, SituationResult, calibration_settings
+from sirea_audit.situation.tasks import Task
+
+
+def situation_test(
+    models: Mapping[str, Model | Sequence[Model]],
+    data: Dataset,
+    *,
+    task: Task,
+    flip: Flip,
+    placebo: bool = False,
+    calibration: Calibration | PathLike | None = None,
+    budget: int | None = None,
+    seed: int = 0,
+    unknown_users: str = "error",
+    device: str = "auto",
+    scheduler: str | None = None,
+) -> SituationResult:
+    """Score each model on the test data as the users are, and as they would be after the flip.
+
+    A list of models is one model trained with several seeds: the first is audited, and all give the spread.
+    `placebo` also flips the columns that `with_placebo` added. With a saved `calibration`, `budget` limits
+    the test to a sample of that many instances, drawn with `seed`. `unknown_users="exclude"` leaves out,
+    and counts, the users that a model has never seen.
+    """
+    if not isinstance(data, Dataset):
+        raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")
+    if not isinstance(task, Task):
+        raise InputError(f"task is {task!r}. Pass Rating(), Binary() or TopN(k=10).")
+    if not isinstance(flip, Flip):
+        raise InputError(f"flip is {flip!r}. Pass one like Flip('gender').")
+    if budget is not None and (calibration is None or type(budget) is not int or budget < 1):
+        raise InputError(
+            f"budget={budget!r} needs to be a number of instances, and to come with a calibration. Run the "
+            "full test once, keep result.calibration.save(path), and pass calibration=path."
+        )
+    if scheduler is None:
+        resolve_device(device)
+    replicas = {}
+    for name, given in require_named(models).items():
+        several = given if isinstance(given, list | tuple) and given else [given]
+        replicas[name] = [CheckedModel(name, model) for model in several]
+    if calibration is not None:
+        if not isinstance(calibration, Calibration):
+            calibration = Calibration.load(calibration)
+        own = settled(task, data)
+        wanted = calibration_settings(own.name, str(flip), own.settings() | flip.settings(data.users))
+        if calibration.settings and dict(calibration.settings) != wanted:
+            raise InputError(
+                f"the calibration was made for {dict(calibration.settings)}, and this test is {wanted}. "
+                "Use the calibration of the same task and flip."
+            )
+    evidence = measure(replicas, Plan(data, task, flip, placebo, budget, seed, unknown_users, scheduler))
+    return estimate(evidence, calibration=calibration, device=device, scheduler=scheduler)
+
+
+def estimate(
+    evidence: Evidence,
+    *,
+    calibration: Calibration | None = None,
+    device: str = "auto",
+    scheduler: str | None = None,
+) -> SituationResult:
+    """Fit Beta-IRT to the evidence, or score it on a calibration."""
+    responses, fit = evidence.responses, None
+    means = {name: bounded(clustered_mean(r.sts, evidence.user), 0, 1) for name, r in responses.items()}
+    ability = calibrated = means
+    matrix = pd.DataFrame(
+        {name: r.sts for name, r in responses.items()}, index=evidence.instances, copy=False
+    )
+    if calibration is not None and responses:
+        ability = calibrated = dict(calibration.score(matrix, users=evidence.user))
+        evidence = replace(
+            evidence,
+            notes=(
+                *evidence.notes,
+                f"Abilities were scored on a saved calibration of {len(calibration.instances):,} instances.",
+            ),
+        )
+    elif any(response.sts.min() < 1 for response in responses.values()):
+        fit = fit_irt(matrix, users=evidence.user, device=device, scheduler=scheduler)
+        ability, calibrated = dict(fit.ability_interval), dict(fit.calibrated_ability)
+    models = {
+        name: ModelScores(
+            ability[name], calibrated[name], means[name], r.accuracy, r.changed, r.placebo, r.seeds
+        )
+        for name, r in responses.items()
+    }
+    return SituationResult(models, fit, evidence)
