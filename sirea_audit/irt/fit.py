@@ -10,6 +10,7 @@ from scipy import special
 from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate, bounded, clustered_mean
+from sirea_audit.irt.beta import fit_beta
 from sirea_audit.irt.calibrated import calibrated_ability
 from sirea_audit.irt.calibration import Calibration
 from sirea_audit.irt.icc import fit_icc
@@ -52,7 +53,8 @@ def fit_irt(
 
     with open_shards(scores, device, scheduler) as shards:
         icc = fit_icc(scores, data.users, shards)
-        solution: Solution = icc
+        beta = fit_beta(scores, data.users, shards, device) if likelihood == "beta" else None
+    solution = beta or icc
 
     mean_sts, calibrated, ability = {}, {}, {}
     fitted = dict(zip(np.flatnonzero(panel).tolist(), solution.t_interval, strict=True))
@@ -68,6 +70,7 @@ def fit_irt(
         "rounds": solution.rounds,
         "rmse": _rmse(scores, solution),
         "dispersion": icc.dispersion,
+        "variance_ratio": beta.variance_ratio if beta else None,
         "share_negative_discrimination": float(np.mean(solution.a < 0)),
     }
     return IRTFit(
@@ -127,6 +130,12 @@ def _warnings(diagnostics: dict[str, Any], converged: bool) -> tuple[str, ...]:
             f"{diagnostics['missing_cells']:,} responses are missing, and {diagnostics['empty_instances']:,} "
             "instances have none. The curves stand in for them, which assumes that a response is not "
             "missing because it was unfair."
+        )
+    ratio = diagnostics["variance_ratio"]
+    if ratio is not None and not 0.7 < ratio < 1 / 0.7:
+        found.append(
+            f"The data misfit the beta likelihood: they scatter with {ratio:.2f} times the variance that it "
+            "predicts, so its abilities do not read as fairness. Use likelihood='icc'."
         )
     if diagnostics["models"] > max(50, 10 * diagnostics["instances"]):
         found.append("There are over ten times as many models as instances: the matrix may be transposed.")

@@ -61,8 +61,8 @@ def fit_icc(scores: FloatArray, users: IntArray | None, shards: Shards) -> IccSo
 
 def _direction(values: FloatArray) -> FloatArray:
     """The values centred and scaled to length 1, or zeros if they are all equal."""
-    centred = values - values.mean()
-    length = np.linalg.norm(centred)
+    centred: FloatArray = values - values.mean()
+    length = float(np.linalg.norm(centred))
     return centred / length if length > 1e-12 else np.zeros_like(centred)
 
 

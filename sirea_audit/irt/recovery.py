@@ -117,4 +117,4 @@ def _pearson(x: FloatArray, y: FloatArray) -> float:
 
 
 def _thin(values: FloatArray) -> FloatArray:
-    return values[np.linspace(0, len(values) - 1, min(len(values), _MOST_POINTS)).round().astype(int)]
+    return values.take(np.linspace(0, len(values) - 1, min(len(values), _MOST_POINTS), dtype=int))

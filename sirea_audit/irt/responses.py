@@ -98,7 +98,7 @@ def _scores_of(column: "pd.Series[Any]", model: str) -> FloatArray:
     if len(outside):
         others = f", as are {len(outside) - 1:,} more in this column" if len(outside) > 1 else ""
         raise InputError(
-            f"{row_name(column.index, outside[0])}, column {model!r}: {scores[outside[0]]} is outside "
+            f"{row_name(column.index, int(outside[0]))}, column {model!r}: {scores[outside[0]]} is outside "
             f"[0, 1]{others}. Scores run from 0 to 1: rescale percentages, and clip the rest."
         )
     if np.isnan(scores).all():

@@ -39,7 +39,7 @@ class IRTFit:
     def curves(
         self, positions: Sequence[int] | ArrayLike, *, abilities: ArrayLike | None = None
     ) -> pd.DataFrame:
-        """The expected STS of the instances at these row positions: a row an ability, a column an instance."""
+        """The curves of the instances at these row positions: a row an ability, a column an instance."""
         theta = np.linspace(0.01, 0.99, 99) if abilities is None else np.ravel(abilities).astype(float)
         if not np.all((theta >= 0) & (theta <= 1)):
             raise InputError("an ability is outside [0, 1]. Give abilities from 0 to 1.")

@@ -47,6 +47,9 @@ class Shards(Protocol):
     def gather(self, work: Pass) -> FloatArray:
         """Run a pass whose outputs have one column an instance, and join them."""
 
+    def forget(self) -> None:
+        """Drop the states, so that another estimator can use the blocks."""
+
 
 def on_device(values: FloatArray, device: torch.device) -> Tensor:
     return torch.as_tensor(values, dtype=torch.float64, device=device)
@@ -95,6 +98,9 @@ class LocalShards:
     def gather(self, work: Pass) -> FloatArray:
         return _gather(work, self._blocks, self._last)
 
+    def forget(self) -> None:
+        self._last = None
+
 
 class ClusterShards:
     """Blocks and states stay on the workers: a round sends parameters out and sums back."""
@@ -117,6 +123,9 @@ class ClusterShards:
 
     def gather(self, work: Pass) -> FloatArray:
         return np.hstack(self._client.gather(self._submit(_gather, work)))
+
+    def forget(self) -> None:
+        self._last = [None] * len(self._blocks)
 
 
 @contextmanager

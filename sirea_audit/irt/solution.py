@@ -31,7 +31,9 @@ def safe_logit(mean: FloatArray) -> FloatArray:
 def clustered_interval(estimate: float, influences: FloatArray, users: IntArray | None) -> Estimate:
     """The interval of a statistic, from each instance's contribution to its error."""
     centred = influences - influences.mean()
-    return from_influences(estimate, centred if users is None else np.bincount(users, weights=centred))
+    if users is not None:
+        centred = np.bincount(users, weights=centred).astype(np.float64)
+    return from_influences(estimate, centred)
 
 
 def hull(first: Estimate, second: Estimate) -> Estimate:

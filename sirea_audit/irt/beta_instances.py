@@ -1,0 +1,183 @@
+"""The `beta` likelihood's work on a block: each instance's posterior over the grid.
+
+The parameters `x` are each model's t, then the logits of the grid's weights.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sirea_audit.arrays import FloatArray
+from sirea_audit.irt.beta_grid import EPSILON, Grid
+from sirea_audit.irt.shards import BLOCK_CELLS, Block, Step, on_device
+
+
+class Chunk(NamedTuple):
+    """Instances of a block. Their posterior is `mass / total`, as instances × nodes."""
+
+    columns: Tensor
+    features: Tensor
+    mass: Tensor
+    total: Tensor
+    log_likelihood: Tensor
+
+
+def _sort(block: Block) -> tuple[Tensor, Tensor]:
+    """The instances whose responses are all present and uncensored, and the others."""
+    inside = ((block.scores > EPSILON) & (block.scores < 1 - EPSILON)).all(0)
+    return inside.nonzero()[:, 0], inside.logical_not().nonzero()[:, 0]
+
+
+def _features(block: Block, columns: Tensor, plain: bool) -> Tensor:
+    """A row of ones, then the features in the table's order. Plain instances need only the first two."""
+    p = block.scores[:, columns]
+    ones = torch.ones_like(p[:1])
+    if plain:
+        return torch.cat([ones, p.log(), p.neg().log1p_()])
+    low, high = p <= EPSILON, p >= 1 - EPSILON
+    inside = ~(low | high)
+    if block.present is not None:
+        low &= block.present[:, columns] > 0
+    logs = [torch.where(inside, log, 0) for log in (p.log(), p.neg().log1p_())]
+    return torch.cat([ones, *logs, inside, low, high])
+
+
+class Posterior:
+    def __init__(self, models: int, x: FloatArray, device: torch.device) -> None:
+        self.grid = grid = Grid.for_models(models)
+        self.t = x[:models]
+        self.device = device
+        self.weights = on_device(np.exp(grid.log_weights(x[models:])), device)
+        self.margins = on_device(grid.margins, device)
+        table, self.slope = (on_device(values, device) for values in grid.tables(self.t))
+        prior = (self.margins @ self.weights.log())[None]
+        self._tables = (
+            torch.cat([prior + table[2].sum(0), *table[:2]]),
+            torch.cat([prior, *table]),
+        )
+
+    def chunks(self, block: Block, sorted_columns: tuple[Tensor, Tensor], spare: int = 1) -> Iterator[Chunk]:
+        """`spare` makes the chunks that many times smaller, for a caller that needs the memory."""
+        size = max(16, BLOCK_CELLS[self.device.type] // len(self.margins) // spare)
+        for plain, columns, table in zip((True, False), sorted_columns, self._tables, strict=True):
+            if len(columns) == 0:
+                continue
+            features = _features(block, columns, plain).T.contiguous()
+            for part, rows in zip(columns.split(size), features.split(size), strict=True):
+                logs = rows @ table
+                peak = logs.amax(1, keepdim=True)
+                # The floor keeps exp and the products away from slow subnormal numbers.
+                mass = logs.sub_(peak).clamp_(min=-100).exp_()
+                total = mass.sum(1, keepdim=True)
+                yield Chunk(part, rows, mass, total, total.log().add_(peak))
+
+    def by_kind(self, features: Tensor) -> Tensor:
+        """Rows of features as kinds × models × columns: a plain instance is inside for every model."""
+        kinds = features[1:].reshape(-1, len(self.t), features.shape[1])
+        return kinds if len(kinds) > 2 else torch.cat([kinds, features[:1].expand_as(kinds[0])[None]])
+
+    def contract(self, expected: Tensor, table: Tensor) -> Tensor:
+        """Features × nodes of posterior-weighted sums, against a table, as models × nodes."""
+        kinds = self.by_kind(expected)
+        return (kinds * table[: len(kinds)]).sum(0)
+
+    def gradients(self, chunk: Chunk) -> Tensor:
+        """Each instance's gradient in x, as parameters × instances."""
+        kinds = self.by_kind(chunk.features.T)
+        slopes = (self.slope[: len(kinds)] @ chunk.mass.T).mul_(kinds).sum(0)
+        rows = torch.cat([slopes, (chunk.mass @ self.margins).T]).div_(chunk.total.T)
+        rows[len(self.t) :] -= self.weights[:, None]
+        return rows
+
+
+def likelihood_pass(models: int, x: FloatArray, device: torch.device) -> Step:
+    """The marginal log-likelihood, then its gradient in x."""
+    posterior = Posterior(models, x, device)
+
+    def step(block: Block, state: Any) -> tuple[Any, Tensor]:
+        state = state or _sort(block)
+        expected: dict[int, Tensor] = {}
+        values = []
+        for chunk in posterior.chunks(block, state):
+            sums = (chunk.features / chunk.total).T.contiguous() @ chunk.mass
+            expected[len(sums)] = sums.add_(expected.get(len(sums), 0))
+            values.append(chunk.log_likelihood)
+        in_t = torch.stack([posterior.contract(sums, posterior.slope).sum(1) for sums in expected.values()])
+        counts = torch.stack([sums[0] for sums in expected.values()]).sum(0)
+        in_weights = counts @ posterior.margins - block.scores.shape[1] * posterior.weights
+        return state, torch.cat([torch.cat(values).sum(0), in_t.sum(0), in_weights])
+
+    return step
+
+
+def information_pass(models: int, x: FloatArray, device: torch.device) -> Step:
+    """Minus the Hessian of the marginal log-likelihood, by Louis's (1982) identity."""
+    posterior = Posterior(models, x, device)
+    bend = (on_device(posterior.grid.tables(posterior.t + 1e-4)[1], device) - posterior.slope) / 1e-4
+    margins = posterior.margins
+    halves = posterior.weights.tensor_split([posterior.grid.difficulties])
+    multinomial = torch.block_diag(*(half.diag() - half.outer(half) for half in halves))
+
+    def step(block: Block, state: Any) -> tuple[Any, Tensor]:
+        state = state or _sort(block)
+        information = torch.block_diag(margins.new_zeros(models, models), multinomial * block.scores.shape[1])
+        joint = margins.new_zeros(models, len(margins))
+        counts = margins.new_zeros(len(margins))
+        for chunk in posterior.chunks(block, state, spare=max(1, models // 4)):
+            probability = chunk.mass / chunk.total
+            expected = chunk.features.T @ probability
+            counts += expected[0]
+            joint += posterior.contract(expected, posterior.slope)
+            information.diagonal()[:models] -= posterior.contract(expected, bend).sum(1)
+            kinds = posterior.by_kind(chunk.features.T)
+            complete = kinds.permute(1, 2, 0) @ posterior.slope[: len(kinds)].transpose(0, 1)
+            complete = complete.mul_(probability.sqrt_()).flatten(1)
+            information[:models, :models] -= complete @ complete.T
+            means = posterior.gradients(chunk)
+            means[models:] += posterior.weights[:, None]
+            information += means @ means.T
+        information[:models, models:] -= joint @ margins
+        information[models:, :models] -= (joint @ margins).T
+        information[models:, models:] -= (margins.T * counts) @ margins
+        return state, information
+
+    return step
+
+
+def spread_pass(models: int, x: FloatArray, device: torch.device) -> Step:
+    """The squared residuals, and the variance that Eq. 6 predicts for them, under the posterior."""
+    posterior = Posterior(models, x, device)
+    alpha, beta = (on_device(shape, device) for shape in posterior.grid.shapes(posterior.t))
+    mean = alpha / (alpha + beta)
+    moments = torch.stack([mean, mean**2, mean * (1 - mean) / (alpha + beta + 1)])
+
+    def step(block: Block, state: Any) -> tuple[Any, Tensor]:
+        state = state or _sort(block)
+        sums = moments.new_zeros(2)
+        for chunk in posterior.chunks(block, state):
+            first, second, variance = moments @ (chunk.mass / chunk.total).T
+            p = block.scores[:, chunk.columns]
+            cells = torch.stack([p * (p - 2 * first) + second, variance])
+            sums += (cells if block.present is None else cells * block.present[:, chunk.columns]).sum((1, 2))
+        return state, sums
+
+    return step
+
+
+def last_pass(models: int, x: FloatArray, inverse: FloatArray, device: torch.device) -> Step:
+    """For each instance: the posterior means of δ and a, then its influence on each model's t."""
+    posterior = Posterior(models, x, device)
+    nodes = on_device(np.stack([posterior.grid.delta, posterior.grid.a]), device)
+    bread = on_device(inverse, device)
+
+    def step(block: Block, state: Any) -> tuple[None, Tensor]:
+        result = nodes.new_empty(2 + models, block.scores.shape[1])
+        for chunk in posterior.chunks(block, state or _sort(block)):
+            means = (nodes @ chunk.mass.T).div_(chunk.total.T)
+            result[:, chunk.columns] = torch.cat([means, bread @ posterior.gradients(chunk)])
+        return None, result
+
+    return step

@@ -1,0 +1,57 @@
+"""BFGS for objectives where every evaluation is a pass over the data."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from sirea_audit.arrays import FloatArray
+
+MAX_PASSES = 400
+
+_LONGEST_STEP = 2.0
+_RESTART_EVERY = 8
+
+
+class Maximum(NamedTuple):
+    x: FloatArray
+    passes: int
+    converged: bool
+
+
+def maximise(
+    objective: Callable[[FloatArray], tuple[float, FloatArray]],
+    covariance: Callable[[FloatArray], FloatArray],
+    x: FloatArray,
+    tolerance: float,
+) -> Maximum:
+    """Climb until the squared distance left, in standard errors, is below `tolerance`.
+
+    `objective` gives a value and its gradient. `covariance` approximates the inverse of minus its
+    Hessian, and restarts the search now and then; SciPy's BFGS takes no such restarts.
+    """
+    value, gradient = objective(x)
+    inverse = covariance(x)
+    passes, steps = 1, 0
+    while passes < MAX_PASSES:
+        step = inverse @ gradient
+        if gradient @ step < tolerance:
+            return Maximum(x + step, passes, True)
+        step /= max(1.0, float(np.abs(step).max()) / _LONGEST_STEP)
+        while True:
+            passes += 1
+            new_value, new_gradient = objective(x + step)
+            if new_value >= value + 1e-4 * (gradient @ step) - 1e-10 * abs(value):
+                break
+            if passes >= MAX_PASSES:
+                return Maximum(x, passes, False)
+            step /= 3
+        change = gradient - new_gradient
+        x, value, gradient, steps = x + step, new_value, new_gradient, steps + 1
+        if steps % _RESTART_EVERY == 0:
+            inverse = covariance(x)
+        elif (bend := step @ change) > 0:
+            moved = inverse @ change
+            inverse = inverse + (1 + change @ moved / bend) / bend * np.outer(step, step)
+            inverse -= (np.outer(moved, step) + np.outer(step, moved)) / bend
+    return Maximum(x, passes, False)
