@@ -4,7 +4,8 @@ from typing import Any, TypedDict
 
 from sirea_audit.errors import InputError
 from sirea_audit.gate.regression import situation_entry
-from sirea_audit.irt import Recovery
+from sirea_audit.irt import IRTFit, Recovery
+from sirea_audit.report.fits import fit_record
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import plain
 from sirea_audit.situation.record import situation_record
@@ -30,6 +31,10 @@ def to_part(result: object, *, show_ids: bool = False) -> Part:
         ]
         records = {"situation_tests": [situation_record(result, show_ids=show_ids)]}
         return Part(identity=content_key(identity), anchor=result.anchor, records=records, entries=entries)
+    if isinstance(result, IRTFit):
+        record = fit_record(result)
+        identity = [record["instances"], record["models"]]
+        return Part(identity=content_key(identity), anchor="fit", records={"fits": [record]}, entries=[])
     if isinstance(result, Recovery):
         record = plain(result.to_dict())
         return Part(

@@ -1,0 +1,104 @@
+"""What a report is made of. HTML, Markdown, the terminal and the exports all draw the same blocks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+Record: TypeAlias = Mapping[str, Any]
+
+ABSENT = "–"
+
+
+@dataclass(frozen=True)
+class Number:
+    """A figure and its format. `bounds` is `None` where no interval is expected."""
+
+    value: float | None
+    spec: str = ".3f"
+    bounds: tuple[float | None, float | None] | None = None
+
+    @property
+    def point(self) -> str:
+        return ABSENT if self.value is None else format(self.value, self.spec)
+
+    @property
+    def interval(self) -> str:
+        if self.bounds is None or self.value is None:
+            return ""
+        lower, upper = self.bounds
+        if lower is None or upper is None:
+            return "(no interval)"
+        return f"({lower:{self.spec}} to {upper:{self.spec}})"
+
+    def __str__(self) -> str:
+        return f"{self.point} {self.interval}".rstrip()
+
+
+@dataclass(frozen=True)
+class PValue(Number):
+    @property
+    def point(self) -> str:
+        if self.value is None:
+            return ABSENT
+        return "< 0.0001" if self.value < 1e-4 else f"{self.value:.3g}"
+
+
+@dataclass(frozen=True)
+class Link:
+    text: str
+    anchor: str | None
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A state in words. `tone` adds a colour and a symbol: good, bad, warn or plain."""
+
+    text: str
+    tone: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Cell: TypeAlias = str | Number | Link | Mark
+
+
+@dataclass(frozen=True)
+class Table:
+    """`anchors`, if given, makes each row a link target."""
+
+    caption: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    anchors: Sequence[str] = ()
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [any(isinstance(row[at], Number) for row in self.rows) for at in range(len(self.columns))]
+
+    def without_empty_columns(self) -> "Table":
+        kept = [
+            at
+            for at in range(len(self.columns))
+            if any(str(row[at]) not in ("", ABSENT) for row in self.rows)
+        ]
+        rows = [[row[at] for at in kept] for row in self.rows]
+        return Table(self.caption, [self.columns[at] for at in kept], rows, self.anchors)
+
+
+def estimate(value: Record | None, spec: str = ".3f") -> Number:
+    """A stored estimate, with its interval."""
+    if value is None:
+        return Number(None)
+    return Number(value["estimate"], spec, (value.get("lower"), value.get("upper")))
+
+
+def count(value: int | None) -> Number:
+    return Number(value, ",")
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,75 @@
+"""A run as a short comment for a pull request."""
+
+import re
+from collections.abc import Sequence
+
+from sirea_audit.report.blocks import Number, Record, Table
+from sirea_audit.report.outcome import check_mark, outcome
+from sirea_audit.report.overview import baseline_table, count_lines, overview_tables, warnings
+from sirea_audit.runtime.text import printable
+
+MOST_MESSAGES = 5
+MOST_LINES = 40
+OPEN_ROWS = 10
+
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+_MARKUP = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
+_AUTOMATIC_LINK = re.compile(r"(?<!\w)@(?=\w)|:(?=//)|(?<=www)(?=\.)")
+
+
+def render_markdown(document: Record) -> str:
+    result = outcome(document)
+    blocks = [f"## Fairness audit: {result.headline}", f"{result.tally}. {result.advice}"]
+    for title, checks in (("Not passed", result.problems), ("Known findings", result.findings)):
+        if checks:
+            blocks += [f"### {title}", *map(_check, checks[:MOST_MESSAGES])]
+            blocks.append(
+                _list([f"{check_mark(check)}: {check['name']}" for check in checks[MOST_MESSAGES:]])
+            )
+    blocks += [
+        _table(table) for table in (baseline_table(document), *overview_tables(document)) if table.rows
+    ]
+    for title, lines in (
+        ("Warnings", warnings(document)),
+        ("Skipped", [f"{skip['name']}: {skip['reason']}" for skip in document["skipped"]]),
+        ("Left out, clipped or missing", count_lines(document)),
+    ):
+        if lines:
+            blocks.append(_titled(title, _list(lines), len(lines)))
+    blocks.append("Charts and diagnosis are in `index.html`.")
+    return "\n\n".join(block for block in blocks if block) + "\n"
+
+
+def _text(value: object) -> str:
+    """One line that is no markup, and that mentions and links nobody."""
+    line = _MARKUP.sub(r"\\\g<0>", " ".join(printable(value).split()))
+    line = "".join(_ENTITIES.get(character, character) for character in line)
+    return _AUTOMATIC_LINK.sub(r"\g<0>&#8203;", line)
+
+
+def _check(check: Record) -> str:
+    message = printable(check["message"])
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", message))])
+    reason = f" ({_text(check['reason'])})" if check["reason"] else ""
+    return f"**{check_mark(check)}**: {_text(check['name'])}{reason}\n\n{fence}text\n{message}\n{fence}"
+
+
+def _rest(items: Sequence[object]) -> str:
+    return f"\n\nAnd {len(items) - MOST_LINES:,} more in `index.html`." if len(items) > MOST_LINES else ""
+
+
+def _list(lines: Sequence[str]) -> str:
+    return "\n".join(f"- {_text(line)}" for line in lines[:MOST_LINES]) + _rest(lines)
+
+
+def _table(table: Table) -> str:
+    rule = ["--:" if numeric else "---" for numeric in table.numeric]
+    rows = [[str(c) if isinstance(c, Number) else _text(c) for c in row] for row in table.rows[:MOST_LINES]]
+    lines = [f"| {' | '.join(row)} |" for row in (list(map(_text, table.columns)), rule, *rows)]
+    return _titled(table.caption, "\n".join(lines) + _rest(table.rows), len(table.rows))
+
+
+def _titled(title: str, body: str, length: int) -> str:
+    if length <= OPEN_ROWS:
+        return f"### {_text(title)}\n\n{body}"
+    return f"### {_text(title)}\n\n<details><summary>{length:,} rows</summary>\n\n{body}\n\n</details>"

@@ -1,0 +1,64 @@
+"""The verdict of a run in words, the same in every output."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from sirea_audit.report.blocks import Mark, Record, plural
+
+_TONES = {"pass": "good", "fail": "bad", "error": "bad", "inconclusive": "warn", "measured": "plain"}
+_SEVERITY = ("error", "fail", "inconclusive")
+_TALLY = {"error": "could not run", "fail": "failed", "inconclusive": "inconclusive", "pass": "passed"}
+_ADVICE = {
+    "pass": "Each threshold that was set is met by its whole 95% interval.",
+    "fail": "Do not release until the failures are mended or knowingly accepted.",
+    "inconclusive": "The evidence does not show that the thresholds are met. Each check says what would settle it.",
+    "error": "Part of the audit could not run, so this is no verdict on the models. Mend the cause and run it again.",
+    "measured": "No threshold was applied, so these figures are measurements and not an approval.",
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`problems` are the checks that block the run, worst first; `findings` are the known failures."""
+
+    headline: Mark
+    tally: str
+    advice: str
+    problems: list[Record]
+    findings: list[Record]
+
+
+def outcome(document: Record) -> Outcome:
+    checks, verdict, skipped = document["checks"], document["verdict"], len(document["skipped"])
+    gates, findings, controls = (
+        [check for check in checks if check["role"] == role] for role in ("gate", "finding", "control")
+    )
+    verdicts = Counter(check["verdict"] for check in gates)
+    tally = []
+    if gates:
+        split = ", ".join(f"{verdicts[key]:,} {words}" for key, words in _TALLY.items() if verdicts[key])
+        tally.append(f"{plural(len(gates), 'check')}: {split}")
+    caveats = [plural(len(findings), "known finding")] if findings else []
+    caveats += [f"{plural(skipped, 'audit')} skipped"] if skipped else []
+    tally += caveats
+    if controls:
+        tally.append(f"{plural(len(controls), 'control')} stopped by the gate, as intended")
+    headline, tone, advice = verdict.upper(), _TONES[verdict], _ADVICE[verdict]
+    if caveats and verdict in ("pass", "measured"):
+        headline, tone = f"{headline}, with {' and '.join(caveats)}", "warn"
+        advice = " ".join(
+            ["Nothing blocks this run, but it is not a clean pass."]
+            + ["A known finding is a check that does not pass and is marked as expected."] * bool(findings)
+            + ["Nothing is known about what was skipped."] * bool(skipped)
+        )
+    problems = [check for kind in _SEVERITY for check in gates if check["verdict"] == kind]
+    return Outcome(Mark(headline, tone), "; ".join(tally) or "no checks", advice, problems, findings)
+
+
+def check_mark(check: Record) -> Mark:
+    verdict = check["verdict"]
+    if check["role"] == "finding":
+        return Mark(f"finding: {verdict}", "warn")
+    if check["role"] == "control":
+        return Mark(f"control: {verdict}", "plain")
+    return Mark(verdict, _TONES[verdict])

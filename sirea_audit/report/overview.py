@@ -1,0 +1,147 @@
+"""The compact tables and the caveats that the terminal, the summary and the page share."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sirea_audit.report.blocks import Cell, Link, Mark, Number, PValue, Record, Table, count, estimate
+from sirea_audit.report.names import audited, group_audit_name, measure_name, situation_name
+
+
+def accuracy_text(model: Record) -> str:
+    return ", ".join(f"{measure_name(key)} {Number(value)}" for key, value in model["accuracy"].items())
+
+
+def abilities_table(document: Record) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            Link(situation_name(test), test["anchor"]),
+            name,
+            estimate(model["calibrated_ability"]),
+            Number((model["placebo"] or {}).get("estimate")),
+            accuracy_text(model),
+        ]
+        for test in audited(document["situation_tests"])
+        for name, model in test["models"].items()
+    ]
+    columns = ["Test", "Model", "Calibrated ability (95%)", "Placebo", "Accuracy"]
+    return Table("Fairness to individuals", columns, rows).without_empty_columns()
+
+
+def fit_table(fit: Record) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            name,
+            estimate(model["ability_interval"]),
+            estimate(model["calibrated_ability"]),
+            Number(model["mean_sts"]),
+        ]
+        for name, model in fit["models"].items()
+    ]
+    return Table(fit_name(fit), ["Model", "Ability (95%)", "Calibrated ability (95%)", "Mean STS"], rows)
+
+
+def fit_name(fit: Record) -> str:
+    return f"Beta-IRT fit ({fit['irt']['likelihood']}) of {fit['instances']:,} instances"
+
+
+def gaps_table(document: Record) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            Link(group_audit_name(audit), audit["anchor"]),
+            audit["model"],
+            count(audit["overall"]["users"]),
+            Number(audit["overall"]["estimate"]),
+            estimate(audit["gap"]),
+            PValue(audit["p_value"]),
+        ]
+        for audit in audited(document["group_audits"])
+    ]
+    columns = ["Audit", "Model", "Users", "Overall", "Largest gap (95%)", "p"]
+    return Table("Utility by group", columns, rows)
+
+
+def _change_mark(worsening: Record | None) -> Mark:
+    if worsening is None:
+        return Mark("not in the baseline", "plain")
+    lower, upper = worsening["lower"], worsening["upper"]
+    if lower is not None and lower > 0:
+        return Mark("less fair", "bad")
+    if upper is not None and upper < 0:
+        return Mark("fairer", "good")
+    return Mark("unchanged" if lower == upper == 0 else "no clear change", "plain")
+
+
+def baseline_table(document: Record) -> Table:
+    """The changes since the baseline, the largest worsening first."""
+    baseline = document["baseline"] or {"file": "", "changes": []}
+    changes = sorted(
+        audited(baseline["changes"]), key=lambda c: -(c["worsening"] or {"estimate": 0})["estimate"]
+    )
+    rows: list[list[Cell]] = [
+        [
+            f"{change['audit']}, on {change['dataset']}",
+            change["model"],
+            "gap" if change["measure"] == "gap" else "ability",
+            Number((change["before"] or {}).get("estimate")),
+            Number(change["now"]["estimate"]),
+            estimate(change["worsening"], "+.3f"),
+            _change_mark(change["worsening"]),
+        ]
+        for change in changes
+    ]
+    columns = ["Audit", "Model", "Measure", "Before", "Now", "Worse by (95%)", "Change"]
+    return Table(f"Change against the baseline {baseline['file']}", columns, rows)
+
+
+def overview_tables(document: Record) -> list[Table]:
+    tables = [abilities_table(document), *map(fit_table, document["fits"]), gaps_table(document)]
+    return [table for table in tables if table.rows]
+
+
+def _counts(document: Record) -> Iterator[tuple[str, str, str, int]]:
+    for test in document["situation_tests"]:
+        where = situation_name(test)
+        for reason, number in test["counts"].items():
+            yield where, f"left out: {reason.replace('_', ' ')}", "", number
+        for name, model in test["models"].items():
+            yield where, "scores clipped to 0", name, model["clipped"]
+            yield where, "predictions cut to the rating scale", name, model["bounded"]
+    for fit in document["fits"]:
+        yield fit_name(fit), "missing responses", "", fit["irt"]["diagnostics"]["missing_cells"]
+        yield fit_name(fit), "instances with no response", "", fit["irt"]["diagnostics"]["empty_instances"]
+
+
+def counts_table(document: Record) -> Table:
+    """Whatever was left out, clipped or missing."""
+    rows: list[list[Cell]] = [
+        [where, what, model, count(number)] for where, what, model, number in _counts(document) if number
+    ]
+    return Table(
+        "Left out, clipped or missing", ["Where", "What", "Model", "Count"], rows
+    ).without_empty_columns()
+
+
+def count_lines(document: Record) -> list[str]:
+    """The same counts, a line for each audit and cause."""
+    merged = defaultdict(list)
+    for where, what, model, number in _counts(document):
+        if number:
+            merged[where, what].append(f"{model} {number:,}".lstrip())
+    return [f"{where}: {what}: {', '.join(numbers)}" for (where, what), numbers in merged.items()]
+
+
+def warnings(document: Record) -> list[str]:
+    """Reasons to distrust a figure."""
+    found = []
+    for test in audited(document["situation_tests"]):
+        texts = list(test["irt"]["warnings"]) if test["irt"] else []
+        for name, agreement in test["not_repeatable"].items():
+            texts.append(f"{name} is not repeatable: with no flip, its STS is {Number(agreement, '.4f')}.")
+        for name, model in test["models"].items():
+            if not model["changed"]:
+                texts.append(
+                    f"The flip changed no prediction of {name}: the attribute may not be reaching it."
+                )
+        found += [f"{situation_name(test)}: {text}" for text in texts]
+    found += [text for fit in document["fits"] for text in fit["irt"]["warnings"]]
+    return list(dict.fromkeys(found))
