@@ -24,10 +24,10 @@ class Ledger:
     counts: dict[str, int] = field(default_factory=dict)
 
     def record(self, key: str, count: int | np.integer[Any], note: str) -> None:
-        """Keep a count that is not zero, and say it: `note` follows the number."""
+        """Keep a count that is not zero, and say it: `note` names what is counted."""
         if count:
             self.counts[key] = int(count)
-            self.notes.append(f"{count:,} {note}")
+            self.notes.append(f"{note}: {count:,}.")
 
 
 @dataclass
@@ -120,14 +120,14 @@ class Assembly:
             )
         by_time = frame.sort_values("timestamp", kind="stable") if "timestamp" in frame else frame
         latest = by_time.drop_duplicates(PAIR, keep="last").sort_index().reset_index(drop=True)
-        note = f"rows of {table.name} repeat a user and item; only the latest of each pair was kept."
+        note = f"Rows of {table.name} left out because a later one repeats their user and item"
         self.ledger.record(key, len(frame) - len(latest), note)
         return latest
 
     def _unseen(self, test: pd.DataFrame, train: Table, test_name: str) -> pd.DataFrame:
         codes = _pair_codes(pd.concat([test[PAIR], train.frame[PAIR]]))
         held_out, seen = pd.Series(codes[: len(test)]), pd.Series(codes[len(test) :])
-        note = f"rows of {train.name} repeat a user and item, and were all kept."
+        note = f"Rows of {train.name} that repeat a user and item, all kept"
         self.ledger.record("repeated_train_pairs", seen.duplicated().sum(), note)
         leaked = held_out.isin(seen).to_numpy()
         if leaked.all():
@@ -135,7 +135,7 @@ class Assembly:
                 f"every pair in {test_name} is also in {train.name}, so nothing is held out. "
                 "Give the training part alone as `train`."
             )
-        note = f"of the {len(test):,} pairs in {test_name} are also in {train.name}, and were not tested."
+        note = f"Of {len(test):,} pairs in {test_name}, left out because they are also in {train.name}"
         self.ledger.record("test_pairs_in_train", leaked.sum(), note)
         return test[~leaked].reset_index(drop=True)
 
@@ -149,13 +149,13 @@ class Assembly:
                 check_overlap(ids, users["user_id"], left_name=part.name, right_name=table.name)
                 active += ids.tolist()
         absent = sorted(set(active) - set(users["user_id"]))
-        note = f"users have interactions but no row in {table.name}, so their attributes are missing."
+        note = f"Users with interactions but no row in {table.name}, and so no attributes"
         self.ledger.record("users_without_attributes", len(absent), note)
         if absent:
             ids_column = pd.Series([*users["user_id"], *absent], dtype=object)
             users = users.reindex(ids_column.index).assign(user_id=ids_column)
         for column in users.columns.drop("user_id"):
-            note = f"of {len(users):,} users have no {column}."
+            note = f"Users with no {column}, of {len(users):,}"
             self.ledger.record(f"missing_{column}", users[column].isna().sum(), note)
         return users[["user_id", *users.columns.drop("user_id")]]
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from sirea_audit.data.reading.headers import plain_name
 from sirea_audit.data.reading.numbers import NotANumber
 from sirea_audit.data.reading.source import first
 from sirea_audit.data.tables import FileOptions, ReadOptions, Table, TableSource, read_table
@@ -37,6 +38,18 @@ def age_bands(ages: "pd.Series | ArrayLike") -> pd.Series:
             "Group by 'age' itself."
         ) from error
     return pd.cut(years, [*_BAND_STARTS, np.inf], right=False, labels=_BAND_LABELS).rename("age_band")
+
+
+def find_attribute(users: pd.DataFrame, name: str) -> str:
+    """The column of `users` that is called `name`, or that differs from it only in case and spacing."""
+    columns = [str(column) for column in users.columns if column != "user_id"]
+    alike = [name] if name in columns else [one for one in columns if plain_name(one) == plain_name(name)]
+    if len(alike) != 1:
+        raise InputError(
+            f"the users have no attribute {name!r}; they have {examples(columns, 12) or 'none'}. "
+            "Use one of those, or add the column."
+        )
+    return alike[0]
 
 
 def read_users(source: TableSource, **options: Unpack[FileOptions]) -> UserTable:
@@ -79,15 +92,15 @@ def clean_users(table: Table, *, possible_ages: tuple[int, int] = POSSIBLE_AGES)
         counts["impossible_ages"] = int(impossible.sum())
         seen = examples(f"{age:g}" for age in frame.loc[impossible, "age"].unique())
         remarks.append(
-            f"{impossible.sum():,} ages outside {possible_ages[0]} to {possible_ages[1]} ({seen}) "
-            "were read as missing."
+            f"ages outside {possible_ages[0]} to {possible_ages[1]} ({seen}), read as missing: "
+            f"{impossible.sum():,}."
         )
         frame["age"] = frame["age"].mask(impossible)
 
     kept = ~_repeats(table, frame)
     if not kept.all():
         counts["repeated_users"] = int((~kept).sum())
-        remarks.append(f"{(~kept).sum():,} rows repeat a user exactly, and were left out.")
+        remarks.append(f"rows left out because they repeat a user exactly: {(~kept).sum():,}.")
     lines = (np.arange(1, len(frame) + 1) if table.lines is None else table.lines)[kept]
     notes = (*table.notes, *(f"{table.name}: {remark}" for remark in remarks))
     return UserTable(frame[kept].reset_index(drop=True), table.name, notes, lines, table.unit, counts)

@@ -9,6 +9,8 @@ import pandas as pd
 
 from sirea_audit.data.reading.cells import read_ids
 from sirea_audit.data.reading.columnar import spell, to_column
+from sirea_audit.data.reading.source import Notes
+from sirea_audit.data.tables import Table
 from sirea_audit.errors import InputError, examples
 
 _POINT_ZERO = re.compile(r"(?<=\d)[.,]0+$")
@@ -22,7 +24,7 @@ def with_text_ids(frame: pd.DataFrame, name: str) -> pd.DataFrame:
             "empty",
         ):
             ids = read_ids(
-                column, to_column(frame[column]), lambda row: f"{name}, row {row + 1}", categorical=False
+                column, to_column(frame[column]), Table(frame, name).where, Notes(name), categorical=False
             )
             frame = frame.assign(**{column: ids.set_axis(frame.index)})
     return frame

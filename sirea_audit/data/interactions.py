@@ -74,7 +74,7 @@ def read_items(source: TableSource, **options: Unpack[FileOptions]) -> Table:
     again = table.frame["item_id"].duplicated().to_numpy()
     if not again.any():
         return table
-    note = f"{table.name}: {again.sum():,} rows repeat an item, and were left out."
+    note = f"{table.name}: rows left out because they repeat an item: {again.sum():,}."
     lines = None if table.lines is None else table.lines[~again]
     return Table(
         table.frame[~again].reset_index(drop=True), table.name, (*table.notes, note), lines, table.unit

@@ -219,13 +219,13 @@ class _Builder:
         for name, values in raw.items():
             kind = self._kinds[name]
             if kind == "id":
-                typed[name] = read_ids(name, values, where, categorical=categorical)
+                typed[name] = read_ids(name, values, where, self._notes, categorical=categorical)
             elif kind == "text":
                 typed[name] = text_cells(values)
             else:
                 if kind == "infer" and is_text(values) and not trimmed(values).equals(values):
                     self._notes.add(f"spaces around the values of {name} were removed.")
-                raw[name] = self._cells.prepare(name, values)
+                raw[name] = self._cells.prepare(name, values, is_numeric=kind == "numeric")
         for name, values in raw.items():
             if self._kinds[name] == "time":
                 typed[name] = self._cells.time(values, where)

@@ -86,9 +86,7 @@ def load_dataset(name: str = "ml-100k", directory: PathLike | None = None, *, se
         )
 
     idle = ~loaded.users["user_id"].isin(loaded.interactions["user_id"].unique())
-    users = without(
-        loaded.users, idle, ledger, "idle_users", "users have no interaction left, and were left out."
-    )
+    users = without(loaded.users, idle, ledger, "idle_users", "Users left out for having no interaction")
     assembly = Assembly(loaded.rating_scale, {}, ledger)
     fields = assembly.of_whole(loaded.interactions, users, loaded.items, TEST_SHARE, seed)
     dataset = Dataset(name=name, graph=loaded.graph, **fields)

@@ -72,16 +72,16 @@ def load(folder: Path, ledger: Ledger, seed: int) -> Loaded:
     ratings = _read(file_in(folder, RATINGS), "ratings", *PAIR, "rating").frame
     count_interactions(ratings, ledger)
 
-    note = "rows have a rating of 0, which means that there is none, and were left out."
+    note = "Rows left out because their rating is 0, which means that there is none"
     ratings = without(ratings, ratings["rating"] == 0, ledger, "zero_ratings", note)
     ageless = ~ratings["user_id"].isin(users.loc[users["age"].notna(), "user_id"])
-    note = "ratings are by users with no valid age, and were left out."
+    note = "Ratings left out because their user has no valid age"
     ratings = without(ratings, ageless, ledger, "ratings_without_age", note)
-    note = "ratings repeat a user and ISBN, and were left out."
+    note = "Ratings left out because they repeat a user and ISBN"
     ratings = without(ratings, ratings.duplicated(PAIR), ledger, "repeated_pairs", note)
     note = (
-        f"ratings were left out so that every user has at least {FEWEST_RATINGS_A_USER} and every book at "
-        f"least {FEWEST_RATINGS_A_BOOK}."
+        f"Ratings left out so that every user has at least {FEWEST_RATINGS_A_USER} and every book at "
+        f"least {FEWEST_RATINGS_A_BOOK}"
     )
     ratings = without(ratings, ~_in_core(ratings), ledger, "ratings_outside_core", note)
     ledger.notes.append(f"A rating of {LIKED_FROM} or more counts as liked.")

@@ -1,6 +1,6 @@
 """What the loaders share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -35,12 +35,6 @@ def file_in(folder: Path, name: str) -> Path:
     return find_file(folder, name) or folder / name
 
 
-def keep_notes(table: Table, ledger: Ledger) -> pd.DataFrame:
-    """The table's frame. Its notes name the file without its folder, as they end up in reports."""
-    ledger.notes += [note.replace(table.name, Path(table.name).name, 1) for note in table.notes]
-    return table.frame
-
-
 def profiles(table: Table, ledger: Ledger, *, possible_ages: tuple[int, int] = POSSIBLE_AGES) -> pd.DataFrame:
     """The cleaned users, after counting them as the file has them."""
     frame = table.frame
@@ -51,9 +45,11 @@ def profiles(table: Table, ledger: Ledger, *, possible_ages: tuple[int, int] = P
         ledger.counts["raw_users_female"] = int((frame["gender"] == "F").sum())
         ledger.counts["raw_users_male"] = int((frame["gender"] == "M").sum())
         ledger.counts["raw_users_without_gender"] = int(frame["gender"].isna().sum())
-    cleaned = clean_users(table, possible_ages=possible_ages)
+    # The reader's notes would only describe the published layout, which is known.
+    cleaned = clean_users(replace(table, notes=()), possible_ages=possible_ages)
     ledger.counts |= cleaned.counts
-    return keep_notes(cleaned, ledger)
+    ledger.notes += [note.replace(table.name, Path(table.name).name, 1) for note in cleaned.notes]
+    return cleaned.frame
 
 
 def count_interactions(frame: pd.DataFrame, ledger: Ledger) -> None:

@@ -39,9 +39,7 @@ def _profiles(path: Path, ledger: Ledger, *, has_header: bool) -> pd.DataFrame:
         quoted=False,
         encoding="utf-8",
     )
-    users = profiles(table, ledger, possible_ages=SELF_REPORTED_AGES)
-    ledger.notes = [note for note in ledger.notes if "was read as user_id" not in note]
-    return users
+    return profiles(table, ledger, possible_ages=SELF_REPORTED_AGES)
 
 
 def _plays(
@@ -70,12 +68,8 @@ def _plays(
         unnamed += int(item.isna().sum())
         yield frame.assign(user_id=frame["user_id"].astype(object), item_id=item)[item.notna()]
     ledger.counts |= {"raw_interactions": rows, "raw_active_users": len(active)}
-    ledger.record(
-        "rows_of_other_users",
-        others,
-        "rows are of users who are not sampled or have no profile, and were left out.",
-    )
-    ledger.record("rows_without_artist", unnamed, "rows name no artist, and were left out.")
+    ledger.record("rows_of_other_users", others, "Rows left out because their user is not drawn or unknown")
+    ledger.record("rows_without_artist", unnamed, "Rows left out because they name no artist")
 
 
 def _totals(plays: pd.DataFrame) -> pd.DataFrame:
@@ -85,9 +79,8 @@ def _totals(plays: pd.DataFrame) -> pd.DataFrame:
 
 def _rated(plays: pd.DataFrame, users: pd.DataFrame, ledger: Ledger) -> Loaded:
     """Ratings and likes come from a user's whole profile, before any artist is filtered out."""
-    plays = without(
-        plays, ~(plays["count"] > 0), ledger, "pairs_without_plays", "pairs have no plays, and were left out."
-    )
+    note = "Pairs left out for having no plays"
+    plays = without(plays, ~(plays["count"] > 0), ledger, "pairs_without_plays", note)
     counts = plays.groupby("user_id", sort=False)["count"]
     place = counts.rank(method="first", ascending=False)
     quantile = (counts.rank() - 0.5) / counts.transform("size")
@@ -96,15 +89,15 @@ def _rated(plays: pd.DataFrame, users: pd.DataFrame, ledger: Ledger) -> Loaded:
         "An item is an artist. Its rating, 1 to 5, is the fifth of the user's artists that its play count "
         f"falls in, and a user's {LIKED_ARTISTS} most played artists count as liked."
     )
-    note = f"pairs are beyond a user's {MOST_ARTISTS_A_USER} most played artists, and were left out."
+    note = f"Pairs left out for being beyond a user's {MOST_ARTISTS_A_USER} most played artists"
     plays = without(plays, place > MOST_ARTISTS_A_USER, ledger, "pairs_beyond_top_artists", note)
 
     fewest = FEWEST_LISTENERS if plays["user_id"].nunique() >= USERS_TO_JUDGE_RARITY else 1
     listeners = plays["item_id"].value_counts().sort_index().sort_values(ascending=False, kind="stable")
     kept = listeners[listeners >= fewest].index[:MOST_ARTISTS]
     note = (
-        f"pairs were left out with {len(listeners) - len(kept):,} artists who have fewer than {fewest} "
-        f"listeners or are not among the {MOST_ARTISTS:,} with the most."
+        f"Pairs left out with the {len(listeners) - len(kept):,} artists who have fewer than {fewest} "
+        f"listeners or are not among the {MOST_ARTISTS:,} with the most"
     )
     plays = without(plays, ~plays["item_id"].isin(kept), ledger, "pairs_of_rare_artists", note)
     artists = plays[["item_id", "artist"]].drop_duplicates("item_id").rename(columns={"artist": "title"})
@@ -114,14 +107,12 @@ def _rated(plays: pd.DataFrame, users: pd.DataFrame, ledger: Ledger) -> Loaded:
 def load_360k(folder: Path, ledger: Ledger, seed: int) -> Loaded:
     users = _profiles(file_in(folder, PROFILES_360K), ledger, has_header=False)
     unsampled = pd.Series(np.random.default_rng(seed).permutation(len(users)) >= MOST_USERS)
-    note = f"users were left out by drawing {MOST_USERS:,} at random, with seed {seed}."
+    note = f"Users left out by drawing {MOST_USERS:,} at random with seed {seed}"
     users = without(users, unsampled, ledger, "users_not_sampled", note)
     header = ["user_id", "mbid", "artist", "count"]
     rows = pd.concat(_plays(file_in(folder, PLAYS_360K), header, "count", users["user_id"], ledger))
     plays = _totals(rows)
-    ledger.record(
-        "rows_merged", len(rows) - len(plays), "rows repeat a user and artist; their plays were added up."
-    )
+    ledger.record("rows_merged", len(rows) - len(plays), "Rows added to another of the same user and artist")
     return _rated(plays, users, ledger)
 
 
@@ -130,9 +121,6 @@ def load_1k(folder: Path, ledger: Ledger, seed: int) -> Loaded:
     header = ["user_id", "timestamp", "mbid", "artist", "track_mbid", "track"]
     batches = _plays(file_in(folder, PLAYS_1K), header, "timestamp", users["user_id"], ledger)
     plays = _totals(pd.concat(_totals(batch.assign(count=1.0)) for batch in batches))
-    ledger.record(
-        "rows_merged",
-        int(plays["count"].sum()) - len(plays),
-        "plays repeat a user and artist, and were added up; a pair's time is that of its first play.",
-    )
+    note = "Plays added to the first play of the same user and artist, which gives the timestamp"
+    ledger.record("rows_merged", int(plays["count"].sum()) - len(plays), note)
     return _rated(plays, users, ledger)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from sirea_audit.data.assembly import Ledger
 from sirea_audit.data.dataset import KnowledgeGraph
-from sirea_audit.data.loaders.common import Loaded, count_interactions, file_in, keep_notes, profiles
+from sirea_audit.data.loaders.common import Loaded, count_interactions, file_in, profiles
 from sirea_audit.data.reading.streams import byte_blocks
 from sirea_audit.data.tables import Table, read_table
 from sirea_audit.runtime.extras import require_extra
@@ -43,7 +43,7 @@ def _read(
 
 
 def _loaded(ratings: Table, users: Table, films: pd.DataFrame, ledger: Ledger) -> Loaded:
-    frame = keep_notes(ratings, ledger)
+    frame = ratings.frame
     count_interactions(frame, ledger)
     ledger.notes.append(f"A rating of {LIKED_FROM} or more counts as liked.")
     liked = frame["rating"] >= LIKED_FROM

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sirea_audit.arrays import FloatArray
+from sirea_audit.arrays import BoolArray, FloatArray
 from sirea_audit.data.reading.dates import DateReader, seconds_of
 from sirea_audit.data.reading.missing import MissingValues, blank_out, given_tokens
 from sirea_audit.data.reading.numbers import NumberReader, cast_plain, looks_numeric
@@ -47,7 +47,9 @@ def as_objects(values: Column) -> "pd.Series[Any]":
     return pd.Series(distinct[encoded.indices.to_numpy()], dtype=object)
 
 
-def read_ids(column: str, values: Column, where: Where, *, categorical: bool) -> "pd.Series[Any]":
+def read_ids(
+    column: str, values: Column, where: Where, notes: Notes, *, categorical: bool
+) -> "pd.Series[Any]":
     """Ids as text. Each distinct value is cleaned and checked once."""
     encoded = _encoded(values.cast(pa.float32()) if pa.types.is_float16(values.type) else values)
     codes, distinct = encoded.indices.to_numpy(), as_text(encoded.dictionary)
@@ -65,6 +67,8 @@ def read_ids(column: str, values: Column, where: Where, *, categorical: bool) ->
     for problem, faulty in faults.items():
         if faulty.any():
             raise InputError(f"{where(int(faulty[codes].argmax()))}: {column} {problem}.")
+    if pc.any(pc.match_substring_regex(distinct, r"^[0-9]+\.0$")).as_py():
+        notes.add(f"some values of {column} end in '.0'. Ids are text, so 12.0 is not 12.")
     merged = _encoded(distinct)
     names, codes = merged.dictionary.to_numpy(zero_copy_only=False), merged.indices.to_numpy()[codes]
     if categorical:
@@ -81,9 +85,9 @@ class CellReader:
     missing_values: MissingValues
     notes: Notes
     typed: bool
-    _is_numeric: dict[str, bool] = field(default_factory=dict)
+    _kinds: dict[str, str] = field(default_factory=dict)
 
-    def prepare(self, column: str, values: Column) -> Column:
+    def prepare(self, column: str, values: Column, *, is_numeric: bool) -> Column:
         """A column that may hold numbers, with its missing tokens as null and its decimal mark seen."""
         tokens = given_tokens(self.missing_values, column)
         if not is_text(values):
@@ -91,6 +95,8 @@ class CellReader:
                 return values
             missing = pc.is_null(blank_out(as_text(values), column, tokens, self.notes))
             return pc.if_else(missing, None, values)
+        if is_numeric and not tokens and (plain := self.numbers.read_if_plain(column, values)) is not None:
+            return pa.array(plain)
         values = blank_out(trimmed(values), column, self.missing_values, self.notes)
         self.numbers.observe(column, values)
         return values
@@ -105,23 +111,45 @@ class CellReader:
     def time(self, values: Column, where: Where) -> FloatArray:
         if pa.types.is_temporal(values.type):
             return seconds_of(values)
-        if is_text(values) and cast_plain(values) is None and not looks_numeric(values.drop_null()[:1]):
+        if is_text(values) and cast_plain(values) is None and not looks_numeric(values.drop_null()[:1]).all():
             return self.dates.from_text(values, where)
         return self.dates.from_numbers(self.number("timestamp", values, where), where)
 
     def inferred(self, column: str, values: Column, where: Where) -> "pd.Series[Any]":
-        """Numbers if every value is one, and text otherwise. A typed column keeps its type."""
+        """Numbers or booleans if every value is one, and text otherwise. A typed column keeps its type."""
         if not is_text(values):
-            series: pd.Series[Any] = values.to_pandas()
-            return series
-        if not self.typed and column not in self._is_numeric and values.null_count < len(values):
-            has_codes = flags(pc.match_substring_regex(values, _CODE)).any()
-            self._is_numeric[column] = not has_codes and looks_numeric(values)
-        if not self._is_numeric.get(column):
+            return pd.Series(values.to_pandas())
+        if not self.typed and column not in self._kinds and values.null_count < len(values):
+            self._kinds[column] = self._kind_of(column, values, where)
+        kind = self._kinds.get(column, "text")
+        if kind == "text":
             return as_objects(as_text(values))
+        if kind == "boolean":
+            if (row := first(~_is_boolean(values))) is not None:
+                raise InputError(
+                    f"{where(row)}: {column} is neither true nor false, unlike above. Correct it."
+                )
+            return pd.Series(pc.equal(pc.utf8_lower(values), "true").to_pandas())
         numbers = self.numbers.read(column, values, where)
         whole = ((numbers == np.round(numbers)) & (np.abs(numbers) < 2**53)).all()
         return pd.Series(numbers.astype(np.int64) if whole else numbers)
+
+    def _kind_of(self, column: str, values: Column, where: Where) -> str:
+        if _is_boolean(values).all():
+            return "boolean"
+        if flags(pc.match_substring_regex(values, _CODE)).any():
+            return "text"
+        is_number = looks_numeric(values)
+        if (row := first(~is_number & flags(pc.is_valid(values)))) is None:
+            return "number"
+        if 2 * is_number.sum() >= len(values) - values.null_count:
+            word = values[row].as_py()[:60]
+            self.notes.add(f"{column} was read as text, since {word!r} ({where(row)}) is not a number.")
+        return "text"
+
+
+def _is_boolean(values: Column) -> BoolArray:
+    return flags(pc.is_in(pc.utf8_lower(values), pa.array(["true", "false", None], values.type)))
 
 
 def text_cells(values: Column) -> "pd.Series[Any]":

@@ -49,6 +49,11 @@ def _records(
         start = reader.line_num
 
 
+def _is_unsplit(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether rows of one cell all hold some other separator."""
+    return any(all(len(row) == 1 and other in row[0] for row in rows) for other in _SEPARATORS[:-1])
+
+
 @dataclass(frozen=True)
 class _Sample:
     """The first rows that are not blank, as one separator splits them."""
@@ -72,9 +77,13 @@ class _Sample:
         except csv.Error:
             pass
         too_wide = bool(rows) and len(rows[-1]) > limits.COLUMNS
-        return cls(separator, rows, spans, (len(rows) - 1, 0) if too_wide else find_header(rows, wanted))
+        header = (len(rows) - 1, 0) if too_wide else find_header(rows, wanted)
+        if header is not None and header[1] == 0 and _is_unsplit(rows[header[0] : header[0] + 2]):
+            header = None
+        return cls(separator, rows, spans, header)
 
     def merit(self) -> tuple[bool, int, bool, bool, int]:
+        """Ranks separators: a plausible header, wanted names, rows as wide as the header, then width."""
         if self.header is None:
             return False, 0, False, False, 0
         at, names = self.header
@@ -243,7 +252,8 @@ def open_delimited(
         possible = [separator] if separator else [","] + [one for one in _SEPARATORS[1:] if one in start]
         samples = [_Sample.take(start, one, wanted) for one in possible]
         if not separator and (samples[0].header is None or len(samples) == 1):
-            samples.append(_Sample.take(start, _STAND_IN, wanted))
+            one_column = _Sample.take(start, _STAND_IN, wanted)
+            samples.append(one_column)
         sample = max(samples, key=_Sample.merit)
         if sample.header is None:
             raise no_header(notes.name, sample.rows or ([[start[:60]]] if start.strip() else []), wanted)

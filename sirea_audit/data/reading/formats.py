@@ -88,7 +88,7 @@ def _open_text(blocks: Iterator[str], wanted: Wanted, options: TextOptions, note
     while len(start) < 1024 and (more := next(blocks, "")):
         start += more
     blocks = chain([start] if start else [], blocks)
-    if found := re.match(r'(?:\s*//.*\n)?\s*(\[\s*[{\[\]]|\{\s*["}])', start):
+    if found := re.match(r'(?:\s*(?://|```).*\n)?\s*(\[\s*[{\[\]]|\{\s*["}])', start):
         return open_json(blocks, notes, is_array=found[1].startswith("["))
     return open_delimited(
         blocks, wanted, notes, separator=options.separator, names=options.names, quoted=options.quoted

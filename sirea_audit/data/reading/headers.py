@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from sirea_audit.data.reading import limits
+from sirea_audit.data.reading.missing import DEFAULT_TOKENS
 from sirea_audit.data.reading.source import PADDING, Notes
 from sirea_audit.errors import InputError, examples
 
@@ -110,14 +111,15 @@ def _filled(row: Sequence[str]) -> list[int]:
 
 
 def _is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell.strip(PADDING)))
+    """True also of several numbers, as a row split at the wrong separator has them."""
+    return all(_NUMBER.fullmatch(part.strip(PADDING)) for part in re.split("[;|]", cell))
 
 
 def _is_data(row: Sequence[str], *, topmost: bool) -> bool:
     """Whether a row of would-be names is numbers. pandas numbers unnamed columns, and that is a header."""
     cells = [cell.strip(PADDING) for cell in row]
-    values = [cell for cell in cells[1:] or cells if cell]
-    if not values or not all(map(_is_number, values)):
+    values = [cell for cell in cells[1:] if cell not in ("", *DEFAULT_TOKENS)] or cells[:1]
+    if not all(map(_is_number, values)):
         return False
     counted = len(cells) > 2 and cells == [str(n) for n in range(len(cells))]
     indexed = not cells[0] and all(cell.isdigit() for cell in values)
@@ -144,7 +146,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[int, int
         below = {position for later in rows[at + 1 : at + 6] for position in _filled(later)}
         names = set(_filled(row))
         is_remark = row[0].startswith(("#", "```")) and len(names) == 1
-        if not is_remark and names >= below - {0} and (below or at == 0):
+        if not is_remark and names >= below - {min(below, default=0)} and (below or at == 0):
             return None if _is_data(row, topmost=at == 0) else (at, 0)
     return None
 
@@ -228,6 +230,8 @@ def lay_out(header: Sequence[str | None], wanted: Wanted, notes: Notes) -> Layou
     if index and "id" in wanted.optional and "id" not in named:
         named["id"] = index.pop(0)
     if wanted.rest == "ignore":
+        if unused := [header[at] for at in others if header[at]]:
+            notes.add(f"columns not used: {examples(unused, 12)}.")
         return Layout(named, {}, [])
     if index and wanted.rest == "numeric" and named.get("id", leading) < leading:
         nameless += index

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sirea_audit.arrays import FloatArray
+from sirea_audit.arrays import BoolArray, FloatArray
 from sirea_audit.data.reading.source import Column, Notes, Where, first, flags
 from sirea_audit.errors import InputError
 
@@ -50,11 +50,10 @@ def cast_plain(values: Column) -> FloatArray | None:
         return None
 
 
-def looks_numeric(values: Column) -> bool:
-    """Whether every value is a number under one decimal mark or the other."""
-    present = pc.unique(values).drop_null()
+def looks_numeric(values: Column) -> BoolArray:
+    """Which values are numbers under one decimal mark or the other."""
     either = f"^({_GRAMMARS['.']}|{_GRAMMARS[',']})$"
-    return len(present) > 0 and pc.all(_matching(present, either)).as_py()
+    return flags(_matching(pc.utf8_normalize(values, "NFKC"), either))
 
 
 @dataclass
@@ -65,6 +64,19 @@ class NumberReader:
     separator: str | None
     notes: Notes
     _marks: dict[str, str] = field(default_factory=dict)
+
+    def read_if_plain(self, column: str, values: Column) -> FloatArray | None:
+        """The short way, for a column that is all finite numbers and beyond doubt has decimal points."""
+        mark = self.decimal or self._marks.get(column)
+        numbers = None if mark == "," else cast_plain(values)
+        if numbers is None or not np.isfinite(numbers).all():
+            return None
+        if mark is None:
+            some = np.abs(numbers[:256]).clip(max=2**53)
+            if not ((some.round(3) != some) | ((some > 0) & (some < 1))).any():
+                return None
+            self._marks[column] = "."
+        return numbers
 
     def observe(self, column: str, values: Column) -> None:
         """Learn the column's decimal mark from the first value that can be read only one way."""
@@ -136,7 +148,7 @@ class NumberReader:
                 )
             else:
                 raise NotANumber(
-                    f"{where(row)}: {written[:60]!r} in {column} is not a number. Write a plain number such "
-                    "as -4.5, or list the text in `missing_values` if it means that there is none."
+                    f"{where(row)}: {written[:60]!r} in {column} is not a number. "
+                    "Write a plain number such as -4.5."
                 )
         return numbers

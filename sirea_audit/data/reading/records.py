@@ -40,7 +40,7 @@ def _decoded(text: str, name: str, line: int) -> Any:
 def _lines(blocks: Iterator[str], name: str) -> Iterator[tuple[int, Any]]:
     lines = chain.from_iterable(block[:-1].split("\n") for block in blocks)
     for number, line in enumerate(lines, start=1):
-        if line.strip():
+        if line.strip() and not line.startswith(("//", "```")):
             yield number, _decoded(line, name, number)
 
 

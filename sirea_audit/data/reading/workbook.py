@@ -81,6 +81,11 @@ def open_workbook(content: bytes, wanted: Wanted, notes: Notes) -> Source:
         raise InputError(f"{notes.name}: not a readable xlsx workbook: {error}. {DAMAGED}") from error
 
     width = max(len(cells) for _, cells in numbered[at:])
+    if width * len(numbered) > limits.WORKBOOK_CELLS:
+        raise InputError(
+            f"{notes.name}: the sheet spans {len(numbered):,} rows and {width:,} columns, and the limit is "
+            f"{limits.WORKBOOK_CELLS:,} cells. Delete any stray cells, or save it as CSV."
+        )
     lines = [number for number, _ in numbered]
     rows = [cells + [""] * (width - len(cells)) for _, cells in numbered]
     header = header_at(rows[:_SAMPLE_ROWS], lines, at, notes, "row")

@@ -1,0 +1,397 @@
+"""The same table, saved in the ways that people save it."""
+
+import bz2
+import contextlib
+import gzip
+import io
+import json
+import lzma
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from sirea_audit.data.reading import limits, streams
+from sirea_audit.data.tables import read_batches, read_table
+from sirea_audit.errors import InputError
+
+CLEAN = "user_id,item_id,rating\n007,0108775015,4.5\n7,Zoë,3\nNA,null,0.25\n"
+EXPECTED = {
+    "user_id": ["007", "7", "NA"],
+    "item_id": ["0108775015", "Zoë", "null"],
+    "rating": [4.5, 3.0, 0.25],
+}
+BODY = CLEAN.partition("\n")[2]
+RATINGS = {"what": "test", "required": ["user_id", "item_id"], "optional": ["rating"], "numeric": ["rating"]}
+MATRIX = {"what": "matrix", "optional": ["id", "user_id", "item_id"], "rest": "numeric"}
+
+
+def zipped(**members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    book, buffer = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(buffer)
+    return buffer.getvalue()
+
+
+FRAME = pd.DataFrame(EXPECTED)
+ROWS = [list(EXPECTED), *FRAME.to_numpy().tolist()]
+FORMS = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "double colons": CLEAN.replace(",", "::"),
+    "spaces": CLEAN.replace(",", " "),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "spaces before quotes": FRAME.to_csv(index=False, quoting=1).replace(",", ", "),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
+    "title": "Ratings; March,,\n,,\n" + CLEAN,
+    "comments": "# user_id\n# Exported: 2024-01-01\n" + CLEAN,
+    "two header rows": "Who,,What\n" + CLEAN,
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": "user_id,item_id,rating\n" + BODY.replace("\n", ",\n"),
+    "trailing separator in the header": "user_id,item_id,rating,\n" + BODY,
+    "words": " User ID ,Item-Id,RATING\n" + BODY,
+    "camel case": "userId,movieId,rating\n" + BODY,
+    "RecBole": "user_id:token\titem_id:token\trating:float\n" + BODY.replace(",", "\t"),
+    "saved index": FRAME.to_csv(),
+    "index saved twice": FRAME.rename_axis("Unnamed: 0").reset_index().to_csv(),
+    "decomposed accents": CLEAN.replace("ë", "e\u0308"),
+    **{
+        name: CLEAN.encode(name)
+        for name in ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1"]
+    },
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "zip": zipped(**{"a.csv": CLEAN, "__MACOSX/._a.csv": "x"}),
+    "JSON Lines": FRAME.to_json(orient="records", lines=True),
+    "JSON array": FRAME.to_json(orient="records", indent=2),
+    "Parquet": FRAME.to_parquet(),
+    "Parquet with ids as its index": FRAME.set_index(["user_id", "item_id"]).to_parquet(),
+    "Parquet of categories": FRAME.astype("category").to_parquet(),
+    "gzipped Parquet": gzip.compress(FRAME.to_parquet()),
+    "xlsx": workbook(data=ROWS),
+    "xlsx after notes": workbook(notes=[["Read me"]], data=[["Title"], [], *([None, *row] for row in ROWS)]),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, request=RATINGS, **options):
+        path = tmp_path / "file.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, **{**request, **options})
+
+    return read
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_as_the_clean_file(read, form):
+    assert read(FORMS[form]).frame.to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("form", "remark"),
+    [
+        ("title", "header is at line 3"),
+        ("blank rows", "blank rows"),
+        ("latin-1", "Windows-1252"),
+        ("saved index", "saved index"),
+        ("camel case", "'movieId' was read as item_id"),
+        ("semicolons and decimal commas", "decimal comma"),
+        ("xlsx after notes", "sheet 'data'"),
+    ],
+)
+def test_what_is_assumed_is_noted(read, form, remark):
+    assert any(remark in note for note in read(FORMS[form]).notes)
+
+
+def test_a_clean_file_has_no_notes(read):
+    assert read(CLEAN).notes == ()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("\n \n", "is empty"),
+        ("user_id,item_id\n", "has no rows"),
+        ("[]", "has no rows"),
+        ("1,2,3\n4,5,6\n", "header"),
+        ("user_id,thing\n1,2\n", "no column for item_id; its columns are 'user_id', 'thing'"),
+        ("user_id,userId,item_id\n1,1,2\n", "'user_id', 'userId' could each be user_id"),
+        ("user_id,item_id,a,a\n1,1,2,3\n", "more than one column is called 'a'"),
+        ("user_id,item_id,,a\n1,1,2,3\n", "line 2: column 3 holds '2' but has no name"),
+        (CLEAN + "8,9", "line 5: 2 cells, where the table has 3"),
+        (CLEAN + "8,9,4,5\n", "line 5: 4 cells.*decimal comma"),
+        ("user_id,item_id,rating\n8,9,4,5\n7,9,3,5\n", "line 2: 4 cells"),
+        (CLEAN + '8,9,"4', "line 5: a quote opens here"),
+        (CLEAN + '8,"9,4\n8,10",5\n', "line 5: a quote opens here"),
+        (CLEAN + '8,"9"x,4\n', "line 5: a quote opens here"),
+        (CLEAN + " ,9,4\n", "line 5: user_id is blank"),
+        (CLEAN + "8,9.78031E+12,4\n", "line 5: item_id was rounded by a spreadsheet"),
+        (CLEAN + CLEAN, "line 5: this repeats the header"),
+        (BODY + CLEAN, "line 1: this looks like data"),
+        (CLEAN.encode() + "8,é,1\n".encode("latin-1"), "line 5: .*mixes encodings"),
+        (CLEAN.encode("latin-1") + "8,é,1\n".encode(), "line 5: .*mixes encodings"),
+        (CLEAN.encode() + b"\0" * 50, "line 5: 1 cell"),
+        (b"\0" * 500, "zero bytes"),
+        (np.random.default_rng(0).bytes(5000), "binary data"),
+        (b"\x80\x04\x95", "pickle"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "Excel"),
+        ("<!DOCTYPE html><p>Sign in</p>", "web page"),
+        (zipped(a=CLEAN, b=CLEAN), "holds 2 files"),
+        (workbook(march=ROWS, april=ROWS), "sheets 'march', 'april' could each"),
+        (workbook(data=[*ROWS, [], ["a", "b", "#DIV/0!"]]), "row 6: '#DIV/0!' in rating is not a number"),
+        ('{"user_id": 1, "item_id": 2}\n\n{"user_id": 1, "ite', "line 3: not valid JSON"),
+        ('{"user_id": 1, "item_id": 2}\n{"user_id": 1}\n', "line 2: item_id is blank"),
+        ('{"user_id": 1, "item_id": 2, "user_id": 3}\n', "same key twice"),
+        (FRAME.to_json(), "orient='records'"),
+        ("[" * 5000, "not valid JSON"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
+)
+def test_a_broken_file_is_refused_with_place_and_cause(read, content, message):
+    with pytest.raises(InputError, match=rf"file\.csv.*{message}"):
+        read(content)
+
+
+@pytest.mark.parametrize("form", ["gzip", "bzip2", "xz", "zstd", "zip", "Parquet", "xlsx", "JSON array"])
+@pytest.mark.parametrize("share", [0.3, 0.6, 0.97])
+def test_a_file_cut_short_is_refused(read, form, share):
+    with pytest.raises(InputError, match="cut short"):
+        read(FORMS[form][: int(share * len(FORMS[form]))])
+
+
+@pytest.mark.parametrize("form", ["clean", "utf-16", "gzip", "zstd", "zip", "Parquet", "xlsx", "JSON Lines"])
+def test_damage_never_gives_a_traceback(read, form):
+    content = FORMS[form].encode() if isinstance(FORMS[form], str) else FORMS[form]
+    rng = np.random.default_rng(0)
+    for position in rng.integers(len(content), size=30):
+        with contextlib.suppress(InputError):
+            read(content[:position] + rng.bytes(1) + content[position + 1 :])
+
+
+def test_what_is_not_a_file_is_refused(tmp_path):
+    for source, message in [
+        (tmp_path / "absent.csv", "Check the path"),
+        (tmp_path, "a folder"),
+        ([1], "not list"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read_table(source, **RATINGS)
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("encoding", "rot13"), ("decimal", ";"), ("separator", '"'), ("rest", "all"), ("columns", ["a"])],
+)
+def test_a_wrong_option_is_named(read, option, value):
+    with pytest.raises(InputError, match=option):
+        read(CLEAN, **{option: value})
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "content", "message"),
+    [
+        ("FILE_BYTES", 10, CLEAN, "more than 10 bytes"),
+        ("FILE_BYTES", 1000, gzip.compress((CLEAN + BODY * 100).encode()), "more than 1,000 bytes"),
+        ("EXPANSION_FLOOR", 1000, gzip.compress(b"\n" * 10**6), "more than 200 times"),
+        ("WORKBOOK_BYTES", 8000, FORMS["xlsx"], "more than 8,000 bytes"),
+        ("WORKBOOK_CELLS", 5, FORMS["xlsx"], "limit is 5 cells"),
+        ("LINE_CHARACTERS", 100, "a" * 200, "line 1: longer than 100"),
+        ("COLUMNS", 2, CLEAN, "3 columns.*transposed"),
+        ("COLUMNS", 2, FORMS["Parquet"], "3 columns.*transposed"),
+        ("ROWS_IN_MEMORY", 2, CLEAN, "more than 2 rows"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_limits_are_enforced(read, monkeypatch, limit, value, content, message):
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_a_mapping_settles_which_column_is_meant(read):
+    table = read(
+        "user_id,Kunde,item_id,Note\n1,2,3,4\n", columns={"user_id": "kunde", "rating": "Note"}, rest="ignore"
+    )
+    assert table.frame.to_dict("list") == {"user_id": ["2"], "item_id": ["3"], "rating": [4]}
+    assert any("not used: 'user_id'" in note for note in table.notes)
+
+
+def test_a_mapping_to_an_absent_header_is_refused_even_for_an_optional_column(read):
+    with pytest.raises(InputError, match="no column 'Stars', which was given for rating"):
+        read(CLEAN, columns={"rating": "Stars"})
+
+
+def test_a_mapping_can_leave_a_column_out(read):
+    assert list(read(CLEAN, columns={"rating": None}).frame) == ["user_id", "item_id"]
+
+
+def test_a_given_encoding_is_used(read):
+    assert (
+        read("user_id,item_id\n1,Москва\n".encode("cp1251"), encoding="cp1251").frame["item_id"][0]
+        == "Москва"
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "titles"),
+    [
+        ('user_id;item_id;title\n"1";"2";"a \\"b\\"; c"\n', ['a "b"; c']),
+        ('user_id,item_id,title\n1,2,"C:\\"\n', ["C:\\"]),
+        ('user_id\titem_id\ttitle\n1\t2\t"Weird Al" Y\n', ['"Weird Al" Y']),
+        ('user_id\titem_id\ttitle\n1\t2\t"Hi\n1\t3\t12"\n', ['"Hi', '12"']),
+        ('user_id,item_id,title\n1,2,12" mix\n1,3,\n', ['12" mix', None]),
+    ],
+)
+def test_quotes_inside_cells_survive(read, content, titles):
+    assert read(content).frame["title"].tolist() == titles
+
+
+@pytest.mark.parametrize("block_bytes", [7, 100, 2**20])
+def test_rows_and_their_lines_do_not_depend_on_the_block_size(tmp_path, monkeypatch, block_bytes):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", block_bytes)
+    path = tmp_path / "file.csv"
+    rows = "".join(f'u{n},é,"one\r\ntwo ""{n}"""\r\n\r\n' for n in range(80))
+    path.write_bytes(f"Title\r\nuser_id,item_id,text\r\n{rows}".encode())
+    batches = list(read_batches(path, **RATINGS))
+    assert [text for batch in batches for text in batch.frame["text"]] == [
+        f'one\ntwo "{n}"' for n in range(80)
+    ]
+    places = [batch.where(row) for batch in batches for row in range(len(batch.frame))]
+    assert places == [f"{path}, line {3 + 3 * n}" for n in range(80)]
+    assert read_table(path, **RATINGS).where(79) == places[-1]
+
+
+def test_a_large_file_comes_in_bounded_batches_of_categoricals(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 10_000)
+    path = tmp_path / "file.csv"
+    path.write_text("user_id,item_id,rating\n" + "".join(f"{n:05},a,{n}\n" for n in range(10_000)))
+    batches = [batch.frame for batch in read_batches(path, **RATINGS)]
+    assert max(map(len, batches)) < 1000
+    assert all(batch["user_id"].dtype == "category" for batch in batches)
+    assert pd.concat(batches)["rating"].tolist() == list(range(10_000))
+
+
+def test_a_decimal_mark_cannot_change_between_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 1024)
+    path = tmp_path / "file.csv"
+    path.write_text("user_id;item_id;rating\n" + "1;2;0,5\n" * 1000 + "1;2;0.5\n" * 1000)
+    with pytest.raises(InputError, match=r"line 1002: .*decimal point"):
+        list(read_batches(path, **RATINGS))
+
+
+def test_json_keeps_a_long_id_and_a_key_that_first_occurs_late(read):
+    records = [{"user_id": 2**70, "item_id": 1}, {"item_id": "b", "user_id": 2, "rating": 3}]
+    frame = read("\n".join(map(json.dumps, records))).frame
+    assert frame["user_id"].tolist() == ["1180591620717411303424", "2"]
+    np.testing.assert_array_equal(frame["rating"], [np.nan, 3])
+
+
+@pytest.mark.parametrize(
+    ("ids", "expected"),
+    [
+        ([7, 12], ["7", "12"]),
+        ([7.0, 1e15], ["7", "1000000000000000"]),
+        ([7.0, "007"], ["7", "007"]),
+        ([2**70, 1], ["1180591620717411303424", "1"]),
+        (pd.Categorical([7, 12]), ["7", "12"]),
+        (pd.array([7, 12], "Int32"), ["7", "12"]),
+        (pd.array([" a", "b"], "string"), ["a", "b"]),
+    ],
+)
+def test_ids_in_a_dataframe_become_text(ids, expected):
+    frame = pd.DataFrame({"user_id": ids, "item_id": "a"})
+    assert read_table(frame, **RATINGS).frame["user_id"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("second", "message"), [(np.nan, "is blank"), (2.0**60, "is a floating-point number")]
+)
+def test_an_id_that_a_float_has_lost_is_refused(second, message):
+    with pytest.raises(InputError, match=f"the test DataFrame, row 2: user_id {message}"):
+        read_table(pd.DataFrame({"user_id": [1.0, second], "item_id": "a"}), **RATINGS)
+
+
+def test_parquet_gives_back_an_index_that_it_stored_as_a_range(read):
+    frame = pd.DataFrame({"item_id": ["a", "b"]}, index=pd.RangeIndex(5, 9, 2, name="user_id"))
+    assert read(frame.to_parquet()).frame["user_id"].tolist() == ["5", "7"]
+
+
+RESPONSES = pd.DataFrame({"A": [0.5, 1.0], "B": [np.nan, 0.25]}, index=["007", "x"])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        RESPONSES.to_csv(),
+        RESPONSES.to_csv(sep=";", decimal=",", na_rep="NA"),
+        "Scores,,\n\n" + RESPONSES.to_csv(),
+        "# Scores\n" + RESPONSES.to_csv(index_label="ID"),
+        RESPONSES.to_parquet(),
+        workbook(data=[[None, None, "A", "B"], [None, "007", 0.5], [None, "x", 1, 0.25]]),
+    ],
+    ids=range(6),
+)
+def test_a_matrix_has_its_first_column_as_id_and_blanks_as_nan(read, content):
+    frame = read(content, MATRIX).frame
+    assert list(frame) == ["id", "A", "B"]
+    assert frame["id"].tolist() == ["007", "x"]
+    np.testing.assert_array_equal(frame[["A", "B"]], RESPONSES)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("Model A\n0,5\n0,25\n", {"Model A": [0.5, 0.25]}),
+        ("A;B\n0,5;0,25\n", {"A": [0.5], "B": [0.25]}),
+        ("Model A,Model B\n1,0\n", {"Model A": [1], "Model B": [0]}),
+        ("0,1,2\n1,0,1\n", {"0": [1], "1": [0], "2": [1]}),
+        ("id,0.1,0.5\na,1,0\n", {"id": ["a"], "0.1": [1], "0.5": [0]}),
+    ],
+)
+def test_a_matrix_may_have_any_model_names(read, content, expected):
+    assert read(content, MATRIX).frame.to_dict("list") == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("0.9,0.8\n0.7,0.6\n", "no header"),
+        ("0,9;0,8\n0,7;0,6\n", "no header"),
+        ("0.9,NA\n0.7,0.6\n", "no header"),
+        ("a\t0.9\t0.8\nb\t0.7\t0.6\n", "no header"),
+        ("A,,C\n0.9,0.8,1\n0.7,0.6,1\n", "names every column"),
+        ("id,A\nx,0.5\nMean,0.5\n", "line 3: .*summary"),
+        ("A,B\n0.5,0.5\n0.5\n", "line 3: 1 cell"),
+        ("A,B\n0.5,high\n", "line 2: 'high' in B is not a number"),
+    ],
+)
+def test_no_row_of_a_matrix_is_taken_for_what_it_is_not(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content, MATRIX)
