@@ -71,7 +71,7 @@ def fit_beta(scores: FloatArray, users: IntArray | None, shards: Shards, device:
 
     result = shards.gather(partial(last_pass, models, x, inverse[:models]))
     intervals = [
-        _add_variance(clustered_interval(t, influences, users), variance)
+        _add_variance(clustered_interval(t, users, influences), variance)
         for t, influences, variance in zip(x[:models].tolist(), result[2:], unseen_variance, strict=True)
     ]
     ratio = float(squares / predicted)
@@ -92,7 +92,7 @@ def _sample(scores: FloatArray) -> IntArray:
     if instances <= size:
         return np.arange(instances)
     ranks = ((np.arange(size) + 0.5) * instances / size).astype(int)
-    return np.argsort(np.nansum(scores, axis=0))[ranks]
+    return np.argsort(np.nansum(scores, axis=0)).take(ranks)
 
 
 def _add_variance(value: Estimate, variance: float) -> Estimate:

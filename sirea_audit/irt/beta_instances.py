@@ -66,7 +66,7 @@ class Posterior:
             if len(columns) == 0:
                 continue
             features = _features(block, columns, plain).T.contiguous()
-            for part, rows in zip(columns.split(size), features.split(size), strict=True):
+            for part, rows in zip(torch.split(columns, size), torch.split(features, size), strict=True):
                 logs = rows @ table
                 peak = logs.amax(1, keepdim=True)
                 # The floor keeps exp and the products away from slow subnormal numbers.
@@ -118,12 +118,14 @@ def information_pass(models: int, x: FloatArray, device: torch.device) -> Step:
     posterior = Posterior(models, x, device)
     bend = (on_device(posterior.grid.tables(posterior.t + 1e-4)[1], device) - posterior.slope) / 1e-4
     margins = posterior.margins
-    halves = posterior.weights.tensor_split([posterior.grid.difficulties])
-    multinomial = torch.block_diag(*(half.diag() - half.outer(half) for half in halves))
+    weights, split = posterior.weights, posterior.grid.difficulties
+    multinomial = weights.diag() - weights.outer(weights)
+    multinomial[:split, split:] = multinomial[split:, :split] = 0
 
     def step(block: Block, state: Any) -> tuple[Any, Tensor]:
         state = state or _sort(block)
-        information = torch.block_diag(margins.new_zeros(models, models), multinomial * block.scores.shape[1])
+        information = margins.new_zeros(len(x), len(x))
+        information[models:, models:] = multinomial * block.scores.shape[1]
         joint = margins.new_zeros(models, len(margins))
         counts = margins.new_zeros(len(margins))
         for chunk in posterior.chunks(block, state, spare=max(1, models // 4)):

@@ -10,7 +10,7 @@ from scipy import optimize, special
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.estimate import Estimate, bounded, clustered_mean
-from sirea_audit.irt.solution import clustered_interval, hull
+from sirea_audit.irt.solution import clustered_interval
 
 _FARTHEST_T = 1000.0
 
@@ -43,8 +43,8 @@ def calibrated_ability(
     rates = slope * expected * (1 - expected)
     leverage = rates.mean() / rates[seen].sum() if rates[seen].sum() > 1e-12 else 1 / seen.sum()
     influences = expected / len(scores) + leverage * np.where(seen, scores - expected, 0)
-    value = _widen(clustered_interval(estimate, influences, users), scores, seen, users)
-    return bounded(hull(value, clustered_mean(scores, users)) if cautious else value, 0, 1)
+    value = _widen(clustered_interval(estimate, users, influences), scores, seen, users)
+    return bounded(_hull(value, clustered_mean(scores, users)) if cautious else value, 0, 1)
 
 
 def _widen(value: Estimate, scores: FloatArray, seen: BoolArray, users: IntArray | None) -> Estimate:
@@ -66,3 +66,10 @@ def _widen(value: Estimate, scores: FloatArray, seen: BoolArray, users: IntArray
 
 def _student(clusters: int) -> float:
     return float(special.stdtrit(clusters - 1, 0.975) * np.sqrt(clusters / (clusters - 1)))
+
+
+def _hull(first: Estimate, second: Estimate) -> Estimate:
+    """The first estimate, with an interval that spans both."""
+    if first.lower is None or first.upper is None or second.lower is None or second.upper is None:
+        return Estimate(first.estimate)
+    return Estimate(first.estimate, min(first.lower, second.lower), max(first.upper, second.upper))

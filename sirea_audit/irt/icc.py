@@ -10,11 +10,13 @@ from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.estimate import Estimate
 from sirea_audit.irt.icc_instances import last_pass, newton_round
 from sirea_audit.irt.shards import Shards
-from sirea_audit.irt.solution import Solution, clustered_interval, hull, safe_logit
+from sirea_audit.irt.solution import Solution, clustered_interval, safe_logit
 
 MAX_ROUNDS = 1000
 TOLERANCE = 1e-5
 
+#: A pull on t worth less than one response, which decides whatever the data leave open.
+_ANCHOR_PULL = 0.1
 _DISPERSION_ROUNDS = 10
 _SMALLEST_DISPERSION = 1e-5
 
@@ -41,8 +43,8 @@ def fit_icc(scores: FloatArray, users: IntArray | None, shards: Shards) -> IccSo
         sums = shards.total(partial(newton_round, t, dispersion))
         gradient, curvature = sums[:-3].reshape(2, -1)
         squares, variance, saving = sums[-3:]
-        curvature = curvature + dispersion
-        step = gradient / curvature
+        curvature = curvature + _ANCHOR_PULL
+        step = (gradient + _ANCHOR_PULL * (anchors - t)) / curvature
         free = t + step / np.sqrt(1 + np.abs(step))
         t, before = _pin(free, anchors), t
         if rounds <= _DISPERSION_ROUNDS:
@@ -94,9 +96,6 @@ def _intervals(
     spread = _direction(anchors) @ errors - shape @ steps
     # Among models of nearly equal mean the linearisation fails, so the anchor's own error is a floor.
     return [
-        hull(
-            clustered_interval(value, step + level + share * spread, users),
-            clustered_interval(value, error, users),
-        )
+        clustered_interval(value, users, step + level + share * spread, error)
         for value, share, step, error in zip(t.tolist(), shape, steps, errors, strict=True)
     ]

@@ -86,7 +86,7 @@ def _scores_of(column: "pd.Series[Any]", model: str) -> FloatArray:
         raise InputError(f"column {model!r} holds {column.dtype} values. Scores are numbers from 0 to 1.")
     if column.dtype.kind not in "biuf":
         numbers = pd.to_numeric(column.astype(object), errors="coerce")
-        for position in np.flatnonzero(numbers.isna() & column.notna()):
+        for position in np.flatnonzero(numbers.isna() & column.notna()).tolist():
             if text := str(column.iloc[position]).strip():
                 raise InputError(
                     f"{row_name(column.index, position)}, column {model!r}: {text[:60]!r} is not a number. "

@@ -28,16 +28,9 @@ def safe_logit(mean: FloatArray) -> FloatArray:
     return special.logit(np.clip(mean, 1e-6, 1 - 1e-6))
 
 
-def clustered_interval(estimate: float, influences: FloatArray, users: IntArray | None) -> Estimate:
-    """The interval of a statistic, from each instance's contribution to its error."""
-    centred = influences - influences.mean()
+def clustered_interval(estimate: float, users: IntArray | None, *influences: FloatArray) -> Estimate:
+    """A statistic's interval, from each instance's share of its error. Of several accounts, the widest."""
+    accounts = [shares - shares.mean() for shares in influences]
     if users is not None:
-        centred = np.bincount(users, weights=centred).astype(np.float64)
-    return from_influences(estimate, centred)
-
-
-def hull(first: Estimate, second: Estimate) -> Estimate:
-    """The first estimate, with an interval that spans both."""
-    if first.lower is None or first.upper is None or second.lower is None or second.upper is None:
-        return Estimate(first.estimate)
-    return Estimate(first.estimate, min(first.lower, second.lower), max(first.upper, second.upper))
+        accounts = [np.bincount(users, weights=shares).astype(np.float64) for shares in accounts]
+    return from_influences(estimate, max(accounts, key=lambda shares: float(shares @ shares)))
