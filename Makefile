@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: audit test lint bench
+
+audit: $(READY)
+	$(BIN)/pytest audits/ $(ARGS)
+
+test: $(READY)
+	$(BIN)/pytest tests/ -n 2 --dist loadfile $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/pytest benchmarks/ -s $(ARGS)
+
+# torch goes first, so that nothing else picks its build. RecBole goes without its dependencies:
+# requirements.txt has the ones it imports, and its pinned Ray does not install on Python 3.12.
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check torch==2.13.0
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --requirement requirements.txt
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
+	touch $@

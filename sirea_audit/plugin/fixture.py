@@ -1,0 +1,54 @@
+"""The object behind the `sirea` fixture."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from sirea_audit.data import Dataset, load_dataset
+from sirea_audit.errors import InputError
+from sirea_audit.plugin.options import Options
+from sirea_audit.runtime.workers import local_cores
+from sirea_audit.scoring.protocol import Model
+from sirea_audit.situation import SituationResult, situation_test
+
+Result = TypeVar("Result")
+
+
+class Sirea:
+    """The library's audits, with the run's options filled in and their results sent to the report."""
+
+    def __init__(self, options: Options, add_result: Callable[[object], object]) -> None:
+        self._options, self._add_result = options, add_result
+        self.cache, self.device, self.scheduler = options.cache, options.device, options.scheduler
+        self.seeds = range(options.seeds)
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            torch.set_num_threads(local_cores())
+
+    @property
+    def baseline(self) -> Path:
+        """The file given by `--sirea-baseline`."""
+        if self._options.baseline is None:
+            raise InputError(
+                "this audit needs a baseline. Pass --sirea-baseline FILE, or set sirea_baseline."
+            )
+        return self._options.baseline
+
+    def load_dataset(self, name: str) -> Dataset:
+        """A public data set, from the folder given by `--sirea-data`."""
+        return load_dataset(name, self._options.data)
+
+    def record(self, result: Result) -> Result:
+        """Put in the report a result that was computed without this fixture."""
+        self._add_result(result)
+        return result
+
+    def situation_test(
+        self, models: Mapping[str, Model | Sequence[Model]], data: Dataset, **options: Any
+    ) -> SituationResult:
+        """See `sirea_audit.situation_test`."""
+        __tracebackhide__ = True
+        options = {"device": self.device, "scheduler": self.scheduler} | options
+        return self.record(situation_test(models, data, **options))

@@ -1,0 +1,83 @@
+"""The `--sirea-*` options and their `sirea_*` ini keys."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+_VALUES = {
+    "report": ("DIR", "where to write the report (default: reports)"),
+    "cache": ("DIR", "where to keep trained models (default: .sirea_cache)"),
+    "device": ("DEVICE", "auto (default), cpu or cuda"),
+    "data": ("DIR", "the folder that holds the public data sets"),
+    "dataset": ("NAME", "the data set of the papers' audits, or several with commas (default: ml-100k)"),
+    "seeds": ("N", "train the built-in models with N seeds, to show the spread (default: 1)"),
+    "scheduler": ("ADDRESS", "spread the work over this Dask scheduler's workers"),
+    "baseline": ("FILE", "the baseline that the report, and sirea.baseline, refer to"),
+}
+_SWITCHES = {
+    "show_ids": "show real user ids in the report, not pseudonyms",
+    "export": "also write the report's tables as CSV and its charts as SVG",
+}
+
+
+def add_options(parser: pytest.Parser) -> None:
+    group = parser.getgroup("sirea", "fairness audits of recommenders")
+    for name, (metavar, text) in _VALUES.items():
+        group.addoption(f"--sirea-{name}", metavar=metavar, default=None, help=text)
+        parser.addini(f"sirea_{name}", text, default="")
+    for name, text in _SWITCHES.items():
+        group.addoption(f"--sirea-{name.replace('_', '-')}", action="store_true", default=None, help=text)
+        parser.addini(f"sirea_{name}", text, type="bool", default=False)
+    # No ini key: a baseline that every run rewrote would never catch a regression.
+    group.addoption(
+        "--sirea-save-baseline", metavar="FILE", default=None, help="add this run's figures to FILE"
+    )
+
+
+@dataclass(frozen=True)
+class Options:
+    report: Path
+    cache: Path
+    device: str
+    data: Path | None
+    seeds: int
+    scheduler: str | None
+    baseline: Path | None
+    save_baseline: Path | None
+    show_ids: bool
+    export: bool
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> "Options":
+        """A path on the command line starts from the current folder, and one in an ini file from the root."""
+
+        def text(name: str) -> str:
+            given = config.getoption(f"sirea_{name}")
+            return str(config.getini(f"sirea_{name}") if given is None else given)
+
+        def path(name: str) -> Path | None:
+            if (given := config.getoption(f"sirea_{name}")) is not None:
+                return config.invocation_params.dir / Path(given).expanduser()
+            return config.rootpath / Path(text(name)).expanduser() if name in _VALUES and text(name) else None
+
+        seeds = text("seeds") or "1"
+        if not (seeds.isdecimal() and int(seeds) >= 1):
+            raise pytest.UsageError(f"--sirea-seeds is {seeds!r}. Give a whole number of at least 1.")
+        return cls(
+            report=path("report") or config.rootpath / "reports",
+            cache=path("cache") or config.rootpath / ".sirea_cache",
+            device=text("device") or "auto",
+            data=path("data"),
+            seeds=int(seeds),
+            scheduler=text("scheduler") or None,
+            baseline=path("baseline"),
+            save_baseline=path("save_baseline"),
+            show_ids=text("show_ids") == "True",
+            export=text("export") == "True",
+        )
+
+
+def shown(path: Path) -> str:
+    """The path as short as it can be written from the current folder."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

@@ -1,0 +1,147 @@
+"""Attaching each audit's results and checks to its test report, in whichever process runs it."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Generator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import pytest
+
+from sirea_audit.errors import InputError
+from sirea_audit.plugin.options import Options, shown
+from sirea_audit.runtime import journal, progress
+from sirea_audit.runtime.text import printable
+
+if TYPE_CHECKING:
+    from sirea_audit.gate.verdict import Check
+
+_QUOTED_USERS = re.compile(r"""(\busers?(?: ids?)?:? )(?:(?:'[^']*'|"[^"]*")(?:, (?=['"]))?)+""")
+
+
+def _is_audit(item: pytest.Item) -> bool:
+    return "sirea" in getattr(item, "fixturenames", ())
+
+
+def plain_check(name: str, verdict: str, message: str, *, role: str = "gate") -> dict[str, Any]:
+    """A check that no assertion made: an error, or some other failure of an audit."""
+    identity = "check-" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
+    empty = dict.fromkeys(["model", "value", "threshold", "part", "test", "reason"])
+    return {"id": identity, "name": name, "verdict": verdict, "message": message, "role": role, **empty}
+
+
+class Recorder:
+    """Everything travels as JSON text, which pytest-xdist can carry whatever the results hold."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self._identities: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+        self._parts: list[Any] = []
+        self._checks: list[dict[str, Any]] = []
+        self._test, self._made = "", 0
+        self._positions: dict[str, int] = {}
+
+    def add_result(self, result: object) -> str:
+        from sirea_audit.report.parts import to_part
+
+        hashable = type(result).__hash__ is object.__hash__ and hasattr(result, "__weakref__")
+        if hashable and result in self._identities:
+            return self._identities[result]
+        part = to_part(result, show_ids=self.options.show_ids)
+        self._parts.append(part)
+        if hashable:
+            self._identities[result] = part["identity"]
+        return part["identity"]
+
+    def _add_check(self, check: "Check") -> str:
+        self._made += 1
+        record = plain_check(f"{self._test} {self._made}", check.verdict, check.message)
+        part = None if check.subject is None else self.add_result(check.subject)
+        self._checks.append(record | check.to_dict(show_ids=self.options.show_ids) | {"part": part})
+        return f"{shown(self.options.report / 'index.html')}#{record['id']}"
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._positions = {item.nodeid: at for at, item in enumerate(session.items) if _is_audit(item)}
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        with ExitStack() as stack:
+            if _is_audit(item) or self._identities:
+                self._test, self._made = item.nodeid, 0
+                stack.enter_context(journal.listening(self._add_check))
+                if not hasattr(item.config, "workerinput") and os.isatty(2):
+                    # Capture is off between tests, so this copy still leads to the terminal.
+                    terminal = stack.enter_context(open(os.dup(2), "w", encoding="utf-8"))  # noqa: PTH123
+                    stack.callback(progress.terminal.reset, progress.terminal.set(terminal))
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if not (_is_audit(item) or self._parts or self._checks):
+            return report
+        parts, checks, self._parts, self._checks = self._parts, self._checks, [], []
+        error = call.excinfo.value if call.excinfo else None
+        expected = getattr(report, "wasxfail", None) if report.skipped else None
+        skipped = None
+        if report.skipped and expected is None:
+            reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+            skipped = {"name": item.nodeid, "reason": reason.removeprefix("Skipped: ")}
+        elif not report.passed and not (checks and _raised_by_a_check(error)):
+            checks.append(self._failure(item, report, error))
+        for check in checks:
+            check["test"] = item.nodeid
+            if check["verdict"] != "pass" and expected is not None:
+                check.update(role="finding", reason=expected)
+            elif check["verdict"] != "pass" and not report.failed:
+                check["role"] = "control"
+            value = {f"sirea {key}": number for key, number in (check["value"] or {}).items()}
+            item.user_properties += {
+                "sirea check": check["name"],
+                "sirea verdict": check["verdict"],
+                **value,
+            }.items()
+        if isinstance(error, InputError) and report.failed and not item.config.option.fulltrace:
+            report.longrepr = _without_traceback(error)
+        payload = {"position": self._positions.get(item.nodeid, len(self._positions)), "skipped": skipped}
+        report.__dict__["sirea"] = json.dumps(payload | {"parts": parts, "checks": checks})
+        report.user_properties = list(item.user_properties)
+        return report
+
+    def _failure(
+        self, item: pytest.Item, report: pytest.TestReport, error: BaseException | None
+    ) -> dict[str, Any]:
+        if error is None:
+            return plain_check(
+                item.nodeid, "fail", f"an expected failure now passes; remove its mark: {report.longrepr}"
+            )
+        failed = isinstance(error, AssertionError | pytest.fail.Exception)
+        message = (
+            str(error) if failed or isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        )
+        if not self.options.show_ids:
+            message = _QUOTED_USERS.sub(r"\1(see the test log)", message)
+        return plain_check(item.nodeid, "fail" if failed else "error", message[:2000])
+
+
+def _raised_by_a_check(error: BaseException | None) -> bool:
+    return type(error).__module__ == "sirea_audit.gate.verdict"
+
+
+def _without_traceback(error: InputError) -> str:
+    """The message, and the traceback of the user's own code where that was the cause."""
+    import traceback
+
+    cause = error.__cause__
+    while isinstance(cause, InputError):
+        cause = cause.__cause__
+    message = f"{type(error).__name__}: {error}"
+    if cause is None or f"raised {type(cause).__name__}" not in message:
+        return printable(message)
+    frames = traceback.extract_tb(cause.__traceback__)[1:]
+    return printable(f"{message}\n\n{''.join(traceback.format_list(frames))}")
