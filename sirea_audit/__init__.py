@@ -14,7 +14,15 @@ if TYPE_CHECKING:
     from sirea_audit.gate.situation import assert_ability, assert_tail
     from sirea_audit.gate.verdict import AuditFailed, AuditInconclusive
     from sirea_audit.irt import Calibration, fit_irt, recover, simulate
-    from sirea_audit.situation import Binary, Flip, Rating, TopN, situation_test, with_placebo
+    from sirea_audit.situation import (
+        Binary,
+        Flip,
+        Rating,
+        TopN,
+        score_predictions,
+        situation_test,
+        with_placebo,
+    )
 
 _HOMES = {
     "data": ("Dataset", "load_dataset"),
@@ -25,7 +33,7 @@ _HOMES = {
     "gate.situation": ("assert_ability", "assert_tail"),
     "gate.verdict": ("AuditFailed", "AuditInconclusive"),
     "irt": ("Calibration", "fit_irt", "recover", "simulate"),
-    "situation": ("Binary", "Flip", "Rating", "TopN", "situation_test", "with_placebo"),
+    "situation": ("Binary", "Flip", "Rating", "TopN", "score_predictions", "situation_test", "with_placebo"),
 }
 
 __all__ = [
@@ -47,6 +55,7 @@ __all__ = [
     "fit_irt",
     "load_dataset",
     "recover",
+    "score_predictions",
     "simulate",
     "situation_test",
     "with_placebo",

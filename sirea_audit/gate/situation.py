@@ -56,8 +56,8 @@ def obstacle(result: SituationResult, model: str, *, allow_invariant: bool) -> R
             ),
             ("to settle it", "switch off dropout, sampling and exploration while it is audited"),
         ]
-    users = len(result._evidence.user_ids)
-    if result._response(model).changed == 0 and not allow_invariant:
+    users, response = len(result._evidence.user_ids), result._response(model)
+    if response.changed == 0 and not allow_invariant:
         return [
             ("why", f"the flip changed no prediction of {model}, which is also how a broken adapter looks"),
             (
@@ -65,6 +65,14 @@ def obstacle(result: SituationResult, model: str, *, allow_invariant: bool) -> R
                 f"check that {result.attribute} reaches the model; if it is meant not to read it, "
                 "pass allow_invariant=True (--allow-invariant)",
             ),
+        ]
+    if result.task == "topn" and not (response.original.any() or response.flipped.any()):
+        return [
+            (
+                "why",
+                f"no list of {model} holds a test item, before or after the flip, so no change could show",
+            ),
+            ("to settle it", "check that the lists and the test data belong together, or raise k"),
         ]
     if users < MINIMUM_USERS:
         return [

@@ -1,5 +1,8 @@
 """Adapters for other libraries' models, and the two papers' own models."""
 
-from sirea_audit.models.recbole.trained import KNOWLEDGE_AWARE, train_knowledge_aware
+from sirea_audit.models.estimator import from_estimator
+from sirea_audit.models.http import from_http
+from sirea_audit.models.recbole.checkpoint import from_recbole
+from sirea_audit.models.recbole.trained import train_knowledge_aware
 
-__all__ = ["KNOWLEDGE_AWARE", "train_knowledge_aware"]
+__all__ = ["from_estimator", "from_http", "from_recbole", "train_knowledge_aware"]

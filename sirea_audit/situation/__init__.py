@@ -1,8 +1,18 @@
 """Situation tests: does a prediction change when only a sensitive attribute does?"""
 
 from sirea_audit.situation.flips import Flip, with_placebo
+from sirea_audit.situation.predictions import score_predictions
 from sirea_audit.situation.result import SituationResult
 from sirea_audit.situation.run import situation_test
 from sirea_audit.situation.tasks import Binary, Rating, TopN
 
-__all__ = ["Binary", "Flip", "Rating", "SituationResult", "TopN", "situation_test", "with_placebo"]
+__all__ = [
+    "Binary",
+    "Flip",
+    "Rating",
+    "SituationResult",
+    "TopN",
+    "score_predictions",
+    "situation_test",
+    "with_placebo",
+]

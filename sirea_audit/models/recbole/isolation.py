@@ -30,7 +30,10 @@ def seeded(seed: int) -> Iterator[None]:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums then run in one order, so a seed gives the same model on any number of cores."""
+    """Sums then run in one order, so a seed gives the same model on any number of cores.
+
+    These operations are also too small to gain from threads, which on a busy machine wait for each other.
+    """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -14,6 +14,7 @@ from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.models.recbole.coded import Vocabulary, encode
 from sirea_audit.models.recbole.frozen import SCORERS, with_biases
+from sirea_audit.models.recbole.isolation import one_thread
 from sirea_audit.models.recbole.training import STEPS_AN_EPOCH, Fit, train
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, source_version
 from sirea_audit.runtime.device import resolve_device
@@ -45,11 +46,13 @@ class KnowledgeAwareModel:
             score = with_biases(self._scorer.arrays, score, user, item)
         return np.asarray(torch.sigmoid(score) if self._task == "binary" else score)
 
+    @one_thread()
     def score(self, pairs: pd.DataFrame) -> FloatArray:
         user, vector = self._users(pairs)
         item = torch.from_numpy(self._vocabulary.codes("item", pairs["item_id"]))
         return self._output(self._scorer.pairs(user, vector, item), user, item)
 
+    @one_thread()
     def score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> FloatArray:
         user, vector = self._users(users)
         item = torch.from_numpy(self._vocabulary.codes("item", items))
@@ -90,7 +93,10 @@ def train_knowledge_aware(
     # The key is made of the arrays that training reads, so whatever changes them changes it.
     learned = [coded.user, coded.item, coded.attribute_codes, coded.triples, coded.targets.get(task.name)]
     inputs = content_key(array_digest(learned), coded.items, coded.entities, coded.attribute_rows)
-    code = source_version(Path(__file__).parent), version("recbole"), torch.__version__
+    sources = [
+        Path(__file__).with_name(f"{name}.py") for name in ("networks", "sparse", "frozen", "training")
+    ]
+    code = source_version(*sources), version("recbole"), torch.__version__
     place = device if scheduler else resolve_device(device).type
     fits = [Fit(name, task.name, seed, device) for name in names for seed in seeds]
     # The slowest go first, so that the cores finish together.

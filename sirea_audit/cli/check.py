@@ -1,0 +1,130 @@
+"""`sirea-audit check`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sirea_audit.cli import common
+from sirea_audit.errors import InputError, examples
+
+
+class TaskName(StrEnum):
+    rating = "rating"
+    binary = "binary"
+    topn = "topn"
+
+
+def _gate(text: str, metavar: str = "X") -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=text, rich_help_panel="Gate")
+    return option
+
+
+def check(
+    predictions: Annotated[
+        Path, typer.Argument(help="Columns: [model,] user_id, item_id, original, flipped.")
+    ],
+    task: Annotated[TaskName, typer.Option(help="What the predictions are.", show_default=False)],
+    out: common.Out,
+    test: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Held-out interactions; topn needs them.")
+    ] = None,
+    k: Annotated[
+        int | None, typer.Option(metavar="N", help="The list length for topn; 10 by default.")
+    ] = None,
+    metric: Annotated[str, typer.Option(metavar="ndcg|map|recall|mrr", help="The metric for topn.")] = "ndcg",
+    discount: Annotated[str, typer.Option(metavar="standard|jarvelin", help="nDCG's discount.")] = "standard",
+    scale: Annotated[
+        tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="Bound ratings to this.")
+    ] = None,
+    attribute: Annotated[
+        str, typer.Option(metavar="NAME", help="What was flipped, as a label.")
+    ] = "attribute",
+    model: common.ModelName = None,
+    min_ability: Annotated[float | None, _gate("The least calibrated ability that passes.")] = None,
+    tail: Annotated[
+        tuple[float, float] | None, _gate("At most SHARE of instances may be below STS.", "STS SHARE")
+    ] = None,
+    baseline: common.BaselineFile = None,
+    against: common.Against = None,
+    max_drop: common.MaxDrop = None,
+    save_baseline: common.SaveBaseline = None,
+    allow_invariant: Annotated[
+        bool,
+        typer.Option(
+            "--allow-invariant", help="Accept a model that no flip changes.", rich_help_panel="Gate"
+        ),
+    ] = False,
+    device: common.Device = "auto",
+    scheduler: common.Scheduler = None,
+    show_ids: common.ShowIds = False,
+    export: common.Export = False,
+    columns: common.Columns = None,
+    decimal: common.Decimal = None,
+    encoding: common.Encoding = None,
+    separator: common.Separator = None,
+) -> None:
+    """Gate models on their predictions before and after a flip. With no threshold, only measure."""
+    common.require_comparison(baseline, against, max_drop)
+    if task != "topn" and (k is not None or metric != "ndcg" or discount != "standard"):
+        raise InputError(f"--k, --metric and --discount are for --task topn, not {task}. Leave them out.")
+    if task != "rating" and scale is not None:
+        raise InputError(f"--scale is for --task rating, not {task}. Leave it out.")
+    from sirea_audit.gate.baseline import Baseline
+    from sirea_audit.gate.regression import check_regression
+    from sirea_audit.gate.situation import check_ability, check_tail
+    from sirea_audit.gate.verdict import require_fraction
+    from sirea_audit.situation import Binary, Rating, TopN, score_predictions
+
+    for flag, limit in (("--min-ability", min_ability), ("--max-drop", max_drop)):
+        if limit is not None:
+            require_fraction(flag, limit)
+    if baseline is not None:
+        Baseline.load(baseline)
+    lists = TopN(10 if k is None else k, metric=metric, discount=discount)
+    result = score_predictions(
+        predictions,
+        task=Rating(scale=scale) if task == "rating" else Binary() if task == "binary" else lists,
+        test=test,
+        attribute=attribute,
+        model=model or "model",
+        device=device,
+        scheduler=scheduler,
+        **common.file_options(columns, decimal, encoding, separator),
+    )
+    if model is not None and model not in result.models:
+        raise InputError(f"{predictions} has no model {model!r}. Use one of: {examples(result.models, 10)}.")
+    reference = against if baseline is None else None
+    gated = [model] if model else [name for name in result.models if name != reference] or list(result.models)
+    checks = []
+    for name in gated:
+        if min_ability is not None:
+            checks.append(check_ability(result, name, at_least=min_ability, allow_invariant=allow_invariant))
+        if tail is not None:
+            checks.append(
+                check_tail(result, name, below=tail[0], at_most=tail[1], allow_invariant=allow_invariant)
+            )
+        if max_drop is not None:
+            checks.append(
+                check_regression(
+                    result,
+                    name,
+                    max_drop=max_drop,
+                    against=against,
+                    baseline=baseline,
+                    allow_invariant=allow_invariant,
+                )
+            )
+    common.finish(
+        "check",
+        [result],
+        checks,
+        out=out,
+        device=device,
+        scheduler=scheduler,
+        show_ids=show_ids,
+        export=export,
+        baseline=baseline,
+        save_baseline=save_baseline,
+    )
