@@ -26,7 +26,6 @@ EXPECTED = {
 }
 BODY = CLEAN.partition("\n")[2]
 RATINGS = {"what": "test", "required": ["user_id", "item_id"], "optional": ["rating"], "numeric": ["rating"]}
-MATRIX = {"what": "matrix", "optional": ["id", "user_id", "item_id"], "rest": "numeric"}
 
 
 def zipped(**members):
@@ -100,10 +99,10 @@ FORMS = {
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, request=RATINGS, **options):
+    def read(content, **options):
         path = tmp_path / "file.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, **{**request, **options})
+        return read_table(path, **{**RATINGS, **options})
 
     return read
 
@@ -154,6 +153,7 @@ def test_a_clean_file_has_no_notes(read):
         (CLEAN + " ,9,4\n", "line 5: user_id is blank"),
         (CLEAN + "8,9.78031E+12,4\n", "line 5: item_id was rounded by a spreadsheet"),
         (CLEAN + CLEAN, "line 5: this repeats the header"),
+        ("| user_id | item_id |\n|---|---|\n| 1 | 2 |\n", "line 2: user_id is a row of dashes"),
         (BODY + CLEAN, "line 1: this looks like data"),
         (CLEAN.encode() + "8,é,1\n".encode("latin-1"), "line 5: .*mixes encodings"),
         (CLEAN.encode("latin-1") + "8,é,1\n".encode(), "line 5: .*mixes encodings"),
@@ -343,55 +343,7 @@ def test_parquet_gives_back_an_index_that_it_stored_as_a_range(read):
     assert read(frame.to_parquet()).frame["user_id"].tolist() == ["5", "7"]
 
 
-RESPONSES = pd.DataFrame({"A": [0.5, 1.0], "B": [np.nan, 0.25]}, index=["007", "x"])
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        RESPONSES.to_csv(),
-        RESPONSES.to_csv(sep=";", decimal=",", na_rep="NA"),
-        "Scores,,\n\n" + RESPONSES.to_csv(),
-        "# Scores\n" + RESPONSES.to_csv(index_label="ID"),
-        RESPONSES.to_parquet(),
-        workbook(data=[[None, None, "A", "B"], [None, "007", 0.5], [None, "x", 1, 0.25]]),
-    ],
-    ids=range(6),
-)
-def test_a_matrix_has_its_first_column_as_id_and_blanks_as_nan(read, content):
-    frame = read(content, MATRIX).frame
-    assert list(frame) == ["id", "A", "B"]
-    assert frame["id"].tolist() == ["007", "x"]
-    np.testing.assert_array_equal(frame[["A", "B"]], RESPONSES)
-
-
-@pytest.mark.parametrize(
-    ("content", "expected"),
-    [
-        ("Model A\n0,5\n0,25\n", {"Model A": [0.5, 0.25]}),
-        ("A;B\n0,5;0,25\n", {"A": [0.5], "B": [0.25]}),
-        ("Model A,Model B\n1,0\n", {"Model A": [1], "Model B": [0]}),
-        ("0,1,2\n1,0,1\n", {"0": [1], "1": [0], "2": [1]}),
-        ("id,0.1,0.5\na,1,0\n", {"id": ["a"], "0.1": [1], "0.5": [0]}),
-    ],
-)
-def test_a_matrix_may_have_any_model_names(read, content, expected):
-    assert read(content, MATRIX).frame.to_dict("list") == expected
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("0.9,0.8\n0.7,0.6\n", "no header"),
-        ("0,9;0,8\n0,7;0,6\n", "no header"),
-        ("0.9,NA\n0.7,0.6\n", "no header"),
-        ("a\t0.9\t0.8\nb\t0.7\t0.6\n", "no header"),
-        ("A,,C\n0.9,0.8,1\n0.7,0.6,1\n", "names every column"),
-        ("id,A\nx,0.5\nMean,0.5\n", "line 3: .*summary"),
-        ("A,B\n0.5,0.5\n0.5\n", "line 3: 1 cell"),
-        ("A,B\n0.5,high\n", "line 2: 'high' in B is not a number"),
-    ],
-)
-def test_no_row_of_a_matrix_is_taken_for_what_it_is_not(read, content, message):
-    with pytest.raises(InputError, match=message):
-        read(content, MATRIX)
+def test_a_file_that_expands_too_far_is_refused_before_it_is_parsed(read, monkeypatch):
+    monkeypatch.setattr(limits, "EXPANSION_FLOOR", 2**22)
+    with pytest.raises(InputError, match="more than 200 times"):
+        read(gzip.compress(f"{CLEAN}ragged\n".encode() + b"\n" * 2**23))

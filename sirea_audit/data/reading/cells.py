@@ -57,6 +57,8 @@ def read_ids(
         "is blank. Fill it in, or delete the row": is_blank(distinct),
         "holds a line break. Look for a quote that is not closed": flags(pc.match_substring(distinct, "\n")),
     }
+    ruled = flags(pc.match_substring_regex(distinct, "^:?-{3,}:?$"))
+    faults["is a row of dashes, as in a Markdown table. Delete the row"] = ruled
     if pa.types.is_floating(values.type):
         exact = 2 ** {16: 11, 32: 24, 64: 53}[values.type.bit_width]
         rounded = np.abs(encoded.dictionary.to_numpy(zero_copy_only=False)) >= exact

@@ -252,8 +252,7 @@ def open_delimited(
         possible = [separator] if separator else [","] + [one for one in _SEPARATORS[1:] if one in start]
         samples = [_Sample.take(start, one, wanted) for one in possible]
         if not separator and (samples[0].header is None or len(samples) == 1):
-            one_column = _Sample.take(start, _STAND_IN, wanted)
-            samples.append(one_column)
+            samples.append(_Sample.take(start, _STAND_IN, wanted))  # As a single column.
         sample = max(samples, key=_Sample.merit)
         if sample.header is None:
             raise no_header(notes.name, sample.rows or ([[start[:60]]] if start.strip() else []), wanted)

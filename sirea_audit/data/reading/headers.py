@@ -142,12 +142,23 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[int, int
             break
     if best[1]:
         return best
-    for at, row in enumerate(top):
+    position = _first_full_row(top)
+    return None if position is None else (position, 0)
+
+
+def _first_full_row(rows: Sequence[Sequence[str]]) -> int | None:
+    """A header of unknown names: the first row with a word above every column but perhaps the first."""
+    for at, row in enumerate(rows):
         below = {position for later in rows[at + 1 : at + 6] for position in _filled(later)}
         names = set(_filled(row))
         is_remark = row[0].startswith(("#", "```")) and len(names) == 1
-        if not is_remark and names >= below - {min(below, default=0)} and (below or at == 0):
-            return None if _is_data(row, topmost=at == 0) else (at, 0)
+        if is_remark or not names >= below - {min(below, default=0)}:
+            continue
+        if not _is_data(row, topmost=at == 0):
+            return at if below or at == 0 else None
+        # A header with a name too few is still the header, and the error should say what it lacks.
+        is_header = at > 0 and len(_filled(rows[at - 1])) > 1 and not _is_data(rows[at - 1], topmost=False)
+        return at - 1 if is_header else None
     return None
 
 

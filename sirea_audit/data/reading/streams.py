@@ -25,6 +25,8 @@ BLOCK_BYTES = 4 * 2**20
 DAMAGED = "The file is damaged or cut short: export or copy it again."
 UNPACKING_ERRORS = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
+#: Enough of a file's start to tell its format and its encoding.
+_FIRST_BYTES = 1024
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -53,8 +55,7 @@ def check_file(path: Path, what: str) -> None:
     )
 
 
-def _unpacked(path: Path, stack: ExitStack) -> Any:
-    stream = stack.enter_context(path.open("rb"))
+def _unpacked(path: Path, stream: io.BufferedReader, stack: ExitStack) -> Any:
     magic = stream.read(10)
     stream.seek(0)
     if magic.startswith(b"\x1f\x8b"):
@@ -64,7 +65,7 @@ def _unpacked(path: Path, stack: ExitStack) -> Any:
     if magic.startswith(b"\xfd7zXZ"):
         return stack.enter_context(lzma.LZMAFile(stream))
     if magic.startswith(b"\x28\xb5\x2f\xfd"):
-        return stack.enter_context(pa.input_stream(str(path), compression="zstd"))
+        return stack.enter_context(pa.CompressedInputStream(stream, "zstd"))
     if not magic.startswith(b"PK\x03\x04"):
         return stream
     archive = stack.enter_context(zipfile.ZipFile(stream))
@@ -83,14 +84,17 @@ def _unpacked(path: Path, stack: ExitStack) -> Any:
 def byte_blocks(path: Path) -> Generator[bytes, None, None]:
     """The file's content, unpacked if its first bytes say that it is compressed."""
     try:
-        with ExitStack() as stack:
-            stream, packed, unpacked = _unpacked(path, stack), path.stat().st_size, 0
-            size = max(BLOCK_BYTES, 1024)
-            while block := stream.read(size):
-                unpacked += len(block)
+        with path.open("rb") as file, ExitStack() as stack:
+            stream, unpacked, held = _unpacked(path, file, stack), 0, list[bytes]()
+            while block := stream.read(BLOCK_BYTES if unpacked else max(BLOCK_BYTES, _FIRST_BYTES)):
+                packed, unpacked = file.tell(), unpacked + len(block)
                 limits.check_expansion(str(path), packed=packed, unpacked=unpacked, ceiling=limits.FILE_BYTES)
-                yield block
-                size = BLOCK_BYTES
+                held.append(block)
+                # Unpacking is far quicker than parsing, so what may yet pass the limit is not parsed first.
+                if unpacked <= limits.EXPANSION * packed:
+                    yield from held
+                    held.clear()
+            yield from held
     except (*UNPACKING_ERRORS, UnicodeDecodeError) as error:
         raise InputError(f"{path}: cannot be read: {error}. {DAMAGED}") from error
 
