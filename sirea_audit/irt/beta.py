@@ -92,7 +92,8 @@ def _sample(scores: FloatArray) -> IntArray:
     if instances <= size:
         return np.arange(instances)
     ranks = ((np.arange(size) + 0.5) * instances / size).astype(int)
-    return np.argsort(np.nansum(scores, axis=0)).take(ranks)
+    order: IntArray = np.argsort(np.nansum(scores, axis=0))
+    return order[ranks]
 
 
 def _add_variance(value: Estimate, variance: float) -> Estimate:

@@ -1,0 +1,97 @@
+"""`fit_irt` at the SIReA paper's three sizes, beside Adam and, if SIREA_BIRT_PYTHON is set, birt-gd."""
+
+import os
+import subprocess
+import sys
+import time
+from functools import cache
+
+import pytest
+
+from benchmarks.irt_peers import Fitted, fit_adam, fit_birt, quality
+from sirea_audit.irt import fit_irt, simulate
+
+SIZES = [20_000, 157_127, 202_308]
+
+
+@cache
+def simulation(instances):
+    return simulate(models=5, instances=instances, draws=True)
+
+
+def fit_ours(instances, likelihood):
+    responses = simulation(instances).responses
+    started = time.perf_counter()
+    fit = fit_irt(responses, likelihood=likelihood, device="cpu")
+    seconds = time.perf_counter() - started
+    assert fit.converged
+    return Fitted(fit.ability.to_numpy(), fit.difficulty.to_numpy(), fit.discrimination.to_numpy(), seconds)
+
+
+def note(benchmark, instances, fitted):
+    benchmark.group = f"Beta-IRT, {instances:,} × 5"
+    benchmark.extra_info.update(quality(fitted, simulation(instances)), seconds=round(fitted.seconds, 3))
+    print(f"\n{benchmark.name}: {benchmark.extra_info}")
+
+
+@pytest.mark.parametrize("likelihood", ["icc", "beta"])
+@pytest.mark.parametrize("instances", SIZES)
+def test_fit_irt(benchmark, instances, likelihood):
+    note(benchmark, instances, benchmark.pedantic(fit_ours, (instances, likelihood), rounds=3))
+
+
+@pytest.mark.parametrize("instances", SIZES)
+def test_autograd_and_adam(benchmark, instances):
+    matrix = simulation(instances).responses.to_numpy()
+    note(benchmark, instances, benchmark.pedantic(fit_adam, (matrix,)))
+
+
+@pytest.mark.parametrize("instances", SIZES)
+def test_birt_gd(benchmark, instances, tmp_path):
+    """The table's time includes the peer's start-up. The ratios and `seconds` are of its fit alone."""
+    if not (python := os.environ.get("SIREA_BIRT_PYTHON")):
+        pytest.skip("set SIREA_BIRT_PYTHON to a Python that has birt-gd")
+    peer = benchmark.pedantic(fit_birt, (python, simulation(instances).responses.to_numpy(), tmp_path))
+    ratios = {
+        likelihood: peer.seconds / sorted(fit_ours(instances, likelihood).seconds for _ in range(3))[1]
+        for likelihood in ("icc", "beta")
+    }
+    benchmark.extra_info["times_as_fast"] = {name: round(ratio, 1) for name, ratio in ratios.items()}
+    note(benchmark, instances, peer)
+    if instances == max(SIZES):
+        assert ratios["icc"] >= 50
+        assert ratios["beta"] >= 10
+
+
+MEASURE = """
+import sys, time
+from pathlib import Path
+import numpy as np
+from sirea_audit.irt import fit_irt, simulate
+
+def kilobytes(name):
+    return int(Path("/proc/self/status").read_text().split(name + ":")[1].split()[0])
+
+responses = simulate(models=5, instances=int(sys.argv[1]), draws=True).responses
+users = np.arange(len(responses)) // 20
+fit_irt(responses[:100], likelihood=sys.argv[2])
+before, started = kilobytes("VmRSS"), time.process_time()
+assert fit_irt(responses, likelihood=sys.argv[2], users=users, device="cpu").converged
+print(time.process_time() - started, (kilobytes("VmHWM") - before) / 1024)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
+@pytest.mark.parametrize("likelihood", ["icc", "beta"])
+def test_two_million_instances_take_linear_time_and_little_memory(benchmark, likelihood):
+    def measure(instances):
+        output = subprocess.check_output([sys.executable, "-c", MEASURE, str(instances), likelihood])
+        return [round(float(word), 2) for word in output.split()]
+
+    small, _ = measure(200_000)
+    large, extra = benchmark.pedantic(measure, (2_000_000,))
+    benchmark.group = "Beta-IRT, 2,000,000 × 5, with start-up"
+    benchmark.extra_info.update(cpu_seconds=large, cpu_seconds_at_a_tenth=small, extra_mib=extra)
+    print(f"\n{benchmark.name}: {benchmark.extra_info}")
+    assert large <= 11 * small
+    assert extra < 768
