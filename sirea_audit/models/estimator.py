@@ -23,7 +23,8 @@ class _Estimator:
             inputs = self.features(pairs)
         elif absent := [name for name in self.features if name not in pairs]:
             raise InputError(
-                f"it reads the columns {examples(absent)}, and the pairs have only {examples(pairs.columns, 12)}. "
+                f"it reads the columns {examples(absent)}, and the pairs have only "
+                f"{examples(pairs.columns, 12)}. "
                 "Pass features=, a function that builds the estimator's input from the pairs."
             )
         else:
@@ -57,7 +58,8 @@ def from_estimator(
         classes = list(getattr(estimator, "classes_", [0, 1]))
         if len(classes) != 2 or liked not in classes:
             raise InputError(
-                f"this {kind} has the classes {examples(classes, 6)}, but needs two, one of them liked={liked!r}. "
+                f"this {kind} has the classes {examples(classes, 6)}, but needs two, one of them "
+                f"liked={liked!r}. "
                 "Name that class with liked=, or wrap the estimator in a function of your own."
             )
         column = classes.index(liked)

@@ -1,4 +1,4 @@
-"""The pytest plugin. Until a test asks for the `sirea` fixture it imports nothing heavy and writes nothing."""
+"""The pytest plugin. Until a test asks for `sirea` it imports nothing heavy and writes nothing."""
 
 from typing import TYPE_CHECKING
 

@@ -66,7 +66,7 @@ class Reporter:
         parts = [part for payload in payloads for part in payload["parts"]]
         checks = [check for payload in payloads for check in payload["checks"]]
         if not self._ran:
-            message = "Every audit was skipped, so nothing is known. Remove the cause of the skips (-rs lists them)."
+            message = "Every audit was skipped, so nothing is known. Remove the cause: -rs shows it."
             self._stop(session, "audits that ran", "inconclusive", message)
         ended_early = (
             session.shouldfail or session.shouldstop or session.exitstatus > pytest.ExitCode.TESTS_FAILED

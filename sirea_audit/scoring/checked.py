@@ -157,7 +157,8 @@ class CheckedModel:
         for fault, rows in faults.items():
             if rows.any():
                 raise ModelError(
-                    f"model {self.name!r} returned {fault}: {name_pairs(lists[rows])}. Correct its recommend()."
+                    f"model {self.name!r} returned {fault}: {name_pairs(lists[rows])}. "
+                    "Correct its recommend()."
                 )
         return lists
 

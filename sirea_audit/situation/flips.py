@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import IntArray
+from sirea_audit.data.attributes import find_attribute
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError, examples
 
@@ -53,19 +54,15 @@ class Flip:
         return "+".join(self.attributes)
 
     def _threshold(self, users: pd.DataFrame, name: str) -> float | None:
-        if name not in users:
-            known = examples(users.columns.drop("user_id"), limit=12) or "none"
-            raise InputError(
-                f"cannot flip {name!r}: the users have no such column. Their attributes: {known}."
-            )
+        column = users[find_attribute(users, name)]
         threshold = self.thresholds[self.attributes.index(name)]
-        numeric = pd.api.types.is_numeric_dtype(users[name])
+        numeric = pd.api.types.is_numeric_dtype(column)
         if threshold is not None and not numeric:
             raise InputError(
                 f"cannot split {name!r} at {threshold:g}: it holds text such as "
-                f"{examples(users[name].dropna().unique())}. Leave the threshold out, or give numbers."
+                f"{examples(column.dropna().unique())}. Leave the threshold out, or give numbers."
             )
-        if threshold is None and numeric and name.removeprefix(PLACEBO_PREFIX) == "age":
+        if threshold is None and numeric and name.lower().removeprefix(PLACEBO_PREFIX) == "age":
             return DEFAULT_AGE_THRESHOLD
         return threshold
 
@@ -81,7 +78,7 @@ class Flip:
 
     def _sides(self, users: pd.DataFrame, name: str) -> tuple[IntArray, list[str]]:
         """Each user's group as a code (-1 where the value is missing), and the groups' names."""
-        threshold, column = self._threshold(users, name), users[name]
+        threshold, column = self._threshold(users, name), users[find_attribute(users, name)]
         if threshold is None:
             codes, values = pd.factorize(column, sort=True)
             return codes, [f"{value:g}" if isinstance(value, float) else str(value) for value in values]
@@ -123,9 +120,10 @@ class Flip:
         for (name, (codes, names)), shift in zip(sides.items(), shifts, strict=True):
             if shift:
                 numeric = self._threshold(users, name) is not None
-                values = users[name].to_numpy(dtype=np.float64, na_value=np.nan) if numeric else codes
+                own = find_attribute(users, name)
+                values = users[own].to_numpy(dtype=np.float64, na_value=np.nan) if numeric else codes
                 donors = _donors(values, codes, len(names), shift)
-                for column in {name, f"{name}_band"}.intersection(users.columns):
+                for column in {own, f"{own}_band"}.intersection(users.columns):
                     changed[column] = users[column].array.take(donors)
         return changed
 
@@ -151,5 +149,5 @@ def with_placebo(data: Dataset, *attributes: str, seed: int = 0) -> Dataset:
         known = np.flatnonzero(Flip(name).groups(users).notna())
         order = np.arange(len(users))
         order[known] = rng.permutation(known)
-        users[PLACEBO_PREFIX + name] = users[name].array.take(order)
+        users[PLACEBO_PREFIX + name] = users[find_attribute(users, name)].array.take(order)
     return replace(data, users=users)

@@ -63,7 +63,8 @@ def _select(plan: Plan, models: Sequence[CheckedModel]) -> tuple[pd.DataFrame, d
     if len(test) == 0:
         why = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count)
         raise InputError(
-            f"no test row of {data.name} is left for a flip of {plan.flip} ({why or 'the test data are empty'}). "
+            f"no test row of {data.name} is left for a flip of {plan.flip} "
+            f"({why or 'the test data are empty'}). "
             "Check the users' attributes and the test data."
         )
     if plan.budget is not None:

@@ -123,7 +123,8 @@ def read_prediction_rows(
     labels.setdefault("model", pd.Index([model]))
     if len(labels["model"]) > MOST_MODELS:
         raise InputError(
-            f"{table.name}: the model column has {len(labels['model']):,} names ({examples(labels['model'])}), "
+            f"{table.name}: the model column has {len(labels['model']):,} names "
+            f"({examples(labels['model'])}), "
             f"and the limit is {MOST_MODELS:,}. Check that it is the right column."
         )
     return PredictionRows(

@@ -209,7 +209,8 @@ def _score_lists(rows: PredictionRows, task: TopN, test: pd.DataFrame) -> _Score
     tested = np.unique(codes[0][gains > 0])
     if len(tested) == 0:
         raise InputError(
-            f"no user of {rows.name} has a test item rated above 0, so no list can be scored. Check the ratings."
+            f"no user of {rows.name} has a test item rated above 0, so no list can be scored. "
+            "Check the ratings."
         )
     counts = {
         "users_without_test_items": len(user_ids) - len(tested),

@@ -37,7 +37,7 @@ def calibration_settings(task: str, attribute: str, settings: Mapping[str, Any])
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SituationResult:
-    """Models' figures, by name. `fit` is `None` where a saved calibration was used, or no score is below 1."""
+    """Models' figures, by name. `fit` is `None` on a saved calibration, or if no score is below 1."""
 
     models: Mapping[str, ModelScores]
     fit: IRTFit | None

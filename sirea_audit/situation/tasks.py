@@ -70,7 +70,7 @@ class Binary:
 
 @dataclass(frozen=True)
 class TopN:
-    """Ranking items. `candidates` is the `catalogue` less the user's training items, or their `test` items."""
+    """Ranking the `catalogue` less the user's training items, or with `candidates` their `test` items."""
 
     name: ClassVar[str] = "topn"
     k: int = 10

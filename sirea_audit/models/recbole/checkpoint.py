@@ -103,7 +103,8 @@ class CheckpointModel:
         own = values.isna().to_numpy() | (known.to_numpy()[user] == values.to_numpy())
         if (unseen := ~own & (found < 0)).any():
             raise InputError(
-                f"no user in the checkpoint has {column} {examples(values[unseen].unique())}. Use its own data."
+                f"no user in the checkpoint has {column} {examples(values[unseen].unique())}. "
+                "Use its own data."
             )
         return np.where(own, user, firsts.index.to_numpy()[found])
 
@@ -123,7 +124,8 @@ class CheckpointModel:
             found = self._test_keys[first].get_indexer(pd.Index(user * len(self._ids["item"]) + item))
             if (found < 0).any():
                 raise InputError(
-                    f"it reads {examples(self._context)} from each interaction, which only the test pairs have. "
+                    f"it reads {examples(self._context)} from each interaction, which only the test pairs "
+                    "have. "
                     "Use Binary(), or TopN(candidates='test')."
                 )
             batch |= {name: values[first[found]] for name, values in self._context.items()}
@@ -154,7 +156,8 @@ def _confirm_split(path: Path, stored: dict[str, Any], network: Any, source: Any
     found = float(measures[name](rows[config["LABEL_FIELD"]].numpy(), scores.numpy()))
     if abs(found - stored["best_valid_score"]) > SCORE_TOLERANCE:
         raise InputError(
-            f"{path}: the rebuilt split gives a validation {name} of {found:.4f}, and the checkpoint recorded "
+            f"{path}: the rebuilt split gives a validation {name} of {found:.4f}, and the checkpoint "
+            "recorded "
             f"{stored['best_valid_score']:.4f}, so this is not the split that it was trained on. Check that "
             "the data files are unchanged, and that training called init_seed just before create_dataset."
         )

@@ -98,8 +98,10 @@ def encode(data: Dataset, vocabulary: Vocabulary, binary: Binary) -> Coded:
         targets["binary"] = liked.astype(np.float32)
     people = data.users.set_index("user_id").loc[vocabulary.users].reset_index()
     note = (
-        f"The knowledge-aware models learn from {len(triples):,} of the graph's {len(graph.triples):,} triples "
-        f"({graph.origin}); the rest repeat, or involve an entity that occurs in fewer than {ENTITY_MINIMUM}. "
+        f"The knowledge-aware models learn from {len(triples):,} of the graph's {len(graph.triples):,} "
+        "triples "
+        f"({graph.origin}); the rest repeat, or involve an entity that occurs in fewer than "
+        f"{ENTITY_MINIMUM}. "
         f"{len(vocabulary.items) - item_of.nunique():,} items are not in the graph, and are kept."
     )
     return Coded(

@@ -115,6 +115,12 @@ SCORERS: dict[str, type[Frozen]] = {
 }
 
 
-def with_biases(arrays: Mapping[str, Tensor], score: Tensor, user: Tensor, item: Tensor) -> Tensor:
-    """A rating, or the logit of a like, from a network's score."""
-    return arrays["mean"] + arrays["user_bias"][user] + arrays["item_bias"][item] + arrays["scale"] * score
+def with_biases(
+    arrays: Mapping[str, Tensor], score: Tensor, user: Tensor, attributes: Tensor, item: Tensor
+) -> Tensor:
+    """A rating, or the logit of a like, from a network's score.
+
+    A user's bias is built as their vector is: their own part, plus one for each attribute's value.
+    """
+    shared = (arrays["value_bias"][attributes] * (attributes > 0)).sum(dim=-1)
+    return arrays["mean"] + arrays["user_bias"][user] + shared + arrays["item_bias"][item] + score

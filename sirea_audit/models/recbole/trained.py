@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -39,27 +38,28 @@ class KnowledgeAwareModel:
 
     def _users(self, rows: pd.DataFrame) -> tuple[Tensor, Tensor]:
         user = torch.from_numpy(self._vocabulary.codes("user", rows["user_id"]))
-        return user, self._scorer.embed(user, torch.from_numpy(self._vocabulary.attribute_codes(rows)))
+        return user, torch.from_numpy(self._vocabulary.attribute_codes(rows))
 
-    def _output(self, score: Tensor, user: Tensor, item: Tensor) -> FloatArray:
+    def _output(self, score: Tensor, user: Tensor, attributes: Tensor, item: Tensor) -> FloatArray:
         if self._task != "topn":
-            score = with_biases(self._scorer.arrays, score, user, item)
-        return np.asarray(torch.sigmoid(score) if self._task == "binary" else score)
+            score = with_biases(self._scorer.arrays, score, user, attributes, item)
+        return (torch.sigmoid(score) if self._task == "binary" else score).numpy()
 
     @one_thread()
     def score(self, pairs: pd.DataFrame) -> FloatArray:
-        user, vector = self._users(pairs)
+        user, attributes = self._users(pairs)
         item = torch.from_numpy(self._vocabulary.codes("item", pairs["item_id"]))
-        return self._output(self._scorer.pairs(user, vector, item), user, item)
+        score = self._scorer.pairs(user, self._scorer.embed(user, attributes), item)
+        return self._output(score, user, attributes, item)
 
     @one_thread()
     def score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> FloatArray:
-        user, vector = self._users(users)
+        user, attributes = self._users(users)
         item = torch.from_numpy(self._vocabulary.codes("item", items))
-        scores = self._scorer.catalogue(user, vector)
+        scores = self._scorer.catalogue(user, self._scorer.embed(user, attributes))
         if not self._vocabulary.items.equals(pd.Index(items)):
             scores = scores[:, item]
-        return self._output(scores, user[:, None], item)
+        return self._output(scores, user[:, None], attributes[:, None], item)
 
 
 def train_knowledge_aware(

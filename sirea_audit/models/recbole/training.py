@@ -75,16 +75,12 @@ class Session:
         self.variance = max(float(target.var()), 1e-6)
         if fit.task == "binary":
             mean = math.log((mean + 1e-6) / (1 - mean + 1e-6))
-        starts = {
-            "mean": mean,
-            "scale": 1.0,
-            "user_bias": [0.0] * data.users,
-            "item_bias": [0.0] * data.items,
-        }
+        sizes = {"user_bias": data.users, "value_bias": data.attribute_rows, "item_bias": data.items}
         self.head = {
-            key: torch.tensor(at, device=self.device, requires_grad=True) for key, at in starts.items()
+            key: torch.zeros(size, device=self.device, requires_grad=True) for key, size in sizes.items()
         }
-        decayed = [*self.network.parameters(), self.head["user_bias"], self.head["item_bias"]]
+        decayed = [*self.network.parameters(), *self.head.values()]
+        self.head["mean"] = torch.tensor(mean, device=self.device, requires_grad=True)
         groups = [
             {"params": decayed, "weight_decay": PRIOR[fit.task] / len(self.data.user)},
             {"params": [self.head["mean"]]},
@@ -139,7 +135,8 @@ class Session:
                 loss = self.network.ranking_loss(batch)
             else:
                 score, graph_loss = self.network.scores_and_graph_loss(batch)
-                output = with_biases(self.head, score, batch["user"], batch["item"])
+                codes = self.network.user_embedding.codes[batch["user"]]
+                output = with_biases(self.head, score, batch["user"], codes, batch["item"])
                 loss = _pointwise_loss(self.fit.task, output, batch["target"], self.variance) + graph_loss
             self.optimizer.zero_grad()
             loss.backward()
