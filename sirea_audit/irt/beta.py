@@ -16,6 +16,8 @@ from sirea_audit.irt.solution import Solution, clustered_interval, safe_logit
 
 SAMPLE_CELLS = 50_000
 
+_WARM_UP_FROM = 2000
+
 
 @dataclass(frozen=True, eq=False)
 class BetaSolution(Solution):
@@ -54,8 +56,11 @@ def fit_beta(scores: FloatArray, users: IntArray | None, shards: Shards, device:
     shards.forget()
     chosen = _sample(scores)
     whole = len(chosen) == instances
-    sample = _Objective(models, LocalShards(scores[:, chosen], device))
+    sample = _Objective(models, LocalShards(scores[:, chosen], device, finer=5))
     x = np.concatenate([_starting_t(scores), sample.mean[models:]])
+    if len(chosen) > _WARM_UP_FROM:
+        few = _Objective(models, LocalShards(scores[:, chosen[2::5]], device))
+        x = maximise(few, few.covariance, x, 1).x
     x, passes, converged = maximise(sample, sample.covariance, x, 1e-7 if whole else 0.1)
     squares, predicted = sample.shards.total(partial(spread_pass, models, x))
     inverse = sample.covariance(x)
@@ -88,12 +93,10 @@ def _starting_t(scores: FloatArray) -> FloatArray:
 def _sample(scores: FloatArray) -> IntArray:
     """Instances at even ranks of their total score, so that the order of the rows does not matter."""
     models, instances = scores.shape
-    size = max(200, SAMPLE_CELLS // models)
-    if instances <= size:
-        return np.arange(instances)
+    size = min(max(200, SAMPLE_CELLS // models), instances)
     ranks = ((np.arange(size) + 0.5) * instances / size).astype(int)
-    order: IntArray = np.argsort(np.nansum(scores, axis=0))
-    return order[ranks]
+    chosen: IntArray = np.argsort(np.nansum(scores, axis=0))[ranks]
+    return chosen
 
 
 def _add_variance(value: Estimate, variance: float) -> Estimate:

@@ -3,6 +3,7 @@
 The parameters `x` are each model's t, then the logits of the grid's weights.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -54,9 +55,10 @@ class Posterior:
         self.margins = on_device(grid.margins, device)
         table, self.slope = (on_device(values, device) for values in grid.tables(self.t))
         prior = (self.margins @ self.weights.log())[None]
+        # In bits, because exp2 is faster than exp.
         self._tables = (
-            torch.cat([prior + table[2].sum(0), *table[:2]]),
-            torch.cat([prior, *table]),
+            torch.cat([prior + table[2].sum(0), *table[:2]]) / math.log(2),
+            torch.cat([prior, *table]) / math.log(2),
         )
 
     def chunks(self, block: Block, sorted_columns: tuple[Tensor, Tensor], spare: int = 1) -> Iterator[Chunk]:
@@ -70,9 +72,9 @@ class Posterior:
                 logs = rows @ table
                 peak = logs.amax(1, keepdim=True)
                 # The floor keeps exp and the products away from slow subnormal numbers.
-                mass = logs.sub_(peak).clamp_(min=-100).exp_()
+                mass = logs.sub_(peak).clamp_(min=-150).exp2_()
                 total = mass.sum(1, keepdim=True)
-                yield Chunk(part, rows, mass, total, total.log().add_(peak))
+                yield Chunk(part, rows, mass, total, total.log().add_(peak, alpha=math.log(2)))
 
     def by_kind(self, features: Tensor) -> Tensor:
         """Rows of features as kinds × models × columns: a plain instance is inside for every model."""
@@ -85,12 +87,9 @@ class Posterior:
         return (kinds * table[: len(kinds)]).sum(0)
 
     def gradients(self, chunk: Chunk) -> Tensor:
-        """Each instance's gradient in x, as parameters × instances."""
+        """Each instance's gradient in t, as models × instances."""
         kinds = self.by_kind(chunk.features.T)
-        slopes = (self.slope[: len(kinds)] @ chunk.mass.T).mul_(kinds).sum(0)
-        rows = torch.cat([slopes, (chunk.mass @ self.margins).T]).div_(chunk.total.T)
-        rows[len(self.t) :] -= self.weights[:, None]
-        return rows
+        return (self.slope[: len(kinds)] @ chunk.mass.T).mul_(kinds).sum(0).div_(chunk.total.T)
 
 
 def likelihood_pass(models: int, x: FloatArray, device: torch.device) -> Step:
@@ -138,8 +137,7 @@ def information_pass(models: int, x: FloatArray, device: torch.device) -> Step:
             complete = kinds.permute(1, 2, 0) @ posterior.slope[: len(kinds)].transpose(0, 1)
             complete = complete.mul_(probability.sqrt_()).flatten(1)
             information[:models, :models] -= complete @ complete.T
-            means = posterior.gradients(chunk)
-            means[models:] += posterior.weights[:, None]
+            means = torch.cat([posterior.gradients(chunk), (chunk.mass @ margins / chunk.total).T])
             information += means @ means.T
         information[:models, models:] -= joint @ margins
         information[models:, :models] -= (joint @ margins).T
@@ -172,14 +170,16 @@ def spread_pass(models: int, x: FloatArray, device: torch.device) -> Step:
 def last_pass(models: int, x: FloatArray, inverse: FloatArray, device: torch.device) -> Step:
     """For each instance: the posterior means of δ and a, then its influence on each model's t."""
     posterior = Posterior(models, x, device)
+    in_t, in_weights = on_device(inverse, device).tensor_split([models], dim=1)
     nodes = on_device(np.stack([posterior.grid.delta, posterior.grid.a]), device)
-    bread = on_device(inverse, device)
+    nodes = torch.cat([nodes, in_weights @ (posterior.margins - posterior.weights).T])
 
     def step(block: Block, state: Any) -> tuple[None, Tensor]:
         result = nodes.new_empty(2 + models, block.scores.shape[1])
         for chunk in posterior.chunks(block, state or _sort(block)):
             means = (nodes @ chunk.mass.T).div_(chunk.total.T)
-            result[:, chunk.columns] = torch.cat([means, bread @ posterior.gradients(chunk)])
+            means[2:].addmm_(in_t, posterior.gradients(chunk))
+            result[:, chunk.columns] = means
         return None, result
 
     return step

@@ -93,7 +93,7 @@ def _intervals(
     shape = _direction(t)
     steps *= t.std() / max(free.std(), 1e-12)
     level = errors.mean(0) - steps.mean(0)
-    spread = _direction(anchors) @ errors - shape @ steps
+    spread = np.einsum("m,mn->n", _direction(anchors), errors) - np.einsum("m,mn->n", shape, steps)
     # Among models of nearly equal mean the linearisation fails, so the anchor's own error is a floor.
     return [
         clustered_interval(value, users, step + level + share * spread, error)

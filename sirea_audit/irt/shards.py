@@ -5,6 +5,7 @@ therefore bounded by the block, and Dask can rebuild whatever a lost worker held
 """
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
@@ -20,6 +21,8 @@ from sirea_audit.runtime.workers import connect, place
 #: A CPU block's temporaries stay in cache; a CUDA block is large enough to hide the kernel launches.
 BLOCK_CELLS = {"cpu": 1 << 17, "cuda": 1 << 22}
 SHARD_CELLS = 1 << 23
+
+_MOST_THREADS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,8 @@ class Block:
 Step: TypeAlias = Callable[[Block, Any], tuple[Any, Tensor]]
 #: Builds a step where the blocks are, so that only its few parameters travel.
 Pass: TypeAlias = Callable[[torch.device], Step]
+#: The blocks' states after a pass, and the sum of its outputs.
+Progress: TypeAlias = tuple[list[Any], FloatArray]
 
 
 class Shards(Protocol):
@@ -55,9 +60,9 @@ def on_device(values: FloatArray, device: torch.device) -> Tensor:
     return torch.as_tensor(values, dtype=torch.float64, device=device)
 
 
-def split(scores: FloatArray, device: str) -> list[Block]:
+def split(scores: FloatArray, device: str, finer: int = 1) -> list[Block]:
     target = resolve_device(device)
-    width = max(1, BLOCK_CELLS[target.type] // len(scores))
+    width = max(1, BLOCK_CELLS[target.type] // finer // len(scores))
     blocks = []
     for start in range(0, scores.shape[1], width):
         part = scores[:, start : start + width]
@@ -69,27 +74,43 @@ def split(scores: FloatArray, device: str) -> list[Block]:
     return blocks
 
 
-def _total(work: Pass, blocks: list[Block], before: tuple[list[Any], Any] | None) -> tuple[list[Any], Any]:
-    step = work(blocks[0].scores.device)
+def _run(work: Pass, blocks: list[Block], before: Progress | None) -> list[tuple[Any, Tensor]]:
+    """On a CPU the threads share out whole blocks.
+
+    Torch would share out each small operation instead, and its spinning threads then make a fit
+    dozens of times slower on a busy machine.
+    """
+    device, threads = blocks[0].scores.device, torch.get_num_threads()
     states = before[0] if before else [None] * len(blocks)
-    after, outputs = zip(*map(step, blocks, states), strict=True)
-    return list(after), torch.stack(outputs).sum(0).cpu().numpy()
+    if device.type != "cpu" or threads == 1:
+        return list(map(work(device), blocks, states))
+    torch.set_num_threads(1)
+    try:
+        if len(blocks) == 1:
+            return [work(device)(blocks[0], states[0])]
+        with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
+            return list(pool.map(work(device), blocks, states))
+    finally:
+        torch.set_num_threads(threads)
 
 
-def _gather(work: Pass, blocks: list[Block], before: tuple[list[Any], Any] | None) -> FloatArray:
-    step = work(blocks[0].scores.device)
-    states = before[0] if before else [None] * len(blocks)
-    return np.hstack([output.cpu().numpy() for _, output in map(step, blocks, states)])
+def _total(work: Pass, blocks: list[Block], before: Progress | None) -> Progress:
+    states, outputs = zip(*_run(work, blocks, before), strict=True)
+    return list(states), np.sum([output.cpu().numpy() for output in outputs], axis=0)
 
 
-def _sums(result: tuple[list[Any], FloatArray]) -> FloatArray:
+def _gather(work: Pass, blocks: list[Block], before: Progress | None) -> FloatArray:
+    return np.hstack([output.cpu().numpy() for _, output in _run(work, blocks, before)])
+
+
+def _sums(result: Progress) -> FloatArray:
     return result[1]
 
 
 class LocalShards:
-    def __init__(self, scores: FloatArray, device: str) -> None:
-        self._blocks = split(scores, device)
-        self._last: tuple[list[Any], Any] | None = None
+    def __init__(self, scores: FloatArray, device: str, finer: int = 1) -> None:
+        self._blocks = split(scores, device, finer)
+        self._last: Progress | None = None
 
     def total(self, work: Pass) -> FloatArray:
         self._last = _total(work, self._blocks, self._last)

@@ -8,7 +8,7 @@ import torch
 from scipy import special
 
 from sirea_audit.errors import InputError
-from sirea_audit.irt import fit_irt, icc, quasi_newton, simulate
+from sirea_audit.irt import fit_irt, icc, quasi_newton, shards, simulate
 
 STS = Path(__file__).parents[3] / "shared" / "data" / "sts"
 both = pytest.mark.parametrize("likelihood", ["icc", "beta"])
@@ -177,3 +177,17 @@ def test_real_abilities_read_as_mean_sts(name):
     assert fit.ability.to_numpy() == pytest.approx(table.mean().to_numpy(), abs=0.01)
     assert fit.diagnostics["rmse"] < table.sub(table.mean(axis=1), axis=0).stack().std()
     assert "misfit" in fit_irt(table[:1000], likelihood="beta").warnings[0]
+
+
+@both
+def test_threads_change_no_result_and_are_left_as_they_were(responses, monkeypatch, likelihood):
+    monkeypatch.setitem(shards.BLOCK_CELLS, "cpu", 120)
+    original, tables = torch.get_num_threads(), []
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            tables.append(fit_irt(responses, likelihood=likelihood, device="cpu").to_frame())
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(original)
+    pd.testing.assert_frame_equal(*tables, check_exact=True)
