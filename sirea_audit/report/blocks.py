@@ -1,6 +1,6 @@
 """What a report is made of. HTML, Markdown, the terminal and the exports all draw the same blocks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -102,3 +102,51 @@ def count(value: int | None) -> Number:
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One chart, as a complete SVG element."""
+
+    svg: str
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A table and the charts of it, with how to read them and what they cannot show."""
+
+    table: Table
+    panels: Sequence[Panel] = ()
+    reading: str = ""
+    limit: str = ""
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Detail that the reader opens."""
+
+    title: str
+    blocks: Sequence["Block"]
+    opened: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    anchor: str
+    title: str
+    blocks: Sequence["Block"]
+
+
+#: Text is a paragraph.
+Block: TypeAlias = str | Exhibit | Fold | Section
+
+
+def exhibits(blocks: Sequence[Block], within: str = "") -> Iterator[tuple[str, Exhibit]]:
+    """Each exhibit that has rows, in page order, with the anchor of the section that holds it."""
+    for block in blocks:
+        if isinstance(block, Exhibit) and block.table.rows:
+            yield within, block
+        elif isinstance(block, Fold | Section):
+            yield from exhibits(block.blocks, block.anchor if isinstance(block, Section) else within)

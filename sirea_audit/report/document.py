@@ -3,18 +3,35 @@
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import metadata
-from typing import Any
+from itertools import chain, count
+from typing import Any, Literal
 
+from sirea_audit.analysis.claims import claim_rows
+from sirea_audit.analysis.clusters import LEAST_INSTANCES, cluster_record
+from sirea_audit.analysis.comparisons import comparable_pairs, ks_rows
+from sirea_audit.analysis.instances import Instances
 from sirea_audit.gate.baseline import Baseline, Entry
 from sirea_audit.gate.verdict import worst_of
+from sirea_audit.report.blocks import Record
+from sirea_audit.report.names import audited, is_control
 from sirea_audit.report.parts import Part
 from sirea_audit.runtime.files import plain
 from sirea_audit.version import __version__
 
 FORMAT = 1
-SECTIONS = ("situation_tests", "group_audits", "fits", "recoveries")
+SECTIONS = (
+    "situation_tests",
+    "group_audits",
+    "group_runs",
+    "group_populations",
+    "group_exposure",
+    "fits",
+    "recoveries",
+)
+MOST_KS_PAIRS = 100
 _PACKAGES = ("torch", "numpy", "pandas", "scipy", "recbole", "lenskit")
 
 
@@ -37,12 +54,12 @@ def build_document(
         "verdict": worst_of(check["verdict"] for check in checks if check["role"] == "gate"),
         **{section: [] for section in SECTIONS},
     }
-    anchors: dict[str, str] = {}
-    for part in parts:
-        taken = part["anchor"] in anchors.values()
-        anchor = anchors[part["identity"]] = f"{part['anchor']}-{len(anchors)}" if taken else part["anchor"]
+    anchors = dict(zip((p["identity"] for p in parts), _distinct(parts, "anchor", "{}-{}"), strict=True))
+    for part, title in zip(parts, _distinct(parts, "title", "{} (no. {})"), strict=True):
+        place = {"anchor": anchors[part["identity"]], "title": title}
         for section, records in part["records"].items():
-            document.setdefault(section, []).extend({**record, "anchor": anchor} for record in records)
+            document[section] += [record | place for record in records]
+    document["analyses"] = _analyses(parts, anchors, audited(document["situation_tests"]))
     document["checks"] = [
         {key: value for key, value in check.items() if key != "part"} | {"anchor": anchors.get(check["part"])}
         for check in checks
@@ -51,6 +68,36 @@ def build_document(
     document["baseline"] = baseline and _changes(parts, baseline)
     document["provenance"] = _provenance(settings)
     return dict(plain(document))
+
+
+def _distinct(parts: Sequence[Part], key: Literal["anchor", "title"], numbered: str) -> list[str]:
+    """Each part's anchor or title, numbered where an earlier part has it."""
+    taken: dict[str, None] = {}
+    for part in parts:
+        names = chain([part[key]], (numbered.format(part[key], number) for number in count(2)))
+        taken[next(name for name in names if name not in taken)] = None
+    return list(taken)
+
+
+def _analyses(parts: Sequence[Part], anchors: Mapping[str, str], tests: Sequence[Record]) -> dict[str, Any]:
+    """What takes several tests, or their instances, to work out. Controls take no part."""
+    fitted = [
+        replace(Instances.unpack(part["instances"]), anchor=anchors[part["identity"]])
+        for part in parts
+        if "instances" in part and not is_control(part["instances"])
+    ]
+    pairs = list(comparable_pairs(fitted))
+    lists = {test["anchor"] for test in tests if test["task"] == "topn"}
+    return {
+        "claims": claim_rows(tests),
+        "ks_tests": list(ks_rows(pairs[:MOST_KS_PAIRS])),
+        "pairs_not_tested": len(pairs[MOST_KS_PAIRS:]),
+        "clusters": [
+            cluster_record(test, fitted)
+            for test in fitted
+            if test.anchor in lists and len(test.rows) >= LEAST_INSTANCES
+        ],
+    }
 
 
 def entries_of(parts: Sequence[Part]) -> list[Entry]:

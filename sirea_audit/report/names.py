@@ -1,4 +1,4 @@
-"""What the report calls tasks, measures and tests."""
+"""What the report calls tasks and measures, and which data sets are controls."""
 
 from collections.abc import Iterable
 
@@ -6,12 +6,12 @@ from sirea_audit.report.blocks import Record
 
 CONTROL_PREFIX = "control: "
 
-_TASKS = {"topn": "top-N"}
 _MEASURES = {"rmse": "RMSE", "mae": "MAE", "ndcg": "nDCG", "mrr": "MRR"}
 
 
 def task_name(task: str) -> str:
-    return _TASKS.get(task, task)
+    name, _, options = task.partition("-")
+    return ("top-N" if name == "topn" else name) + (f" ({options})" if options else "")
 
 
 def measure_name(key: str) -> str:
@@ -19,22 +19,17 @@ def measure_name(key: str) -> str:
     return _MEASURES.get(name, name) + at + depth
 
 
+def grouping_name(record: Record) -> str:
+    return " × ".join(record["by"])
+
+
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
 def is_control(record: Record) -> bool:
-    return str(record["dataset"]).startswith(CONTROL_PREFIX)
+    return str(record.get("dataset")).startswith(CONTROL_PREFIX)
 
 
 def audited(records: Iterable[Record]) -> list[Record]:
     return [record for record in records if not is_control(record)]
-
-
-def situation_name(test: Record) -> str:
-    return f"{task_name(test['task'])}, flipping {test['attribute']}, on {test['dataset']}"
-
-
-def group_audit_name(audit: Record) -> str:
-    by = " and ".join(audit["by"])
-    return f"{measure_name(audit['metric'])} by {by}, on {audit['dataset']} ({audit['protocol']})"

@@ -1,10 +1,12 @@
 """The compact tables and the caveats that the terminal, the summary and the page share."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from sirea_audit.report.blocks import Cell, Link, Mark, Number, PValue, Record, Table, count, estimate
-from sirea_audit.report.names import audited, group_audit_name, measure_name, situation_name
+from sirea_audit.report.blocks import ABSENT, Cell, Link, Mark, Number, PValue, Record, Table, count, estimate
+from sirea_audit.report.names import audited, grouping_name, measure_name
+
+MOST_NAMED = 8
 
 
 def accuracy_text(model: Record) -> str:
@@ -14,7 +16,7 @@ def accuracy_text(model: Record) -> str:
 def abilities_table(document: Record) -> Table:
     rows: list[list[Cell]] = [
         [
-            Link(situation_name(test), test["anchor"]),
+            Link(test["title"], test["anchor"]),
             name,
             estimate(model["calibrated_ability"]),
             Number((model["placebo"] or {}).get("estimate")),
@@ -37,26 +39,23 @@ def fit_table(fit: Record) -> Table:
         ]
         for name, model in fit["models"].items()
     ]
-    return Table(fit_name(fit), ["Model", "Ability (95%)", "Calibrated ability (95%)", "Mean STS"], rows)
-
-
-def fit_name(fit: Record) -> str:
-    return f"Beta-IRT fit ({fit['irt']['likelihood']}) of {fit['instances']:,} instances"
+    return Table(fit["title"], ["Model", "Ability (95%)", "Calibrated ability (95%)", "Mean STS"], rows)
 
 
 def gaps_table(document: Record) -> Table:
     rows: list[list[Cell]] = [
         [
-            Link(group_audit_name(audit), audit["anchor"]),
+            Link(audit["title"], audit["anchor"]),
+            grouping_name(audit),
             audit["model"],
-            count(audit["overall"]["users"]),
             Number(audit["overall"]["estimate"]),
             estimate(audit["gap"]),
+            audit["worst"] or ABSENT,
             PValue(audit["p_value"]),
         ]
         for audit in audited(document["group_audits"])
     ]
-    columns = ["Audit", "Model", "Users", "Overall", "Largest gap (95%)", "p"]
+    columns = ["Audit", "By", "Model", "Overall", "Largest gap (95%)", "Lowest", "p"]
     return Table("Utility by group", columns, rows)
 
 
@@ -100,15 +99,34 @@ def overview_tables(document: Record) -> list[Table]:
 
 def _counts(document: Record) -> Iterator[tuple[str, str, str, int]]:
     for test in document["situation_tests"]:
-        where = situation_name(test)
+        where = test["title"]
         for reason, number in test["counts"].items():
             yield where, f"left out: {reason.replace('_', ' ')}", "", number
         for name, model in test["models"].items():
             yield where, "scores clipped to 0", name, model["clipped"]
             yield where, "predictions cut to the rating scale", name, model["bounded"]
     for fit in document["fits"]:
-        yield fit_name(fit), "missing responses", "", fit["irt"]["diagnostics"]["missing_cells"]
-        yield fit_name(fit), "instances with no response", "", fit["irt"]["diagnostics"]["empty_instances"]
+        yield fit["title"], "missing responses", "", fit["irt"]["diagnostics"]["missing_cells"]
+        yield fit["title"], "instances with no response", "", fit["irt"]["diagnostics"]["empty_instances"]
+    for run in document["group_runs"]:
+        for reason, number in run["counts"].items():
+            yield run["title"], f"left out: {reason.replace('_', ' ')}", "", number
+    for audit in _groupings(document):
+        yield (
+            audit["title"],
+            f"tested users in no group of {grouping_name(audit)}",
+            "",
+            audit["missing_attribute"],
+        )
+    for audit in {(a["anchor"], a["model"]): a for a in document["group_audits"]}.values():
+        if (coverage := audit["overall"]["coverage"]) is not None:
+            without = round(audit["overall"]["users"] * (1 - coverage))
+            yield audit["title"], "tested users with no list, who score 0", audit["model"], without
+
+
+def _groupings(document: Record) -> Iterable[Record]:
+    """One record for each audit and grouping: who is tested does not depend on the model."""
+    return {(audit["anchor"], *audit["by"]): audit for audit in document["group_audits"]}.values()
 
 
 def counts_table(document: Record) -> Table:
@@ -142,6 +160,19 @@ def warnings(document: Record) -> list[str]:
                 texts.append(
                     f"The flip changed no prediction of {name}: the attribute may not be reaching it."
                 )
-        found += [f"{situation_name(test)}: {text}" for text in texts]
+        found += [f"{test['title']}: {text}" for text in texts]
     found += [text for fit in document["fits"] for text in fit["irt"]["warnings"]]
+    for audit in audited(_groupings(document)):
+        if small := audit["too_small"]:
+            named = ", ".join(f"{name} ({audit['groups'][name]['users']:,})" for name in small[:MOST_NAMED])
+            more = f" and {len(small) - MOST_NAMED:,} more" if len(small) > MOST_NAMED else ""
+            found.append(
+                f"{audit['title']}: too few users in {named}{more}, so the gap by {grouping_name(audit)} "
+                "has no interval."
+            )
+    found += [
+        f"{each['title']}: a fit did not converge."
+        for each in document["recoveries"]
+        if not each["converged"]
+    ]
     return list(dict.fromkeys(found))

@@ -1,0 +1,56 @@
+"""The fitted instances of one test, in a form that can travel between processes."""
+
+import base64
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sirea_audit.analysis.inputs import require_fit
+from sirea_audit.situation.result import SituationResult
+
+PARAMETERS = ("difficulty", "discrimination")
+MOST_PACKED = 250_000
+
+_ROW = np.dtype([("user", "<u8"), ("difficulty", "<f4"), ("discrimination", "<f4"), ("sts", "<f4")])
+
+
+def user_keys(ids: Iterable[str]) -> NDArray[np.uint64]:
+    return pd.util.hash_array(np.array(list(ids), dtype=object))
+
+
+@dataclass(frozen=True, eq=False)
+class Instances:
+    """`rows` holds each instance's hashed `user`, its two parameters, and its `sts` averaged over models."""
+
+    anchor: str
+    dataset: str
+    task: str
+    attribute: str
+    models: tuple[str, ...]
+    rows: NDArray[np.void]
+
+    @classmethod
+    def of(cls, result: SituationResult) -> "Instances":
+        fit, evidence = require_fit(result), result._evidence
+        rows = np.empty(len(evidence.user), _ROW)
+        rows["user"] = user_keys(evidence.user_ids)[evidence.user]
+        rows["difficulty"], rows["discrimination"] = fit.difficulty, fit.discrimination
+        rows["sts"] = sum(response.sts for response in evidence.responses.values()) / len(result.models)
+        task = evidence.variant or result.task
+        return cls(result.anchor, result.dataset, task, result.attribute, tuple(sorted(result.models)), rows)
+
+    def pack(self) -> dict[str, Any]:
+        """JSON's own types. Beyond `MOST_PACKED` instances, a random sample of that many stands in."""
+        rows = self.rows
+        if len(rows) > MOST_PACKED:
+            rows = np.random.default_rng(0).choice(rows, MOST_PACKED, replace=False)
+        return vars(self) | {"rows": base64.b64encode(rows.tobytes()).decode()}
+
+    @classmethod
+    def unpack(cls, packed: Mapping[str, Any]) -> "Instances":
+        rows = np.frombuffer(base64.b64decode(packed["rows"]), _ROW)
+        return cls(**{**packed, "models": tuple(packed["models"]), "rows": rows})

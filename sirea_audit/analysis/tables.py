@@ -1,0 +1,37 @@
+"""Accuracy against ability, and timings (SIReA Tables 2 and 1)."""
+
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+from typing import Any
+
+import pandas as pd
+
+from sirea_audit.analysis.inputs import require_results
+from sirea_audit.situation.record import situation_record
+from sirea_audit.situation.result import SituationResult
+
+_FACETS = ["dataset", "task", "attribute"]
+
+
+def accuracy_table(results: Iterable[SituationResult]) -> pd.DataFrame:
+    """One row for each test and model: its accuracy beside its abilities (Table 2)."""
+    frames = [
+        result.to_frame().assign(**{facet: getattr(result, facet) for facet in _FACETS})
+        for result in require_results(results)
+    ]
+    table = pd.concat(frames, ignore_index=True)
+    return table[_FACETS + [column for column in table.columns if column not in _FACETS]]
+
+
+def timing_row(test: Mapping[str, Any]) -> dict[str, Any]:
+    """From a test's record. Training and scoring are means over the models that report them."""
+    row = {key: test[key] for key in (*_FACETS, "instances")} | {"models": len(test["models"])}
+    for step in ("training_seconds", "scoring_seconds"):
+        known = [model[step] for model in test["models"].values() if model[step] is not None]
+        row[step] = fmean(known) if known else None
+    return row | {"fit_seconds": test["irt"] and test["irt"]["diagnostics"]["seconds"]}
+
+
+def timings(results: Iterable[SituationResult]) -> pd.DataFrame:
+    """One row a test: the seconds to train and to score a model, and to fit Beta-IRT (Table 1)."""
+    return pd.DataFrame([timing_row(situation_record(result)) for result in require_results(results)])
