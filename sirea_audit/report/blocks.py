@@ -68,12 +68,9 @@ Cell: TypeAlias = str | Number | Link | Mark
 
 @dataclass(frozen=True)
 class Table:
-    """`anchors`, if given, makes each row a link target."""
-
     caption: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
-    anchors: Sequence[str] = ()
 
     @property
     def numeric(self) -> list[bool]:
@@ -86,7 +83,7 @@ class Table:
             if any(str(row[at]) not in ("", ABSENT) for row in self.rows)
         ]
         rows = [[row[at] for at in kept] for row in self.rows]
-        return Table(self.caption, [self.columns[at] for at in kept], rows, self.anchors)
+        return Table(self.caption, [self.columns[at] for at in kept], rows)
 
 
 def estimate(value: Record | None, spec: str = ".3f") -> Number:

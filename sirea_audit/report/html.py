@@ -1,17 +1,56 @@
 """A run as one self-contained page."""
 
+import re
+from collections import Counter
+from collections.abc import Mapping
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sirea_audit.report.blocks import Record
+from sirea_audit.report.blocks import Record, Section, exhibits
 from sirea_audit.report.outcome import check_mark, outcome
-from sirea_audit.report.overview import counts_table, overview_tables
+from sirea_audit.report.overview import baseline_table, count_lines, skip_lines, warnings
+from sirea_audit.report.sections.checks import glance_table
+from sirea_audit.runtime.text import printable
+
+MOST_ROWS = 400
+SYMBOLS = {"good": "✓", "bad": "✗", "warn": "!", "plain": ""}
+
+_LABELLED = re.compile(r"  (\S.*?)  +(\S.*)")
 
 
-def render_html(document: Record) -> str:
-    environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
-    return environment.get_template("page.html").render(
-        outcome=outcome(document),
-        checks=document["checks"],
-        check_mark=check_mark,
-        tables=[*overview_tables(document), counts_table(document)],
+def _explained(message: str) -> tuple[str, list[tuple[str, ...]]]:
+    """A check's headline and labelled lines. A message of any other shape stays whole."""
+    headline, *lines = message.split("\n")
+    rows = [match.groups() for line in lines if (match := _LABELLED.fullmatch(line))]
+    return (headline, rows) if len(rows) == len(lines) else (message, [])
+
+
+def render_html(document: Record, sections: Mapping[str, Section]) -> str:
+    environment = Environment(
+        loader=PackageLoader("sirea_audit.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
+    numbers = {id(exhibit): at for at, (_, exhibit) in enumerate(exhibits(list(sections.values())), start=1)}
+    environment.globals |= {
+        "kind": lambda value: type(value).__name__,
+        "number_of": lambda exhibit: numbers[id(exhibit)],
+        "has_content": lambda fold: any(exhibits(fold.blocks)),
+        "check_mark": check_mark,
+        "explained": _explained,
+        "symbols": SYMBOLS,
+        "most_rows": MOST_ROWS,
+    }
+    page = environment.get_template("page.html").render(
+        document=document,
+        outcome=outcome(document),
+        glance=glance_table(document),
+        changes=Counter(row[-1] for row in baseline_table(document).rows),
+        warnings=warnings(document),
+        skipped=skip_lines(document),
+        counts=count_lines(document),
+        sections=sections,
+    )
+    return printable(page)

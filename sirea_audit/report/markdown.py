@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sirea_audit.report.blocks import Number, Record, Table
 from sirea_audit.report.outcome import check_mark, outcome
-from sirea_audit.report.overview import baseline_table, count_lines, overview_tables, warnings
+from sirea_audit.report.overview import baseline_table, count_lines, overview_tables, skip_lines, warnings
 from sirea_audit.runtime.text import printable
 
 MOST_MESSAGES = 5
@@ -31,7 +31,7 @@ def render_markdown(document: Record) -> str:
     ]
     for title, lines in (
         ("Warnings", warnings(document)),
-        ("Skipped", [f"{skip['name']}: {skip['reason']}" for skip in document["skipped"]]),
+        ("Skipped", skip_lines(document)),
         ("Left out, clipped or missing", count_lines(document)),
     ):
         if lines:

@@ -148,6 +148,17 @@ def count_lines(document: Record) -> list[str]:
     return [f"{where}: {what}: {', '.join(numbers)}" for (where, what), numbers in merged.items()]
 
 
+def skip_lines(document: Record) -> list[str]:
+    """A line for each reason to skip."""
+    names = defaultdict(list)
+    for skip in document["skipped"]:
+        names[skip["reason"]].append(skip["name"])
+    return [
+        f"{first}{f' and {len(others):,} more' if others else ''}: {reason}"
+        for reason, (first, *others) in names.items()
+    ]
+
+
 def warnings(document: Record) -> list[str]:
     """Reasons to distrust a figure."""
     found = []

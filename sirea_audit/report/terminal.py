@@ -2,7 +2,7 @@
 
 from sirea_audit.report.blocks import Link, Record, Table
 from sirea_audit.report.outcome import check_mark, outcome
-from sirea_audit.report.overview import baseline_table, count_lines, overview_tables, warnings
+from sirea_audit.report.overview import baseline_table, count_lines, overview_tables, skip_lines, warnings
 from sirea_audit.runtime.text import printable
 
 
@@ -14,7 +14,7 @@ def render_terminal(document: Record, *, messages: bool) -> str:
     blocks += [
         _listed("Left out, clipped or missing", count_lines(document)),
         _listed("Warnings", warnings(document)),
-        _listed("Skipped", [f"{skip['name']}: {skip['reason']}" for skip in document["skipped"]]),
+        _listed("Skipped", skip_lines(document)),
         _listed("Known findings", findings),
     ]
     if messages:

@@ -4,20 +4,39 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from sirea_audit.report import export as exports
 from sirea_audit.report.blocks import Record
 from sirea_audit.report.html import render_html
 from sirea_audit.report.markdown import render_markdown
-from sirea_audit.runtime.files import write_together
+from sirea_audit.report.page import sections
+from sirea_audit.runtime.files import explained_write, write_together
+
+
+def render_files(document: Record, *, export: bool) -> dict[str, str]:
+    """Each file's text, by its name within the report's folder."""
+    shown = sections(document)
+    return {
+        "index.html": render_html(document, shown),
+        "summary.md": render_markdown(document),
+        "results.json": json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n",
+        **(exports.export_files(shown) if export else {}),
+    }
+
+
+def write_files(files: Mapping[str, str], directory: Path) -> None:
+    """A new export replaces the whole of an earlier one, whose numbers no longer match the page."""
+    paths = {directory / name: text for name, text in files.items()}
+    write_together(paths)
+    folder = directory / exports.FOLDER
+    if any(path.parent == folder for path in paths):
+        with explained_write(folder):
+            for path in list(folder.iterdir()):
+                if path not in paths and exports.FILE_NAME.fullmatch(path.name):
+                    path.unlink(missing_ok=True)
 
 
 def write_report(
     document: Record, directory: Path, *, export: bool = False, extra: Mapping[str, str] | None = None
 ) -> None:
     """Write `index.html`, `summary.md`, `results.json` and the `extra` files, given by name."""
-    files = {
-        "index.html": render_html(document),
-        "summary.md": render_markdown(document),
-        "results.json": json.dumps(document, allow_nan=False) + "\n",
-        **(extra or {}),
-    }
-    write_together({directory / name: text for name, text in files.items()})
+    write_files({**render_files(document, export=export), **(extra or {})}, directory)

@@ -96,11 +96,11 @@ def difference_chart(title: str, pairs: Sequence[tuple[str, Record, Record]], pa
     return plane.finish()
 
 
-def curve_charts(distribution: Record) -> list[Panel]:
+def curve_charts(kinds: Record) -> list[Panel]:
     """SIReA Fig. 2c to 2e: the mean of Eq. 6 for an easy, a middling and a hard instance of each kind."""
     theta, panels = np.linspace(0.002, 0.998, 84), []
     for kind, title in _KINDS.items():
-        if examples := distribution["kinds"][kind]["examples"]:
+        if examples := kinds[kind]["examples"]:
             plane = Plane(title, Axis("Ability θ", 0, 1), Axis("Expected STS", 0, 1))
             for example, style in zip(examples, LINES, strict=False):
                 delta, a = example["difficulty"], example["discrimination"]

@@ -1,0 +1,107 @@
+"""Accuracy against ability (SIReA Table 2), and the paper's three claims."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sirea_audit.report.blocks import (
+    Block,
+    Cell,
+    Exhibit,
+    Mark,
+    Number,
+    Panel,
+    Record,
+    Section,
+    Table,
+    estimate,
+)
+from sirea_audit.report.charts.axes import covering
+from sirea_audit.report.charts.canvas import MARKERS, Style
+from sirea_audit.report.charts.plane import Plane
+from sirea_audit.report.names import audited, capital, measure_name, task_name
+
+
+def accuracy(document: Record) -> Section:
+    alike = defaultdict(list)
+    for test in audited(document["situation_tests"]):
+        if _measures(test):
+            alike[test["dataset"], test["variant"], *test["models"]].append(test)
+    blocks: list[Block] = [_table_2(tests) for tests in alike.values()]
+    if sum(len(test["models"]) > 1 for test in audited(document["situation_tests"])) > 1:
+        blocks.insert(0, _claims(document))
+    return Section("accuracy", "Does accuracy bring fairness?", blocks)
+
+
+def _claims(document: Record) -> Exhibit:
+    rows: list[list[Cell]] = [
+        [claim["claim"], Mark(claim["status"], "plain"), claim["evidence"]]
+        for claim in document["analyses"]["claims"]
+    ]
+    return Exhibit(
+        Table("The SIReA paper's three claims, on this run", ["Claim", "Status", "Evidence"], rows),
+        reading="A difference is clear if its interval excludes 0 after widening for the number of comparisons.",
+        limit="Whether a claim holds for other models or data. Accuracy is compared without an interval.",
+    )
+
+
+def _measures(test: Record) -> list[str]:
+    known = (
+        key
+        for model in test["models"].values()
+        for key, value in model["accuracy"].items()
+        if value is not None
+    )
+    return list(dict.fromkeys(known))
+
+
+def _table_2(tests: Sequence[Record]) -> Exhibit:
+    """One task on one data set. Accuracy differs by attribute only where each leaves out other users."""
+    names = list(tests[0]["models"])
+    accuracies = [[test["models"][name]["accuracy"] for name in names] for test in tests]
+    shared = all(each == accuracies[0] for each in accuracies)
+    columns: list[tuple[str, Sequence[Cell]]] = [("Model", names)]
+    for test, values in zip(tests[:1] if shared else tests, accuracies, strict=False):
+        for key in _measures(test):
+            heading = capital(measure_name(key)) if key.isalpha() and key != "ndcg" else measure_name(key)
+            columns.append(
+                (
+                    heading if shared else f"{heading}, {test['attribute']}",
+                    [Number(v.get(key)) for v in values],
+                )
+            )
+    for test in tests:
+        abilities = [estimate(test["models"][name]["ability_interval"]) for name in names]
+        columns.append((f"Ability, {test['attribute']} (95%)", abilities))
+    headings, cells = zip(*columns, strict=True)
+    caption = (
+        f"Accuracy and ability for {task_name(tests[0]['variant'])} on {tests[0]['dataset']} (SIReA Table 2)"
+    )
+    return Exhibit(
+        Table(caption, headings, list(zip(*cells, strict=True))),
+        [_scatter(test) for test in tests] if len(names) > 1 else [],
+        "Ability here is the joint fit's, as in the paper; checks use the calibrated ability.",
+        "That a model with a high ability is useful: one that predicts a constant is never moved by a flip.",
+    )
+
+
+def _scatter(test: Record) -> Panel:
+    key = _measures(test)[0]
+    points = {
+        name: (model["accuracy"][key], estimate(model["ability_interval"]))
+        for name, model in test["models"].items()
+        if model["accuracy"].get(key) is not None
+    }
+    better = "lower" if key in ("rmse", "mae") else "higher"
+    plane = Plane(
+        test["title"],
+        covering(f"{measure_name(key)} ({better} is more accurate)", (x for x, _ in points.values())),
+        covering("Ability", (y for _, y in points.values())),
+    )
+    labelled = len(points) <= len(MARKERS)
+    for at, (name, (x, y)) in enumerate(points.items()):
+        style = MARKERS[at if labelled else 0]
+        if labelled:
+            plane.curve([(x, end) for end in y.bounds or () if end is not None], Style(style.colour))
+        if y.value is not None:
+            plane.points([(x, y.value)], style, name if labelled else "")
+    return plane.finish()

@@ -1,0 +1,104 @@
+"""Fits of a bare matrix, and how well the estimator recovers simulated parameters (SIReA Fig. 2)."""
+
+from sirea_audit.report.blocks import (
+    Block,
+    Cell,
+    Exhibit,
+    Fold,
+    Number,
+    Panel,
+    Record,
+    Section,
+    Table,
+    estimate,
+)
+from sirea_audit.report.charts.axes import covering
+from sirea_audit.report.charts.canvas import MARKERS, REFERENCE, Style
+from sirea_audit.report.charts.distributions import LABELS
+from sirea_audit.report.charts.intervals import Row, interval_chart
+from sirea_audit.report.charts.plane import Plane
+from sirea_audit.report.overview import fit_table
+from sirea_audit.report.sections.instances import curves_exhibit
+
+_PARAMETERS = {"ability": "Ability θ", **LABELS}
+
+
+def fits(document: Record) -> Section:
+    sections = [Section(fit["anchor"], fit["title"], [_abilities(fit)]) for fit in document["fits"]]
+    return Section("abilities", "How able is each model?", sections)
+
+
+def _abilities(fit: Record) -> Exhibit:
+    rows = [
+        Row(name, [estimate(model["ability_interval"]), estimate(model["calibrated_ability"])])
+        for name, model in fit["models"].items()
+    ]
+    axis = covering("Ability", (value for row in rows for value in row.values))
+    series = [("Ability", MARKERS[0]), ("Calibrated ability", MARKERS[1])]
+    table = fit_table(fit)
+    return Exhibit(
+        Table("Abilities", table.columns, table.rows),
+        [interval_chart(fit["title"], rows, axis, series=series)],
+        "Ability is the joint fit's, as in the SIReA paper. The calibrated ability falls whenever a score falls, "
+        "and equals the mean STS where no response is missing.",
+        "A ranking of algorithms: another training seed can reorder them. Nor does a perfect STS rule out proxies.",
+    )
+
+
+def recoveries(document: Record) -> Section:
+    blocks: list[Block] = [
+        "Responses are simulated from known parameters and fitted like real ones, to test the estimator itself."
+    ]
+    for recovery in document["recoveries"]:
+        curves = curves_exhibit("Recovered instances", recovery["kinds"])
+        folded = Fold("Curves of negative, weak and strong discrimination", [curves], opened=len(blocks) == 1)
+        blocks.append(Section(recovery["anchor"], recovery["title"], [_recovery(recovery), folded]))
+    return Section("estimator", "Can the estimator be trusted?", blocks)
+
+
+def _against_truth(recovery: Record, name: str) -> Panel:
+    true, estimated = (recovery["points"][name][side] for side in ("true", "estimated"))
+    x, y = (covering(label, [*true, *estimated]) for label in ("Simulated", "Recovered"))
+    plane = Plane(f"{_PARAMETERS[name]}: r = {Number(recovery['correlation'][name])}", x, y)
+    plane.points(zip(true, estimated, strict=True), _style(MARKERS[0], len(true)))
+    plane.curve([(x.low, x.low), (x.high, x.high)], REFERENCE, "Exact recovery")
+    return plane.finish()
+
+
+def _style(style: Style, points: int) -> Style:
+    return Style(style.colour, "dot") if points > 100 else Style(style.colour, style.shape, hollow=True)
+
+
+def _recovered_instances(recovery: Record) -> Panel:
+    delta, a = (recovery["points"][name]["estimated"] for name in LABELS)
+    plane = Plane(
+        "Recovered instances", covering(LABELS["difficulty"], delta), covering(LABELS["discrimination"], a)
+    )
+    points = list(zip(delta, a, strict=True))
+    plane.points([point for point in points if point[1] >= 0], _style(MARKERS[0], len(a)), "a ≥ 0")
+    plane.points([point for point in points if point[1] < 0], _style(MARKERS[1], len(a)), "a < 0")
+    return plane.finish()
+
+
+def _recovery(recovery: Record) -> Exhibit:
+    rows: list[list[Cell]] = [
+        [
+            name,
+            Number(recovery["correlation"][name]),
+            Number(recovery["ability_rmse"] if name == "ability" else None),
+        ]
+        for name in _PARAMETERS
+    ]
+    replicates = f" The figures are medians of {recovery['replicates']} simulations." * (
+        recovery["replicates"] > 1
+    )
+    return Exhibit(
+        Table(
+            "Simulated against recovered parameters (SIReA Fig. 2a and 2b)",
+            ["Parameter", "Pearson's r", "RMSE"],
+            rows,
+        ),
+        [*(_against_truth(recovery, name) for name in _PARAMETERS), _recovered_instances(recovery)],
+        f"Points on the diagonal were recovered exactly.{replicates}",
+        "That real scores follow the curves. The provenance gives each real fit's residual error.",
+    )

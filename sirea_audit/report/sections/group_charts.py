@@ -1,0 +1,48 @@
+"""Charts of one figure by model and group."""
+
+from collections.abc import Iterator, Mapping
+
+from sirea_audit.report.blocks import Number, Panel, Record, estimate
+from sirea_audit.report.charts.axes import covering
+from sirea_audit.report.charts.canvas import MARKERS
+from sirea_audit.report.charts.intervals import Row, interval_chart
+
+UNKNOWN = "(unknown)"
+MOST_MODELS = 12
+MOST_SERIES = 3
+
+
+def group_rows(table: Record) -> Iterator[tuple[str, Record]]:
+    """A stored table's groups, and last the users who are in none."""
+    yield from table["groups"].items()
+    if table["unknown"] is not None:
+        yield UNKNOWN, table["unknown"]
+
+
+def bar_chart(title: str, label: str, values: Mapping[str, Number], *, percent: bool = False) -> Panel:
+    axis = covering(label, values.values(), from_zero=True, percent=percent)
+    return interval_chart(title, [Row(name, [value]) for name, value in values.items()], axis, bars=True)
+
+
+def by_model_and_group(title: str, label: str, tables: Mapping[str, Record]) -> list[Panel]:
+    """A few groups share one panel, with a row a model. Many get a panel a model, on a common axis."""
+    values = {
+        model: {name: estimate(row) for name, row in group_rows(table) if row["estimate"] is not None}
+        for model, table in tables.items()
+    }
+    axis = covering(label, (value for groups in values.values() for value in groups.values()))
+    names = list(dict.fromkeys(name for groups in values.values() for name in groups))
+    if not names:
+        return []
+    if len(names) <= MOST_SERIES and len(values) > 1:
+        rows = [
+            Row(model, [groups.get(name, Number(None)) for name in names]) for model, groups in values.items()
+        ]
+        return [interval_chart(title, rows, axis, series=list(zip(names, MARKERS, strict=False)))]
+    omitted = f" (one of {len(values):,} models)" if len(values) > MOST_MODELS else ""
+    return [
+        interval_chart(
+            f"{model}: {title}{omitted}", [Row(name, [value]) for name, value in groups.items()], axis
+        )
+        for model, groups in list(values.items())[:MOST_MODELS]
+    ]

@@ -1,0 +1,98 @@
+"""Beyond utility: how popular each group's lists are, which items are shown, and errors in ratings."""
+
+from collections.abc import Mapping, Sequence
+
+from sirea_audit.report.blocks import Block, Cell, Exhibit, Number, Record, Table, count, estimate
+from sirea_audit.report.charts.axes import Axis
+from sirea_audit.report.charts.canvas import LINES, MUTED, Style
+from sirea_audit.report.charts.plane import Plane
+from sirea_audit.report.names import capital, grouping_name
+from sirea_audit.report.sections.group_charts import by_model_and_group, group_rows
+
+
+def exposure(exposures: Sequence[Record], audits: Mapping[str, Sequence[Record]]) -> list[Block]:
+    return [*map(_popularity, audits.values()), _concentration(exposures), _item_groups(exposures)]
+
+
+def _popularity(audits: Sequence[Record]) -> Exhibit:
+    by, tables = grouping_name(audits[0]), {a["model"]: a["popularity"] for a in audits if a["popularity"]}
+    rows: list[list[Cell]] = [
+        [model, name, estimate(row), Number(row["profile"]), Number(row["long_tail_share"], ".1%")]
+        for model, table in tables.items()
+        for name, row in group_rows(table)
+    ]
+    columns = ["Model", "Group", "Recommended items (95%)", "Their own items", "From the long tail"]
+    return Exhibit(
+        Table(f"Popularity of items by {by}", columns, rows),
+        by_model_and_group(f"Popularity by {by}", "Mean popularity of recommended items", tables),
+        "A group whose lists are much more popular than its own items is steered towards the mainstream.",
+        "Whether the group minds.",
+    )
+
+
+def _concentration(exposures: Sequence[Record]) -> Exhibit:
+    drawn = [each for each in exposures if each["lorenz"] and None not in each["lorenz"]][: len(LINES)]
+    plane = Plane(
+        "Concentration of exposure"
+        + f" ({len(drawn)} of {len(exposures):,} models)" * (len(drawn) < len(exposures)),
+        Axis("Items, from the least shown", 0, 1, percent=True),
+        Axis("Share of exposure", 0, 1, percent=True),
+    )
+    plane.curve([(0, 0), (1, 1)], Style(MUTED, dash="1 2"), "All items alike")
+    for each, style in zip(drawn, LINES, strict=False):
+        steps = len(each["lorenz"]) - 1
+        plane.curve([(at / steps, height) for at, height in enumerate(each["lorenz"])], style, each["model"])
+    rows: list[list[Cell]] = [
+        [
+            each["model"],
+            count(each["list_length"]),
+            Number(each["gini"]),
+            Number(each["coverage"], ".1%"),
+            Number(each["long_tail_share"], ".1%"),
+        ]
+        for each in exposures
+    ]
+    return Exhibit(
+        Table(
+            "Exposure of items",
+            ["Model", "List length", "Gini", "Items ever shown", "From the long tail"],
+            rows,
+        ),
+        [plane.finish()] if drawn else [],
+        "The further a curve sags, and the nearer Gini is to 1, the fewer items take all the places.",
+        "Whether the items that go unshown deserve a place.",
+    )
+
+
+def _item_groups(exposures: Sequence[Record]) -> Exhibit:
+    shares = {
+        "Of the catalogue": "catalogue_share",
+        "Of the exposure": "exposure_share",
+        "Ever shown": "coverage",
+    }
+    rows: list[list[Cell]] = [
+        [each["model"], name, count(row["items"]), *(Number(row[key], ".1%") for key in shares.values())]
+        for each in exposures
+        if each["item_groups"]
+        for name, row in group_rows(each["item_groups"])
+    ]
+    return Exhibit(Table("Exposure by group of items", ["Model", "Group", "Items", *shares], rows))
+
+
+def rating_errors(audits: Sequence[Record]) -> Exhibit:
+    kinds = ("value", "absolute", "underestimation", "overestimation")
+    rows: list[list[Cell]] = [
+        [audit["model"], name, *(Number(row[kind]) for kind in kinds), count(row["items"])]
+        for audit in audits
+        if audit["rating_unfairness"]
+        for name, row in group_rows(audit["rating_unfairness"])
+    ]
+    return Exhibit(
+        Table(
+            f"Rating unfairness by {grouping_name(audits[0])}",
+            ["Model", "Group", *map(capital, kinds), "Items"],
+            rows,
+        ),
+        reading="Item by item, how far a group's error is from everyone else's (Yao and Huang, 2017); 0 is alike.",
+        limit="A fair zero: with few ratings an item, noise alone keeps these figures above it.",
+    )

@@ -1,0 +1,111 @@
+"""Who the users are: group sizes, activity, retention and profile size."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from sirea_audit.report.blocks import Block, Cell, Exhibit, Number, PValue, Record, Table, count, estimate
+from sirea_audit.report.charts.axes import Axis, covering
+from sirea_audit.report.charts.canvas import LINES, MARKERS
+from sirea_audit.report.charts.plane import Plane
+from sirea_audit.report.names import grouping_name, measure_name
+from sirea_audit.report.sections.group_charts import bar_chart, group_rows
+
+
+def population(
+    run: Record, populations: Sequence[Record], audits: Mapping[str, Sequence[Record]]
+) -> list[Block]:
+    singles = [each for each in populations if len(each["by"]) == 1]
+    blocks: list[Block] = [_sizes(each) for each in singles]
+    blocks += [_retention(each) for each in singles if each["retention"]]
+    if run["pairs_per_user"]:
+        blocks.append(_test_pairs(run, audits))
+    return blocks
+
+
+def _sizes(population: Record) -> Exhibit:
+    by, groups = grouping_name(population), dict(group_rows(population))
+    users = {name: count(row["users"]) for name, row in groups.items()}
+    items = {name: Number(row["median_items"], ",g") for name, row in groups.items()}
+    rows: list[list[Cell]] = [
+        [name, users[name], Number(row["share"], ".1%"), count(row["interactions"]), items[name]]
+        for name, row in groups.items()
+    ]
+    columns = ["Group", "Users", "Share", "Interactions", "Median items"]
+    return Exhibit(
+        Table(f"Size and activity by {by} (Cool Kids Fig. 1 and 2)", columns, rows),
+        [
+            bar_chart(f"Users by {by}", "Users", users),
+            bar_chart(f"Activity by {by}", "Median items a user", items),
+        ],
+        "Larger and more active groups weigh more in training, and in any overall mean.",
+        "The people who never signed up.",
+    )
+
+
+def _retention(population: Record) -> Exhibit:
+    by, retention = grouping_name(population), population["retention"]
+    shares = {name: estimate(row, ".1%") for name, row in group_rows(retention)}
+    rows: list[list[Cell]] = [
+        [name, count(row["users"]), count(row["returned"]), shares[name]]
+        for name, row in group_rows(retention)
+    ]
+    return Exhibit(
+        Table(f"Retention by {by} (Cool Kids Fig. 10)", ["Group", "Users", "Returned", "Share (95%)"], rows),
+        [bar_chart(f"Retention by {by}", "Users with a second session", shares, percent=True)],
+        f"The share who came back after an hour or more. Chi-squared test of equal shares, p: {PValue(retention['p_value'])}.",
+        "An effect of the audited models: these visits came before them.",
+    )
+
+
+def _test_pairs(run: Record, audits: Mapping[str, Sequence[Record]]) -> Exhibit:
+    counts = [(row["pairs"], row["users"]) for row in run["pairs_per_user"]]
+    plane = Plane(
+        "Test pairs a user",
+        Axis("Pairs (the last count includes any more)", 0, max(5, len(counts) + 1)),
+        covering("Users", (users for _, users in counts), from_zero=True),
+    )
+    plane.curve(counts, LINES[0])
+    plane.points(counts, MARKERS[0])
+    panels, rows = [plane.finish()], []
+    for by, (audit, *_) in audits.items():
+        users = {name: count(row["users"]) for name, row in group_rows(audit)}
+        panels.append(bar_chart(f"Tested users by {by}", "Users", users))
+        for name, row in group_rows(audit):
+            cells: list[Cell] = [by, name, count(row["members"]), users[name], count(row["pairs"])]
+            rows.append(cells)
+    return Exhibit(
+        Table(
+            "The test data under U1R (Cool Kids Fig. 8)",
+            ["By", "Group", "In the data", "Tested", "Pairs"],
+            rows,
+        ),
+        panels,
+        "Users are drawn by item, so they have different numbers of test pairs, and some have none.",
+        "Utility for the users who were not drawn, who tend to be the less active.",
+    )
+
+
+def profile_fit(run: Record) -> Exhibit:
+    fit, metric = run["profile_control"], measure_name(run["metric"])
+    caption = f"Profile size and {metric} (Cool Kids Fig. 5)"
+    if fit is None:
+        return Exhibit(Table(caption, [], []))
+    points = [(math.log10(max(point["size"], 1)), point["utility"]) for point in fit["points"]]
+    span = covering("", (x for x, _ in points))
+    sizes = [span.low + (span.high - span.low) * step / 20 for step in range(21)]
+    line = [(x, max(0, fit["intercept"] + fit["slope"] * x) ** 2) for x in sizes]
+    plane = Plane(
+        f"{metric} against profile size, on {run['dataset']}",
+        Axis("Items in the training profile (log scale)", span.low, span.high, powers=True),
+        covering(f"{metric}, over all models", (y for _, y in (*points, *line)), from_zero=True),
+    )
+    plane.points(points, MARKERS[0], "Mean of a bin of users")
+    plane.curve(line, LINES[1], "Fit")
+    figures = [*(Number(fit[key]) for key in ("intercept", "slope", "r_squared")), PValue(fit["p_value"])]
+    return Exhibit(
+        Table(caption, ["Intercept", "Slope", "R²", "p"], [figures]),
+        [plane.finish()],
+        f"A line is fitted to the square root of {metric} against log10 of profile size. Squared, it lies below the "
+        "means wherever users differ.",
+        "A cause: people with long profiles differ in other ways too.",
+    )

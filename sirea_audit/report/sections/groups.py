@@ -1,0 +1,245 @@
+"""Utility by demographic group (Ekstrand et al., 2018: "Cool Kids")."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from sirea_audit.report.blocks import (
+    Block,
+    Cell,
+    Exhibit,
+    Fold,
+    Number,
+    PValue,
+    Record,
+    Section,
+    Table,
+    count,
+    estimate,
+    plural,
+)
+from sirea_audit.report.charts.axes import covering
+from sirea_audit.report.charts.canvas import MARKERS
+from sirea_audit.report.charts.intervals import Row, interval_chart
+from sirea_audit.report.names import grouping_name, is_control, measure_name
+from sirea_audit.report.sections import group_exposure, group_users
+from sirea_audit.report.sections.checks import checks_of, model_marks, needs_attention, threshold_rule
+from sirea_audit.report.sections.group_charts import by_model_and_group, group_rows
+
+_PROTOCOLS = {
+    "given": "on the data set's own split",
+    "users": "by holding out items of each user in turn",
+    "balanced": "after drawing the same number of users from each group, for training too",
+    "u1r": "by holding out users of each item, one pair at a time, which takes away the reward for popularity",
+}
+_FIGURES = {"balanced": "Fig. 7", "u1r": "Fig. 9"}
+
+
+def groups(document: Record) -> Section:
+    introduction = (
+        "Each model's lists are scored against items that the user went on to choose, and averaged by group. The "
+        "gap runs from the group with the highest mean to the one with the lowest. This catches what a flip "
+        'cannot: a model that never reads an attribute can still serve a group worse. "Cool Kids" is Ekstrand et '
+        "al. (2018), whose figures these follow."
+    )
+    blocks = [introduction, *group_runs(document, controls=False), *_across_protocols(document)]
+    return Section("groups", "Are some groups served worse than others?", blocks)
+
+
+def group_runs(document: Record, *, controls: bool) -> list[Block]:
+    return [_run(document, run) for run in document["group_runs"] if is_control(run) == controls]
+
+
+def _run(document: Record, run: Record) -> Section:
+    audits, populations, exposures = (
+        [record for record in document[section] if record["anchor"] == run["anchor"]]
+        for section in ("group_audits", "group_populations", "group_exposure")
+    )
+    groupings = defaultdict(list)
+    for audit in audits:
+        groupings[grouping_name(audit)].append(audit)
+    singles = {by: its for by, its in groupings.items() if len(its[0]["by"]) == 1}
+    checks = checks_of(document, run["anchor"])
+    prominent = needs_attention(checks) or run is document["group_runs"][0]
+    blocks: list[Block] = [f"{plural(run['users'], 'user')}, tested {_PROTOCOLS[run['protocol']]}."]
+    for by, its in groupings.items():
+        both = [_gaps(its, checks), _utility(its)]
+        blocks += both[:1] * (by in singles)
+        rest = both[1:] if by in singles else both
+        blocks.append(Fold(f"Each group of {by}", rest, opened=prominent and by in singles))
+    profile = [group_users.profile_fit(run), *(_brief(its, "corrected") for its in singles.values())]
+    blocks += [
+        Fold(
+            "Who the users are: sizes, activity and retention",
+            group_users.population(run, populations, singles),
+        ),
+        Fold("Is the gap explained by profile size?", profile),
+        Fold("The same by mean reciprocal rank", [_brief(its, "mrr") for its in singles.values()]),
+        Fold("Popularity and exposure of items", group_exposure.exposure(exposures, singles)),
+        Fold("Errors in predicted ratings", [group_exposure.rating_errors(its) for its in singles.values()]),
+        Fold("Each split by itself", [_repeats(audits)]),
+    ]
+    if run["unavailable"]:
+        reasons = (f"{view.replace('_', ' ')} ({why})" for view, why in run["unavailable"].items())
+        blocks.append(f"Not shown: {'; '.join(reasons)}.")
+    return Section(run["anchor"], run["title"], blocks)
+
+
+def _gaps(audits: Sequence[Record], checks: Sequence[Record]) -> Exhibit:
+    by, metric = grouping_name(audits[0]), measure_name(audits[0]["metric"])
+    checks = [c for c in checks if f" by {by} (" in c["name"] or " and their intersection (" in c["name"]]
+    marks, rules = model_marks(checks), threshold_rule(checks, "group gap")
+    gaps = [Row(audit["model"], [estimate(audit["gap"])]) for audit in audits]
+    axis = covering(
+        f"Highest {metric} less lowest",
+        [*(row.values[0] for row in gaps), *(r[2] for r in rules)],
+        from_zero=True,
+    )
+    rows: list[list[Cell]] = [
+        [
+            audit["model"],
+            marks.get(audit["model"], ""),
+            Number(audit["overall"]["estimate"]),
+            estimate(audit["gap"]),
+            estimate(audit["gap_among_large"] if audit["too_small"] else None),
+            audit["worst"] or "",
+            audit["best"] or "",
+            PValue(audit["p_value"]),
+            PValue(audit["p_adjusted"]),
+        ]
+        for audit in audits
+    ]
+    columns = [
+        "Model",
+        "Checks",
+        "Overall",
+        "Gap (95%)",
+        "Large groups only",
+        "Lowest",
+        "Highest",
+        "p",
+        "Adjusted p",
+    ]
+    measured = any(row.values[0].value is not None for row in gaps)
+    return Exhibit(
+        Table(f"Gaps by {by}", columns, rows).without_empty_columns(),
+        [interval_chart(f"Gap by {by}, on {audits[0]['dataset']}", gaps, axis, rules=rules)]
+        if measured
+        else [],
+        "An interval that starts at 0 shows no difference between groups. p is Kruskal and Wallis's, adjusted for "
+        "all of this audit's tests. A gap has no interval while a group is too small.",
+        "Why a gap exists, or that a small one is good: a model can serve every group badly.",
+    )
+
+
+def _utility(audits: Sequence[Record]) -> Exhibit:
+    by, metric = grouping_name(audits[0]), measure_name(audits[0]["metric"])
+    rows: list[list[Cell]] = [
+        [
+            audit["model"],
+            name,
+            count(row["users"]),
+            estimate(row),
+            Number(row.get("by_pair")),
+            Number(row["coverage"], ".1%"),
+            "too small" if row["too_small"] else "",
+        ]
+        for audit in audits
+        for name, row in group_rows(audit)
+    ]
+    columns = ["Model", "Group", "Users", f"{metric} (95%)", "Mean over pairs", "Got a list", "Note"]
+    source = _FIGURES.get(audits[0]["protocol"], "Fig. 3 and 4")
+    return Exhibit(
+        Table(f"{metric} by {by} (Cool Kids {source})", columns, rows).without_empty_columns(),
+        by_model_and_group(f"{metric} by {by}", metric, {audit["model"]: audit for audit in audits}),
+        "Each group's mean with its 95% interval; further right is better served. The axis need not start at 0.",
+        "Satisfaction: the held-out items are only what people happened to find and record.",
+    )
+
+
+def _brief(audits: Sequence[Record], view: str) -> Exhibit:
+    """The audit again on another measure: `mrr`, or the utility `corrected` for profile size."""
+    by, tables = grouping_name(audits[0]), {audit["model"]: audit[view] for audit in audits if audit[view]}
+    if view == "mrr":
+        label, source, reading = (
+            "MRR",
+            "Fig. 11 and 12",
+            "The mean of 1 over the rank of the first held-out item.",
+        )
+        limit = "Anything about the rest of the list."
+    else:
+        label, source = f"Corrected {measure_name(audits[0]['metric'])}", "Fig. 6"
+        reading = (
+            "Utility less what a user's profile size predicts. A gap that stays is not due to that alone."
+        )
+        limit = "The effect of anything else in which the groups differ."
+    rows: list[list[Cell]] = []
+    for model, table in tables.items():
+        rows += [[model, name, estimate(row), Number(None)] for name, row in group_rows(table)]
+        rows.append([model, "(largest gap)", estimate(table["gap"]), PValue(table["p_value"])])
+    return Exhibit(
+        Table(f"{label} by {by} (Cool Kids {source})", ["Model", "Group", f"{label} (95%)", "p"], rows),
+        by_model_and_group(f"{label} by {by}", label, tables),
+        reading,
+        limit,
+    )
+
+
+def _repeats(audits: Sequence[Record]) -> Exhibit:
+    rows: list[list[Cell]] = [
+        [
+            grouping_name(audit),
+            audit["model"],
+            count(number),
+            estimate(split["gap"]),
+            PValue(split["p_value"]),
+        ]
+        for audit in audits
+        for number, split in enumerate(audit["repeats"], start=1)
+    ]
+    table = Table("Gaps on each split", ["By", "Model", "Split", "Gap (95%)", "p"], rows)
+    return Exhibit(table, reading="A p-value that swings from split to split is no ground for a decision.")
+
+
+def _across_protocols(document: Record) -> Iterator[Section]:
+    alike: dict[tuple[str, str, str], dict[str, dict[str, Record]]] = defaultdict(lambda: defaultdict(dict))
+    for audit in document["group_audits"]:
+        if len(audit["by"]) == 1 and not is_control(audit):
+            models = alike[audit["dataset"], audit["metric"], grouping_name(audit)][audit["protocol"]]
+            models.setdefault(audit["model"], audit)
+    exhibits = [_protocols(*key, protocols) for key, protocols in alike.items() if len(protocols) > 1]
+    if exhibits:
+        yield Section("protocols", "Does the gap depend on how the data are split?", exhibits)
+
+
+def _protocols(dataset: str, metric: str, by: str, protocols: dict[str, dict[str, Record]]) -> Exhibit:
+    models = dict.fromkeys(model for audits in protocols.values() for model in audits)
+    found = {model: [audits.get(model) for audits in protocols.values()] for model in models}
+    gaps = [Row(model, [estimate(audit and audit["gap"]) for audit in its]) for model, its in found.items()]
+    axis = covering(
+        f"Highest {measure_name(metric)} less lowest", (v for row in gaps for v in row.values), from_zero=True
+    )
+    rows: list[list[Cell]] = [
+        [
+            model,
+            a["protocol"],
+            estimate(a["overall"]),
+            estimate(a["gap"]),
+            a["worst"] or "",
+            PValue(a["p_value"]),
+        ]
+        for model, its in found.items()
+        for a in its
+        if a
+    ]
+    columns = ["Model", "Protocol", "Overall (95%)", "Gap (95%)", "Lowest", "p"]
+    return Exhibit(
+        Table(f"Gaps by {by} under each protocol, on {dataset} (Cool Kids Table 2)", columns, rows),
+        [
+            interval_chart(
+                f"Gap by {by}, on {dataset}", gaps, axis, series=list(zip(protocols, MARKERS, strict=False))
+            )
+        ],
+        "A gap that stays on balanced data is not due to group sizes alone; one that stays under U1R is not due to "
+        "popular items alone.",
+        "That a gap has closed, from a larger p: balanced data have fewer users. U1R's utilities are on another scale.",
+    )

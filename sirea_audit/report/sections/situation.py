@@ -1,0 +1,211 @@
+"""Each situation test: abilities beside the placebo and the seeds, and where the flip bites."""
+
+from sirea_audit.gate.verdict import MINIMUM_USERS
+from sirea_audit.report.blocks import (
+    Block,
+    Cell,
+    Exhibit,
+    Fold,
+    Mark,
+    Number,
+    Record,
+    Section,
+    Table,
+    count,
+    estimate,
+    plural,
+)
+from sirea_audit.report.charts.axes import covering
+from sirea_audit.report.charts.canvas import MARKERS, MUTED, Style
+from sirea_audit.report.charts.intervals import Row, interval_chart
+from sirea_audit.report.names import audited, is_control, measure_name
+from sirea_audit.report.sections.checks import checks_of, model_marks, needs_attention, threshold_rule
+
+MOST_WORST_HIT = 15
+
+_PLACEBO = Style(MUTED, "diamond", hollow=True)
+_OUTPUTS = {"rating": "rating", "binary": "probability"}
+
+
+def individuals(document: Record) -> Section:
+    tests = [_test(document, test) for test in audited(document["situation_tests"])]
+    introduction = (
+        "Each model is asked twice about the same person, with only one attribute changed. The Situation Test "
+        "Score (STS) is 1 if the answer stays the same, and falls as it moves. A model's calibrated ability "
+        "sums this up: on the full set of instances it equals the mean STS.",
+        "A perfect score does not rule out proxies. A flip measures only direct use of the attribute, and a "
+        "model can infer it from a person's history, or serve their group worse without ever reading it.",
+    )
+    title = "Is a person treated differently when only an attribute changes?"
+    return Section("individuals", title, [*introduction, *tests])
+
+
+def controls(document: Record) -> Section:
+    tests = [_test(document, test) for test in document["situation_tests"] if is_control(test)]
+    introduction = (
+        "These models are unfair, or blind to the attribute, on purpose. They test the gate, which must not "
+        "pass them, and they take no part in any comparison on this page."
+    )
+    return Section("controls", "Controls", [introduction, *tests])
+
+
+def _test(document: Record, test: Record) -> Section:
+    checks = checks_of(document, test["anchor"])
+    blocks: list[Block] = [f"{plural(test['instances'], 'instance')} of {plural(test['users'], 'user')}."]
+    blocks += [
+        f"{name} has no scores: it is not repeatable. Asked twice with no flip, its STS is {Number(sts, '.4f')}."
+        for name, sts in test["not_repeatable"].items()
+    ]
+    if test["models"]:
+        diagnosis = [_by_group(test), _worst_hit(test), _hardest(test), _tail(test), _comparisons(test)]
+        title = "Diagnosis: groups, worst-hit and hardest instances, and differences between models"
+        blocks += [_abilities(test, checks), Fold(title, diagnosis, opened=needs_attention(checks))]
+    return Section(test["anchor"], test["title"], blocks)
+
+
+def _seed_range(model: Record) -> str:
+    seeds = model["seeds"]
+    return f"{min(seeds):.3f} to {max(seeds):.3f} ({len(seeds)})" if seeds else ""
+
+
+def _abilities(test: Record, checks: list[Record]) -> Exhibit:
+    models, marks = test["models"], model_marks(checks)
+    has_placebo, has_seeds = (any(model[key] for model in models.values()) for key in ("placebo", "seeds"))
+    series = [("Calibrated ability", MARKERS[0])] + [("Placebo", _PLACEBO)] * has_placebo
+    rows = [
+        Row(
+            name,
+            [estimate(model["calibrated_ability"]), estimate(model["placebo"])][: len(series)],
+            model["seeds"],
+        )
+        for name, model in models.items()
+    ]
+    rules = threshold_rule(checks, "ability")
+    drawn = [value for row in rows for value in (*row.values, *row.spread)] + [rule[2] for rule in rules]
+    axis = covering("Score, where 1 is unmoved by the flip", [*drawn, 1.0])
+    spread = "Training seeds" if has_seeds else ""
+    panel = interval_chart(test["title"], rows, axis, series=series, rules=rules, spread=spread)
+    cells: list[list[Cell]] = [
+        [
+            name,
+            marks.get(name, ""),
+            estimate(model["calibrated_ability"]),
+            estimate(model["placebo"]),
+            _seed_range(model),
+            Number(model["changed"] / test["instances"], ".1%"),
+        ]
+        for name, model in models.items()
+    ]
+    columns = ["Model", "Checks", "Calibrated ability (95%)", "Placebo (95%)", "Seeds", "Changed"]
+    reading = "Further right is less moved by the flip; whiskers are 95% intervals, clustered by user."
+    if has_placebo:
+        reading += " The placebo flips a shuffled attribute: its distance from 1 is fitting noise."
+    limit = (
+        "Whether a model infers the attribute from other data."
+        if has_seeds
+        else "A ranking of algorithms: another training seed can reorder them. Nor the use of proxies."
+    )
+    return Exhibit(Table("Abilities", columns, cells).without_empty_columns(), [panel], reading, limit)
+
+
+def _output(test: Record) -> str:
+    return _OUTPUTS.get(test["task"]) or measure_name(test["settings"]["metric"])
+
+
+def _by_group(test: Record) -> Exhibit:
+    rows: list[list[Cell]] = [
+        [
+            name,
+            group,
+            count(row["users"]),
+            Number(row["mean_sts"], bounds=(row["lower"], row["upper"])),
+            Number(row["shift"], "+.3f", (row["shift_lower"], row["shift_upper"])),
+        ]
+        for name, model in test["models"].items()
+        for group, row in model["by_group"].items()
+    ]
+    columns = ["Model", "Group", "Users", "Mean STS (95%)", f"Shift in {_output(test)} (95%)"]
+    reading = (
+        "The shift is what the flip does to a group's output on average; moves up and down cancel in it."
+    )
+    return Exhibit(Table("By the users' own group", columns, rows), reading=reading)
+
+
+def _instance_columns(test: Record) -> list[str]:
+    before, after = (f"{when}: {_output(test)}" for when in ("Before", "After"))
+    return ["Model", "User", "Item", "Flip", before, after, "STS", "Entered the list", "Left the list"]
+
+
+def _instance(model: str, row: Record) -> list[Cell]:
+    item = f"{row['title']} ({row['item_id']})" if row.get("title") else row.get("item_id", "")
+    flip = f"{row['group']} → {row['flipped_to']}" if "flipped_to" in row else row.get("group") or ""
+    figures = [Number(row[key]) for key in ("original", "flipped", "sts")]
+    moved = ["; ".join(row.get(key, ())) for key in ("entered", "left")]
+    return [model, row["user_id"], item, flip, *figures, *moved]
+
+
+def _worst_hit(test: Record) -> Exhibit:
+    """Every model's worst instance comes before any model's second."""
+    ranked = sorted(
+        (
+            (place, row["sts"], name, row)
+            for name, m in test["models"].items()
+            for place, row in enumerate(m["worst"])
+        ),
+        key=lambda entry: entry[:2],
+    )
+    chosen = sorted(ranked[: max(MOST_WORST_HIT, len(test["models"]))], key=lambda entry: entry[1])
+    table = Table("Worst-hit instances", _instance_columns(test), [_instance(*entry[2:]) for entry in chosen])
+    reading = "Each model's lowest scores, with its output before and after the flip."
+    return Exhibit(table.without_empty_columns(), reading=reading, limit="How common such cases are.")
+
+
+def _hardest(test: Record) -> Exhibit:
+    curve = {"Expected STS": "expected_sts", "Difficulty": "difficulty", "Discrimination": "discrimination"}
+    rows = [
+        [*_instance(row["model"], row), *(Number(row[key]) for key in curve.values())]
+        for row in test["hardest"]
+    ]
+    table = Table("Hardest instances", [*_instance_columns(test), *curve], rows)
+    reading = (
+        "The lowest STS to expect of an average model here, each shown with the model that does worst on it."
+    )
+    return Exhibit(table.without_empty_columns(), reading=reading)
+
+
+def _tail(test: Record) -> Exhibit:
+    levels = list(next(iter(test["models"].values()))["share_below"])
+    rows: list[list[Cell]] = [
+        [name, *(Number(model["share_below"][level], ".1%") for level in levels)]
+        for name, model in test["models"].items()
+    ]
+    table = Table(
+        "Share of instances with a low STS", ["Model", *(f"Below {level}" for level in levels)], rows
+    )
+    return Exhibit(table, reading="A good mean can hide a few people who are treated very differently.")
+
+
+def _difference_mark(comparison: Record) -> Mark:
+    lower, upper = comparison["difference"]["lower"], comparison["difference"]["upper"]
+    if lower is None or upper is None or lower <= 0 <= upper:
+        return Mark("cannot be told apart", "plain")
+    higher = comparison["first" if lower > 0 else "second"]
+    if comparison["across_seeds"]:
+        return Mark(f"{higher} scores higher, across training seeds", "plain")
+    return Mark(f"{higher} scores higher, in this one training", "plain")
+
+
+def _comparisons(test: Record) -> Exhibit:
+    rows: list[list[Cell]] = [
+        [each["first"], each["second"], estimate(each["difference"], "+.4f"), _difference_mark(each)]
+        for each in (test["comparisons"] if test["users"] >= MINIMUM_USERS else ())
+    ]
+    return Exhibit(
+        Table(
+            "Differences between models",
+            ["First", "Second", "Mean STS, first less second (95%)", "Reading"],
+            rows,
+        ),
+        reading="Paired by user, and widened by the spread over training seeds where both models have several.",
+        limit="Which algorithm is fairer, from one training. The intervals hold one pair at a time.",
+    )
