@@ -75,9 +75,12 @@ def kilobytes(name):
 responses = simulate(models=5, instances=int(sys.argv[1]), draws=True).responses
 users = np.arange(len(responses)) // 20
 fit_irt(responses[:100], likelihood=sys.argv[2])
-before, started = kilobytes("VmRSS"), time.process_time()
-assert fit_irt(responses, likelihood=sys.argv[2], users=users, device="cpu").converged
-print(time.process_time() - started, (kilobytes("VmHWM") - before) / 1024)
+before, seconds = kilobytes("VmRSS"), []
+for _ in range(2):
+    started = time.process_time()
+    assert fit_irt(responses, likelihood=sys.argv[2], users=users, device="cpu").converged
+    seconds.append(time.process_time() - started)
+print(np.mean(seconds), (kilobytes("VmHWM") - before) / 1024)
 """
 
 

@@ -53,7 +53,6 @@ class _Objective:
 def fit_beta(scores: FloatArray, users: IntArray | None, shards: Shards, device: str) -> BetaSolution:
     """A large matrix's grid weights are learnt on a sample here; passes over `shards` then settle t."""
     models, instances = scores.shape
-    shards.forget()
     chosen = _sample(scores)
     whole = len(chosen) == instances
     sample = _Objective(models, LocalShards(scores[:, chosen], device, finer=5))

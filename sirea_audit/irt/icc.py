@@ -55,9 +55,10 @@ def fit_icc(scores: FloatArray, users: IntArray | None, shards: Shards) -> IccSo
             converged = bool(settled and np.abs(t - before).max() < TOLERANCE)
 
     result = shards.gather(partial(last_pass, t, dispersion, anchors))
-    d, a, intercept, slope = result[:4].copy()
+    shards.forget()
     steps = np.divide(result[4:], curvature[:, None], out=result[4:])
     intervals = _intervals(t, free, steps, scores, means, users)
+    d, a, intercept, slope = result[:4].copy()
     return IccSolution(intervals, d, a, rounds, converged, intercept, slope, dispersion)
 
 
@@ -85,17 +86,26 @@ def _intervals(
 ) -> list[Estimate]:
     """Linearise `_pin`: the anchors' errors move t's level and spread, and the Newton steps its shape."""
     anchors = safe_logit(means)
-    rate = special.expit(anchors) * special.expit(-anchors)
-    errors = scores - means[:, None]
-    missing = np.isnan(errors)
-    errors[missing] = 0
-    errors /= (rate * (~missing).sum(1))[:, None]
+    rates = special.expit(anchors) * special.expit(-anchors)
+
+    def anchor_error(model: int) -> FloatArray:
+        error: FloatArray = scores[model] - means[model]
+        missing = np.isnan(error)
+        error[missing] = 0
+        error /= rates[model] * (len(error) - np.count_nonzero(missing))
+        return error
+
     shape = _direction(t)
     steps *= t.std() / max(free.std(), 1e-12)
-    level = errors.mean(0) - steps.mean(0)
-    spread = np.einsum("m,mn->n", _direction(anchors), errors) - np.einsum("m,mn->n", shape, steps)
+    level, spread = -steps.mean(0), -np.einsum("m,mn->n", shape, steps)
+    for model, share in enumerate(_direction(anchors)):
+        error = anchor_error(model)
+        level += error / len(t)
+        spread += share * error
+    for model, share in enumerate(shape):
+        steps[model] += level + share * spread
     # Among models of nearly equal mean the linearisation fails, so the anchor's own error is a floor.
     return [
-        clustered_interval(value, users, step + level + share * spread, error)
-        for value, share, step, error in zip(t.tolist(), shape, steps, errors, strict=True)
+        clustered_interval(value, users, steps[model], anchor_error(model))
+        for model, value in enumerate(t.tolist())
     ]

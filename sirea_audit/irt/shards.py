@@ -74,8 +74,9 @@ def split(scores: FloatArray, device: str, finer: int = 1) -> list[Block]:
     return blocks
 
 
-def _run(work: Pass, blocks: list[Block], before: Progress | None) -> list[tuple[Any, Tensor]]:
-    """On a CPU the threads share out whole blocks.
+@contextmanager
+def _run(work: Pass, blocks: list[Block], before: Progress | None) -> Iterator[Iterator[tuple[Any, Tensor]]]:
+    """Each block's result, in order. On a CPU the threads share out whole blocks.
 
     Torch would share out each small operation instead, and its spinning threads then make a fit
     dozens of times slower on a busy machine.
@@ -83,24 +84,33 @@ def _run(work: Pass, blocks: list[Block], before: Progress | None) -> list[tuple
     device, threads = blocks[0].scores.device, torch.get_num_threads()
     states = before[0] if before else [None] * len(blocks)
     if device.type != "cpu" or threads == 1:
-        return list(map(work(device), blocks, states))
+        yield map(work(device), blocks, states)
+        return
+    pool = ThreadPoolExecutor(min(threads, _MOST_THREADS))
     torch.set_num_threads(1)
     try:
-        if len(blocks) == 1:
-            return [work(device)(blocks[0], states[0])]
-        with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
-            return list(pool.map(work(device), blocks, states))
+        step = work(device)
+        yield pool.map(step, blocks, states) if len(blocks) > 1 else map(step, blocks, states)
     finally:
+        pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
 
 
 def _total(work: Pass, blocks: list[Block], before: Progress | None) -> Progress:
-    states, outputs = zip(*_run(work, blocks, before), strict=True)
-    return list(states), np.sum([output.cpu().numpy() for output in outputs], axis=0)
+    with _run(work, blocks, before) as results:
+        states, outputs = zip(*results, strict=True)
+        return list(states), torch.stack(outputs).sum(0).cpu().numpy()
 
 
 def _gather(work: Pass, blocks: list[Block], before: Progress | None) -> FloatArray:
-    return np.hstack([output.cpu().numpy() for _, output in _run(work, blocks, before)])
+    joined, start = np.empty(0), 0
+    with _run(work, blocks, before) as results:
+        for _, output in results:
+            if start == 0:
+                joined = np.empty((len(output), sum(block.scores.shape[1] for block in blocks)))
+            joined[:, start : start + output.shape[1]] = output.cpu().numpy()
+            start += output.shape[1]
+    return joined
 
 
 def _sums(result: Progress) -> FloatArray:
