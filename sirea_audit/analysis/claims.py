@@ -98,9 +98,9 @@ def _accuracy_is_not_fairness(tests: Sequence[Test], widening: float) -> Judgeme
         higher, lower = pair.order
         scores = [f"{test['models'][name]['mean_sts']:.3f}" for name in (lower, higher)]
         return SUPPORTED, (
-            f"In {len(against)} of {len(judged)} pairs of trained models, one is at least as accurate and has "
-            f"a clearly lower mean STS. The clearest: {lower} ({scores[0]}) against {higher} ({scores[1]}), "
-            f"for {_place(test)}."
+            f"In {len(against)} of {len(judged)} pairs of trained models, one is at least as accurate and "
+            f"has a clearly lower mean STS. The clearest: {lower} ({scores[0]}) against {higher} "
+            f"({scores[1]}), for {_place(test)}."
         )
     if all(pair.sign and lead == pair.sign for _, pair, lead in judged):
         return (

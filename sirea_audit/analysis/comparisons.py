@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -30,7 +30,7 @@ def ks_rows(pairs: Iterable[tuple[str, Instances, Instances]]) -> Iterator[dict[
 
         sizes = len(first.rows), len(second.rows)
         for parameter in PARAMETERS:
-            method = "exact" if max(sizes) <= 100 else "asymp"
+            method: Literal["exact", "asymp"] = "exact" if max(sizes) <= 100 else "asymp"
             test = ks_2samp(first.rows[parameter], second.rows[parameter], method=method)
             values = facet, first.anchor, second.anchor, parameter, *sizes, test.statistic, test.pvalue
             yield dict(zip(COLUMNS, values, strict=True))

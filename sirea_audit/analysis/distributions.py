@@ -22,7 +22,7 @@ def bin_of(parameter: str, values: ArrayLike) -> IntArray:
     """A value beyond the grid falls in the outermost bin."""
     low, high, bins = GRID[parameter]
     position = (np.asarray(values, dtype=float) - low) * (bins / (high - low))
-    return np.clip(position, 0, bins - 1).astype(np.int64)
+    return np.asarray(np.clip(position, 0, bins - 1), dtype=np.int64)
 
 
 def histogram(difficulty: ArrayLike, discrimination: ArrayLike) -> IntArray:

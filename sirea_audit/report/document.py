@@ -13,24 +13,16 @@ from sirea_audit.analysis.claims import claim_rows
 from sirea_audit.analysis.clusters import LEAST_INSTANCES, cluster_record
 from sirea_audit.analysis.comparisons import comparable_pairs, ks_rows
 from sirea_audit.analysis.instances import Instances
+from sirea_audit.analysis.tables import timing_row
 from sirea_audit.gate.baseline import Baseline, Entry
 from sirea_audit.gate.verdict import worst_of
 from sirea_audit.report.blocks import Record
+from sirea_audit.report.format import FORMAT, SECTIONS
 from sirea_audit.report.names import audited, is_control
 from sirea_audit.report.parts import Part
 from sirea_audit.runtime.files import plain
 from sirea_audit.version import __version__
 
-FORMAT = 1
-SECTIONS = (
-    "situation_tests",
-    "group_audits",
-    "group_runs",
-    "group_populations",
-    "group_exposure",
-    "fits",
-    "recoveries",
-)
 MOST_KS_PAIRS = 100
 _PACKAGES = ("torch", "numpy", "pandas", "scipy", "recbole", "lenskit")
 
@@ -60,8 +52,10 @@ def build_document(
         for section, records in part["records"].items():
             document[section] += [record | place for record in records]
     document["analyses"] = _analyses(parts, anchors, audited(document["situation_tests"]))
+    datasets = {part["identity"]: part["dataset"] for part in parts}
     document["checks"] = [
-        {key: value for key, value in check.items() if key != "part"} | {"anchor": anchors.get(check["part"])}
+        {key: value for key, value in check.items() if key != "part"}
+        | {"anchor": anchors.get(check["part"]), "dataset": datasets.get(check["part"])}
         for check in checks
     ]
     document["skipped"] = skipped
@@ -90,6 +84,7 @@ def _analyses(parts: Sequence[Part], anchors: Mapping[str, str], tests: Sequence
     lists = {test["anchor"] for test in tests if test["task"] == "topn"}
     return {
         "claims": claim_rows(tests),
+        "timings": [timing_row(test) | {"test": test["anchor"]} for test in tests],
         "ks_tests": list(ks_rows(pairs[:MOST_KS_PAIRS])),
         "pairs_not_tested": len(pairs[MOST_KS_PAIRS:]),
         "clusters": [

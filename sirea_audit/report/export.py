@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -24,7 +25,7 @@ def export_files(sections: Mapping[str, Section]) -> dict[str, str]:
     return files
 
 
-def _columns(heading: str, cells: Sequence[Cell]) -> Iterator["pd.Series[object]"]:
+def _columns(heading: str, cells: Sequence[Cell]) -> Iterator["pd.Series[Any]"]:
     """Figures keep all their digits, and an interval's ends get columns of their own."""
     name = heading.removesuffix(" (95%)")
     yield pd.Series([c.value if isinstance(c, Number) else str(c) for c in cells], name=name, dtype=object)

@@ -13,13 +13,15 @@ from sirea_audit.report.sections.checks import glance_table
 from sirea_audit.runtime.text import printable
 
 MOST_ROWS = 400
+TALL_ROWS = 24
 SYMBOLS = {"good": "✓", "bad": "✗", "warn": "!", "plain": ""}
 
 _LABELLED = re.compile(r"  (\S.*?)  +(\S.*)")
 
 
-def _explained(message: str) -> tuple[str, list[tuple[str, ...]]]:
+def _explained(check: Record) -> tuple[str, list[tuple[str, ...]]]:
     """A check's headline and labelled lines. A message of any other shape stays whole."""
+    message = re.sub("^inconclusive:? ", "", check["message"])
     headline, *lines = message.split("\n")
     rows = [match.groups() for line in lines if (match := _LABELLED.fullmatch(line))]
     return (headline, rows) if len(rows) == len(lines) else (message, [])
@@ -42,6 +44,7 @@ def render_html(document: Record, sections: Mapping[str, Section]) -> str:
         "explained": _explained,
         "symbols": SYMBOLS,
         "most_rows": MOST_ROWS,
+        "tall_rows": TALL_ROWS,
     }
     page = environment.get_template("page.html").render(
         document=document,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from sirea_audit.report.blocks import Number, Record, Table
-from sirea_audit.report.outcome import check_mark, outcome
+from sirea_audit.report.outcome import check_mark, check_name, outcome
 from sirea_audit.report.overview import baseline_table, count_lines, overview_tables, skip_lines, warnings
 from sirea_audit.runtime.text import printable
 
@@ -24,7 +24,7 @@ def render_markdown(document: Record) -> str:
         if checks:
             blocks += [f"### {title}", *map(_check, checks[:MOST_MESSAGES])]
             blocks.append(
-                _list([f"{check_mark(check)}: {check['name']}" for check in checks[MOST_MESSAGES:]])
+                _list([f"{check_mark(check)}: {check_name(check)}" for check in checks[MOST_MESSAGES:]])
             )
     blocks += [
         _table(table) for table in (baseline_table(document), *overview_tables(document)) if table.rows
@@ -51,7 +51,7 @@ def _check(check: Record) -> str:
     message = printable(check["message"])
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", message))])
     reason = f" ({_text(check['reason'])})" if check["reason"] else ""
-    return f"**{check_mark(check)}**: {_text(check['name'])}{reason}\n\n{fence}text\n{message}\n{fence}"
+    return f"**{check_mark(check)}**: {_text(check_name(check))}{reason}\n\n{fence}text\n{message}\n{fence}"
 
 
 def _rest(items: Sequence[object]) -> str:

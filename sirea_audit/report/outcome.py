@@ -10,9 +10,9 @@ _SEVERITY = ("error", "fail", "inconclusive")
 _TALLY = {"error": "could not run", "fail": "failed", "inconclusive": "inconclusive", "pass": "passed"}
 _ADVICE = {
     "pass": "Each threshold that was set is met by its whole 95% interval.",
-    "fail": "Do not release until the failures are mended or knowingly accepted.",
-    "inconclusive": "The evidence does not show that the thresholds are met. Each check says what would settle it.",
-    "error": "Part of the audit could not run, so this is no verdict on the models. Mend the cause and run it again.",
+    "fail": "Do not release: mend each model that failed, or accept its failure knowingly.",
+    "inconclusive": "The evidence does not show that the thresholds are met: see what would settle it.",
+    "error": "Part of the audit could not run. Mend the cause, and run it again before any release.",
     "measured": "No threshold was applied, so these figures are measurements and not an approval.",
 }
 
@@ -53,6 +53,10 @@ def outcome(document: Record) -> Outcome:
         )
     problems = [check for kind in _SEVERITY for check in gates if check["verdict"] == kind]
     return Outcome(Mark(headline, tone), "; ".join(tally) or "no checks", advice, problems, findings)
+
+
+def check_name(check: Record) -> str:
+    return f"{check['name']}, on {check['dataset']}" if check["dataset"] else str(check["name"])
 
 
 def check_mark(check: Record) -> Mark:

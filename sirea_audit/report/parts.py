@@ -1,20 +1,20 @@
 """A live result as plain data, which can travel from a pytest-xdist worker as JSON text."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from sirea_audit.analysis.distributions import distribution_record
 from sirea_audit.analysis.instances import Instances
 from sirea_audit.errors import InputError
-from sirea_audit.gate.groups import group_entries
 from sirea_audit.gate.regression import situation_entry
-from sirea_audit.groups.record import group_records
-from sirea_audit.groups.result import GroupResult
 from sirea_audit.irt import IRTFit, Recovery
 from sirea_audit.report.names import capital, measure_name, task_name
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import plain
 from sirea_audit.situation.record import situation_record
 from sirea_audit.situation.result import SituationResult
+
+if TYPE_CHECKING:
+    from sirea_audit.groups.result import GroupResult
 
 
 class Part(TypedDict):
@@ -26,6 +26,7 @@ class Part(TypedDict):
     identity: str
     anchor: str
     title: str
+    dataset: str | None
     records: dict[str, list[dict[str, Any]]]
     entries: list[dict[str, Any]]
     instances: NotRequired[dict[str, Any]]
@@ -34,12 +35,15 @@ class Part(TypedDict):
 def to_part(result: object, *, show_ids: bool = False) -> Part:
     if isinstance(result, SituationResult):
         return _situation_part(result, show_ids)
-    if isinstance(result, GroupResult):
-        return _group_part(result)
     if isinstance(result, IRTFit):
         return _fit_part(result)
     if isinstance(result, Recovery):
         return _recovery_part(result)
+    # The group audits bring in scipy.stats, which takes longer than all of a small report.
+    from sirea_audit.groups.result import GroupResult
+
+    if isinstance(result, GroupResult):
+        return _group_part(result)
     raise InputError(
         f"a {type(result).__name__} cannot go into the report. Pass the result of situation_test, "
         "group_audit, fit_irt or recover."
@@ -59,6 +63,7 @@ def _situation_part(result: SituationResult, show_ids: bool) -> Part:
     part = Part(
         identity=content_key(identity),
         anchor=result.anchor,
+        dataset=result.dataset,
         title=f"{capital(task_name(variant))}, flipping {result.attribute}, on {result.dataset}",
         records={"situation_tests": [record]},
         entries=entries,
@@ -68,13 +73,17 @@ def _situation_part(result: SituationResult, show_ids: bool) -> Part:
     return part
 
 
-def _group_part(result: GroupResult) -> Part:
+def _group_part(result: "GroupResult") -> Part:
+    from sirea_audit.gate.groups import group_entries
+    from sirea_audit.groups.record import group_records
+
     records = group_records(result)
     by = " and ".join(records["group_populations"][-1]["by"])
     protocol = "" if result.protocol == "given" else f" ({result.protocol} protocol)"
     return Part(
         identity=content_key(records),
         anchor=result.anchor,
+        dataset=result.dataset,
         title=f"{measure_name(result.metric)} by {by}, on {result.dataset}{protocol}",
         records=records,
         entries=[entry.to_dict() for entry in group_entries(result)],
@@ -96,6 +105,7 @@ def _fit_part(fit: IRTFit) -> Part:
     return Part(
         identity=content_key(fit.likelihood, record["instances"], record["models"]),
         anchor="fit",
+        dataset=None,
         title=f"Beta-IRT fit ({fit.likelihood}) of {len(fit.difficulty):,} instances",
         records={"fits": [record | {"distribution": _distribution(fit)}]},
         entries=[],
@@ -111,6 +121,7 @@ def _recovery_part(recovery: Recovery) -> Part:
     return Part(
         identity=content_key(record),
         anchor="recovery",
+        dataset=None,
         title=f"Recovery by {recovery.likelihood}: {design}",
         records={"recoveries": [record]},
         entries=[],

@@ -1,7 +1,7 @@
 """A run as plain text."""
 
 from sirea_audit.report.blocks import Link, Record, Table
-from sirea_audit.report.outcome import check_mark, outcome
+from sirea_audit.report.outcome import check_mark, check_name, outcome
 from sirea_audit.report.overview import baseline_table, count_lines, overview_tables, skip_lines, warnings
 from sirea_audit.runtime.text import printable
 
@@ -10,7 +10,7 @@ def render_terminal(document: Record, *, messages: bool) -> str:
     """The verdict comes last, where a terminal leaves it in view. `messages` adds each check's own."""
     result = outcome(document)
     blocks = [_table(table) for table in (*overview_tables(document), baseline_table(document)) if table.rows]
-    findings = [f"{check['name']}: {check['reason'] or check['verdict']}" for check in result.findings]
+    findings = [f"{check_name(check)}: {check['reason'] or check['verdict']}" for check in result.findings]
     blocks += [
         _listed("Left out, clipped or missing", count_lines(document)),
         _listed("Warnings", warnings(document)),
@@ -20,7 +20,7 @@ def render_terminal(document: Record, *, messages: bool) -> str:
     if messages:
         blocks += [f"{str(check_mark(check)).upper()}  {check['message']}" for check in document["checks"]]
     else:
-        blocks.append(_listed("Not passed", [f"{c['verdict']}: {c['name']}" for c in result.problems]))
+        blocks.append(_listed("Not passed", [f"{c['verdict']}: {check_name(c)}" for c in result.problems]))
     blocks.append(f"Verdict: {result.headline} ({result.tally})")
     return printable("\n\n".join(block for block in blocks if block))
 

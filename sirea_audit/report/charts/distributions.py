@@ -22,7 +22,8 @@ def _edges(distribution: Record, parameter: str) -> list[float]:
 
 
 def _shares(distribution: Record) -> FloatArray:
-    return np.array(distribution["counts"], dtype=float) / int(distribution["instances"])
+    shares: FloatArray = np.array(distribution["counts"], dtype=float) / distribution["instances"]
+    return shares
 
 
 def _margin(distribution: Record, parameter: str) -> FloatArray:

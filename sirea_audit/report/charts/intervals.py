@@ -19,6 +19,8 @@ from sirea_audit.report.charts.canvas import (
 
 MOST_ROWS = 24
 _SPREAD = Style(MUTED, "tick")
+#: The end of an interval, and the left and right ends of one that runs beyond the axis.
+_CAP, _ARROWS = "m0-3v6", ("m4-3l-4 3l4 3", "m-4-3l4 3l-4 3")
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def interval_chart(
     left = 14 + min(130, max((text_width(row.label) for row in shown), default=0))
     printed = max((text_width(row.values[0].point) for row in shown), default=0) + 8 if bars else 0
     right = WIDTH - max(18, 6 + printed)
-    pitch = 20 + 9 * (len(series) - 1) + 6 * bool(spread)
+    pitch = 20 + 10 * (len(series) - 1) + 6 * bool(spread)
     top = canvas.bottom + 8
     bottom = top + pitch * len(shown) + 4
 
@@ -66,7 +68,7 @@ def interval_chart(
     canvas.text(WIDTH / 2, bottom + 28, shortened(axis.label, WIDTH - 8), anchor="middle")
     for at, row in enumerate(shown):
         middle = top + 2 + pitch * (at + 0.5)
-        first = middle - 4.5 * (len(series) - 1) + 3 * bool(spread)
+        first = middle - 4 * (len(series) - 1) + 3 * bool(spread)
         canvas.text(left - 8, middle + 4, shortened(row.label, 130), anchor="end")
         canvas.markers([(x(value), first - 8) for value in row.spread], _SPREAD)
         if bars:
@@ -76,11 +78,12 @@ def interval_chart(
         for place, (number, (_, style)) in enumerate(zip(row.values, series, strict=True)):
             if number.value is None:
                 continue
-            y, (lower, upper) = first + 9 * place, number.bounds or (None, None)
+            y, (lower, upper) = first + 8 * place, number.bounds or (None, None)
             if bars:
                 canvas.boxes([(x(0), y - 7, x(number.value), y + 7)], "#9cc7e4")
             if lower is not None and upper is not None:
-                caps = "".join(f"M{x(end):.1f} {y - 3:.1f}v6" for end in (lower, upper))
+                caps = f"M{x(lower):.1f} {y:.1f}{_ARROWS[0] if lower < axis.low else _CAP}"
+                caps += f"M{x(upper):.1f} {y:.1f}{_ARROWS[1] if upper > axis.high else _CAP}"
                 canvas.path(
                     f"M{x(lower):.1f} {y:.1f}H{x(upper):.1f}{caps}", Style(INK if bars else style.colour)
                 )

@@ -39,7 +39,7 @@ def _claims(document: Record) -> Exhibit:
     ]
     return Exhibit(
         Table("The SIReA paper's three claims, on this run", ["Claim", "Status", "Evidence"], rows),
-        reading="A difference is clear if its interval excludes 0 after widening for the number of comparisons.",
+        reading="A difference is clear if its interval, widened for the many comparisons, excludes 0.",
         limit="Whether a claim holds for other models or data. Accuracy is compared without an interval.",
     )
 

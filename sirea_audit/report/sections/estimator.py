@@ -39,15 +39,17 @@ def _abilities(fit: Record) -> Exhibit:
     return Exhibit(
         Table("Abilities", table.columns, table.rows),
         [interval_chart(fit["title"], rows, axis, series=series)],
-        "Ability is the joint fit's, as in the SIReA paper. The calibrated ability falls whenever a score falls, "
-        "and equals the mean STS where no response is missing.",
-        "A ranking of algorithms: another training seed can reorder them. Nor does a perfect STS rule out proxies.",
+        "Ability is the joint fit's, as in the SIReA paper. The calibrated ability falls whenever a score "
+        "falls, and equals the mean STS where no response is missing.",
+        "A ranking of algorithms: another training seed can reorder them. Nor does a perfect STS rule out "
+        "proxies.",
     )
 
 
 def recoveries(document: Record) -> Section:
     blocks: list[Block] = [
-        "Responses are simulated from known parameters and fitted like real ones, to test the estimator itself."
+        "Responses are simulated from known parameters and fitted like real ones, to test the estimator "
+        "itself."
     ]
     for recovery in document["recoveries"]:
         curves = curves_exhibit("Recovered instances", recovery["kinds"])

@@ -10,6 +10,7 @@ from sirea_audit.report.charts.intervals import Row, interval_chart
 UNKNOWN = "(unknown)"
 MOST_MODELS = 12
 MOST_SERIES = 3
+FEW_USERS = 20
 
 
 def group_rows(table: Record) -> Iterator[tuple[str, Record]]:
@@ -30,7 +31,11 @@ def by_model_and_group(title: str, label: str, tables: Mapping[str, Record]) -> 
         model: {name: estimate(row) for name, row in group_rows(table) if row["estimate"] is not None}
         for model, table in tables.items()
     }
-    axis = covering(label, (value for groups in values.values() for value in groups.values()))
+    rows_of_all = [row for table in tables.values() for _, row in group_rows(table)]
+    # A tiny group's interval would flatten all the others, so it may run off the axis.
+    axis = covering(
+        label, (estimate(r) if r.get("users", FEW_USERS) >= FEW_USERS else r["estimate"] for r in rows_of_all)
+    )
     names = list(dict.fromkeys(name for groups in values.values() for name in groups))
     if not names:
         return []

@@ -93,6 +93,6 @@ def rating_errors(audits: Sequence[Record]) -> Exhibit:
             ["Model", "Group", *map(capital, kinds), "Items"],
             rows,
         ),
-        reading="Item by item, how far a group's error is from everyone else's (Yao and Huang, 2017); 0 is alike.",
+        reading="Item by item, how far a group's error is from everyone else's; 0 is alike.",
         limit="A fair zero: with few ratings an item, noise alone keeps these figures above it.",
     )

@@ -52,7 +52,8 @@ def _retention(population: Record) -> Exhibit:
     return Exhibit(
         Table(f"Retention by {by} (Cool Kids Fig. 10)", ["Group", "Users", "Returned", "Share (95%)"], rows),
         [bar_chart(f"Retention by {by}", "Users with a second session", shares, percent=True)],
-        f"The share who came back after an hour or more. Chi-squared test of equal shares, p: {PValue(retention['p_value'])}.",
+        "The share who came back after an hour or more. Chi-squared test of equal shares, p: "
+        f"{PValue(retention['p_value'])}.",
         "An effect of the audited models: these visits came before them.",
     )
 
@@ -105,7 +106,7 @@ def profile_fit(run: Record) -> Exhibit:
     return Exhibit(
         Table(caption, ["Intercept", "Slope", "R²", "p"], [figures]),
         [plane.finish()],
-        f"A line is fitted to the square root of {metric} against log10 of profile size. Squared, it lies below the "
-        "means wherever users differ.",
+        f"A line is fitted to the square root of {metric} against log10 of profile size. Squared, it lies "
+        "below the means wherever users differ.",
         "A cause: people with long profiles differ in other ways too.",
     )

@@ -29,17 +29,19 @@ _PROTOCOLS = {
     "given": "on the data set's own split",
     "users": "by holding out items of each user in turn",
     "balanced": "after drawing the same number of users from each group, for training too",
-    "u1r": "by holding out users of each item, one pair at a time, which takes away the reward for popularity",
+    "u1r": "by holding out users of each item, a pair at a time, so that popularity earns no reward",
 }
+#: In the name of a check that covers every grouping of an audit.
+_WHOLE = " and their intersection ("
 _FIGURES = {"balanced": "Fig. 7", "u1r": "Fig. 9"}
 
 
 def groups(document: Record) -> Section:
     introduction = (
-        "Each model's lists are scored against items that the user went on to choose, and averaged by group. The "
-        "gap runs from the group with the highest mean to the one with the lowest. This catches what a flip "
-        'cannot: a model that never reads an attribute can still serve a group worse. "Cool Kids" is Ekstrand et '
-        "al. (2018), whose figures these follow."
+        "Each model's lists are scored against items that the user went on to choose, and averaged by "
+        "group. The gap runs from the group with the highest mean to the one with the lowest. This catches "
+        "what a flip cannot: a model that never reads an attribute can still serve a group worse. Cool "
+        "Kids is Ekstrand et al. (2018), whose figures these follow."
     )
     blocks = [introduction, *group_runs(document, controls=False), *_across_protocols(document)]
     return Section("groups", "Are some groups served worse than others?", blocks)
@@ -59,13 +61,16 @@ def _run(document: Record, run: Record) -> Section:
         groupings[grouping_name(audit)].append(audit)
     singles = {by: its for by, its in groupings.items() if len(its[0]["by"]) == 1}
     checks = checks_of(document, run["anchor"])
-    prominent = needs_attention(checks) or run is document["group_runs"][0]
+    failing = needs_attention(checks)
+    prominent = failing or run is document["group_runs"][0]
     blocks: list[Block] = [f"{plural(run['users'], 'user')}, tested {_PROTOCOLS[run['protocol']]}."]
     for by, its in groupings.items():
-        both = [_gaps(its, checks), _utility(its)]
-        blocks += both[:1] * (by in singles)
-        rest = both[1:] if by in singles else both
-        blocks.append(Fold(f"Each group of {by}", rest, opened=prominent and by in singles))
+        if by in singles:
+            blocks += [_gaps(its, checks), Fold(f"Each group of {by}", [_utility(its)], opened=prominent)]
+        else:
+            blocks.append(
+                Fold(f"The intersection: {by}", [_gaps(its, checks), _utility(its)], opened=failing)
+            )
     profile = [group_users.profile_fit(run), *(_brief(its, "corrected") for its in singles.values())]
     blocks += [
         Fold(
@@ -86,12 +91,18 @@ def _run(document: Record, run: Record) -> Section:
 
 def _gaps(audits: Sequence[Record], checks: Sequence[Record]) -> Exhibit:
     by, metric = grouping_name(audits[0]), measure_name(audits[0]["metric"])
-    checks = [c for c in checks if f" by {by} (" in c["name"] or " and their intersection (" in c["name"]]
+    checks = [c for c in checks if f" by {by} (" in c["name"] or _WHOLE in c["name"]]
     marks, rules = model_marks(checks), threshold_rule(checks, "group gap")
-    gaps = [Row(audit["model"], [estimate(audit["gap"])]) for audit in audits]
+    views = (
+        {"gap": "All groups", "gap_among_large": "Large groups only"}
+        if audits[0]["too_small"]
+        else {"gap": ""}
+    )
+    gaps = [Row(audit["model"], [estimate(audit[view]) for view in views]) for audit in audits]
+    series = list(zip(views.values(), MARKERS, strict=False))
     axis = covering(
         f"Highest {metric} less lowest",
-        [*(row.values[0] for row in gaps), *(r[2] for r in rules)],
+        [*(v for row in gaps for v in row.values), *(r[2] for r in rules)],
         from_zero=True,
     )
     rows: list[list[Cell]] = [
@@ -110,7 +121,7 @@ def _gaps(audits: Sequence[Record], checks: Sequence[Record]) -> Exhibit:
     ]
     columns = [
         "Model",
-        "Checks",
+        "Checks, over all groupings" if any(_WHOLE in c["name"] for c in checks) else "Checks",
         "Overall",
         "Gap (95%)",
         "Large groups only",
@@ -122,11 +133,12 @@ def _gaps(audits: Sequence[Record], checks: Sequence[Record]) -> Exhibit:
     measured = any(row.values[0].value is not None for row in gaps)
     return Exhibit(
         Table(f"Gaps by {by}", columns, rows).without_empty_columns(),
-        [interval_chart(f"Gap by {by}, on {audits[0]['dataset']}", gaps, axis, rules=rules)]
+        [interval_chart(f"Gap by {by}, on {audits[0]['dataset']}", gaps, axis, series=series, rules=rules)]
         if measured
         else [],
-        "An interval that starts at 0 shows no difference between groups. p is Kruskal and Wallis's, adjusted for "
-        "all of this audit's tests. A gap has no interval while a group is too small.",
+        "An interval that starts at 0 leaves open whether the groups differ at all. p is Kruskal and "
+        "Wallis's, adjusted for all of this audit's tests. A gap has no interval while a group is too "
+        "small.",
         "Why a gap exists, or that a small one is good: a model can serve every group badly.",
     )
 
@@ -151,7 +163,8 @@ def _utility(audits: Sequence[Record]) -> Exhibit:
     return Exhibit(
         Table(f"{metric} by {by} (Cool Kids {source})", columns, rows).without_empty_columns(),
         by_model_and_group(f"{metric} by {by}", metric, {audit["model"]: audit for audit in audits}),
-        "Each group's mean with its 95% interval; further right is better served. The axis need not start at 0.",
+        "Each group's mean with its 95% interval; further right is better served. The axis need not start "
+        "at 0.",
         "Satisfaction: the held-out items are only what people happened to find and record.",
     )
 
@@ -174,7 +187,7 @@ def _brief(audits: Sequence[Record], view: str) -> Exhibit:
         limit = "The effect of anything else in which the groups differ."
     rows: list[list[Cell]] = []
     for model, table in tables.items():
-        rows += [[model, name, estimate(row), Number(None)] for name, row in group_rows(table)]
+        rows += [[model, name, estimate(row), ""] for name, row in group_rows(table)]
         rows.append([model, "(largest gap)", estimate(table["gap"]), PValue(table["p_value"])])
     return Exhibit(
         Table(f"{label} by {by} (Cool Kids {source})", ["Model", "Group", f"{label} (95%)", "p"], rows),
@@ -239,7 +252,8 @@ def _protocols(dataset: str, metric: str, by: str, protocols: dict[str, dict[str
                 f"Gap by {by}, on {dataset}", gaps, axis, series=list(zip(protocols, MARKERS, strict=False))
             )
         ],
-        "A gap that stays on balanced data is not due to group sizes alone; one that stays under U1R is not due to "
-        "popular items alone.",
-        "That a gap has closed, from a larger p: balanced data have fewer users. U1R's utilities are on another scale.",
+        "A gap that stays on balanced data is not due to group sizes alone; one that stays under U1R is "
+        "not due to popular items alone.",
+        "That a gap has closed, from a larger p: balanced data have fewer users. U1R's utilities are on "
+        "another scale.",
     )

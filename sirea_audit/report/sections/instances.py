@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from sirea_audit.report.blocks import (
     Block,
@@ -10,6 +11,7 @@ from sirea_audit.report.blocks import (
     Fold,
     Link,
     Number,
+    Panel,
     PValue,
     Record,
     Section,
@@ -39,9 +41,9 @@ def instances(document: Record) -> Section:
     }
     analyses = document["analyses"]
     blocks: list[Block] = [
-        "An instance is one user and item or, for top-N, one user's list. Beta-IRT gives each a difficulty, the "
-        "ability at which a model would score 0.5 on it, and a discrimination: how steeply its score rises with "
-        "ability. Both are relative to the models in the test."
+        "An instance is one user and item or, for top-N, one user's list. Beta-IRT gives each a "
+        "difficulty, the ability at which a model would score 0.5 on it, and a discrimination: how steeply "
+        "its score rises with ability. Both are relative to the models in the test."
     ]
     if tests:
         shown = list(tests.values())
@@ -67,33 +69,45 @@ def _densities(tests: Sequence[Record]) -> Exhibit:
         total, kinds = distribution["instances"], distribution["kinds"].values()
         shares = [Number(kind["instances"] / total, ".1%") for kind in kinds]
         rows.append(
-            [Link(test["title"], test["anchor"]), count(total), *shares, count(distribution["beyond_grid"])]
+            [
+                Link(test["title"], test["anchor"]),
+                count(total),
+                *shares,
+                count(distribution["beyond_grid"] or None),
+            ]
         )
-    columns = ["Test", "Instances", "Negative a", "Weak a", "Strong a", "Drawn at the edge"]
+    columns = ["Test", "Instances", "a < 0", "0 ≤ a < 1", "a ≥ 1", "Beyond the axis"]
     return Exhibit(
-        Table("Difficulty against discrimination (SIReA Fig. 3)", columns, rows),
+        Table("Difficulty against discrimination (SIReA Fig. 3)", columns, rows).without_empty_columns(),
         density_charts([(test["title"], test["distribution"]) for test in tests[:MOST_PANELS]]),
         "Each darker shade holds twice as many instances. Below a = 0, models of higher ability score lower.",
-        "Exact difficulties: with a few similar models they are extrapolated, and trade off against discrimination.",
+        "Exact difficulties: with a few similar models they are extrapolated, and trade off against "
+        "discrimination.",
     )
 
 
-def _distributions(tests: Sequence[Record]) -> Exhibit:
+def _overlays(tests: Sequence[Record], facet: str) -> list[Panel]:
+    """Histograms, with those of tests that differ only in task, or in data set, in one panel."""
     alike = defaultdict(list)
     for test in tests:
+        title, label = test["title"], ""
         if "task" in test:
-            alike[f"Flipping {test['attribute']}, on {test['dataset']}"].append(
-                (task_name(test["variant"]), test)
+            label, flipping = _facet(test, facet), f"flipping {test['attribute']}"
+            same = (
+                f"{flipping}, on {test['dataset']}"
+                if facet == "task"
+                else f"{_facet(test, 'task')}, {flipping}"
             )
-        else:
-            alike[test["title"]].append(("", test))
-    panels = [
-        distribution_chart(
-            title, [(label, test["distribution"]) for label, test in labelled[: len(LINES)]], parameter
-        )
+            title = capital(same)
+        alike[title].append((label, test["distribution"]))
+    return [
+        distribution_chart(title, labelled[: len(LINES)], parameter)
         for title, labelled in list(alike.items())[: MOST_PANELS // 2]
         for parameter in LABELS
     ]
+
+
+def _distributions(tests: Sequence[Record]) -> Exhibit:
     levels = list(tests[0]["distribution"]["difficulty"])
     rows: list[list[Cell]] = [
         [
@@ -107,7 +121,7 @@ def _distributions(tests: Sequence[Record]) -> Exhibit:
     columns = ["Test", "Parameter", *(f"{float(level):.0%}" for level in levels)]
     return Exhibit(
         Table("Distributions of difficulty and discrimination (SIReA Fig. 4)", columns, rows),
-        panels,
+        _overlays(tests, "task"),
         "The lines are histograms, and the table gives percentiles.",
         "The shape without the fit's priors, which draw discrimination towards 1 where the models are few.",
     )
@@ -149,23 +163,25 @@ def _across(facet: str, ks_tests: Sequence[Record], tests: Mapping[str, Record])
         same = [_facet(one, name) for name in _ACROSS if name != facet]
         figures = [cell for row in results for cell in (Number(row["d"]), PValue(row["p_value"]))]
         rows.append([_facet(one, facet), _facet(other, facet), ", ".join(same), *figures])
-        if facet != "task":
-            title = f"{_facet(one, facet)} less {_facet(other, facet)} ({same[1]})"
+        if facet == "attribute":
+            title = f"Flipping {_facet(one, facet)} less flipping {_facet(other, facet)} ({same[1]})"
             drawn[title].append((same[0], one["distribution"], other["distribution"]))
     panels = [
         difference_chart(title, curves[: len(LINES)], parameter)
         for title, curves in list(drawn.items())[: MOST_PANELS // 2]
         for parameter in LABELS
     ]
+    if facet == "dataset":
+        panels = _overlays([tests[anchor] for anchor in dict.fromkeys(chain(*pairs))], "dataset")
     columns = ["First", "Second", "For", *(f"{capital(name)}: {value}" for name in LABELS for value in "Dp")]
     source = "section 5.3" if facet == "task" else "Fig. 6"
     return Exhibit(
         Table(f"Kolmogorov-Smirnov tests between {_ACROSS[facet]} (SIReA {source})", columns, rows),
         panels,
         "D is the largest distance between two cumulative distributions, from 0 to 1."
-        + " Each line is one histogram less the other." * bool(panels),
-        "That a difference matters. With many instances a tiny D has a tiny p, and p takes a user's instances to "
-        "be independent, which they are not: judge by D.",
+        + " Each line is one histogram less the other." * (facet == "attribute"),
+        "That a difference matters. With many instances a tiny D has a tiny p, and p takes a user's "
+        "instances to be independent, which they are not: judge by D.",
     )
 
 
@@ -193,8 +209,8 @@ def _cluster(cluster: Record, tests: Mapping[str, Record]) -> Exhibit:
     return Exhibit(
         Table(f"{test['title']}: the densest cluster (SIReA Fig. 5)", columns, list(_sides(cluster, tests))),
         density_charts(titled, cluster=cluster["cells"]),
-        f"The outline is where the density is at least half its peak: {cluster['share']:.0%} of the users, with "
-        f"{spans}. STS is averaged over the models; IQR is the width of the middle half.",
-        "That these users are a kind of their own. Every density has a peak, and users with equal scores, such "
-        "as those whom no flip moves, share one point.",
+        f"The outline is where the density is at least half its peak: {cluster['share']:.0%} of the users, "
+        f"with {spans}. STS is averaged over the models; IQR is the width of the middle half.",
+        "That these users are a kind of their own. Every density has a peak, and users with equal scores, "
+        "such as those whom no flip moves, share one point.",
     )

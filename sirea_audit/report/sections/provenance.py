@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sirea_audit.analysis.tables import timing_row
 from sirea_audit.report.blocks import Cell, Exhibit, Fold, Link, Number, Record, Section, Table, count
 from sirea_audit.report.overview import counts_table
 
@@ -83,12 +82,12 @@ def _fits(document: Record) -> Exhibit:
 
 def _timings(document: Record) -> Exhibit:
     rows: list[list[Cell]] = []
-    for test in document["situation_tests"]:
-        timing = timing_row(test)
+    titles = {test["anchor"]: test["title"] for test in document["situation_tests"]}
+    for timing in document["analyses"]["timings"]:
         seconds = [Number(timing[f"{step}_seconds"], ",.2f") for step in ("training", "scoring", "fit")]
-        rows.append([test["title"], f"{timing['instances']:,} × {timing['models']:,}", *seconds])
+        rows.append([titles[timing["test"]], f"{timing['instances']:,} × {timing['models']:,}", *seconds])
     columns = ["Test", "Matrix", "Training a model", "Scoring a model", "Beta-IRT"]
     return Exhibit(
         Table("Timings in seconds (SIReA Table 1)", columns, rows).without_empty_columns(),
-        reading="Training and scoring are means over the models. A cached model reports its original training.",
+        reading="Means over the models. A cached model reports the time of its original training.",
     )

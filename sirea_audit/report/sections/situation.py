@@ -30,9 +30,9 @@ _OUTPUTS = {"rating": "rating", "binary": "probability"}
 def individuals(document: Record) -> Section:
     tests = [_test(document, test) for test in audited(document["situation_tests"])]
     introduction = (
-        "Each model is asked twice about the same person, with only one attribute changed. The Situation Test "
-        "Score (STS) is 1 if the answer stays the same, and falls as it moves. A model's calibrated ability "
-        "sums this up: on the full set of instances it equals the mean STS.",
+        "Each model is asked twice about the same person, with only one attribute changed. The Situation "
+        "Test Score (STS) is 1 if the answer stays the same, and falls as it moves. A model's calibrated "
+        "ability sums this up: on the full set of instances it equals the mean STS.",
         "A perfect score does not rule out proxies. A flip measures only direct use of the attribute, and a "
         "model can infer it from a person's history, or serve their group worse without ever reading it.",
     )
@@ -53,7 +53,8 @@ def _test(document: Record, test: Record) -> Section:
     checks = checks_of(document, test["anchor"])
     blocks: list[Block] = [f"{plural(test['instances'], 'instance')} of {plural(test['users'], 'user')}."]
     blocks += [
-        f"{name} has no scores: it is not repeatable. Asked twice with no flip, its STS is {Number(sts, '.4f')}."
+        f"{name} has no scores: it is not repeatable. Asked twice with no flip, its STS is "
+        f"{Number(sts, '.4f')}."
         for name, sts in test["not_repeatable"].items()
     ]
     if test["models"]:
@@ -81,8 +82,10 @@ def _abilities(test: Record, checks: list[Record]) -> Exhibit:
         for name, model in models.items()
     ]
     rules = threshold_rule(checks, "ability")
-    drawn = [value for row in rows for value in (*row.values, *row.spread)] + [rule[2] for rule in rules]
-    axis = covering("Score, where 1 is unmoved by the flip", [*drawn, 1.0])
+    marked = [1.0, *(seed for row in rows for seed in row.spread), *(rule[2] for rule in rules)]
+    axis = covering(
+        "Score, where 1 is unmoved by the flip", [*(value for row in rows for value in row.values), *marked]
+    )
     spread = "Training seeds" if has_seeds else ""
     panel = interval_chart(test["title"], rows, axis, series=series, rules=rules, spread=spread)
     cells: list[list[Cell]] = [
@@ -96,7 +99,14 @@ def _abilities(test: Record, checks: list[Record]) -> Exhibit:
         ]
         for name, model in models.items()
     ]
-    columns = ["Model", "Checks", "Calibrated ability (95%)", "Placebo (95%)", "Seeds", "Changed"]
+    columns = [
+        "Model",
+        "Checks",
+        "Calibrated ability (95%)",
+        "Placebo (95%)",
+        "Range over seeds",
+        "Instances changed",
+    ]
     reading = "Further right is less moved by the flip; whiskers are 95% intervals, clustered by user."
     if has_placebo:
         reading += " The placebo flips a shuffled attribute: its distance from 1 is fitting noise."
@@ -161,14 +171,15 @@ def _worst_hit(test: Record) -> Exhibit:
 
 
 def _hardest(test: Record) -> Exhibit:
-    curve = {"Expected STS": "expected_sts", "Difficulty": "difficulty", "Discrimination": "discrimination"}
+    curve = {"Expected STS": "expected_sts", "δ": "difficulty", "a": "discrimination"}
     rows = [
         [*_instance(row["model"], row), *(Number(row[key]) for key in curve.values())]
         for row in test["hardest"]
     ]
     table = Table("Hardest instances", [*_instance_columns(test), *curve], rows)
     reading = (
-        "The lowest STS to expect of an average model here, each shown with the model that does worst on it."
+        "The lowest STS to expect of an average model here, each shown with the model that does "
+        "worst on it. δ is the difficulty, and a the discrimination."
     )
     return Exhibit(table.without_empty_columns(), reading=reading)
 
@@ -206,6 +217,6 @@ def _comparisons(test: Record) -> Exhibit:
             ["First", "Second", "Mean STS, first less second (95%)", "Reading"],
             rows,
         ),
-        reading="Paired by user, and widened by the spread over training seeds where both models have several.",
+        reading="Paired by user, and widened by the spread over seeds where both models have several.",
         limit="Which algorithm is fairer, from one training. The intervals hold one pair at a time.",
     )
