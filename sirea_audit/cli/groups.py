@@ -1,0 +1,114 @@
+"""`sirea-audit groups`: utility by group, from saved recommendations."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sirea_audit.cli import common
+from sirea_audit.errors import InputError
+
+
+def groups(
+    recommendations: Annotated[
+        Path, typer.Argument(help="Rows of user_id, item_id, score or rank, and optionally model.")
+    ],
+    *,
+    test: Annotated[
+        Path, typer.Option(metavar="FILE", help="Held-out user_id and item_id, and optionally rating.")
+    ],
+    users: Annotated[Path, typer.Option(metavar="FILE", help="user_id and the users' attributes.")],
+    by: Annotated[
+        list[str],
+        typer.Option(metavar="COLUMN[,COLUMN]", help="Attributes to group by; age_band is made from age."),
+    ],
+    out: common.Out,
+    train: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Training rows, for popularity, retention and profile size."),
+    ] = None,
+    items: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="item_id and the column for --item-groups.")
+    ] = None,
+    item_groups: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Split exposure by this column of --items.")
+    ] = None,
+    metric: Annotated[
+        str, typer.Option(metavar="NAME[@K]", help="ndcg, map, mrr, recall or precision.")
+    ] = "ndcg@10",
+    discount: Annotated[str, typer.Option(metavar="standard|jarvelin", help="nDCG's discount.")] = "standard",
+    gain: Annotated[str, typer.Option(metavar="rating|count|binary", help="A test item's worth.")] = "rating",
+    max_gap: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="The widest gap allowed between two groups.", rich_help_panel="Gate"),
+    ] = None,
+    min_group_size: Annotated[
+        int, typer.Option(metavar="N", help="A smaller group is inconclusive.", rich_help_panel="Gate")
+    ] = 20,
+    model: common.ModelName = None,
+    baseline: common.BaselineFile = None,
+    against: common.Against = None,
+    max_drop: common.MaxDrop = None,
+    save_baseline: common.SaveBaseline = None,
+    export: common.Export = False,
+    missing: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TEXT",
+            help="A word that means a missing attribute, in place of the usual ones; repeatable.",
+            rich_help_panel="Reading files",
+        ),
+    ] = None,
+    day_first: Annotated[
+        bool | None,
+        typer.Option(
+            "--day-first/--month-first", help="How to read 01/02/2024.", rich_help_panel="Reading files"
+        ),
+    ] = None,
+    columns: common.Columns = None,
+    decimal: common.Decimal = None,
+    encoding: common.Encoding = None,
+    separator: common.Separator = None,
+) -> None:
+    """Measure how well saved recommendations serve each group of users, and gate on the gap."""
+    from sirea_audit.data import Dataset
+    from sirea_audit.gate.groups import check_gap_regression, check_group_gap
+    from sirea_audit.gate.verdict import require_fraction
+    from sirea_audit.groups import group_audit
+    from sirea_audit.groups.lists import read_lists
+    from sirea_audit.metrics.ranking import Metric
+
+    common.require_comparison(baseline, against, max_drop)
+    Metric.parse(metric, discount=discount, gain=gain)
+    for option, limit in (("--max-gap", max_gap), ("--max-drop", max_drop)):
+        if limit is not None:
+            require_fraction(option, limit)
+    options = common.file_options(columns, decimal, encoding, separator)
+    of_data = options.copy()
+    of_data.update({"missing_values": missing or None, "day_first": day_first})
+    data = Dataset.from_files(train=train, test=test, users=users, items=items, **of_data)
+    lists, data = read_lists(recommendations, data, **options)
+    result = group_audit(
+        lists,
+        data,
+        by=[name.strip() for names in by for name in names.split(",")],
+        metric=metric,
+        discount=discount,
+        gain=gain,
+        min_group_size=min_group_size,
+        item_groups=item_groups,
+    )
+    gated = list(result.models) if model is None else [model]
+    result.overall(gated[0])
+    checks = [] if max_gap is None else [check_group_gap(result, name, at_most=max_gap) for name in gated]
+    if max_drop is not None:
+        compared = [name for name in gated if baseline is not None or name != against]
+        if not compared:
+            raise InputError(f"--against {against} leaves no other model to compare. Name another one.")
+        checks += [
+            check_gap_regression(result, name, max_drop=max_drop, against=against, baseline=baseline)
+            for name in compared
+        ]
+    common.finish(
+        "groups", [result], checks, out=out, export=export, baseline=baseline, save_baseline=save_baseline
+    )

@@ -1,0 +1,124 @@
+"""What a group audit measured, user by user."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.groups.grouping import Grouping
+from sirea_audit.groups.log import Log
+from sirea_audit.groups.population import Population
+from sirea_audit.groups.splits import Fold
+from sirea_audit.metrics.ranking import Metric, Placements
+from sirea_audit.runtime.cache import Arrays
+
+
+@dataclass(frozen=True, eq=False)
+class RatingErrors:
+    user: IntArray
+    item: IntArray
+    error: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One model's results. An array over the data set's users is NaN for those who were not tested.
+
+    A trial is one judged list: a user's in one fold or, under U1R, one held-out pair.
+    """
+
+    utility: FloatArray
+    reciprocal_rank: FloatArray
+    coverage: FloatArray
+    profile: FloatArray
+    trial_user: IntArray
+    trial_repeat: IntArray
+    trial_utility: FloatArray
+    list_user: IntArray
+    top_items: IntArray
+    errors: RatingErrors | None
+    #: Every held-out item was tied with all the other candidates.
+    indifferent: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    dataset: str
+    settings: Mapping[str, Any]
+    seed: int
+    min_group_size: int
+    groupings: tuple[Grouping, ...]
+    user_ids: Sequence[str]
+    outcomes: Mapping[str, Outcome]
+    population: Population
+    counts: Mapping[str, int]
+    notes: tuple[str, ...]
+    unavailable: Mapping[str, str]
+
+    @property
+    def tested(self) -> IntArray:
+        """The users who have a utility. They are the same for every model."""
+        return np.flatnonzero(~np.isnan(next(iter(self.outcomes.values())).utility))
+
+
+def mean_by(user: IntArray, values: FloatArray | IntArray | BoolArray, users: int) -> FloatArray:
+    """Each user's mean, and NaN for a user with no value."""
+    count = np.bincount(user, minlength=users)
+    return np.asarray(np.bincount(user, weights=values, minlength=users) / np.where(count, count, np.nan))
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Turns placements into utilities. `gains` and `ratings` have one value a row of the log."""
+
+    log: Log
+    metric: Metric
+    gains: FloatArray
+    ratings: FloatArray | None
+    pair_by_pair: bool
+    excluded: BoolArray
+
+    def outcome(self, folds: Sequence[Fold], placed: Sequence[Arrays]) -> Outcome:
+        def joined(name: str) -> Any:
+            return np.concatenate([arrays[name] for arrays in placed])
+
+        log, users = self.log, len(self.log.users)
+        rows, above, tied, list_user = joined("rows"), joined("above"), joined("tied"), joined("users")
+        starts = np.cumsum([0, *(len(arrays["users"]) for arrays in placed)])
+        row_list = np.concatenate(
+            [
+                start + np.searchsorted(arrays["users"], log.user[arrays["rows"]])
+                for start, arrays in zip(starts, placed, strict=False)
+            ]
+        )
+        trial = np.arange(len(rows)) if self.pair_by_pair else row_list
+        trial_list = row_list if self.pair_by_pair else np.arange(len(list_user))
+        placements = Placements(trial, above, tied, len(trial_list))
+        utility = self.metric.per_user(placements, self.gains[rows])
+        reciprocal = replace(self.metric, name="mrr").per_user(placements, self.gains[rows])
+        judged = ~np.isnan(utility) & ~self.excluded[list_user[trial_list]]
+        trial_user = list_user[trial_list[judged]]
+        lists = np.unique(trial_list[judged])
+        top_items, profile = joined("top_items")[lists], joined("profile")
+        repeat = np.repeat([fold.repeat for fold in folds], np.diff(starts))
+        errors = None
+        if self.ratings is not None and "predicted" in placed[0]:
+            kept = ~self.excluded[log.user[rows]]
+            error = joined("predicted") - self.ratings[rows]
+            errors = RatingErrors(log.user[rows][kept], log.item[rows][kept], error[kept])
+        candidates = len(log.items) - profile[row_list]
+        return Outcome(
+            utility=mean_by(trial_user, utility[judged], users),
+            reciprocal_rank=mean_by(trial_user, reciprocal[judged], users),
+            coverage=mean_by(list_user[lists], (top_items >= 0).any(axis=1), users),
+            profile=mean_by(list_user[lists], profile[lists], users),
+            trial_user=trial_user,
+            trial_repeat=repeat[trial_list[judged]],
+            trial_utility=utility[judged],
+            list_user=list_user[lists],
+            top_items=top_items,
+            errors=errors,
+            indifferent=bool(np.all((above == 0) & (tied >= np.maximum(candidates, 2)))),
+        )

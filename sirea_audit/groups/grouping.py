@@ -1,0 +1,93 @@
+"""Dividing the users by one attribute, or by several at once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.arrays import IntArray
+from sirea_audit.data.attributes import age_bands, find_attribute
+from sirea_audit.errors import InputError, examples
+
+MOST_GROUPS = 1_000
+JOIN = " × "
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """`code` holds each user's position in `names`, or -1 where an attribute is missing."""
+
+    by: tuple[str, ...]
+    names: tuple[str, ...]
+    code: IntArray
+
+    def __str__(self) -> str:
+        return JOIN.join(self.by)
+
+    @property
+    def members(self) -> IntArray:
+        return np.bincount(self.code[self.code >= 0], minlength=len(self.names))
+
+    def split(self, user: IntArray) -> list[IntArray]:
+        """The positions in `user` of each group's people, and last those of the people in no group."""
+        code = np.where(self.code[user] < 0, len(self.names), self.code[user])
+        order = np.argsort(code, kind="stable")
+        return list(np.split(order, np.searchsorted(code[order], np.arange(1, len(self.names) + 1))))
+
+
+def groupings(users: pd.DataFrame, by: str | Sequence[str]) -> tuple[Grouping, ...]:
+    """One grouping for each attribute and, if there are several, one for their intersection."""
+    names = [by] if isinstance(by, str) else by
+    if not isinstance(names, list | tuple) or not names or not all(isinstance(name, str) for name in names):
+        raise InputError(f"by is {by!r}. Name the users' attributes, as in by=['gender', 'age_band'].")
+    single = [_by_attribute(users, name) for name in names]
+    if len({grouping.by for grouping in single}) < len(single):
+        raise InputError(f"by is {by!r}, which names an attribute twice. Name each once.")
+    return (*single, _intersection(single)) if len(single) > 1 else tuple(single)
+
+
+def labelled(values: pd.Series, what: str) -> tuple[tuple[str, ...], IntArray]:
+    """The distinct values as text, in their natural order, and each row's position among them."""
+    categories = pd.Categorical(values)
+    _require_few(len(categories.categories), what)
+    texts = [
+        str(int(v)) if isinstance(v, float) and v.is_integer() else str(v) for v in categories.categories
+    ]
+    merged, names = pd.factorize(np.array(texts, dtype=object))
+    return tuple(names), np.append(merged, -1)[categories.codes]
+
+
+def _by_attribute(users: pd.DataFrame, name: str) -> Grouping:
+    try:
+        column = find_attribute(users, name)
+    except InputError:
+        if name != "age_band" or "age" not in users:
+            raise
+        column, values = name, age_bands(users["age"])
+    else:
+        values = users[column]
+    return Grouping((column,), *labelled(values, repr(column)))
+
+
+def _intersection(single: Sequence[Grouping]) -> Grouping:
+    by = tuple(grouping.by[0] for grouping in single)
+    _require_few(math.prod(len(grouping.names) for grouping in single), f"the intersection {JOIN.join(by)}")
+    names = tuple(JOIN.join(parts) for parts in product(*(grouping.names for grouping in single)))
+    if len(set(names)) < len(names):
+        twice = examples(name for name in names if names.count(name) > 1)
+        raise InputError(f"two groups would both be called {twice}. Take {JOIN!r} out of the values.")
+    code = np.zeros(len(single[0].code), dtype=np.int64)
+    for grouping in single:
+        code = np.where((code < 0) | (grouping.code < 0), -1, code * len(grouping.names) + grouping.code)
+    return Grouping(by, names, code)
+
+
+def _require_few(groups: int, what: str) -> None:
+    if groups > MOST_GROUPS:
+        raise InputError(
+            f"{what} has {groups:,} groups, and the limit is {MOST_GROUPS:,}. Merge its values into "
+            "bands, or choose another column."
+        )

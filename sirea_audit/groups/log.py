@@ -1,0 +1,66 @@
+"""A data set's interactions as integer codes, which are cheap to split, count and send to a worker."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from sirea_audit.arrays import BoolArray, IntArray
+from sirea_audit.data.dataset import Dataset
+from sirea_audit.errors import InputError, examples
+
+_PAIR = ["user_id", "item_id"]
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """The training rows and then the test rows. `header` is the data set with no interactions."""
+
+    header: Dataset
+    items: "pd.Index[str]"
+    user: IntArray
+    item: IntArray
+    values: pd.DataFrame
+    training_rows: int
+
+    @classmethod
+    def of(cls, data: Dataset, other_items: Iterable[str] = ()) -> "Log":
+        users, items = pd.Index(data.users["user_id"]), data.catalogue
+        if unseen := sorted(set(other_items).difference(items)):
+            items = items.append(pd.Index(unseen, dtype=object))
+        parts = [data.train, data.test] if len(data.train) else [data.test]
+        user = np.concatenate([users.get_indexer(pd.Index(part["user_id"])) for part in parts])
+        item = np.concatenate([items.get_indexer(pd.Index(part["item_id"])) for part in parts])
+        if (user < 0).any():
+            strangers = pd.concat([part["user_id"] for part in parts])[user < 0].unique()
+            raise InputError(
+                f"{data.name}: users {examples(strangers)} have interactions but no row among the users. "
+                "Build the data set again with Dataset(train, test, users), which adds and counts them."
+            )
+        values = pd.concat([part.drop(columns=_PAIR) for part in parts], join="inner", ignore_index=True)
+        header = replace(data, train=data.train.iloc[:0].copy(), test=data.test.iloc[:0].copy())
+        return cls(header, items, user.astype(np.int32), item.astype(np.int32), values, len(data.train))
+
+    @property
+    def users(self) -> pd.DataFrame:
+        return self.header.users
+
+    @property
+    def pair(self) -> IntArray:
+        return self.user.astype(np.int64) * len(self.items) + self.item
+
+    def frame(self, rows: IntArray | BoolArray) -> pd.DataFrame:
+        """These rows as a `Dataset` holds them."""
+        ids = {
+            "user_id": self.users["user_id"].to_numpy()[self.user[rows]],
+            "item_id": self.items.to_numpy()[self.item[rows]],
+        }
+        return pd.DataFrame(ids | {name: self.values[name].to_numpy()[rows] for name in self.values})
+
+    def matrix(self, rows: BoolArray | slice) -> "sparse.csr_array[np.bool_]":
+        """Who has which item, in these rows."""
+        user, item = self.user[rows], self.item[rows]
+        shape = len(self.users), len(self.items)
+        return sparse.csr_array((np.ones(len(user), dtype=bool), (user, item)), shape=shape)

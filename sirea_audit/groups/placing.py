@@ -1,0 +1,96 @@
+"""Finding where one model puts one fold's held-out items. This is the part that is cached."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.arrays import BoolArray
+from sirea_audit.errors import InputError, ModelError
+from sirea_audit.groups.lists import StoredLists
+from sirea_audit.groups.log import Log
+from sirea_audit.groups.splits import Fold
+from sirea_audit.runtime.cache import Arrays, source_version
+from sirea_audit.scoring.checked import CheckedModel, unknown_users
+from sirea_audit.scoring.ranking import RankingJob, rank
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """`subject` is a model, stored lists or, if `trains`, a trainer."""
+
+    name: str
+    subject: Any
+    trains: bool
+    fold: Fold
+    depth: int | None
+    top: int
+    predicts_ratings: bool
+    unknown_users: str
+
+
+@cache
+def code_version() -> str:
+    here = Path(__file__)
+    package = here.parents[1]
+    return source_version(here, here.with_name("log.py"), package / "scoring" / "ranking.py")
+
+
+def place(log: Log, request: Request, scheduler: str | None = None) -> Arrays:
+    """For the fold's `rows` whose users the model knows: `above`, `tied` and perhaps `predicted`.
+
+    For those `users`: the `top_items` of their list, and the size of their training `profile`.
+    """
+    fold, model = request.fold, request.subject
+    training = _training_rows(log, fold)
+    if request.trains:
+        model = _train(log, request, training)
+    rows = fold.test_rows
+    if not isinstance(model, StoredLists):
+        model = CheckedModel(request.name, model)
+        ids = log.users["user_id"]
+        if unknown := unknown_users([model], ids.iloc[np.unique(log.user[rows])], request.unknown_users):
+            rows = rows[~ids.isin(unknown).to_numpy()[log.user[rows]]]
+    users, test_user = np.unique(log.user[rows], return_inverse=True)
+    seen = log.matrix(training)[users]
+    job = RankingJob(log.users.iloc[users].reset_index(drop=True), log.items, seen, test_user, log.item[rows])
+    if isinstance(model, StoredLists):
+        ranking = model.rank(job, request.top)
+    else:
+        ranking = rank(model, job, depth=request.depth, top=request.top, scheduler=scheduler)
+    arrays = {
+        "rows": rows,
+        "above": ranking.placements.above,
+        "tied": ranking.placements.tied,
+        "users": users,
+        "top_items": ranking.top_items.astype(np.int32),
+        "profile": np.diff(seen.indptr),
+    }
+    if request.predicts_ratings:
+        pairs = job.users.take(test_user).reset_index(drop=True)
+        pairs.insert(1, "item_id", pd.Series(log.items.to_numpy()[job.test_item], dtype=object))
+        arrays["predicted"] = model.pairs(pairs)
+    return arrays
+
+
+def _training_rows(log: Log, fold: Fold) -> BoolArray:
+    """A held-out pair leaves no row behind, even where the data repeat it."""
+    pair = pd.Series(log.pair)
+    return fold.population[log.user] & ~pair.isin(pair.iloc[fold.test_rows]).to_numpy()
+
+
+def _train(log: Log, request: Request, training: BoolArray) -> Any:
+    fold = request.fold
+    users = log.users[fold.population].reset_index(drop=True)
+    data = replace(log.header, train=log.frame(training), test=log.frame(fold.test_rows), users=users)
+    try:
+        return request.subject.train(data)
+    except InputError as error:
+        raise ModelError(f"model {request.name!r}: {error}") from error
+    except Exception as error:
+        raise ModelError(
+            f"model {request.name!r} raised {type(error).__name__} in train(): {error}. Correct the trainer."
+        ) from error

@@ -1,0 +1,107 @@
+"""What the data say before any model: group sizes, activity, retention and item popularity."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.errors import InputError, examples
+from sirea_audit.groups.grouping import Grouping, labelled
+from sirea_audit.groups.log import Log
+
+SESSION_GAP_SECONDS = 3_600
+HEAD_SHARE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class ItemGroups:
+    column: str
+    names: tuple[str, ...]
+    code: IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """By user: `activity`, `returned` and `taste`. By item: `popularity` and `in_tail`.
+
+    Popularity is the share of the users who have the item, and taste the mean popularity of a user's items.
+    """
+
+    activity: IntArray
+    returned: BoolArray | None
+    taste: FloatArray
+    popularity: FloatArray
+    in_tail: BoolArray
+    item_groups: ItemGroups | None
+
+    @classmethod
+    def of(cls, log: Log, *, training_only: bool, item_groups: str | None) -> "Population":
+        everything = log.matrix(slice(None))
+        known = log.matrix(slice(log.training_rows)) if training_only else everything
+        sizes = np.diff(known.indptr)
+        popularity = np.bincount(known.indices, minlength=len(log.items)) / max(np.count_nonzero(sizes), 1)
+        taste = (known @ popularity) / np.where(sizes, sizes, np.nan)
+        head = int(np.ceil(HEAD_SHARE * len(popularity)))
+        in_tail = (popularity < np.sort(popularity)[-head]) | (popularity == 0)
+        groups = None if item_groups is None else _item_groups(log, item_groups)
+        return cls(np.diff(everything.indptr), _returned(log), taste, popularity, in_tail, groups)
+
+    def distribution(self, grouping: Grouping) -> pd.DataFrame:
+        """The paper's Figures 1 and 2. The last row is the users in no group."""
+        rows = [
+            (
+                len(part),
+                len(part) / len(self.activity),
+                sizes.sum(),
+                np.median(sizes) if len(sizes) else np.nan,
+            )
+            for part in grouping.split(np.arange(len(self.activity)))
+            for sizes in [self.activity[part][self.activity[part] > 0]]
+        ]
+        return pd.DataFrame(rows, columns=["users", "share", "interactions", "median_items"])
+
+    def retention(self, grouping: Grouping) -> tuple[pd.DataFrame, float | None]:
+        """The paper's Figure 10, with Wilson intervals, and the chi-squared test of equal rates."""
+        assert self.returned is not None
+        active, rows = np.flatnonzero(self.activity), []
+        for part in grouping.split(active):
+            users, returned = len(part), int(self.returned[active[part]].sum())
+            rate = [np.nan] * 3
+            if users:
+                rate = [returned / users, *stats.binomtest(returned, users).proportion_ci(method="wilson")]
+            rows.append((users, returned, *rate))
+        table = pd.DataFrame(rows, columns=["users", "returned", "estimate", "lower", "upper"])
+        known = table.iloc[:-1].query("users > 0")
+        counts = np.array([known["returned"], known["users"] - known["returned"]])
+        testable = len(known) > 1 and counts.sum(axis=1).all()
+        return table, float(stats.chi2_contingency(counts).pvalue) if testable else None
+
+
+def _returned(log: Log) -> BoolArray | None:
+    """Whether each user came back for a second session."""
+    if "timestamp" not in log.values or log.training_rows == 0:
+        return None
+    # Two times in one hour-long bucket are less than an hour apart, so each bucket's ends are enough.
+    time = log.values["timestamp"].to_numpy(dtype=np.float64)
+    bucket = pd.factorize(time // SESSION_GAP_SECONDS, sort=True)[0]
+    width = int(bucket.max()) + 1
+    ends = pd.Series(time).groupby(log.user.astype(np.int64) * width + bucket).agg(["min", "max"])
+    user = ends.index.to_numpy() // width
+    pause = ends["min"].to_numpy()[1:] - ends["max"].to_numpy()[:-1]
+    returned = np.zeros(len(log.users), dtype=bool)
+    returned[user[1:][(user[1:] == user[:-1]) & (pause >= SESSION_GAP_SECONDS)]] = True
+    return returned
+
+
+def _item_groups(log: Log, column: str) -> ItemGroups:
+    items = log.header.items
+    columns = [] if items is None else list(items.columns.drop("item_id"))
+    if items is None or column not in columns:
+        raise InputError(
+            f"item_groups is {column!r}, but the data's items have {examples(columns, 12) or 'no columns'}. "
+            "Name one of those, or give the data set an items table with that column."
+        )
+    values = items.set_index("item_id")[column].reindex(log.items)
+    return ItemGroups(column, *labelled(values, f"the items' {column!r}"))

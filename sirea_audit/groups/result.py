@@ -1,0 +1,248 @@
+"""The result of a group audit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.errors import InputError, examples
+from sirea_audit.estimate import Estimate, bounded, clustered_mean
+from sirea_audit.groups import exposure
+from sirea_audit.groups.evidence import Evidence, Outcome, mean_by
+from sirea_audit.groups.grouping import Grouping
+from sirea_audit.groups.profile import ProfileControl
+from sirea_audit.groups.statistics import Comparison, compare, samples, unit_mean
+from sirea_audit.metrics.unfairness import rating_unfairness
+from sirea_audit.runtime.text import slug
+
+By: TypeAlias = str | Sequence[str] | None
+
+#: The row of the users, or items, whose attribute is missing.
+UNKNOWN = "(unknown)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupResult:
+    """Utility by group. `by` is an attribute, or the list of all for their intersection.
+
+    It may be left out where the audit has one attribute.
+    """
+
+    _evidence: Evidence
+    _comparisons: Mapping[tuple[str, Grouping], Comparison]
+    _control: ProfileControl | None
+
+    @classmethod
+    def of(cls, evidence: Evidence) -> "GroupResult":
+        comparisons = {
+            (name, grouping): compare(grouping, outcome.utility, evidence.min_group_size)
+            for name, outcome in evidence.outcomes.items()
+            for grouping in evidence.groupings
+        }
+        return cls(evidence, comparisons, ProfileControl.fit(evidence.outcomes.values()))
+
+    @property
+    def dataset(self) -> str:
+        return self._evidence.dataset
+
+    @property
+    def metric(self) -> str:
+        return str(self._evidence.settings["metric"])
+
+    @property
+    def protocol(self) -> str:
+        return str(self._evidence.settings["protocol"])
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return tuple(self._evidence.outcomes)
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        """How many users, items and rows each reason left out."""
+        return dict(self._evidence.counts)
+
+    @property
+    def unavailable(self) -> Mapping[str, str]:
+        """The views that these data cannot support, and why."""
+        control = {"profile_control": "the tested users' training profiles have fewer than three sizes"}
+        return {**self._evidence.unavailable, **({} if self._control else control)}
+
+    @property
+    def anchor(self) -> str:
+        """This audit's place in the report."""
+        return slug("groups", self.protocol, *self._evidence.groupings[-1].by, self.dataset)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """The utilities: a row a tested user, a column a model."""
+        evidence = self._evidence
+        columns = {name: outcome.utility for name, outcome in evidence.outcomes.items()}
+        return pd.DataFrame(columns, index=pd.Index(evidence.user_ids, name="user_id")).iloc[evidence.tested]
+
+    def overall(self, model: str) -> Estimate:
+        """The mean over all tested users, whether or not their group is known."""
+        return unit_mean(self._outcome(model).utility[self._evidence.tested])
+
+    def gap(self, model: str, *, by: By = None) -> Estimate:
+        """The best group's mean less the worst's. It has no interval while a group is too small."""
+        return self._comparison(model, self._grouping(by)).gap or Estimate(float("nan"))
+
+    def by_group(self, model: str, *, by: By = None) -> pd.DataFrame:
+        """Sizes, the mean with its interval, MRR, and `coverage`: the share of users who got a list."""
+        outcome, grouping = self._outcome(model), self._grouping(by)
+        comparison = self._comparison(model, grouping)
+        groups = [*comparison.groups.values(), comparison.unknown]
+        table = pd.DataFrame([{"members": g.members, "users": g.users, **g.mean.to_dict()} for g in groups])
+        table = table.astype({"lower": float, "upper": float})
+        for column, values in (("mrr", outcome.reciprocal_rank), ("coverage", outcome.coverage)):
+            table[column] = [part.mean() if len(part) else np.nan for part in samples(grouping, values)]
+        table["too_small"] = [*(name in comparison.too_small for name in grouping.names), False]
+        if self.protocol == "u1r":
+            parts = grouping.split(outcome.trial_user)
+            table["pairs"] = [len(part) for part in parts]
+            table["by_pair"] = [outcome.trial_utility[p].mean() if len(p) else np.nan for p in parts]
+        return self._labelled(table, grouping)
+
+    def distribution(self, *, by: By = None) -> pd.DataFrame:
+        """Each group's size and activity in the whole data set."""
+        grouping = self._grouping(by)
+        return self._labelled(self._evidence.population.distribution(grouping), grouping)
+
+    def retention(self, *, by: By = None) -> pd.DataFrame:
+        """The share who came back after an hour or more. `attrs["p_value"]` tests for equal shares."""
+        self._require("retention")
+        grouping = self._grouping(by)
+        table, p_value = self._evidence.population.retention(grouping)
+        table = self._labelled(table, grouping)
+        table.attrs["p_value"] = p_value
+        return table
+
+    def profile_control(self, model: str, *, by: By = None) -> pd.DataFrame:
+        """Utility less what profile size predicts. `attrs` holds the fitted line, the gap and its test."""
+        self._require("profile_control")
+        grouping = self._grouping(by)
+        assert self._control is not None
+        corrected = self._corrected(model, grouping)
+        groups = [*corrected.groups.values(), corrected.unknown]
+        table = self._labelled(
+            pd.DataFrame([{"users": g.users, **g.mean.to_dict()} for g in groups]), grouping
+        )
+        table.attrs = {"intercept": self._control.intercept, "slope": self._control.slope}
+        table.attrs |= {"gap": corrected.gap, "p_value": corrected.p_value}
+        return table
+
+    def popularity(self, model: str, *, by: By = None) -> pd.DataFrame:
+        """How popular each group's recommended items are, beside the items in its `profile`."""
+        self._require("popularity")
+        grouping = self._grouping(by)
+        table = exposure.popularity_by_group(self._outcome(model), self._evidence.population, grouping)
+        return self._labelled(table, grouping)
+
+    def exposure(self) -> pd.DataFrame:
+        """One row a model: the Gini index, catalogue coverage and long-tail share of its lists."""
+        evidence = self._evidence
+        rows = [exposure.exposure(outcome, evidence.population) for outcome in evidence.outcomes.values()]
+        return pd.DataFrame(rows, index=pd.Index(self.models, name="model"))
+
+    def item_exposure(self, model: str) -> pd.DataFrame:
+        """Each item group's share of the recommendations, beside its share of the catalogue."""
+        self._require("item_exposure")
+        population = self._evidence.population
+        assert population.item_groups is not None
+        table = exposure.exposure_by_item_group(self._outcome(model), population)
+        table.index = pd.Index([*population.item_groups.names, UNKNOWN], name="group")
+        return table if table["items"].iloc[-1] else table.iloc[:-1]
+
+    def rating_unfairness(self, model: str, *, by: By = None) -> pd.DataFrame:
+        """Yao and Huang's four measures, for each group against all the others."""
+        self._require("rating_unfairness")
+        errors, grouping = self._outcome(model).errors, self._grouping(by)
+        if errors is None:
+            raise InputError(f"model {model!r} predicted no ratings. Name it in predicts_ratings.")
+        code = grouping.code[errors.user]
+        known = code >= 0
+        table = rating_unfairness(code[known], errors.item[known], errors.error[known], len(grouping.names))
+        return table.set_axis(pd.Index(grouping.names, name="group"))
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a model and grouping: the gap, who is at its ends, and the test of any difference."""
+        rows = [
+            {"model": model, "by": str(grouping), "overall": self.overall(model).estimate}
+            | {"best": comparison.best, "worst": comparison.worst}
+            | {"gap": gap.estimate, "lower": gap.lower, "upper": gap.upper}
+            | {"p_value": comparison.p_value, "p_adjusted": self._adjusted(comparison.p_value)}
+            | {"effect_size": comparison.effect_size, "too_small": len(comparison.too_small)}
+            for (model, grouping), comparison in self._comparisons.items()
+            for gap in [comparison.gap or Estimate(float("nan"))]
+        ]
+        numbers = ["lower", "upper", "p_value", "p_adjusted", "effect_size"]
+        return pd.DataFrame(rows).astype(dict.fromkeys(numbers, float))
+
+    def _outcome(self, model: str) -> Outcome:
+        if model not in self.models:
+            raise InputError(
+                f"model {model!r} is not in this audit. Its models: {examples(self.models, 10)}."
+            )
+        return self._evidence.outcomes[model]
+
+    def _grouping(self, by: By) -> Grouping:
+        groupings = self._evidence.groupings
+        if by is None and len(groupings) == 1:
+            return groupings[0]
+        wanted = set(by) if isinstance(by, list | tuple) else {by}
+        for grouping in groupings:
+            if wanted in (set(grouping.by), {str(grouping)}):
+                return grouping
+        choices = " or ".join(repr(g.by[0] if len(g.by) == 1 else list(g.by)) for g in groupings)
+        raise InputError(f"by is {by!r}, which is not one of this audit's groupings. Use {choices}.")
+
+    def _comparison(self, model: str, grouping: Grouping) -> Comparison:
+        self._outcome(model)
+        return self._comparisons[model, grouping]
+
+    def _corrected(self, model: str, grouping: Grouping) -> Comparison:
+        assert self._control is not None
+        corrected = self._control.corrected(self._outcome(model).utility)
+        return compare(grouping, corrected, self._evidence.min_group_size, unit=False)
+
+    def _by_pair(self, model: str) -> Estimate:
+        outcome = self._outcome(model)
+        return bounded(clustered_mean(outcome.trial_utility, outcome.trial_user), 0, 1)
+
+    def _repeats(self, model: str, grouping: Grouping) -> list[Comparison]:
+        """The comparison on each split by itself, if there are several."""
+        outcome, repeats = self._outcome(model), self._evidence.settings.get("repeats", 1)
+        utilities = [
+            mean_by(outcome.trial_user[own], outcome.trial_utility[own], len(outcome.utility))
+            for own in (outcome.trial_repeat == repeat for repeat in range(repeats if repeats > 1 else 0))
+        ]
+        return [compare(grouping, utility, self._evidence.min_group_size) for utility in utilities]
+
+    def _adjusted(self, p_value: float | None) -> float | None:
+        """Bonferroni's correction for all the tests in this audit."""
+        tests = sum(comparison.p_value is not None for comparison in self._comparisons.values())
+        return None if p_value is None else min(1.0, p_value * tests)
+
+    def _require(self, view: str) -> None:
+        if view in self.unavailable:
+            raise InputError(f"this audit has no {view}: {self.unavailable[view]}. See result.unavailable.")
+
+    @staticmethod
+    def _labelled(table: pd.DataFrame, grouping: Grouping) -> pd.DataFrame:
+        table = table.set_axis(pd.Index([*grouping.names, UNKNOWN], name="group"))
+        return table if (grouping.code < 0).any() else table.iloc[:-1]
+
+    def _heading(self) -> str:
+        users = len(self._evidence.tested)
+        return f"Group audit on {self.dataset}: {self.metric}, {self.protocol} protocol ({users:,} users)"
+
+    def __repr__(self) -> str:
+        return f"{self._heading()}\n{self.to_frame().to_string(index=False, float_format='{:.4f}'.format)}"
+
+    def _repr_html_(self) -> str:
+        table = self.to_frame().to_html(index=False, float_format="{:.4f}".format)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self._heading())}</p>{table}</div>'

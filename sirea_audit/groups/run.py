@@ -1,0 +1,201 @@
+"""From models and data to a group audit's result."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.arrays import FloatArray
+from sirea_audit.data.dataset import Dataset
+from sirea_audit.errors import InputError, examples
+from sirea_audit.groups.evidence import Evidence, Judge
+from sirea_audit.groups.grouping import groupings
+from sirea_audit.groups.lists import StoredLists
+from sirea_audit.groups.log import Log
+from sirea_audit.groups.placing import Request, code_version, place
+from sirea_audit.groups.population import Population
+from sirea_audit.groups.result import GroupResult
+from sirea_audit.groups.splits import Splits, make_folds, require_count
+from sirea_audit.metrics.ranking import Metric
+from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key
+from sirea_audit.runtime.files import PathLike
+from sirea_audit.runtime.workers import run_cached, run_tasks
+from sirea_audit.scoring.checked import CheckedModel, require_named
+
+MIN_GROUP_SIZE = 20
+#: Popularity and exposure look at the first k places: this many for a metric with no cut, and at most.
+LIST_HEAD = (10, 100)
+_CARRIED_COUNTS = ("repeated_test_pairs", "test_pairs_in_train", "users_with_a_list_and_no_test_items")
+
+
+def group_audit(
+    models: Mapping[str, Any],
+    data: Dataset,
+    *,
+    by: str | Sequence[str],
+    metric: str = "ndcg@10",
+    discount: str = "standard",
+    gain: str = "rating",
+    protocol: str | Splits = "given",
+    min_group_size: int = MIN_GROUP_SIZE,
+    predicts_ratings: Collection[str] = (),
+    item_groups: str | None = None,
+    unknown_users: str = "error",
+    seed: int = 0,
+    cache: PathLike | None = None,
+    scheduler: str | None = None,
+) -> GroupResult:
+    """Measure each model's utility for each group of each attribute in `by`, and of their intersection.
+
+    The protocols "users", "balanced" and "u1r" split the data anew, so they take trainers: objects with
+    `train(data) -> model`. A trainer's results are kept in `cache` if it has a `cache_key`.
+    `predicts_ratings` names the models whose scores are ratings, and `item_groups` a column of `data.items`
+    to split exposure by. `unknown_users="exclude"` leaves out, and counts, users that a model never saw.
+    """
+    if not isinstance(data, Dataset):
+        raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")
+    measure = Metric.parse(metric, discount=discount, gain=gain)
+    splits = protocol if isinstance(protocol, Splits) else Splits(protocol)
+    given = splits.protocol == "given"
+    require_count("min_group_size", min_group_size)
+    require_count("seed", seed, least=0)
+    trains = {name: _is_trainer(name, model, splits) for name, model in require_named(models).items()}
+    raters = _raters(predicts_ratings, models, data)
+    divisions = groupings(data.users, by)
+
+    stored = [model for model in models.values() if isinstance(model, StoredLists)]
+    log = Log.of(data, {item for lists in stored for item in lists.item.categories})
+    population = Population.of(log, training_only=given, item_groups=item_groups)
+    judged = data.test if given else log.frame(np.arange(len(log.user)))
+    gains = _by_row(log, measure.gains(judged))
+    ratings = _by_row(log, judged["rating"].to_numpy(dtype=float)) if raters and "rating" in judged else None
+    folds, untestable = make_folds(log, splits, divisions[0], seed)
+    top = min(measure.k or LIST_HEAD[0], LIST_HEAD[1], len(log.items))
+    requests = [
+        Request(name, model, trains[name], fold, measure.k, top, name in raters, unknown_users)
+        for name, model in models.items()
+        for fold in folds
+    ]
+    placed = _place_all(data, log, requests, Cache(None if cache is None else Path(cache)), scheduler)
+
+    held_out, excluded = np.zeros((2, len(log.users)), dtype=bool)
+    for request, arrays in zip(requests, placed, strict=True):
+        asked = log.user[request.fold.test_rows]
+        held_out[asked] = True
+        excluded[np.setdiff1d(asked, arrays["users"])] = True
+    judge = Judge(log, measure, gains, ratings, splits.protocol == "u1r", excluded)
+    outcomes = {
+        name: judge.outcome(folds, placed[at * len(folds) : (at + 1) * len(folds)])
+        for at, name in enumerate(models)
+    }
+    tested = ~np.isnan(next(iter(outcomes.values())).utility)
+    if not tested.any():
+        raise InputError(
+            f"{data.name}: nobody is left to test: of {held_out.sum():,} test users, {excluded.sum():,} are "
+            "unknown to a model, and the rest have no test item with a gain above 0. Check the test data, "
+            "or pass gain='binary'."
+        )
+    idle = ~held_out
+    for lists in stored:
+        idle &= ~log.users["user_id"].isin(lists.user.categories).to_numpy()
+    counts = {
+        **{name: count for name, count in data.counts.items() if name in _CARRIED_COUNTS},
+        "users_without_test_items": int(idle.sum()) - untestable.get("users_with_too_few_items", 0),
+        **untestable,
+        "users_unknown_to_a_model": int(excluded.sum()),
+        "users_with_no_gain_to_find": int(np.sum(held_out & ~excluded & ~tested)),
+    }
+    settings = {"metric": str(measure), "discount": discount, "gain": measure.gain_used(judged)}
+    if splits.protocol == "balanced":
+        settings["balanced_by"] = str(divisions[0])
+    evidence = Evidence(
+        dataset=data.name,
+        settings=settings | splits._settings(),
+        seed=seed,
+        min_group_size=int(min_group_size),
+        groupings=divisions,
+        user_ids=log.users["user_id"].tolist(),
+        outcomes=outcomes,
+        population=population,
+        counts=counts,
+        notes=data.notes,
+        unavailable=_unavailable(log, population, rated=ratings is not None),
+    )
+    return GroupResult.of(evidence)
+
+
+def _by_row(log: Log, last: FloatArray) -> FloatArray:
+    """Values of the log's last rows, padded to its length."""
+    return np.concatenate([np.zeros(len(log.user) - len(last)), last])
+
+
+def _is_trainer(name: str, subject: Any, splits: Splits) -> bool:
+    can_train = callable(getattr(subject, "train", None)) and not isinstance(subject, type)
+    if splits.protocol != "given":
+        if not can_train:
+            raise InputError(
+                f"the {splits.protocol!r} protocol retrains on new splits, and model {name!r} has already "
+                "seen the items that they hold out. Pass an object with train(data) -> model, or use "
+                "protocol='given'."
+            )
+        return True
+    predicts = callable(subject) or any(
+        hasattr(subject, m) for m in ("score", "score_catalogue", "recommend")
+    )
+    if can_train and not predicts:
+        return True
+    if not isinstance(subject, StoredLists):
+        CheckedModel(name, subject)
+    return False
+
+
+def _raters(names: Collection[str], models: Mapping[str, Any], data: Dataset) -> set[str]:
+    if not isinstance(names, Collection):
+        raise InputError(f"predicts_ratings is {names!r}. Name the models, as in ['candidate'].")
+    raters = {names} if isinstance(names, str) else set(names)
+    if strangers := raters - set(models):
+        raise InputError(f"predicts_ratings names {examples(strangers)}. Use some of {examples(models, 10)}.")
+    return raters if "rating" in data.test else set()
+
+
+def _place_all(
+    data: Dataset, log: Log, requests: Sequence[Request], cache: Cache, scheduler: str | None
+) -> list[Arrays]:
+    """Trainers with a `cache_key` are spread over the cores. The rest need not survive pickling."""
+    keyed = [r for r in requests if r.trains and getattr(r.subject, "cache_key", None) is not None]
+    unkeyed = [r for r in requests if r.trains and r not in keyed]
+    tasks = [(_key(data, request), request) for request in keyed]
+    done = run_cached(place, log, tasks, cache=cache, label="Training on each fold", scheduler=scheduler)
+    if unkeyed:
+        done += run_tasks(place, log, unkeyed, label="Training on each fold", scheduler=scheduler)
+    placed = dict(zip([*keyed, *unkeyed], done, strict=True))
+    return [placed[request] if request.trains else place(log, request, scheduler) for request in requests]
+
+
+def _key(data: Dataset, request: Request) -> str:
+    trainer, fold = request.subject, request.fold
+    return content_key(
+        code_version(),
+        data.fingerprint,
+        None if data.items is None else array_digest([pd.util.hash_pandas_object(data.items).to_numpy()]),
+        [type(trainer).__qualname__, trainer.cache_key],
+        array_digest([fold.test_rows, fold.population]),
+        [request.depth, request.top, request.predicts_ratings, request.unknown_users],
+    )
+
+
+def _unavailable(log: Log, population: Population, *, rated: bool) -> dict[str, str]:
+    reasons = {}
+    if population.returned is None:
+        reasons["retention"] = (
+            "the data have no timestamps" if log.training_rows else "there is no training data"
+        )
+    if not population.popularity.any():
+        reasons["popularity"] = "there is no training data"
+    if not rated:
+        reasons["rating_unfairness"] = "it needs test ratings, and a model named in predicts_ratings"
+    if population.item_groups is None:
+        reasons["item_exposure"] = "no column of the items was named in item_groups"
+    return reasons

@@ -1,0 +1,129 @@
+"""The paper's ways to split the data (its sections 3.3 and 4.3)."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from sirea_audit.arrays import BoolArray, IntArray
+from sirea_audit.errors import InputError
+from sirea_audit.groups.grouping import Grouping
+from sirea_audit.groups.log import Log
+
+PROTOCOLS = ("given", "users", "balanced", "u1r")
+
+
+@dataclass(frozen=True)
+class Splits:
+    """A protocol with its sizes.
+
+    - `given`: the data set's own training and test parts.
+    - `users`: the users are dealt into `folds`, and `held_out` items of each are tested in their fold.
+    - `balanced`: the same, on `per_group` users from each group of the first attribute; by default, as
+      many as the smallest group has.
+    - `u1r`: the items are dealt into folds, and `held_out` users of each are tested, one pair at a time.
+
+    `sample` limits each fold to that many users, or items. `repeats` does it all again on new splits.
+    """
+
+    protocol: str
+    _: KW_ONLY
+    folds: int = 5
+    held_out: int = 5
+    repeats: int = 1
+    sample: int | None = None
+    per_group: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.protocol not in PROTOCOLS:
+            raise InputError(f"unknown protocol {self.protocol!r}. Use one of: {', '.join(PROTOCOLS)}.")
+        for name, value in self._sizes().items():
+            if value is not None or name not in ("sample", "per_group"):
+                require_count(name, value)
+        if self.per_group is not None and self.protocol != "balanced":
+            raise InputError("per_group applies to the 'balanced' protocol only. Use that, or leave it out.")
+        if self.protocol == "given" and self._sizes() != {
+            name: getattr(Splits, name) for name in self._sizes()
+        }:
+            raise InputError("the 'given' protocol makes no splits, so it takes no sizes. Use 'users'.")
+
+    def __str__(self) -> str:
+        return self.protocol
+
+    def _sizes(self) -> dict[str, int | None]:
+        return {name: getattr(self, name) for name in ("folds", "held_out", "repeats", "sample", "per_group")}
+
+    def _settings(self) -> dict[str, Any]:
+        sizes = {} if self.protocol == "given" else self._sizes()
+        return {"protocol": self.protocol} | {name: size for name, size in sizes.items() if size is not None}
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Rows of the log to test, and the users whose other rows are for training."""
+
+    repeat: int
+    test_rows: IntArray
+    population: BoolArray
+
+
+def make_folds(log: Log, splits: Splits, balance: Grouping, seed: int) -> tuple[list[Fold], dict[str, int]]:
+    """The folds, and how many users or items cannot be tested."""
+    everyone = np.ones(len(log.users), dtype=bool)
+    if splits.protocol == "given":
+        return [Fold(0, np.arange(log.training_rows, len(log.user)), everyone)], {}
+    # One row a pair, in an order that does not depend on the order of the input.
+    pairs = len(log.user) - 1 - np.unique(log.pair[::-1], return_index=True)[1]
+    unit, other, owner = (
+        ("items", "users", log.item) if splits.protocol == "u1r" else ("users", "items", log.user)
+    )
+    sizes = np.bincount(owner[pairs], minlength=len(log.users) if unit == "users" else 0)
+    testable = sizes > splits.held_out
+    folds = []
+    for repeat in range(splits.repeats):
+        rng = np.random.default_rng([seed, repeat])
+        population = _balanced(balance, testable, splits, rng) if splits.protocol == "balanced" else everyone
+        dealt = rng.permutation(np.flatnonzero(testable & population if unit == "users" else testable))
+        if len(dealt) < splits.folds:
+            raise InputError(
+                f"only {len(dealt):,} {unit} have more than {splits.held_out} {other}, too few for "
+                f"{splits.folds} folds. Give more data, or lower held_out or folds in Splits(...)."
+            )
+        held = _hold_out(pairs, owner[pairs], splits.held_out, rng)
+        for part in np.array_split(dealt, splits.folds):
+            folds.append(Fold(repeat, held[np.isin(owner[held], part[: splits.sample])], population))
+    return folds, {f"{unit}_with_too_few_{other}": int(np.sum((sizes > 0) & ~testable))}
+
+
+def _hold_out(rows: IntArray, owner: IntArray, count: int, rng: np.random.Generator) -> IntArray:
+    """`count` of each owner's rows, at random."""
+    order = np.argsort(owner + rng.random(len(rows)) / 2)
+    place = np.arange(len(rows)) - np.searchsorted(owner[order], owner[order])
+    return rows[order[place < count]]
+
+
+def _balanced(grouping: Grouping, testable: BoolArray, splits: Splits, rng: np.random.Generator) -> BoolArray:
+    pools = {
+        name: np.flatnonzero(testable & (grouping.code == code))
+        for code, name in enumerate(grouping.names)
+        if grouping.members[code]
+    }
+    if len(pools) < 2:
+        raise InputError(f"{grouping} has fewer than two groups, so there is nothing to balance. Check it.")
+    smallest = min(pools, key=lambda name: len(pools[name]))
+    size = splits.per_group or max(len(pools[smallest]), 1)
+    if size > len(pools[smallest]):
+        raise InputError(
+            f"cannot draw {size:,} users from each group of {grouping}: {smallest!r} has "
+            f"{len(pools[smallest]):,} with more than {splits.held_out} items. Lower per_group or held_out, "
+            "or merge that group with another."
+        )
+    population = np.zeros(len(testable), dtype=bool)
+    for pool in pools.values():
+        population[rng.choice(pool, size, replace=False)] = True
+    return population

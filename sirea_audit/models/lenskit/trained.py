@@ -1,0 +1,110 @@
+"""One of the paper's algorithms, trained, behind the model protocol."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from lenskit.basic import BiasModel
+from lenskit.data import Dataset, ItemList, RecQuery, from_interactions_df
+from lenskit.knn import UserKNNScorer
+
+from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.errors import InputError
+from sirea_audit.models.lenskit.bulk import UserNeighbours
+from sirea_audit.models.lenskit.components import trained_scorer
+
+FALLBACK_DAMPING = 5
+
+
+def train(name: str, rows: pd.DataFrame, seed: int) -> "TrainedClassical":
+    column = "rating" if name == "Mean" else {"E": "rating", "C": "count", "CS": "count"}.get(name[3:])
+    if rows.empty or (column is not None and column not in rows):
+        lack = "there are no training rows" if rows.empty else f"the training rows have no {column}"
+        raise InputError(f"{name} cannot be trained: {lack}. Give it that, or choose another algorithm.")
+    (user, users), (item, items) = (pd.factorize(rows[ids], sort=True) for ids in ("user_id", "item_id"))
+    value = 1.0 if column is None else rows[column].to_numpy(dtype=np.float64)
+    coded = pd.DataFrame({"user_id": user, "item_id": item, "rating": value})
+    pairs = coded.groupby(["user_id", "item_id"], as_index=False).agg("sum" if column == "count" else "last")
+    if column == "count":
+        if not (pairs["rating"] > 0).all():
+            raise InputError(
+                f"{name} takes the log of each count, and some are not above 0. Delete those rows."
+            )
+        pairs["rating"] = np.log1p(pairs["rating"])
+    data = from_interactions_df(pairs)
+    baseline = BiasModel.learn(data, FALLBACK_DAMPING) if column == "rating" else None
+    return TrainedClassical(
+        name, trained_scorer(name, data, seed), data, pd.Index(users), pd.Index(items), baseline
+    )
+
+
+class TrainedClassical:
+    """A pair that LensKit cannot score is on no list. Asked for alone, it gets the bias baseline, or 0."""
+
+    def __init__(
+        self,
+        name: str,
+        scorer: Any,
+        data: Dataset,
+        users: "pd.Index[str]",
+        items: "pd.Index[str]",
+        baseline: BiasModel | None,
+    ) -> None:
+        self.name, self._scorer, self._data, self._baseline = name, scorer, data, baseline
+        self._users, self._items = users, items
+        self._neighbours = UserNeighbours(scorer) if isinstance(scorer, UserKNNScorer) else None
+
+    def __repr__(self) -> str:
+        return f"{self.name}, trained on {len(self._users):,} users and {len(self._items):,} items"
+
+    @property
+    def known_users(self) -> "pd.Index[str]":
+        return self._users
+
+    def score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> FloatArray:
+        user, item = (
+            self._users.get_indexer(pd.Index(users["user_id"])),
+            self._items.get_indexer(pd.Index(items)),
+        )
+        # The spare last column is where the items that the model lacks are looked up.
+        scores = np.full((len(user), len(self._items) + 1), np.nan, dtype=np.float32)
+        known, everything = np.flatnonzero(user >= 0), self._item_list(np.arange(len(self._items)))
+        if self._neighbours is not None:
+            scores[known, :-1] = self._neighbours.rows(user[known])
+        elif self.name in ("Pop", "Mean"):
+            scores[known, :-1] = self._ask(0, everything)
+        else:
+            for row in known:
+                scores[row, :-1] = self._ask(user[row], everything)
+        scores[np.isnan(scores)] = -np.inf
+        return scores.take(item, axis=1)
+
+    def score(self, pairs: pd.DataFrame) -> FloatArray:
+        user = self._users.get_indexer(pd.Index(pairs["user_id"]))
+        item = self._items.get_indexer(pd.Index(pairs["item_id"]))
+        scores, known = np.full(len(pairs), np.nan), np.flatnonzero((user >= 0) & (item >= 0))
+        if self._neighbours is not None:
+            scores[known] = self._neighbours.pairs(user[known], item[known])
+        else:
+            for rows in pd.Series(known).groupby(user[known]).indices.values():
+                own = known[rows]
+                items, back = np.unique(item[own], return_inverse=True)
+                scores[own] = self._ask(user[own[0]], self._item_list(items))[back]
+        return np.where(np.isnan(scores), self._fallback(user, item), scores)
+
+    def _item_list(self, item: IntArray) -> ItemList:
+        return ItemList(item_nums=item.astype(np.int32), vocabulary=self._data.items)
+
+    def _ask(self, user: int, items: ItemList) -> FloatArray:
+        if self.name == "Pop":
+            return np.asarray(self._scorer(items).scores())
+        history = self._data.user_row(user_num=int(user)) if self.name.startswith("II") else None
+        return np.asarray(self._scorer(RecQuery(user_id=int(user), user_items=history), items).scores())
+
+    def _fallback(self, user: IntArray, item: IntArray) -> FloatArray:
+        model = self._baseline
+        if model is None or model.user_biases is None or model.item_biases is None:
+            return np.zeros(len(user))
+        biases = np.append(model.user_biases, 0)[user] + np.append(model.item_biases, 0)[item]
+        return np.asarray(model.global_bias + biases)
