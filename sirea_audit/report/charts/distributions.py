@@ -17,7 +17,8 @@ _OUTLINE = Style("#d55e00")
 
 
 def _edges(distribution: Record, parameter: str) -> list[float]:
-    low, high, bins = distribution["grid"][parameter]
+    low, high, _ = distribution["grid"][parameter]
+    bins = len(_margin(distribution, parameter))
     return [low + (high - low) * at / bins for at in range(bins + 1)]
 
 
