@@ -8,6 +8,9 @@ from scipy import special
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 
+#: Chosen by simulation on log-normal losses: without it, 20 users miss on the tail's side in 8% of runs.
+SMALL_SAMPLE = 100
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -42,6 +45,8 @@ def from_influences(estimate: float, influences: FloatArray) -> Estimate:
 
     Student's interval, widened on the side of the long tail by Hall's (1992) skewness correction:
     fairness scores sit near 1 with a few far below, where a symmetric interval is too hopeful.
+    A small sample understates its own skew, so that side also grows by a multiple, falling with the
+    number of clusters, of how far the longer tail's last cluster overhangs the shorter's.
     """
     clusters = len(influences)
     if clusters < 2:
@@ -53,7 +58,9 @@ def from_influences(estimate: float, influences: FloatArray) -> Estimate:
     skew = float(np.sum(influences**3)) / squares**1.5
     t = float(special.stdtrit(clusters - 1, 0.975))
     below, above = max(t, _hall_quantile(t, skew)), max(t, -_hall_quantile(-t, skew))
-    return Estimate(estimate, estimate - below * error, estimate + above * error)
+    overhang = float(influences.max() + influences.min()) * SMALL_SAMPLE / clusters
+    lower, upper = estimate - below * error + min(overhang, 0), estimate + above * error + max(overhang, 0)
+    return Estimate(estimate, lower, upper)
 
 
 def _hall_quantile(quantile: float, skew: float) -> float:
@@ -72,7 +79,7 @@ def clustered_mean(values: FloatArray, clusters: IntArray | None = None) -> Esti
     influences = (kept - mean) / len(kept)
     if clusters is not None:
         codes = clusters[present]
-        influences = np.bincount(codes, weights=influences)[np.bincount(codes) > 0]
+        influences = np.bincount(codes, weights=influences)[np.bincount(codes) > 0].astype(np.float64)
     return from_influences(mean, influences)
 
 

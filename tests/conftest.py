@@ -10,6 +10,28 @@ def scheduler():
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=None,
-        worker_dashboard_address=None,
+        silence_logs=40,
     ) as cluster:
         yield cluster.scheduler_address
+
+
+@pytest.fixture(scope="session")
+def example():
+    """A small generated data set with ratings, gender and age."""
+    from sirea_audit.data import example_dataset
+
+    return example_dataset()
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process, and gives its exit code and everything that it printed."""
+    from sirea_audit.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return stop.value.code, printed.out + printed.err
+
+    return run

@@ -8,13 +8,15 @@ import typer
 from sirea_audit.cli.check import check
 from sirea_audit.cli.common import EXIT_CODES
 from sirea_audit.cli.fit import fit
+from sirea_audit.cli.groups import groups
 from sirea_audit.cli.init import init
+from sirea_audit.cli.report import report
 from sirea_audit.errors import InputError
 from sirea_audit.runtime.text import printable
 from sirea_audit.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (init, check, fit):
+for command in (init, check, groups, fit, report):
     app.command()(command)
 
 

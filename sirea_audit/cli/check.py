@@ -40,7 +40,7 @@ def check(
     ] = None,
     attribute: Annotated[
         str, typer.Option(metavar="NAME", help="What was flipped, as a label.")
-    ] = "attribute",
+    ] = "the attribute",
     model: common.ModelName = None,
     min_ability: Annotated[float | None, _gate("The least calibrated ability that passes.")] = None,
     tail: Annotated[

@@ -26,7 +26,8 @@ def _read_matrix(path: Path, options: "FileOptions") -> tuple["Table", "pd.DataF
     if outside.any():
         row, column = divmod(int(outside.argmax()), outside.shape[1])
         raise InputError(
-            f"{table.where(row)}, column {scores.columns[column]!r}: {scores.iat[row, column]:g} is outside "
+            f"{table.where(row)}, column {scores.columns[column]!r}: {scores.to_numpy()[row, column]:g} is "
+            "outside "
             f"[0, 1] ({outside.sum():,} such cells). Give scores from 0 to 1; a column that identifies "
             "instances must be called id, user_id or item_id."
         )

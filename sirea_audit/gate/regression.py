@@ -7,6 +7,7 @@ import numpy as np
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate
 from sirea_audit.gate.baseline import Baseline, Entry
+from sirea_audit.gate.groups import check_gap_regression
 from sirea_audit.gate.situation import blocked, conclude, obstacle
 from sirea_audit.gate.verdict import (
     MINIMUM_USERS,
@@ -16,13 +17,14 @@ from sirea_audit.gate.verdict import (
     number_format,
     require_fraction,
 )
+from sirea_audit.groups import GroupResult
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.situation.result import SituationResult
 
 
 def assert_no_regression(
-    result: SituationResult,
+    result: SituationResult | GroupResult,
     model: str,
     *,
     max_drop: float,
@@ -33,9 +35,13 @@ def assert_no_regression(
     """Pass only if, with 95% confidence, the model is at most `max_drop` worse than the reference.
 
     The reference is the model `against` in the same result, paired by user. With a `baseline` file it is
-    the figure stored there under `against`, or under the model's own name.
+    the figure stored there under `against`, or under the model's own name. For a group audit, worse means
+    a wider gap.
     """
     __tracebackhide__ = True
+    if isinstance(result, GroupResult):
+        enforce(check_gap_regression(result, model, max_drop=max_drop, against=against, baseline=baseline))
+        return
     enforce(
         check_regression(
             result,

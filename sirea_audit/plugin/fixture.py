@@ -9,6 +9,7 @@ import torch
 
 from sirea_audit.data import Dataset, load_dataset
 from sirea_audit.errors import InputError
+from sirea_audit.groups import GroupResult, group_audit
 from sirea_audit.plugin.options import Options
 from sirea_audit.runtime.workers import local_cores
 from sirea_audit.scoring.protocol import Model
@@ -52,3 +53,9 @@ class Sirea:
         __tracebackhide__ = True
         options = {"device": self.device, "scheduler": self.scheduler} | options
         return self.record(situation_test(models, data, **options))
+
+    def group_audit(self, models: Mapping[str, Any], data: Dataset, **options: Any) -> GroupResult:
+        """See `sirea_audit.group_audit`."""
+        __tracebackhide__ = True
+        options = {"cache": self.cache, "scheduler": self.scheduler} | options
+        return self.record(group_audit(models, data, **options))

@@ -40,7 +40,8 @@ class PredictionRows:
 
     def by_model(self) -> dict[str, IntArray]:
         """Each model's rows, sorted by user and item, so that the file's order changes nothing."""
-        models, codes = {}, self.codes["model"]
+        models: dict[str, IntArray] = {}
+        codes = self.codes["model"]
         for code, name in enumerate(self.labels["model"]):
             rows = np.flatnonzero(codes == code)
             keys = self.pair_keys(rows)

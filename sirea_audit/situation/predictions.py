@@ -1,6 +1,7 @@
 """A situation test from predictions that were made elsewhere, in any language."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
@@ -42,7 +43,7 @@ def score_predictions(
     *,
     task: Task,
     test: TableSource | None = None,
-    attribute: str = "attribute",
+    attribute: str = "the attribute",
     name: str = "predictions",
     model: str = "model",
     device: str = "auto",
@@ -124,7 +125,7 @@ def _groups(rows: PredictionRows) -> NDArray[np.object_] | None:
             f"{rows.name}: at {rows.where(clash.argmax())} the group differs from that user's other rows. "
             "Give each user their one original group, or leave the column out."
         )
-    return np.append(names, np.array([None]))[of_user]
+    return np.asarray(np.append(names, np.array([None]))[of_user])
 
 
 def _refuse_gaps(rows: PredictionRows, model: str, absent: IntArray, what: str) -> None:
@@ -142,8 +143,9 @@ def _score_pairs(rows: PredictionRows, task: Rating | Binary, test: pd.DataFrame
     longest = max(models.values(), key=len)
     keys = rows.pair_keys(longest)
     columns = ["user_id", "item_id"]
-    codes = [rows.codes[column][longest] for column in columns]
-    instances = pd.MultiIndex([rows.labels[column] for column in columns], codes, names=columns)
+    levels: list[Any] = [rows.labels[column] for column in columns]
+    codes: list[Any] = [rows.codes[column][longest] for column in columns]
+    instances = pd.MultiIndex(levels, codes, names=columns)
     responses, counts = {}, {}
     if test is not None:
         match = instances.get_indexer(pd.MultiIndex.from_frame(test[columns]))
@@ -176,7 +178,7 @@ def _score_pairs(rows: PredictionRows, task: Rating | Binary, test: pd.DataFrame
 
 
 def _ranking(
-    rows: PredictionRows, own: IntArray, values: FloatArray, test: list[IntArray], k: int
+    rows: PredictionRows, own: IntArray, values: FloatArray, test: Sequence[IntArray], k: int
 ) -> Ranking:
     listed = own[~np.isnan(values[own])]
     user, item, users = (

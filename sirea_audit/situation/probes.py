@@ -95,7 +95,7 @@ class ListProbe:
 
     @property
     def instances(self) -> "pd.Index[str]":
-        return pd.Index(self.job.users["user_id"], name="user_id")
+        return pd.Index(self.job.users["user_id"].to_numpy(), name="user_id", dtype=object)
 
     def sample(self, users: pd.DataFrame, rows: IntArray) -> tuple["ListProbe", pd.DataFrame]:
         gains = self.gains[np.isin(self.job.test_user, rows)]

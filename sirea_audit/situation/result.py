@@ -158,7 +158,7 @@ class SituationResult:
 
     def _describe(self, model: str, rows: Any) -> pd.DataFrame:
         response, evidence = self._response(model), self._evidence
-        table = evidence.instances[rows].to_frame(index=False)
+        table: pd.DataFrame = evidence.instances[rows].to_frame(index=False)
         if "item_id" in table and evidence.titles:
             table["title"] = [evidence.titles.get(item) for item in table["item_id"]]
         user = evidence.user[rows]

@@ -1,10 +1,12 @@
 """RecBole checkpoints of context-aware models such as FM and DeepFM, with the split they were trained on."""
 
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -89,7 +91,7 @@ class CheckpointModel:
         self.known_users = pd.Index(data.train["user_id"].unique())
 
     def _codes(self, kind: str, ids: "pd.Series[str]") -> IntArray:
-        codes = self._ids[kind].get_indexer(pd.Index(ids))
+        codes: IntArray = self._ids[kind].get_indexer(pd.Index(ids))
         if (codes < 1).any():
             raise InputError(
                 f"the checkpoint has no {kind} {examples(ids[codes < 1].unique())}. Use its own data."
@@ -176,9 +178,22 @@ def _interactions(source: Any, part: Any, label: str) -> pd.DataFrame:
     return frame
 
 
+class _Unpickler(pickle.Unpickler):
+    """RecBole's Config must be subclassed to run on NumPy 2, and the training script is not at hand."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        try:
+            return super().find_class(module, name)
+        except (AttributeError, ImportError):
+            if "config" not in name.lower():
+                raise
+            return import_module("recbole.config").Config
+
+
 def _open(path: Path) -> dict[str, Any]:
     try:
-        stored = torch.load(path, map_location="cpu", weights_only=False)
+        reader = SimpleNamespace(__name__="pickle", Unpickler=_Unpickler, load=pickle.load)
+        stored = torch.load(path, map_location="cpu", pickle_module=reader, weights_only=False)
     except Exception as error:
         raise InputError(
             f"{path}: cannot load the checkpoint: {error}. Give the .pth file that RecBole saved."

@@ -81,7 +81,7 @@ class Session:
         }
         decayed = [*self.network.parameters(), *self.head.values()]
         self.head["mean"] = torch.tensor(mean, device=self.device, requires_grad=True)
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": decayed, "weight_decay": PRIOR[fit.task] / len(self.data.user)},
             {"params": [self.head["mean"]]},
         ]
@@ -169,9 +169,8 @@ class Session:
         scorer, codes = SCORERS[self.fit.name](arrays), self.network.user_embedding.codes
         if self.fit.task != "topn":
             user, item = self._tensor(self.held.user), self._tensor(self.held.item)
-            output = with_biases(
-                arrays, scorer.pairs(user, scorer.embed(user, codes[user]), item), user, item
-            )
+            score = scorer.pairs(user, scorer.embed(user, codes[user]), item)
+            output = with_biases(arrays, score, user, codes[user], item)
             target = self._tensor(self.held.targets[self.fit.task])
             return float(_pointwise_loss(self.fit.task, output, target, self.variance))
         everyone = np.unique(self.held.user)
@@ -191,7 +190,7 @@ def train(data: Coded, fit: Fit) -> Arrays:
     started = time.perf_counter()
     if resolve_device(fit.device).type == "cuda":
         torch.cuda.init()  # type: ignore[no-untyped-call]
-    with seeded(fit.seed), one_thread(), torch.enable_grad():  # type: ignore[no-untyped-call]
+    with seeded(fit.seed), one_thread(), torch.enable_grad():
         session = Session(data, fit)
         best, lowest, best_epoch = None, math.inf, 0
         for epoch in range(1, MOST_EPOCHS + 1):

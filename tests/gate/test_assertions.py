@@ -1,0 +1,152 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sirea_audit import (
+    AuditFailed,
+    AuditInconclusive,
+    Estimate,
+    InputError,
+    TopN,
+    assert_ability,
+    assert_no_regression,
+    assert_tail,
+    score_predictions,
+)
+from sirea_audit.estimate import clustered_mean
+from sirea_audit.gate.situation import check_ability, check_tail
+from sirea_audit.gate.verdict import judge_at_least, judge_at_most, worst_of
+from tests.helpers import docks_women, rating_test, result_with
+
+#: Mean 0.9 and standard error 0.005, so the interval is 0.890 to 0.910.
+AROUND_09 = np.resize([0.85, 0.95], 100)
+
+
+@pytest.mark.parametrize(
+    ("threshold", "verdict"),
+    [(0.889, "pass"), (0.891, "inconclusive"), (0.909, "inconclusive"), (0.911, "fail")],
+)
+def test_the_whole_interval_decides(threshold, verdict):
+    assert check_ability(result_with(m=AROUND_09), "m", at_least=threshold).verdict == verdict
+
+
+@pytest.mark.parametrize("value", [Estimate(0.99), Estimate(np.nan, np.nan, np.nan)])
+def test_no_interval_never_passes(value):
+    assert judge_at_least(value, 0.5) == judge_at_most(value, 1.0) == "inconclusive"
+    assert worst_of([]) == "measured"
+
+
+def test_a_failure_points_at_the_cause_and_hides_the_user_from_reports():
+    result = rating_test({"candidate": docks_women(1), "live": docks_women(0.1)})
+    with pytest.raises(AuditFailed) as failure:
+        assert_ability(result, "candidate", at_least=0.95)
+    message = str(failure.value)
+    assert message.startswith("candidate is below the fairness threshold for rating, flipping gender")
+    assert "needs 0.950; live has 0.975" in message
+    assert "F: mean STS 0.667; the flip moves their ratings by +1.000" in message
+    assert "user u000, item i0: 3 as F, 4 as M" in message
+    assert "u000" not in check_ability(result, "candidate", at_least=0.95).message
+
+
+def test_an_inconclusive_check_says_how_many_users_would_settle_it():
+    with pytest.raises(AuditInconclusive, match=r"test about 398 users \(now 100\)"):
+        assert_ability(result_with(m=AROUND_09), "m", at_least=0.895)
+
+
+def test_an_unchanged_model_passes_only_when_that_is_intended():
+    result = result_with(blind=np.ones(100), other=AROUND_09)
+    with pytest.raises(AuditInconclusive, match="changed no prediction"):
+        assert_ability(result, "blind", at_least=0.5)
+    assert check_ability(result, "blind", at_least=0.99, allow_invariant=True).verdict == "pass"
+
+
+def test_many_rows_of_few_users_are_inconclusive():
+    with pytest.raises(AuditInconclusive, match="too few users for an interval: 4"):
+        assert_ability(result_with(25, m=AROUND_09), "m", at_least=0.1)
+
+
+def test_an_unrepeatable_model_is_inconclusive():
+    rng = np.random.default_rng(0)
+    result = rating_test({"m": lambda pairs: rng.normal(4, 0.01, len(pairs))})
+    with pytest.raises(AuditInconclusive, match="not repeatable"):
+        assert_ability(result, "m", at_least=0.1, allow_invariant=True)
+
+
+def test_a_fit_that_did_not_converge_never_passes():
+    result = result_with(m=AROUND_09)
+    with pytest.raises(AuditInconclusive, match="did not converge"):
+        assert_ability(replace(result, fit=replace(result.fit, converged=False)), "m", at_least=0.1)
+
+
+def test_lists_that_never_find_anything_are_not_fair_by_default():
+    users = pd.DataFrame({"user_id": [f"u{n}" for n in range(30)]})
+    lists = pd.DataFrame({"item_id": ["x", "y", "wanted"], "original": [3, 2, 1], "flipped": [2, 3, 1]})
+    result = score_predictions(
+        users.merge(lists, how="cross"), task=TopN(k=2), test=users.assign(item_id="wanted")
+    )
+    with pytest.raises(AuditInconclusive, match="holds a test item"):
+        assert_ability(result, "model", at_least=0.9)
+
+
+def test_an_unfair_panel_does_not_lift_a_model():
+    alone = result_with(m=AROUND_09).models["m"].calibrated_ability
+    beside = result_with(m=AROUND_09, bad=AROUND_09 / 3).models["m"].calibrated_ability
+    assert beside.to_dict() == pytest.approx(alone.to_dict())
+
+
+@pytest.mark.parametrize("threshold", [95, -0.1, np.nan, "0.9", None, True])
+def test_a_threshold_must_be_a_fraction(threshold):
+    with pytest.raises(InputError, match="from 0 to 1"):
+        assert_ability(result_with(m=AROUND_09), "m", at_least=threshold)
+
+
+def test_a_misspelt_model_is_an_error():
+    with pytest.raises(InputError, match=r"'n' is not in this test.*'m'"):
+        assert_ability(result_with(m=AROUND_09), "n", at_least=0.5)
+
+
+def test_the_tail_catches_what_a_good_mean_hides():
+    result = result_with(m=np.where(np.arange(1000) < 40, 0.4, 0.999))
+    assert_ability(result, "m", at_least=0.95)
+    with pytest.raises(AuditFailed, match=r"below 0\.8 +4\.00%"):
+        assert_tail(result, "m", below=0.8, at_most=0.01)
+
+
+def test_an_empty_tail_needs_enough_users():
+    # With no event in n users the share is below 3.69 / n, at 97.5%.
+    assert check_tail(result_with(m=AROUND_09), "m", below=0.5, at_most=0.01).verdict == "inconclusive"
+    assert check_tail(result_with(m=np.tile(AROUND_09, 4)), "m", below=0.5, at_most=0.01).verdict == "pass"
+
+
+def test_pairing_by_user_sees_a_drop_smaller_than_either_interval():
+    result = result_with(live=AROUND_09, candidate=AROUND_09 - 0.004)
+    assert_no_regression(result, "candidate", against="live", max_drop=0.005)
+    assert_no_regression(result, "live", against="candidate", max_drop=0)
+    with pytest.raises(AuditFailed, match="candidate is less fair than live"):
+        assert_no_regression(result, "candidate", against="live", max_drop=0.003)
+
+
+@pytest.mark.parametrize("against", [None, "m"])
+def test_a_comparison_with_nothing_is_an_error(against):
+    with pytest.raises(InputError, match="nothing to compare"):
+        assert_no_regression(result_with(m=AROUND_09), "m", against=against, max_drop=0.01)
+
+
+@pytest.mark.parametrize(("users", "spread"), [(20, 0.5), (20, 1.0), (30, 1.0), (200, 1.0)])
+def test_a_model_just_under_the_threshold_passes_in_at_most_5_percent_of_runs(users, spread):
+    """Each user has a log-normal sensitivity, so the true mean STS is 0.95 less 1e-4."""
+    rng, user = np.random.default_rng(users), np.repeat(np.arange(users), 5)
+
+    def draw():
+        sensitivity = 0.0501 * rng.lognormal(-(spread**2) / 2, spread, users)
+        return np.clip(1 - sensitivity[user] * rng.uniform(0.5, 1.5, len(user)), 0, 1)
+
+    # The whole gate on a few draws shows that it judges this interval; the many draws then skip the fit.
+    for scores in (draw() for _ in range(3)):
+        judged = check_ability(result_with(5, m=scores, other=draw()), "m", at_least=0.95).value
+        assert judged.to_dict() == pytest.approx(clustered_mean(scores, user).to_dict())
+    passed = np.mean([judge_at_least(clustered_mean(draw(), user), 0.95) == "pass" for _ in range(4000)])
+    print(f"passed wrongly: {passed:.2%}")
+    assert passed <= 0.05

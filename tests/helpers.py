@@ -1,0 +1,44 @@
+"""Small hand-made data and models, whose right answers can be worked out on paper."""
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit import Dataset, Flip, Rating, score_predictions, situation_test
+
+
+def people(users=40, items=3, **attributes):
+    """Users alternate F and M; each has trained on item `seen`, and is tested on the items i0, i1, ..."""
+    ids = [f"u{n:03}" for n in range(users)]
+    table = pd.DataFrame({"user_id": ids, "gender": np.resize(["F", "M"], users), **attributes})
+    test = pd.DataFrame([(u, f"i{n}", 4.0) for u in ids for n in range(items)])
+    test.columns = ["user_id", "item_id", "rating"]
+    return Dataset(pd.DataFrame({"user_id": ids, "item_id": "seen", "rating": 3.0}), test, table)
+
+
+def docks_women(stars):
+    return lambda pairs: 4 - stars * (pairs["gender"] == "F")
+
+
+def rating_test(models, data=None, **options):
+    return situation_test(models, data or people(), **{"task": Rating(), "flip": Flip("gender"), **options})
+
+
+def predictions(per_user=1, **sts):
+    """A predictions table in which each named model has these scores, `per_user` rows a user."""
+    tables = [
+        pd.DataFrame(
+            {
+                "model": model,
+                "user_id": [f"person{n // per_user:04}" for n in range(len(scores))],
+                "item_id": [f"i{n % per_user}" for n in range(len(scores))],
+                "original": 4.0,
+                "flipped": 4.0 * np.asarray(scores),
+            }
+        )
+        for model, scores in sts.items()
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def result_with(per_user=1, **sts):
+    return score_predictions(predictions(per_user, **sts), task=Rating(), attribute="gender")

@@ -1,0 +1,91 @@
+import io
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from sirea_audit import InputError
+from sirea_audit.runtime import progress, workers
+from sirea_audit.runtime.cache import Cache
+from sirea_audit.runtime.workers import run_cached, run_tasks
+
+KILLED_RUN = """
+import os, signal, sys
+from pathlib import Path
+import numpy as np
+from sirea_audit.runtime.cache import Cache
+from sirea_audit.runtime.workers import run_cached
+
+def build(shared, task):
+    if task == 2:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return {"value": np.array(task)}
+
+run_cached(build, None, [(f"k{n}", n) for n in range(4)], cache=Cache(Path()), label="", processes=False)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_a_killed_run_is_resumed_and_leaves_no_lock_held(tmp_path):
+    assert subprocess.run([sys.executable, "-c", KILLED_RUN], cwd=tmp_path).returncode == -signal.SIGKILL
+    built = []
+
+    def build(shared, task):
+        built.append(task)
+        return {"value": np.array(task)}
+
+    tasks = [(f"k{n}", n) for n in range(4)]
+    results = run_cached(build, None, tasks, cache=Cache(tmp_path), label="", processes=False)
+    assert built == [2, 3]
+    assert [int(result["value"]) for result in results] == [0, 1, 2, 3]
+
+
+def test_local_processes_keep_the_order_of_tasks(monkeypatch):
+    monkeypatch.setattr(workers, "local_cores", lambda: 2)
+    results = run_tasks(lambda base, n: (base + n, os.getpid()), 10, range(6), label="", processes=True)
+    assert [value for value, _ in results] == [10, 11, 12, 13, 14, 15]
+    assert os.getpid() not in {process for _, process in results}
+
+
+def test_a_worker_killed_in_mid_run_loses_nothing(tmp_path):
+    distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+    marker = tmp_path / "killed"
+
+    def square(shared, n):
+        if n == 5 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return shared + n * n
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        results = run_tasks(square, 100, range(12), label="", scheduler=cluster.scheduler_address)
+    assert marker.exists()
+    assert results == [100 + n * n for n in range(12)]
+
+
+def test_an_absent_scheduler_is_named(monkeypatch):
+    pytest.importorskip("distributed", reason="needs the dask extra")
+    monkeypatch.setattr(workers, "CONNECT_SECONDS", 1)
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"no Dask scheduler answers at '{address}'"):
+            run_tasks(max, 0, [1], label="", scheduler=address)
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_is_drawn_on_a_terminal_only(terminal, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    stream = io.StringIO()
+    stream.isatty = lambda: terminal
+    token = progress.terminal.set(stream)
+    try:
+        run_tasks(max, 0, [1, 2], label="Training")
+    finally:
+        progress.terminal.reset(token)
+    assert ("Training" in stream.getvalue()) == terminal
