@@ -79,7 +79,9 @@ def check_gap_regression(
         rows = _obstacle(result, model, grouping)
         if stored is None:
             now, before = result._outcome(model).utility, result._outcome(reference).utility
-            change = widening(grouping, now, before, result._evidence.min_group_size)
+            change = widening(
+                grouping, now, before, result._evidence.weights, result._evidence.min_group_size
+            )
             rows = _blindness(result, reference) or rows
         elif entry is not None:
             earlier = stored.require(replace(entry, model=reference))

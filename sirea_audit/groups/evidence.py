@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from sirea_audit.groups.grouping import Grouping
 from sirea_audit.groups.log import Log
 from sirea_audit.groups.population import Population
 from sirea_audit.groups.splits import Fold
+from sirea_audit.groups.statistics import Comparison, compare
 from sirea_audit.metrics.ranking import Metric, Placements
 from sirea_audit.runtime.cache import Arrays
 
@@ -61,6 +63,19 @@ class Evidence:
     def tested(self) -> IntArray:
         """The users who have a utility. They are the same for every model."""
         return np.flatnonzero(~np.isnan(next(iter(self.outcomes.values())).utility))
+
+    @cached_property
+    def weights(self) -> FloatArray:
+        return self.weights_of(next(iter(self.outcomes.values())).trial_user)
+
+    def weights_of(self, trial_user: IntArray) -> FloatArray:
+        """Users count equally, except under U1R, where pairs do so that every item has the same say."""
+        if self.settings["protocol"] != "u1r":
+            return np.ones(len(self.user_ids))
+        return np.bincount(trial_user, minlength=len(self.user_ids)).astype(np.float64)
+
+    def compare(self, grouping: Grouping, values: FloatArray, *, unit: bool = True) -> Comparison:
+        return compare(grouping, values, self.weights, self.min_group_size, unit=unit)
 
 
 def mean_by(user: IntArray, values: FloatArray | IntArray | BoolArray, users: int) -> FloatArray:

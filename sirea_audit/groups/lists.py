@@ -62,9 +62,9 @@ def read_lists(
     if order == "rank":
         remedy = "Number each list from 1, or call the column score if higher is better"
         faults[f"rank is not a place on a list. {remedy}"] = (values < 0) | (values > 10_000_000)
-    for fault, rows in faults.items():
-        if rows.any():
-            raise InputError(f"{table.where(int(rows.argmax()))}: {fault}.")
+    for fault, faulty in faults.items():
+        if faulty.any():
+            raise InputError(f"{table.where(int(faulty.argmax()))}: {fault}.")
     if order == "rank" and "score" in frame:
         notes.append(f"{table.name}: has both rank and score, and the lists follow rank.")
 

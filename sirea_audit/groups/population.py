@@ -41,7 +41,7 @@ class Population:
         everything = log.matrix(slice(None))
         known = log.matrix(slice(log.training_rows)) if training_only else everything
         sizes = np.diff(known.indptr)
-        popularity = np.bincount(known.indices, minlength=len(log.items)) / max(np.count_nonzero(sizes), 1)
+        popularity = np.bincount(known.indices, minlength=len(log.items)) / max(int(np.sum(sizes > 0)), 1)
         taste = (known @ popularity) / np.where(sizes, sizes, np.nan)
         head = int(np.ceil(HEAD_SHARE * len(popularity)))
         in_tail = (popularity < np.sort(popularity)[-head]) | (popularity == 0)

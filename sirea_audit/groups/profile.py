@@ -30,7 +30,9 @@ class ProfileControl:
         if len(np.unique(size[known])) < 3:
             return None
         line = stats.linregress(np.log10(size[known]), np.sqrt(utility[known]))
-        return cls(*map(float, (line.intercept, line.slope, line.rvalue**2, line.pvalue)), size, utility)
+        return cls(
+            float(line.intercept), float(line.slope), float(line.rvalue**2), float(line.pvalue), size, utility
+        )
 
     def corrected(self, utility: FloatArray) -> FloatArray:
         """Utility less what the profile's size predicts."""

@@ -9,7 +9,7 @@ from sirea_audit.estimate import Estimate
 from sirea_audit.groups.exposure import exposure, lorenz_curve
 from sirea_audit.groups.grouping import Grouping
 from sirea_audit.groups.result import GroupResult
-from sirea_audit.groups.statistics import Comparison, compare
+from sirea_audit.groups.statistics import Comparison
 from sirea_audit.runtime.files import plain
 
 PROFILE_BINS = 20
@@ -25,10 +25,11 @@ def group_records(result: GroupResult) -> dict[str, list[dict[str, Any]]]:
 
     `group_audits` has one record a model and grouping (the paper's Figures 3, 4, 7 and 9). It is a table
     whose rows are an estimate with `members` (in the data), `users` (tested), `mrr`, `coverage` (the share
-    who got a list), `too_small` and, under U1R, `pairs` and `by_pair` (the mean over pairs). Also:
+    who got a list), `too_small` and, under U1R, `pairs` and both averagings: `by_pair`, which is the
+    estimate, and `by_user`. Also:
 
     - `model`; `by`, a list of attributes; `settings`, with `discount`, `gain` and the protocol's sizes.
-    - `overall`: an estimate with `users`, `coverage` and, under U1R, `pairs` and the estimate `by_pair`.
+    - `overall`: an estimate with `users`, `coverage` and, under U1R, `pairs`, `by_pair` and `by_user`.
     - `missing_attribute`: how many tested users are in no group.
     - `gap`: an estimate, from the `worst` group to the `best`; `ratio` is worst over best. It has no
       interval while `too_small` names a group below `min_group_size`; `gap_among_large` leaves those out.
@@ -93,7 +94,11 @@ def _audit(result: GroupResult, model: str, grouping: Grouping) -> dict[str, Any
     overall = {"users": len(evidence.tested), **result.overall(model).to_dict()}
     overall["coverage"] = np.nanmean(outcome.coverage)
     if result.protocol == "u1r":
-        overall |= {"pairs": len(outcome.trial_user), "by_pair": result._by_pair(model).to_dict()}
+        overall |= {
+            "pairs": len(outcome.trial_user),
+            "by_pair": result.overall(model).to_dict(),
+            "by_user": result._by_user(model).to_dict(),
+        }
     means = [group.mean.estimate for group in comparison.groups.values() if group.users]
     popularity = None if "popularity" in unavailable else result.popularity(model, by=by)
     unfairness = None if outcome.errors is None else result.rating_unfairness(model, by=by)
@@ -114,7 +119,7 @@ def _audit(result: GroupResult, model: str, grouping: Grouping) -> dict[str, Any
         "p_value": comparison.p_value,
         "p_adjusted": result._adjusted(comparison.p_value),
         "effect_size": comparison.effect_size,
-        "mrr": _brief(compare(grouping, outcome.reciprocal_rank, evidence.min_group_size)),
+        "mrr": _brief(evidence.compare(grouping, outcome.reciprocal_rank)),
         "corrected": result._control and _brief(result._corrected(model, grouping)),
         "popularity": None if popularity is None else _table(popularity, grouping.names),
         "rating_unfairness": None if unfairness is None else _table(unfairness, grouping.names),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.errors import InputError, examples
-from sirea_audit.estimate import Estimate, bounded, clustered_mean
+from sirea_audit.estimate import Estimate
 from sirea_audit.groups import exposure
 from sirea_audit.groups.evidence import Evidence, Outcome, mean_by
 from sirea_audit.groups.grouping import Grouping
@@ -38,7 +38,7 @@ class GroupResult:
     @classmethod
     def of(cls, evidence: Evidence) -> "GroupResult":
         comparisons = {
-            (name, grouping): compare(grouping, outcome.utility, evidence.min_group_size)
+            (name, grouping): evidence.compare(grouping, outcome.utility)
             for name, outcome in evidence.outcomes.items()
             for grouping in evidence.groupings
         }
@@ -85,7 +85,8 @@ class GroupResult:
 
     def overall(self, model: str) -> Estimate:
         """The mean over all tested users, whether or not their group is known."""
-        return unit_mean(self._outcome(model).utility[self._evidence.tested])
+        tested = self._evidence.tested
+        return unit_mean(self._outcome(model).utility[tested], self._evidence.weights[tested])
 
     def gap(self, model: str, *, by: By = None) -> Estimate:
         """The best group's mean less the worst's. It has no interval while a group is too small."""
@@ -98,13 +99,14 @@ class GroupResult:
         groups = [*comparison.groups.values(), comparison.unknown]
         table = pd.DataFrame([{"members": g.members, "users": g.users, **g.mean.to_dict()} for g in groups])
         table = table.astype({"lower": float, "upper": float})
-        for column, values in (("mrr", outcome.reciprocal_rank), ("coverage", outcome.coverage)):
-            table[column] = [part.mean() if len(part) else np.nan for part in samples(grouping, values)]
+        ranks = self._evidence.compare(grouping, outcome.reciprocal_rank)
+        table["mrr"] = [group.mean.estimate for group in (*ranks.groups.values(), ranks.unknown)]
+        table["coverage"] = [p.mean() if len(p) else np.nan for p in samples(grouping, outcome.coverage)]
         table["too_small"] = [*(name in comparison.too_small for name in grouping.names), False]
         if self.protocol == "u1r":
-            parts = grouping.split(outcome.trial_user)
-            table["pairs"] = [len(part) for part in parts]
-            table["by_pair"] = [outcome.trial_utility[p].mean() if len(p) else np.nan for p in parts]
+            table["pairs"] = [len(part) for part in grouping.split(outcome.trial_user)]
+            table["by_pair"] = table["estimate"]
+            table["by_user"] = [p.mean() if len(p) else np.nan for p in samples(grouping, outcome.utility)]
         return self._labelled(table, grouping)
 
     def distribution(self, *, by: By = None) -> pd.DataFrame:
@@ -207,20 +209,22 @@ class GroupResult:
     def _corrected(self, model: str, grouping: Grouping) -> Comparison:
         assert self._control is not None
         corrected = self._control.corrected(self._outcome(model).utility)
-        return compare(grouping, corrected, self._evidence.min_group_size, unit=False)
+        return self._evidence.compare(grouping, corrected, unit=False)
 
-    def _by_pair(self, model: str) -> Estimate:
-        outcome = self._outcome(model)
-        return bounded(clustered_mean(outcome.trial_utility, outcome.trial_user), 0, 1)
+    def _by_user(self, model: str) -> Estimate:
+        utility = self._outcome(model).utility[self._evidence.tested]
+        return unit_mean(utility, np.ones(len(utility)))
 
     def _repeats(self, model: str, grouping: Grouping) -> list[Comparison]:
         """The comparison on each split by itself, if there are several."""
-        outcome, repeats = self._outcome(model), self._evidence.settings.get("repeats", 1)
-        utilities = [
-            mean_by(outcome.trial_user[own], outcome.trial_utility[own], len(outcome.utility))
-            for own in (outcome.trial_repeat == repeat for repeat in range(repeats if repeats > 1 else 0))
-        ]
-        return [compare(grouping, utility, self._evidence.min_group_size) for utility in utilities]
+        evidence, outcome, comparisons = self._evidence, self._outcome(model), []
+        repeats = evidence.settings.get("repeats", 1)
+        for repeat in range(repeats if repeats > 1 else 0):
+            own = outcome.trial_repeat == repeat
+            user = outcome.trial_user[own]
+            utility = mean_by(user, outcome.trial_utility[own], len(outcome.utility))
+            comparisons.append(compare(grouping, utility, evidence.weights_of(user), evidence.min_group_size))
+        return comparisons
 
     def _adjusted(self, p_value: float | None) -> float | None:
         """Bonferroni's correction for all the tests in this audit."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special, stats
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.estimate import Estimate, bounded, clustered_mean
+from sirea_audit.estimate import Estimate, bounded, from_influences
 from sirea_audit.groups.grouping import Grouping
 
 
@@ -43,21 +43,26 @@ class Comparison:
         return [name for name, group in self.groups.items() if group.users and name not in self.too_small]
 
 
-def unit_mean(values: FloatArray) -> Estimate:
+def weighted_mean(values: FloatArray, weights: FloatArray) -> Estimate:
+    """The mean of one value a user, with its interval. NaN if there is no user."""
+    if len(values) == 0:
+        return Estimate(float("nan"))
+    mean = float(np.average(values, weights=weights))
+    return from_influences(mean, (values - mean) * weights / weights.sum())
+
+
+def unit_mean(values: FloatArray, weights: FloatArray) -> Estimate:
     """The mean of values from 0 to 1. A sample that happens not to vary does not get an empty interval.
 
     One time in 40, n users include nobody from a share 1 - 0.025^(1/n) of their group.
     """
-    mean = clustered_mean(values)
+    mean = weighted_mean(values, weights)
     if mean.lower is None or mean.upper is None:
         return mean
-    missed = 1 - 0.025 ** (1 / len(values))
-    lowest, highest = float(values.min()), float(values.max())
-    if highest - lowest < 1e-12:
-        return Estimate(
-            mean.estimate, mean.estimate * (1 - missed), mean.estimate + (1 - mean.estimate) * missed
-        )
-    return bounded(Estimate(mean.estimate, min(mean.lower, 1 - missed), max(mean.upper, missed)), 0, 1)
+    centre, missed = mean.estimate, 1 - 0.025 ** (1 / len(values))
+    if np.ptp(values) < 1e-12:
+        return Estimate(centre, centre * (1 - missed), centre + (1 - centre) * missed)
+    return bounded(Estimate(centre, min(mean.lower, 1 - missed), max(mean.upper, missed)), 0, 1)
 
 
 def samples(grouping: Grouping, values: FloatArray) -> list[FloatArray]:
@@ -66,13 +71,15 @@ def samples(grouping: Grouping, values: FloatArray) -> list[FloatArray]:
     return [values[tested[part]] for part in grouping.split(tested)]
 
 
-def compare(grouping: Grouping, values: FloatArray, min_size: int, *, unit: bool = True) -> Comparison:
+def compare(
+    grouping: Grouping, values: FloatArray, weights: FloatArray, min_size: int, *, unit: bool = True
+) -> Comparison:
     """`values` has one number a user, or NaN. `unit` says that they lie from 0 to 1."""
-    parts = samples(grouping, values)
+    parts, shares = samples(grouping, values), samples(grouping, np.where(np.isnan(values), np.nan, weights))
     members = [*grouping.members, np.sum(grouping.code < 0)]
     *known, unknown = (
-        Group(int(size), len(part), unit_mean(part) if unit else clustered_mean(part))
-        for size, part in zip(members, parts, strict=True)
+        Group(int(size), len(part), (unit_mean if unit else weighted_mean)(part, share))
+        for size, part, share in zip(members, parts, shares, strict=True)
     )
     groups = dict(zip(grouping.names, known, strict=True))
     too_small = tuple(name for name, g in groups.items() if g.members and g.users < max(min_size, 2))
@@ -122,14 +129,16 @@ def gap(groups: Sequence[Group]) -> Estimate:
     return Estimate(max(means) - min(means), max(lower, 0.0), float(np.nanmax(_pair_bounds(groups))))
 
 
-def widening(grouping: Grouping, now: FloatArray, before: FloatArray, min_size: int) -> Estimate | None:
+def widening(
+    grouping: Grouping, now: FloatArray, before: FloatArray, weights: FloatArray, min_size: int
+) -> Estimate | None:
     """How much wider the large groups' gap is in `now` than in `before`, paired by user.
 
     Whichever pair of groups makes the new gap, the widening is at most that pair's own change, and at
     most that pair's new difference less the old gap.
     """
-    new, old = compare(grouping, now, min_size), compare(grouping, before, min_size)
-    change = compare(grouping, now - before, min_size, unit=False)
+    new, old = compare(grouping, now, weights, min_size), compare(grouping, before, weights, min_size)
+    change = compare(grouping, now - before, weights, min_size, unit=False)
     if new.gap_among_large is None or old.gap_among_large is None:
         return None
     changes = _pair_bounds([change.groups[name] for name in new.large])

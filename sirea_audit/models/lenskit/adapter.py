@@ -79,8 +79,8 @@ class ScoringPipeline(_Adapter):
         user, item = self._users.find(users["user_id"]), self._items.find(items)
         if len(item) and (item < 0).all():
             raise InputError(
-                f"the pipeline's items are {examples(self._items.text)}, and the data's are {examples(items)}. "
-                "Train it on the same item ids."
+                f"the pipeline's items are {examples(self._items.text)}, and the data's are "
+                f"{examples(items)}. Train it on the same item ids."
             )
         scores, known = np.full((len(user), len(item)), np.nan), np.flatnonzero(item >= 0)
         for row in np.flatnonzero(user >= 0):

@@ -1,5 +1,6 @@
 """LensKit's scorers, set up as the paper describes them."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,15 @@ class _UsersOnCounts(UserKNNScorer):
 
 class _FactorsAlone(FunkSVDScorer):
     """No bias terms. Where every value is 1 they would explain it all, and leave the factors nothing."""
+
+    def train(self, data: Dataset, options: TrainingOptions | None = None) -> None:
+        # LensKit still fits the biases, and warns that they mean nothing.
+        logger, silence = logging.getLogger(BiasModel.__module__), logging.Filter("nothing")
+        logger.addFilter(silence)
+        try:
+            super().train(data, options or TrainingOptions())
+        finally:
+            logger.removeFilter(silence)
 
     @property
     def bias(self) -> BiasModel:

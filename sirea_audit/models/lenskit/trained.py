@@ -100,7 +100,7 @@ class TrainedClassical:
         if self.name == "Pop":
             return np.asarray(self._scorer(items).scores())
         history = self._data.user_row(user_num=int(user)) if self.name.startswith("II") else None
-        return np.asarray(self._scorer(RecQuery(user_id=int(user), user_items=history), items).scores())
+        return np.asarray(self._scorer(RecQuery(user_id=int(user), history_items=history), items).scores())
 
     def _fallback(self, user: IntArray, item: IntArray) -> FloatArray:
         model = self._baseline
