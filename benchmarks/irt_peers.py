@@ -11,16 +11,16 @@ from scipy import special
 
 # birt-gd is GPL, so it runs as a separate program in its own environment. Its import is not timed.
 BIRT_PROGRAM = """
-import sys, time
+import os, sys, time
 import numpy as np
 from birt import Beta4
 
 if __name__ == "__main__":
     matrix = np.load(sys.argv[1])
     model = Beta4(n_respondents=matrix.shape[1], n_items=matrix.shape[0])
-    started = time.perf_counter()
+    started = np.array([time.perf_counter(), sum(os.times()[:4])])
     model.fit(matrix)
-    seconds = time.perf_counter() - started
+    seconds = [time.perf_counter(), sum(os.times()[:4])] - started
     np.savez(sys.argv[2], model.abilities, model.difficulties, model.discriminations, seconds)
 """
 
@@ -30,6 +30,11 @@ class Fitted(NamedTuple):
     difficulty: np.ndarray
     discrimination: np.ndarray
     seconds: float
+    cpu_seconds: float
+
+
+def clocks() -> np.ndarray:
+    return np.array([time.perf_counter(), time.process_time()])
 
 
 def fit_birt(python: str, matrix: np.ndarray, folder: Path) -> Fitted:
@@ -40,12 +45,12 @@ def fit_birt(python: str, matrix: np.ndarray, folder: Path) -> Fitted:
     assert run.returncode == 0, f"birt-gd failed under {python}:\n{run.stderr[-2000:]}"
     with np.load(answer) as arrays:
         *parameters, seconds = arrays.values()
-    return Fitted(*(values.astype(float) for values in parameters), float(seconds))
+    return Fitted(*(values.astype(float) for values in parameters), *seconds.tolist())
 
 
 def fit_adam(matrix: np.ndarray, steps: int = 1000) -> Fitted:
     """The obvious estimator: autograd and Adam on the curve's cross-entropy, with no prior."""
-    started = time.perf_counter()
+    started = clocks()
     scores = torch.tensor(matrix, dtype=torch.float32)
     t = scores.mean(0).logit().requires_grad_()
     d = torch.zeros(len(scores), 1, requires_grad=True)
@@ -56,7 +61,7 @@ def fit_adam(matrix: np.ndarray, steps: int = 1000) -> Fitted:
         torch.nn.functional.binary_cross_entropy_with_logits(a * (t - d), scores, reduction="sum").backward()
         optimiser.step()
     parameters = (values.detach().double().numpy().ravel() for values in (t.sigmoid(), d.sigmoid(), a))
-    return Fitted(*parameters, time.perf_counter() - started)
+    return Fitted(*parameters, *(clocks() - started).tolist())
 
 
 def quality(fitted: Fitted, simulation) -> dict[str, float]:

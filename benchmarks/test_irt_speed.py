@@ -3,12 +3,11 @@
 import os
 import subprocess
 import sys
-import time
 from functools import cache
 
 import pytest
 
-from benchmarks.irt_peers import Fitted, fit_adam, fit_birt, quality
+from benchmarks.irt_peers import Fitted, clocks, fit_adam, fit_birt, quality
 from sirea_audit.irt import fit_irt, simulate
 
 SIZES = [20_000, 157_127, 202_308]
@@ -21,16 +20,17 @@ def simulation(instances):
 
 def fit_ours(instances, likelihood):
     responses = simulation(instances).responses
-    started = time.perf_counter()
+    started = clocks()
     fit = fit_irt(responses, likelihood=likelihood, device="cpu")
-    seconds = time.perf_counter() - started
+    seconds = (clocks() - started).tolist()
     assert fit.converged
-    return Fitted(fit.ability.to_numpy(), fit.difficulty.to_numpy(), fit.discrimination.to_numpy(), seconds)
+    return Fitted(fit.ability.to_numpy(), fit.difficulty.to_numpy(), fit.discrimination.to_numpy(), *seconds)
 
 
 def note(benchmark, instances, fitted):
     benchmark.group = f"Beta-IRT, {instances:,} × 5"
-    benchmark.extra_info.update(quality(fitted, simulation(instances)), seconds=round(fitted.seconds, 3))
+    benchmark.extra_info.update(quality(fitted, simulation(instances)))
+    benchmark.extra_info.update(seconds=round(fitted.seconds, 3), cpu_seconds=round(fitted.cpu_seconds, 3))
     print(f"\n{benchmark.name}: {benchmark.extra_info}")
 
 
@@ -52,11 +52,12 @@ def test_birt_gd(benchmark, instances, tmp_path):
     if not (python := os.environ.get("SIREA_BIRT_PYTHON")):
         pytest.skip("set SIREA_BIRT_PYTHON to a Python that has birt-gd")
     peer = benchmark.pedantic(fit_birt, (python, simulation(instances).responses.to_numpy(), tmp_path))
-    ratios = {
-        likelihood: peer.seconds / sorted(fit_ours(instances, likelihood).seconds for _ in range(3))[1]
-        for likelihood in ("icc", "beta")
-    }
-    benchmark.extra_info["times_as_fast"] = {name: round(ratio, 1) for name, ratio in ratios.items()}
+    ratios = {}
+    for likelihood in ("icc", "beta"):
+        ours = sorted((fit_ours(instances, likelihood) for _ in range(3)), key=lambda fit: fit.seconds)[1]
+        ratios[likelihood] = round(peer.seconds / ours.seconds, 1)
+        ratios[f"{likelihood}_cpu"] = round(peer.cpu_seconds / ours.cpu_seconds, 1)
+    benchmark.extra_info["times_as_fast"] = ratios
     note(benchmark, instances, peer)
     if instances == max(SIZES):
         assert ratios["icc"] >= 50

@@ -16,6 +16,7 @@ from sirea_audit.irt.solution import Solution, clustered_interval, safe_logit
 
 SAMPLE_CELLS = 50_000
 
+_PILOT_MODELS = 20
 _WARM_UP_FROM = 2000
 
 
@@ -29,15 +30,15 @@ class BetaSolution(Solution):
 class _Objective:
     """The log-posterior of x: each model's t, then the logits of the grid's weights."""
 
-    def __init__(self, models: int, shards: Shards) -> None:
+    def __init__(self, models: int, shards: Shards, *, fast: bool) -> None:
         prior = Grid.for_models(models).prior
-        self.models, self.shards = models, shards
+        self.models, self.shards, self.fast = models, shards, fast
         self.mean = np.concatenate([np.zeros(models), prior])
         # Dividing the prior on t among the models keeps a large panel from shrinking the scale.
         self.precision = 1 / np.repeat([ABILITY_VARIANCE * models, LOG_WEIGHT_VARIANCE], [models, len(prior)])
 
     def __call__(self, x: FloatArray) -> tuple[float, FloatArray]:
-        sums = self.shards.total(partial(likelihood_pass, self.models, x))
+        sums = self.shards.total(partial(likelihood_pass, self.models, x, fast=self.fast))
         pull = self.precision * (x - self.mean)
         return float(sums[0] - pull @ (x - self.mean) / 2), sums[1:] - pull
 
@@ -55,12 +56,12 @@ def fit_beta(scores: FloatArray, users: IntArray | None, shards: Shards, device:
     models, instances = scores.shape
     chosen = _sample(scores)
     whole = len(chosen) == instances
-    sample = _Objective(models, LocalShards(scores[:, chosen], device, finer=5))
-    x = np.concatenate([_starting_t(scores), sample.mean[models:]])
+    sample = _Objective(models, LocalShards(scores[:, chosen], device, finer=5), fast=not whole)
+    x = _start(scores, sample.mean[models:], device)
     if len(chosen) > _WARM_UP_FROM:
-        few = _Objective(models, LocalShards(scores[:, chosen[2::5]], device))
+        few = _Objective(models, LocalShards(scores[:, chosen[2::5]], device), fast=not whole)
         x = maximise(few, few.covariance, x, 1).x
-    x, passes, converged = maximise(sample, sample.covariance, x, 1e-7 if whole else 0.1)
+    x, passes, converged = maximise(sample, sample.covariance, x, 1e-7 if whole else 0.5)
     squares, predicted = sample.shards.total(partial(spread_pass, models, x))
     inverse = sample.covariance(x)
     if whole:
@@ -70,10 +71,10 @@ def fit_beta(scores: FloatArray, users: IntArray | None, shards: Shards, device:
         given_weights[:models, :models] = np.linalg.inv(np.linalg.inv(inverse)[:models, :models])
         unseen_variance = (inverse - given_weights).diagonal()[:models].clip(0)
         inverse = given_weights * len(chosen) / instances
-        x, passes, settled = maximise(_Objective(models, shards), lambda _: inverse, x, 0.5)
+        x, passes, settled = maximise(_Objective(models, shards, fast=True), lambda _: inverse, x, 0.5)
         converged &= settled
 
-    result = shards.gather(partial(last_pass, models, x, inverse[:models]))
+    result = shards.gather(partial(last_pass, models, x, inverse[:models], fast=not whole))
     intervals = [
         _add_variance(clustered_interval(t, users, influences), variance)
         for t, influences, variance in zip(x[:models].tolist(), result[2:], unseen_variance, strict=True)
@@ -82,11 +83,21 @@ def fit_beta(scores: FloatArray, users: IntArray | None, shards: Shards, device:
     return BetaSolution(intervals, special.logit(result[0]), result[1].copy(), passes, converged, ratio)
 
 
-def _starting_t(scores: FloatArray) -> FloatArray:
-    """A mean over curves is flatter than the curves, so logit(mean STS) is spread out."""
+def _start(scores: FloatArray, weights: FloatArray, device: str) -> FloatArray:
+    """A mean over curves is flatter than the curves, so logit(mean STS) is spread out.
+
+    A large panel pins every instance to one node, and the climb then keeps the scale it starts on.
+    There the scale comes from a fit of a few models across the range.
+    """
     anchors = safe_logit(np.nanmean(scores, axis=1))
     start: FloatArray = (2 * anchors - anchors.mean()).clip(-3, 3)
-    return start
+    if len(scores) > 2 * _PILOT_MODELS and np.ptp(anchors) > 0.01:
+        few = np.argsort(anchors)[np.linspace(0, len(scores) - 1, _PILOT_MODELS, dtype=int)]
+        pilot = _Objective(_PILOT_MODELS, LocalShards(scores[few][:, _sample(scores)], device), fast=False)
+        x = maximise(pilot, pilot.covariance, np.concatenate([start[few], weights]), 0.01).x
+        start = np.polyval(np.polyfit(anchors[few], x[: len(few)], 1), anchors).clip(-6, 6)
+        weights = x[len(few) :]
+    return np.concatenate([start, weights])
 
 
 def _sample(scores: FloatArray) -> IntArray:

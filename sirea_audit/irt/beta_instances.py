@@ -47,13 +47,19 @@ def _features(block: Block, columns: Tensor, plain: bool) -> Tensor:
 
 
 class Posterior:
-    def __init__(self, models: int, x: FloatArray, device: torch.device) -> None:
+    """With `fast`, the masses are float32. Their logs, which are differences of huge terms, never are."""
+
+    def __init__(self, models: int, x: FloatArray, device: torch.device, fast: bool = False) -> None:
+        self.dtype = torch.float32 if fast else torch.float64
+        # Above the slow subnormal numbers. The information multiplies it by squared slopes of 1e30.
+        self._floor = -90 if fast else -300
         self.grid = grid = Grid.for_models(models)
         self.t = x[:models]
         self.device = device
         self.weights = on_device(np.exp(grid.log_weights(x[models:])), device)
         self.margins = on_device(grid.margins, device)
         table, self.slope = (on_device(values, device) for values in grid.tables(self.t))
+        self._narrow_slope = self.slope.to(self.dtype)
         prior = (self.margins @ self.weights.log())[None]
         # In bits, because exp2 is faster than exp.
         self._tables = (
@@ -71,9 +77,8 @@ class Posterior:
             for part, rows in zip(torch.split(columns, size), torch.split(features, size), strict=True):
                 logs = rows @ table
                 peak = logs.amax(1, keepdim=True)
-                # The floor keeps exp and the products away from slow subnormal numbers.
-                mass = logs.sub_(peak).clamp_(min=-150).exp2_()
-                total = mass.sum(1, keepdim=True)
+                mass = logs.sub_(peak).to(self.dtype).clamp_(min=self._floor).exp2_()
+                total = mass.sum(1, keepdim=True).double()
                 yield Chunk(part, rows, mass, total, total.log().add_(peak, alpha=math.log(2)))
 
     def by_kind(self, features: Tensor) -> Tensor:
@@ -89,19 +94,19 @@ class Posterior:
     def gradients(self, chunk: Chunk) -> Tensor:
         """Each instance's gradient in t, as models × instances."""
         kinds = self.by_kind(chunk.features.T)
-        return (self.slope[: len(kinds)] @ chunk.mass.T).mul_(kinds).sum(0).div_(chunk.total.T)
+        return (kinds * (self._narrow_slope[: len(kinds)] @ chunk.mass.T)).sum(0).div_(chunk.total.T)
 
 
-def likelihood_pass(models: int, x: FloatArray, device: torch.device) -> Step:
+def likelihood_pass(models: int, x: FloatArray, device: torch.device, *, fast: bool = False) -> Step:
     """The marginal log-likelihood, then its gradient in x."""
-    posterior = Posterior(models, x, device)
+    posterior = Posterior(models, x, device, fast)
 
     def step(block: Block, state: Any) -> tuple[Any, Tensor]:
         state = state or _sort(block)
         expected: dict[int, Tensor] = {}
         values = []
         for chunk in posterior.chunks(block, state):
-            sums = (chunk.features / chunk.total).T.contiguous() @ chunk.mass
+            sums = ((chunk.features / chunk.total).T.contiguous().to(posterior.dtype) @ chunk.mass).double()
             expected[len(sums)] = sums.add_(expected.get(len(sums), 0))
             values.append(chunk.log_likelihood)
         in_t = torch.stack([posterior.contract(sums, posterior.slope).sum(1) for sums in expected.values()])
@@ -167,17 +172,17 @@ def spread_pass(models: int, x: FloatArray, device: torch.device) -> Step:
     return step
 
 
-def last_pass(models: int, x: FloatArray, inverse: FloatArray, device: torch.device) -> Step:
+def last_pass(models: int, x: FloatArray, inverse: FloatArray, device: torch.device, *, fast: bool) -> Step:
     """For each instance: the posterior means of δ and a, then its influence on each model's t."""
-    posterior = Posterior(models, x, device)
+    posterior = Posterior(models, x, device, fast)
     in_t, in_weights = on_device(inverse, device).tensor_split([models], dim=1)
     nodes = on_device(np.stack([posterior.grid.delta, posterior.grid.a]), device)
-    nodes = torch.cat([nodes, in_weights @ (posterior.margins - posterior.weights).T])
+    nodes = torch.cat([nodes, in_weights @ (posterior.margins - posterior.weights).T]).to(posterior.dtype)
 
     def step(block: Block, state: Any) -> tuple[None, Tensor]:
-        result = nodes.new_empty(2 + models, block.scores.shape[1])
+        result = in_t.new_empty(2 + models, block.scores.shape[1])
         for chunk in posterior.chunks(block, state or _sort(block)):
-            means = (nodes @ chunk.mass.T).div_(chunk.total.T)
+            means = (nodes @ chunk.mass.T) / chunk.total.T
             means[2:].addmm_(in_t, posterior.gradients(chunk))
             result[:, chunk.columns] = means
         return None, result

@@ -17,6 +17,7 @@ TOLERANCE = 1e-5
 
 #: A pull on t worth less than one response, which decides whatever the data leave open.
 _ANCHOR_PULL = 0.1
+#: The dispersion is frozen once it moves by under 1%, or after this many rounds.
 _DISPERSION_ROUNDS = 10
 _SMALLEST_DISPERSION = 1e-5
 
@@ -38,6 +39,7 @@ def fit_icc(scores: FloatArray, users: IntArray | None, shards: Shards) -> IccSo
     freedom = max(cells - int(np.minimum(present.sum(0), 2).sum()), cells / 2)
 
     t, dispersion, converged, rounds = anchors, 0.1, False, 0
+    learning = True
     while not converged and rounds < MAX_ROUNDS:
         rounds += 1
         sums = shards.total(partial(newton_round, t, dispersion))
@@ -47,9 +49,12 @@ def fit_icc(scores: FloatArray, users: IntArray | None, shards: Shards) -> IccSo
         step = (gradient + _ANCHOR_PULL * (anchors - t)) / curvature
         free = t + step / np.sqrt(1 + np.abs(step))
         t, before = _pin(free, anchors), t
-        if rounds <= _DISPERSION_ROUNDS:
-            estimate = squares / max(variance, 1e-12) * cells / freedom
-            dispersion = float(np.clip(estimate, _SMALLEST_DISPERSION, 1))
+        if learning:
+            estimate = float(
+                np.clip(squares / max(variance, 1e-12) * cells / freedom, _SMALLEST_DISPERSION, 1)
+            )
+            learning = rounds < 3 or (rounds < _DISPERSION_ROUNDS and abs(estimate / dispersion - 1) > 0.01)
+            dispersion = estimate
         else:
             settled = saving / dispersion < TOLERANCE * scores.shape[1]
             converged = bool(settled and np.abs(t - before).max() < TOLERANCE)

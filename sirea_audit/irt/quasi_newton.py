@@ -7,10 +7,10 @@ import numpy as np
 
 from sirea_audit.arrays import FloatArray
 
-MAX_PASSES = 400
+MAX_PASSES = 600
 
 _LONGEST_STEP = 2.0
-_RESTART_EVERY = 8
+_RESTARTS = (8, 32, 96)
 
 
 class Maximum(NamedTuple):
@@ -32,12 +32,13 @@ def maximise(
     """
     value, gradient = objective(x)
     inverse = covariance(x)
-    passes, steps = 1, 0
+    passes, steps, radius = 1, 0, _LONGEST_STEP
     while passes < MAX_PASSES:
         step = inverse @ gradient
         if gradient @ step < tolerance:
             return Maximum(x + step, passes, True)
-        step /= max(1.0, float(np.abs(step).max()) / _LONGEST_STEP)
+        step /= max(1.0, float(np.abs(step).max()) / radius)
+        radius = min(2 * radius, _LONGEST_STEP)
         while True:
             passes += 1
             new_value, new_gradient = objective(x + step)
@@ -46,9 +47,10 @@ def maximise(
             if passes >= MAX_PASSES:
                 return Maximum(x, passes, False)
             step /= 3
+            radius = 2 * float(np.abs(step).max())
         change = gradient - new_gradient
         x, value, gradient, steps = x + step, new_value, new_gradient, steps + 1
-        if steps % _RESTART_EVERY == 0:
+        if steps in _RESTARTS:
             inverse = covariance(x)
         elif (bend := step @ change) > 0:
             moved = inverse @ change

@@ -45,7 +45,7 @@ def test_intervals_cover_the_truth_when_users_are_correlated():
         calibration = fit_irt(matrix.drop(columns="new")).calibration
         values = [calibration.score(rows)["new"] for rows in (matrix["new"], matrix["new"][:180])]
         hits.append([value.lower <= truth <= value.upper for value in values])
-    assert np.mean(hits, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
+    assert all(0.92 <= coverage <= 0.98 for coverage in np.mean(hits, axis=0))
 
 
 def test_rows_are_matched_by_their_text_in_any_order(matrix, calibration):

@@ -35,9 +35,10 @@ def test_one_or_two_models_have_their_mean_as_ability(responses, models):
     assert fit_irt(part).ability.to_numpy() == pytest.approx(part.mean().to_numpy())
 
 
-def test_hundreds_of_models_are_put_in_order():
-    simulation = simulate(models=300, instances=50, draws=True)
-    fit = fit_irt(simulation.responses)
+@pytest.mark.parametrize(("likelihood", "models"), [("icc", 300), ("beta", 100)])
+def test_a_large_panel_is_put_in_order(likelihood, models):
+    simulation = simulate(models=models, instances=50, draws=True)
+    fit = fit_irt(simulation.responses, likelihood=likelihood)
     assert fit.converged
     assert np.corrcoef(fit.ability, simulation.ability)[0, 1] > 0.95
 

@@ -101,3 +101,14 @@ def test_each_instance_is_at_the_minimum_that_scipy_finds(kind):
     for row, *found in zip(matrix, special.logit(fit.difficulty), fit.discrimination, strict=True):
         best = min(optimize.minimize(loss, [0, slope], args=(row,)).fun for slope in (-1, 1))
         assert loss(found, row) <= best + 0.01
+
+
+def test_the_information_holds_on_the_fine_grid_whose_corner_nodes_have_huge_slopes():
+    simulation = simulate(models=12, instances=10, draws=True)
+    shards = LocalShards(simulation.responses.to_numpy().T.copy(), "cpu")
+    x = np.concatenate([special.logit(simulation.ability), Grid.for_models(12).prior])
+    step = 1e-5 * np.eye(len(x))[0]
+    above, below = (shards.total(partial(likelihood_pass, 12, point))[1:] for point in (x + step, x - step))
+    assert shards.total(partial(information_pass, 12, x))[0] == pytest.approx(
+        (below - above) / 2e-5, abs=1e-2
+    )

@@ -16,18 +16,21 @@ def matrix():
     return simulate(models=4, instances=1200, draws=True).responses.mask(np.eye(1200, 4, dtype=bool))
 
 
-def assert_same(sharded, local):
+def assert_same(sharded, local, tolerance=1e-9):
     assert sharded.converged
-    pd.testing.assert_frame_equal(sharded.to_frame(), local.to_frame(), rtol=0, atol=1e-9)
+    pd.testing.assert_frame_equal(sharded.to_frame(), local.to_frame(), rtol=0, atol=tolerance)
     for name in ("difficulty", "discrimination", "expected_sts"):
-        pd.testing.assert_series_equal(getattr(sharded, name), getattr(local, name), rtol=0, atol=1e-8)
+        pd.testing.assert_series_equal(
+            getattr(sharded, name), getattr(local, name), rtol=0, atol=10 * tolerance
+        )
 
 
 @pytest.mark.parametrize("likelihood", ["icc", "beta"])
 def test_a_sharded_fit_equals_the_local_one(scheduler, matrix, monkeypatch, likelihood):
     monkeypatch.setattr(beta, "SAMPLE_CELLS", 2000)
     sharded = fit_irt(matrix, likelihood=likelihood, scheduler=scheduler)
-    assert_same(sharded, fit_irt(matrix, likelihood=likelihood))
+    # Beyond its sample, beta adds up posteriors in float32.
+    assert_same(sharded, fit_irt(matrix, likelihood=likelihood), 1e-9 if likelihood == "icc" else 1e-6)
 
 
 def test_replicates_on_a_cluster_equal_the_local_ones(scheduler):
