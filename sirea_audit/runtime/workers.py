@@ -98,6 +98,22 @@ def _numbered(
     return position, function(shared, task)
 
 
+def stream_tasks(
+    function: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Sequence[Task],
+    *,
+    label: str,
+    scheduler: str | None = None,
+    processes: bool = False,
+) -> Iterator[tuple[int, Result]]:
+    """Like `run_tasks`, but each result comes with its task's position as soon as it is finished."""
+    with progress(label, len(tasks)) as advance:
+        for finished in _finished(function, shared, tasks, scheduler, processes):
+            yield finished
+            advance()
+
+
 def run_tasks(
     function: Callable[[Shared, Task], Result],
     shared: Shared,
@@ -108,11 +124,9 @@ def run_tasks(
     processes: bool = False,
 ) -> list[Result]:
     """`function(shared, task)` for each task, in order. `processes` asks for all local cores."""
-    results: dict[int, Result] = {}
-    with progress(label, len(tasks)) as advance:
-        for position, result in _finished(function, shared, tasks, scheduler, processes):
-            results[position] = result
-            advance()
+    results = dict(
+        stream_tasks(function, shared, tasks, label=label, scheduler=scheduler, processes=processes)
+    )
     return [results[position] for position in range(len(tasks))]
 
 

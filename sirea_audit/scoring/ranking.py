@@ -11,7 +11,7 @@ from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import ModelError, examples
 from sirea_audit.metrics.ranking import UNRANKED, Placements, positions
-from sirea_audit.runtime.workers import run_tasks
+from sirea_audit.runtime.workers import stream_tasks
 from sirea_audit.scoring.checked import CheckedModel
 
 BLOCK_CELLS = 8_000_000
@@ -100,15 +100,17 @@ def rank(
         for at, rows in zip(starts, parts, strict=True)
     ]
     request = _Request(model, job.items, depth, min(top, len(job.items)))
-    done = run_tasks(_rank_block, request, blocks, label=f"Ranking with {model.name}", scheduler=scheduler)
     above, tied = np.empty_like(order), np.empty_like(order)
-    above[order] = np.concatenate([block.placements.above for block in done])
-    tied[order] = np.concatenate([block.placements.tied for block in done])
-    return Ranking(
-        Placements(job.test_user, above, tied, len(job.users)),
-        np.concatenate([block.top_items for block in done]),
-        np.concatenate([block.top_scores for block in done]),
-    )
+    shape = len(job.users), request.top
+    top_items, top_scores = np.empty(shape, dtype=np.int64), np.empty(shape)
+    # Results are copied out and dropped at once. Small arrays kept between the large ones of later
+    # blocks can stop the C allocator from reusing that memory, until the whole matrix's worth is held.
+    label = f"Ranking with {model.name}"
+    for n, done in stream_tasks(_rank_block, request, blocks, label=label, scheduler=scheduler):
+        above[parts[n]], tied[parts[n]] = done.placements.above, done.placements.tied
+        rows = slice(starts[n], starts[n] + size)
+        top_items[rows], top_scores[rows] = done.top_items, done.top_scores
+    return Ranking(Placements(job.test_user, above, tied, len(job.users)), top_items, top_scores)
 
 
 def rank_test_items(model: CheckedModel, job: RankingJob, *, top: int = 10) -> Ranking:

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import torch
 from recbole.config import Config
@@ -13,7 +14,7 @@ from recbole.utils import get_model, init_seed
 
 class NumPy2Config(Config):
     def compatibility_settings(self):
-        float = float
+        vars(np)["float"] = float
 
 
 SETTINGS = {

@@ -1,0 +1,74 @@
+"""The manual's examples, run as a reader would run them, on generated data."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from sirea_audit.data import example_dataset
+from tests.helpers import predictions
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def data(pytester):
+    data = example_dataset(users=1000)
+    for name in ("train", "test", "users"):
+        getattr(data, name).to_csv(f"{name}.csv", index=False)
+    return data
+
+
+def test_the_readmes_gate_passes_and_fails_a_biased_retrain(pytester, data):
+    (example,) = blocks("README.md", "python")
+    assert len(example.splitlines()) < 25
+    pytester.makepyfile(test_gate=example)
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+    women = data.train["user_id"].isin(data.users.loc[data.users["gender"] == "F", "user_id"])
+    data.train.assign(rating=data.train["rating"] - 0.5 * women).to_csv("train.csv", index=False)
+    outcome = pytester.runpytest_subprocess()
+    outcome.assert_outcomes(failed=1)
+    outcome.stdout.fnmatch_lines(["*worst group *F: mean STS 0.8*the flip moves their ratings by +0.[45]*"])
+
+
+def test_the_own_model_page_runs(pytester, data, checkpoints, serve, monkeypatch, cli):
+    pytest.importorskip("lenskit", reason="needs the lenskit extra")
+    shutil.copy(checkpoints / "FM.pth", "FM.pth")
+    predictions(m=[0.97, 0.99] * 50).drop(columns="model").to_csv("predictions.csv", index=False)
+    url = serve(lambda body, _: {"scores": [4 + 0.01 * (pair["gender"] == "F") for pair in body["pairs"]]})
+    monkeypatch.setenv("MODEL_URL", url)
+    monkeypatch.setenv("MODEL_TOKEN", "made-up-token")
+    pytester.makepyfile(test_page="\n\n".join(blocks("docs/own-model.md", "python")))
+
+    saving = pytester.runpytest_subprocess("-k", "last_release", "--sirea-save-baseline", "fairness.json")
+    saving.assert_outcomes(failed=1)
+    pytester.runpytest_subprocess().assert_outcomes(passed=11)
+    assert not any("made-up-token" in file.read_text() for file in Path("reports").iterdir())
+    (command,) = blocks("docs/own-model.md", "sh")
+    assert cli(*shlex.split(command)[1:])[0] == 0
+
+
+@pytest.mark.skipif(shutil.which("actionlint") is None, reason="needs actionlint on PATH")
+def test_the_workflow_passes_actionlint():
+    (workflow,) = blocks("docs/ci.md", "yaml")
+    ended = subprocess.run(["actionlint", "-"], input=workflow, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_between_pages_lead_somewhere(page):
+    for path, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if heading:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
