@@ -14,9 +14,15 @@ TOO_WIDE = pytest.mark.xfail(
 UNSETTLED = pytest.mark.xfail(
     strict=True, raises=AuditInconclusive, reason=f"these data cannot show a gap of at most {WIDEST_GAP}"
 )
+TOO_SMALL = pytest.mark.xfail(
+    strict=True, raises=AuditInconclusive, reason="a group has too few users to judge"
+)
 
-#: Known findings, with one split: (data set, protocol, grouping) to each algorithm's mark.
-FINDINGS = {}
+#: Known findings on the default split, by data set, protocol and grouping. "*" is every other algorithm.
+FINDINGS = {
+    ("ml-100k", "users", "age_band"): {"Pop II-E II-B UU-B MF-E": UNSETTLED},
+    ("ml-100k", "users", "gender × age_band"): {"*": TOO_SMALL},
+}
 
 
 def expect_finding(request: pytest.FixtureRequest, *audit: str, algorithm: str) -> None:

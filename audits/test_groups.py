@@ -1,8 +1,8 @@
 """All the Cool Kids: does a model serve some demographic groups worse than others?"""
 
 import pytest
-from audits.group_policy import WIDEST_GAP, expect_finding
 
+from audits.group_policy import WIDEST_GAP, expect_finding
 from sirea_audit import assert_group_gap
 
 ALGORITHMS = ["Pop", "Mean", "II-E", "II-B", "II-C", "II-CS", "UU-E", "UU-B", "UU-C", "MF-E", "MF-B", "MF-C"]

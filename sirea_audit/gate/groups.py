@@ -200,6 +200,8 @@ def _judge(
     rows = [(label, f"{value:{spec}}, allowed {threshold:{spec}}")]
     if verdict != "pass":
         rows += _ends(result, comparison, comparison.large)
+    elif measure == "gap" and all(comparison.groups[g].mean.estimate <= threshold for g in comparison.large):
+        rows.append(("note", "no group's mean exceeds the allowance, so no gap could; consider a lower one"))
     if obstacle:
         rows.append(("not judged", obstacle[0][1]))
     if verdict == "inconclusive":

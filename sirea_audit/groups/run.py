@@ -102,7 +102,8 @@ def group_audit(
         idle &= ~log.users["user_id"].isin(lists.user.categories).to_numpy()
     counts = {
         **{name: count for name, count in data.counts.items() if name in _CARRIED_COUNTS},
-        "users_without_test_items": int(idle.sum()) - untestable.get("users_with_too_few_items", 0),
+        "users_without_test_items" if given else "users_not_drawn": int(idle.sum())
+        - untestable.get("users_with_too_few_items", 0),
         **untestable,
         "users_unknown_to_a_model": int(excluded.sum()),
         "users_with_no_gain_to_find": int(np.sum(held_out & ~excluded & ~tested)),

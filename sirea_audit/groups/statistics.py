@@ -135,16 +135,16 @@ def widening(
     """How much wider the large groups' gap is in `now` than in `before`, paired by user.
 
     Whichever pair of groups makes the new gap, the widening is at most that pair's own change, and at
-    most that pair's new difference less the old gap.
+    most that pair's new difference less the old gap. The smaller bound is taken, so the two share the 2.5%.
     """
     new, old = compare(grouping, now, weights, min_size), compare(grouping, before, weights, min_size)
     change = compare(grouping, now - before, weights, min_size, unit=False)
     if new.gap_among_large is None or old.gap_among_large is None:
         return None
-    changes = _pair_bounds([change.groups[name] for name in new.large])
+    changes = _pair_bounds([change.groups[name] for name in new.large], 0.02)
 
     def at_most(first: Comparison, second: Estimate, paired: FloatArray) -> float:
-        apart = _pair_bounds([first.groups[name] for name in new.large]) - (second.lower or 0.0)
+        apart = _pair_bounds([first.groups[name] for name in new.large], 0.005) - (second.lower or 0.0)
         return float(np.nanmax(np.minimum(paired, apart)))
 
     estimate = new.gap_among_large.estimate - old.gap_among_large.estimate
