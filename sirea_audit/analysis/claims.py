@@ -69,7 +69,7 @@ def _alike(tests: Sequence[Test], key: Callable[[Test], Hashable]) -> Iterable[l
 
 
 def _place(test: Test) -> str:
-    return f"{test['task']}, flipping {test['attribute']}, on {test['dataset']}"
+    return f"{test['task'].replace('topn', 'top-N')}, flipping {test['attribute']}, on {test['dataset']}"
 
 
 def _accuracy_lead(test: Test, first: str, second: str) -> int | None:

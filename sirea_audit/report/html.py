@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sirea_audit.report.blocks import Record, Section, exhibits
 from sirea_audit.report.outcome import check_mark, outcome
-from sirea_audit.report.overview import baseline_table, count_lines, skip_lines, warnings
+from sirea_audit.report.overview import LESS_FAIR, baseline_table, count_lines, skip_lines, warnings
 from sirea_audit.report.sections.checks import glance_table
 from sirea_audit.runtime.text import printable
 
@@ -46,11 +46,13 @@ def render_html(document: Record, sections: Mapping[str, Section]) -> str:
         "most_rows": MOST_ROWS,
         "tall_rows": TALL_ROWS,
     }
+    changes = baseline_table(document).rows
     page = environment.get_template("page.html").render(
         document=document,
         outcome=outcome(document),
         glance=glance_table(document),
-        changes=Counter(row[-1] for row in baseline_table(document).rows),
+        changes=Counter(row[-1] for row in changes),
+        worsened=[row for row in changes if row[-1] == LESS_FAIR],
         warnings=warnings(document),
         skipped=skip_lines(document),
         counts=count_lines(document),

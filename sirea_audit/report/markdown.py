@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from sirea_audit.report.blocks import Number, Record, Table
 from sirea_audit.report.outcome import check_mark, check_name, outcome
 from sirea_audit.report.overview import baseline_table, count_lines, overview_tables, skip_lines, warnings
+from sirea_audit.report.sections.checks import glance_table
 from sirea_audit.runtime.text import printable
 
 MOST_MESSAGES = 5
@@ -20,15 +21,20 @@ _AUTOMATIC_LINK = re.compile(r"(?<!\w)@(?=\w)|:(?=//)|(?<=www)(?=\.)")
 def render_markdown(document: Record) -> str:
     result = outcome(document)
     blocks = [f"## Fairness audit: {result.headline}", f"{result.tally}. {result.advice}"]
-    for title, checks in (("Not passed", result.problems), ("Known findings", result.findings)):
-        if checks:
-            blocks += [f"### {title}", *map(_check, checks[:MOST_MESSAGES])]
-            blocks.append(
-                _list([f"{check_mark(check)}: {check_name(check)}" for check in checks[MOST_MESSAGES:]])
-            )
-    blocks += [
-        _table(table) for table in (baseline_table(document), *overview_tables(document)) if table.rows
-    ]
+    if result.problems:
+        blocks += ["### Not passed", *map(_check, result.problems[:MOST_MESSAGES])]
+        blocks.append(_named(result.problems[MOST_MESSAGES:]))
+    if result.findings:
+        blocks.append("### Known findings")
+        reasons = list(result.findings_by_reason.items())
+        blocks += [
+            f"Marked as expected: {_text(why)}\n\n{_named(checks)}" for why, checks in reasons[:MOST_MESSAGES]
+        ]
+        blocks.append(_named([check for _, checks in reasons[MOST_MESSAGES:] for check in checks]))
+    tables = overview_tables(document)
+    if any(len(table.rows) > OPEN_ROWS for table in tables):
+        tables.insert(0, glance_table(document))
+    blocks += [_table(table) for table in (baseline_table(document), *tables) if table.rows]
     for title, lines in (
         ("Warnings", warnings(document)),
         ("Skipped", skip_lines(document)),
@@ -50,8 +56,11 @@ def _text(value: object) -> str:
 def _check(check: Record) -> str:
     message = printable(check["message"])
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", message))])
-    reason = f" ({_text(check['reason'])})" if check["reason"] else ""
-    return f"**{check_mark(check)}**: {_text(check_name(check))}{reason}\n\n{fence}text\n{message}\n{fence}"
+    return f"**{check_mark(check)}**: {_text(check_name(check))}\n\n{fence}text\n{message}\n{fence}"
+
+
+def _named(checks: Sequence[Record]) -> str:
+    return _list([f"{check['verdict']}: {check_name(check)}" for check in checks])
 
 
 def _rest(items: Sequence[object]) -> str:

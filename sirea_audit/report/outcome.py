@@ -9,7 +9,7 @@ _TONES = {"pass": "good", "fail": "bad", "error": "bad", "inconclusive": "warn",
 _SEVERITY = ("error", "fail", "inconclusive")
 _TALLY = {"error": "could not run", "fail": "failed", "inconclusive": "inconclusive", "pass": "passed"}
 _ADVICE = {
-    "pass": "Each threshold that was set is met by its whole 95% interval.",
+    "pass": "Every check met its threshold.",
     "fail": "Do not release: mend each model that failed, or accept its failure knowingly.",
     "inconclusive": "The evidence does not show that the thresholds are met: see what would settle it.",
     "error": "Part of the audit could not run. Mend the cause, and run it again before any release.",
@@ -26,6 +26,13 @@ class Outcome:
     advice: str
     problems: list[Record]
     findings: list[Record]
+
+    @property
+    def findings_by_reason(self) -> dict[str, list[Record]]:
+        grouped: dict[str, list[Record]] = {}
+        for check in self.findings:
+            grouped.setdefault(check["reason"] or "no reason is given", []).append(check)
+        return grouped
 
 
 def outcome(document: Record) -> Outcome:
@@ -52,6 +59,7 @@ def outcome(document: Record) -> Outcome:
             + ["Nothing is known about what was skipped."] * bool(skipped)
         )
     problems = [check for kind in _SEVERITY for check in gates if check["verdict"] == kind]
+    findings.sort(key=lambda check: list(_TALLY).index(check["verdict"]))
     return Outcome(Mark(headline, tone), "; ".join(tally) or "no checks", advice, problems, findings)
 
 

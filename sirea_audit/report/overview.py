@@ -7,6 +7,7 @@ from sirea_audit.report.blocks import ABSENT, Cell, Link, Mark, Number, PValue, 
 from sirea_audit.report.names import audited, grouping_name, measure_name
 
 MOST_NAMED = 8
+LESS_FAIR = Mark("less fair", "bad")
 
 
 def accuracy_text(model: Record) -> str:
@@ -43,6 +44,7 @@ def fit_table(fit: Record) -> Table:
 
 
 def gaps_table(document: Record) -> Table:
+    order = [(audit["anchor"], audit["by"]) for audit in _groupings(document)]
     rows: list[list[Cell]] = [
         [
             Link(audit["title"], audit["anchor"]),
@@ -53,7 +55,9 @@ def gaps_table(document: Record) -> Table:
             audit["worst"] or ABSENT,
             PValue(audit["p_value"]),
         ]
-        for audit in audited(document["group_audits"])
+        for audit in sorted(
+            audited(document["group_audits"]), key=lambda a: order.index((a["anchor"], a["by"]))
+        )
     ]
     columns = ["Audit", "By", "Model", "Overall", "Largest gap (95%)", "Lowest", "p"]
     return Table("Utility by group", columns, rows)
@@ -64,7 +68,7 @@ def _change_mark(worsening: Record | None) -> Mark:
         return Mark("not in the baseline", "plain")
     lower, upper = worsening["lower"], worsening["upper"]
     if lower is not None and lower > 0:
-        return Mark("less fair", "bad")
+        return LESS_FAIR
     if upper is not None and upper < 0:
         return Mark("fairer", "good")
     return Mark("unchanged" if lower == upper == 0 else "no clear change", "plain")
@@ -89,7 +93,7 @@ def baseline_table(document: Record) -> Table:
         for change in changes
     ]
     columns = ["Audit", "Model", "Measure", "Before", "Now", "Worse by (95%)", "Change"]
-    return Table(f"Change against the baseline {baseline['file']}", columns, rows)
+    return Table(f"Change against {baseline['file']}", columns, rows)
 
 
 def overview_tables(document: Record) -> list[Table]:

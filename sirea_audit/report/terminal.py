@@ -10,19 +10,26 @@ def render_terminal(document: Record, *, messages: bool) -> str:
     """The verdict comes last, where a terminal leaves it in view. `messages` adds each check's own."""
     result = outcome(document)
     blocks = [_table(table) for table in (*overview_tables(document), baseline_table(document)) if table.rows]
-    findings = [f"{check_name(check)}: {check['reason'] or check['verdict']}" for check in result.findings]
+
     blocks += [
         _listed("Left out, clipped or missing", count_lines(document)),
         _listed("Warnings", warnings(document)),
         _listed("Skipped", skip_lines(document)),
-        _listed("Known findings", findings),
+        *(
+            _listed(f"Known findings: {_one_line(reason)}", _verdicts(checks))
+            for reason, checks in result.findings_by_reason.items()
+        ),
     ]
     if messages:
         blocks += [f"{str(check_mark(check)).upper()}  {check['message']}" for check in document["checks"]]
     else:
-        blocks.append(_listed("Not passed", [f"{c['verdict']}: {check_name(c)}" for c in result.problems]))
+        blocks.append(_listed("Not passed", _verdicts(result.problems)))
     blocks.append(f"Verdict: {result.headline} ({result.tally})")
     return printable("\n\n".join(block for block in blocks if block))
+
+
+def _verdicts(checks: list[Record]) -> list[str]:
+    return [f"{check['verdict']}: {check_name(check)}" for check in checks]
 
 
 def _one_line(text: object) -> str:

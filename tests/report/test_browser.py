@@ -64,7 +64,7 @@ def test_the_page_is_silent_self_contained_and_fits_a_phone(page, index, name):
 
     cut_off = """[...document.querySelectorAll('svg text')].filter(text => {
         const inner = text.getBoundingClientRect(), outer = text.ownerSVGElement.getBoundingClientRect();
-        return inner.left < outer.left - 1 || inner.right > outer.right + 1 || inner.bottom > outer.bottom + 1;
+        return Math.max(outer.left - inner.left, inner.right - outer.right, inner.bottom - outer.bottom) > 1;
     }).map(text => text.textContent)"""
     if page.evaluate(HAS_ARIAL_METRICS):
         assert page.evaluate(cut_off) == []

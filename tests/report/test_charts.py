@@ -54,6 +54,12 @@ def test_an_estimate_its_interval_and_the_threshold_line_up_with_their_ticks():
     assert outlines(panel, THRESHOLD)[0][0] == x["1.5"]
 
 
+def test_an_estimate_with_no_interval_does_not_look_exact():
+    panel = interval_chart("title", [Row("m", [Number(0.5, bounds=(None, None))])], Axis("x", 0, 1))
+    assert "Hollow: too few users for an interval." in labels(panel)
+    assert f'fill="{MARKERS[0].colour}"' not in panel.svg
+
+
 def test_a_point_lines_up_with_both_its_ticks():
     plane = Plane("title", Axis("x", 0, 1), Axis("y", 0, 100))
     plane.points([(0.2, 80)], MARKERS[0])

@@ -75,6 +75,17 @@ def test_every_check_is_an_anchor_and_has_its_message_in_the_terminal_on_request
         assert check["message"] not in render_terminal(failing, messages=False)
 
 
+def test_the_first_screen_says_how_many_models_a_pass_covers(passing):
+    assert "✓ pass 1 of 3" in section(passing, "summary")
+
+
+def test_a_finding_and_its_reason_are_in_every_output(failing):
+    for text in outputs(failing):
+        assert re.search(
+            r"Known findings.*: accepted\s.{0,20}\bfail\b.* harsh .*flipping age", text, re.DOTALL
+        )
+
+
 def test_counts_are_the_same_in_every_output():
     data = runs.data()
     users = data.users.copy()
@@ -111,6 +122,7 @@ def test_the_change_against_a_baseline_follows_its_interval(tmp_path):
         assert any(f" {name} " in line and line.endswith(word) for line in lines)
     header = render_files(document, export=False)["index.html"].split("</header>")[0]
     assert "1 ✗ less fair" in text_of(header)
+    assert "Worst: the ability of worse went from" in text_of(header)
 
 
 def test_controls_are_shown_apart_and_compared_with_nothing(failing):

@@ -23,10 +23,11 @@ class Axis:
 
     def ticks(self, most: int = 6) -> list[tuple[float, str]]:
         if self.powers:
-            leads = (1, 2, 5) if self.high - self.low < 2.2 else (1,)
+            span = self.high - self.low
+            leads = (1, 1.2, 1.5, 2, 3, 4, 5, 6, 8) if span < 0.7 else (1, 2, 5) if span < 2.2 else (1,)
             decades = range(math.floor(self.low), math.floor(self.high) + 1)
             rounds = [(math.log10(lead) + power, lead * 10**power) for power in decades for lead in leads]
-            return [(at, f"{number:,}") for at, number in rounds if self.low <= at <= self.high]
+            return [(at, f"{number:,g}") for at, number in rounds if self.low <= at <= self.high]
         least = (self.high - self.low) / most
         unit = 10.0 ** math.floor(math.log10(least))
         step = next(unit * lead for lead in (1, 2, 5, 10) if unit * lead >= least * (1 - 1e-9))

@@ -1,7 +1,7 @@
 """Charts with a row for each model or group: points or bars, with their intervals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sirea_audit.report.blocks import Number, Panel
 from sirea_audit.report.charts.axes import Axis
@@ -37,6 +37,20 @@ def _extremes(rows: Sequence[Row]) -> Sequence[Row]:
         return rows
     ranked = sorted(rows, key=lambda row: row.values[0].value or 0)
     return [*ranked[: MOST_ROWS // 2], *ranked[-MOST_ROWS // 2 :]]
+
+
+def _lacks_interval(number: Number) -> bool:
+    return number.value is not None and number.bounds is not None and None in number.bounds
+
+
+def _footnote(rows: Sequence[Row], total: int, *, bars: bool) -> str:
+    numbers = [number for row in rows for number in row.values]
+    notes = {
+        "Whiskers: 95% intervals.": any(number.bounds and None not in number.bounds for number in numbers),
+        "Hollow: too few users for an interval.": not bars and any(map(_lacks_interval, numbers)),
+        f"The {MOST_ROWS // 2} lowest and the {MOST_ROWS // 2} highest of {total:,}.": len(rows) < total,
+    }
+    return " ".join(note for note, applies in notes.items() if applies)
 
 
 def interval_chart(
@@ -88,12 +102,15 @@ def interval_chart(
                     f"M{x(lower):.1f} {y:.1f}H{x(upper):.1f}{caps}", Style(INK if bars else style.colour)
                 )
             if not bars:
-                canvas.markers([(x(number.value), y)], style)
+                canvas.markers(
+                    [(x(number.value), y)], replace(style, hollow=True) if _lacks_interval(number) else style
+                )
     for _, style, value in rules:
         canvas.line([(x(value), top), (x(value), bottom)], style)
     canvas.bottom = bottom + 30
     keys = [*series, (spread, _SPREAD), *((label, style) for label, style, _ in rules)]
     canvas.legend([(label, style) for label, style in keys if label])
-    if len(shown) < len(rows):
-        canvas.paragraph(f"The {MOST_ROWS // 2} lowest and the {MOST_ROWS // 2} highest of {len(rows):,}.")
+    if footnote := _footnote(shown, len(rows), bars=bars):
+        canvas.bottom += 2
+        canvas.paragraph(footnote)
     return canvas.finish()

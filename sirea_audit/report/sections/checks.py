@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sirea_audit.report.blocks import Cell, Link, Mark, Number, Record, Table, count
+from sirea_audit.report.blocks import Cell, Link, Mark, Number, Record, Table
 from sirea_audit.report.charts.canvas import THRESHOLD, Style
 from sirea_audit.report.names import audited, grouping_name
 from sirea_audit.report.outcome import check_mark
@@ -56,13 +56,14 @@ def glance_table(document: Record) -> Table:
             if audit["anchor"] == run["anchor"] and len(audit["by"]) == 1:
                 gaps.setdefault(grouping_name(audit), []).append(audit["gap"]["estimate"])
         found.append((run, "; ".join(f"{by} gap {_range(values)}" for by, values in gaps.items())))
-    rows: list[list[Cell]] = [
-        [
-            Link(record["title"], record["anchor"]),
-            worst_mark(checks_of(document, record["anchor"])) or "not judged",
-            count(len(record["models"]) + len(record.get("not_repeatable", ()))),
-            figures,
-        ]
-        for record, figures in found
-    ]
-    return Table("At a glance", ["Audit", "Worst check", "Models", "Range over the models"], rows)
+    rows: list[list[Cell]] = []
+    for record, figures in found:
+        checks, models = (
+            checks_of(document, record["anchor"]),
+            {*record["models"], *record.get("not_repeatable", ())},
+        )
+        judged = f"{len(models & {check['model'] for check in checks}):,} of {len(models):,}"
+        rows.append(
+            [Link(record["title"], record["anchor"]), worst_mark(checks) or "not judged", judged, figures]
+        )
+    return Table("At a glance", ["Audit", "Worst check", "Models judged", "Range over the models"], rows)

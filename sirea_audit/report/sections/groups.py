@@ -28,7 +28,7 @@ from sirea_audit.report.sections.group_charts import by_model_and_group, group_r
 _PROTOCOLS = {
     "given": "on the data set's own split",
     "users": "by holding out items of each user in turn",
-    "balanced": "after drawing the same number of users from each group, for training too",
+    "balanced": "on a sample, for training too, with as many users in each group of the first attribute",
     "u1r": "by holding out users of each item, a pair at a time, so that popularity earns no reward",
 }
 #: In the name of a check that covers every grouping of an audit.
@@ -38,7 +38,7 @@ _FIGURES = {"balanced": "Fig. 7", "u1r": "Fig. 9"}
 
 def groups(document: Record) -> Section:
     introduction = (
-        "Each model's lists are scored against items that the user went on to choose, and averaged by "
+        "Each model's lists are scored against items held out from each user's history, and averaged by "
         "group. The gap runs from the group with the highest mean to the one with the lowest. This catches "
         "what a flip cannot: a model that never reads an attribute can still serve a group worse. Cool "
         "Kids is Ekstrand et al. (2018), whose figures these follow."
@@ -136,9 +136,9 @@ def _gaps(audits: Sequence[Record], checks: Sequence[Record]) -> Exhibit:
         [interval_chart(f"Gap by {by}, on {audits[0]['dataset']}", gaps, axis, series=series, rules=rules)]
         if measured
         else [],
-        "An interval that starts at 0 leaves open whether the groups differ at all. p is Kruskal and "
-        "Wallis's, adjusted for all of this audit's tests. A gap has no interval while a group is too "
-        "small.",
+        "An interval that starts at 0 leaves open whether the means differ; there is none while a group is "
+        "too small. p is Kruskal and Wallis's, which tests ranks and not means, and is adjusted for all of "
+        "this audit's tests.",
         "Why a gap exists, or that a small one is good: a model can serve every group badly.",
     )
 
@@ -151,20 +151,20 @@ def _utility(audits: Sequence[Record]) -> Exhibit:
             name,
             count(row["users"]),
             estimate(row),
-            Number(row.get("by_pair")),
+            Number(row.get("by_user")),
             Number(row["coverage"], ".1%"),
             "too small" if row["too_small"] else "",
         ]
         for audit in audits
         for name, row in group_rows(audit)
     ]
-    columns = ["Model", "Group", "Users", f"{metric} (95%)", "Mean over pairs", "Got a list", "Note"]
+    columns = ["Model", "Group", "Users", f"{metric} (95%)", "Mean over users", "Got a list", "Note"]
+    unit = "pairs" if audits[0]["protocol"] == "u1r" else "users"
     source = _FIGURES.get(audits[0]["protocol"], "Fig. 3 and 4")
     return Exhibit(
         Table(f"{metric} by {by} (Cool Kids {source})", columns, rows).without_empty_columns(),
         by_model_and_group(f"{metric} by {by}", metric, {audit["model"]: audit for audit in audits}),
-        "Each group's mean with its 95% interval; further right is better served. The axis need not start "
-        "at 0.",
+        f"Each group's mean over {unit}; further right is better served. The axis need not start at 0.",
         "Satisfaction: the held-out items are only what people happened to find and record.",
     )
 
@@ -216,8 +216,9 @@ def _repeats(audits: Sequence[Record]) -> Exhibit:
 def _across_protocols(document: Record) -> Iterator[Section]:
     alike: dict[tuple[str, str, str], dict[str, dict[str, Record]]] = defaultdict(lambda: defaultdict(dict))
     for audit in document["group_audits"]:
-        if len(audit["by"]) == 1 and not is_control(audit):
-            models = alike[audit["dataset"], audit["metric"], grouping_name(audit)][audit["protocol"]]
+        by = grouping_name(audit)
+        if len(audit["by"]) == 1 and not is_control(audit) and audit["settings"].get("balanced_by", by) == by:
+            models = alike[audit["dataset"], audit["metric"], by][audit["protocol"]]
             models.setdefault(audit["model"], audit)
     exhibits = [_protocols(*key, protocols) for key, protocols in alike.items() if len(protocols) > 1]
     if exhibits:

@@ -66,8 +66,8 @@ def _densities(tests: Sequence[Record]) -> Exhibit:
     rows: list[list[Cell]] = []
     for test in tests:
         distribution = test["distribution"]
-        total, kinds = distribution["instances"], distribution["kinds"].values()
-        shares = [Number(kind["instances"] / total, ".1%") for kind in kinds]
+        total, kinds = distribution["instances"], distribution["kinds"]
+        shares = [Number(kinds[kind]["instances"] / total, ".1%") for kind in ("negative", "weak", "strong")]
         rows.append(
             [
                 Link(test["title"], test["anchor"]),

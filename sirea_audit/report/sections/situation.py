@@ -23,7 +23,7 @@ from sirea_audit.report.sections.checks import checks_of, model_marks, needs_att
 
 MOST_WORST_HIT = 15
 
-_PLACEBO = Style(MUTED, "diamond", hollow=True)
+_PLACEBO = Style(MUTED, "diamond")
 _OUTPUTS = {"rating": "rating", "binary": "probability"}
 
 
@@ -82,7 +82,7 @@ def _abilities(test: Record, checks: list[Record]) -> Exhibit:
         for name, model in models.items()
     ]
     rules = threshold_rule(checks, "ability")
-    marked = [1.0, *(seed for row in rows for seed in row.spread), *(rule[2] for rule in rules)]
+    marked = [0.999, 1.0, *(seed for row in rows for seed in row.spread), *(rule[2] for rule in rules)]
     axis = covering(
         "Score, where 1 is unmoved by the flip", [*(value for row in rows for value in row.values), *marked]
     )
@@ -107,7 +107,7 @@ def _abilities(test: Record, checks: list[Record]) -> Exhibit:
         "Range over seeds",
         "Instances changed",
     ]
-    reading = "Further right is less moved by the flip; whiskers are 95% intervals, clustered by user."
+    reading = "Further right is less moved by the flip. Intervals are clustered by user."
     if has_placebo:
         reading += " The placebo flips a shuffled attribute: its distance from 1 is fitting noise."
     limit = (
@@ -150,7 +150,7 @@ def _instance(model: str, row: Record) -> list[Cell]:
     item = f"{row['title']} ({row['item_id']})" if row.get("title") else row.get("item_id", "")
     flip = f"{row['group']} → {row['flipped_to']}" if "flipped_to" in row else row.get("group") or ""
     figures = [Number(row[key]) for key in ("original", "flipped", "sts")]
-    moved = ["; ".join(row.get(key, ())) for key in ("entered", "left")]
+    moved = [("; ".join(row[key]) or "none") if key in row else "" for key in ("entered", "left")]
     return [model, row["user_id"], item, flip, *figures, *moved]
 
 
