@@ -55,7 +55,7 @@ def from_influences(estimate: float, influences: FloatArray) -> Estimate:
     if squares < 1e-100:
         return Estimate(estimate, estimate, estimate)
     error = float(np.sqrt(squares * clusters / (clusters - 1)))
-    skew = float(np.sum(influences**3)) / squares**1.5
+    skew = float(np.sum(influences**2 * influences)) / squares**1.5
     t = float(special.stdtrit(clusters - 1, 0.975))
     below, above = max(t, _hall_quantile(t, skew)), max(t, -_hall_quantile(-t, skew))
     overhang = float(influences.max() + influences.min()) * SMALL_SAMPLE / clusters

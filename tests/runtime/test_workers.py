@@ -61,7 +61,7 @@ def test_a_worker_killed_in_mid_run_loses_nothing(tmp_path):
             os._exit(1)
         return shared + n * n
 
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         results = run_tasks(square, 100, range(12), label="", scheduler=cluster.scheduler_address)
     assert marker.exists()
