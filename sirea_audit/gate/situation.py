@@ -127,7 +127,7 @@ def conclude(
     headline = {
         "pass": f"{model} {headlines[0]} {scope(result)}",
         "fail": f"{model} {headlines[1]} {scope(result)}",
-    }.get(verdict, f"it is inconclusive whether {model} {headlines[0]} {scope(result)}")
+    }.get(verdict, f"inconclusive whether {model} {headlines[0]} {scope(result)}")
     rows = [measured]
     if verdict == "inconclusive":
         advice = users_needed(value, threshold, len(result._evidence.user_ids))
@@ -153,7 +153,7 @@ def conclude(
 
 
 def blocked(result: SituationResult, model: str, name: str, rows: Rows) -> Check:
-    message = explain(f"the test of {model} is inconclusive {scope(result)}", rows)
+    message = explain(f"inconclusive: {model} cannot be judged {scope(result)}", rows)
     return Check(f"{name} of {model} {scope(result)}", "inconclusive", message, model=model, subject=result)
 
 

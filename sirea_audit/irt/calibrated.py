@@ -44,7 +44,14 @@ def calibrated_ability(
     leverage = rates.mean() / rates[seen].sum() if rates[seen].sum() > 1e-12 else 1 / seen.sum()
     influences = expected / len(scores) + leverage * np.where(seen, scores - expected, 0)
     value = _widen(clustered_interval(estimate, users, influences), scores, seen, users)
-    return bounded(_hull(value, clustered_mean(scores, users)) if cautious else value, 0, 1)
+    plain = clustered_mean(scores, users)
+    # Curves that add noise do not describe this model, and are not trusted to lift it.
+    misfit = _width(value) > _width(plain)
+    return bounded(_hull(value, plain) if cautious or misfit else value, 0, 1)
+
+
+def _width(value: Estimate) -> float:
+    return np.inf if value.lower is None or value.upper is None else value.upper - value.lower
 
 
 def _widen(value: Estimate, scores: FloatArray, seen: BoolArray, users: IntArray | None) -> Estimate:

@@ -204,6 +204,8 @@ def _score_lists(rows: PredictionRows, task: TopN, test: pd.DataFrame) -> _Score
     if rows.ranks and ((rows.original == 0).any() or (rows.flipped == 0).any()):
         rows = replace(rows, original=rows.original + 1, flipped=rows.flipped + 1)
         notes = (f"{rows.name}: ranks start at 0, so 0 was read as the top of a list.",)
+    if blank := int(np.isnan(rows.original).sum() + np.isnan(rows.flipped).sum()):
+        notes += (f"{rows.name}: missing ranks, read as 'not on that list': {blank:,}.",)
     metric, user_ids = task.measure(), rows.labels["user_id"]
     codes = [rows.labels[column].get_indexer(pd.Index(test[column])) for column in ("user_id", "item_id")]
     listed = codes[0] >= 0

@@ -59,6 +59,16 @@ def test_the_graphs_relations_get_a_gradient(example, name, task):
     assert owner.relation_embedding.weight.grad[1].abs().max() > 0
 
 
+def test_negatives_score_alike_by_pair_and_by_catalogue(example, monkeypatch):
+    with seeded(0), one_thread():
+        session = session_of(example, "KGAT", "topn")
+    items, found = np.random.default_rng(0).integers(session.data.items, size=(len(session.data.user), 3)), []
+    for cost in (0, 10**9):
+        monkeypatch.setattr(training, "CELLS_AS_DEAR_AS_A_PAIR", cost)
+        found.append(session._scores_of(items))
+    np.testing.assert_allclose(*found, atol=1e-5)
+
+
 def test_the_sparse_product_has_the_dense_ones_gradient():
     dense = torch.tensor([[0.0, 2, 0], [1, 0, 3]])
     values = torch.arange(6.0).reshape(3, 2).requires_grad_()

@@ -11,7 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from sirea_audit.arrays import IntArray
+from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.errors import InputError
 from sirea_audit.models.recbole.coded import Coded
 from sirea_audit.models.recbole.frozen import SCORERS, with_biases
@@ -27,6 +27,7 @@ MOST_EPOCHS = 80
 PATIENCE = {"rating": 4, "binary": 4, "topn": 5}
 VALIDATION_USERS = 1_000
 NEGATIVE_DRAWS = 3
+CELLS_AS_DEAR_AS_A_PAIR = 20
 #: The last epochs' learning rates, as shares of the first.
 FINAL_RATES = {"rating": (0.2,), "binary": (0.2,), "topn": (0.5, 0.5, 0.4, 0.3, 0.2, 0.1)}
 #: Weight decay times the number of training rows: a prior of fixed strength, whatever the data's size.
@@ -104,15 +105,26 @@ class Session:
     def _negatives(self) -> IntArray:
         """For each row, the best-scored of a few items that the user has not used (Zhang et al., 2013)."""
         drawn = np.stack([self._unseen_items() for _ in range(NEGATIVE_DRAWS)], axis=1)
+        return np.asarray(drawn[np.arange(len(drawn)), self._scores_of(drawn).argmax(axis=1)])
+
+    def _scores_of(self, items: IntArray) -> FloatArray:
+        """The current scores of a few items a training row, by whichever way is less work."""
+        data, scores = self.data, np.empty(items.shape, dtype=np.float32)
         scorer, codes = SCORERS[self.fit.name](self.freeze()), self.network.user_embedding.codes
-        hardest = np.zeros(len(drawn), dtype=np.int64)
-        step = max(1, 4_000_000 // self.data.items)
-        for start in range(0, self.data.users, step):
-            user = torch.arange(start, min(start + step, self.data.users), device=self.device)
-            scores = scorer.catalogue(user, scorer.embed(user, codes[user])).cpu().numpy()
-            rows = np.flatnonzero(self.data.user // step == start // step)
-            hardest[rows] = scores[self.data.user[rows, None] - start, drawn[rows]].argmax(axis=1)
-        return np.asarray(drawn[np.arange(len(drawn)), hardest])
+        everyone = torch.arange(data.users, device=self.device)
+        vectors = scorer.embed(everyone, codes)
+        if data.users * data.items > CELLS_AS_DEAR_AS_A_PAIR * items.size:
+            for rows in np.array_split(np.arange(len(items)), math.ceil(len(items) / 5_000)):
+                user = self._tensor(data.user[rows].repeat(items.shape[1]))
+                found = scorer.pairs(user, vectors[user], self._tensor(items[rows].ravel()))
+                scores[rows] = found.reshape(len(rows), -1).cpu().numpy()
+            return scores
+        step = max(1, 4_000_000 // data.items)
+        for block, user in enumerate(everyone.split(step)):  # type: ignore[no-untyped-call]
+            rows = np.flatnonzero(data.user // step == block)
+            catalogue = scorer.catalogue(user, vectors[user]).cpu().numpy()
+            scores[rows] = catalogue[data.user[rows, None] % step, items[rows]]
+        return scores
 
     def _batches(self) -> Iterator[dict[str, Tensor]]:
         data, rng = self.data, self.rng
