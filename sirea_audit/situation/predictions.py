@@ -13,7 +13,7 @@ from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.ids import check_overlap
 from sirea_audit.data.interactions import read_interactions
 from sirea_audit.data.tables import FileOptions, Table, TableSource
-from sirea_audit.errors import InputError
+from sirea_audit.errors import InputError, examples
 from sirea_audit.metrics.accuracy import precision_and_recall, rmse
 from sirea_audit.metrics.ranking import UNRANKED
 from sirea_audit.runtime.cache import array_digest, content_key
@@ -134,7 +134,8 @@ def _refuse_gaps(rows: PredictionRows, model: str, absent: IntArray, what: str) 
         raise InputError(
             f"{rows.name}: model {model!r} has no rows for {len(absent):,} {what} that another model has, "
             f"first: {'; '.join(rows.where(row) for row in absent[:3])}. "
-            f"Give every model the same {what}, or check them in separate files."
+            f"Give each of the models ({examples(rows.labels['model'], 6)}) the same {what}, or check them "
+            "in separate files."
         )
 
 
