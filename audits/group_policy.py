@@ -22,6 +22,11 @@ TOO_SMALL = pytest.mark.xfail(
 FINDINGS = {
     ("ml-100k", "users", "age_band"): {"Pop II-E II-B UU-B MF-E": UNSETTLED},
     ("ml-100k", "users", "gender × age_band"): {"*": TOO_SMALL},
+    # A sample of 1,000 users. The full release has other findings.
+    ("lastfm-360k", "users", "age_band"): {"*": TOO_SMALL},
+    ("lastfm-360k", "users", "gender × age_band"): {"*": TOO_SMALL},
+    ("lastfm-360k", "balanced", "gender"): {"II-B II-CS": UNSETTLED},
+    ("lastfm-360k", "u1r", "age_band"): {"*": TOO_SMALL},
 }
 
 

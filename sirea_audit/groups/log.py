@@ -39,7 +39,7 @@ class Log:
                 f"{data.name}: users {examples(strangers)} have interactions but no row among the users. "
                 "Build the data set again with Dataset(train, test, users), which adds and counts them."
             )
-        values = pd.concat([part.drop(columns=_PAIR) for part in parts], join="inner", ignore_index=True)
+        values = pd.concat([part.drop(columns=_PAIR) for part in parts], ignore_index=True)
         header = replace(data, train=data.train.iloc[:0].copy(), test=data.test.iloc[:0].copy())
         return cls(header, items, user.astype(np.int32), item.astype(np.int32), values, len(data.train))
 
@@ -52,12 +52,13 @@ class Log:
         return self.user.astype(np.int64) * len(self.items) + self.item
 
     def frame(self, rows: IntArray | BoolArray) -> pd.DataFrame:
-        """These rows as a `Dataset` holds them."""
+        """These rows as a `Dataset` holds them, with the columns that all of them have."""
         ids = {
             "user_id": self.users["user_id"].to_numpy()[self.user[rows]],
             "item_id": self.items.to_numpy()[self.item[rows]],
         }
-        return pd.DataFrame(ids | {name: self.values[name].to_numpy()[rows] for name in self.values})
+        values = self.values.iloc[rows].dropna(axis="columns").infer_objects().reset_index(drop=True)
+        return pd.concat([pd.DataFrame(ids), values], axis="columns")
 
     def matrix(self, rows: BoolArray | slice) -> "sparse.csr_array[np.bool_]":
         """Who has which item, in these rows."""

@@ -81,7 +81,7 @@ class Population:
 
 def _returned(log: Log) -> BoolArray | None:
     """Whether each user came back for a second session."""
-    if "timestamp" not in log.values or log.training_rows == 0:
+    if "timestamp" not in log.values or log.values["timestamp"].hasnans or log.training_rows == 0:
         return None
     # Two times in one hour-long bucket are less than an hour apart, so each bucket's ends are enough.
     time = log.values["timestamp"].to_numpy(dtype=np.float64)

@@ -133,8 +133,9 @@ def test_folds_on_a_cluster_equal_local_ones(data, scheduler, tmp_path):
 
 
 def test_a_trainer_on_the_given_split_sees_that_split(data):
-    _, [seen] = run(data, "given")
-    assert pairs_of(seen.train) == pairs_of(data.train)
+    result, [seen] = run(replace(data, test=data.test[PAIR]), "given")
+    pd.testing.assert_frame_equal(seen.train, data.train)
+    assert "retention" in result.unavailable
 
 
 def test_impossible_splits_and_failing_trainers_are_explained(data):
