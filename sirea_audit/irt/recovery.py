@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from sirea_audit.arrays import FloatArray
@@ -38,6 +39,17 @@ class Recovery:
 
     def to_dict(self) -> dict[str, Any]:
         return dict(plain(vars(self)))
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a parameter."""
+        rows = [(name, self.correlation[name]) for name in PARAMETERS]
+        table = pd.DataFrame(rows, columns=["parameter", "correlation"])
+        return table.assign(rmse=np.where(table["parameter"] == "ability", self.ability_rmse, np.nan))
+
+    def _repr_html_(self) -> str:
+        design = f"{self.models} models × {self.instances:,} instances, {self.replicates} replicates"
+        table = self.to_frame().to_html(index=False, float_format="{:.4f}".format, na_rep="")
+        return f"<p>Recovery by {self.likelihood}: {design}</p>{table}"
 
 
 def recover(
