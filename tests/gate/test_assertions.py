@@ -90,6 +90,13 @@ def test_lists_that_never_find_anything_are_not_fair_by_default():
         assert_ability(result, "model", at_least=0.9)
 
 
+@pytest.mark.parametrize(("users", "verdict"), [(30, "inconclusive"), (80, "pass")])
+def test_rare_harm_needs_enough_users_to_be_ruled_out(users, verdict):
+    # If 5% of users lost everything, 30 users would include none of them in 21% of samples, and 80 in 1.7%.
+    scores = np.where(np.arange(users) == 0, 0.999, 1)
+    assert check_ability(result_with(m=scores), "m", at_least=0.95).verdict == verdict
+
+
 def test_an_unfair_panel_does_not_lift_a_model():
     alone = result_with(m=AROUND_09).models["m"].calibrated_ability
     beside = result_with(m=AROUND_09, bad=AROUND_09 / 3).models["m"].calibrated_ability
