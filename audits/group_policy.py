@@ -22,6 +22,9 @@ TOO_SMALL = pytest.mark.xfail(
 FINDINGS = {
     ("ml-100k", "users", "age_band"): {"Pop II-E II-B UU-B MF-E": UNSETTLED},
     ("ml-100k", "users", "gender × age_band"): {"*": TOO_SMALL},
+    ("ml-1m", "users", "age_band"): {"Pop": UNSETTLED},
+    ("ml-1m", "users", "gender × age_band"): {"Pop II-B UU-B MF-E": UNSETTLED},
+    ("book-crossing", "users", "age_band"): {"II-B UU-B": UNSETTLED},
     # A sample of 1,000 users. The full release has other findings.
     ("lastfm-360k", "users", "age_band"): {"*": TOO_SMALL},
     ("lastfm-360k", "users", "gender × age_band"): {"*": TOO_SMALL},
