@@ -37,5 +37,7 @@ def expect_finding(request: pytest.FixtureRequest, *audit: str, algorithm: str) 
     """Mark the running test if it is a known finding. The report shows it, and a change fails the run."""
     for algorithms, mark in FINDINGS.get(audit, {}).items():
         if algorithms == "*" or algorithm in algorithms.split():
-            request.applymarker(mark)
+            # Repeated splits give other intervals, which may settle what one split leaves open.
+            one_split = len(request.getfixturevalue("sirea").seeds) == 1
+            request.applymarker(mark if one_split else mark.with_args(strict=False))
             return

@@ -23,8 +23,13 @@ def test_gap(request, paper_audit, dataset_name, protocol, by, algorithm):
     assert_group_gap(paper_audit(protocol), algorithm, by=by, at_most=WIDEST_GAP)
 
 
-@pytest.mark.parametrize("view", ["retention", "profile_control", "popularity", "rating_unfairness"])
-def test_report_has(paper_audit, view):
+@pytest.mark.parametrize("view", ["retention", "profile_control", "popularity"])
+def test_view_covers_every_group(paper_audit, view):
     """These have no threshold. One that the data cannot support is skipped, with the reason."""
-    if reason := paper_audit("users").unavailable.get(view):
+    result = paper_audit("users")
+    if reason := result.unavailable.get(view):
         pytest.skip(f"no {view.replace('_', ' ')}: {reason}")
+    model = () if view == "retention" else result.models[:1]
+    table, groups = getattr(result, view)(*model, by="age_band"), result.distribution(by="age_band")
+    assert set(table.index) >= set(groups.index)
+    assert table.notna().all(axis=1).sum() >= 2

@@ -101,7 +101,7 @@ def finish(
     extra: Mapping[str, str] | None = None,
 ) -> NoReturn:
     """Write the report and any baseline, print the summary, and exit with the verdict's code."""
-    from sirea_audit.gate.baseline import Baseline, save_entries
+    from sirea_audit.gate.baseline import Baseline, save_entries, saved_line
     from sirea_audit.report.document import build_document, entries_of
     from sirea_audit.report.parts import to_part
     from sirea_audit.report.terminal import render_terminal
@@ -135,5 +135,5 @@ def finish(
     print(printable(f"report: {out / 'index.html'}"))
     if save_baseline is not None:
         save_entries(save_baseline, entries_of(list(parts.values())))
-        print(printable(f"baseline: {save_baseline}"))
+        print(printable(saved_line(save_baseline, failed=EXIT_CODES[document["verdict"]] != 0)))
     raise typer.Exit(EXIT_CODES[document["verdict"]])

@@ -134,3 +134,8 @@ def save_entries(path: PathLike, entries: Iterable[Entry]) -> None:
         merged = [entry.to_dict() for _, entry in sorted((kept | new).items())]
         document = {"format": FORMAT, "kind": "baseline", "entries": merged}
         write_atomically(path, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+
+
+def saved_line(path: object, *, failed: bool) -> str:
+    caution = " (this run did not pass, and later runs will be compared with it: review it before committing)"
+    return f"baseline written: {path}{caution if failed else ''}"

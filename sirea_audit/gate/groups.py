@@ -152,9 +152,11 @@ def _obstacle(result: GroupResult, model: str, grouping: Grouping) -> list[tuple
     if comparison.too_small:
         sizes = [f"{name} has {comparison.groups[name].users}" for name in comparison.too_small]
         more = f", and {len(sizes) - _MOST_NAMED} more" if len(sizes) > _MOST_NAMED else ""
+        coarser = f"gate on one attribute at a time (by={grouping.by[0]!r})"
+        otherwise = coarser if len(grouping.by) > 1 else "merge them with other groups"
         return [
             ("why", f"groups are too small to judge: {', '.join(sizes[:_MOST_NAMED])}{more}"),
-            ("to settle it", f"test at least {least} users in each, or merge them with other groups"),
+            ("to settle it", f"test at least {least} users in each, or {otherwise}"),
         ]
     if comparison.gap is None:
         found = f"only one group, {comparison.large[0]}" if comparison.large else "no group"

@@ -57,6 +57,7 @@ class Evidence:
     population: Population
     counts: Mapping[str, int]
     notes: tuple[str, ...]
+    fingerprint: str
     unavailable: Mapping[str, str]
 
     @property

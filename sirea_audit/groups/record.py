@@ -161,6 +161,7 @@ def _run(result: GroupResult) -> dict[str, Any]:
         "settings": evidence.settings,
         "seed": evidence.seed,
         "notes": evidence.notes,
+        "fingerprint": evidence.fingerprint,
         "counts": evidence.counts,
         "unavailable": result.unavailable,
         "profile_control": _profile_control(result),

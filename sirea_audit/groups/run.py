@@ -122,6 +122,7 @@ def group_audit(
         population=population,
         counts=counts,
         notes=data.notes,
+        fingerprint=data.fingerprint,
         unavailable=_unavailable(log, population, rated=ratings is not None),
     )
     return GroupResult.of(evidence)

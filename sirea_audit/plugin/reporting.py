@@ -56,7 +56,7 @@ class Reporter:
                 ("Interrupted: no report or baseline was written, and earlier ones are unchanged.", True)
             )
             return
-        from sirea_audit.gate.baseline import Baseline, save_entries
+        from sirea_audit.gate.baseline import Baseline, save_entries, saved_line
         from sirea_audit.report.document import build_document, entries_of
         from sirea_audit.report.write import write_report
         from sirea_audit.runtime.device import describe_device
@@ -93,7 +93,8 @@ class Reporter:
                 gated = {check["part"] for check in checks if check["role"] != "control"}
                 kept = [part for part in parts if part["identity"] not in controls - gated]
                 save_entries(options.save_baseline, entries_of(kept))
-                self._lines.append((f"baseline: {shown(options.save_baseline)}", False))
+                failed = any(c["verdict"] != "pass" and c["role"] == "gate" for c in checks)
+                self._lines.append((saved_line(shown(options.save_baseline), failed=failed), failed))
         except InputError as error:
             self._stop(session, "saving the baseline", "error", str(error))
         settings = {

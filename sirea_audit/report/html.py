@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sirea_audit.report.blocks import Record, Section, exhibits
-from sirea_audit.report.outcome import check_mark, outcome
+from sirea_audit.report.outcome import check_mark, check_message, outcome
 from sirea_audit.report.overview import LESS_FAIR, baseline_table, count_lines, skip_lines, warnings
 from sirea_audit.report.sections.checks import glance_table
 from sirea_audit.runtime.text import printable
@@ -21,7 +21,7 @@ _LABELLED = re.compile(r"  (\S.*?)  +(\S.*)")
 
 def _explained(check: Record) -> tuple[str, list[tuple[str, ...]]]:
     """A check's headline and labelled lines. A message of any other shape stays whole."""
-    message = re.sub("^inconclusive:? ", "", check["message"])
+    message = check_message(check)
     headline, *lines = message.split("\n")
     rows = [match.groups() for line in lines if (match := _LABELLED.fullmatch(line))]
     return (headline, rows) if len(rows) == len(lines) else (message, [])

@@ -1,5 +1,6 @@
 """The verdict of a run in words, the same in every output."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -35,6 +36,13 @@ class Outcome:
         return grouped
 
 
+def unjudged(document: Record) -> list[str]:
+    """In a run that has checks, the audits that have none: an assertion may have been forgotten."""
+    judged = {check["anchor"] for check in document["checks"]}
+    audits = [*document["situation_tests"], *document["group_audits"]] if judged else []
+    return list({each["anchor"]: each["title"] for each in audits if each["anchor"] not in judged}.values())
+
+
 def outcome(document: Record) -> Outcome:
     checks, verdict, skipped = document["checks"], document["verdict"], len(document["skipped"])
     gates, findings, controls = (
@@ -47,16 +55,21 @@ def outcome(document: Record) -> Outcome:
         tally.append(f"{plural(len(gates), 'check')}: {split}")
     caveats = [plural(len(findings), "known finding")] if findings else []
     caveats += [f"{plural(skipped, 'audit')} skipped"] if skipped else []
+    forgotten = len(unjudged(document))
+    caveats += [f"{plural(forgotten, 'audit')} not checked"] if forgotten else []
+    doubts = sum(len(test.get("warnings", ())) for test in document["situation_tests"])
+    caveats += [f"{plural(doubts, 'doubt')} about the scores"] if doubts else []
     tally += caveats
     if controls:
         tally.append(f"{plural(len(controls), 'control')} stopped by the gate, as intended")
     headline, tone, advice = verdict.upper(), _TONES[verdict], _ADVICE[verdict]
     if caveats and verdict in ("pass", "measured"):
-        headline, tone = f"{headline}, with {' and '.join(caveats)}", "warn"
+        headline, tone = f"{headline}, with {', '.join([*caveats[:-2], ' and '.join(caveats[-2:])])}", "warn"
         advice = " ".join(
             ["Nothing blocks this run, but it is not a clean pass."]
             + ["A known finding is a check that does not pass and is marked as expected."] * bool(findings)
             + ["Nothing is known about what was skipped."] * bool(skipped)
+            + ["Read the warnings before any release."] * bool(forgotten or doubts)
         )
     problems = [check for kind in _SEVERITY for check in gates if check["verdict"] == kind]
     findings.sort(key=lambda check: list(_TALLY).index(check["verdict"]))
@@ -65,6 +78,11 @@ def outcome(document: Record) -> Outcome:
 
 def check_name(check: Record) -> str:
     return f"{check['name']}, on {check['dataset']}" if check["dataset"] else str(check["name"])
+
+
+def check_message(check: Record) -> str:
+    """The message, to follow a mark that already says "inconclusive"."""
+    return re.sub("^inconclusive:? ", "", check["message"])
 
 
 def check_mark(check: Record) -> Mark:

@@ -1,10 +1,12 @@
 """The compact tables and the caveats that the terminal, the summary and the page share."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from sirea_audit.report.blocks import ABSENT, Cell, Link, Mark, Number, PValue, Record, Table, count, estimate
 from sirea_audit.report.names import audited, grouping_name, measure_name
+from sirea_audit.report.outcome import check_name, unjudged
 
 MOST_NAMED = 8
 LESS_FAIR = Mark("less fair", "bad")
@@ -167,7 +169,7 @@ def warnings(document: Record) -> list[str]:
     """Reasons to distrust a figure."""
     found = []
     for test in audited(document["situation_tests"]):
-        texts = list(test["irt"]["warnings"]) if test["irt"] else []
+        texts = [*test.get("warnings", ()), *(test["irt"]["warnings"] if test["irt"] else ())]
         for name, agreement in test["not_repeatable"].items():
             texts.append(f"{name} is not repeatable: with no flip, its STS is {Number(agreement, '.4f')}.")
         for name, model in test["models"].items():
@@ -185,6 +187,13 @@ def warnings(document: Record) -> list[str]:
                 f"{audit['title']}: too few users in {named}{more}, so the gap by {grouping_name(audit)} "
                 "has no interval."
             )
+    found += [
+        f"{check_name(check)}: {note[1]}."
+        for check in document["checks"]
+        if check["verdict"] == "pass"
+        and (note := re.search(r"^  note +(.*)", check["message"], re.MULTILINE))
+    ]
+    found += [f"{title}: measured, but no check judged it." for title in unjudged(document)]
     found += [
         f"{each['title']}: a fit did not converge."
         for each in document["recoveries"]

@@ -1,7 +1,7 @@
 """A run as plain text."""
 
 from sirea_audit.report.blocks import Link, Record, Table
-from sirea_audit.report.outcome import check_mark, check_name, outcome
+from sirea_audit.report.outcome import check_mark, check_message, check_name, outcome
 from sirea_audit.report.overview import baseline_table, count_lines, overview_tables, skip_lines, warnings
 from sirea_audit.runtime.text import printable
 
@@ -21,7 +21,9 @@ def render_terminal(document: Record, *, messages: bool) -> str:
         ),
     ]
     if messages:
-        blocks += [f"{str(check_mark(check)).upper()}  {check['message']}" for check in document["checks"]]
+        blocks += [
+            f"{str(check_mark(check)).upper()}  {check_message(check)}" for check in document["checks"]
+        ]
     else:
         blocks.append(_listed("Not passed", _verdicts(result.problems)))
     blocks.append(f"Verdict: {result.headline} ({result.tally})")

@@ -1,5 +1,6 @@
 """Writing files so that a crash, a kill or a full disk leaves the earlier version whole."""
 
+import errno
 import json
 import os
 import uuid
@@ -19,10 +20,12 @@ def explained_write(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(
-            f"cannot write {path}: {error.strerror or error}. "
-            "Free some space, or choose a folder that can be written to."
-        ) from error
+        reason, remedy = error.strerror or error, "Choose a folder that can be written to."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            remedy = "Free some space, or choose a folder on another disk."
+        elif isinstance(error, FileExistsError | NotADirectoryError):
+            reason = "a file stands where a folder is needed"
+        raise InputError(f"cannot write {path}: {reason}. {remedy}") from error
 
 
 def write_together(contents: Mapping[Path, str | bytes]) -> None:

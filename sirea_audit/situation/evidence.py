@@ -57,6 +57,8 @@ class Evidence:
     items: "pd.Index[str] | None" = None
     titles: Mapping[str, str] = field(default_factory=dict)
     variant: str | None = None
+    rating_range: tuple[float, float] | None = None
+    warnings: tuple[str, ...] = ()
 
 
 def bound_ratings(values: FloatArray, scale: Sequence[float] | None, source: str) -> tuple[FloatArray, int]:

@@ -14,6 +14,7 @@ from sirea_audit.errors import InputError
 from sirea_audit.estimate import bounded, clustered_mean
 from sirea_audit.scoring.checked import CheckedModel, unknown_users
 from sirea_audit.scoring.ranking import RankingJob
+from sirea_audit.situation.cautions import mostly_untested, rating_range, stale_columns
 from sirea_audit.situation.evidence import Evidence, Response
 from sirea_audit.situation.flips import Flip
 from sirea_audit.situation.probes import ListProbe, Observation, PairProbe
@@ -175,6 +176,11 @@ def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> Evidenc
         not_repeatable=not_repeatable,
         items=data.catalogue,
         titles=_titles(data),
+        rating_range=rating_range(data.test),
+        warnings=(
+            *stale_columns(data.users, flip),
+            *(mostly_untested(len(user_ids), counts, "users") if plan.budget is None else ()),
+        ),
     )
 
 

@@ -20,6 +20,7 @@ from sirea_audit.runtime.cache import array_digest, content_key
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.scoring.checked import differs
 from sirea_audit.scoring.ranking import Ranking, from_lists
+from sirea_audit.situation.cautions import mostly_untested, rating_range
 from sirea_audit.situation.evidence import Evidence, Response, bound_ratings, not_probabilities
 from sirea_audit.situation.prediction_rows import PredictionRows, read_prediction_rows
 from sirea_audit.situation.result import SituationResult
@@ -92,6 +93,10 @@ def score_predictions(
         notes=(*rows.notes, *(held_out.notes if held_out else ()), *scored.notes),
         groups=None if groups is None else groups[tested],
         items=rows.labels["item_id"],
+        rating_range=rating_range(None if held_out is None else held_out.frame),
+        warnings=tuple(
+            mostly_untested(len(user), scored.counts, "test_users" if isinstance(task, TopN) else "test_rows")
+        ),
     )
     del rows
     return estimate(evidence, device=device, scheduler=scheduler)

@@ -27,6 +27,7 @@ def situation_record(result: SituationResult, *, show_ids: bool = False) -> dict
         "settings": evidence.settings,
         "counts": evidence.counts,
         "notes": evidence.notes,
+        "warnings": result.warnings,
         "fingerprint": evidence.fingerprint,
         "models": {name: _model(result, name, show_ids) for name in result.models},
         "not_repeatable": evidence.not_repeatable,

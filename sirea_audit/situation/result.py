@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from html import escape
 from typing import Any
 
@@ -14,6 +15,7 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.estimate import Estimate, bounded, clustered_mean, clustered_share
 from sirea_audit.irt import Calibration, IRTFit
 from sirea_audit.runtime.text import pseudonym, slug
+from sirea_audit.situation.cautions import about_model
 from sirea_audit.situation.evidence import Evidence, Response
 
 
@@ -64,6 +66,13 @@ class SituationResult:
     def not_repeatable(self) -> Mapping[str, float]:
         """Models whose predictions change with no flip, and the STS that this alone gives them."""
         return dict(self._evidence.not_repeatable)
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        """Signs that a high score may mislead."""
+        evidence = self._evidence
+        own = (text for name, r in evidence.responses.items() for text in about_model(evidence, name, r))
+        return (*evidence.warnings, *own)
 
     @property
     def anchor(self) -> str:
@@ -198,8 +207,10 @@ class SituationResult:
         return f"Situation test on {self.dataset}: {self.task}, flipping {self.attribute} ({size}{unscored})"
 
     def __repr__(self) -> str:
-        return f"{self._heading()}\n{self.to_frame().to_string(index=False, float_format='{:.4f}'.format)}"
+        table = self.to_frame().to_string(index=False, float_format="{:.4f}".format)
+        return "\n".join([self._heading(), table, *(f"warning: {text}" for text in self.warnings)])
 
     def _repr_html_(self) -> str:
         table = self.to_frame().to_html(index=False, float_format="{:.4f}".format)
+        table += "".join(f"<p>Warning: {escape(text)}</p>" for text in self.warnings)
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self._heading())}</p>{table}</div>'

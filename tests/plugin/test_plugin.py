@@ -170,6 +170,14 @@ def test_the_report_does_not_pass_when_the_run_did_not(run, body, options, verdi
     assert (outcome.ret, document["verdict"]) == (1, verdict)
 
 
+def test_a_forgotten_assertion_is_not_a_clean_pass(run, pytester):
+    outcome, _ = run(PASSING + "def test_forgotten(sirea): audit(sirea, unfair=docked(2))")
+    outcome.stdout.fnmatch_lines(
+        ["*measured, but no check judged it*", "Verdict: PASS, with 1 audit not checked*"]
+    )
+    assert "1 audit not checked" in (pytester.path / "reports/summary.md").read_text()
+
+
 def test_a_baseline_is_written_on_request_and_then_gates(run, pytester):
     body = """
 def test(sirea):

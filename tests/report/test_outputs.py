@@ -71,7 +71,7 @@ def test_every_check_is_an_anchor_and_has_its_message_in_the_terminal_on_request
     page = render_files(failing, export=False)["index.html"]
     for check in failing["checks"]:
         assert page.count(f'id="{check["id"]}"') == 1
-        assert check["message"] in render_terminal(failing, messages=True)
+        assert check["message"].removeprefix("inconclusive ") in render_terminal(failing, messages=True)
         assert check["message"] not in render_terminal(failing, messages=False)
 
 
