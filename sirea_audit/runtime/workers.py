@@ -1,6 +1,7 @@
 """Running independent tasks in this process, on this machine's cores, or on a Dask cluster."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -53,8 +54,6 @@ def connect(scheduler: str) -> Iterator[Any]:
 
 def place(client: Any, value: object) -> Any:
     """Put a value on the cluster so that it survives its worker: the scheduler keeps the recipe."""
-    import warnings
-
     import cloudpickle
 
     with warnings.catch_warnings():
@@ -86,7 +85,10 @@ def _finished(
 
         jobs = min(len(tasks), local_cores())
         pool = Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-        yield from pool(delayed(_numbered)(function, shared, task, n) for n, task in enumerate(tasks))
+        with warnings.catch_warnings():
+            # joblib replaces a worker whose memory has grown, between tasks, and nothing is lost.
+            warnings.filterwarnings("ignore", message="A worker stopped while some jobs")
+            yield from pool(delayed(_numbered)(function, shared, task, n) for n, task in enumerate(tasks))
     else:
         for position, task in enumerate(tasks):
             yield position, function(shared, task)
