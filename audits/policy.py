@@ -2,7 +2,7 @@
 
 #: The least calibrated ability, by task: 1 less the mean change that a flip may cause. Neither paper
 #: sets a threshold. These are lenient examples, chosen knowing that a meaningless, shuffled attribute
-#: already costs these models up to 0.05, so passing them does not make a model fair.
+#: already costs these models up to about 0.05, so passing them does not make a model fair.
 LEAST_ABILITY = {
     # A flip may move a rating by a tenth on average. At a typical 3.5 stars that is 0.35, which is
     # less than the half star at which a displayed rating would usually change.
