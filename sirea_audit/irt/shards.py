@@ -86,7 +86,8 @@ def _run(work: Pass, blocks: list[Block], before: Progress | None) -> Iterator[I
     if device.type != "cpu" or threads == 1:
         yield map(work(device), blocks, states)
         return
-    pool = ThreadPoolExecutor(min(threads, _MOST_THREADS))
+    # The count is kept for each thread, and a new one starts from the machine's default.
+    pool = ThreadPoolExecutor(min(threads, _MOST_THREADS), initializer=torch.set_num_threads, initargs=(1,))
     torch.set_num_threads(1)
     try:
         step = work(device)

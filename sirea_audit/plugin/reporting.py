@@ -100,7 +100,7 @@ class Reporter:
         settings = {
             "command": "pytest",
             "device": describe_device(options.device),
-            "training seeds": list(range(options.seeds)),
+            "seeds asked for (--sirea-seeds)": options.seeds,
             "scheduler": "Dask" if options.scheduler else "local",
             "user ids": "shown" if options.show_ids else "pseudonyms",
         }

@@ -99,10 +99,9 @@ def encode(data: Dataset, vocabulary: Vocabulary, binary: Binary) -> Coded:
     people = data.users.set_index("user_id").loc[vocabulary.users].reset_index()
     note = (
         f"The knowledge-aware models learn from {len(triples):,} of the graph's {len(graph.triples):,} "
-        "triples "
-        f"({graph.origin}); the rest repeat, or involve an entity that occurs in fewer than "
-        f"{ENTITY_MINIMUM}. "
-        f"{len(vocabulary.items) - item_of.nunique():,} items are not in the graph, and are kept."
+        f"triples, leaving out repeats and entities that occur in fewer than {ENTITY_MINIMUM}. Items that "
+        f"are not in the graph, and are kept: {len(vocabulary.items) - item_of.nunique():,}. "
+        f"The graph's source: {graph.origin}."
     )
     return Coded(
         user=vocabulary.codes("user", data.train["user_id"]),
