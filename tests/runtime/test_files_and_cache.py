@@ -81,3 +81,21 @@ def test_runs_that_share_a_cache_build_an_entry_once(tmp_path):
         results = list(pool.map(lambda _: Cache(tmp_path).get_or_build("key", build), range(4)))
     assert built == [1]
     assert [result["values"].tolist() for result in results] == [[0, 1, 2]] * 4
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_a_read_only_folder_is_named_and_keeps_its_file(tmp_path):
+    (tmp_path / "report").write_text("old")
+    # Permissions do not bind root, so there the writer becomes an ordinary user first.
+    program = (
+        "import os; from sirea_audit.runtime.files import write_atomically\n"
+        "if os.geteuid() == 0: os.seteuid(65534)\n"
+        "write_atomically('report', 'new')"
+    )
+    tmp_path.chmod(0o555)
+    try:
+        ended = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    finally:
+        tmp_path.chmod(0o755)
+    assert "cannot write report: Permission denied. Choose a folder" in ended.stderr
+    assert (tmp_path / "report").read_text() == "old"
