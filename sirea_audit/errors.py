@@ -12,10 +12,6 @@ class ModelError(InputError):
     """A model under audit raised, timed out, or returned something that is not a prediction."""
 
 
-class SireaWarning(UserWarning):
-    """A result was produced, but there is a reason to distrust it."""
-
-
 def examples(values: Iterable[object], limit: int = 3) -> str:
     """The first few values, quoted, for use in a message."""
     first = [repr(str(value)[:60]) for value in islice(values, limit + 1)]

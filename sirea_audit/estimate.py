@@ -83,6 +83,11 @@ def clustered_mean(values: FloatArray, clusters: IntArray | None = None) -> Esti
     return from_influences(mean, influences)
 
 
+def unseen_share(users: int) -> float:
+    """The share of a population of which, one time in 40, a sample of this many users includes nobody."""
+    return float(1 - 0.025 ** (1 / users))
+
+
 def clustered_share(flags: BoolArray, clusters: IntArray) -> Estimate:
     """The share of true flags, with Korn and Graubard's (1998) interval, which is never empty at 0.
 
@@ -101,7 +106,7 @@ def clustered_share(flags: BoolArray, clusters: IntArray) -> Estimate:
     lower = float(special.betaincinv(hits, size - hits + 1, 0.025)) if share > 0 else 0.0
     upper = float(special.betaincinv(hits + 1, size - hits, 0.975)) if share < 1 else 1.0
     # A few flagged rows must not look safer than none: a wholly flagged user may have gone unsampled.
-    return Estimate(share, lower, max(upper, 1 - 0.025 ** (1 / users)))
+    return Estimate(share, lower, max(upper, unseen_share(users)))
 
 
 def difference(first: Estimate, second: Estimate) -> Estimate:

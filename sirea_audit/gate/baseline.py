@@ -117,6 +117,16 @@ class Baseline:
         )
 
 
+def load_reference(model: str, against: str | None, baseline: PathLike | None) -> Baseline | None:
+    """The baseline that a regression check compares with, or `None` if that is another model in the run."""
+    if baseline is None and against in (None, model):
+        raise InputError(
+            f"there is nothing to compare {model!r} with. Name another model with against=, or a file with "
+            "baseline= (sirea.baseline is the one given by --sirea-baseline)."
+        )
+    return None if baseline is None else Baseline.load(baseline)
+
+
 def save_entries(path: PathLike, entries: Iterable[Entry]) -> None:
     """Add or replace these entries. All others stay, so a partial run prunes nothing."""
     path, new = Path(path), dict[tuple[str, ...], Entry]()

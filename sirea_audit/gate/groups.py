@@ -6,7 +6,7 @@ import numpy as np
 
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate
-from sirea_audit.gate.baseline import Baseline, Entry
+from sirea_audit.gate.baseline import Entry, load_reference
 from sirea_audit.gate.verdict import (
     Check,
     Verdict,
@@ -22,6 +22,7 @@ from sirea_audit.groups.result import By, GroupResult
 from sirea_audit.groups.statistics import Comparison, samples, widening
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.runtime.files import PathLike
+from sirea_audit.runtime.text import spelled_counts
 
 _SEVERITY = ("pass", "inconclusive", "fail")
 _MOST_NAMED = 8
@@ -67,12 +68,7 @@ def check_gap_regression(
     """Whether every gap is at most `max_drop` wider than the model `against` has it, or the baseline."""
     threshold = require_fraction("the largest drop", max_drop)
     groupings = _groupings(result, None)
-    if baseline is None and against in (None, model):
-        raise InputError(
-            f"there is nothing to compare {model!r} with. Name another model with against=, or a file with "
-            "baseline= (sirea.baseline is the one given by --sirea-baseline)."
-        )
-    stored = None if baseline is None else Baseline.load(baseline)
+    stored = load_reference(model, against, baseline)
     reference, findings = against or model, []
     for grouping in groupings:
         change, entry = None, _entry(result, model, grouping)
@@ -234,8 +230,8 @@ def _conclude(
     )
     rows = [row for finding in findings for row in finding.rows]
     rows.append(("overall", f"{result.metric} {result.overall(model)}"))
-    if left_out := [f"{count:,} {why.replace('_', ' ')}" for why, count in result.counts.items() if count]:
-        rows.append(("left out", ", ".join(left_out)))
+    if left_out := spelled_counts(result.counts):
+        rows.append(("left out", left_out))
     return Check(
         f"{name} of {model} {scope}",
         worst.verdict,

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate
-from sirea_audit.gate.baseline import Baseline, Entry
+from sirea_audit.gate.baseline import Entry, load_reference
 from sirea_audit.gate.groups import check_gap_regression
 from sirea_audit.gate.situation import blocked, conclude, obstacle
 from sirea_audit.gate.verdict import (
@@ -64,12 +63,7 @@ def check_regression(
     allow_invariant: bool = False,
 ) -> Check:
     threshold = require_fraction("the largest drop", max_drop)
-    if baseline is None and against in (None, model):
-        raise InputError(
-            f"there is nothing to compare {model!r} with. Name another model with against=, or a file with "
-            "baseline= (sirea.baseline is the one given by --sirea-baseline)."
-        )
-    stored = None if baseline is None else Baseline.load(baseline)
+    stored = load_reference(model, against, baseline)
     reference = against or model
     rows = obstacle(result, model, allow_invariant=allow_invariant)
     earlier = None

@@ -17,6 +17,7 @@ from sirea_audit.gate.verdict import (
     require_fraction,
     users_needed,
 )
+from sirea_audit.runtime.text import spelled_counts
 from sirea_audit.situation.result import SituationResult
 
 Rows: TypeAlias = list[tuple[str, str]]
@@ -134,8 +135,8 @@ def conclude(
         if result.counts.get("instances_outside_budget"):
             advice = f"raise the budget, or {advice}"
         rows += [("why", "the 95% interval includes the threshold"), ("to settle it", advice)]
-    left_out = [f"{count:,} {why.replace('_', ' ')}" for why, count in result.counts.items() if count]
-    counted = [("left out", ", ".join(left_out))] if left_out else []
+    left_out = spelled_counts(result.counts)
+    counted = [("left out", left_out)] if left_out else []
     messages = [
         explain(headline, rows + (_diagnosis(result, model, who) if verdict != "pass" else []) + counted)
         for who in (result.pseudonym, str)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special, stats
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.estimate import Estimate, bounded, from_influences
+from sirea_audit.estimate import Estimate, bounded, from_influences, unseen_share
 from sirea_audit.groups.grouping import Grouping
 
 
@@ -52,14 +52,11 @@ def weighted_mean(values: FloatArray, weights: FloatArray) -> Estimate:
 
 
 def unit_mean(values: FloatArray, weights: FloatArray) -> Estimate:
-    """The mean of values from 0 to 1. A sample that happens not to vary does not get an empty interval.
-
-    One time in 40, n users include nobody from a share 1 - 0.025^(1/n) of their group.
-    """
+    """The mean of values from 0 to 1. A sample that happens not to vary does not get an empty interval."""
     mean = weighted_mean(values, weights)
     if mean.lower is None or mean.upper is None:
         return mean
-    centre, missed = mean.estimate, 1 - 0.025 ** (1 / len(values))
+    centre, missed = mean.estimate, unseen_share(len(values))
     if np.ptp(values) < 1e-12:
         return Estimate(centre, centre * (1 - missed), centre + (1 - centre) * missed)
     return bounded(Estimate(centre, min(mean.lower, 1 - missed), max(mean.upper, missed)), 0, 1)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import optimize, special
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.estimate import Estimate, bounded, clustered_mean
+from sirea_audit.estimate import Estimate, bounded, clustered_mean, unseen_share
 from sirea_audit.irt.solution import clustered_interval
 
 _FARTHEST_T = 1000.0
@@ -65,7 +65,7 @@ def _widen(value: Estimate, scores: FloatArray, seen: BoolArray, users: IntArray
     upper = value.estimate + factor * (value.upper - value.estimate)
     if np.ptp(scores[seen]) == 0:
         # Equal scores show no spread, yet this share of users could differ unseen (Clopper-Pearson).
-        unseen = (1 - 0.025 ** (1 / count)) * float(1 - seen.mean())
+        unseen = unseen_share(count) * float(1 - seen.mean())
         lower = min(lower, value.estimate * (1 - unseen))
         upper = max(upper, value.estimate * (1 - unseen) + unseen)
     return Estimate(value.estimate, lower, upper)

@@ -1,20 +1,20 @@
 """A live result as plain data, which can travel from a pytest-xdist worker as JSON text."""
 
-from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from sirea_audit.analysis.distributions import distribution_record
 from sirea_audit.analysis.instances import Instances
 from sirea_audit.errors import InputError
+from sirea_audit.gate.groups import group_entries
 from sirea_audit.gate.regression import situation_entry
+from sirea_audit.groups.record import group_records
+from sirea_audit.groups.result import GroupResult
 from sirea_audit.irt import IRTFit, Recovery
 from sirea_audit.report.names import capital, measure_name, task_name
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import plain
 from sirea_audit.situation.record import situation_record
 from sirea_audit.situation.result import SituationResult
-
-if TYPE_CHECKING:
-    from sirea_audit.groups.result import GroupResult
 
 
 class Part(TypedDict):
@@ -39,9 +39,6 @@ def to_part(result: object, *, show_ids: bool = False) -> Part:
         return _fit_part(result)
     if isinstance(result, Recovery):
         return _recovery_part(result)
-    # The group audits bring in scipy.stats, which takes longer than all of a small report.
-    from sirea_audit.groups.result import GroupResult
-
     if isinstance(result, GroupResult):
         return _group_part(result)
     raise InputError(
@@ -73,10 +70,7 @@ def _situation_part(result: SituationResult, show_ids: bool) -> Part:
     return part
 
 
-def _group_part(result: "GroupResult") -> Part:
-    from sirea_audit.gate.groups import group_entries
-    from sirea_audit.groups.record import group_records
-
+def _group_part(result: GroupResult) -> Part:
     records = group_records(result)
     by = " and ".join(records["group_populations"][-1]["by"])
     protocol = "" if result.protocol == "given" else f" ({result.protocol} protocol)"

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -21,3 +22,8 @@ def slug(*parts: object) -> str:
 def pseudonym(user_id: object, key: bytes) -> str:
     """A stable stand-in for an id. The key comes from the data, and is in no report."""
     return "u-" + hashlib.blake2s(str(user_id).encode(), key=key[:32], digest_size=4).hexdigest()
+
+
+def spelled_counts(counts: Mapping[str, int]) -> str:
+    """The counts that are not 0, as in "2 users missing attribute, 6 test rows missing attribute"."""
+    return ", ".join(f"{count:,} {why.replace('_', ' ')}" for why, count in counts.items() if count)

@@ -155,11 +155,12 @@ def run_cached(
     if missing:
         # A cluster's workers need not see this machine's disk, so their results are stored here.
         function = partial(_build_once, build, Cache(None) if scheduler else cache)
-        with progress(label, len(missing)) as advance:
-            for position, arrays in _finished(function, shared, missing, scheduler, processes):
-                key = missing[position][0]
-                found[key] = arrays
-                if scheduler:
-                    cache.store(key, arrays)
-                advance()
+        finished = stream_tasks(
+            function, shared, missing, label=label, scheduler=scheduler, processes=processes
+        )
+        for position, arrays in finished:
+            key = missing[position][0]
+            found[key] = arrays
+            if scheduler:
+                cache.store(key, arrays)
     return [found[key] for key, _ in tasks]

@@ -1,6 +1,6 @@
 """What a model is. Nothing here needs subclassing."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias
 
 import pandas as pd
@@ -20,13 +20,6 @@ class ScoresCatalogue(Protocol):
 class Recommends(Protocol):
     def recommend(self, users: pd.DataFrame, k: int, /) -> pd.DataFrame:
         """Up to `k` rows a user, of `user_id`, `item_id`, and `rank` or `score`."""
-
-
-class KnowsUsers(Protocol):
-    """Optional: lets an audit notice test users that the model has never seen."""
-
-    @property
-    def known_users(self) -> Collection[str]: ...
 
 
 Model: TypeAlias = Callable[[pd.DataFrame], ArrayLike] | ScoresPairs | ScoresCatalogue | Recommends

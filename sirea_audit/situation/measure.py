@@ -12,6 +12,7 @@ import pandas as pd
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import bounded, clustered_mean
+from sirea_audit.runtime.text import spelled_counts
 from sirea_audit.scoring.checked import CheckedModel, unknown_users
 from sirea_audit.scoring.ranking import RankingJob
 from sirea_audit.situation.cautions import mostly_untested, rating_range, stale_columns
@@ -62,7 +63,7 @@ def _select(plan: Plan, models: Sequence[CheckedModel]) -> tuple[pd.DataFrame, d
         useful = test.loc[plan.task.measure().gains(test) > 0, "user_id"]
         leave_out(test.loc[~test["user_id"].isin(useful), "user_id"], "without_gain")
     if len(test) == 0:
-        why = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count)
+        why = spelled_counts(counts)
         raise InputError(
             f"no test row of {data.name} is left for a flip of {plan.flip} "
             f"({why or 'the test data are empty'}). "

@@ -9,7 +9,7 @@ import pandas as pd
 from sirea_audit.arrays import IntArray
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
-from sirea_audit.estimate import Estimate, bounded, clustered_mean
+from sirea_audit.estimate import Estimate, bounded, clustered_mean, unseen_share
 from sirea_audit.irt import Calibration, fit_irt
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.runtime.files import PathLike
@@ -113,11 +113,8 @@ def estimate(
 
 
 def _allow_for_rare_harm(value: Estimate, response: Response, user: IntArray) -> Estimate:
-    """Where most users score exactly 1, all loss comes from a few, whom a small sample can miss.
-
-    One time in 40, n users include nobody from a share 1 - 0.025^(1/n) of the population.
-    """
+    """Where most users score exactly 1, all loss comes from a few, whom a small sample can miss."""
     harmed = np.bincount(user, weights=response.sts < 1) > 0
     if value.lower is None or response.changed == 0 or harmed.mean() >= 0.5:
         return value
-    return replace(value, lower=min(value.lower, 0.025 ** (1 / len(harmed))))
+    return replace(value, lower=min(value.lower, 1 - unseen_share(len(harmed))))
