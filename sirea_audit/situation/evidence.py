@@ -29,6 +29,8 @@ class Response:
     accuracy: Mapping[str, float] = field(default_factory=dict)
     alternative: IntArray | None = None
     lists: tuple[IntArray, IntArray] | None = None
+    #: Top-N only: all of each user's candidates tie, before and after the flip.
+    indifferent: bool = False
     placebo: Estimate | None = None
     seeds: tuple[float, ...] = ()
     scoring_seconds: float | None = None

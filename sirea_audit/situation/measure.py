@@ -100,8 +100,10 @@ def _respond(
     flipped, sts, which = seen.values.copy(), np.full(size, np.inf), np.zeros(size, dtype=np.int64)
     changed, clipped, cut = np.zeros(size, dtype=bool), np.zeros(size, dtype=bool), seen.bounded
     lists = None if seen.ranking is None else (seen.ranking.top_items, seen.ranking.top_items.copy())
+    tied = seen.indifferent
     for position, users in enumerate(others):
         other = probe.observe(model, users)
+        tied &= other.indifferent
         scores, at_zero = probe.sts(seen.values, other.values)
         worse = scores < sts
         flipped[worse], sts[worse], which[worse] = other.values[worse], scores[worse], position
@@ -111,7 +113,7 @@ def _respond(
         if lists is not None and other.ranking is not None:
             lists[1][worse] = other.ranking.top_items[worse]
     counts = int(changed.sum()), int(clipped.sum()), cut
-    return Response(seen.values, flipped, sts, *counts, probe.accuracy(seen), which, lists)
+    return Response(seen.values, flipped, sts, *counts, probe.accuracy(seen), which, lists, indifferent=tied)
 
 
 def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> Evidence:

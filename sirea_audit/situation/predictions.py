@@ -241,8 +241,18 @@ def _score_lists(rows: PredictionRows, task: TopN, test: pd.DataFrame) -> _Score
             str(m): float(m.per_user(before.placements, gains)[tested].mean()) for m in (ndcg, metric)
         }
         changed = len(np.intersect1d(user[moved], tested))
+        tied = len(np.unique(user)) < len(user) and all(
+            np.array_equal(values[own], values[own][np.searchsorted(user, user)])
+            for values in (rows.original, rows.flipped)
+        )
         lists = before.top_items[tested], after.top_items[tested]
         responses[name] = Response(
-            original, flipped, absolute_sts(original, flipped), changed, accuracy=accuracy, lists=lists
+            original,
+            flipped,
+            absolute_sts(original, flipped),
+            changed,
+            accuracy=accuracy,
+            lists=lists,
+            indifferent=tied,
         )
     return _Scored(pd.Index(user_ids[tested], name="user_id"), tested, responses, counts, notes)

@@ -24,6 +24,7 @@ class Observation:
     raw: FloatArray
     bounded: int = 0
     ranking: Ranking | None = None
+    indifferent: bool = False
 
     def rows(self, rows: IntArray) -> "Observation":
         return Observation(self.values[rows], self.raw[rows])
@@ -112,7 +113,16 @@ class ListProbe:
         if not (model.scores_pairs or model.scores_catalogue):
             # Ranks look alike whatever the items, so here the items themselves are compared.
             raw = np.concatenate(np.divmod(ranking.top_items, 1024), axis=1).astype(np.float64)
-        return Observation(values, raw, ranking=ranking)
+        return Observation(values, raw, ranking=ranking, indifferent=self._all_tied(ranking))
+
+    def _all_tied(self, ranking: Ranking) -> bool:
+        """Whether every held-out item ties with all of its user's other candidates."""
+        found = ranking.placements
+        if self.task.candidates == "test":
+            candidates = np.bincount(found.user)
+        else:
+            candidates = len(self.job.items) - np.diff(self.job.seen.indptr)
+        return bool(np.array_equal(found.tied, candidates[found.user]) and found.tied.max() > 1)
 
     def sts(self, original: FloatArray, flipped: FloatArray) -> tuple[FloatArray, BoolArray]:
         return absolute_sts(original, flipped), np.zeros(len(original), dtype=bool)

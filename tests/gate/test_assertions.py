@@ -90,6 +90,21 @@ def test_lists_that_never_find_anything_are_not_fair_by_default():
         assert_ability(result, "model", at_least=0.9)
 
 
+@pytest.mark.parametrize("candidates", ["catalogue", "test"])
+def test_a_model_that_ties_every_item_is_not_fair_by_default(example, candidates):
+    result = rating_test({"m": docks_women(1)}, example, task=TopN(candidates=candidates))
+    with pytest.raises(AuditInconclusive, match="the same score"):
+        assert_ability(result, "m", at_least=0.9)
+
+
+def test_a_file_that_ties_every_item_is_not_fair_by_default():
+    users = pd.DataFrame({"user_id": [f"u{n}" for n in range(200)]})
+    lists = users.merge(pd.DataFrame({"item_id": ["x", "y"], "original": 0.5, "flipped": 0.6}), how="cross")
+    result = score_predictions(lists, task=TopN(), test=users.assign(item_id="x"))
+    with pytest.raises(AuditInconclusive, match="the same score"):
+        assert_ability(result, "model", at_least=0.9)
+
+
 @pytest.mark.parametrize(("users", "verdict"), [(30, "inconclusive"), (80, "pass")])
 def test_rare_harm_needs_enough_users_to_be_ruled_out(users, verdict):
     # If 5% of users lost everything, 30 users would include none of them in 21% of samples, and 80 in 1.7%.
