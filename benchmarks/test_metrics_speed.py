@@ -39,9 +39,9 @@ def tables():
 
 def ours(lists, test):
     columns = [lists[name] for name in ("user_id", "item_id", "score")] + [test["user_id"], test["item_id"]]
-    placements = from_lists(*(c.to_numpy() for c in columns), test["user_id"].max() + 1, 10).placements
+    ranks = from_lists(*(c.to_numpy() for c in columns), test["user_id"].max() + 1, 10).ranks
     gains = test["rating"].to_numpy()
-    return [Metric(name, LENGTH, discount="jarvelin").per_user(placements, gains) for name in ("ndcg", "mrr")]
+    return [Metric(name, LENGTH, discount="jarvelin").per_user(ranks, gains) for name in ("ndcg", "mrr")]
 
 
 def test_metrics_are_ten_times_as_fast_as_lenskits(benchmark, tables):

@@ -75,8 +75,8 @@ def groups(
     from sirea_audit.gate.groups import check_gap_regression, check_group_gap
     from sirea_audit.gate.verdict import require_fraction
     from sirea_audit.groups import group_audit
-    from sirea_audit.groups.lists import read_lists
     from sirea_audit.metrics.ranking import Metric
+    from sirea_audit.scoring.lists import read_lists
 
     common.require_comparison(baseline, against, max_drop)
     Metric.parse(metric, discount=discount, gain=gain)

@@ -15,8 +15,8 @@ def report(
     export: common.Export = False,
 ) -> None:
     """Rebuild a report from its results.json. This judges nothing, so it exits 0 whatever the verdict."""
-    from sirea_audit.report.outcome import outcome
     from sirea_audit.report.rebuild import rebuild_report
+    from sirea_audit.report.summary import outcome
 
     stored = outcome(rebuild_report(results, out, export=export))
     print(f"Verdict of the stored run: {stored.headline} ({stored.tally})")

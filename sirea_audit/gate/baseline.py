@@ -12,7 +12,13 @@ from filelock import FileLock
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate, difference
 from sirea_audit.runtime.cache import content_key
-from sirea_audit.runtime.files import PathLike, explained_write, plain, read_versioned_json, write_atomically
+from sirea_audit.runtime.files import (
+    PathLike,
+    explained_write,
+    read_versioned_json,
+    to_jsonable,
+    write_atomically,
+)
 
 FORMAT = 1
 _REMEDY = "Restore it from version control, or write one with --sirea-save-baseline (--save-baseline)."
@@ -41,12 +47,12 @@ class Entry:
             self.dataset,
             self.audit,
             self.model,
-            json.dumps(plain(self.settings), sort_keys=True),
+            json.dumps(to_jsonable(self.settings), sort_keys=True),
         )
 
     def to_dict(self) -> dict[str, Any]:
         value = {key: number and round(number, 8) for key, number in self.value.to_dict().items()}
-        return dict(plain(asdict(self) | {"value": value}))
+        return dict(to_jsonable(asdict(self) | {"value": value}))
 
     @classmethod
     def from_dict(cls, stored: Any) -> "Entry":
@@ -100,7 +106,7 @@ class Baseline:
         wanted = f"{like.model!r} on {like.dataset} ({like.audit})"
         for entry in self.entries:
             if entry.key[:-1] == like.key[:-1]:
-                now, then = plain(like.settings), entry.settings
+                now, then = to_jsonable(like.settings), entry.settings
                 changes = [
                     f"{key} was {then.get(key)!r} and is {now.get(key)!r}"
                     for key in sorted({*now, *then})

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sirea_audit.core.comparison import Comparison, samples, widening
+from sirea_audit.core.grouping import Grouping
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate
 from sirea_audit.gate.baseline import Entry, load_reference
@@ -17,9 +19,7 @@ from sirea_audit.gate.verdict import (
     require_fraction,
     users_needed,
 )
-from sirea_audit.groups.grouping import Grouping
 from sirea_audit.groups.result import By, GroupResult
-from sirea_audit.groups.statistics import Comparison, samples, widening
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.runtime.text import spelled_counts
@@ -74,7 +74,7 @@ def check_gap_regression(
         change, entry = None, _entry(result, model, grouping)
         rows = _obstacle(result, model, grouping)
         if stored is None:
-            now, before = result._outcome(model).utility, result._outcome(reference).utility
+            now, before = result._served(model).utility, result._served(reference).utility
             change = widening(
                 grouping, now, before, result._evidence.weights, result._evidence.min_group_size
             )
@@ -105,7 +105,7 @@ def _entry(result: GroupResult, model: str, grouping: Grouping) -> Entry | None:
     if comparison.gap is None:
         return None
     tested = {name: group.users for name, group in comparison.groups.items() if group.users}
-    parts = samples(grouping, result._outcome(model).utility)[:-1]
+    parts = samples(grouping, result._served(model).utility)[:-1]
     return Entry(
         measure="gap",
         dataset=result.dataset,
@@ -127,10 +127,10 @@ def _groupings(result: GroupResult, by: By) -> tuple[Grouping, ...]:
 
 def _blindness(result: GroupResult, model: str) -> list[tuple[str, str]]:
     """A model that does nothing has no gap, and neither has a broken adapter."""
-    outcome = result._outcome(model)
+    outcome = result._served(model)
     if not outcome.trial_utility.any():
         why = "finds no held-out item for anyone"
-    elif outcome.indifferent:
+    elif outcome.all_tied:
         why = "gives all of a user's candidates the same score"
     else:
         return []

@@ -75,7 +75,7 @@ def obstacle(result: SituationResult, model: str, *, allow_invariant: bool) -> R
             ),
             ("to settle it", "check that the lists and the test data belong together, or raise k"),
         ]
-    if response.indifferent:
+    if response.all_tied:
         return [
             ("why", f"{model} gives all of a user's candidates the same score, so no list could change"),
             ("to settle it", "check that the model and the data use the same item ids, which are text"),

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.groups.grouping import Grouping
-from sirea_audit.groups.log import Log
+from sirea_audit.core.comparison import Comparison, compare
+from sirea_audit.core.grouping import Grouping
+from sirea_audit.groups.interactions import CodedInteractions
 from sirea_audit.groups.population import Population
 from sirea_audit.groups.splits import Fold
-from sirea_audit.groups.statistics import Comparison, compare
-from sirea_audit.metrics.ranking import Metric, Placements
+from sirea_audit.metrics.ranking import Metric, Ranks
 from sirea_audit.runtime.cache import Arrays
 
 
@@ -25,10 +25,10 @@ class RatingErrors:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class ModelUtility:
     """One model's results. An array over the data set's users is NaN for those who were not tested.
 
-    A trial is one judged list: a user's in one fold or, under U1R, one held-out pair.
+    A trial is one evaluated list: a user's in one fold or, under U1R, one held-out pair.
     """
 
     utility: FloatArray
@@ -42,18 +42,18 @@ class Outcome:
     top_items: IntArray
     errors: RatingErrors | None
     #: Every held-out item was tied with all the other candidates.
-    indifferent: bool
+    all_tied: bool
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class GroupEvidence:
     dataset: str
     settings: Mapping[str, Any]
     seed: int
     min_group_size: int
     groupings: tuple[Grouping, ...]
     user_ids: Sequence[str]
-    outcomes: Mapping[str, Outcome]
+    utilities: Mapping[str, ModelUtility]
     population: Population
     counts: Mapping[str, int]
     notes: tuple[str, ...]
@@ -63,11 +63,11 @@ class Evidence:
     @property
     def tested(self) -> IntArray:
         """The users who have a utility. They are the same for every model."""
-        return np.flatnonzero(~np.isnan(next(iter(self.outcomes.values())).utility))
+        return np.flatnonzero(~np.isnan(next(iter(self.utilities.values())).utility))
 
     @cached_property
     def weights(self) -> FloatArray:
-        return self.weights_of(next(iter(self.outcomes.values())).trial_user)
+        return self.weights_of(next(iter(self.utilities.values())).trial_user)
 
     def weights_of(self, trial_user: IntArray) -> FloatArray:
         """Users count equally, except under U1R, where pairs do so that every item has the same say."""
@@ -86,55 +86,55 @@ def mean_by(user: IntArray, values: FloatArray | IntArray | BoolArray, users: in
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
-    """Turns placements into utilities. `gains` and `ratings` have one value a row of the log."""
+class Evaluator:
+    """Turns ranks into utilities. `gains` and `ratings` have one value a interaction."""
 
-    log: Log
+    coded: CodedInteractions
     metric: Metric
     gains: FloatArray
     ratings: FloatArray | None
     pair_by_pair: bool
     excluded: BoolArray
 
-    def outcome(self, folds: Sequence[Fold], placed: Sequence[Arrays]) -> Outcome:
+    def served(self, folds: Sequence[Fold], ranked: Sequence[Arrays]) -> ModelUtility:
         def joined(name: str) -> Any:
-            return np.concatenate([arrays[name] for arrays in placed])
+            return np.concatenate([arrays[name] for arrays in ranked])
 
-        log, users = self.log, len(self.log.users)
+        coded, users = self.coded, len(self.coded.users)
         rows, above, tied, list_user = joined("rows"), joined("above"), joined("tied"), joined("users")
-        starts = np.cumsum([0, *(len(arrays["users"]) for arrays in placed)])
+        starts = np.cumsum([0, *(len(arrays["users"]) for arrays in ranked)])
         row_list = np.concatenate(
             [
-                start + np.searchsorted(arrays["users"], log.user[arrays["rows"]])
-                for start, arrays in zip(starts, placed, strict=False)
+                start + np.searchsorted(arrays["users"], coded.user[arrays["rows"]])
+                for start, arrays in zip(starts, ranked, strict=False)
             ]
         )
         trial = np.arange(len(rows)) if self.pair_by_pair else row_list
         trial_list = row_list if self.pair_by_pair else np.arange(len(list_user))
-        placements = Placements(trial, above, tied, len(trial_list))
-        utility = self.metric.per_user(placements, self.gains[rows])
-        reciprocal = replace(self.metric, name="mrr").per_user(placements, self.gains[rows])
-        judged = ~np.isnan(utility) & ~self.excluded[list_user[trial_list]]
-        trial_user = list_user[trial_list[judged]]
-        lists = np.unique(trial_list[judged])
+        ranks = Ranks(trial, above, tied, len(trial_list))
+        utility = self.metric.per_user(ranks, self.gains[rows])
+        reciprocal = replace(self.metric, name="mrr").per_user(ranks, self.gains[rows])
+        evaluated = ~np.isnan(utility) & ~self.excluded[list_user[trial_list]]
+        trial_user = list_user[trial_list[evaluated]]
+        lists = np.unique(trial_list[evaluated])
         top_items, profile = joined("top_items")[lists], joined("profile")
         repeat = np.repeat([fold.repeat for fold in folds], np.diff(starts))
         errors = None
-        if self.ratings is not None and "predicted" in placed[0]:
-            kept = ~self.excluded[log.user[rows]]
+        if self.ratings is not None and "predicted" in ranked[0]:
+            kept = ~self.excluded[coded.user[rows]]
             error = joined("predicted") - self.ratings[rows]
-            errors = RatingErrors(log.user[rows][kept], log.item[rows][kept], error[kept])
-        candidates = len(log.items) - profile[row_list]
-        return Outcome(
-            utility=mean_by(trial_user, utility[judged], users),
-            reciprocal_rank=mean_by(trial_user, reciprocal[judged], users),
+            errors = RatingErrors(coded.user[rows][kept], coded.item[rows][kept], error[kept])
+        candidates = len(coded.items) - profile[row_list]
+        return ModelUtility(
+            utility=mean_by(trial_user, utility[evaluated], users),
+            reciprocal_rank=mean_by(trial_user, reciprocal[evaluated], users),
             coverage=mean_by(list_user[lists], (top_items >= 0).any(axis=1), users),
             profile=mean_by(list_user[lists], profile[lists], users),
             trial_user=trial_user,
-            trial_repeat=repeat[trial_list[judged]],
-            trial_utility=utility[judged],
+            trial_repeat=repeat[trial_list[evaluated]],
+            trial_utility=utility[evaluated],
             list_user=list_user[lists],
             top_items=top_items,
             errors=errors,
-            indifferent=bool(np.all((above == 0) & (tied >= np.maximum(candidates, 2)))),
+            all_tied=bool(np.all((above == 0) & (tied >= np.maximum(candidates, 2)))),
         )

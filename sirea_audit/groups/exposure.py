@@ -6,52 +6,54 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.core.comparison import samples
+from sirea_audit.core.grouping import Grouping
 from sirea_audit.estimate import bounded, clustered_mean
-from sirea_audit.groups.evidence import Outcome, mean_by
-from sirea_audit.groups.grouping import Grouping
+from sirea_audit.groups.evidence import ModelUtility, mean_by
 from sirea_audit.groups.population import Population
-from sirea_audit.groups.statistics import samples
 from sirea_audit.metrics.exposure import gini
 
 LORENZ_POINTS = 21
 
 
-def _shown(outcome: Outcome) -> tuple[IntArray, IntArray]:
+def _shown(served: ModelUtility) -> tuple[IntArray, IntArray]:
     """The user and the item of every filled place."""
-    row, place = np.nonzero(outcome.top_items >= 0)
-    return outcome.list_user[row], outcome.top_items[row, place]
+    row, place = np.nonzero(served.top_items >= 0)
+    return served.list_user[row], served.top_items[row, place]
 
 
-def _times_shown(outcome: Outcome, population: Population) -> IntArray:
-    return np.bincount(_shown(outcome)[1], minlength=len(population.popularity))
+def _times_shown(served: ModelUtility, population: Population) -> IntArray:
+    return np.bincount(_shown(served)[1], minlength=len(population.popularity))
 
 
 def _mean(values: FloatArray) -> float:
     return float(values.mean()) if len(values) else np.nan
 
 
-def popularity_by_group(outcome: Outcome, population: Population, grouping: Grouping) -> pd.DataFrame:
+def popularity_by_group(served: ModelUtility, population: Population, grouping: Grouping) -> pd.DataFrame:
     """The mean popularity of the recommended items, beside that of the users' own. Last: no group."""
-    (user, item), users = _shown(outcome), len(outcome.utility)
+    (user, item), users = _shown(served), len(served.utility)
     recommended = mean_by(user, population.popularity[item], users)
     tail = mean_by(user, population.in_tail[item], users)
-    taste = np.where(np.isnan(recommended), np.nan, population.taste)
+    profile_popularity = np.where(np.isnan(recommended), np.nan, population.profile_popularity)
     rows = [
         {
             **bounded(clustered_mean(shown), 0, 1).to_dict(),
             "profile": _mean(own),
             "long_tail_share": _mean(rare),
         }
-        for shown, own, rare in zip(*(samples(grouping, v) for v in (recommended, taste, tail)), strict=True)
+        for shown, own, rare in zip(
+            *(samples(grouping, v) for v in (recommended, profile_popularity, tail)), strict=True
+        )
     ]
     return pd.DataFrame(rows, dtype=float)
 
 
-def exposure(outcome: Outcome, population: Population) -> dict[str, Any]:
-    shown = _times_shown(outcome, population)
+def exposure(served: ModelUtility, population: Population) -> dict[str, Any]:
+    shown = _times_shown(served, population)
     known = shown.any() and population.popularity.any()
     return {
-        "list_length": outcome.top_items.shape[1],
+        "list_length": served.top_items.shape[1],
         "items": len(shown),
         "gini": gini(shown),
         "coverage": float(np.mean(shown > 0)),
@@ -59,16 +61,16 @@ def exposure(outcome: Outcome, population: Population) -> dict[str, Any]:
     }
 
 
-def lorenz_curve(outcome: Outcome, population: Population) -> FloatArray:
+def lorenz_curve(served: ModelUtility, population: Population) -> FloatArray:
     """The share of all places that goes to the least shown 0%, 5%, ... 100% of the items."""
-    running = np.concatenate([[0], np.cumsum(np.sort(_times_shown(outcome, population)))])
+    running = np.concatenate([[0], np.cumsum(np.sort(_times_shown(served, population)))])
     at = np.linspace(0, len(running) - 1, LORENZ_POINTS)
     return np.asarray(np.interp(at, np.arange(len(running)), running) / max(running[-1], 1))
 
 
-def exposure_by_item_group(outcome: Outcome, population: Population) -> pd.DataFrame:
+def exposure_by_item_group(served: ModelUtility, population: Population) -> pd.DataFrame:
     """One row an item group, and last the items in none."""
-    groups, shown = population.item_groups, _times_shown(outcome, population)
+    groups, shown = population.item_groups, _times_shown(served, population)
     assert groups is not None
     rows = [
         {

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy import stats
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.core.grouping import Grouping, labelled
 from sirea_audit.errors import InputError, examples
-from sirea_audit.groups.grouping import Grouping, labelled
-from sirea_audit.groups.log import Log
+from sirea_audit.groups.interactions import CodedInteractions
 
 SESSION_GAP_SECONDS = 3_600
 HEAD_SHARE = 0.2
@@ -24,29 +24,31 @@ class ItemGroups:
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """By user: `activity`, `returned` and `taste`. By item: `popularity` and `in_tail`.
+    """By user: `activity`, `returned` and `profile_popularity`. By item: `popularity` and `in_tail`.
 
-    Popularity is the share of the users who have the item, and taste the mean popularity of a user's items.
+    Popularity is the share of the users who have the item, and a profile's the mean over its items.
     """
 
     activity: IntArray
     returned: BoolArray | None
-    taste: FloatArray
+    profile_popularity: FloatArray
     popularity: FloatArray
     in_tail: BoolArray
     item_groups: ItemGroups | None
 
     @classmethod
-    def of(cls, log: Log, *, training_only: bool, item_groups: str | None) -> "Population":
-        everything = log.matrix(slice(None))
-        known = log.matrix(slice(log.training_rows)) if training_only else everything
+    def of(cls, coded: CodedInteractions, *, training_only: bool, item_groups: str | None) -> "Population":
+        everything = coded.matrix(slice(None))
+        known = coded.matrix(slice(coded.training_rows)) if training_only else everything
         sizes = np.diff(known.indptr)
-        popularity = np.bincount(known.indices, minlength=len(log.items)) / max(int(np.sum(sizes > 0)), 1)
-        taste = (known @ popularity) / np.where(sizes, sizes, np.nan)
+        popularity = np.bincount(known.indices, minlength=len(coded.items)) / max(int(np.sum(sizes > 0)), 1)
+        profile_popularity = (known @ popularity) / np.where(sizes, sizes, np.nan)
         head = int(np.ceil(HEAD_SHARE * len(popularity)))
         in_tail = (popularity < np.sort(popularity)[-head]) | (popularity == 0)
-        groups = None if item_groups is None else _item_groups(log, item_groups)
-        return cls(np.diff(everything.indptr), _returned(log), taste, popularity, in_tail, groups)
+        groups = None if item_groups is None else _item_groups(coded, item_groups)
+        return cls(
+            np.diff(everything.indptr), _returned(coded), profile_popularity, popularity, in_tail, groups
+        )
 
     def distribution(self, grouping: Grouping) -> pd.DataFrame:
         """The paper's Figures 1 and 2. The last row is the users in no group."""
@@ -79,29 +81,29 @@ class Population:
         return table, float(stats.chi2_contingency(counts).pvalue) if testable else None
 
 
-def _returned(log: Log) -> BoolArray | None:
+def _returned(coded: CodedInteractions) -> BoolArray | None:
     """Whether each user came back for a second session."""
-    if "timestamp" not in log.values or log.values["timestamp"].hasnans or log.training_rows == 0:
+    if "timestamp" not in coded.values or coded.values["timestamp"].hasnans or coded.training_rows == 0:
         return None
     # Two times in one hour-long bucket are less than an hour apart, so each bucket's ends are enough.
-    time = log.values["timestamp"].to_numpy(dtype=np.float64)
+    time = coded.values["timestamp"].to_numpy(dtype=np.float64)
     bucket = pd.factorize(time // SESSION_GAP_SECONDS, sort=True)[0]
     width = int(bucket.max()) + 1
-    ends = pd.Series(time).groupby(log.user.astype(np.int64) * width + bucket).agg(["min", "max"])
+    ends = pd.Series(time).groupby(coded.user.astype(np.int64) * width + bucket).agg(["min", "max"])
     user = ends.index.to_numpy() // width
     pause = ends["min"].to_numpy()[1:] - ends["max"].to_numpy()[:-1]
-    returned = np.zeros(len(log.users), dtype=bool)
+    returned = np.zeros(len(coded.users), dtype=bool)
     returned[user[1:][(user[1:] == user[:-1]) & (pause >= SESSION_GAP_SECONDS)]] = True
     return returned
 
 
-def _item_groups(log: Log, column: str) -> ItemGroups:
-    items = log.header.items
+def _item_groups(coded: CodedInteractions, column: str) -> ItemGroups:
+    items = coded.header.items
     columns = [] if items is None else list(items.columns.drop("item_id"))
     if items is None or column not in columns:
         raise InputError(
             f"item_groups is {column!r}, but the data's items have {examples(columns, 12) or 'no columns'}. "
             "Name one of those, or give the data set an items table with that column."
         )
-    values = items.set_index("item_id")[column].reindex(log.items)
+    values = items.set_index("item_id")[column].reindex(coded.items)
     return ItemGroups(column, *labelled(values, f"the items' {column!r}"))

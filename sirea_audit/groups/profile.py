@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.groups.evidence import Outcome
+from sirea_audit.groups.evidence import ModelUtility
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,11 +22,11 @@ class ProfileControl:
     utility: FloatArray
 
     @classmethod
-    def fit(cls, outcomes: Collection[Outcome]) -> "ProfileControl | None":
+    def fit(cls, utilities: Collection[ModelUtility]) -> "ProfileControl | None":
         """`None` unless the tested users' profiles have at least three sizes. Empty ones are left out."""
-        size = next(iter(outcomes)).profile
+        size = next(iter(utilities)).profile
         size = np.where(size > 0, size, np.nan)
-        utility, known = np.mean([outcome.utility for outcome in outcomes], axis=0), ~np.isnan(size)
+        utility, known = np.mean([served.utility for served in utilities], axis=0), ~np.isnan(size)
         if len(np.unique(size[known])) < 3:
             return None
         line = stats.linregress(np.log10(size[known]), np.sqrt(utility[known]))

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sirea_audit.core.comparison import Comparison
+from sirea_audit.core.grouping import Grouping
 from sirea_audit.estimate import Estimate
 from sirea_audit.groups.exposure import exposure, lorenz_curve
-from sirea_audit.groups.grouping import Grouping
 from sirea_audit.groups.result import GroupResult
-from sirea_audit.groups.statistics import Comparison
-from sirea_audit.runtime.files import plain
+from sirea_audit.runtime.files import to_jsonable
 
 PROFILE_BINS = 20
 MOST_PAIRS_LISTED = 30
@@ -66,7 +66,7 @@ def group_records(result: GroupResult) -> dict[str, list[dict[str, Any]]]:
         "group_runs": [_run(result)],
     }
     common = {name: getattr(result, name) for name in ("dataset", "metric", "protocol", "anchor")}
-    return {name: [plain(common | record) for record in records] for name, records in sections.items()}
+    return {name: [to_jsonable(common | record) for record in records] for name, records in sections.items()}
 
 
 def _table(frame: pd.DataFrame, names: tuple[str, ...]) -> dict[str, Any]:
@@ -89,19 +89,19 @@ def _brief(comparison: Comparison) -> dict[str, Any]:
 
 
 def _audit(result: GroupResult, model: str, grouping: Grouping) -> dict[str, Any]:
-    evidence, outcome, by = result._evidence, result._outcome(model), grouping.by
+    evidence, served, by = result._evidence, result._served(model), grouping.by
     comparison, unavailable = result._comparison(model, grouping), result.unavailable
     overall = {"users": len(evidence.tested), **result.overall(model).to_dict()}
-    overall["coverage"] = np.nanmean(outcome.coverage)
+    overall["coverage"] = np.nanmean(served.coverage)
     if result.protocol == "u1r":
         overall |= {
-            "pairs": len(outcome.trial_user),
+            "pairs": len(served.trial_user),
             "by_pair": result.overall(model).to_dict(),
             "by_user": result._by_user(model).to_dict(),
         }
     means = [group.mean.estimate for group in comparison.groups.values() if group.users]
     popularity = None if "popularity" in unavailable else result.popularity(model, by=by)
-    unfairness = None if outcome.errors is None else result.rating_unfairness(model, by=by)
+    unfairness = None if served.errors is None else result.rating_unfairness(model, by=by)
     return {
         "model": model,
         "by": by,
@@ -119,7 +119,7 @@ def _audit(result: GroupResult, model: str, grouping: Grouping) -> dict[str, Any
         "p_value": comparison.p_value,
         "p_adjusted": result._adjusted(comparison.p_value),
         "effect_size": comparison.effect_size,
-        "mrr": _brief(evidence.compare(grouping, outcome.reciprocal_rank)),
+        "mrr": _brief(evidence.compare(grouping, served.reciprocal_rank)),
         "corrected": result._control and _brief(result._corrected(model, grouping)),
         "popularity": None if popularity is None else _table(popularity, grouping.names),
         "rating_unfairness": None if unfairness is None else _table(unfairness, grouping.names),
@@ -139,12 +139,12 @@ def _population(result: GroupResult, grouping: Grouping) -> dict[str, Any]:
 
 
 def _exposure(result: GroupResult, model: str) -> dict[str, Any]:
-    population, outcome = result._evidence.population, result._outcome(model)
+    population, served = result._evidence.population, result._served(model)
     groups = population.item_groups
     return {
         "model": model,
-        **exposure(outcome, population),
-        "lorenz": lorenz_curve(outcome, population),
+        **exposure(served, population),
+        "lorenz": lorenz_curve(served, population),
         "item_groups": groups and {"by": groups.column, **_table(result.item_exposure(model), groups.names)},
     }
 
@@ -152,7 +152,7 @@ def _exposure(result: GroupResult, model: str) -> dict[str, Any]:
 def _run(result: GroupResult) -> dict[str, Any]:
     evidence, pairs = result._evidence, None
     if result.protocol == "u1r":
-        per_user = np.bincount(result._outcome(result.models[0]).trial_user)
+        per_user = np.bincount(result._served(result.models[0]).trial_user)
         users = np.bincount(np.minimum(per_user, MOST_PAIRS_LISTED))
         pairs = [{"pairs": count, "users": users[count]} for count in range(1, len(users))]
     return {

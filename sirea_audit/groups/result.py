@@ -8,13 +8,13 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from sirea_audit.core.comparison import Comparison, compare, samples, unit_mean
+from sirea_audit.core.grouping import Grouping
 from sirea_audit.errors import InputError, examples
 from sirea_audit.estimate import Estimate
 from sirea_audit.groups import exposure
-from sirea_audit.groups.evidence import Evidence, Outcome, mean_by
-from sirea_audit.groups.grouping import Grouping
+from sirea_audit.groups.evidence import GroupEvidence, ModelUtility, mean_by
 from sirea_audit.groups.profile import ProfileControl
-from sirea_audit.groups.statistics import Comparison, compare, samples, unit_mean
 from sirea_audit.metrics.unfairness import rating_unfairness
 from sirea_audit.runtime.text import slug
 
@@ -31,18 +31,18 @@ class GroupResult:
     It may be left out where the audit has one attribute.
     """
 
-    _evidence: Evidence
+    _evidence: GroupEvidence
     _comparisons: Mapping[tuple[str, Grouping], Comparison]
     _control: ProfileControl | None
 
     @classmethod
-    def of(cls, evidence: Evidence) -> "GroupResult":
+    def of(cls, evidence: GroupEvidence) -> "GroupResult":
         comparisons = {
-            (name, grouping): evidence.compare(grouping, outcome.utility)
-            for name, outcome in evidence.outcomes.items()
+            (name, grouping): evidence.compare(grouping, served.utility)
+            for name, served in evidence.utilities.items()
             for grouping in evidence.groupings
         }
-        return cls(evidence, comparisons, ProfileControl.fit(evidence.outcomes.values()))
+        return cls(evidence, comparisons, ProfileControl.fit(evidence.utilities.values()))
 
     @property
     def dataset(self) -> str:
@@ -58,7 +58,7 @@ class GroupResult:
 
     @property
     def models(self) -> tuple[str, ...]:
-        return tuple(self._evidence.outcomes)
+        return tuple(self._evidence.utilities)
 
     @property
     def counts(self) -> Mapping[str, int]:
@@ -80,13 +80,13 @@ class GroupResult:
     def scores(self) -> pd.DataFrame:
         """The utilities: a row a tested user, a column a model."""
         evidence = self._evidence
-        columns = {name: outcome.utility for name, outcome in evidence.outcomes.items()}
+        columns = {name: served.utility for name, served in evidence.utilities.items()}
         return pd.DataFrame(columns, index=pd.Index(evidence.user_ids, name="user_id")).iloc[evidence.tested]
 
     def overall(self, model: str) -> Estimate:
         """The mean over all tested users, whether or not their group is known."""
         tested = self._evidence.tested
-        return unit_mean(self._outcome(model).utility[tested], self._evidence.weights[tested])
+        return unit_mean(self._served(model).utility[tested], self._evidence.weights[tested])
 
     def gap(self, model: str, *, by: By = None) -> Estimate:
         """The best group's mean less the worst's. It has no interval while a group is too small."""
@@ -94,19 +94,19 @@ class GroupResult:
 
     def by_group(self, model: str, *, by: By = None) -> pd.DataFrame:
         """Sizes, the mean with its interval, MRR, and `coverage`: the share of users who got a list."""
-        outcome, grouping = self._outcome(model), self._grouping(by)
+        served, grouping = self._served(model), self._grouping(by)
         comparison = self._comparison(model, grouping)
         groups = [*comparison.groups.values(), comparison.unknown]
         table = pd.DataFrame([{"members": g.members, "users": g.users, **g.mean.to_dict()} for g in groups])
         table = table.astype({"lower": float, "upper": float})
-        ranks = self._evidence.compare(grouping, outcome.reciprocal_rank)
+        ranks = self._evidence.compare(grouping, served.reciprocal_rank)
         table["mrr"] = [group.mean.estimate for group in (*ranks.groups.values(), ranks.unknown)]
-        table["coverage"] = [p.mean() if len(p) else np.nan for p in samples(grouping, outcome.coverage)]
+        table["coverage"] = [p.mean() if len(p) else np.nan for p in samples(grouping, served.coverage)]
         table["too_small"] = [*(name in comparison.too_small for name in grouping.names), False]
         if self.protocol == "u1r":
-            table["pairs"] = [len(part) for part in grouping.split(outcome.trial_user)]
+            table["pairs"] = [len(part) for part in grouping.split(served.trial_user)]
             table["by_pair"] = table["estimate"]
-            table["by_user"] = [p.mean() if len(p) else np.nan for p in samples(grouping, outcome.utility)]
+            table["by_user"] = [p.mean() if len(p) else np.nan for p in samples(grouping, served.utility)]
         return self._labelled(table, grouping)
 
     def distribution(self, *, by: By = None) -> pd.DataFrame:
@@ -141,13 +141,13 @@ class GroupResult:
         """How popular each group's recommended items are, beside the items in its `profile`."""
         self._require("popularity")
         grouping = self._grouping(by)
-        table = exposure.popularity_by_group(self._outcome(model), self._evidence.population, grouping)
+        table = exposure.popularity_by_group(self._served(model), self._evidence.population, grouping)
         return self._labelled(table, grouping)
 
     def exposure(self) -> pd.DataFrame:
         """One row a model: the Gini index, catalogue coverage and long-tail share of its lists."""
         evidence = self._evidence
-        rows = [exposure.exposure(outcome, evidence.population) for outcome in evidence.outcomes.values()]
+        rows = [exposure.exposure(served, evidence.population) for served in evidence.utilities.values()]
         return pd.DataFrame(rows, index=pd.Index(self.models, name="model"))
 
     def item_exposure(self, model: str) -> pd.DataFrame:
@@ -155,14 +155,14 @@ class GroupResult:
         self._require("item_exposure")
         population = self._evidence.population
         assert population.item_groups is not None
-        table = exposure.exposure_by_item_group(self._outcome(model), population)
+        table = exposure.exposure_by_item_group(self._served(model), population)
         table.index = pd.Index([*population.item_groups.names, UNKNOWN], name="group")
         return table if table["items"].iloc[-1] else table.iloc[:-1]
 
     def rating_unfairness(self, model: str, *, by: By = None) -> pd.DataFrame:
         """Yao and Huang's four measures, for each group against all the others."""
         self._require("rating_unfairness")
-        errors, grouping = self._outcome(model).errors, self._grouping(by)
+        errors, grouping = self._served(model).errors, self._grouping(by)
         if errors is None:
             raise InputError(f"model {model!r} predicted no ratings. Name it in predicts_ratings.")
         code = grouping.code[errors.user]
@@ -184,12 +184,12 @@ class GroupResult:
         numbers = ["lower", "upper", "p_value", "p_adjusted", "effect_size"]
         return pd.DataFrame(rows).astype(dict.fromkeys(numbers, float))
 
-    def _outcome(self, model: str) -> Outcome:
+    def _served(self, model: str) -> ModelUtility:
         if model not in self.models:
             raise InputError(
                 f"model {model!r} is not in this audit. Its models: {examples(self.models, 10)}."
             )
-        return self._evidence.outcomes[model]
+        return self._evidence.utilities[model]
 
     def _grouping(self, by: By) -> Grouping:
         groupings = self._evidence.groupings
@@ -203,26 +203,26 @@ class GroupResult:
         raise InputError(f"by is {by!r}, which is not one of this audit's groupings. Use {choices}.")
 
     def _comparison(self, model: str, grouping: Grouping) -> Comparison:
-        self._outcome(model)
+        self._served(model)
         return self._comparisons[model, grouping]
 
     def _corrected(self, model: str, grouping: Grouping) -> Comparison:
         assert self._control is not None
-        corrected = self._control.corrected(self._outcome(model).utility)
+        corrected = self._control.corrected(self._served(model).utility)
         return self._evidence.compare(grouping, corrected, unit=False)
 
     def _by_user(self, model: str) -> Estimate:
-        utility = self._outcome(model).utility[self._evidence.tested]
+        utility = self._served(model).utility[self._evidence.tested]
         return unit_mean(utility, np.ones(len(utility)))
 
     def _repeats(self, model: str, grouping: Grouping) -> list[Comparison]:
         """The comparison on each split by itself, if there are several."""
-        evidence, outcome, comparisons = self._evidence, self._outcome(model), []
+        evidence, served, comparisons = self._evidence, self._served(model), []
         repeats = evidence.settings.get("repeats", 1)
         for repeat in range(repeats if repeats > 1 else 0):
-            own = outcome.trial_repeat == repeat
-            user = outcome.trial_user[own]
-            utility = mean_by(user, outcome.trial_utility[own], len(outcome.utility))
+            own = served.trial_repeat == repeat
+            user = served.trial_user[own]
+            utility = mean_by(user, served.trial_utility[own], len(served.utility))
             comparisons.append(compare(grouping, utility, evidence.weights_of(user), evidence.min_group_size))
         return comparisons
 

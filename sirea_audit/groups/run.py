@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray
+from sirea_audit.core.grouping import groupings
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError, examples
-from sirea_audit.groups.evidence import Evidence, Judge
-from sirea_audit.groups.grouping import groupings
-from sirea_audit.groups.lists import StoredLists
-from sirea_audit.groups.log import Log
-from sirea_audit.groups.placing import Request, code_version, place
+from sirea_audit.groups.evidence import Evaluator, GroupEvidence
+from sirea_audit.groups.interactions import CodedInteractions
 from sirea_audit.groups.population import Population
+from sirea_audit.groups.ranks import Request, code_version, rank_fold
 from sirea_audit.groups.result import GroupResult
 from sirea_audit.groups.splits import Splits, make_folds, require_count
 from sirea_audit.metrics.ranking import Metric
@@ -23,6 +22,7 @@ from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.runtime.workers import run_cached, run_tasks
 from sirea_audit.scoring.checked import CheckedModel, require_named
+from sirea_audit.scoring.lists import StoredLists
 
 MIN_GROUP_SIZE = 20
 #: Popularity and exposure look at the first k places: this many for a metric with no cut, and at most.
@@ -66,31 +66,35 @@ def group_audit(
     divisions = groupings(data.users, by)
 
     stored = [model for model in models.values() if isinstance(model, StoredLists)]
-    log = Log.of(data, {item for lists in stored for item in lists.item.categories})
-    population = Population.of(log, training_only=given, item_groups=item_groups)
-    judged = data.test if given else log.frame(np.arange(len(log.user)))
-    gains = _by_row(log, measure.gains(judged))
-    ratings = _by_row(log, judged["rating"].to_numpy(dtype=float)) if raters and "rating" in judged else None
-    folds, untestable = make_folds(log, splits, divisions[0], seed)
-    top = min(measure.k or LIST_HEAD[0], LIST_HEAD[1], len(log.items))
+    coded = CodedInteractions.of(data, {item for lists in stored for item in lists.item.categories})
+    population = Population.of(coded, training_only=given, item_groups=item_groups)
+    evaluated = data.test if given else coded.frame(np.arange(len(coded.user)))
+    gains = _by_row(coded, measure.gains(evaluated))
+    ratings = (
+        _by_row(coded, evaluated["rating"].to_numpy(dtype=float))
+        if raters and "rating" in evaluated
+        else None
+    )
+    folds, untestable = make_folds(coded, splits, divisions[0], seed)
+    top = min(measure.k or LIST_HEAD[0], LIST_HEAD[1], len(coded.items))
     requests = [
         Request(name, model, trains[name], fold, measure.k, top, name in raters, unknown_users)
         for name, model in models.items()
         for fold in folds
     ]
-    placed = _place_all(data, log, requests, Cache(None if cache is None else Path(cache)), scheduler)
+    ranked = _rank_all(data, coded, requests, Cache(None if cache is None else Path(cache)), scheduler)
 
-    held_out, excluded = np.zeros((2, len(log.users)), dtype=bool)
-    for request, arrays in zip(requests, placed, strict=True):
-        asked = log.user[request.fold.test_rows]
+    held_out, excluded = np.zeros((2, len(coded.users)), dtype=bool)
+    for request, arrays in zip(requests, ranked, strict=True):
+        asked = coded.user[request.fold.test_rows]
         held_out[asked] = True
         excluded[np.setdiff1d(asked, arrays["users"])] = True
-    judge = Judge(log, measure, gains, ratings, splits.protocol == "u1r", excluded)
-    outcomes = {
-        name: judge.outcome(folds, placed[at * len(folds) : (at + 1) * len(folds)])
+    evaluator = Evaluator(coded, measure, gains, ratings, splits.protocol == "u1r", excluded)
+    utilities = {
+        name: evaluator.served(folds, ranked[at * len(folds) : (at + 1) * len(folds)])
         for at, name in enumerate(models)
     }
-    tested = ~np.isnan(next(iter(outcomes.values())).utility)
+    tested = ~np.isnan(next(iter(utilities.values())).utility)
     if not tested.any():
         raise InputError(
             f"{data.name}: nobody is left to test: of {held_out.sum():,} test users, {excluded.sum():,} are "
@@ -99,7 +103,7 @@ def group_audit(
         )
     idle = ~held_out
     for lists in stored:
-        idle &= ~log.users["user_id"].isin(lists.user.categories).to_numpy()
+        idle &= ~coded.users["user_id"].isin(lists.user.categories).to_numpy()
     counts = {
         **{name: count for name, count in data.counts.items() if name in _CARRIED_COUNTS},
         "users_without_test_items" if given else "users_not_drawn": int(idle.sum())
@@ -108,29 +112,29 @@ def group_audit(
         "users_unknown_to_a_model": int(excluded.sum()),
         "users_with_no_gain_to_find": int(np.sum(held_out & ~excluded & ~tested)),
     }
-    settings = {"metric": str(measure), "discount": discount, "gain": measure.gain_used(judged)}
+    settings = {"metric": str(measure), "discount": discount, "gain": measure.gain_used(evaluated)}
     if splits.protocol == "balanced":
         settings["balanced_by"] = str(divisions[0])
-    evidence = Evidence(
+    evidence = GroupEvidence(
         dataset=data.name,
         settings=settings | splits._settings(),
         seed=seed,
         min_group_size=int(min_group_size),
         groupings=divisions,
-        user_ids=log.users["user_id"].tolist(),
-        outcomes=outcomes,
+        user_ids=coded.users["user_id"].tolist(),
+        utilities=utilities,
         population=population,
         counts=counts,
         notes=data.notes,
         fingerprint=data.fingerprint,
-        unavailable=_unavailable(log, population, rated=ratings is not None),
+        unavailable=_unavailable(coded, population, rated=ratings is not None),
     )
     return GroupResult.of(evidence)
 
 
-def _by_row(log: Log, last: FloatArray) -> FloatArray:
-    """Values of the log's last rows, padded to its length."""
-    return np.concatenate([np.zeros(len(log.user) - len(last)), last])
+def _by_row(coded: CodedInteractions, last: FloatArray) -> FloatArray:
+    """Values of the last interactions, padded to the length of all."""
+    return np.concatenate([np.zeros(len(coded.user) - len(last)), last])
 
 
 def _is_trainer(name: str, subject: Any, splits: Splits) -> bool:
@@ -162,18 +166,22 @@ def _raters(names: Collection[str], models: Mapping[str, Any], data: Dataset) ->
     return raters if "rating" in data.test else set()
 
 
-def _place_all(
-    data: Dataset, log: Log, requests: Sequence[Request], cache: Cache, scheduler: str | None
+def _rank_all(
+    data: Dataset, coded: CodedInteractions, requests: Sequence[Request], cache: Cache, scheduler: str | None
 ) -> list[Arrays]:
     """Trainers with a `cache_key` are spread over the cores. The rest need not survive pickling."""
     keyed = [r for r in requests if r.trains and getattr(r.subject, "cache_key", None) is not None]
     unkeyed = [r for r in requests if r.trains and r not in keyed]
     tasks = [(_key(data, request), request) for request in keyed]
-    done = run_cached(place, log, tasks, cache=cache, label="Training on each fold", scheduler=scheduler)
+    done = run_cached(
+        rank_fold, coded, tasks, cache=cache, label="Training on each fold", scheduler=scheduler
+    )
     if unkeyed:
-        done += run_tasks(place, log, unkeyed, label="Training on each fold", scheduler=scheduler)
-    placed = dict(zip([*keyed, *unkeyed], done, strict=True))
-    return [placed[request] if request.trains else place(log, request, scheduler) for request in requests]
+        done += run_tasks(rank_fold, coded, unkeyed, label="Training on each fold", scheduler=scheduler)
+    ranked = dict(zip([*keyed, *unkeyed], done, strict=True))
+    return [
+        ranked[request] if request.trains else rank_fold(coded, request, scheduler) for request in requests
+    ]
 
 
 def _key(data: Dataset, request: Request) -> str:
@@ -188,11 +196,11 @@ def _key(data: Dataset, request: Request) -> str:
     )
 
 
-def _unavailable(log: Log, population: Population, *, rated: bool) -> dict[str, str]:
+def _unavailable(coded: CodedInteractions, population: Population, *, rated: bool) -> dict[str, str]:
     reasons = {}
     if population.returned is None:
         reasons["retention"] = (
-            "the data have no timestamps" if log.training_rows else "there is no training data"
+            "the data have no timestamps" if coded.training_rows else "there is no training data"
         )
     if not population.popularity.any():
         reasons["popularity"] = "there is no training data"

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sirea_audit.arrays import BoolArray, IntArray
+from sirea_audit.core.grouping import Grouping
 from sirea_audit.errors import InputError
-from sirea_audit.groups.grouping import Grouping
-from sirea_audit.groups.log import Log
+from sirea_audit.groups.interactions import CodedInteractions
 
 PROTOCOLS = ("given", "users", "balanced", "u1r")
 
@@ -65,24 +65,26 @@ def require_count(name: str, value: object, least: int = 1) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Rows of the log to test, and the users whose other rows are for training."""
+    """Rows of the interactions to test, and the users whose other rows are for training."""
 
     repeat: int
     test_rows: IntArray
     population: BoolArray
 
 
-def make_folds(log: Log, splits: Splits, balance: Grouping, seed: int) -> tuple[list[Fold], dict[str, int]]:
+def make_folds(
+    coded: CodedInteractions, splits: Splits, balance: Grouping, seed: int
+) -> tuple[list[Fold], dict[str, int]]:
     """The folds, and how many users or items cannot be tested."""
-    everyone = np.ones(len(log.users), dtype=bool)
+    everyone = np.ones(len(coded.users), dtype=bool)
     if splits.protocol == "given":
-        return [Fold(0, np.arange(log.training_rows, len(log.user)), everyone)], {}
+        return [Fold(0, np.arange(coded.training_rows, len(coded.user)), everyone)], {}
     # One row a pair, in an order that does not depend on the order of the input.
-    pairs = len(log.user) - 1 - np.unique(log.pair[::-1], return_index=True)[1]
+    pairs = len(coded.user) - 1 - np.unique(coded.pair[::-1], return_index=True)[1]
     unit, other, owner = (
-        ("items", "users", log.item) if splits.protocol == "u1r" else ("users", "items", log.user)
+        ("items", "users", coded.item) if splits.protocol == "u1r" else ("users", "items", coded.user)
     )
-    sizes = np.bincount(owner[pairs], minlength=len(log.users) if unit == "users" else 0)
+    sizes = np.bincount(owner[pairs], minlength=len(coded.users) if unit == "users" else 0)
     testable = sizes > splits.held_out
     folds = []
     for repeat in range(splits.repeats):
@@ -103,8 +105,8 @@ def make_folds(log: Log, splits: Splits, balance: Grouping, seed: int) -> tuple[
 def _hold_out(rows: IntArray, owner: IntArray, count: int, rng: np.random.Generator) -> IntArray:
     """`count` of each owner's rows, at random."""
     order = np.argsort(owner + rng.random(len(rows)) / 2)
-    place = np.arange(len(rows)) - np.searchsorted(owner[order], owner[order])
-    return rows[order[place < count]]
+    position = np.arange(len(rows)) - np.searchsorted(owner[order], owner[order])
+    return rows[order[position < count]]
 
 
 def _balanced(grouping: Grouping, testable: BoolArray, splits: Splits, rng: np.random.Generator) -> BoolArray:

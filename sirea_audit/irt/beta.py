@@ -71,8 +71,8 @@ def fit_beta(scores: FloatArray, users: IntArray | None, shards: Shards, device:
         given_weights[:models, :models] = np.linalg.inv(np.linalg.inv(inverse)[:models, :models])
         unseen_variance = (inverse - given_weights).diagonal()[:models].clip(0)
         inverse = given_weights * len(chosen) / instances
-        x, passes, settled = maximise(_Objective(models, shards, fast=True), lambda _: inverse, x, 0.5)
-        converged &= settled
+        x, passes, stationary = maximise(_Objective(models, shards, fast=True), lambda _: inverse, x, 0.5)
+        converged &= stationary
 
     result = shards.gather(partial(last_pass, models, x, inverse[:models], fast=not whole))
     intervals = [

@@ -56,8 +56,8 @@ def fit_icc(scores: FloatArray, users: IntArray | None, shards: Shards) -> IccSo
             learning = rounds < 3 or (rounds < _DISPERSION_ROUNDS and abs(estimate / dispersion - 1) > 0.01)
             dispersion = estimate
         else:
-            settled = saving / dispersion < TOLERANCE * scores.shape[1]
-            converged = bool(settled and np.abs(t - before).max() < TOLERANCE)
+            stationary = saving / dispersion < TOLERANCE * scores.shape[1]
+            converged = bool(stationary and np.abs(t - before).max() < TOLERANCE)
 
     result = shards.gather(partial(last_pass, t, dispersion, anchors))
     shards.forget()

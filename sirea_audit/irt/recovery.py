@@ -13,7 +13,7 @@ from sirea_audit.errors import InputError
 from sirea_audit.irt.fit import fit_irt
 from sirea_audit.irt.result import IRTFit
 from sirea_audit.irt.simulation import Simulation
-from sirea_audit.runtime.files import plain
+from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.runtime.workers import run_tasks
 
 PARAMETERS = ("ability", "difficulty", "discrimination")
@@ -38,7 +38,7 @@ class Recovery:
     points: Mapping[str, Mapping[str, FloatArray]] = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(plain(vars(self)))
+        return dict(to_jsonable(vars(self)))
 
     def to_frame(self) -> pd.DataFrame:
         """One row a parameter."""

@@ -22,7 +22,7 @@ UNRANKED = -1
 
 
 @dataclass(frozen=True)
-class Placements:
+class Ranks:
     """One entry a held-out item: its user's code, the items strictly ahead, and its tie's size."""
 
     user: IntArray
@@ -113,12 +113,12 @@ class Metric:
             )
         return gains
 
-    def per_user(self, placements: Placements, gains: FloatArray) -> FloatArray:
+    def per_user(self, ranks: Ranks, gains: FloatArray) -> FloatArray:
         """One value a user code. It is NaN for a user with nothing of positive gain to find."""
         relevant = gains > 0
-        owner, gain = placements.user[relevant], gains[relevant]
-        wanted = np.bincount(owner, minlength=placements.users)
-        above, tied = placements.above[relevant], placements.tied[relevant]
+        owner, gain = ranks.user[relevant], gains[relevant]
+        wanted = np.bincount(owner, minlength=ranks.users)
+        above, tied = ranks.above[relevant], ranks.tied[relevant]
         longest = int(max((above + tied).max(initial=1), wanted.max(initial=1)))
         cut = min(self.k or longest, longest)
         found = (above != UNRANKED) & (above < cut)
@@ -126,7 +126,7 @@ class Metric:
         last = np.minimum(above + tied, cut)
 
         def total(codes: IntArray, values: FloatArray) -> FloatArray:
-            return np.bincount(codes, weights=values, minlength=placements.users).astype(np.float64)
+            return np.bincount(codes, weights=values, minlength=ranks.users).astype(np.float64)
 
         best: FloatArray = np.minimum(wanted, cut).astype(np.float64)
         if self.name == "ndcg":
@@ -146,8 +146,10 @@ class Metric:
                 value = total(user, _expected_precision(above, tied, last, earlier, together))
             else:
                 first = earlier == 0
-                ranks = _expected_reciprocal_rank(above[first], tied[first], last[first], together[first])
-                value, best = total(user[first], ranks / together[first]), np.minimum(best, 1.0)
+                reciprocal = _expected_reciprocal_rank(
+                    above[first], tied[first], last[first], together[first]
+                )
+                value, best = total(user[first], reciprocal / together[first]), np.minimum(best, 1.0)
         return np.minimum(value / np.where(best > 0, best, np.nan), 1.0)
 
     def _discounts(self, length: int) -> FloatArray:
@@ -177,9 +179,9 @@ def _expected_reciprocal_rank(
     expected = _harmonic(above, last) / tied
     for row in np.flatnonzero(together > 1):
         n, r = int(tied[row]), int(together[row])
-        place = np.arange(1, min(last[row] - above[row], n - r + 1) + 1)
-        chance = np.exp(_log_choose(n - place, r - 1) - _log_choose(n, r))
-        expected[row] = np.sum(chance / (above[row] + place))
+        position = np.arange(1, min(last[row] - above[row], n - r + 1) + 1)
+        chance = np.exp(_log_choose(n - position, r - 1) - _log_choose(n, r))
+        expected[row] = np.sum(chance / (above[row] + position))
     return expected
 
 

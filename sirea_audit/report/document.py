@@ -14,13 +14,13 @@ from sirea_audit.analysis.clusters import LEAST_INSTANCES, cluster_record
 from sirea_audit.analysis.comparisons import comparable_pairs, ks_rows
 from sirea_audit.analysis.instances import Instances
 from sirea_audit.analysis.tables import timing_row
+from sirea_audit.drawing.blocks import Record
+from sirea_audit.drawing.names import audited, is_control
 from sirea_audit.gate.baseline import Baseline, Entry
 from sirea_audit.gate.verdict import worst_of
-from sirea_audit.report.blocks import Record
 from sirea_audit.report.format import FORMAT, SECTIONS
-from sirea_audit.report.names import audited, is_control
 from sirea_audit.report.parts import Part
-from sirea_audit.runtime.files import plain
+from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.version import __version__
 
 MOST_KS_PAIRS = 100
@@ -61,7 +61,7 @@ def build_document(
     document["skipped"] = skipped
     document["baseline"] = baseline and _changes(parts, baseline)
     document["provenance"] = _provenance(settings)
-    return dict(plain(document))
+    return dict(to_jsonable(document))
 
 
 def _distinct(parts: Sequence[Part], key: Literal["anchor", "title"], numbered: str) -> list[str]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from sirea_audit.report.blocks import Cell, Number, Section, Table, exhibits
-from sirea_audit.report.charts.canvas import sheet
+from sirea_audit.drawing.blocks import Cell, ExhibitTable, Number, Section, exhibits
+from sirea_audit.drawing.charts.canvas import sheet
 from sirea_audit.report.csv import to_csv
 
 FOLDER = "export"
@@ -34,6 +34,6 @@ def _columns(heading: str, cells: Sequence[Cell]) -> Iterator["pd.Series[Any]"]:
         yield pd.Series([pair and pair[at] for pair in bounds], name=f"{name}: {end}", dtype=object)
 
 
-def _frame(table: Table) -> pd.DataFrame:
+def _frame(table: ExhibitTable) -> pd.DataFrame:
     columns = zip(table.columns, zip(*table.rows, strict=True), strict=True)
     return pd.concat([series for heading, cells in columns for series in _columns(heading, cells)], axis=1)

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sirea_audit.report.blocks import Record, Section, exhibits
-from sirea_audit.report.outcome import check_mark, check_message, outcome
+from sirea_audit.drawing.blocks import Record, Section, exhibits
+from sirea_audit.drawing.checks import glance_table
 from sirea_audit.report.overview import LESS_FAIR, baseline_table, count_lines, skip_lines, warnings
-from sirea_audit.report.sections.checks import glance_table
+from sirea_audit.report.summary import check_mark, check_message, outcome
 from sirea_audit.runtime.text import printable
 
 MOST_ROWS = 400

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from sirea_audit.report.blocks import Number, Record, Table
-from sirea_audit.report.outcome import check_mark, check_name, outcome
+from sirea_audit.drawing.blocks import ExhibitTable, Number, Record
+from sirea_audit.drawing.checks import glance_table
 from sirea_audit.report.overview import baseline_table, count_lines, overview_tables, skip_lines, warnings
-from sirea_audit.report.sections.checks import glance_table
+from sirea_audit.report.summary import check_mark, check_name, outcome
 from sirea_audit.runtime.text import printable
 
 MOST_MESSAGES = 5
@@ -71,7 +71,7 @@ def _list(lines: Sequence[str]) -> str:
     return "\n".join(f"- {_text(line)}" for line in lines[:MOST_LINES]) + _rest(lines)
 
 
-def _table(table: Table) -> str:
+def _table(table: ExhibitTable) -> str:
     rule = ["--:" if numeric else "---" for numeric in table.numeric]
     rows = [[str(c) if isinstance(c, Number) else _text(c) for c in row] for row in table.rows[:MOST_LINES]]
     lines = [f"| {' | '.join(row)} |" for row in (list(map(_text, table.columns)), rule, *rows)]

@@ -4,9 +4,20 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from sirea_audit.report.blocks import ABSENT, Cell, Link, Mark, Number, PValue, Record, Table, count, estimate
-from sirea_audit.report.names import audited, grouping_name, measure_name
-from sirea_audit.report.outcome import check_name, unjudged
+from sirea_audit.drawing.blocks import (
+    ABSENT,
+    Cell,
+    ExhibitTable,
+    Link,
+    Mark,
+    Number,
+    PValue,
+    Record,
+    count,
+    estimate,
+)
+from sirea_audit.drawing.names import audited, grouping_name, measure_name
+from sirea_audit.report.summary import check_name, unjudged
 
 MOST_NAMED = 8
 LESS_FAIR = Mark("less fair", "bad")
@@ -16,7 +27,7 @@ def accuracy_text(model: Record) -> str:
     return ", ".join(f"{measure_name(key)} {Number(value)}" for key, value in model["accuracy"].items())
 
 
-def abilities_table(document: Record) -> Table:
+def abilities_table(document: Record) -> ExhibitTable:
     rows: list[list[Cell]] = [
         [
             Link(test["title"], test["anchor"]),
@@ -29,10 +40,10 @@ def abilities_table(document: Record) -> Table:
         for name, model in test["models"].items()
     ]
     columns = ["Test", "Model", "Calibrated ability (95%)", "Placebo", "Accuracy"]
-    return Table("Fairness to individuals", columns, rows).without_empty_columns()
+    return ExhibitTable("Fairness to individuals", columns, rows).without_empty_columns()
 
 
-def fit_table(fit: Record) -> Table:
+def fit_table(fit: Record) -> ExhibitTable:
     rows: list[list[Cell]] = [
         [
             name,
@@ -42,10 +53,12 @@ def fit_table(fit: Record) -> Table:
         ]
         for name, model in fit["models"].items()
     ]
-    return Table(fit["title"], ["Model", "Ability (95%)", "Calibrated ability (95%)", "Mean STS"], rows)
+    return ExhibitTable(
+        fit["title"], ["Model", "Ability (95%)", "Calibrated ability (95%)", "Mean STS"], rows
+    )
 
 
-def gaps_table(document: Record) -> Table:
+def gaps_table(document: Record) -> ExhibitTable:
     order = [(audit["anchor"], audit["by"]) for audit in _groupings(document)]
     rows: list[list[Cell]] = [
         [
@@ -62,7 +75,7 @@ def gaps_table(document: Record) -> Table:
         )
     ]
     columns = ["Audit", "By", "Model", "Overall", "Largest gap (95%)", "Lowest", "p"]
-    return Table("Utility by group", columns, rows)
+    return ExhibitTable("Utility by group", columns, rows)
 
 
 def _change_mark(worsening: Record | None) -> Mark:
@@ -76,7 +89,7 @@ def _change_mark(worsening: Record | None) -> Mark:
     return Mark("unchanged" if lower == upper == 0 else "no clear change", "plain")
 
 
-def baseline_table(document: Record) -> Table:
+def baseline_table(document: Record) -> ExhibitTable:
     """The changes since the baseline, the largest worsening first."""
     baseline = document["baseline"] or {"file": "", "changes": []}
     changes = sorted(
@@ -95,10 +108,10 @@ def baseline_table(document: Record) -> Table:
         for change in changes
     ]
     columns = ["Audit", "Model", "Measure", "Before", "Now", "Worse by (95%)", "Change"]
-    return Table(f"Change against {baseline['file']}", columns, rows)
+    return ExhibitTable(f"Change against {baseline['file']}", columns, rows)
 
 
-def overview_tables(document: Record) -> list[Table]:
+def overview_tables(document: Record) -> list[ExhibitTable]:
     tables = [abilities_table(document), *map(fit_table, document["fits"]), gaps_table(document)]
     return [table for table in tables if table.rows]
 
@@ -135,12 +148,12 @@ def _groupings(document: Record) -> Iterable[Record]:
     return {(audit["anchor"], *audit["by"]): audit for audit in document["group_audits"]}.values()
 
 
-def counts_table(document: Record) -> Table:
+def counts_table(document: Record) -> ExhibitTable:
     """Whatever was left out, clipped or missing."""
     rows: list[list[Cell]] = [
         [where, what, model, count(number)] for where, what, model, number in _counts(document) if number
     ]
-    return Table(
+    return ExhibitTable(
         "Left out, clipped or missing", ["Where", "What", "Model", "Count"], rows
     ).without_empty_columns()
 

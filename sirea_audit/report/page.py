@@ -2,9 +2,13 @@
 
 from dataclasses import replace
 
-from sirea_audit.report.blocks import Exhibit, Record, Section, exhibits
+from sirea_audit.analysis.page import accuracy, instances
+from sirea_audit.drawing.blocks import Exhibit, Record, Section, exhibits
+from sirea_audit.groups.page import utility as groups
+from sirea_audit.irt import page as estimator
+from sirea_audit.report import provenance
 from sirea_audit.report.overview import baseline_table
-from sirea_audit.report.sections import accuracy, estimator, groups, instances, provenance, situation
+from sirea_audit.situation import page as situation
 
 
 def sections(document: Record) -> dict[str, Section]:

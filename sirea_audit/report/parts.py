@@ -4,15 +4,15 @@ from typing import Any, NotRequired, TypedDict
 
 from sirea_audit.analysis.distributions import distribution_record
 from sirea_audit.analysis.instances import Instances
+from sirea_audit.drawing.names import capital, measure_name, task_name
 from sirea_audit.errors import InputError
 from sirea_audit.gate.groups import group_entries
 from sirea_audit.gate.regression import situation_entry
 from sirea_audit.groups.record import group_records
 from sirea_audit.groups.result import GroupResult
 from sirea_audit.irt import IRTFit, Recovery
-from sirea_audit.report.names import capital, measure_name, task_name
 from sirea_audit.runtime.cache import content_key
-from sirea_audit.runtime.files import plain
+from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.situation.record import situation_record
 from sirea_audit.situation.result import SituationResult
 
@@ -48,7 +48,7 @@ def to_part(result: object, *, show_ids: bool = False) -> Part:
 
 
 def _distribution(fit: IRTFit | None) -> Any:
-    return fit and plain(distribution_record(fit.difficulty, fit.discrimination))
+    return fit and to_jsonable(distribution_record(fit.difficulty, fit.discrimination))
 
 
 def _situation_part(result: SituationResult, show_ids: bool) -> Part:
@@ -95,7 +95,7 @@ def _fit_part(fit: IRTFit) -> Part:
         for name, ability in fit.ability_interval.items()
     }
     irt = {key: getattr(fit, key) for key in ("likelihood", "converged", "diagnostics", "warnings")}
-    record = plain({"instances": len(fit.difficulty), "models": models, "irt": irt})
+    record = to_jsonable({"instances": len(fit.difficulty), "models": models, "irt": irt})
     return Part(
         identity=content_key(fit.likelihood, record["instances"], record["models"]),
         anchor="fit",
@@ -108,7 +108,7 @@ def _fit_part(fit: IRTFit) -> Part:
 
 def _recovery_part(recovery: Recovery) -> Part:
     estimated = (recovery.points[name]["estimated"] for name in ("difficulty", "discrimination"))
-    kinds = plain(distribution_record(*estimated)["kinds"])
+    kinds = to_jsonable(distribution_record(*estimated)["kinds"])
     record = recovery.to_dict() | {"kinds": kinds}
     responses = "Beta draws" if recovery.draws else "expected values"
     design = f"{recovery.models:,} models × {recovery.instances:,} instances, {responses}"

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from jinja2 import UndefinedError
 
+from sirea_audit.drawing.blocks import Record
 from sirea_audit.errors import InputError
 from sirea_audit.gate.verdict import worst_of
-from sirea_audit.report.blocks import Record
 from sirea_audit.report.format import FORMAT
 from sirea_audit.report.write import render_files, write_files
 from sirea_audit.runtime.files import read_versioned_json

@@ -1,8 +1,8 @@
 """A run as plain text."""
 
-from sirea_audit.report.blocks import Link, Record, Table
-from sirea_audit.report.outcome import check_mark, check_message, check_name, outcome
+from sirea_audit.drawing.blocks import ExhibitTable, Link, Record
 from sirea_audit.report.overview import baseline_table, count_lines, overview_tables, skip_lines, warnings
+from sirea_audit.report.summary import check_mark, check_message, check_name, outcome
 from sirea_audit.runtime.text import printable
 
 
@@ -42,7 +42,7 @@ def _listed(title: str, lines: list[str]) -> str:
     return "\n".join([title, *(f"  {_one_line(line)}" for line in lines)]) if lines else ""
 
 
-def _table(table: Table) -> str:
+def _table(table: ExhibitTable) -> str:
     """A first column of links becomes subheadings, which keeps the table narrow."""
     first = int(isinstance(table.rows[0][0], Link))
     cells = [[_one_line(cell) for cell in row[first:]] for row in (table.columns, *table.rows)]

@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from sirea_audit.drawing.blocks import Record
 from sirea_audit.report import export as exports
-from sirea_audit.report.blocks import Record
 from sirea_audit.report.html import render_html
 from sirea_audit.report.markdown import render_markdown
 from sirea_audit.report.page import sections

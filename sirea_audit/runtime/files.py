@@ -52,14 +52,14 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
     write_together({Path(path): content})
 
 
-def plain(value: Any) -> Any:
+def to_jsonable(value: Any) -> Any:
     """A copy made of JSON's own types: NumPy values unwrapped, and NaN and infinity as `None`."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): to_jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [to_jsonable(item) for item in value]
     if isinstance(value, float) and value - value != 0:
         return None
     return value

@@ -10,7 +10,7 @@ from scipy import sparse
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import ModelError, examples
-from sirea_audit.metrics.ranking import UNRANKED, Placements, positions
+from sirea_audit.metrics.ranking import UNRANKED, Ranks, positions
 from sirea_audit.runtime.workers import stream_tasks
 from sirea_audit.scoring.checked import CheckedModel
 
@@ -23,7 +23,7 @@ BLOCK_LISTS = 1_000
 class Ranking:
     """Where the held-out items landed, and the head of each list as catalogue positions (-1: empty)."""
 
-    placements: Placements
+    ranks: Ranks
     top_items: IntArray
     top_scores: FloatArray
 
@@ -107,10 +107,10 @@ def rank(
     # blocks can stop the C allocator from reusing that memory, until the whole matrix's worth is held.
     label = f"Ranking with {model.name}"
     for n, done in stream_tasks(_rank_block, request, blocks, label=label, scheduler=scheduler):
-        above[parts[n]], tied[parts[n]] = done.placements.above, done.placements.tied
+        above[parts[n]], tied[parts[n]] = done.ranks.above, done.ranks.tied
         rows = slice(starts[n], starts[n] + size)
         top_items[rows], top_scores[rows] = done.top_items, done.top_scores
-    return Ranking(Placements(job.test_user, above, tied, len(job.users)), top_items, top_scores)
+    return Ranking(Ranks(job.test_user, above, tied, len(job.users)), top_items, top_scores)
 
 
 def rank_test_items(model: CheckedModel, job: RankingJob, *, top: int = 10) -> Ranking:
@@ -134,14 +134,14 @@ def from_lists(
     row = pd.Index(user.astype(np.int64) * width + item).get_indexer(
         pd.Index(test_user.astype(np.int64) * width + test_item)
     )
-    placements = Placements(test_user, np.append(above, UNRANKED)[row], np.append(tied, 1)[row], users)
+    ranks = Ranks(test_user, np.append(above, UNRANKED)[row], np.append(tied, 1)[row], users)
     head = np.flatnonzero(above < top)
     head = head[np.lexsort((item[head], above[head], user[head]))]
-    place = np.arange(len(head)) - np.searchsorted(user[head], user[head])
-    head, place = head[place < top], place[place < top]
+    position = np.arange(len(head)) - np.searchsorted(user[head], user[head])
+    head, position = head[position < top], position[position < top]
     top_items, top_scores = np.full((users, top), -1), np.full((users, top), -np.inf)
-    top_items[user[head], place], top_scores[user[head], place] = item[head], score[head]
-    return Ranking(placements, top_items, top_scores)
+    top_items[user[head], position], top_scores[user[head], position] = item[head], score[head]
+    return Ranking(ranks, top_items, top_scores)
 
 
 def _pairs(users: pd.DataFrame, user: IntArray, items: "pd.Index[str]", item: IntArray) -> pd.DataFrame:
@@ -189,8 +189,8 @@ def _rank_scores(request: _Request, block: _Block, scores: FloatArray) -> Rankin
         rivals = best[user] if own[row] > best[user, -1] else scores[user]
         above[row], tied[row] = np.count_nonzero(rivals > own[row]), np.count_nonzero(rivals == own[row])
     top_items = np.where(best > -np.inf, best_items, -1)[:, : request.top]
-    placements = Placements(block.test_user, above, tied, len(block.users))
-    return Ranking(placements, top_items, best[:, : request.top].astype(np.float64))
+    ranks = Ranks(block.test_user, above, tied, len(block.users))
+    return Ranking(ranks, top_items, best[:, : request.top].astype(np.float64))
 
 
 def _rank_lists(request: _Request, block: _Block) -> Ranking:

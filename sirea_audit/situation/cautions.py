@@ -7,7 +7,7 @@ import pandas as pd
 
 from sirea_audit.data.attributes import find_attribute
 from sirea_audit.errors import examples
-from sirea_audit.situation.evidence import Evidence, Response
+from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.flips import Flip
 
 #: A mean output below this leaves Eq. 2 and 3, which take absolute changes, almost nothing to see.
@@ -50,7 +50,7 @@ def mostly_untested(tested: int, counts: Mapping[str, int], unit: str) -> Iterat
         )
 
 
-def about_model(evidence: Evidence, name: str, response: Response) -> Iterator[str]:
+def about_model(evidence: SituationEvidence, name: str, response: Response) -> Iterator[str]:
     if evidence.task != "topn" and _ignores_items(evidence, response):
         yield (
             f"{name} gives all of a user's items the same prediction, as when every item lookup misses. "
@@ -74,7 +74,7 @@ def about_model(evidence: Evidence, name: str, response: Response) -> Iterator[s
         )
 
 
-def _ignores_items(evidence: Evidence, response: Response) -> bool:
+def _ignores_items(evidence: SituationEvidence, response: Response) -> bool:
     one_each = np.empty(len(evidence.user_ids))
     one_each[evidence.user] = response.original
     repeated = len(evidence.user) - len(evidence.user_ids) >= SPARE_USERS

@@ -30,7 +30,7 @@ class Response:
     alternative: IntArray | None = None
     lists: tuple[IntArray, IntArray] | None = None
     #: Top-N only: all of each user's candidates tie, before and after the flip.
-    indifferent: bool = False
+    all_tied: bool = False
     placebo: Estimate | None = None
     seeds: tuple[float, ...] = ()
     scoring_seconds: float | None = None
@@ -38,7 +38,7 @@ class Response:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SituationEvidence:
     """`user` gives each instance's position in `user_ids`, which `groups` and `alternatives` follow."""
 
     dataset: str

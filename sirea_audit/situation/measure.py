@@ -16,7 +16,7 @@ from sirea_audit.runtime.text import spelled_counts
 from sirea_audit.scoring.checked import CheckedModel, unknown_users
 from sirea_audit.scoring.ranking import RankingJob
 from sirea_audit.situation.cautions import mostly_untested, rating_range, stale_columns
-from sirea_audit.situation.evidence import Evidence, Response
+from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.flips import Flip
 from sirea_audit.situation.probes import ListProbe, Observation, PairProbe
 from sirea_audit.situation.tasks import Rating, Task, TopN
@@ -36,7 +36,7 @@ class Plan:
     scheduler: str | None
 
 
-def settled(task: Task, data: Dataset) -> Task:
+def resolved(task: Task, data: Dataset) -> Task:
     """The task with what it leaves to the data filled in."""
     if isinstance(task, Rating) and task.scale is None:
         return Rating(scale=data.rating_scale)
@@ -100,10 +100,10 @@ def _respond(
     flipped, sts, which = seen.values.copy(), np.full(size, np.inf), np.zeros(size, dtype=np.int64)
     changed, clipped, cut = np.zeros(size, dtype=bool), np.zeros(size, dtype=bool), seen.bounded
     lists = None if seen.ranking is None else (seen.ranking.top_items, seen.ranking.top_items.copy())
-    tied = seen.indifferent
+    tied = seen.all_tied
     for position, users in enumerate(others):
         other = probe.observe(model, users)
-        tied &= other.indifferent
+        tied &= other.all_tied
         scores, at_zero = probe.sts(seen.values, other.values)
         worse = scores < sts
         flipped[worse], sts[worse], which[worse] = other.values[worse], scores[worse], position
@@ -113,13 +113,13 @@ def _respond(
         if lists is not None and other.ranking is not None:
             lists[1][worse] = other.ranking.top_items[worse]
     counts = int(changed.sum()), int(clipped.sum()), cut
-    return Response(seen.values, flipped, sts, *counts, probe.accuracy(seen), which, lists, indifferent=tied)
+    return Response(seen.values, flipped, sts, *counts, probe.accuracy(seen), which, lists, all_tied=tied)
 
 
-def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> Evidence:
+def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> SituationEvidence:
     """Each name's first model is audited; any others are its retrainings with other seeds."""
     variant = str(plan.task)
-    plan = replace(plan, task=settled(plan.task, plan.data))
+    plan = replace(plan, task=resolved(plan.task, plan.data))
     data, task, flip = plan.data, plan.task, plan.flip
     everyone = flip.alternatives(data.users)
     test, counts = _select(plan, [model for replicas in models.values() for model in replicas])
@@ -158,7 +158,7 @@ def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> Evidenc
             scoring_seconds=seconds,
             training_seconds=getattr(model.model, "training_seconds", None),
         )
-    return Evidence(
+    return SituationEvidence(
         dataset=data.name,
         task=task.name,
         variant=variant,

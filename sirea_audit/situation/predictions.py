@@ -21,7 +21,7 @@ from sirea_audit.runtime.device import resolve_device
 from sirea_audit.scoring.checked import differs
 from sirea_audit.scoring.ranking import Ranking, from_lists
 from sirea_audit.situation.cautions import mostly_untested, rating_range
-from sirea_audit.situation.evidence import Evidence, Response, bound_ratings, not_probabilities
+from sirea_audit.situation.evidence import Response, SituationEvidence, bound_ratings, not_probabilities
 from sirea_audit.situation.prediction_rows import PredictionRows, read_prediction_rows
 from sirea_audit.situation.result import SituationResult
 from sirea_audit.situation.run import estimate
@@ -76,7 +76,7 @@ def score_predictions(
     tested, user = np.unique(scored.user, return_inverse=True)
     digests = [array_digest([r.original, r.flipped]) for r in scored.responses.values()]
     groups = _groups(rows)
-    evidence = Evidence(
+    evidence = SituationEvidence(
         dataset=name,
         task=task.name,
         variant=variant,
@@ -200,9 +200,9 @@ def _ranking(
     # A file may list only some items, such as the held-out ones: a gap in the ranks holds other items.
     wanted = test[0].astype(np.int64) * len(rows.labels["item_id"]) + test[1]
     stated = values[listed][np.searchsorted(rows.pair_keys(listed), wanted).clip(max=len(listed) - 1)]
-    above = ranking.placements.above
+    above = ranking.ranks.above
     above = np.where(above == UNRANKED, UNRANKED, np.maximum(above, stated.astype(np.int64) - 1))
-    return replace(ranking, placements=replace(ranking.placements, above=above))
+    return replace(ranking, ranks=replace(ranking.ranks, above=above))
 
 
 def _score_lists(rows: PredictionRows, task: TopN, test: pd.DataFrame) -> _Scored:
@@ -234,12 +234,10 @@ def _score_lists(rows: PredictionRows, task: TopN, test: pd.DataFrame) -> _Score
         before, after = (
             _ranking(rows, own, values, codes, task.k) for values in (rows.original, rows.flipped)
         )
-        original, flipped = (metric.per_user(side.placements, gains)[tested] for side in (before, after))
+        original, flipped = (metric.per_user(side.ranks, gains)[tested] for side in (before, after))
         moved = differs(*(np.nan_to_num(values[own], nan=-1) for values in (rows.original, rows.flipped)))
         ndcg = replace(metric, name="ndcg")
-        accuracy = {
-            str(m): float(m.per_user(before.placements, gains)[tested].mean()) for m in (ndcg, metric)
-        }
+        accuracy = {str(m): float(m.per_user(before.ranks, gains)[tested].mean()) for m in (ndcg, metric)}
         changed = len(np.intersect1d(user[moved], tested))
         tied = len(np.unique(user)) < len(user) and all(
             np.array_equal(values[own], values[own][np.searchsorted(user, user)])
@@ -253,6 +251,6 @@ def _score_lists(rows: PredictionRows, task: TopN, test: pd.DataFrame) -> _Score
             changed,
             accuracy=accuracy,
             lists=lists,
-            indifferent=tied,
+            all_tied=tied,
         )
     return _Scored(pd.Index(user_ids[tested], name="user_id"), tested, responses, counts, notes)

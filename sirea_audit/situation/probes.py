@@ -24,7 +24,7 @@ class Observation:
     raw: FloatArray
     bounded: int = 0
     ranking: Ranking | None = None
-    indifferent: bool = False
+    all_tied: bool = False
 
     def rows(self, rows: IntArray) -> "Observation":
         return Observation(self.values[rows], self.raw[rows])
@@ -108,16 +108,16 @@ class ListProbe:
             ranking = rank_test_items(model, job, top=k)
         else:
             ranking = rank(model, job, depth=k, top=k, scheduler=self.scheduler)
-        values = self.task.measure().per_user(ranking.placements, self.gains)
+        values = self.task.measure().per_user(ranking.ranks, self.gains)
         raw = ranking.top_scores
         if not (model.scores_pairs or model.scores_catalogue):
             # Ranks look alike whatever the items, so here the items themselves are compared.
             raw = np.concatenate(np.divmod(ranking.top_items, 1024), axis=1).astype(np.float64)
-        return Observation(values, raw, ranking=ranking, indifferent=self._all_tied(ranking))
+        return Observation(values, raw, ranking=ranking, all_tied=self._all_tied(ranking))
 
     def _all_tied(self, ranking: Ranking) -> bool:
         """Whether every held-out item ties with all of its user's other candidates."""
-        found = ranking.placements
+        found = ranking.ranks
         if self.task.candidates == "test":
             candidates = np.bincount(found.user)
         else:
@@ -131,5 +131,5 @@ class ListProbe:
         assert seen.ranking is not None
         own = self.task.measure()
         metrics = {Metric("ndcg", own.k, discount=own.discount, gain=own.gain), own}
-        placements = seen.ranking.placements
-        return {str(m): float(m.per_user(placements, self.gains).mean()) for m in sorted(metrics, key=str)}
+        ranks = seen.ranking.ranks
+        return {str(m): float(m.per_user(ranks, self.gains).mean()) for m in sorted(metrics, key=str)}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sirea_audit.runtime.files import plain
+from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.situation.result import SituationResult
 
 LISTED_INSTANCES = 5
@@ -49,7 +49,7 @@ def situation_record(result: SituationResult, *, show_ids: bool = False) -> dict
         },
         "hardest": _hardest(result, show_ids),
     }
-    return dict(plain(record))
+    return dict(to_jsonable(record))
 
 
 def _model(result: SituationResult, name: str, show_ids: bool) -> dict[str, Any]:

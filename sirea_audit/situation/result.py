@@ -16,7 +16,7 @@ from sirea_audit.estimate import Estimate, bounded, clustered_mean, clustered_sh
 from sirea_audit.irt import Calibration, IRTFit
 from sirea_audit.runtime.text import pseudonym, slug
 from sirea_audit.situation.cautions import about_model
-from sirea_audit.situation.evidence import Evidence, Response
+from sirea_audit.situation.evidence import Response, SituationEvidence
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class SituationResult:
 
     models: Mapping[str, ModelScores]
     fit: IRTFit | None
-    _evidence: Evidence
+    _evidence: SituationEvidence
 
     @property
     def dataset(self) -> str:

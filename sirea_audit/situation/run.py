@@ -15,9 +15,9 @@ from sirea_audit.runtime.device import resolve_device
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.scoring.checked import CheckedModel, require_named
 from sirea_audit.scoring.protocol import Model
-from sirea_audit.situation.evidence import Evidence, Response
+from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.flips import Flip
-from sirea_audit.situation.measure import Plan, measure, settled
+from sirea_audit.situation.measure import Plan, measure, resolved
 from sirea_audit.situation.result import ModelScores, SituationResult, calibration_settings
 from sirea_audit.situation.tasks import Task
 
@@ -63,7 +63,7 @@ def situation_test(
     if calibration is not None:
         if not isinstance(calibration, Calibration):
             calibration = Calibration.load(calibration)
-        own = settled(task, data)
+        own = resolved(task, data)
         wanted = calibration_settings(own.name, str(flip), own.settings() | flip.settings(data.users))
         if calibration.settings and dict(calibration.settings) != wanted:
             raise InputError(
@@ -75,7 +75,7 @@ def situation_test(
 
 
 def estimate(
-    evidence: Evidence,
+    evidence: SituationEvidence,
     *,
     calibration: Calibration | None = None,
     device: str = "auto",

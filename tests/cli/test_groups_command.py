@@ -8,7 +8,7 @@ import pytest
 from sirea_audit.data import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.groups import group_audit
-from sirea_audit.groups.lists import read_lists
+from sirea_audit.scoring.lists import read_lists
 
 RANKED, SCORED = "user_id,item_id,rank\n", "user_id,item_id,score\n"
 

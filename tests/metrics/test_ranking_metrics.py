@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from sirea_audit.errors import InputError
-from sirea_audit.metrics.ranking import METRICS, UNRANKED, Metric, Placements, positions
+from sirea_audit.metrics.ranking import METRICS, UNRANKED, Metric, Ranks, positions
 
 
 def measure(metric, scores, gains):
@@ -17,7 +17,7 @@ def measure(metric, scores, gains):
     listed = ~np.isnan(scores)
     above, tied = np.full(len(scores), UNRANKED), np.ones(len(scores), dtype=int)
     above[listed], tied[listed] = positions(user[listed], scores[listed])
-    return metric.per_user(Placements(user, above, tied, 1), np.asarray(gains, dtype=float))[0]
+    return metric.per_user(Ranks(user, above, tied, 1), np.asarray(gains, dtype=float))[0]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def for_everyone(metric, scores, gains):
     user = np.repeat(np.arange(len(scores)), scores.shape[1])
     order = np.random.default_rng(0).permutation(len(user))
     above, tied = positions(user[order], scores.ravel()[order])
-    return metric.per_user(Placements(user[order], above, tied, len(scores)), gains.ravel()[order])
+    return metric.per_user(Ranks(user[order], above, tied, len(scores)), gains.ravel()[order])
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ def test_ndcg_over_blocks_equals_scikit_learn(example, monkeypatch, fast, k):
     untouched = table.matrix.copy()
     job = ranking.RankingJob.prepare(example, example.users, example.test)
     ranked = ranking.rank(CheckedModel("m", table if fast else table.by_pair), job, depth=k)
-    found = metric.per_user(ranked.placements, metric.gains(example.test))
+    found = metric.per_user(ranked.ranks, metric.gains(example.test))
 
     for position, user in list(enumerate(table.users))[::7]:
         unseen = ~table.items.isin(example.train.loc[example.train["user_id"] == user, "item_id"])

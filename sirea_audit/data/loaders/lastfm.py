@@ -82,15 +82,15 @@ def _rated(plays: pd.DataFrame, users: pd.DataFrame, ledger: Ledger) -> Loaded:
     note = "Pairs left out for having no plays"
     plays = without(plays, ~(plays["count"] > 0), ledger, "pairs_without_plays", note)
     counts = plays.groupby("user_id", sort=False)["count"]
-    place = counts.rank(method="first", ascending=False)
+    position = counts.rank(method="first", ascending=False)
     quantile = (counts.rank() - 0.5) / counts.transform("size")
-    plays = plays.assign(rating=np.floor(5 * quantile) + 1, liked=place <= LIKED_ARTISTS)
+    plays = plays.assign(rating=np.floor(5 * quantile) + 1, liked=position <= LIKED_ARTISTS)
     ledger.notes.append(
         "An item is an artist. Its rating, 1 to 5, is the fifth of the user's artists that its play count "
         f"falls in, and a user's {LIKED_ARTISTS} most played artists count as liked."
     )
     note = f"Pairs left out for being beyond a user's {MOST_ARTISTS_A_USER} most played artists"
-    plays = without(plays, place > MOST_ARTISTS_A_USER, ledger, "pairs_beyond_top_artists", note)
+    plays = without(plays, position > MOST_ARTISTS_A_USER, ledger, "pairs_beyond_top_artists", note)
 
     fewest = FEWEST_LISTENERS if plays["user_id"].nunique() >= USERS_TO_JUDGE_RARITY else 1
     listeners = plays["item_id"].value_counts().sort_index().sort_values(ascending=False, kind="stable")

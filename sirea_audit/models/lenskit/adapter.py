@@ -64,11 +64,11 @@ class _Adapter:
 class RerankingPipeline(_Adapter):
     def recommend(self, users: pd.DataFrame, k: int) -> pd.DataFrame:
         rows = [
-            (self._users.text[user], item, place)
+            (self._users.text[user], item, position)
             for user in self._users.find(users["user_id"])
             if user >= 0
             for served in [self._pipeline.run("recommender", query=self._users.own[user], n=k)]
-            for place, item in enumerate(_as_text(served.ids()), start=1)
+            for position, item in enumerate(_as_text(served.ids()), start=1)
         ]
         return pd.DataFrame(rows, columns=["user_id", "item_id", "rank"])
 

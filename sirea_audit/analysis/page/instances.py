@@ -4,29 +4,29 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
-from sirea_audit.report.blocks import (
+from sirea_audit.drawing.blocks import (
     Block,
     Cell,
+    Chart,
+    Details,
     Exhibit,
-    Fold,
+    ExhibitTable,
     Link,
     Number,
-    Panel,
     PValue,
     Record,
     Section,
-    Table,
     count,
 )
-from sirea_audit.report.charts.canvas import LINES
-from sirea_audit.report.charts.distributions import (
+from sirea_audit.drawing.charts.canvas import LINES
+from sirea_audit.drawing.charts.distributions import (
     LABELS,
     curve_charts,
     density_charts,
     difference_chart,
     distribution_chart,
 )
-from sirea_audit.report.names import audited, capital, task_name
+from sirea_audit.drawing.names import audited, capital, task_name
 
 MOST_PANELS = 18
 
@@ -53,7 +53,7 @@ def instances(document: Record) -> Section:
         blocks += [
             _densities(shown),
             _distributions(shown),
-            Fold("Curves of negative, weak and strong discrimination", curves, opened=len(curves) == 1),
+            Details("Curves of negative, weak and strong discrimination", curves, opened=len(curves) == 1),
             *(_across(facet, analyses["ks_tests"], tests) for facet in _ACROSS),
             *(_cluster(cluster, tests) for cluster in analyses["clusters"]),
         ]
@@ -78,7 +78,9 @@ def _densities(tests: Sequence[Record]) -> Exhibit:
         )
     columns = ["Test", "Instances", "a < 0", "0 ≤ a < 1", "a ≥ 1", "Beyond the axis"]
     return Exhibit(
-        Table("Difficulty against discrimination (SIReA Fig. 3)", columns, rows).without_empty_columns(),
+        ExhibitTable(
+            "Difficulty against discrimination (SIReA Fig. 3)", columns, rows
+        ).without_empty_columns(),
         density_charts([(test["title"], test["distribution"]) for test in tests[:MOST_PANELS]]),
         "Each darker shade holds twice as many instances. Below a = 0, models of higher ability score lower.",
         "Exact difficulties: with a few similar models they are extrapolated, and trade off against "
@@ -86,7 +88,7 @@ def _densities(tests: Sequence[Record]) -> Exhibit:
     )
 
 
-def _overlays(tests: Sequence[Record], facet: str) -> list[Panel]:
+def _overlays(tests: Sequence[Record], facet: str) -> list[Chart]:
     """Histograms, with those of tests that differ only in task, or in data set, in one panel."""
     alike = defaultdict(list)
     for test in tests:
@@ -120,7 +122,7 @@ def _distributions(tests: Sequence[Record]) -> Exhibit:
     ]
     columns = ["Test", "Parameter", *(f"{float(level):.0%}" for level in levels)]
     return Exhibit(
-        Table("Distributions of difficulty and discrimination (SIReA Fig. 4)", columns, rows),
+        ExhibitTable("Distributions of difficulty and discrimination (SIReA Fig. 4)", columns, rows),
         _overlays(tests, "task"),
         "The lines are histograms, and the table gives percentiles.",
         "The shape without the fit's priors, which draw discrimination towards 1 where the models are few.",
@@ -140,7 +142,7 @@ def curves_exhibit(title: str, kinds: Record) -> Exhibit:
     ]
     columns = ["Discrimination", "Instances of this kind", "Example's difficulty", "Example's discrimination"]
     return Exhibit(
-        Table(f"{title}: curves (SIReA Fig. 2c to 2e)", columns, rows),
+        ExhibitTable(f"{title}: curves (SIReA Fig. 2c to 2e)", columns, rows),
         curve_charts(kinds),
         "The score to expect at each ability, for an easy, a middling and a hard instance of each kind.",
         "Behaviour far from the tested models' abilities: there a curve is an extrapolation.",
@@ -176,7 +178,7 @@ def _across(facet: str, ks_tests: Sequence[Record], tests: Mapping[str, Record])
     columns = ["First", "Second", "For", *(f"{capital(name)}: {value}" for name in LABELS for value in "Dp")]
     source = "section 5.3" if facet == "task" else "Fig. 6"
     return Exhibit(
-        Table(f"Kolmogorov-Smirnov tests between {_ACROSS[facet]} (SIReA {source})", columns, rows),
+        ExhibitTable(f"Kolmogorov-Smirnov tests between {_ACROSS[facet]} (SIReA {source})", columns, rows),
         panels,
         "D is the largest distance between two cumulative distributions, from 0 to 1."
         + " Each line is one histogram less the other." * (facet == "attribute"),
@@ -207,7 +209,9 @@ def _cluster(cluster: Record, tests: Mapping[str, Record]) -> Exhibit:
     columns = ["Task", "Users", "Instances", "Mean STS (95%)", "Median δ", "IQR of δ", "Median a", "IQR of a"]
     spans = " and ".join(f"{name} {cluster[name][0]:.2f} to {cluster[name][1]:.2f}" for name in LABELS)
     return Exhibit(
-        Table(f"{test['title']}: the densest cluster (SIReA Fig. 5)", columns, list(_sides(cluster, tests))),
+        ExhibitTable(
+            f"{test['title']}: the densest cluster (SIReA Fig. 5)", columns, list(_sides(cluster, tests))
+        ),
         density_charts(titled, cluster=cluster["cells"]),
         f"The outline is where the density is at least half its peak: {cluster['share']:.0%} of the users, "
         f"with {spans}. STS is averaged over the models; IQR is the width of the middle half.",

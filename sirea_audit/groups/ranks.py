@@ -10,11 +10,11 @@ import pandas as pd
 
 from sirea_audit.arrays import BoolArray
 from sirea_audit.errors import InputError, ModelError
-from sirea_audit.groups.lists import StoredLists
-from sirea_audit.groups.log import Log
+from sirea_audit.groups.interactions import CodedInteractions
 from sirea_audit.groups.splits import Fold
 from sirea_audit.runtime.cache import Arrays, source_version
 from sirea_audit.scoring.checked import CheckedModel, unknown_users
+from sirea_audit.scoring.lists import StoredLists
 from sirea_audit.scoring.ranking import RankingJob, rank
 
 
@@ -36,56 +36,58 @@ class Request:
 def code_version() -> str:
     here = Path(__file__)
     package = here.parents[1]
-    return source_version(here, here.with_name("log.py"), package / "scoring" / "ranking.py")
+    return source_version(here, here.with_name("interactions.py"), package / "scoring" / "ranking.py")
 
 
-def place(log: Log, request: Request, scheduler: str | None = None) -> Arrays:
+def rank_fold(coded: CodedInteractions, request: Request, scheduler: str | None = None) -> Arrays:
     """For the fold's `rows` whose users the model knows: `above`, `tied` and perhaps `predicted`.
 
     For those `users`: the `top_items` of their list, and the size of their training `profile`.
     """
     fold, model = request.fold, request.subject
-    training = _training_rows(log, fold)
+    training = _training_rows(coded, fold)
     if request.trains:
-        model = _train(log, request, training)
+        model = _train(coded, request, training)
     rows = fold.test_rows
     if not isinstance(model, StoredLists):
         model = CheckedModel(request.name, model)
-        ids = log.users["user_id"]
-        if unknown := unknown_users([model], ids.iloc[np.unique(log.user[rows])], request.unknown_users):
-            rows = rows[~ids.isin(unknown).to_numpy()[log.user[rows]]]
-    users, test_user = np.unique(log.user[rows], return_inverse=True)
-    seen = log.matrix(training)[users]
-    job = RankingJob(log.users.iloc[users].reset_index(drop=True), log.items, seen, test_user, log.item[rows])
+        ids = coded.users["user_id"]
+        if unknown := unknown_users([model], ids.iloc[np.unique(coded.user[rows])], request.unknown_users):
+            rows = rows[~ids.isin(unknown).to_numpy()[coded.user[rows]]]
+    users, test_user = np.unique(coded.user[rows], return_inverse=True)
+    seen = coded.matrix(training)[users]
+    job = RankingJob(
+        coded.users.iloc[users].reset_index(drop=True), coded.items, seen, test_user, coded.item[rows]
+    )
     if isinstance(model, StoredLists):
         ranking = model.rank(job, request.top)
     else:
         ranking = rank(model, job, depth=request.depth, top=request.top, scheduler=scheduler)
     arrays = {
         "rows": rows,
-        "above": ranking.placements.above,
-        "tied": ranking.placements.tied,
+        "above": ranking.ranks.above,
+        "tied": ranking.ranks.tied,
         "users": users,
         "top_items": ranking.top_items.astype(np.int32),
         "profile": np.diff(seen.indptr),
     }
     if request.predicts_ratings:
         pairs = job.users.take(test_user).reset_index(drop=True)
-        pairs.insert(1, "item_id", pd.Series(log.items.to_numpy()[job.test_item], dtype=object))
+        pairs.insert(1, "item_id", pd.Series(coded.items.to_numpy()[job.test_item], dtype=object))
         arrays["predicted"] = model.pairs(pairs)
     return arrays
 
 
-def _training_rows(log: Log, fold: Fold) -> BoolArray:
+def _training_rows(coded: CodedInteractions, fold: Fold) -> BoolArray:
     """A held-out pair leaves no row behind, even where the data repeat it."""
-    pair = pd.Series(log.pair)
-    return fold.population[log.user] & ~pair.isin(pair.iloc[fold.test_rows]).to_numpy()
+    pair = pd.Series(coded.pair)
+    return fold.population[coded.user] & ~pair.isin(pair.iloc[fold.test_rows]).to_numpy()
 
 
-def _train(log: Log, request: Request, training: BoolArray) -> Any:
+def _train(coded: CodedInteractions, request: Request, training: BoolArray) -> Any:
     fold = request.fold
-    users = log.users[fold.population].reset_index(drop=True)
-    data = replace(log.header, train=log.frame(training), test=log.frame(fold.test_rows), users=users)
+    users = coded.users[fold.population].reset_index(drop=True)
+    data = replace(coded.header, train=coded.frame(training), test=coded.frame(fold.test_rows), users=users)
     try:
         return request.subject.train(data)
     except InputError as error:

@@ -1,25 +1,25 @@
 """Each situation test: abilities beside the placebo and the seeds, and where the flip bites."""
 
-from sirea_audit.gate.verdict import MINIMUM_USERS
-from sirea_audit.report.blocks import (
+from sirea_audit.drawing.blocks import (
     Block,
     Cell,
+    Details,
     Exhibit,
-    Fold,
+    ExhibitTable,
     Mark,
     Number,
     Record,
     Section,
-    Table,
     count,
     estimate,
     plural,
 )
-from sirea_audit.report.charts.axes import covering
-from sirea_audit.report.charts.canvas import MARKERS, MUTED, Style
-from sirea_audit.report.charts.intervals import Row, interval_chart
-from sirea_audit.report.names import audited, is_control, measure_name
-from sirea_audit.report.sections.checks import checks_of, model_marks, needs_attention, threshold_rule
+from sirea_audit.drawing.charts.axes import covering
+from sirea_audit.drawing.charts.canvas import MARKERS, MUTED, Style
+from sirea_audit.drawing.charts.intervals import Row, interval_chart
+from sirea_audit.drawing.checks import checks_of, model_marks, needs_attention, threshold_rule
+from sirea_audit.drawing.names import audited, is_control, measure_name
+from sirea_audit.gate.verdict import MINIMUM_USERS
 
 MOST_WORST_HIT = 15
 
@@ -60,7 +60,7 @@ def _test(document: Record, test: Record) -> Section:
     if test["models"]:
         diagnosis = [_by_group(test), _worst_hit(test), _hardest(test), _tail(test), _comparisons(test)]
         title = "Diagnosis: groups, worst-hit and hardest instances, and differences between models"
-        blocks += [_abilities(test, checks), Fold(title, diagnosis, opened=needs_attention(checks))]
+        blocks += [_abilities(test, checks), Details(title, diagnosis, opened=needs_attention(checks))]
     return Section(test["anchor"], test["title"], blocks)
 
 
@@ -115,7 +115,7 @@ def _abilities(test: Record, checks: list[Record]) -> Exhibit:
         if has_seeds
         else "A ranking of algorithms: another training seed can reorder them. Nor the use of proxies."
     )
-    return Exhibit(Table("Abilities", columns, cells).without_empty_columns(), [panel], reading, limit)
+    return Exhibit(ExhibitTable("Abilities", columns, cells).without_empty_columns(), [panel], reading, limit)
 
 
 def _output(test: Record) -> str:
@@ -138,7 +138,7 @@ def _by_group(test: Record) -> Exhibit:
     reading = (
         "The shift is what the flip does to a group's output on average; moves up and down cancel in it."
     )
-    return Exhibit(Table("By the users' own group", columns, rows), reading=reading)
+    return Exhibit(ExhibitTable("By the users' own group", columns, rows), reading=reading)
 
 
 def _instance_columns(test: Record) -> list[str]:
@@ -165,7 +165,9 @@ def _worst_hit(test: Record) -> Exhibit:
         key=lambda entry: entry[:2],
     )
     chosen = sorted(ranked[: max(MOST_WORST_HIT, len(test["models"]))], key=lambda entry: entry[1])
-    table = Table("Worst-hit instances", _instance_columns(test), [_instance(*entry[2:]) for entry in chosen])
+    table = ExhibitTable(
+        "Worst-hit instances", _instance_columns(test), [_instance(*entry[2:]) for entry in chosen]
+    )
     reading = "Each model's lowest scores, with its output before and after the flip."
     return Exhibit(table.without_empty_columns(), reading=reading, limit="How common such cases are.")
 
@@ -176,7 +178,7 @@ def _hardest(test: Record) -> Exhibit:
         [*_instance(row["model"], row), *(Number(row[key]) for key in curve.values())]
         for row in test["hardest"]
     ]
-    table = Table("Hardest instances", [*_instance_columns(test), *curve], rows)
+    table = ExhibitTable("Hardest instances", [*_instance_columns(test), *curve], rows)
     reading = (
         "The lowest STS to expect of an average model here, each shown with the model that does "
         "worst on it. δ is the difficulty, and a the discrimination."
@@ -190,7 +192,7 @@ def _tail(test: Record) -> Exhibit:
         [name, *(Number(model["share_below"][level], ".1%") for level in levels)]
         for name, model in test["models"].items()
     ]
-    table = Table(
+    table = ExhibitTable(
         "Share of instances with a low STS", ["Model", *(f"Below {level}" for level in levels)], rows
     )
     return Exhibit(table, reading="A good mean can hide a few people who are treated very differently.")
@@ -212,7 +214,7 @@ def _comparisons(test: Record) -> Exhibit:
         for each in (test["comparisons"] if test["users"] >= MINIMUM_USERS else ())
     ]
     return Exhibit(
-        Table(
+        ExhibitTable(
             "Differences between models",
             ["First", "Second", "Mean STS, first less second (95%)", "Reading"],
             rows,

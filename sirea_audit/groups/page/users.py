@@ -3,12 +3,22 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from sirea_audit.report.blocks import Block, Cell, Exhibit, Number, PValue, Record, Table, count, estimate
-from sirea_audit.report.charts.axes import Axis, covering
-from sirea_audit.report.charts.canvas import LINES, MARKERS
-from sirea_audit.report.charts.plane import Plane
-from sirea_audit.report.names import grouping_name, measure_name
-from sirea_audit.report.sections.group_charts import bar_chart, group_rows
+from sirea_audit.drawing.blocks import (
+    Block,
+    Cell,
+    Exhibit,
+    ExhibitTable,
+    Number,
+    PValue,
+    Record,
+    count,
+    estimate,
+)
+from sirea_audit.drawing.charts.axes import Axis, covering
+from sirea_audit.drawing.charts.canvas import LINES, MARKERS
+from sirea_audit.drawing.charts.plane import Plane
+from sirea_audit.drawing.names import grouping_name, measure_name
+from sirea_audit.groups.page.charts import bar_chart, group_rows
 
 
 def population(
@@ -32,7 +42,7 @@ def _sizes(population: Record) -> Exhibit:
     ]
     columns = ["Group", "Users", "Share", "Interactions", "Median items"]
     return Exhibit(
-        Table(f"Size and activity by {by} (Cool Kids Fig. 1 and 2)", columns, rows),
+        ExhibitTable(f"Size and activity by {by} (Cool Kids Fig. 1 and 2)", columns, rows),
         [
             bar_chart(f"Users by {by}", "Users", users),
             bar_chart(f"Activity by {by}", "Median items a user", items),
@@ -50,7 +60,9 @@ def _retention(population: Record) -> Exhibit:
         for name, row in group_rows(retention)
     ]
     return Exhibit(
-        Table(f"Retention by {by} (Cool Kids Fig. 10)", ["Group", "Users", "Returned", "Share (95%)"], rows),
+        ExhibitTable(
+            f"Retention by {by} (Cool Kids Fig. 10)", ["Group", "Users", "Returned", "Share (95%)"], rows
+        ),
         [bar_chart(f"Retention by {by}", "Users with a second session", shares, percent=True)],
         "The share who came back after an hour or more. Chi-squared test of equal shares, p: "
         f"{PValue(retention['p_value'])}.",
@@ -75,7 +87,7 @@ def _test_pairs(run: Record, audits: Mapping[str, Sequence[Record]]) -> Exhibit:
             cells: list[Cell] = [by, name, count(row["members"]), users[name], count(row["pairs"])]
             rows.append(cells)
     return Exhibit(
-        Table(
+        ExhibitTable(
             "The test data under U1R (Cool Kids Fig. 8)",
             ["By", "Group", "In the data", "Tested", "Pairs"],
             rows,
@@ -90,7 +102,7 @@ def profile_fit(run: Record) -> Exhibit:
     fit, metric = run["profile_control"], measure_name(run["metric"])
     caption = f"Profile size and {metric} (Cool Kids Fig. 5)"
     if fit is None:
-        return Exhibit(Table(caption, [], []))
+        return Exhibit(ExhibitTable(caption, [], []))
     points = [(math.log10(max(point["size"], 1)), point["utility"]) for point in fit["points"]]
     span = covering("", (x for x, _ in points))
     sizes = [span.low + (span.high - span.low) * step / 20 for step in range(21)]
@@ -104,7 +116,7 @@ def profile_fit(run: Record) -> Exhibit:
     plane.curve(line, LINES[1], "Fit")
     figures = [*(Number(fit[key]) for key in ("intercept", "slope", "r_squared")), PValue(fit["p_value"])]
     return Exhibit(
-        Table(caption, ["Intercept", "Slope", "R²", "p"], [figures]),
+        ExhibitTable(caption, ["Intercept", "Slope", "R²", "p"], [figures]),
         [plane.finish()],
         f"A line is fitted to the square root of {metric} against log10 of profile size. Squared, it lies "
         "below the means wherever users differ.",

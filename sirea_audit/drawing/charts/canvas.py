@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from sirea_audit.report.blocks import Panel
+from sirea_audit.drawing.blocks import Chart
 
 WIDTH = 352
 INK, MUTED, FAINT = "#1c2430", "#566173", "#e3e7ed"
@@ -142,14 +142,14 @@ class Canvas:
             self.text(x + key, self.bottom, shown)
             x += key + text_width(shown) + 12
 
-    def finish(self) -> Panel:
+    def finish(self) -> Chart:
         height = round(self.bottom) + 8
         self._root.attrib |= {"width": str(WIDTH), "height": str(height), "viewBox": f"0 0 {WIDTH} {height}"}
-        return Panel(tostring(self._root, encoding="unicode"), WIDTH, height)
+        return Chart(tostring(self._root, encoding="unicode"), WIDTH, height)
 
 
-def sheet(panels: Sequence[Panel], *, columns: int = 3) -> str:
-    """Panels in a grid, as one SVG file."""
+def sheet(panels: Sequence[Chart], *, columns: int = 3) -> str:
+    """Charts in a grid, as one SVG file."""
     parts, top = [], 0
     for start in range(0, len(panels), columns):
         row = panels[start : start + columns]

@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sirea_audit.report.blocks import Cell, Exhibit, Fold, Link, Number, Record, Section, Table, count
+from sirea_audit.drawing.blocks import (
+    Cell,
+    Details,
+    Exhibit,
+    ExhibitTable,
+    Link,
+    Number,
+    Record,
+    Section,
+    count,
+)
 from sirea_audit.report.overview import counts_table
 
 
@@ -16,7 +26,7 @@ def provenance(document: Record) -> Section:
             Exhibit(counts) if counts.rows else "Nothing was left out, clipped or missing.",
             Exhibit(_run(document)),
             Exhibit(_notes(document)),
-            Fold(
+            Details(
                 "Settings, data fingerprints, fits and timings",
                 [Exhibit(_settings(document)), _fits(document), _timings(document)],
             ),
@@ -32,24 +42,26 @@ def _text(value: Any) -> str:
     return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _run(document: Record) -> Table:
+def _run(document: Record) -> ExhibitTable:
     stored = document["provenance"]
     facts = {"created": stored["created"], **stored["settings"], "versions": stored["versions"]}
-    return Table("The run", ["Setting", "Value"], [[key, _text(value)] for key, value in facts.items()])
+    return ExhibitTable(
+        "The run", ["Setting", "Value"], [[key, _text(value)] for key, value in facts.items()]
+    )
 
 
-def _notes(document: Record) -> Table:
+def _notes(document: Record) -> ExhibitTable:
     records = (*document["situation_tests"], *document["group_runs"])
     datasets: dict[str, dict[str, None]] = {}
     for record in records:
         for note in record["notes"]:
             datasets.setdefault(note, {})[record["dataset"]] = None
-    return Table(
+    return ExhibitTable(
         "Notes", ["Data set", "Note"], [["; ".join(names), note] for note, names in datasets.items()]
     )
 
 
-def _settings(document: Record) -> Table:
+def _settings(document: Record) -> ExhibitTable:
     rows: list[list[Cell]] = [
         [
             Link(record["title"], record["anchor"]),
@@ -59,7 +71,9 @@ def _settings(document: Record) -> Table:
         ]
         for record in (*document["situation_tests"], *document["group_runs"])
     ]
-    return Table("Settings", ["Audit", "Users", "Settings", "Data fingerprint"], rows).without_empty_columns()
+    return ExhibitTable(
+        "Settings", ["Audit", "Users", "Settings", "Data fingerprint"], rows
+    ).without_empty_columns()
 
 
 def _fits(document: Record) -> Exhibit:
@@ -77,7 +91,7 @@ def _fits(document: Record) -> Exhibit:
         if (fit := record["irt"])
     ]
     columns = ["Test", "Likelihood", "Converged", "Rounds", "Residual RMSE", "Scores of 0 or 1", "Seconds"]
-    return Exhibit(Table("Beta-IRT fits", columns, rows))
+    return Exhibit(ExhibitTable("Beta-IRT fits", columns, rows))
 
 
 def _timings(document: Record) -> Exhibit:
@@ -88,6 +102,6 @@ def _timings(document: Record) -> Exhibit:
         rows.append([titles[timing["test"]], f"{timing['instances']:,} × {timing['models']:,}", *seconds])
     columns = ["Test", "Matrix", "Training a model", "Scoring a model", "Beta-IRT"]
     return Exhibit(
-        Table("Timings in seconds (SIReA Table 1)", columns, rows).without_empty_columns(),
+        ExhibitTable("Timings in seconds (SIReA Table 1)", columns, rows).without_empty_columns(),
         reading="Means over the models. A cached model reports the time of its original training.",
     )

@@ -35,13 +35,13 @@ class StoredLists:
         if self.first_rank is None:
             return ranking
         # An item at rank 3 is third even where the file leaves out the rows before it.
-        found, width = ranking.placements, len(job.items)
+        found, width = ranking.ranks, len(job.items)
         row = pd.Index(user * width + item).get_indexer(
             pd.Index(job.test_user.astype(np.int64) * width + job.test_item)
         )
         stated = (-np.append(score, 0)[row]).astype(np.int64) - self.first_rank - (found.tied - 1)
         above = np.where(found.above == UNRANKED, UNRANKED, np.maximum(found.above, stated))
-        return replace(ranking, placements=replace(found, above=above))
+        return replace(ranking, ranks=replace(found, above=above))
 
 
 def read_lists(

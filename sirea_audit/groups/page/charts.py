@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from sirea_audit.report.blocks import Number, Panel, Record, estimate
-from sirea_audit.report.charts.axes import covering
-from sirea_audit.report.charts.canvas import MARKERS
-from sirea_audit.report.charts.intervals import Row, interval_chart
+from sirea_audit.drawing.blocks import Chart, Number, Record, estimate
+from sirea_audit.drawing.charts.axes import covering
+from sirea_audit.drawing.charts.canvas import MARKERS
+from sirea_audit.drawing.charts.intervals import Row, interval_chart
 
 UNKNOWN = "(unknown)"
 MOST_MODELS = 12
@@ -20,12 +20,12 @@ def group_rows(table: Record) -> Iterator[tuple[str, Record]]:
         yield UNKNOWN, table["unknown"]
 
 
-def bar_chart(title: str, label: str, values: Mapping[str, Number], *, percent: bool = False) -> Panel:
+def bar_chart(title: str, label: str, values: Mapping[str, Number], *, percent: bool = False) -> Chart:
     axis = covering(label, values.values(), from_zero=True, percent=percent)
     return interval_chart(title, [Row(name, [value]) for name, value in values.items()], axis, bars=True)
 
 
-def by_model_and_group(title: str, label: str, tables: Mapping[str, Record]) -> list[Panel]:
+def by_model_and_group(title: str, label: str, tables: Mapping[str, Record]) -> list[Chart]:
     """A few groups share one panel, with a row a model. Many get a panel a model, on a common axis."""
     values = {
         model: {name: estimate(row) for name, row in group_rows(table) if row["estimate"] is not None}

@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.report.blocks import Panel
-from sirea_audit.report.charts.axes import Axis
-from sirea_audit.report.charts.canvas import FAINT, MUTED, WIDTH, Canvas, Style, shortened, text_width
+from sirea_audit.drawing.blocks import Chart
+from sirea_audit.drawing.charts.axes import Axis
+from sirea_audit.drawing.charts.canvas import FAINT, MUTED, WIDTH, Canvas, Style, shortened, text_width
 
 Point: TypeAlias = tuple[float, float]
 
@@ -77,7 +77,7 @@ class Plane:
             )
         canvas.text(left + 16 * len(_SHADES) + 4, canvas.bottom, f"{peak:.1%}", size=10, colour=MUTED)
 
-    def finish(self) -> Panel:
+    def finish(self) -> Chart:
         corner = (self._left, self._bottom)
         self._canvas.line(
             [(self._left, self._top), corner, (self._right, self._bottom)], Style(MUTED), width=1

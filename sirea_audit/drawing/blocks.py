@@ -67,7 +67,7 @@ Cell: TypeAlias = str | Number | Link | Mark
 
 
 @dataclass(frozen=True)
-class Table:
+class ExhibitTable:
     caption: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -76,14 +76,14 @@ class Table:
     def numeric(self) -> list[bool]:
         return [any(isinstance(row[at], Number) for row in self.rows) for at in range(len(self.columns))]
 
-    def without_empty_columns(self) -> "Table":
+    def without_empty_columns(self) -> "ExhibitTable":
         kept = [
             at
             for at in range(len(self.columns))
             if any(str(row[at]) not in ("", ABSENT) for row in self.rows)
         ]
         rows = [[row[at] for at in kept] for row in self.rows]
-        return Table(self.caption, [self.columns[at] for at in kept], rows)
+        return ExhibitTable(self.caption, [self.columns[at] for at in kept], rows)
 
 
 def estimate(value: Record | None, spec: str = ".3f") -> Number:
@@ -102,7 +102,7 @@ def plural(number: int, noun: str) -> str:
 
 
 @dataclass(frozen=True)
-class Panel:
+class Chart:
     """One chart, as a complete SVG element."""
 
     svg: str
@@ -114,14 +114,14 @@ class Panel:
 class Exhibit:
     """A table and the charts of it, with how to read them and what they cannot show."""
 
-    table: Table
-    panels: Sequence[Panel] = ()
+    table: ExhibitTable
+    panels: Sequence[Chart] = ()
     reading: str = ""
     limit: str = ""
 
 
 @dataclass(frozen=True)
-class Fold:
+class Details:
     """Detail that the reader opens."""
 
     title: str
@@ -137,7 +137,7 @@ class Section:
 
 
 #: Text is a paragraph.
-Block: TypeAlias = str | Exhibit | Fold | Section
+Block: TypeAlias = str | Exhibit | Details | Section
 
 
 def exhibits(blocks: Sequence[Block], within: str = "") -> Iterator[tuple[str, Exhibit]]:
@@ -145,5 +145,5 @@ def exhibits(blocks: Sequence[Block], within: str = "") -> Iterator[tuple[str, E
     for block in blocks:
         if isinstance(block, Exhibit) and block.table.rows:
             yield within, block
-        elif isinstance(block, Fold | Section):
+        elif isinstance(block, Details | Section):
             yield from exhibits(block.blocks, block.anchor if isinstance(block, Section) else within)

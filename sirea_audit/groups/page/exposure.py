@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from sirea_audit.report.blocks import Block, Cell, Exhibit, Number, Record, Table, count, estimate
-from sirea_audit.report.charts.axes import Axis
-from sirea_audit.report.charts.canvas import LINES, MUTED, Style
-from sirea_audit.report.charts.plane import Plane
-from sirea_audit.report.names import capital, grouping_name
-from sirea_audit.report.sections.group_charts import by_model_and_group, group_rows
+from sirea_audit.drawing.blocks import Block, Cell, Exhibit, ExhibitTable, Number, Record, count, estimate
+from sirea_audit.drawing.charts.axes import Axis
+from sirea_audit.drawing.charts.canvas import LINES, MUTED, Style
+from sirea_audit.drawing.charts.plane import Plane
+from sirea_audit.drawing.names import capital, grouping_name
+from sirea_audit.groups.page.charts import by_model_and_group, group_rows
 
 
 def exposure(exposures: Sequence[Record], audits: Mapping[str, Sequence[Record]]) -> list[Block]:
@@ -23,7 +23,7 @@ def _popularity(audits: Sequence[Record]) -> Exhibit:
     ]
     columns = ["Model", "Group", "Recommended items (95%)", "Their own items", "From the long tail"]
     return Exhibit(
-        Table(f"Popularity of items by {by}", columns, rows),
+        ExhibitTable(f"Popularity of items by {by}", columns, rows),
         by_model_and_group(f"Popularity by {by}", "Mean popularity of recommended items", tables),
         "A group whose lists are much more popular than its own items is steered towards the mainstream.",
         "Whether the group minds.",
@@ -53,7 +53,7 @@ def _concentration(exposures: Sequence[Record]) -> Exhibit:
         for each in exposures
     ]
     return Exhibit(
-        Table(
+        ExhibitTable(
             "Exposure of items",
             ["Model", "List length", "Gini", "Items ever shown", "From the long tail"],
             rows,
@@ -76,7 +76,7 @@ def _item_groups(exposures: Sequence[Record]) -> Exhibit:
         if each["item_groups"]
         for name, row in group_rows(each["item_groups"])
     ]
-    return Exhibit(Table("Exposure by group of items", ["Model", "Group", "Items", *shares], rows))
+    return Exhibit(ExhibitTable("Exposure by group of items", ["Model", "Group", "Items", *shares], rows))
 
 
 def rating_errors(audits: Sequence[Record]) -> Exhibit:
@@ -88,7 +88,7 @@ def rating_errors(audits: Sequence[Record]) -> Exhibit:
         for name, row in group_rows(audit["rating_unfairness"])
     ]
     return Exhibit(
-        Table(
+        ExhibitTable(
             f"Rating unfairness by {grouping_name(audits[0])}",
             ["Model", "Group", *map(capital, kinds), "Items"],
             rows,

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from sirea_audit.report.blocks import Mark, Record, plural
+from sirea_audit.drawing.blocks import Mark, Record, plural
 
 _TONES = {"pass": "good", "fail": "bad", "error": "bad", "inconclusive": "warn", "measured": "plain"}
 _SEVERITY = ("error", "fail", "inconclusive")
@@ -19,7 +19,7 @@ _ADVICE = {
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunSummary:
     """`problems` are the checks that block the run, worst first; `findings` are the known failures."""
 
     headline: Mark
@@ -43,7 +43,7 @@ def unjudged(document: Record) -> list[str]:
     return list({each["anchor"]: each["title"] for each in audits if each["anchor"] not in judged}.values())
 
 
-def outcome(document: Record) -> Outcome:
+def outcome(document: Record) -> RunSummary:
     checks, verdict, skipped = document["checks"], document["verdict"], len(document["skipped"])
     gates, findings, controls = (
         [check for check in checks if check["role"] == role] for role in ("gate", "finding", "control")
@@ -73,7 +73,7 @@ def outcome(document: Record) -> Outcome:
         )
     problems = [check for kind in _SEVERITY for check in gates if check["verdict"] == kind]
     findings.sort(key=lambda check: list(_TALLY).index(check["verdict"]))
-    return Outcome(Mark(headline, tone), "; ".join(tally) or "no checks", advice, problems, findings)
+    return RunSummary(Mark(headline, tone), "; ".join(tally) or "no checks", advice, problems, findings)
 
 
 def check_name(check: Record) -> str:

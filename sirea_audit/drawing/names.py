@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sirea_audit.report.blocks import Record
+from sirea_audit.drawing.blocks import Record
 
 CONTROL_PREFIX = "control: "
 

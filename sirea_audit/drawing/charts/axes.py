@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sirea_audit.report.blocks import Number
+from sirea_audit.drawing.blocks import Number
 
 
 @dataclass(frozen=True)

@@ -3,22 +3,22 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from sirea_audit.report.blocks import (
+from sirea_audit.drawing.blocks import (
     Block,
     Cell,
+    Chart,
     Exhibit,
+    ExhibitTable,
     Mark,
     Number,
-    Panel,
     Record,
     Section,
-    Table,
     estimate,
 )
-from sirea_audit.report.charts.axes import covering
-from sirea_audit.report.charts.canvas import MARKERS, Style
-from sirea_audit.report.charts.plane import Plane
-from sirea_audit.report.names import audited, capital, measure_name, task_name
+from sirea_audit.drawing.charts.axes import covering
+from sirea_audit.drawing.charts.canvas import MARKERS, Style
+from sirea_audit.drawing.charts.plane import Plane
+from sirea_audit.drawing.names import audited, capital, measure_name, task_name
 
 
 def accuracy(document: Record) -> Section:
@@ -38,7 +38,7 @@ def _claims(document: Record) -> Exhibit:
         for claim in document["analyses"]["claims"]
     ]
     return Exhibit(
-        Table("The SIReA paper's three claims, on this run", ["Claim", "Status", "Evidence"], rows),
+        ExhibitTable("The SIReA paper's three claims, on this run", ["Claim", "Status", "Evidence"], rows),
         reading="A difference is clear if its interval, widened for the many comparisons, excludes 0.",
         limit="Whether a claim holds for other models or data. Accuracy is compared without an interval.",
     )
@@ -77,14 +77,14 @@ def _table_2(tests: Sequence[Record]) -> Exhibit:
         f"Accuracy and ability for {task_name(tests[0]['variant'])} on {tests[0]['dataset']} (SIReA Table 2)"
     )
     return Exhibit(
-        Table(caption, headings, list(zip(*cells, strict=True))),
+        ExhibitTable(caption, headings, list(zip(*cells, strict=True))),
         [_scatter(test) for test in tests] if len(names) > 1 else [],
         "Ability here is the joint fit's, as in the paper; checks use the calibrated ability.",
         "That a model with a high ability is useful: one that predicts a constant is never moved by a flip.",
     )
 
 
-def _scatter(test: Record) -> Panel:
+def _scatter(test: Record) -> Chart:
     key = _measures(test)[0]
     points = {
         name: (model["accuracy"][key], estimate(model["ability_interval"]))

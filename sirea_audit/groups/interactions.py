@@ -15,7 +15,7 @@ _PAIR = ["user_id", "item_id"]
 
 
 @dataclass(frozen=True, eq=False)
-class Log:
+class CodedInteractions:
     """The training rows and then the test rows. `header` is the data set with no interactions."""
 
     header: Dataset
@@ -26,7 +26,7 @@ class Log:
     training_rows: int
 
     @classmethod
-    def of(cls, data: Dataset, other_items: Iterable[str] = ()) -> "Log":
+    def of(cls, data: Dataset, other_items: Iterable[str] = ()) -> "CodedInteractions":
         users, items = pd.Index(data.users["user_id"]), data.catalogue
         if unseen := sorted(set(other_items).difference(items)):
             items = items.append(pd.Index(unseen, dtype=object))

@@ -1,24 +1,24 @@
 """Fits of a bare matrix, and how well the estimator recovers simulated parameters (SIReA Fig. 2)."""
 
-from sirea_audit.report.blocks import (
+from sirea_audit.analysis.page.instances import curves_exhibit
+from sirea_audit.drawing.blocks import (
     Block,
     Cell,
+    Chart,
+    Details,
     Exhibit,
-    Fold,
+    ExhibitTable,
     Number,
-    Panel,
     Record,
     Section,
-    Table,
     estimate,
 )
-from sirea_audit.report.charts.axes import covering
-from sirea_audit.report.charts.canvas import MARKERS, REFERENCE, Style
-from sirea_audit.report.charts.distributions import LABELS
-from sirea_audit.report.charts.intervals import Row, interval_chart
-from sirea_audit.report.charts.plane import Plane
+from sirea_audit.drawing.charts.axes import covering
+from sirea_audit.drawing.charts.canvas import MARKERS, REFERENCE, Style
+from sirea_audit.drawing.charts.distributions import LABELS
+from sirea_audit.drawing.charts.intervals import Row, interval_chart
+from sirea_audit.drawing.charts.plane import Plane
 from sirea_audit.report.overview import fit_table
-from sirea_audit.report.sections.instances import curves_exhibit
 
 _PARAMETERS = {"ability": "Ability θ", **LABELS}
 
@@ -37,7 +37,7 @@ def _abilities(fit: Record) -> Exhibit:
     series = [("Ability", MARKERS[0]), ("Calibrated ability", MARKERS[1])]
     table = fit_table(fit)
     return Exhibit(
-        Table("Abilities", table.columns, table.rows),
+        ExhibitTable("Abilities", table.columns, table.rows),
         [interval_chart(fit["title"], rows, axis, series=series)],
         "Ability is the joint fit's, as in the SIReA paper. The calibrated ability falls whenever a score "
         "falls, and equals the mean STS where no response is missing.",
@@ -53,12 +53,14 @@ def recoveries(document: Record) -> Section:
     ]
     for recovery in document["recoveries"]:
         curves = curves_exhibit("Recovered instances", recovery["kinds"])
-        folded = Fold("Curves of negative, weak and strong discrimination", [curves], opened=len(blocks) == 1)
+        folded = Details(
+            "Curves of negative, weak and strong discrimination", [curves], opened=len(blocks) == 1
+        )
         blocks.append(Section(recovery["anchor"], recovery["title"], [_recovery(recovery), folded]))
     return Section("estimator", "Can the estimator be trusted?", blocks)
 
 
-def _against_truth(recovery: Record, name: str) -> Panel:
+def _against_truth(recovery: Record, name: str) -> Chart:
     true, estimated = (recovery["points"][name][side] for side in ("true", "estimated"))
     x, y = (covering(label, [*true, *estimated]) for label in ("Simulated", "Recovered"))
     plane = Plane(f"{_PARAMETERS[name]}: r = {Number(recovery['correlation'][name])}", x, y)
@@ -71,7 +73,7 @@ def _style(style: Style, points: int) -> Style:
     return Style(style.colour, "dot") if points > 100 else Style(style.colour, style.shape, hollow=True)
 
 
-def _recovered_instances(recovery: Record) -> Panel:
+def _recovered_instances(recovery: Record) -> Chart:
     delta, a = (recovery["points"][name]["estimated"] for name in LABELS)
     plane = Plane(
         "Recovered instances", covering(LABELS["difficulty"], delta), covering(LABELS["discrimination"], a)
@@ -95,7 +97,7 @@ def _recovery(recovery: Record) -> Exhibit:
         recovery["replicates"] > 1
     )
     return Exhibit(
-        Table(
+        ExhibitTable(
             "Simulated against recovered parameters (SIReA Fig. 2a and 2b)",
             ["Parameter", "Pearson's r", "RMSE"],
             rows,

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import special
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.report.blocks import Panel, Record
-from sirea_audit.report.charts.axes import Axis, covering
-from sirea_audit.report.charts.canvas import LINES, REFERENCE, Style
-from sirea_audit.report.charts.plane import Plane, Point
+from sirea_audit.drawing.blocks import Chart, Record
+from sirea_audit.drawing.charts.axes import Axis, covering
+from sirea_audit.drawing.charts.canvas import LINES, REFERENCE, Style
+from sirea_audit.drawing.charts.plane import Plane, Point
 
 LABELS = {"difficulty": "Difficulty δ", "discrimination": "Discrimination a"}
 _KINDS = {"negative": "Negative: a < 0", "weak": "Weak: a from 0 to 1", "strong": "Strong: a ≥ 1"}
@@ -54,8 +54,8 @@ def _boundary(
 
 def density_charts(
     titled: Sequence[tuple[str, Record]], *, cluster: Sequence[Sequence[int]] = ()
-) -> list[Panel]:
-    """Panels with common axes and shades. `cluster` holds cells to outline in the first."""
+) -> list[Chart]:
+    """Charts with common axes and shades. `cluster` holds cells to outline in the first."""
     distributions, panels = [distribution for _, distribution in titled], []
     axes = [_axis(distributions, parameter) for parameter in LABELS]
     peak = max(float(_shares(distribution).max()) for distribution in distributions)
@@ -74,7 +74,7 @@ def _steps(edges: list[float], heights: FloatArray, axis: Axis) -> list[Point]:
     return [(edges[at + side], float(heights[at])) for at in shown for side in (0, 1)]
 
 
-def distribution_chart(title: str, labelled: Sequence[tuple[str, Record]], parameter: str) -> Panel:
+def distribution_chart(title: str, labelled: Sequence[tuple[str, Record]], parameter: str) -> Chart:
     """Up to as many histograms as there are styles of line."""
     distributions = [distribution for _, distribution in labelled]
     margins = [_margin(distribution, parameter) for distribution in distributions]
@@ -86,7 +86,7 @@ def distribution_chart(title: str, labelled: Sequence[tuple[str, Record]], param
     return plane.finish()
 
 
-def difference_chart(title: str, pairs: Sequence[tuple[str, Record, Record]], parameter: str) -> Panel:
+def difference_chart(title: str, pairs: Sequence[tuple[str, Record, Record]], parameter: str) -> Chart:
     """For each pair, the first histogram less the second."""
     gaps = [_margin(first, parameter) - _margin(second, parameter) for _, first, second in pairs]
     x = _axis([distribution for _, *pair in pairs for distribution in pair], parameter, least=0.001)
@@ -98,7 +98,7 @@ def difference_chart(title: str, pairs: Sequence[tuple[str, Record, Record]], pa
     return plane.finish()
 
 
-def curve_charts(kinds: Record) -> list[Panel]:
+def curve_charts(kinds: Record) -> list[Chart]:
     """SIReA Fig. 2c to 2e: the mean of Eq. 6 for an easy, a middling and a hard instance of each kind."""
     theta, panels = np.linspace(0.002, 0.998, 84), []
     for kind, title in _KINDS.items():

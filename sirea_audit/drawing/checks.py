@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from sirea_audit.report.blocks import Cell, Link, Mark, Number, Record, Table
-from sirea_audit.report.charts.canvas import THRESHOLD, Style
-from sirea_audit.report.names import audited, grouping_name
-from sirea_audit.report.outcome import check_mark
+from sirea_audit.drawing.blocks import Cell, ExhibitTable, Link, Mark, Number, Record
+from sirea_audit.drawing.charts.canvas import THRESHOLD, Style
+from sirea_audit.drawing.names import audited, grouping_name
+from sirea_audit.report.summary import check_mark
 
 _ORDER = ("error", "fail", "inconclusive", "pass")
 
@@ -44,7 +44,7 @@ def _range(values: Iterable[float | None]) -> str:
     return " to ".join(dict.fromkeys(str(Number(value)) for value in known[:1] + known[-1:])) or "none"
 
 
-def glance_table(document: Record) -> Table:
+def glance_table(document: Record) -> ExhibitTable:
     """One row an audit, for the first screen."""
     found: list[tuple[Record, str]] = []
     for test in (*audited(document["situation_tests"]), *document["fits"]):
@@ -66,4 +66,6 @@ def glance_table(document: Record) -> Table:
         rows.append(
             [Link(record["title"], record["anchor"]), worst_mark(checks) or "not judged", judged, figures]
         )
-    return Table("At a glance", ["Audit", "Worst check", "Models judged", "Range over the models"], rows)
+    return ExhibitTable(
+        "At a glance", ["Audit", "Worst check", "Models judged", "Range over the models"], rows
+    )

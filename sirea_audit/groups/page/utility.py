@@ -3,27 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from sirea_audit.report.blocks import (
+from sirea_audit.drawing.blocks import (
     Block,
     Cell,
+    Details,
     Exhibit,
-    Fold,
+    ExhibitTable,
     Number,
     PValue,
     Record,
     Section,
-    Table,
     count,
     estimate,
     plural,
 )
-from sirea_audit.report.charts.axes import covering
-from sirea_audit.report.charts.canvas import MARKERS
-from sirea_audit.report.charts.intervals import Row, interval_chart
-from sirea_audit.report.names import grouping_name, is_control, measure_name
-from sirea_audit.report.sections import group_exposure, group_users
-from sirea_audit.report.sections.checks import checks_of, model_marks, needs_attention, threshold_rule
-from sirea_audit.report.sections.group_charts import by_model_and_group, group_rows
+from sirea_audit.drawing.charts.axes import covering
+from sirea_audit.drawing.charts.canvas import MARKERS
+from sirea_audit.drawing.charts.intervals import Row, interval_chart
+from sirea_audit.drawing.checks import checks_of, model_marks, needs_attention, threshold_rule
+from sirea_audit.drawing.names import grouping_name, is_control, measure_name
+from sirea_audit.groups.page import exposure, users
+from sirea_audit.groups.page.charts import by_model_and_group, group_rows
 
 _PROTOCOLS = {
     "given": "on the data set's own split",
@@ -66,22 +66,22 @@ def _run(document: Record, run: Record) -> Section:
     blocks: list[Block] = [f"{plural(run['users'], 'user')}, tested {_PROTOCOLS[run['protocol']]}."]
     for by, its in groupings.items():
         if by in singles:
-            blocks += [_gaps(its, checks), Fold(f"Each group of {by}", [_utility(its)], opened=prominent)]
+            blocks += [_gaps(its, checks), Details(f"Each group of {by}", [_utility(its)], opened=prominent)]
         else:
             blocks.append(
-                Fold(f"The intersection: {by}", [_gaps(its, checks), _utility(its)], opened=failing)
+                Details(f"The intersection: {by}", [_gaps(its, checks), _utility(its)], opened=failing)
             )
-    profile = [group_users.profile_fit(run), *(_brief(its, "corrected") for its in singles.values())]
+    profile = [users.profile_fit(run), *(_brief(its, "corrected") for its in singles.values())]
     blocks += [
-        Fold(
+        Details(
             "Who the users are: sizes, activity and retention",
-            group_users.population(run, populations, singles),
+            users.population(run, populations, singles),
         ),
-        Fold("Is the gap explained by profile size?", profile),
-        Fold("The same by mean reciprocal rank", [_brief(its, "mrr") for its in singles.values()]),
-        Fold("Popularity and exposure of items", group_exposure.exposure(exposures, singles)),
-        Fold("Errors in predicted ratings", [group_exposure.rating_errors(its) for its in singles.values()]),
-        Fold("Each split by itself", [_repeats(audits)]),
+        Details("Is the gap explained by profile size?", profile),
+        Details("The same by mean reciprocal rank", [_brief(its, "mrr") for its in singles.values()]),
+        Details("Popularity and exposure of items", exposure.exposure(exposures, singles)),
+        Details("Errors in predicted ratings", [exposure.rating_errors(its) for its in singles.values()]),
+        Details("Each split by itself", [_repeats(audits)]),
     ]
     if run["unavailable"]:
         reasons = (f"{view.replace('_', ' ')} ({why})" for view, why in run["unavailable"].items())
@@ -132,7 +132,7 @@ def _gaps(audits: Sequence[Record], checks: Sequence[Record]) -> Exhibit:
     ]
     measured = any(row.values[0].value is not None for row in gaps)
     return Exhibit(
-        Table(f"Gaps by {by}", columns, rows).without_empty_columns(),
+        ExhibitTable(f"Gaps by {by}", columns, rows).without_empty_columns(),
         [interval_chart(f"Gap by {by}, on {audits[0]['dataset']}", gaps, axis, series=series, rules=rules)]
         if measured
         else [],
@@ -162,7 +162,7 @@ def _utility(audits: Sequence[Record]) -> Exhibit:
     unit = "pairs" if audits[0]["protocol"] == "u1r" else "users"
     source = _FIGURES.get(audits[0]["protocol"], "Fig. 3 and 4")
     return Exhibit(
-        Table(f"{metric} by {by} (Cool Kids {source})", columns, rows).without_empty_columns(),
+        ExhibitTable(f"{metric} by {by} (Cool Kids {source})", columns, rows).without_empty_columns(),
         by_model_and_group(f"{metric} by {by}", metric, {audit["model"]: audit for audit in audits}),
         f"Each group's mean over {unit}; further right is better served. The axis need not start at 0.",
         "Satisfaction: the held-out items are only what people happened to find and record.",
@@ -190,7 +190,9 @@ def _brief(audits: Sequence[Record], view: str) -> Exhibit:
         rows += [[model, name, estimate(row), ""] for name, row in group_rows(table)]
         rows.append([model, "(largest gap)", estimate(table["gap"]), PValue(table["p_value"])])
     return Exhibit(
-        Table(f"{label} by {by} (Cool Kids {source})", ["Model", "Group", f"{label} (95%)", "p"], rows),
+        ExhibitTable(
+            f"{label} by {by} (Cool Kids {source})", ["Model", "Group", f"{label} (95%)", "p"], rows
+        ),
         by_model_and_group(f"{label} by {by}", label, tables),
         reading,
         limit,
@@ -209,7 +211,7 @@ def _repeats(audits: Sequence[Record]) -> Exhibit:
         for audit in audits
         for number, split in enumerate(audit["repeats"], start=1)
     ]
-    table = Table("Gaps on each split", ["By", "Model", "Split", "Gap (95%)", "p"], rows)
+    table = ExhibitTable("Gaps on each split", ["By", "Model", "Split", "Gap (95%)", "p"], rows)
     return Exhibit(table, reading="A p-value that swings from split to split is no ground for a decision.")
 
 
@@ -247,7 +249,7 @@ def _protocols(dataset: str, metric: str, by: str, protocols: dict[str, dict[str
     ]
     columns = ["Model", "Protocol", "Overall (95%)", "Gap (95%)", "Lowest", "p"]
     return Exhibit(
-        Table(f"Gaps by {by} under each protocol, on {dataset} (Cool Kids Table 2)", columns, rows),
+        ExhibitTable(f"Gaps by {by} under each protocol, on {dataset} (Cool Kids Table 2)", columns, rows),
         [
             interval_chart(
                 f"Gap by {by}, on {dataset}", gaps, axis, series=list(zip(protocols, MARKERS, strict=False))

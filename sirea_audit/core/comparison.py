@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special, stats
 
 from sirea_audit.arrays import FloatArray
+from sirea_audit.core.grouping import Grouping
 from sirea_audit.estimate import Estimate, bounded, from_influences, unseen_share
-from sirea_audit.groups.grouping import Grouping
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from sirea_audit.report.blocks import Number, Panel
-from sirea_audit.report.charts.axes import Axis
-from sirea_audit.report.charts.canvas import (
+from sirea_audit.drawing.blocks import Chart, Number
+from sirea_audit.drawing.charts.axes import Axis
+from sirea_audit.drawing.charts.canvas import (
     FAINT,
     INK,
     MARKERS,
@@ -62,7 +62,7 @@ def interval_chart(
     rules: Sequence[tuple[str, Style, float]] = (),
     bars: bool = False,
     spread: str = "",
-) -> Panel:
+) -> Chart:
     """`rules` are labelled vertical lines. `bars` draws the one series from zero, and prints its values."""
     canvas, shown = Canvas(title), _extremes(rows)
     left = 14 + min(130, max((text_width(row.label) for row in shown), default=0))

@@ -1,0 +1,1 @@
+"""The group audits' part of the page."""

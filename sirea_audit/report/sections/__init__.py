@@ -1,1 +1,0 @@
-"""The parts of the page, each from the content of `results.json` to blocks."""
