@@ -136,6 +136,15 @@ class Section:
     blocks: Sequence["Block"]
 
 
+@dataclass(frozen=True)
+class Chapter:
+    """A section of the page, and its `name` in the contents. Those with one anchor are joined, in `order`."""
+
+    order: int
+    name: str
+    section: Section
+
+
 #: Text is a paragraph.
 Block: TypeAlias = str | Exhibit | Details | Section
 

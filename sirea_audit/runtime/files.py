@@ -1,5 +1,6 @@
 """Writing files so that a crash, a kill or a full disk leaves the earlier version whole."""
 
+import dataclasses
 import errno
 import json
 import os
@@ -7,11 +8,15 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from sirea_audit.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Stored = TypeVar("Stored")
+
+#: The metadata of a dataclass's field that is written to no file.
+UNSTORED = {"stored": False}
 
 
 @contextmanager
@@ -54,6 +59,11 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
 
 def to_jsonable(value: Any) -> Any:
     """A copy made of JSON's own types: NumPy values unwrapped, and NaN and infinity as `None`."""
+    if type(value) in (str, int, bool, type(None)):
+        return value
+    if dataclasses.is_dataclass(value):
+        stored = (field.name for field in dataclasses.fields(value) if field.metadata.get("stored", True))
+        return {name: to_jsonable(getattr(value, name)) for name in stored}
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -82,3 +92,13 @@ def read_versioned_json(path: PathLike, *, what: str, newest: int, remedy: str) 
             "Upgrade sirea-audit."
         )
     return dict(document)
+
+
+def parse(content: object, model: type[Stored], *, fault: str, remedy: str) -> Stored:
+    """Stored content as its typed model. `fault` says what it means if that fails."""
+    import msgspec
+
+    try:
+        return msgspec.convert(content, model)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{fault}: {str(error)[:200]}. {remedy}") from error

@@ -1,0 +1,138 @@
+"""The face that a result shows to the gate and the report."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from sirea_audit.core.check import Row
+from sirea_audit.core.doubts import Doubt
+from sirea_audit.core.measures import Measure, Measurement
+from sirea_audit.errors import InputError, examples
+from sirea_audit.estimate import Estimate, difference
+
+Result = TypeVar("Result")
+
+#: Starts the name of a data set whose models are unfair on purpose, to test the gate.
+CONTROL_PREFIX = "control: "
+
+
+@dataclass(frozen=True)
+class Count:
+    what: str
+    number: int
+    model: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """`scope` ends a check's headline. The first of the `measures` is the one that a regression takes."""
+
+    anchor: str
+    title: str
+    scope: str = ""
+    #: `None` where the result is of no recommender: it then enters no baseline, and needs no check.
+    dataset: str | None = None
+    models: tuple[str, ...] = ()
+    measures: tuple[Measure, ...] = ()
+    users: int | None = None
+    #: A baseline must have the same `settings`; `remarks`, such as a seed, are only shown.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    remarks: Mapping[str, Any] = field(default_factory=dict)
+    fingerprint: str = ""
+    #: By reason, as in `users_missing_attribute`. `counts` has whatever else was clipped or missing.
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    counts: tuple[Count, ...] = ()
+    #: `notes` are for the provenance; `warnings` also reach the terminal, but bear on no check.
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    #: Set when the run is assembled.
+    kind: str = ""
+
+    @property
+    def is_control(self) -> bool:
+        return (self.dataset or "").startswith(CONTROL_PREFIX)
+
+    def measure(self, key: str) -> Measure:
+        for measure in self.measures:
+            if key in (measure.key, measure.name, measure.check):
+                return measure
+        known = examples((measure.key for measure in self.measures), 10) or "none"
+        raise InputError(f"{self.title} does not measure {key!r}. Its measures: {known}.")
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Where to look, who is worse off, and what to try."""
+
+    rows: Sequence[Row] = ()
+    harmed: str | None = None
+    next_steps: Sequence[str] = ()
+
+
+class Audit(ABC, Generic[Result]):
+    """A kind of audit subclasses this, and registers it. Only the first two methods are needed."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+    @abstractmethod
+    def describe(self) -> Description: ...
+
+    @abstractmethod
+    def find_measurements(self) -> Iterable[Measurement]:
+        """Every figure that costs little and takes no option."""
+
+    def find_doubts(self) -> Iterable[Doubt]:
+        """Those that hold whatever the threshold."""
+        return ()
+
+    @cached_property
+    def description(self) -> Description:
+        return self.describe()
+
+    @cached_property
+    def measurements(self) -> tuple[Measurement, ...]:
+        return tuple(self.find_measurements())
+
+    @cached_property
+    def doubts(self) -> tuple[Doubt, ...]:
+        return tuple(dict.fromkeys(self.find_doubts()))
+
+    def measure(self, model: str, measure: Measure, **options: Any) -> Sequence[Measurement]:
+        """What a check judges: one measurement a grouping. Override it for a measure that takes options."""
+        key = self.description.measure(measure.key).key
+        return [each for each in self.measurements if (each.model, each.measure) == (model, key)]
+
+    def scope(self, measurements: Sequence[Measurement]) -> str:
+        return self.description.scope
+
+    def doubts_at(self, measurement: Measurement, threshold: float) -> Iterable[Doubt]:
+        """Those that depend on the threshold."""
+        return ()
+
+    def worsening(self, now: Measurement, before: Measurement) -> Estimate | None:
+        """How much worse one model is than another. Override it to pair them by user."""
+        if now.value is None or before.value is None:
+            return None
+        return difference(*(now.value, before.value)[:: self.description.measure(now.measure).sign])
+
+    def diagnose(self, measurement: Measurement, who: Callable[[str], str]) -> Diagnosis:
+        """For a check that did not pass. `who` turns a user's id into the name to show."""
+        return Diagnosis()
+
+    def context(self, model: str) -> Iterable[Row]:
+        """Lines that end every check of the model."""
+        return ()
+
+    def pseudonym(self, user_id: str) -> str:
+        return "(not shown)"
+
+    def records(self, *, show_ids: bool) -> Mapping[str, Sequence[Mapping[str, Any]]]:
+        """For a kind with a page of its own: its records, by their key in `results.json`."""
+        return {}
+
+    def shared(self) -> Any:
+        """For a kind that compares its results: JSON's own types, which are written to no file."""
+        return None

@@ -1,0 +1,73 @@
+"""One judgement, as fields. Its text is made from them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from sirea_audit.core.doubts import Doubt
+from sirea_audit.core.verdict import Verdict
+from sirea_audit.estimate import Estimate
+from sirea_audit.runtime.files import UNSTORED
+
+#: A `gate` decides the run's verdict. A `finding` is a known failure, and a `control` a provoked one.
+Role: TypeAlias = Literal["gate", "finding", "control"]
+
+
+class Row(NamedTuple):
+    label: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Check:
+    """`headline` follows the verdict's mark. `rows` name users by pseudonym, and `rows_with_ids` by id."""
+
+    name: str
+    verdict: Verdict
+    headline: str
+    rows: tuple[Row, ...] = ()
+    #: Such as "ability" or "regression"; empty for a fault that no assertion found.
+    kind: str = ""
+    doubts: tuple[Doubt, ...] = ()
+    model: str | None = None
+    measure: str | None = None
+    #: The groupings that it covers, the worst first.
+    by: tuple[tuple[str, ...], ...] = ()
+    value: Estimate | None = None
+    threshold: float | None = None
+    #: The attribute value under which the outcome is worse, where the evidence shows a direction.
+    harmed: str | None = None
+    next_steps: tuple[str, ...] = ()
+    #: The rest is set when the check is recorded.
+    id: str = ""
+    role: Role = "gate"
+    test: str | None = None
+    reason: str | None = None
+    anchor: str | None = None
+    dataset: str | None = None
+    rows_with_ids: tuple[Row, ...] | None = field(default=None, metadata=UNSTORED)
+    subject: Any = field(default=None, repr=False, compare=False, metadata=UNSTORED)
+
+    @property
+    def lines(self) -> tuple[Row, ...]:
+        return (*self.rows, *(Row("to try", step) for step in self.next_steps))
+
+    @property
+    def explained(self) -> str:
+        """The headline over aligned, labelled lines."""
+        width = max((len(row.label) for row in self.lines), default=0)
+        return "\n".join([self.headline, *(f"  {label:<{width}}  {text}" for label, text in self.lines)])
+
+    @property
+    def message(self) -> str:
+        return (
+            f"inconclusive {self.explained}"
+            if self.verdict == "inconclusive" and self.measure
+            else self.explained
+        )
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, on {self.dataset}" if self.dataset else self.name
+
+    def with_ids(self) -> "Check":
+        return replace(self, rows=self.rows_with_ids or self.rows)

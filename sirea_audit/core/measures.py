@@ -1,0 +1,92 @@
+"""What is measured, and one model's figure on it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
+from typing import Any, Literal
+
+from sirea_audit.core.verdict import Verdict
+from sirea_audit.errors import InputError
+from sirea_audit.estimate import Estimate
+from sirea_audit.runtime.files import UNSTORED
+
+
+@dataclass(frozen=True)
+class Measure:
+    """`key` is stored for good. `name` is in plain words, and `meaning` explains it in a sentence."""
+
+    key: str
+    name: str
+    better: Literal["high", "low"]
+    _: KW_ONLY
+    #: The range; `None` is no bound.
+    low: float | None = 0.0
+    high: float | None = 1.0
+    #: Follows each figure. With "%", a fraction is shown as a percentage.
+    unit: str = ""
+    meaning: str = ""
+    #: The caption of its table, and the kind of its checks. Both default to the name.
+    heading: str = ""
+    check: str = ""
+    #: What a model does that passes, and one that fails.
+    passes: str = "meets the threshold"
+    fails: str = "misses the threshold"
+
+    @property
+    def sign(self) -> int:
+        """1 if a rise is a change for the worse, and -1 if a fall is."""
+        return 1 if self.better == "low" else -1
+
+    def holds(self, value: float) -> bool:
+        above = self.low is None or value >= self.low
+        return math.isfinite(value) and above and (self.high is None or value <= self.high)
+
+    def require(self, what: str, value: object) -> float:
+        """A threshold, once it is known to be a number in the range."""
+        if isinstance(value, bool) or not isinstance(value, Real) or not self.holds(float(value)):
+            ends = (("from", self.low), ("to", self.high))
+            span = "".join(f" {word} {end:g}" for word, end in ends if end is not None)
+            percentage = type(value) in (int, float) and self.high == 1 and isinstance(value, Real)
+            meant = float(value) / 100 if percentage else 0  # type: ignore[arg-type]
+            hint = f" If you mean {value}%, write {meant:g}." if 0.01 < meant <= 1 else ""
+            raise InputError(f"{what} is {value!r}, but must be a number{span}.{hint}")
+        return float(value)
+
+    def verdict(self, value: Estimate, threshold: float) -> Verdict:
+        """The whole interval decides. Written so that a NaN or an absent bound is inconclusive."""
+        best, worst = (value.lower, value.upper)[:: self.sign]
+        if worst is not None and self.sign * worst <= self.sign * threshold:
+            return "pass"
+        if best is not None and self.sign * best > self.sign * threshold:
+            return "fail"
+        return "inconclusive"
+
+
+FRACTION = Measure("fraction", "fraction", "high")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """`measure` is a `Measure`'s key, and `by` the attributes of a grouping. `value` is never NaN."""
+
+    model: str
+    measure: str
+    value: Estimate | None
+    users: int
+    _: KW_ONLY
+    by: tuple[str, ...] = ()
+    #: Figures to show beside it, by their column's heading.
+    beside: Mapping[str, Estimate | float | str | None] = field(default_factory=dict)
+    #: Set when the run is assembled.
+    anchor: str = ""
+    #: Where `value` has no interval, the same figure on the part of the evidence that has one.
+    partial: Estimate | None = field(default=None, metadata=UNSTORED)
+    #: For baselines: a name in place of the audit's scope, further settings, and a hash of the scores.
+    audit: str = field(default="", metadata=UNSTORED)
+    settings: Mapping[str, Any] = field(default_factory=dict, metadata=UNSTORED)
+    evidence: str = field(default="", metadata=UNSTORED)
+
+    @property
+    def grouping(self) -> str:
+        return " × ".join(self.by)

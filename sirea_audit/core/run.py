@@ -1,0 +1,71 @@
+"""A run, as `results.json` holds it. Every output is drawn from this, so they agree."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sirea_audit.core.audit import Description
+from sirea_audit.core.check import Check
+from sirea_audit.core.doubts import Doubt
+from sirea_audit.core.measures import Measurement
+from sirea_audit.core.verdict import RunVerdict
+from sirea_audit.estimate import Estimate
+from sirea_audit.runtime.files import UNSTORED, to_jsonable
+
+#: A release that only adds keys keeps the version.
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Omission:
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Change:
+    """A figure beside the baseline's. `worsening` is positive where the run is less fair."""
+
+    measure: str
+    dataset: str
+    audit: str
+    model: str
+    now: Estimate
+    before: Estimate | None
+    worsening: Estimate | None
+
+
+@dataclass(frozen=True)
+class BaselineChanges:
+    file: str
+    changes: tuple[Change, ...]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    created: str
+    settings: Mapping[str, Any]
+    versions: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """`records` are the kinds' own keys, which stand beside the others in the file."""
+
+    verdict: RunVerdict
+    audits: tuple[Description, ...]
+    measurements: tuple[Measurement, ...]
+    doubts: tuple[Doubt, ...]
+    checks: tuple[Check, ...]
+    skipped: tuple[Omission, ...]
+    not_run: tuple[Omission, ...]
+    baseline: BaselineChanges | None
+    provenance: Provenance
+    records: Mapping[str, Any] = field(default_factory=dict, metadata=UNSTORED)
+
+    def checks_of(self, anchor: str) -> list[Check]:
+        return [check for check in self.checks if check.anchor == anchor]
+
+    def to_dict(self) -> dict[str, Any]:
+        checks = [to_jsonable(check) | {"message": check.message} for check in self.checks]
+        return {"format": FORMAT, **to_jsonable(self), "checks": checks, **self.records}
