@@ -1,24 +1,30 @@
 """The SIReA paper's three claims, judged on a run's own numbers."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, TypeAlias
+from typing import TypeAlias, TypedDict
 
 import pandas as pd
 from scipy import special
 
 from sirea_audit.analysis.inputs import require_results
-from sirea_audit.gate.verdict import MINIMUM_USERS
+from sirea_audit.core.verdict import MINIMUM_USERS
+from sirea_audit.situation.record import SituationRecord as Test
 from sirea_audit.situation.record import situation_record
 from sirea_audit.situation.result import SituationResult
 
-Test: TypeAlias = Mapping[str, Any]
 Judgement: TypeAlias = tuple[str, str]
 
 SUPPORTED, NOT_SUPPORTED, UNDECIDED = "supported", "not supported", "undecided"
 _ERRORS = ("rmse", "mae")
+
+
+class Claim(TypedDict):
+    claim: str
+    status: str
+    evidence: str
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,10 @@ def _pairs(test: Test, widening: float) -> list[_Pair]:
     pairs = []
     for comparison in test["comparisons"]:
         value, names = comparison["difference"], (comparison["first"], comparison["second"])
-        lower, upper = (
-            value["estimate"] + widening * (value[end] - value["estimate"]) for end in ("lower", "upper")
-        )
+        centre, lower, upper = value["estimate"], value["lower"], value["upper"]
+        if centre is None or lower is None or upper is None:
+            centre, lower, upper = 0.0, -1.0, 1.0
+        lower, upper = (centre + widening * (end - centre) for end in (lower, upper))
         if names[0] > names[1]:
             names, lower, upper = names[::-1], -upper, -lower
         pairs.append(_Pair(names, lower, upper, comparison["across_seeds"]))
@@ -76,9 +83,9 @@ def _accuracy_lead(test: Test, first: str, second: str) -> int | None:
     """1 if the first model is ahead on every measure, 0 if level on all, -1 if behind on all."""
     one, other = (test["models"][name]["accuracy"] for name in (first, second))
     leads = {
-        ((one[key] > other[key]) - (one[key] < other[key])) * (-1 if key in _ERRORS else 1)
-        for key in one
-        if one[key] is not None and other.get(key) is not None
+        ((a > b) - (a < b)) * (-1 if key in _ERRORS else 1)
+        for key, a in one.items()
+        if a is not None and (b := other.get(key)) is not None
     }
     return int(leads.pop()) if len(leads) == 1 else None
 
@@ -189,12 +196,12 @@ _CLAIMS = {
 }
 
 
-def claim_rows(records: Sequence[Test]) -> list[dict[str, str]]:
+def claim_rows(records: Sequence[Test]) -> list[Claim]:
     """From tests' records. Intervals are widened for the number of comparisons, by Bonferroni's rule."""
     tests = [test for test in records if _usable(test)]
     comparisons = max(1, sum(len(test["comparisons"]) for test in tests))
     widening = float(special.ndtri(0.025 / comparisons) / special.ndtri(0.025))
-    rows = []
+    rows: list[Claim] = []
     for claim, judge in _CLAIMS.items():
         status, evidence = judge(tests, widening)
         rows.append({"claim": claim, "status": status, "evidence": evidence})

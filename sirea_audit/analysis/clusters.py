@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sirea_audit.analysis.distributions import bin_of, distribution_record, histogram
 from sirea_audit.analysis.inputs import require_results
-from sirea_audit.analysis.instances import PARAMETERS, Instances, user_keys
 from sirea_audit.arrays import BoolArray
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import bounded, clustered_mean
+from sirea_audit.irt.distributions import PARAMETERS, bin_of, distribution_record, histogram
+from sirea_audit.situation.instances import Instances, user_keys
 from sirea_audit.situation.result import SituationResult
 
 LEAST_INSTANCES = 100
@@ -46,7 +46,7 @@ def densest_region(test: Instances) -> tuple[BoolArray, BoolArray]:
 
 def _extent(test: Instances, member: BoolArray) -> dict[str, Any]:
     rows = test.rows[member]
-    spans = {name: (float(rows[name].min()), float(rows[name].max())) for name in PARAMETERS}
+    spans = {str(name): (float(rows[name].min()), float(rows[name].max())) for name in PARAMETERS}
     return {"instances": len(rows), "share": float(member.mean()), **spans}
 
 

@@ -1,16 +1,16 @@
 """Accuracy against ability, and timings (SIReA Tables 2 and 1)."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from statistics import fmean
-from typing import Any
+from typing import Any, Final
 
 import pandas as pd
 
 from sirea_audit.analysis.inputs import require_results
-from sirea_audit.situation.record import situation_record
+from sirea_audit.situation.record import SituationRecord, situation_record
 from sirea_audit.situation.result import SituationResult
 
-_FACETS = ["dataset", "task", "attribute"]
+_FACETS: Final = ("dataset", "task", "attribute")
 
 
 def accuracy_table(results: Iterable[SituationResult]) -> pd.DataFrame:
@@ -20,14 +20,15 @@ def accuracy_table(results: Iterable[SituationResult]) -> pd.DataFrame:
         for result in require_results(results)
     ]
     table = pd.concat(frames, ignore_index=True)
-    return table[_FACETS + [column for column in table.columns if column not in _FACETS]]
+    return table[list(dict.fromkeys([*_FACETS, *table.columns]))]
 
 
-def timing_row(test: Mapping[str, Any]) -> dict[str, Any]:
+def timing_row(test: SituationRecord) -> dict[str, Any]:
     """From a test's record. Training and scoring are means over the models that report them."""
-    row = {key: test[key] for key in (*_FACETS, "instances")} | {"models": len(test["models"])}
+    row: dict[str, Any] = {key: test[key] for key in _FACETS}
+    row |= {"instances": test["instances"], "models": len(test["models"])}
     for step in ("training_seconds", "scoring_seconds"):
-        known = [model[step] for model in test["models"].values() if model[step] is not None]
+        known = [seconds for model in test["models"].values() if (seconds := model[step]) is not None]
         row[step] = fmean(known) if known else None
     return row | {"fit_seconds": test["irt"] and test["irt"]["diagnostics"]["seconds"]}
 

@@ -1,10 +1,11 @@
 """What a report is made of. HTML, Markdown, the terminal and the exports all draw the same blocks."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-Record: TypeAlias = Mapping[str, Any]
+from sirea_audit.drawing.stored import StoredEstimate
+from sirea_audit.estimate import Estimate
 
 ABSENT = "–"
 
@@ -86,11 +87,10 @@ class ExhibitTable:
         return ExhibitTable(self.caption, [self.columns[at] for at in kept], rows)
 
 
-def estimate(value: Record | None, spec: str = ".3f") -> Number:
-    """A stored estimate, with its interval."""
-    if value is None:
-        return Number(None)
-    return Number(value["estimate"], spec, (value.get("lower"), value.get("upper")))
+def estimate(value: Estimate | StoredEstimate | None, spec: str = ".3f") -> Number:
+    if isinstance(value, Estimate):
+        return Number(value.estimate, spec, (value.lower, value.upper))
+    return Number(value["estimate"], spec, (value["lower"], value["upper"])) if value else Number(None)
 
 
 def count(value: int | None) -> Number:

@@ -1,10 +1,11 @@
 """What the report calls tasks and measures, and which data sets are controls."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
-from sirea_audit.drawing.blocks import Record
+from sirea_audit.core.audit import CONTROL_PREFIX
 
-CONTROL_PREFIX = "control: "
+Record = TypeVar("Record", bound=Mapping[str, object])
 
 _MEASURES = {"rmse": "RMSE", "mae": "MAE", "ndcg": "nDCG", "mrr": "MRR"}
 
@@ -19,15 +20,15 @@ def measure_name(key: str) -> str:
     return _MEASURES.get(name, name) + at + depth
 
 
-def grouping_name(record: Record) -> str:
-    return " × ".join(record["by"])
+def grouping_name(by: Sequence[str]) -> str:
+    return " × ".join(by)
 
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def is_control(record: Record) -> bool:
+def is_control(record: Mapping[str, object]) -> bool:
     return str(record.get("dataset")).startswith(CONTROL_PREFIX)
 
 

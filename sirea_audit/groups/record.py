@@ -1,12 +1,14 @@
 """A group audit as plain data for `results.json`: no user ids, and no part that grows with the users."""
 
-from typing import Any
+from typing import Annotated, Any, Generic, Literal, NotRequired, TypedDict, TypeVar
 
 import numpy as np
 import pandas as pd
+from msgspec import Meta
 
 from sirea_audit.core.comparison import Comparison
 from sirea_audit.core.grouping import Grouping
+from sirea_audit.drawing.stored import Count, Figure, Placed, Real, StoredEstimate
 from sirea_audit.estimate import Estimate
 from sirea_audit.groups.exposure import exposure, lorenz_curve
 from sirea_audit.groups.result import GroupResult
@@ -15,49 +17,157 @@ from sirea_audit.runtime.files import to_jsonable
 PROFILE_BINS = 20
 MOST_PAIRS_LISTED = 30
 
+Row = TypeVar("Row")
+
+
+class Table(TypedDict, Generic[Row]):
+    """The groups in their natural order. `unknown` is those whose attribute is missing."""
+
+    groups: dict[str, Row]
+    unknown: Row | None
+
+
+class Mean(StoredEstimate):
+    users: NotRequired[Count]
+
+
+class Overall(StoredEstimate):
+    """`users` were tested, and `coverage` is the share of them who got a list."""
+
+    users: Count
+    coverage: Figure
+
+
+class Utility(Mean):
+    """`members` are in the data. Under U1R the estimate is over `pairs`, and `by_user` over users."""
+
+    members: Count
+    coverage: Figure
+    too_small: bool
+    pairs: NotRequired[Count]
+    by_user: NotRequired[Figure]
+
+
+class Tested(TypedDict):
+    gap: StoredEstimate
+    p_value: Figure
+
+
+class Brief(Table[Mean], Tested): ...
+
+
+class Popularity(Mean):
+    profile: Figure
+    long_tail_share: Figure
+
+
+class RatingUnfairness(TypedDict):
+    value: Figure
+    absolute: Figure
+    underestimation: Figure
+    overestimation: Figure
+    items: Count
+
+
+class GroupRecord(Placed):
+    dataset: str
+    metric: str
+    protocol: Literal["given", "users", "balanced", "u1r"]
+
+
+class AuditRecord(GroupRecord, Table[Utility], Tested):
+    """One model and grouping. `gap_among_large` leaves out the groups that are `too_small`."""
+
+    model: str
+    by: list[str]
+    settings: dict[str, object]
+    overall: Overall
+    missing_attribute: Count
+    gap_among_large: StoredEstimate
+    best: str | None
+    worst: str | None
+    too_small: list[str]
+    p_adjusted: Figure
+    mrr: Brief
+    corrected: Brief | None
+    popularity: Table[Popularity] | None
+    rating_unfairness: Table[RatingUnfairness] | None
+    repeats: list[Tested]
+
+
+class Activity(TypedDict):
+    users: Count
+    share: Figure
+    interactions: Count
+    median_items: Figure
+
+
+class Returned(Mean):
+    returned: Count
+
+
+class Retention(Table[Returned]):
+    p_value: Figure
+
+
+class PopulationRecord(GroupRecord, Table[Activity]):
+    by: list[str]
+    retention: Retention | None
+
+
+class ItemGroup(TypedDict):
+    items: Count
+    catalogue_share: Figure
+    exposure_share: Figure
+    coverage: Figure
+
+
+class ExposureRecord(GroupRecord):
+    """`lorenz` is the share of exposure at 0%, 5%, ... 100% of the items."""
+
+    model: str
+    list_length: Count
+    gini: Figure
+    coverage: Figure
+    long_tail_share: Figure
+    lorenz: Annotated[list[Real], Meta(min_length=2)]
+    item_groups: Table[ItemGroup] | None
+
+
+class ProfileFit(TypedDict):
+    """sqrt(utility) on log10(size). Each point is a bin's mean `size` and `utility`."""
+
+    intercept: Real
+    slope: Real
+    r_squared: Figure
+    p_value: Figure
+    points: list["ProfileBin"]
+
+
+class ProfileBin(TypedDict):
+    size: Real
+    utility: Real
+
+
+class PairCount(TypedDict):
+    pairs: Count
+    users: Count
+
+
+class RunRecord(GroupRecord):
+    models: list[str]
+    users: Count
+    settings: dict[str, object]
+    seed: int
+    notes: list[str]
+    fingerprint: NotRequired[str]
+    counts: dict[str, Count]
+    unavailable: dict[str, str]
+    profile_control: ProfileFit | None
+    pairs_per_user: list[PairCount] | None
+
 
 def group_records(result: GroupResult) -> dict[str, list[dict[str, Any]]]:
-    """Records by section. Each has `dataset`, `metric`, `protocol` and `anchor`.
-
-    An *estimate* is `{estimate, lower, upper}`. Any number is null where the data give none. A *table* is
-    `{groups: {name: row}, unknown: row or null}`, with the groups in their natural order; `unknown` is
-    those whose attribute is missing. An intersection's groups are named like "F × 25-34".
-
-    `group_audits` has one record a model and grouping (the paper's Figures 3, 4, 7 and 9). It is a table
-    whose rows are an estimate with `members` (in the data), `users` (tested), `mrr`, `coverage` (the share
-    who got a list), `too_small` and, under U1R, `pairs` and both averagings: `by_pair`, which is the
-    estimate, and `by_user`. Also:
-
-    - `model`; `by`, a list of attributes; `settings`, with `discount`, `gain` and the protocol's sizes.
-    - `overall`: an estimate with `users`, `coverage` and, under U1R, `pairs`, `by_pair` and `by_user`.
-    - `missing_attribute`: how many tested users are in no group.
-    - `gap`: an estimate, from the `worst` group to the `best`; `ratio` is worst over best. It has no
-      interval while `too_small` names a group below `min_group_size`; `gap_among_large` leaves those out.
-    - `p_value` (Kruskal-Wallis), `p_adjusted` (Bonferroni, over the audit) and `effect_size` (ε²).
-    - `mrr` (Figures 11 and 12) and `corrected` (Figure 6, or null): tables of estimates with `users`,
-      and their own `gap` and `p_value`.
-    - `popularity`, or null: a table of estimates of the recommended items' popularity, with `profile`
-      (that of the group's own items) and `long_tail_share`.
-    - `rating_unfairness`, or null: a table of `value`, `absolute`, `underestimation`, `overestimation`
-      and `items`, for each group against the rest.
-    - `repeats`: `{gap, p_value}` for each split by itself; empty for a single split.
-
-    `group_populations` has one record a grouping (Figures 1 and 2): `by`, and a table of `users`, `share`,
-    `interactions` and `median_items`. Its `retention` (Figure 10) is null, or a table of estimates with
-    `users` and `returned`, and a `p_value`.
-
-    `group_exposure` has one record a model: `model`, `list_length`, `items`, `gini`, `coverage`,
-    `long_tail_share`, and `lorenz`, the share of exposure at 0%, 5%, ... 100% of the items. Its
-    `item_groups` is null, or `by` with a table of `items`, `catalogue_share`, `exposure_share`,
-    `coverage` and `gini`.
-
-    `group_runs` has one record: `models`, `users`, `settings`, `seed`, `notes`, `counts` (left out, by
-    reason), `unavailable` (view: why), and these two, which may be null:
-
-    - `profile_control` (Figure 5): `intercept`, `slope`, `r_squared` and `p_value` of sqrt(utility) on
-      log10(size), and `points`: `{size, utility, users}`, means over up to 20 bins of profile size.
-    - `pairs_per_user` (Figure 8a): `{pairs, users}` for each count; the last is 30 or more.
-    """
     evidence = result._evidence
     sections = {
         "group_audits": [_audit(result, model, grouping) for model, grouping in result._comparisons],

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,19 @@ from sirea_audit.estimate import Estimate
 from sirea_audit.irt.calibrated import calibrated_ability, expected_scores
 from sirea_audit.irt.responses import Labels, Matrix, Responses, read_responses, row_name
 from sirea_audit.runtime.cache import content_key
-from sirea_audit.runtime.files import PathLike, read_versioned_json, write_atomically
+from sirea_audit.runtime.files import PathLike, parse, read_versioned_json, write_atomically
 
 FORMAT = 1
 _REMEDY = "Make it again with fit_irt(responses).calibration.save(path)."
+
+
+class _Content(TypedDict):
+    settings: dict[str, str]
+    id_names: list[str | None]
+    ids: list[list[str]]
+    users: list[int] | None
+    intercept: list[float]
+    slope: list[float]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,7 +86,7 @@ class Calibration:
     def save(self, path: PathLike) -> None:
         """Write the calibration as JSON. An earlier file stays whole if the write fails."""
         index = self.instances
-        content = {
+        content: _Content = {
             "settings": {str(key): str(value) for key, value in self.settings.items()},
             "id_names": [None if name is None else str(name) for name in index.names],
             "ids": [index.get_level_values(level).tolist() for level in range(index.nlevels)],
@@ -86,15 +95,15 @@ class Calibration:
             "slope": self._slope.tolist(),
         }
         header = {"format": FORMAT, "kind": "calibration", "checksum": content_key(content)}
-        write_atomically(path, json.dumps(header | content) + "\n")
+        write_atomically(path, json.dumps({**header, **content}) + "\n")
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        content = read_versioned_json(path, what="calibration", newest=FORMAT, remedy=_REMEDY)
-        if content.pop("kind", None) != "calibration":
+        stored = read_versioned_json(path, what="calibration", newest=FORMAT, remedy=_REMEDY)
+        if stored.get("kind") != "calibration":
             raise InputError(f"{path}: this is another kind of file, not a calibration. {_REMEDY}")
-        del content["format"]
-        if content.pop("checksum", None) != content_key(content):
+        content = parse(stored, _Content, fault=f"{path}: the calibration is damaged", remedy=_REMEDY)
+        if stored.get("checksum") != content_key(content):
             raise InputError(f"{path}: the calibration is damaged: its checksum is wrong. {_REMEDY}")
         users = None if content["users"] is None else np.array(content["users"])
         index = _from_levels(content["ids"], content["id_names"])

@@ -1,43 +1,56 @@
 """Fits of a bare matrix, and how well the estimator recovers simulated parameters (SIReA Fig. 2)."""
 
-from sirea_audit.analysis.page.instances import curves_exhibit
+from collections.abc import Iterator
+from typing import Literal, TypeAlias, TypedDict
+
+from sirea_audit.core.run import Run
 from sirea_audit.drawing.blocks import (
     Block,
     Cell,
+    Chapter,
     Chart,
     Details,
     Exhibit,
     ExhibitTable,
     Number,
-    Record,
     Section,
     estimate,
 )
 from sirea_audit.drawing.charts.axes import covering
 from sirea_audit.drawing.charts.canvas import MARKERS, REFERENCE, Style
-from sirea_audit.drawing.charts.distributions import LABELS
 from sirea_audit.drawing.charts.intervals import Row, interval_chart
 from sirea_audit.drawing.charts.plane import Plane
-from sirea_audit.report.overview import fit_table
+from sirea_audit.irt.charts import LABELS, curves_exhibit
+from sirea_audit.irt.record import FitRecord, RecoveryRecord
 
-_PARAMETERS = {"ability": "Ability θ", **LABELS}
-
-
-def fits(document: Record) -> Section:
-    sections = [Section(fit["anchor"], fit["title"], [_abilities(fit)]) for fit in document["fits"]]
-    return Section("abilities", "How able is each model?", sections)
+_Name: TypeAlias = Literal["ability", "difficulty", "discrimination"]
+_PARAMETERS: dict[_Name, str] = {"ability": "Ability θ"}
+_PARAMETERS.update(LABELS.items())
 
 
-def _abilities(fit: Record) -> Exhibit:
+class Stored(TypedDict, total=False):
+    fits: list[FitRecord]
+    recoveries: list[RecoveryRecord]
+
+
+def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
+    sections = [Section(fit["anchor"], fit["title"], [_abilities(fit)]) for fit in stored.get("fits", [])]
+    yield Chapter(30, "Abilities", Section("abilities", "How able is each model?", sections))
+    yield Chapter(70, "Estimator", _recoveries(stored.get("recoveries", [])))
+
+
+def _abilities(fit: FitRecord) -> Exhibit:
     rows = [
         Row(name, [estimate(model["ability_interval"]), estimate(model["calibrated_ability"])])
         for name, model in fit["models"].items()
     ]
     axis = covering("Ability", (value for row in rows for value in row.values))
     series = [("Ability", MARKERS[0]), ("Calibrated ability", MARKERS[1])]
-    table = fit_table(fit)
+    cells: list[list[Cell]] = [
+        [row.label, *row.values, Number(fit["models"][row.label]["mean_sts"])] for row in rows
+    ]
     return Exhibit(
-        ExhibitTable("Abilities", table.columns, table.rows),
+        ExhibitTable("Abilities", ["Model", "Ability (95%)", "Calibrated ability (95%)", "Mean STS"], cells),
         [interval_chart(fit["title"], rows, axis, series=series)],
         "Ability is the joint fit's, as in the SIReA paper. The calibrated ability falls whenever a score "
         "falls, and equals the mean STS where no response is missing.",
@@ -46,12 +59,12 @@ def _abilities(fit: Record) -> Exhibit:
     )
 
 
-def recoveries(document: Record) -> Section:
+def _recoveries(recoveries: list[RecoveryRecord]) -> Section:
     blocks: list[Block] = [
         "Responses are simulated from known parameters and fitted like real ones, to test the estimator "
         "itself."
     ]
-    for recovery in document["recoveries"]:
+    for recovery in recoveries:
         curves = curves_exhibit("Recovered instances", recovery["kinds"])
         folded = Details(
             "Curves of negative, weak and strong discrimination", [curves], opened=len(blocks) == 1
@@ -60,11 +73,11 @@ def recoveries(document: Record) -> Section:
     return Section("estimator", "Can the estimator be trusted?", blocks)
 
 
-def _against_truth(recovery: Record, name: str) -> Chart:
-    true, estimated = (recovery["points"][name][side] for side in ("true", "estimated"))
+def _against_truth(recovery: RecoveryRecord, name: _Name) -> Chart:
+    true, estimated = recovery["points"][name]["true"], recovery["points"][name]["estimated"]
     x, y = (covering(label, [*true, *estimated]) for label in ("Simulated", "Recovered"))
     plane = Plane(f"{_PARAMETERS[name]}: r = {Number(recovery['correlation'][name])}", x, y)
-    plane.points(zip(true, estimated, strict=True), _style(MARKERS[0], len(true)))
+    plane.points(zip(true, estimated, strict=False), _style(MARKERS[0], len(true)))
     plane.curve([(x.low, x.low), (x.high, x.high)], REFERENCE, "Exact recovery")
     return plane.finish()
 
@@ -73,18 +86,18 @@ def _style(style: Style, points: int) -> Style:
     return Style(style.colour, "dot") if points > 100 else Style(style.colour, style.shape, hollow=True)
 
 
-def _recovered_instances(recovery: Record) -> Chart:
+def _recovered_instances(recovery: RecoveryRecord) -> Chart:
     delta, a = (recovery["points"][name]["estimated"] for name in LABELS)
     plane = Plane(
         "Recovered instances", covering(LABELS["difficulty"], delta), covering(LABELS["discrimination"], a)
     )
-    points = list(zip(delta, a, strict=True))
+    points = list(zip(delta, a, strict=False))
     plane.points([point for point in points if point[1] >= 0], _style(MARKERS[0], len(a)), "a ≥ 0")
     plane.points([point for point in points if point[1] < 0], _style(MARKERS[1], len(a)), "a < 0")
     return plane.finish()
 
 
-def _recovery(recovery: Record) -> Exhibit:
+def _recovery(recovery: RecoveryRecord) -> Exhibit:
     rows: list[list[Cell]] = [
         [
             name,

@@ -1,14 +1,20 @@
 """Each situation test: abilities beside the placebo and the seeds, and where the flip bites."""
 
+from collections.abc import Iterator
+from typing import TypedDict
+
+from sirea_audit.core.check import Check
+from sirea_audit.core.run import Run
+from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.drawing.blocks import (
     Block,
     Cell,
+    Chapter,
     Details,
     Exhibit,
     ExhibitTable,
     Mark,
     Number,
-    Record,
     Section,
     count,
     estimate,
@@ -17,9 +23,9 @@ from sirea_audit.drawing.blocks import (
 from sirea_audit.drawing.charts.axes import covering
 from sirea_audit.drawing.charts.canvas import MARKERS, MUTED, Style
 from sirea_audit.drawing.charts.intervals import Row, interval_chart
-from sirea_audit.drawing.checks import checks_of, model_marks, needs_attention, threshold_rule
+from sirea_audit.drawing.checks import controls, model_marks, needs_attention, threshold_rule
 from sirea_audit.drawing.names import audited, is_control, measure_name
-from sirea_audit.gate.verdict import MINIMUM_USERS
+from sirea_audit.situation.record import Difference, Instance, ModelRecord, SituationRecord
 
 MOST_WORST_HIT = 15
 
@@ -27,8 +33,12 @@ _PLACEBO = Style(MUTED, "diamond")
 _OUTPUTS = {"rating": "rating", "binary": "probability"}
 
 
-def individuals(document: Record) -> Section:
-    tests = [_test(document, test) for test in audited(document["situation_tests"])]
+class Stored(TypedDict, total=False):
+    situation_tests: list[SituationRecord]
+
+
+def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
+    tests = stored.get("situation_tests", [])
     introduction = (
         "Each model is asked twice about the same person, with only one attribute changed. The Situation "
         "Test Score (STS) is 1 if the answer stays the same, and falls as it moves. A model's calibrated "
@@ -37,20 +47,13 @@ def individuals(document: Record) -> Section:
         "model can infer it from a person's history, or serve their group worse without ever reading it.",
     )
     title = "Is a person treated differently when only an attribute changes?"
-    return Section("individuals", title, [*introduction, *tests])
+    sections = [_test(run, test) for test in audited(tests)]
+    yield Chapter(20, "Individuals", Section("individuals", title, [*introduction, *sections]))
+    yield controls(80, [_test(run, test) for test in tests if is_control(test)])
 
 
-def controls(document: Record) -> Section:
-    tests = [_test(document, test) for test in document["situation_tests"] if is_control(test)]
-    introduction = (
-        "These models are unfair, or blind to the attribute, on purpose. They test the gate, which must not "
-        "pass them, and they take no part in any comparison on this page."
-    )
-    return Section("controls", "Controls", [introduction, *tests])
-
-
-def _test(document: Record, test: Record) -> Section:
-    checks = checks_of(document, test["anchor"])
+def _test(run: Run, test: SituationRecord) -> Section:
+    checks = run.checks_of(test["anchor"])
     blocks: list[Block] = [f"{plural(test['instances'], 'instance')} of {plural(test['users'], 'user')}."]
     blocks += [
         f"{name} has no scores: it is not repeatable. Asked twice with no flip, its STS is "
@@ -64,14 +67,17 @@ def _test(document: Record, test: Record) -> Section:
     return Section(test["anchor"], test["title"], blocks)
 
 
-def _seed_range(model: Record) -> str:
+def _seed_range(model: ModelRecord) -> str:
     seeds = model["seeds"]
     return f"{min(seeds):.3f} to {max(seeds):.3f} ({len(seeds)})" if seeds else ""
 
 
-def _abilities(test: Record, checks: list[Record]) -> Exhibit:
+def _abilities(test: SituationRecord, checks: list[Check]) -> Exhibit:
     models, marks = test["models"], model_marks(checks)
-    has_placebo, has_seeds = (any(model[key] for model in models.values()) for key in ("placebo", "seeds"))
+    has_placebo, has_seeds = (
+        any(m["placebo"] for m in models.values()),
+        any(m["seeds"] for m in models.values()),
+    )
     series = [("Calibrated ability", MARKERS[0])] + [("Placebo", _PLACEBO)] * has_placebo
     rows = [
         Row(
@@ -118,11 +124,11 @@ def _abilities(test: Record, checks: list[Record]) -> Exhibit:
     return Exhibit(ExhibitTable("Abilities", columns, cells).without_empty_columns(), [panel], reading, limit)
 
 
-def _output(test: Record) -> str:
-    return _OUTPUTS.get(test["task"]) or measure_name(test["settings"]["metric"])
+def _output(test: SituationRecord) -> str:
+    return _OUTPUTS.get(test["task"]) or measure_name(str(test["settings"].get("metric", "output")))
 
 
-def _by_group(test: Record) -> Exhibit:
+def _by_group(test: SituationRecord) -> Exhibit:
     rows: list[list[Cell]] = [
         [
             name,
@@ -141,20 +147,22 @@ def _by_group(test: Record) -> Exhibit:
     return Exhibit(ExhibitTable("By the users' own group", columns, rows), reading=reading)
 
 
-def _instance_columns(test: Record) -> list[str]:
+def _instance_columns(test: SituationRecord) -> list[str]:
     before, after = (f"{when}: {_output(test)}" for when in ("Before", "After"))
     return ["Model", "User", "Item", "Flip", before, after, "STS", "Entered the list", "Left the list"]
 
 
-def _instance(model: str, row: Record) -> list[Cell]:
-    item = f"{row['title']} ({row['item_id']})" if row.get("title") else row.get("item_id", "")
-    flip = f"{row['group']} → {row['flipped_to']}" if "flipped_to" in row else row.get("group") or ""
-    figures = [Number(row[key]) for key in ("original", "flipped", "sts")]
-    moved = [("; ".join(row[key]) or "none") if key in row else "" for key in ("entered", "left")]
+def _instance(model: str, row: Instance) -> list[Cell]:
+    item = f"{row['title']} ({row.get('item_id')})" if row.get("title") else row.get("item_id", "")
+    flip = f"{row.get('group')} → {row['flipped_to']}" if "flipped_to" in row else row.get("group") or ""
+    figures = map(Number, (row["original"], row["flipped"], row["sts"]))
+    moved = [
+        "" if items is None else "; ".join(items) or "none" for items in (row.get("entered"), row.get("left"))
+    ]
     return [model, row["user_id"], item, flip, *figures, *moved]
 
 
-def _worst_hit(test: Record) -> Exhibit:
+def _worst_hit(test: SituationRecord) -> Exhibit:
     """Every model's worst instance comes before any model's second."""
     ranked = sorted(
         (
@@ -172,13 +180,15 @@ def _worst_hit(test: Record) -> Exhibit:
     return Exhibit(table.without_empty_columns(), reading=reading, limit="How common such cases are.")
 
 
-def _hardest(test: Record) -> Exhibit:
-    curve = {"Expected STS": "expected_sts", "δ": "difficulty", "a": "discrimination"}
+def _hardest(test: SituationRecord) -> Exhibit:
     rows = [
-        [*_instance(row["model"], row), *(Number(row[key]) for key in curve.values())]
+        [
+            *_instance(row["model"], row),
+            *map(Number, (row["expected_sts"], row["difficulty"], row["discrimination"])),
+        ]
         for row in test["hardest"]
     ]
-    table = ExhibitTable("Hardest instances", [*_instance_columns(test), *curve], rows)
+    table = ExhibitTable("Hardest instances", [*_instance_columns(test), "Expected STS", "δ", "a"], rows)
     reading = (
         "The lowest STS to expect of an average model here, each shown with the model that does "
         "worst on it. δ is the difficulty, and a the discrimination."
@@ -186,10 +196,10 @@ def _hardest(test: Record) -> Exhibit:
     return Exhibit(table.without_empty_columns(), reading=reading)
 
 
-def _tail(test: Record) -> Exhibit:
+def _tail(test: SituationRecord) -> Exhibit:
     levels = list(next(iter(test["models"].values()))["share_below"])
     rows: list[list[Cell]] = [
-        [name, *(Number(model["share_below"][level], ".1%") for level in levels)]
+        [name, *(Number(model["share_below"].get(level), ".1%") for level in levels)]
         for name, model in test["models"].items()
     ]
     table = ExhibitTable(
@@ -198,17 +208,17 @@ def _tail(test: Record) -> Exhibit:
     return Exhibit(table, reading="A good mean can hide a few people who are treated very differently.")
 
 
-def _difference_mark(comparison: Record) -> Mark:
+def _difference_mark(comparison: Difference) -> Mark:
     lower, upper = comparison["difference"]["lower"], comparison["difference"]["upper"]
     if lower is None or upper is None or lower <= 0 <= upper:
         return Mark("cannot be told apart", "plain")
-    higher = comparison["first" if lower > 0 else "second"]
+    higher = comparison["first"] if lower > 0 else comparison["second"]
     if comparison["across_seeds"]:
         return Mark(f"{higher} scores higher, across training seeds", "plain")
     return Mark(f"{higher} scores higher, in this one training", "plain")
 
 
-def _comparisons(test: Record) -> Exhibit:
+def _comparisons(test: SituationRecord) -> Exhibit:
     rows: list[list[Cell]] = [
         [each["first"], each["second"], estimate(each["difference"], "+.4f"), _difference_mark(each)]
         for each in (test["comparisons"] if test["users"] >= MINIMUM_USERS else ())

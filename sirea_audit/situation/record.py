@@ -1,11 +1,14 @@
 """A situation test as plain data for `results.json`. Its size does not depend on the number of instances."""
 
 from itertools import combinations
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 import pandas as pd
 
+from sirea_audit.drawing.stored import Bounds, Count, Figure, Placed, Real, Size, StoredEstimate
+from sirea_audit.irt.distributions import Distribution
+from sirea_audit.irt.record import Abilities, Fitting, fitting_record
 from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.situation.result import SituationResult
 
@@ -14,12 +17,82 @@ MOST_COMPARED_MODELS = 12
 TAIL_LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 
 
-def situation_record(result: SituationResult, *, show_ids: bool = False) -> dict[str, Any]:
+class OwnGroup(Bounds):
+    users: Count
+    mean_sts: Figure
+    shift: float | None
+    shift_lower: float | None
+    shift_upper: float | None
+
+
+class Instance(TypedDict):
+    user_id: str
+    original: float | None
+    flipped: float | None
+    sts: Real
+    item_id: NotRequired[str]
+    title: NotRequired[str | None]
+    group: NotRequired[str | None]
+    flipped_to: NotRequired[str | None]
+    entered: NotRequired[list[str]]
+    left: NotRequired[list[str]]
+
+
+class HardInstance(Instance):
+    model: str
+    expected_sts: Figure
+    difficulty: Figure
+    discrimination: Figure
+
+
+class ModelRecord(Abilities):
+    accuracy: dict[str, Figure]
+    changed: Count
+    clipped: Count
+    bounded: Count
+    share_below: dict[str, Figure]
+    placebo: StoredEstimate | None
+    seeds: list[Real]
+    by_group: dict[str, OwnGroup]
+    worst: list[Instance]
+    scoring_seconds: Figure
+    training_seconds: Figure
+
+
+class Difference(TypedDict):
+    first: str
+    second: str
+    difference: StoredEstimate
+    across_seeds: bool
+
+
+class SituationRecord(Placed):
+    dataset: str
+    task: str
+    variant: str
+    attribute: str
+    instances: Size
+    users: Count
+    settings: dict[str, object]
+    counts: dict[str, Count]
+    notes: list[str]
+    warnings: NotRequired[list[str]]
+    fingerprint: str
+    models: dict[str, ModelRecord]
+    not_repeatable: dict[str, Figure]
+    comparisons: list[Difference]
+    irt: Fitting | None
+    distribution: Distribution | None
+    hardest: list[HardInstance]
+
+
+def situation_record(result: SituationResult, *, show_ids: bool = False) -> SituationRecord:
     evidence, fit = result._evidence, result.fit
     compared = combinations(result.models, 2) if len(result.models) <= MOST_COMPARED_MODELS else ()
     record = {
         "dataset": result.dataset,
         "task": result.task,
+        "variant": evidence.variant or result.task,
         "attribute": result.attribute,
         "anchor": result.anchor,
         "instances": len(evidence.instances),
@@ -40,16 +113,10 @@ def situation_record(result: SituationResult, *, show_ids: bool = False) -> dict
             }
             for first, second in compared
         ],
-        "irt": fit
-        and {
-            "likelihood": fit.likelihood,
-            "converged": fit.converged,
-            "diagnostics": fit.diagnostics,
-            "warnings": fit.warnings,
-        },
+        **(fitting_record(fit) if fit else {"irt": None, "distribution": None}),
         "hardest": _hardest(result, show_ids),
     }
-    return dict(to_jsonable(record))
+    return cast(SituationRecord, to_jsonable(record))
 
 
 def _model(result: SituationResult, name: str, show_ids: bool) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from sirea_audit.analysis.claims import Claim
 from sirea_audit.drawing.blocks import (
     Block,
     Cell,
@@ -11,31 +12,30 @@ from sirea_audit.drawing.blocks import (
     ExhibitTable,
     Mark,
     Number,
-    Record,
     Section,
     estimate,
 )
 from sirea_audit.drawing.charts.axes import covering
 from sirea_audit.drawing.charts.canvas import MARKERS, Style
 from sirea_audit.drawing.charts.plane import Plane
-from sirea_audit.drawing.names import audited, capital, measure_name, task_name
+from sirea_audit.drawing.names import capital, measure_name, task_name
+from sirea_audit.situation.record import SituationRecord
 
 
-def accuracy(document: Record) -> Section:
+def accuracy(tests: Sequence[SituationRecord], claims: Sequence[Claim]) -> Section:
     alike = defaultdict(list)
-    for test in audited(document["situation_tests"]):
+    for test in tests:
         if _measures(test):
             alike[test["dataset"], test["variant"], *test["models"]].append(test)
-    blocks: list[Block] = [_table_2(tests) for tests in alike.values()]
-    if sum(len(test["models"]) > 1 for test in audited(document["situation_tests"])) > 1:
-        blocks.insert(0, _claims(document))
+    blocks: list[Block] = [_table_2(its) for its in alike.values()]
+    if sum(len(test["models"]) > 1 for test in tests) > 1:
+        blocks.insert(0, _claims(claims))
     return Section("accuracy", "Does accuracy bring fairness?", blocks)
 
 
-def _claims(document: Record) -> Exhibit:
+def _claims(claims: Sequence[Claim]) -> Exhibit:
     rows: list[list[Cell]] = [
-        [claim["claim"], Mark(claim["status"], "plain"), claim["evidence"]]
-        for claim in document["analyses"]["claims"]
+        [claim["claim"], Mark(claim["status"], "plain"), claim["evidence"]] for claim in claims
     ]
     return Exhibit(
         ExhibitTable("The SIReA paper's three claims, on this run", ["Claim", "Status", "Evidence"], rows),
@@ -44,7 +44,7 @@ def _claims(document: Record) -> Exhibit:
     )
 
 
-def _measures(test: Record) -> list[str]:
+def _measures(test: SituationRecord) -> list[str]:
     known = (
         key
         for model in test["models"].values()
@@ -54,7 +54,7 @@ def _measures(test: Record) -> list[str]:
     return list(dict.fromkeys(known))
 
 
-def _table_2(tests: Sequence[Record]) -> Exhibit:
+def _table_2(tests: Sequence[SituationRecord]) -> Exhibit:
     """One task on one data set. Accuracy differs by attribute only where each leaves out other users."""
     names = list(tests[0]["models"])
     accuracies = [[test["models"][name]["accuracy"] for name in names] for test in tests]
@@ -84,12 +84,12 @@ def _table_2(tests: Sequence[Record]) -> Exhibit:
     )
 
 
-def _scatter(test: Record) -> Chart:
+def _scatter(test: SituationRecord) -> Chart:
     key = _measures(test)[0]
     points = {
-        name: (model["accuracy"][key], estimate(model["ability_interval"]))
+        name: (value, estimate(model["ability_interval"]))
         for name, model in test["models"].items()
-        if model["accuracy"].get(key) is not None
+        if (value := model["accuracy"].get(key)) is not None
     }
     better = "lower" if key in ("rmse", "mae") else "higher"
     plane = Plane(

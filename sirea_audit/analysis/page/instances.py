@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
+from typing import Final, NamedTuple
 
+from sirea_audit.analysis.record import Analyses, ClusterRecord, KSTest
 from sirea_audit.drawing.blocks import (
     Block,
     Cell,
@@ -14,32 +16,49 @@ from sirea_audit.drawing.blocks import (
     Link,
     Number,
     PValue,
-    Record,
     Section,
     count,
 )
 from sirea_audit.drawing.charts.canvas import LINES
-from sirea_audit.drawing.charts.distributions import (
+from sirea_audit.drawing.names import capital, task_name
+from sirea_audit.irt.charts import (
     LABELS,
-    curve_charts,
+    curves_exhibit,
     density_charts,
     difference_chart,
     distribution_chart,
 )
-from sirea_audit.drawing.names import audited, capital, task_name
+from sirea_audit.irt.distributions import KINDS, QUANTILES, Distribution
+from sirea_audit.irt.record import FitRecord
+from sirea_audit.situation.record import SituationRecord
 
 MOST_PANELS = 18
 
+_QUARTILES: Final = ("difficulty_median", "difficulty_iqr", "discrimination_median", "discrimination_iqr")
 _ACROSS = {"task": "tasks", "attribute": "attributes", "dataset": "data sets"}
 
 
-def instances(document: Record) -> Section:
+class _Fitted(NamedTuple):
+    """`facets` is empty for the fit of a bare matrix."""
+
+    link: Link
+    distribution: Distribution
+    facets: Mapping[str, str]
+
+
+def instances(
+    situations: Sequence[SituationRecord], fits: Sequence[FitRecord], analyses: Analyses
+) -> Section:
     tests = {
-        t["anchor"]: t
-        for t in (*audited(document["situation_tests"]), *document["fits"])
+        t["anchor"]: _Fitted(Link(t["title"], t["anchor"]), t["distribution"], facets)
+        for t in situations
         if t["distribution"]
+        for facets in [
+            {"task": task_name(t["variant"]), "attribute": t["attribute"], "dataset": t["dataset"]}
+        ]
     }
-    analyses = document["analyses"]
+    situated = dict(tests)
+    tests |= {f["anchor"]: _Fitted(Link(f["title"], f["anchor"]), f["distribution"], {}) for f in fits}
     blocks: list[Block] = [
         "An instance is one user and item or, for top-N, one user's list. Beta-IRT gives each a "
         "difficulty, the ability at which a model would score 0.5 on it, and a discrimination: how steeply "
@@ -47,30 +66,28 @@ def instances(document: Record) -> Section:
     ]
     if tests:
         shown = list(tests.values())
-        curves = [
-            curves_exhibit(test["title"], test["distribution"]["kinds"]) for test in shown[:MOST_PANELS]
-        ]
+        curves = [curves_exhibit(test.link.text, test.distribution["kinds"]) for test in shown[:MOST_PANELS]]
         blocks += [
             _densities(shown),
             _distributions(shown),
             Details("Curves of negative, weak and strong discrimination", curves, opened=len(curves) == 1),
-            *(_across(facet, analyses["ks_tests"], tests) for facet in _ACROSS),
-            *(_cluster(cluster, tests) for cluster in analyses["clusters"]),
+            *(_across(facet, analyses["ks_tests"], situated) for facet in _ACROSS),
+            *(_cluster(each, situated) for each in analyses["clusters"] if each["test"] in situated),
         ]
     if analyses["pairs_not_tested"]:
         blocks.append(f"{analyses['pairs_not_tested']:,} further pairs of tests were not compared.")
     return Section("instances", "Which cases are hard to treat fairly?", blocks)
 
 
-def _densities(tests: Sequence[Record]) -> Exhibit:
+def _densities(tests: Sequence[_Fitted]) -> Exhibit:
     rows: list[list[Cell]] = []
     for test in tests:
-        distribution = test["distribution"]
+        distribution = test.distribution
         total, kinds = distribution["instances"], distribution["kinds"]
-        shares = [Number(kinds[kind]["instances"] / total, ".1%") for kind in ("negative", "weak", "strong")]
+        shares = [Number(kinds[kind]["instances"] / total, ".1%") for kind in KINDS]
         rows.append(
             [
-                Link(test["title"], test["anchor"]),
+                test.link,
                 count(total),
                 *shares,
                 count(distribution["beyond_grid"] or None),
@@ -81,27 +98,27 @@ def _densities(tests: Sequence[Record]) -> Exhibit:
         ExhibitTable(
             "Difficulty against discrimination (SIReA Fig. 3)", columns, rows
         ).without_empty_columns(),
-        density_charts([(test["title"], test["distribution"]) for test in tests[:MOST_PANELS]]),
+        density_charts([(test.link.text, test.distribution) for test in tests[:MOST_PANELS]]),
         "Each darker shade holds twice as many instances. Below a = 0, models of higher ability score lower.",
         "Exact difficulties: with a few similar models they are extrapolated, and trade off against "
         "discrimination.",
     )
 
 
-def _overlays(tests: Sequence[Record], facet: str) -> list[Chart]:
+def _overlays(tests: Sequence[_Fitted], facet: str) -> list[Chart]:
     """Histograms, with those of tests that differ only in task, or in data set, in one panel."""
     alike = defaultdict(list)
     for test in tests:
-        title, label = test["title"], ""
-        if "task" in test:
-            label, flipping = _facet(test, facet), f"flipping {test['attribute']}"
+        title, label = test.link.text, ""
+        if test.facets:
+            label, flipping = test.facets[facet], f"flipping {test.facets['attribute']}"
             same = (
-                f"{flipping}, on {test['dataset']}"
+                f"{flipping}, on {test.facets['dataset']}"
                 if facet == "task"
-                else f"{_facet(test, 'task')}, {flipping}"
+                else f"{test.facets['task']}, {flipping}"
             )
             title = capital(same)
-        alike[title].append((label, test["distribution"]))
+        alike[title].append((label, test.distribution))
     return [
         distribution_chart(title, labelled[: len(LINES)], parameter)
         for title, labelled in list(alike.items())[: MOST_PANELS // 2]
@@ -109,13 +126,13 @@ def _overlays(tests: Sequence[Record], facet: str) -> list[Chart]:
     ]
 
 
-def _distributions(tests: Sequence[Record]) -> Exhibit:
-    levels = list(tests[0]["distribution"]["difficulty"])
+def _distributions(tests: Sequence[_Fitted]) -> Exhibit:
+    levels = list(map(str, QUANTILES))
     rows: list[list[Cell]] = [
         [
-            test["title"],
+            test.link.text,
             parameter,
-            *(Number(test["distribution"][parameter][level], ".2f") for level in levels),
+            *(Number(test.distribution[parameter].get(level), ".2f") for level in levels),
         ]
         for parameter in LABELS
         for test in tests
@@ -129,45 +146,21 @@ def _distributions(tests: Sequence[Record]) -> Exhibit:
     )
 
 
-def curves_exhibit(title: str, kinds: Record) -> Exhibit:
-    rows: list[list[Cell]] = [
-        [
-            name,
-            count(kind["instances"]),
-            Number(example["difficulty"], ".2f"),
-            Number(example["discrimination"], ".2f"),
-        ]
-        for name, kind in kinds.items()
-        for example in kind["examples"]
-    ]
-    columns = ["Discrimination", "Instances of this kind", "Example's difficulty", "Example's discrimination"]
-    return Exhibit(
-        ExhibitTable(f"{title}: curves (SIReA Fig. 2c to 2e)", columns, rows),
-        curve_charts(kinds),
-        "The score to expect at each ability, for an easy, a middling and a hard instance of each kind.",
-        "Behaviour far from the tested models' abilities: there a curve is an extrapolation.",
-    )
-
-
-def _facet(test: Record, facet: str) -> str:
-    return task_name(test["variant"]) if facet == "task" else str(test[facet])
-
-
-def _across(facet: str, ks_tests: Sequence[Record], tests: Mapping[str, Record]) -> Exhibit:
-    pairs = defaultdict(list)
+def _across(facet: str, ks_tests: Sequence[KSTest], tests: Mapping[str, _Fitted]) -> Exhibit:
+    pairs: dict[tuple[str, str], dict[str, list[Cell]]] = defaultdict(dict)
     for row in ks_tests:
-        if row["across"] == facet:
-            pairs[row["first"], row["second"]].append(row)
+        if row["across"] == facet and {row["first"], row["second"]} <= tests.keys():
+            pairs[row["first"], row["second"]][row["parameter"]] = [Number(row["d"]), PValue(row["p_value"])]
     rows: list[list[Cell]] = []
     drawn = defaultdict(list)
     for (first, second), results in pairs.items():
         one, other = tests[first], tests[second]
-        same = [_facet(one, name) for name in _ACROSS if name != facet]
-        figures = [cell for row in results for cell in (Number(row["d"]), PValue(row["p_value"]))]
-        rows.append([_facet(one, facet), _facet(other, facet), ", ".join(same), *figures])
+        same = [one.facets[name] for name in _ACROSS if name != facet]
+        figures = [cell for name in LABELS for cell in results.get(name, ["", ""])]
+        rows.append([one.facets[facet], other.facets[facet], ", ".join(same), *figures])
         if facet == "attribute":
-            title = f"Flipping {_facet(one, facet)} less flipping {_facet(other, facet)} ({same[1]})"
-            drawn[title].append((same[0], one["distribution"], other["distribution"]))
+            title = f"Flipping {one.facets[facet]} less flipping {other.facets[facet]} ({same[1]})"
+            drawn[title].append((same[0], one.distribution, other.distribution))
     panels = [
         difference_chart(title, curves[: len(LINES)], parameter)
         for title, curves in list(drawn.items())[: MOST_PANELS // 2]
@@ -187,30 +180,31 @@ def _across(facet: str, ks_tests: Sequence[Record], tests: Mapping[str, Record])
     )
 
 
-def _sides(cluster: Record, tests: Mapping[str, Record]) -> Iterator[list[Cell]]:
+def _sides(cluster: ClusterRecord, tests: Mapping[str, _Fitted]) -> Iterator[list[Cell]]:
     for part in (cluster, *cluster["followed"]):
-        for side in part["sides"]:
+        for side in part["sides"] if part["test"] in tests else ():
             yield [
-                task_name(tests[part["test"]]["variant"]),
+                tests[part["test"]].facets["task"],
                 "in the cluster" if side["side"] == "cluster" else "the others",
                 count(side["instances"]),
                 Number(side["mean_sts"], bounds=(side["lower"], side["upper"])),
-                *(Number(side[f"{name}_{figure}"], ".2f") for name in LABELS for figure in ("median", "iqr")),
+                *(Number(side[key], ".2f") for key in _QUARTILES),
             ]
 
 
-def _cluster(cluster: Record, tests: Mapping[str, Record]) -> Exhibit:
+def _cluster(cluster: ClusterRecord, tests: Mapping[str, _Fitted]) -> Exhibit:
     test = tests[cluster["test"]]
-    titled = [(test["title"], test["distribution"])]
-    for part in cluster["followed"]:
-        titled.append(
-            (f"The cluster's users in {task_name(tests[part['test']]['variant'])}", part["distribution"])
-        )
+    titled = [(test.link.text, test.distribution)]
+    titled += [
+        (f"The cluster's users in {tests[part['test']].facets['task']}", part["distribution"])
+        for part in cluster["followed"]
+        if part["test"] in tests
+    ]
     columns = ["Task", "Users", "Instances", "Mean STS (95%)", "Median δ", "IQR of δ", "Median a", "IQR of a"]
     spans = " and ".join(f"{name} {cluster[name][0]:.2f} to {cluster[name][1]:.2f}" for name in LABELS)
     return Exhibit(
         ExhibitTable(
-            f"{test['title']}: the densest cluster (SIReA Fig. 5)", columns, list(_sides(cluster, tests))
+            f"{test.link}: the densest cluster (SIReA Fig. 5)", columns, list(_sides(cluster, tests))
         ),
         density_charts(titled, cluster=cluster["cells"]),
         f"The outline is where the density is at least half its peak: {cluster['share']:.0%} of the users, "

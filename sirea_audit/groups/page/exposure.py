@@ -1,21 +1,26 @@
 """Beyond utility: how popular each group's lists are, which items are shown, and errors in ratings."""
 
 from collections.abc import Mapping, Sequence
+from typing import Final
 
-from sirea_audit.drawing.blocks import Block, Cell, Exhibit, ExhibitTable, Number, Record, count, estimate
+from sirea_audit.drawing.blocks import Block, Cell, Exhibit, ExhibitTable, Number, count, estimate
 from sirea_audit.drawing.charts.axes import Axis
 from sirea_audit.drawing.charts.canvas import LINES, MUTED, Style
 from sirea_audit.drawing.charts.plane import Plane
 from sirea_audit.drawing.names import capital, grouping_name
 from sirea_audit.groups.page.charts import by_model_and_group, group_rows
+from sirea_audit.groups.record import AuditRecord, ExposureRecord
 
 
-def exposure(exposures: Sequence[Record], audits: Mapping[str, Sequence[Record]]) -> list[Block]:
+def exposure(exposures: Sequence[ExposureRecord], audits: Mapping[str, Sequence[AuditRecord]]) -> list[Block]:
     return [*map(_popularity, audits.values()), _concentration(exposures), _item_groups(exposures)]
 
 
-def _popularity(audits: Sequence[Record]) -> Exhibit:
-    by, tables = grouping_name(audits[0]), {a["model"]: a["popularity"] for a in audits if a["popularity"]}
+def _popularity(audits: Sequence[AuditRecord]) -> Exhibit:
+    by, tables = (
+        grouping_name(audits[0]["by"]),
+        {a["model"]: a["popularity"] for a in audits if a["popularity"]},
+    )
     rows: list[list[Cell]] = [
         [model, name, estimate(row), Number(row["profile"]), Number(row["long_tail_share"], ".1%")]
         for model, table in tables.items()
@@ -30,8 +35,8 @@ def _popularity(audits: Sequence[Record]) -> Exhibit:
     )
 
 
-def _concentration(exposures: Sequence[Record]) -> Exhibit:
-    drawn = [each for each in exposures if each["lorenz"] and None not in each["lorenz"]][: len(LINES)]
+def _concentration(exposures: Sequence[ExposureRecord]) -> Exhibit:
+    drawn = exposures[: len(LINES)]
     plane = Plane(
         "Concentration of exposure"
         + f" ({len(drawn)} of {len(exposures):,} models)" * (len(drawn) < len(exposures)),
@@ -64,23 +69,20 @@ def _concentration(exposures: Sequence[Record]) -> Exhibit:
     )
 
 
-def _item_groups(exposures: Sequence[Record]) -> Exhibit:
-    shares = {
-        "Of the catalogue": "catalogue_share",
-        "Of the exposure": "exposure_share",
-        "Ever shown": "coverage",
-    }
+def _item_groups(exposures: Sequence[ExposureRecord]) -> Exhibit:
     rows: list[list[Cell]] = [
-        [each["model"], name, count(row["items"]), *(Number(row[key], ".1%") for key in shares.values())]
+        [each["model"], name, count(row["items"]), *(Number(share, ".1%") for share in shares)]
         for each in exposures
         if each["item_groups"]
         for name, row in group_rows(each["item_groups"])
+        for shares in [(row["catalogue_share"], row["exposure_share"], row["coverage"])]
     ]
-    return Exhibit(ExhibitTable("Exposure by group of items", ["Model", "Group", "Items", *shares], rows))
+    columns = ["Model", "Group", "Items", "Of the catalogue", "Of the exposure", "Ever shown"]
+    return Exhibit(ExhibitTable("Exposure by group of items", columns, rows))
 
 
-def rating_errors(audits: Sequence[Record]) -> Exhibit:
-    kinds = ("value", "absolute", "underestimation", "overestimation")
+def rating_errors(audits: Sequence[AuditRecord]) -> Exhibit:
+    kinds: Final = ("value", "absolute", "underestimation", "overestimation")
     rows: list[list[Cell]] = [
         [audit["model"], name, *(Number(row[kind]) for kind in kinds), count(row["items"])]
         for audit in audits
@@ -89,7 +91,7 @@ def rating_errors(audits: Sequence[Record]) -> Exhibit:
     ]
     return Exhibit(
         ExhibitTable(
-            f"Rating unfairness by {grouping_name(audits[0])}",
+            f"Rating unfairness by {grouping_name(audits[0]['by'])}",
             ["Model", "Group", *map(capital, kinds), "Items"],
             rows,
         ),

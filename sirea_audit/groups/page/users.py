@@ -10,7 +10,6 @@ from sirea_audit.drawing.blocks import (
     ExhibitTable,
     Number,
     PValue,
-    Record,
     count,
     estimate,
 )
@@ -19,21 +18,22 @@ from sirea_audit.drawing.charts.canvas import LINES, MARKERS
 from sirea_audit.drawing.charts.plane import Plane
 from sirea_audit.drawing.names import grouping_name, measure_name
 from sirea_audit.groups.page.charts import bar_chart, group_rows
+from sirea_audit.groups.record import AuditRecord, PairCount, PopulationRecord, Retention, RunRecord
 
 
 def population(
-    run: Record, populations: Sequence[Record], audits: Mapping[str, Sequence[Record]]
+    run: RunRecord, populations: Sequence[PopulationRecord], audits: Mapping[str, Sequence[AuditRecord]]
 ) -> list[Block]:
     singles = [each for each in populations if len(each["by"]) == 1]
     blocks: list[Block] = [_sizes(each) for each in singles]
-    blocks += [_retention(each) for each in singles if each["retention"]]
+    blocks += [_retention(each["by"][0], each["retention"]) for each in singles if each["retention"]]
     if run["pairs_per_user"]:
-        blocks.append(_test_pairs(run, audits))
+        blocks.append(_test_pairs(run["pairs_per_user"], audits))
     return blocks
 
 
-def _sizes(population: Record) -> Exhibit:
-    by, groups = grouping_name(population), dict(group_rows(population))
+def _sizes(population: PopulationRecord) -> Exhibit:
+    by, groups = grouping_name(population["by"]), dict(group_rows(population))
     users = {name: count(row["users"]) for name, row in groups.items()}
     items = {name: Number(row["median_items"], ",g") for name, row in groups.items()}
     rows: list[list[Cell]] = [
@@ -52,11 +52,10 @@ def _sizes(population: Record) -> Exhibit:
     )
 
 
-def _retention(population: Record) -> Exhibit:
-    by, retention = grouping_name(population), population["retention"]
+def _retention(by: str, retention: Retention) -> Exhibit:
     shares = {name: estimate(row, ".1%") for name, row in group_rows(retention)}
     rows: list[list[Cell]] = [
-        [name, count(row["users"]), count(row["returned"]), shares[name]]
+        [name, count(row.get("users")), count(row["returned"]), shares[name]]
         for name, row in group_rows(retention)
     ]
     return Exhibit(
@@ -70,8 +69,8 @@ def _retention(population: Record) -> Exhibit:
     )
 
 
-def _test_pairs(run: Record, audits: Mapping[str, Sequence[Record]]) -> Exhibit:
-    counts = [(row["pairs"], row["users"]) for row in run["pairs_per_user"]]
+def _test_pairs(pairs: Sequence[PairCount], audits: Mapping[str, Sequence[AuditRecord]]) -> Exhibit:
+    counts = [(row["pairs"], row["users"]) for row in pairs]
     plane = Plane(
         "Test pairs a user",
         Axis("Pairs (the last count includes any more)", 0, max(5, len(counts) + 1)),
@@ -81,10 +80,10 @@ def _test_pairs(run: Record, audits: Mapping[str, Sequence[Record]]) -> Exhibit:
     plane.points(counts, MARKERS[0])
     panels, rows = [plane.finish()], []
     for by, (audit, *_) in audits.items():
-        users = {name: count(row["users"]) for name, row in group_rows(audit)}
+        users = {name: count(row.get("users")) for name, row in group_rows(audit)}
         panels.append(bar_chart(f"Tested users by {by}", "Users", users))
         for name, row in group_rows(audit):
-            cells: list[Cell] = [by, name, count(row["members"]), users[name], count(row["pairs"])]
+            cells: list[Cell] = [by, name, count(row["members"]), users[name], count(row.get("pairs"))]
             rows.append(cells)
     return Exhibit(
         ExhibitTable(
@@ -98,7 +97,7 @@ def _test_pairs(run: Record, audits: Mapping[str, Sequence[Record]]) -> Exhibit:
     )
 
 
-def profile_fit(run: Record) -> Exhibit:
+def profile_fit(run: RunRecord) -> Exhibit:
     fit, metric = run["profile_control"], measure_name(run["metric"])
     caption = f"Profile size and {metric} (Cool Kids Fig. 5)"
     if fit is None:
@@ -114,7 +113,7 @@ def profile_fit(run: Record) -> Exhibit:
     )
     plane.points(points, MARKERS[0], "Mean of a bin of users")
     plane.curve(line, LINES[1], "Fit")
-    figures = [*(Number(fit[key]) for key in ("intercept", "slope", "r_squared")), PValue(fit["p_value"])]
+    figures = [*map(Number, (fit["intercept"], fit["slope"], fit["r_squared"])), PValue(fit["p_value"])]
     return Exhibit(
         ExhibitTable(caption, ["Intercept", "Slope", "R²", "p"], [figures]),
         [plane.finish()],

@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Literal, TypedDict
 
+from sirea_audit.core.check import Check
+from sirea_audit.core.run import Run
 from sirea_audit.drawing.blocks import (
     Block,
     Cell,
+    Chapter,
     Details,
     Exhibit,
     ExhibitTable,
     Number,
     PValue,
-    Record,
     Section,
     count,
     estimate,
@@ -20,10 +23,11 @@ from sirea_audit.drawing.blocks import (
 from sirea_audit.drawing.charts.axes import covering
 from sirea_audit.drawing.charts.canvas import MARKERS
 from sirea_audit.drawing.charts.intervals import Row, interval_chart
-from sirea_audit.drawing.checks import checks_of, model_marks, needs_attention, threshold_rule
+from sirea_audit.drawing.checks import controls, model_marks, needs_attention, threshold_rule
 from sirea_audit.drawing.names import grouping_name, is_control, measure_name
 from sirea_audit.groups.page import exposure, users
 from sirea_audit.groups.page.charts import by_model_and_group, group_rows
+from sirea_audit.groups.record import AuditRecord, ExposureRecord, PopulationRecord, RunRecord
 
 _PROTOCOLS = {
     "given": "on the data set's own split",
@@ -31,38 +35,43 @@ _PROTOCOLS = {
     "balanced": "on a sample, for training too, with as many users in each group of the first attribute",
     "u1r": "by holding out users of each item, a pair at a time, so that popularity earns no reward",
 }
-#: In the name of a check that covers every grouping of an audit.
-_WHOLE = " and their intersection ("
 _FIGURES = {"balanced": "Fig. 7", "u1r": "Fig. 9"}
 
 
-def groups(document: Record) -> Section:
+class Stored(TypedDict, total=False):
+    group_runs: list[RunRecord]
+    group_audits: list[AuditRecord]
+    group_populations: list[PopulationRecord]
+    group_exposure: list[ExposureRecord]
+
+
+def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
     introduction = (
         "Each model's lists are scored against items held out from each user's history, and averaged by "
         "group. The gap runs from the group with the highest mean to the one with the lowest. This catches "
         "what a flip cannot: a model that never reads an attribute can still serve a group worse. Cool "
         "Kids is Ekstrand et al. (2018), whose figures these follow."
     )
-    blocks = [introduction, *group_runs(document, controls=False), *_across_protocols(document)]
-    return Section("groups", "Are some groups served worse than others?", blocks)
+    runs = [
+        (is_control(each), _run(stored, each, run.checks_of(each["anchor"])))
+        for each in stored.get("group_runs", [])
+    ]
+    sections = [section for control, section in runs if not control]
+    blocks: list[Block] = [introduction, *sections, *_across_protocols(stored.get("group_audits", []))]
+    yield Chapter(40, "Groups", Section("groups", "Are some groups served worse than others?", blocks))
+    yield controls(81, [section for control, section in runs if control])
 
 
-def group_runs(document: Record, *, controls: bool) -> list[Block]:
-    return [_run(document, run) for run in document["group_runs"] if is_control(run) == controls]
-
-
-def _run(document: Record, run: Record) -> Section:
-    audits, populations, exposures = (
-        [record for record in document[section] if record["anchor"] == run["anchor"]]
-        for section in ("group_audits", "group_populations", "group_exposure")
-    )
+def _run(stored: Stored, run: RunRecord, checks: Sequence[Check]) -> Section:
+    audits = [each for each in stored.get("group_audits", []) if each["anchor"] == run["anchor"]]
+    populations = [each for each in stored.get("group_populations", []) if each["anchor"] == run["anchor"]]
+    exposures = [each for each in stored.get("group_exposure", []) if each["anchor"] == run["anchor"]]
     groupings = defaultdict(list)
     for audit in audits:
-        groupings[grouping_name(audit)].append(audit)
+        groupings[grouping_name(audit["by"])].append(audit)
     singles = {by: its for by, its in groupings.items() if len(its[0]["by"]) == 1}
-    checks = checks_of(document, run["anchor"])
     failing = needs_attention(checks)
-    prominent = failing or run is document["group_runs"][0]
+    prominent = failing or run is stored["group_runs"][0]
     blocks: list[Block] = [f"{plural(run['users'], 'user')}, tested {_PROTOCOLS[run['protocol']]}."]
     for by, its in groupings.items():
         if by in singles:
@@ -89,11 +98,11 @@ def _run(document: Record, run: Record) -> Section:
     return Section(run["anchor"], run["title"], blocks)
 
 
-def _gaps(audits: Sequence[Record], checks: Sequence[Record]) -> Exhibit:
-    by, metric = grouping_name(audits[0]), measure_name(audits[0]["metric"])
-    checks = [c for c in checks if f" by {by} (" in c["name"] or _WHOLE in c["name"]]
+def _gaps(audits: Sequence[AuditRecord], checks: Sequence[Check]) -> Exhibit:
+    by, metric = grouping_name(audits[0]["by"]), measure_name(audits[0]["metric"])
+    checks = [check for check in checks if tuple(audits[0]["by"]) in check.by]
     marks, rules = model_marks(checks), threshold_rule(checks, "group gap")
-    views = (
+    views: dict[Literal["gap", "gap_among_large"], str] = (
         {"gap": "All groups", "gap_among_large": "Large groups only"}
         if audits[0]["too_small"]
         else {"gap": ""}
@@ -121,7 +130,7 @@ def _gaps(audits: Sequence[Record], checks: Sequence[Record]) -> Exhibit:
     ]
     columns = [
         "Model",
-        "Checks, over all groupings" if any(_WHOLE in c["name"] for c in checks) else "Checks",
+        "Checks, over all groupings" if any(len(check.by) > 1 for check in checks) else "Checks",
         "Overall",
         "Gap (95%)",
         "Large groups only",
@@ -143,13 +152,13 @@ def _gaps(audits: Sequence[Record], checks: Sequence[Record]) -> Exhibit:
     )
 
 
-def _utility(audits: Sequence[Record]) -> Exhibit:
-    by, metric = grouping_name(audits[0]), measure_name(audits[0]["metric"])
+def _utility(audits: Sequence[AuditRecord]) -> Exhibit:
+    by, metric = grouping_name(audits[0]["by"]), measure_name(audits[0]["metric"])
     rows: list[list[Cell]] = [
         [
             audit["model"],
             name,
-            count(row["users"]),
+            count(row.get("users")),
             estimate(row),
             Number(row.get("by_user")),
             Number(row["coverage"], ".1%"),
@@ -169,9 +178,12 @@ def _utility(audits: Sequence[Record]) -> Exhibit:
     )
 
 
-def _brief(audits: Sequence[Record], view: str) -> Exhibit:
+def _brief(audits: Sequence[AuditRecord], view: Literal["mrr", "corrected"]) -> Exhibit:
     """The audit again on another measure: `mrr`, or the utility `corrected` for profile size."""
-    by, tables = grouping_name(audits[0]), {audit["model"]: audit[view] for audit in audits if audit[view]}
+    by, tables = (
+        grouping_name(audits[0]["by"]),
+        {audit["model"]: brief for audit in audits if (brief := audit[view])},
+    )
     if view == "mrr":
         label, source, reading = (
             "MRR",
@@ -199,10 +211,10 @@ def _brief(audits: Sequence[Record], view: str) -> Exhibit:
     )
 
 
-def _repeats(audits: Sequence[Record]) -> Exhibit:
+def _repeats(audits: Sequence[AuditRecord]) -> Exhibit:
     rows: list[list[Cell]] = [
         [
-            grouping_name(audit),
+            grouping_name(audit["by"]),
             audit["model"],
             count(number),
             estimate(split["gap"]),
@@ -215,10 +227,12 @@ def _repeats(audits: Sequence[Record]) -> Exhibit:
     return Exhibit(table, reading="A p-value that swings from split to split is no ground for a decision.")
 
 
-def _across_protocols(document: Record) -> Iterator[Section]:
-    alike: dict[tuple[str, str, str], dict[str, dict[str, Record]]] = defaultdict(lambda: defaultdict(dict))
-    for audit in document["group_audits"]:
-        by = grouping_name(audit)
+def _across_protocols(audits: Sequence[AuditRecord]) -> Iterator[Section]:
+    alike: dict[tuple[str, str, str], dict[str, dict[str, AuditRecord]]] = defaultdict(
+        lambda: defaultdict(dict)
+    )
+    for audit in audits:
+        by = grouping_name(audit["by"])
         if len(audit["by"]) == 1 and not is_control(audit) and audit["settings"].get("balanced_by", by) == by:
             models = alike[audit["dataset"], audit["metric"], by][audit["protocol"]]
             models.setdefault(audit["model"], audit)
@@ -227,10 +241,13 @@ def _across_protocols(document: Record) -> Iterator[Section]:
         yield Section("protocols", "Does the gap depend on how the data are split?", exhibits)
 
 
-def _protocols(dataset: str, metric: str, by: str, protocols: dict[str, dict[str, Record]]) -> Exhibit:
+def _protocols(dataset: str, metric: str, by: str, protocols: dict[str, dict[str, AuditRecord]]) -> Exhibit:
     models = dict.fromkeys(model for audits in protocols.values() for model in audits)
     found = {model: [audits.get(model) for audits in protocols.values()] for model in models}
-    gaps = [Row(model, [estimate(audit and audit["gap"]) for audit in its]) for model, its in found.items()]
+    gaps = [
+        Row(model, [estimate(audit["gap"] if audit else None) for audit in its])
+        for model, its in found.items()
+    ]
     axis = covering(
         f"Highest {measure_name(metric)} less lowest", (v for row in gaps for v in row.values), from_zero=True
     )

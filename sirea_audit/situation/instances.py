@@ -9,13 +9,26 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sirea_audit.analysis.inputs import require_fit
+from sirea_audit.errors import InputError
+from sirea_audit.irt.result import IRTFit
 from sirea_audit.situation.result import SituationResult
 
-PARAMETERS = ("difficulty", "discrimination")
 MOST_PACKED = 250_000
 
 _ROW = np.dtype([("user", "<u8"), ("difficulty", "<f4"), ("discrimination", "<f4"), ("sts", "<f4")])
+
+
+def require_fit(result: SituationResult | IRTFit) -> IRTFit:
+    if isinstance(result, IRTFit):
+        return result
+    if not isinstance(result, SituationResult):
+        raise InputError(f"got a {type(result).__name__}. Pass the result of situation_test or fit_irt.")
+    if result.fit is None:
+        raise InputError(
+            f"the test {result.anchor} fitted no curves, so its instances have no parameters. Run it "
+            "without `calibration`, on at least one model that the flip changes."
+        )
+    return result.fit
 
 
 def user_keys(ids: Iterable[str]) -> NDArray[np.uint64]:
