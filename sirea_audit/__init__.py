@@ -9,11 +9,14 @@ if TYPE_CHECKING:
     from sirea_audit.data import Dataset, load_dataset
     from sirea_audit.errors import InputError, ModelError
     from sirea_audit.estimate import Estimate
-    from sirea_audit.gate.groups import assert_group_gap
+    from sirea_audit.gate.assertions import (
+        assert_ability,
+        assert_group_gap,
+        assert_no_regression,
+        assert_tail,
+    )
+    from sirea_audit.gate.enforce import AuditFailed, AuditInconclusive
     from sirea_audit.gate.recovery import assert_recovery
-    from sirea_audit.gate.regression import assert_no_regression
-    from sirea_audit.gate.situation import assert_ability, assert_tail
-    from sirea_audit.gate.verdict import AuditFailed, AuditInconclusive
     from sirea_audit.groups import Splits, group_audit
     from sirea_audit.irt import Calibration, fit_irt, recover, simulate
     from sirea_audit.situation import (
@@ -30,11 +33,9 @@ _HOMES = {
     "data": ("Dataset", "load_dataset"),
     "errors": ("InputError", "ModelError"),
     "estimate": ("Estimate",),
-    "gate.groups": ("assert_group_gap",),
+    "gate.assertions": ("assert_ability", "assert_group_gap", "assert_no_regression", "assert_tail"),
+    "gate.enforce": ("AuditFailed", "AuditInconclusive"),
     "gate.recovery": ("assert_recovery",),
-    "gate.regression": ("assert_no_regression",),
-    "gate.situation": ("assert_ability", "assert_tail"),
-    "gate.verdict": ("AuditFailed", "AuditInconclusive"),
     "groups": ("Splits", "group_audit"),
     "irt": ("Calibration", "fit_irt", "recover", "simulate"),
     "situation": ("Binary", "Flip", "Rating", "TopN", "score_predictions", "situation_test", "with_placebo"),

@@ -1,9 +1,26 @@
 """Small hand-made data and models, whose right answers can be worked out on paper."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
-from sirea_audit import Dataset, Flip, Rating, score_predictions, situation_test
+from sirea_audit import (
+    AuditFailed,
+    AuditInconclusive,
+    Dataset,
+    Flip,
+    Rating,
+    assert_ability,
+    assert_group_gap,
+    assert_no_regression,
+    assert_tail,
+    score_predictions,
+    situation_test,
+)
+from sirea_audit.gate.baseline import save_entries
+from sirea_audit.report.parts import to_part
+from sirea_audit.runtime import journal
 
 
 def people(users=40, items=3, **attributes):
@@ -42,3 +59,24 @@ def predictions(per_user=1, **sts):
 
 def result_with(per_user=1, **sts):
     return score_predictions(predictions(per_user, **sts), task=Rating(), attribute="gender")
+
+
+def checked(assertion):
+    """The assertion as a function that returns its check, whatever the verdict."""
+
+    def check(*arguments, **options):
+        heard = []
+        with journal.listening(heard.append), suppress(AuditFailed, AuditInconclusive):
+            assertion(*arguments, **options)
+        return heard[0]
+
+    return check
+
+
+check_ability, check_tail = checked(assert_ability), checked(assert_tail)
+check_group_gap, check_regression = checked(assert_group_gap), checked(assert_no_regression)
+
+
+def save_baseline(path, result):
+    save_entries(path, to_part(result).entries)
+    return path

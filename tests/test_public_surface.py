@@ -18,14 +18,15 @@ from tests.helpers import result_with
 MODULES = ["", ".analysis", ".data", ".groups", ".irt", ".models", ".situation", ".strategies"]
 RESULTS = {"GroupResult", "IRTFit", "Recovery", "Simulation", "SituationResult", "Calibration", "Cluster"}
 #: Shared between layers, and not promised to users.
+TASK = {"accuracy", "bound", "instance", "is_relative", "output", "resolved", "settings", "sts"}
 INTERNAL = {
-    "Binary": {"labels", "settings"},
+    "Binary": {"labels", *TASK},
     "Dataset": {"checked"},
     "Flip": {"alternatives", "groups", "placebo", "settings", "thresholds"},
     "GroupResult": {"of"},
     "KnowledgeGraph": {"training_hash"},
-    "Rating": {"settings"},
-    "TopN": {"measure", "settings"},
+    "Rating": TASK,
+    "TopN": {"measure", *TASK},
 }
 
 

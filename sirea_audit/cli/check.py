@@ -8,6 +8,7 @@ import typer
 
 from sirea_audit.cli import common
 from sirea_audit.errors import InputError, examples
+from sirea_audit.runtime.options import RunOptions
 
 
 class TaskName(StrEnum):
@@ -71,15 +72,15 @@ def check(
         raise InputError(f"--k, --metric and --discount are for --task topn, not {task}. Leave them out.")
     if task != "rating" and scale is not None:
         raise InputError(f"--scale is for --task rating, not {task}. Leave it out.")
+    from sirea_audit.core.measures import ABILITY, FRACTION
     from sirea_audit.gate.baseline import Baseline
     from sirea_audit.gate.regression import check_regression
-    from sirea_audit.gate.situation import check_ability, check_tail
-    from sirea_audit.gate.verdict import require_fraction
+    from sirea_audit.gate.threshold import check_tail, check_threshold
     from sirea_audit.situation import Binary, Rating, TopN, score_predictions
 
     for flag, limit in (("--min-ability", min_ability), ("--max-drop", max_drop)):
         if limit is not None:
-            require_fraction(flag, limit)
+            FRACTION.require(flag, limit)
     if baseline is not None:
         Baseline.load(baseline)
     lists = TopN(10 if k is None else k, metric=metric, discount=discount)
@@ -97,34 +98,25 @@ def check(
         raise InputError(f"{predictions} has no model {model!r}. Use one of: {examples(result.models, 10)}.")
     reference = against if baseline is None else None
     gated = [model] if model else [name for name in result.models if name != reference] or list(result.models)
-    checks = []
+    checks, ignore = [], ["invariant"] * allow_invariant
     for name in gated:
         if min_ability is not None:
-            checks.append(check_ability(result, name, at_least=min_ability, allow_invariant=allow_invariant))
+            checks.append(check_threshold(result, name, ABILITY, min_ability, ignore=ignore))
         if tail is not None:
-            checks.append(
-                check_tail(result, name, below=tail[0], at_most=tail[1], allow_invariant=allow_invariant)
-            )
+            checks.append(check_tail(result, name, *tail, ignore=ignore))
         if max_drop is not None:
             checks.append(
                 check_regression(
-                    result,
-                    name,
-                    max_drop=max_drop,
-                    against=against,
-                    baseline=baseline,
-                    allow_invariant=allow_invariant,
+                    result, name, max_drop=max_drop, against=against, baseline=baseline, ignore=ignore
                 )
             )
-    common.finish(
-        "check",
-        [result],
-        checks,
-        out=out,
+    options = RunOptions(
+        report=out,
         device=device,
         scheduler=scheduler,
-        show_ids=show_ids,
-        export=export,
         baseline=baseline,
         save_baseline=save_baseline,
+        show_ids=show_ids,
+        export=export,
     )
+    common.finish("check", result, checks, options)

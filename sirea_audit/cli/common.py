@@ -1,16 +1,19 @@
 """What the commands share: options, and the way a run ends."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from sirea_audit.errors import InputError
+from sirea_audit.runtime.options import RunOptions
+from sirea_audit.runtime.text import printable
 
 if TYPE_CHECKING:
+    from sirea_audit.core.check import Check
     from sirea_audit.data.tables import FileOptions
-    from sirea_audit.gate.verdict import Check
 
 EXIT_CODES = {"pass": 0, "measured": 0, "fail": 1, "error": 2, "inconclusive": 3}
 
@@ -87,53 +90,24 @@ def require_comparison(baseline: Path | None, against: str | None, max_drop: flo
 
 def finish(
     command: str,
-    results: Sequence[object],
+    result: object,
     checks: Sequence["Check"],
-    *,
-    out: Path,
-    device: str = "cpu",
-    scheduler: str | None = None,
-    show_ids: bool = False,
-    export: bool = False,
-    baseline: Path | None = None,
-    save_baseline: Path | None = None,
-    settings: Mapping[str, Any] | None = None,
-    extra: Mapping[str, str] | None = None,
+    options: RunOptions,
+    files: Mapping[str, str] | None = None,
 ) -> NoReturn:
-    """Write the report and any baseline, print the summary, and exit with the verdict's code."""
-    from sirea_audit.gate.baseline import Baseline, save_entries, saved_line
-    from sirea_audit.report.document import build_document, entries_of
+    """End the run, print its summary, and exit with the verdict's code."""
+    from sirea_audit.report.ending import Ending
     from sirea_audit.report.parts import to_part
     from sirea_audit.report.terminal import render_terminal
-    from sirea_audit.report.write import write_report
-    from sirea_audit.runtime.device import describe_device
-    from sirea_audit.runtime.text import printable
 
-    parts = {id(result): to_part(result, show_ids=show_ids) for result in results}
-    records = [
-        check.to_dict(show_ids=show_ids)
-        | {"id": f"check-{number}", "role": "gate", "test": None, "reason": None}
-        | {"part": parts[id(check.subject)]["identity"] if id(check.subject) in parts else None}
+    part = to_part(result, show_ids=options.show_ids)
+    recorded = [
+        replace(check.with_ids() if options.show_ids else check, id=f"check-{number}", anchor=part.identity)
         for number, check in enumerate(checks, start=1)
     ]
-    described = {
-        "command": f"sirea-audit {command}",
-        "device": describe_device(device),
-        "scheduler": "Dask" if scheduler else "local",
-        "user ids": "shown" if show_ids else "pseudonyms",
-        **(settings or {}),
-    }
-    stored = None if baseline is None else Baseline.load(baseline)
-    document = build_document(list(parts.values()), records, settings=described, baseline=stored)
-    write_report(document, out, export=export, extra=extra)
-    # The terminal is the owner's own, so it names the real users.
-    with_ids = [
-        record | {"message": check.message_with_ids or check.message}
-        for record, check in zip(document["checks"], checks, strict=True)
-    ]
-    print(render_terminal(document | {"checks": with_ids}, messages=True))
-    print(printable(f"report: {out / 'index.html'}"))
-    if save_baseline is not None:
-        save_entries(save_baseline, entries_of(list(parts.values())))
-        print(printable(saved_line(save_baseline, failed=EXIT_CODES[document["verdict"]] != 0)))
-    raise typer.Exit(EXIT_CODES[document["verdict"]])
+    ending = Ending(options, f"sirea-audit {command}", [part], recorded, extra_files=files or {})
+    run = ending.finish()
+    print(render_terminal(run, messages=True))
+    for line, _ in ending.lines:
+        print(printable(line))
+    raise typer.Exit(EXIT_CODES[run.verdict])

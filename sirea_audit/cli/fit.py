@@ -7,6 +7,7 @@ import typer
 
 from sirea_audit.cli import common
 from sirea_audit.errors import InputError
+from sirea_audit.runtime.options import RunOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +55,7 @@ def fit(
 
     import pandas as pd
 
-    from sirea_audit.gate.verdict import Check
+    from sirea_audit.core.check import Check
     from sirea_audit.irt import fit_irt
     from sirea_audit.report.csv import to_csv
 
@@ -69,17 +70,6 @@ def fit(
         "abilities.csv": to_csv(result.to_frame()[["model", "ability", "lower", "upper"]]),
         "instances.csv": to_csv(instances.reset_index(drop=scores.index.names == [None])),
     }
-    unsettled = Check(
-        "convergence", "inconclusive", "the fit did not converge: try more instances", subject=result
-    )
-    common.finish(
-        "fit",
-        [result],
-        [] if result.converged else [unsettled],
-        out=out,
-        device=device,
-        scheduler=scheduler,
-        show_ids=show_ids,
-        export=export,
-        extra=extra,
-    )
+    unsettled = Check("convergence", "inconclusive", "the fit did not converge: try more instances")
+    options = RunOptions(report=out, device=device, scheduler=scheduler, show_ids=show_ids, export=export)
+    common.finish("fit", result, [] if result.converged else [unsettled], options, extra)

@@ -7,6 +7,7 @@ import typer
 
 from sirea_audit.cli import common
 from sirea_audit.errors import InputError
+from sirea_audit.runtime.options import RunOptions
 
 
 def groups(
@@ -71,9 +72,10 @@ def groups(
     separator: common.Separator = None,
 ) -> None:
     """Measure how well saved recommendations serve each group of users, and gate on the gap."""
+    from sirea_audit.core.measures import FRACTION, GAP
     from sirea_audit.data import Dataset
-    from sirea_audit.gate.groups import check_gap_regression, check_group_gap
-    from sirea_audit.gate.verdict import require_fraction
+    from sirea_audit.gate.regression import check_regression
+    from sirea_audit.gate.threshold import check_threshold
     from sirea_audit.groups import group_audit
     from sirea_audit.metrics.ranking import Metric
     from sirea_audit.scoring.lists import read_lists
@@ -82,7 +84,7 @@ def groups(
     Metric.parse(metric, discount=discount, gain=gain)
     for option, limit in (("--max-gap", max_gap), ("--max-drop", max_drop)):
         if limit is not None:
-            require_fraction(option, limit)
+            FRACTION.require(option, limit)
     options = common.file_options(columns, decimal, encoding, separator)
     of_data = options.copy()
     of_data.update({"missing_values": missing or None, "day_first": day_first})
@@ -100,15 +102,14 @@ def groups(
     )
     gated = list(result.models) if model is None else [model]
     result.overall(gated[0])
-    checks = [] if max_gap is None else [check_group_gap(result, name, at_most=max_gap) for name in gated]
+    checks = [] if max_gap is None else [check_threshold(result, name, GAP, max_gap) for name in gated]
     if max_drop is not None:
         compared = [name for name in gated if baseline is not None or name != against]
         if not compared:
             raise InputError(f"--against {against} leaves no other model to compare. Name another one.")
         checks += [
-            check_gap_regression(result, name, max_drop=max_drop, against=against, baseline=baseline)
+            check_regression(result, name, max_drop=max_drop, against=against, baseline=baseline)
             for name in compared
         ]
-    common.finish(
-        "groups", [result], checks, out=out, export=export, baseline=baseline, save_baseline=save_baseline
-    )
+    ending = RunOptions(report=out, export=export, baseline=baseline, save_baseline=save_baseline)
+    common.finish("groups", result, checks, ending)

@@ -16,8 +16,8 @@ def report(
 ) -> None:
     """Rebuild a report from its results.json. This judges nothing, so it exits 0 whatever the verdict."""
     from sirea_audit.report.rebuild import rebuild_report
-    from sirea_audit.report.summary import outcome
+    from sirea_audit.report.summary import summarise
 
-    stored = outcome(rebuild_report(results, out, export=export))
+    stored = summarise(rebuild_report(results, out, export=export))
     print(f"Verdict of the stored run: {stored.headline} ({stored.tally})")
     print(printable(f"report: {out / 'index.html'}"))

@@ -54,9 +54,9 @@ class Description:
     def is_control(self) -> bool:
         return (self.dataset or "").startswith(CONTROL_PREFIX)
 
-    def measure(self, key: str) -> Measure:
+    def measure(self, key: str | None) -> Measure:
         for measure in self.measures:
-            if key in (measure.key, measure.name, measure.check):
+            if key in (None, measure.key, measure.name, measure.check):
                 return measure
         known = examples((measure.key for measure in self.measures), 10) or "none"
         raise InputError(f"{self.title} does not measure {key!r}. Its measures: {known}.")
@@ -122,8 +122,8 @@ class Audit(ABC, Generic[Result]):
         """For a check that did not pass. `who` turns a user's id into the name to show."""
         return Diagnosis()
 
-    def context(self, model: str) -> Iterable[Row]:
-        """Lines that end every check of the model."""
+    def context(self, measurements: Sequence[Measurement]) -> Iterable[Row]:
+        """Lines that end a check, whatever its verdict."""
         return ()
 
     def pseudonym(self, user_id: str) -> str:

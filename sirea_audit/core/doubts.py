@@ -29,3 +29,8 @@ class Doubt:
     def concerns(self, measurement: Measurement) -> bool:
         measured = self.measures is None or measurement.measure in self.measures
         return measured and self.model in (None, measurement.model) and self.by in (None, measurement.by)
+
+
+def void(code: str, message: str, remedy: str, model: str | None = None) -> Doubt:
+    """A doubt under which the figure means nothing."""
+    return Doubt(code, message, remedy, blocks=True, voids=True, model=model)

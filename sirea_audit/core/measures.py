@@ -47,8 +47,7 @@ class Measure:
         if isinstance(value, bool) or not isinstance(value, Real) or not self.holds(float(value)):
             ends = (("from", self.low), ("to", self.high))
             span = "".join(f" {word} {end:g}" for word, end in ends if end is not None)
-            percentage = type(value) in (int, float) and self.high == 1 and isinstance(value, Real)
-            meant = float(value) / 100 if percentage else 0  # type: ignore[arg-type]
+            meant = value / 100 if isinstance(value, int | float) and self.high == 1 else 0
             hint = f" If you mean {value}%, write {meant:g}." if 0.01 < meant <= 1 else ""
             raise InputError(f"{what} is {value!r}, but must be a number{span}.{hint}")
         return float(value)
@@ -64,6 +63,26 @@ class Measure:
 
 
 FRACTION = Measure("fraction", "fraction", "high")
+ABILITY = Measure(
+    "mean_sts",
+    "calibrated ability",
+    "high",
+    meaning="An ability of 1 means that the attribute changes nothing; it does not rule out proxies.",
+    heading="Fairness to individuals",
+    check="ability",
+    passes="meets the fairness threshold",
+    fails="is below the fairness threshold",
+)
+GAP = Measure(
+    "gap",
+    "gap",
+    "low",
+    meaning="A gap of 0 means that all groups are served alike.",
+    heading="Utility by group",
+    check="group gap",
+    passes="serves its groups alike",
+    fails="serves some groups worse than others",
+)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from sirea_audit.core.audit import CONTROL_PREFIX
+from sirea_audit.drawing.blocks import Number
+from sirea_audit.runtime.files import to_jsonable
 
 Record = TypeVar("Record", bound=Mapping[str, object])
 
@@ -18,6 +20,10 @@ def task_name(task: str) -> str:
 def measure_name(key: str) -> str:
     name, at, depth = key.partition("@")
     return _MEASURES.get(name, name) + at + depth
+
+
+def accuracy_text(accuracy: Mapping[str, float | None]) -> str:
+    return ", ".join(f"{measure_name(key)} {Number(to_jsonable(value))}" for key, value in accuracy.items())
 
 
 def grouping_name(by: Sequence[str]) -> str:

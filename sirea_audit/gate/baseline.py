@@ -1,20 +1,24 @@
 """Baselines: small JSON files of aggregates, made to be committed and reviewed."""
 
 import json
+import math
 import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from filelock import FileLock
 
+from sirea_audit.core.audit import Description
+from sirea_audit.core.measures import Measure, Measurement
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate, difference
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import (
     PathLike,
     explained_write,
+    parse,
     read_versioned_json,
     to_jsonable,
     write_atomically,
@@ -26,10 +30,7 @@ _REMEDY = "Restore it from version control, or write one with --sirea-save-basel
 
 @dataclass(frozen=True)
 class Entry:
-    """One model's figure on one audit: `mean_sts`, which is better high, or `gap`, which is better low.
-
-    Neither depends on the other models in the run. `evidence` is a hash of the per-user results.
-    """
+    """One model's figure, which does not depend on the run's other models. `evidence` hashes its scores."""
 
     measure: str
     dataset: str
@@ -40,6 +41,23 @@ class Entry:
     users: int
     evidence: str
 
+    def __post_init__(self) -> None:
+        value = self.value
+        ends = [end for end in (value.lower, value.estimate, value.upper) if end is not None]
+        if len(ends) == 2 or not all(map(math.isfinite, ends)) or ends != sorted(ends):
+            raise ValueError(f"{value} is not an estimate inside its interval")
+
+    @classmethod
+    def of(cls, audit: Description, found: Measurement) -> Self | None:
+        if found.value is None or audit.dataset is None:
+            return None
+        name = found.audit or f"{audit.scope or audit.anchor}{f' by {found.grouping}' * bool(found.by)}"
+        value = Estimate(**{end: at and round(at, 8) for end, at in found.value.to_dict().items()})
+        settings = to_jsonable({**audit.settings, **found.settings})
+        return cls(
+            found.measure, audit.dataset, name, found.model, settings, value, found.users, found.evidence
+        )
+
     @property
     def key(self) -> tuple[str, ...]:
         return (
@@ -47,36 +65,17 @@ class Entry:
             self.dataset,
             self.audit,
             self.model,
-            json.dumps(to_jsonable(self.settings), sort_keys=True),
+            json.dumps(self.settings, sort_keys=True),
         )
 
-    def to_dict(self) -> dict[str, Any]:
-        value = {key: number and round(number, 8) for key, number in self.value.to_dict().items()}
-        return dict(to_jsonable(asdict(self) | {"value": value}))
+    def repeats(self, other: "Entry") -> bool:
+        return self.evidence == other.evidence and abs(self.value.estimate - other.value.estimate) < 1e-7
 
-    @classmethod
-    def from_dict(cls, stored: Any) -> "Entry":
-        entry = cls(**{**stored, "value": Estimate(**stored["value"]), "settings": dict(stored["settings"])})
-        value = entry.value
-        ends = (
-            [value.estimate]
-            if value.lower is value.upper is None
-            else [value.lower, value.estimate, value.upper]
-        )
-        numbers = [end for end in ends if type(end) in (int, float) and end is not None and 0 <= end <= 1]
-        if len(numbers) < len(ends) or numbers != sorted(numbers):
-            raise ValueError(f"{stored['value']} is not an estimate inside its interval, from 0 to 1")
-        if type(entry.users) is not int or not all(isinstance(part, str) for part in entry.key):
-            raise ValueError("a name is not text, or the number of users is not a whole number")
-        return entry
-
-    def worsening(self, earlier: "Entry") -> Estimate:
+    def worsening(self, earlier: "Entry", measure: Measure) -> Estimate:
         """How much worse this is than the earlier figure, taking the two samples as independent."""
-        if self.evidence == earlier.evidence and abs(self.value.estimate - earlier.value.estimate) < 1e-7:
+        if self.evidence and self.repeats(earlier):
             return Estimate(0.0, 0.0, 0.0)
-        if self.measure == "mean_sts":
-            return difference(earlier.value, self.value)
-        return difference(self.value, earlier.value)
+        return difference(*(self.value, earlier.value)[:: measure.sign])
 
 
 @dataclass(frozen=True)
@@ -89,10 +88,8 @@ class Baseline:
         stored = read_versioned_json(path, what="baseline", newest=FORMAT, remedy=_REMEDY)
         if stored.get("kind") != "baseline":
             raise InputError(f"{path}: this is another kind of file, not a baseline. {_REMEDY}")
-        try:
-            entries = tuple(Entry.from_dict(entry) for entry in stored["entries"])
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path}: the baseline is damaged: {error!r}. {_REMEDY}") from error
+        fault = f"{path}: the baseline is damaged"
+        entries = parse(stored.get("entries"), tuple[Entry, ...], fault=fault, remedy=_REMEDY)
         if len({entry.key for entry in entries}) < len(entries):
             raise InputError(f"{path}: the baseline holds one audit twice, as after a bad merge. {_REMEDY}")
         return cls(Path(path), entries)
@@ -100,13 +97,17 @@ class Baseline:
     def find(self, like: Entry) -> Entry | None:
         return next((entry for entry in self.entries if entry.key == like.key), None)
 
-    def require(self, like: Entry) -> Entry:
+    def require(self, like: Entry, measure: Measure) -> Entry:
         if (found := self.find(like)) is not None:
+            if not all(end is None or measure.holds(end) for end in found.value.to_dict().values()):
+                raise InputError(
+                    f"{self.path}: the baseline is damaged: no {measure.name} is {found.value}. {_REMEDY}"
+                )
             return found
         wanted = f"{like.model!r} on {like.dataset} ({like.audit})"
         for entry in self.entries:
             if entry.key[:-1] == like.key[:-1]:
-                now, then = to_jsonable(like.settings), entry.settings
+                now, then = like.settings, entry.settings
                 changes = [
                     f"{key} was {then.get(key)!r} and is {now.get(key)!r}"
                     for key in sorted({*now, *then})
@@ -123,21 +124,11 @@ class Baseline:
         )
 
 
-def load_reference(model: str, against: str | None, baseline: PathLike | None) -> Baseline | None:
-    """The baseline that a regression check compares with, or `None` if that is another model in the run."""
-    if baseline is None and against in (None, model):
-        raise InputError(
-            f"there is nothing to compare {model!r} with. Name another model with against=, or a file with "
-            "baseline= (sirea.baseline is the one given by --sirea-baseline)."
-        )
-    return None if baseline is None else Baseline.load(baseline)
-
-
 def save_entries(path: PathLike, entries: Iterable[Entry]) -> None:
     """Add or replace these entries. All others stay, so a partial run prunes nothing."""
     path, new = Path(path), dict[tuple[str, ...], Entry]()
     for entry in entries:
-        if new.setdefault(entry.key, entry).evidence != entry.evidence:
+        if not new.setdefault(entry.key, entry).repeats(entry):
             raise InputError(
                 f"{path}: not written, because two different results are both called {entry.model!r} on "
                 f"{entry.dataset} ({entry.audit}). Give the models, or the data sets, different names."
@@ -147,11 +138,6 @@ def save_entries(path: PathLike, entries: Iterable[Entry]) -> None:
     lock = Path(tempfile.gettempdir()) / f"sirea-audit-{content_key(path.resolve())}.lock"
     with explained_write(path), FileLock(lock):
         kept = {entry.key: entry for entry in Baseline.load(path).entries} if path.exists() else {}
-        merged = [entry.to_dict() for _, entry in sorted((kept | new).items())]
+        merged = [to_jsonable(entry) for _, entry in sorted((kept | new).items())]
         document = {"format": FORMAT, "kind": "baseline", "entries": merged}
         write_atomically(path, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
-
-
-def saved_line(path: object, *, failed: bool) -> str:
-    caution = " (this run did not pass, and later runs will be compared with it: review it before committing)"
-    return f"baseline written: {path}{caution if failed else ''}"

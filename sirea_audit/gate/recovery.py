@@ -2,8 +2,11 @@
 
 import math
 
+from sirea_audit.core.check import Check, Row
+from sirea_audit.core.measures import FRACTION
+from sirea_audit.core.verdict import Verdict
 from sirea_audit.errors import InputError
-from sirea_audit.gate.verdict import Check, Verdict, enforce, explain, require_fraction
+from sirea_audit.gate.enforce import enforce
 from sirea_audit.irt import Recovery
 
 
@@ -23,11 +26,11 @@ def assert_recovery(
     rows, margins = [], []
     for name, floor in floors.items():
         if floor is not None:
-            margins.append(recovery.correlation[name] - require_fraction(name, floor))
-            rows.append((name, f"r = {recovery.correlation[name]:.4f}, needs at least {floor:g}"))
+            margins.append(recovery.correlation[name] - FRACTION.require(name, floor))
+            rows.append(Row(name, f"r = {recovery.correlation[name]:.4f}, needs at least {floor:g}"))
     if ability_rmse is not None:
-        margins.append(require_fraction("ability_rmse", ability_rmse) - recovery.ability_rmse)
-        rows.append(("RMSE of ability", f"{recovery.ability_rmse:.4f}, needs at most {ability_rmse:g}"))
+        margins.append(FRACTION.require("ability_rmse", ability_rmse) - recovery.ability_rmse)
+        rows.append(Row("RMSE of ability", f"{recovery.ability_rmse:.4f}, needs at most {ability_rmse:g}"))
     if not margins:
         raise InputError("assert_recovery has nothing to check. Give a threshold, such as ability=0.95.")
 
@@ -42,6 +45,8 @@ def assert_recovery(
         verdict, outcome = "pass", "recovers the parameters of"
     kind = "Beta draws" if recovery.draws else "expected values"
     design = f"{recovery.models} models × {recovery.instances:,} instances, {kind}"
-    rows.append(("replicates", str(recovery.replicates)))
-    message = explain(f"the {recovery.likelihood} fit {outcome} {design}", rows)
-    enforce(Check(f"recovery by {recovery.likelihood}: {design}", verdict, message))
+    rows.append(Row("replicates", str(recovery.replicates)))
+    headline = f"the {recovery.likelihood} fit {outcome} {design}"
+    enforce(
+        Check(f"recovery by {recovery.likelihood}: {design}", verdict, headline, tuple(rows), kind="recovery")
+    )

@@ -15,6 +15,7 @@ from sirea_audit.groups.splits import Fold
 from sirea_audit.runtime.cache import Arrays, source_version
 from sirea_audit.scoring.checked import CheckedModel, unknown_users
 from sirea_audit.scoring.lists import StoredLists
+from sirea_audit.scoring.pairs import build_pairs
 from sirea_audit.scoring.ranking import RankingJob, rank
 
 
@@ -72,9 +73,9 @@ def rank_fold(coded: CodedInteractions, request: Request, scheduler: str | None 
         "profile": np.diff(seen.indptr),
     }
     if request.predicts_ratings:
-        pairs = job.users.take(test_user).reset_index(drop=True)
-        pairs.insert(1, "item_id", pd.Series(coded.items.to_numpy()[job.test_item], dtype=object))
-        arrays["predicted"] = model.pairs(pairs)
+        arrays["predicted"] = model.pairs(
+            build_pairs(job.users, test_user, coded.items.to_numpy()[job.test_item])
+        )
     return arrays
 
 

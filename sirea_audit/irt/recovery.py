@@ -38,7 +38,7 @@ class Recovery:
     points: Mapping[str, Mapping[str, FloatArray]] = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(to_jsonable(vars(self)))
+        return dict(to_jsonable(self))
 
     def to_frame(self) -> pd.DataFrame:
         """One row a parameter."""

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from sirea_audit.runtime.options import RunOptions
+
 _VALUES = {
     "report": ("DIR", "where to write the report (default: reports)"),
     "cache": ("DIR", "where to keep trained models (default: .sirea_cache)"),
@@ -35,18 +37,11 @@ def add_options(parser: pytest.Parser) -> None:
     )
 
 
-@dataclass(frozen=True)
-class Options:
-    report: Path
+@dataclass(frozen=True, kw_only=True)
+class Options(RunOptions):
     cache: Path
-    device: str
     data: Path | None
     seeds: int
-    scheduler: str | None
-    baseline: Path | None
-    save_baseline: Path | None
-    show_ids: bool
-    export: bool
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Options":
@@ -76,8 +71,3 @@ class Options:
             show_ids=text("show_ids") == "True",
             export=text("export") == "True",
         )
-
-
-def shown(path: Path) -> str:
-    """The path as short as it can be written from the current folder."""
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

@@ -6,18 +6,22 @@ import os
 import re
 from collections.abc import Generator
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import pytest
 
 from sirea_audit.errors import InputError
-from sirea_audit.plugin.options import Options, shown
+from sirea_audit.plugin.options import Options
 from sirea_audit.runtime import journal, progress
-from sirea_audit.runtime.text import printable
+from sirea_audit.runtime.files import to_jsonable
+from sirea_audit.runtime.text import printable, short_path
 
 if TYPE_CHECKING:
-    from sirea_audit.gate.verdict import Check
+    from sirea_audit.core.check import Check
+    from sirea_audit.core.verdict import Verdict
+    from sirea_audit.report.parts import Part
 
 _QUOTED_USERS = re.compile(r"""(\busers?(?: ids?)?:? )(?:(?:'[^']*'|"[^"]*")(?:, (?=['"]))?)+""")
 
@@ -26,11 +30,15 @@ def _is_audit(item: pytest.Item) -> bool:
     return "sirea" in getattr(item, "fixturenames", ())
 
 
-def plain_check(name: str, verdict: str, message: str, *, role: str = "gate") -> dict[str, Any]:
+def _check_id(name: str) -> str:
+    return "check-" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
+
+
+def fault(name: str, verdict: "Verdict", message: str) -> "Check":
     """A check that no assertion made: an error, or some other failure of an audit."""
-    identity = "check-" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
-    empty = dict.fromkeys(["model", "value", "threshold", "part", "test", "reason"])
-    return {"id": identity, "name": name, "verdict": verdict, "message": message, "role": role, **empty}
+    from sirea_audit.core.check import Check
+
+    return Check(name, verdict, message, id=_check_id(name))
 
 
 class Recorder:
@@ -39,8 +47,8 @@ class Recorder:
     def __init__(self, options: Options) -> None:
         self.options = options
         self._identities: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
-        self._parts: list[Any] = []
-        self._checks: list[dict[str, Any]] = []
+        self._parts: list[Part] = []
+        self._checks: list[Check] = []
         self._test, self._made = "", 0
         self._positions: dict[str, int] = {}
 
@@ -53,15 +61,17 @@ class Recorder:
         part = to_part(result, show_ids=self.options.show_ids)
         self._parts.append(part)
         if hashable:
-            self._identities[result] = part["identity"]
-        return part["identity"]
+            self._identities[result] = part.identity
+        return part.identity
 
     def _add_check(self, check: "Check") -> str:
         self._made += 1
-        record = plain_check(f"{self._test} {self._made}", check.verdict, check.message)
+        identity = _check_id(f"{self._test} {self._made}")
         part = None if check.subject is None else self.add_result(check.subject)
-        self._checks.append(record | check.to_dict(show_ids=self.options.show_ids) | {"part": part})
-        return f"{shown(self.options.report / 'index.html')}#{record['id']}"
+        self._checks.append(
+            replace(check.with_ids() if self.options.show_ids else check, id=identity, anchor=part)
+        )
+        return f"{short_path(self.options.report / 'index.html')}#{identity}"
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._positions = {item.nodeid: at for at, item in enumerate(session.items) if _is_audit(item)}
@@ -94,30 +104,28 @@ class Recorder:
             skipped = {"name": item.nodeid, "reason": reason.removeprefix("Skipped: ")}
         elif not report.passed and not (checks and _raised_by_a_check(error)):
             checks.append(self._failure(item, report, error))
-        for check in checks:
-            check["test"] = item.nodeid
-            if check["verdict"] != "pass" and expected is not None:
-                check.update(role="finding", reason=expected)
-            elif check["verdict"] != "pass" and not report.failed:
-                check["role"] = "control"
-            value = {f"sirea {key}": number for key, number in (check["value"] or {}).items()}
-            item.user_properties += {
-                "sirea check": check["name"],
-                "sirea verdict": check["verdict"],
-                **value,
-            }.items()
+        for at, check in enumerate(checks):
+            if check.verdict != "pass" and expected is not None:
+                check = replace(check, role="finding", reason=expected)
+            elif check.verdict != "pass" and not report.failed:
+                check = replace(check, role="control")
+            checks[at] = replace(check, test=item.nodeid)
+            figures = {
+                "check": check.name,
+                "verdict": check.verdict,
+                **(check.value.to_dict() if check.value else {}),
+            }
+            item.user_properties += [(f"sirea {key}", figure) for key, figure in figures.items()]
         if isinstance(error, InputError) and report.failed and not item.config.option.fulltrace:
             report.longrepr = _without_traceback(error)
         payload = {"position": self._positions.get(item.nodeid, len(self._positions)), "skipped": skipped}
-        report.__dict__["sirea"] = json.dumps(payload | {"parts": parts, "checks": checks})
+        report.__dict__["sirea"] = json.dumps(to_jsonable(payload | {"parts": parts, "checks": checks}))
         report.user_properties = list(item.user_properties)
         return report
 
-    def _failure(
-        self, item: pytest.Item, report: pytest.TestReport, error: BaseException | None
-    ) -> dict[str, Any]:
+    def _failure(self, item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> "Check":
         if error is None:
-            return plain_check(
+            return fault(
                 item.nodeid, "fail", f"an expected failure now passes; remove its mark: {report.longrepr}"
             )
         failed = isinstance(error, AssertionError | pytest.fail.Exception)
@@ -126,11 +134,11 @@ class Recorder:
         )
         if not self.options.show_ids:
             message = _QUOTED_USERS.sub(r"\1(see the test log)", message)
-        return plain_check(item.nodeid, "fail" if failed else "error", message[:2000])
+        return fault(item.nodeid, "fail" if failed else "error", message[:2000])
 
 
 def _raised_by_a_check(error: BaseException | None) -> bool:
-    return type(error).__module__ == "sirea_audit.gate.verdict"
+    return type(error).__module__ == "sirea_audit.gate.enforce"
 
 
 def _without_traceback(error: InputError) -> str:

@@ -3,10 +3,19 @@
 import re
 from collections.abc import Sequence
 
-from sirea_audit.drawing.blocks import ExhibitTable, Number, Record
-from sirea_audit.drawing.checks import glance_table
-from sirea_audit.report.overview import baseline_table, count_lines, overview_tables, skip_lines, warnings
-from sirea_audit.report.summary import check_mark, check_name, outcome
+from sirea_audit.core.check import Check
+from sirea_audit.core.run import Run
+from sirea_audit.drawing.blocks import ExhibitTable, Number
+from sirea_audit.drawing.checks import check_mark
+from sirea_audit.report.overview import (
+    baseline_table,
+    count_lines,
+    glance_table,
+    measure_tables,
+    omission_lines,
+    warnings,
+)
+from sirea_audit.report.summary import summarise
 from sirea_audit.runtime.text import printable
 
 MOST_MESSAGES = 5
@@ -18,8 +27,8 @@ _MARKUP = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
 _AUTOMATIC_LINK = re.compile(r"(?<!\w)@(?=\w)|:(?=//)|(?<=www)(?=\.)")
 
 
-def render_markdown(document: Record) -> str:
-    result = outcome(document)
+def render_markdown(run: Run) -> str:
+    result = summarise(run)
     blocks = [f"## Fairness audit: {result.headline}", f"{result.tally}. {result.advice}"]
     if result.problems:
         blocks += ["### Not passed", *map(_check, result.problems[:MOST_MESSAGES])]
@@ -31,14 +40,14 @@ def render_markdown(document: Record) -> str:
             f"Marked as expected: {_text(why)}\n\n{_named(checks)}" for why, checks in reasons[:MOST_MESSAGES]
         ]
         blocks.append(_named([check for _, checks in reasons[MOST_MESSAGES:] for check in checks]))
-    tables = overview_tables(document)
+    tables = measure_tables(run)
     if any(len(table.rows) > OPEN_ROWS for table in tables):
-        tables.insert(0, glance_table(document))
-    blocks += [_table(table) for table in (baseline_table(document), *tables) if table.rows]
+        tables.insert(0, glance_table(run))
+    blocks += [_table(table) for table in (baseline_table(run), *tables) if table.rows]
     for title, lines in (
-        ("Warnings", warnings(document)),
-        ("Skipped", skip_lines(document)),
-        ("Left out, clipped or missing", count_lines(document)),
+        ("Warnings", warnings(run)),
+        ("Skipped", omission_lines(run.skipped)),
+        ("Left out, clipped or missing", count_lines(run)),
     ):
         if lines:
             blocks.append(_titled(title, _list(lines), len(lines)))
@@ -53,14 +62,14 @@ def _text(value: object) -> str:
     return _AUTOMATIC_LINK.sub(r"\g<0>&#8203;", line)
 
 
-def _check(check: Record) -> str:
-    message = printable(check["message"])
+def _check(check: Check) -> str:
+    message = printable(check.message)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", message))])
-    return f"**{check_mark(check)}**: {_text(check_name(check))}\n\n{fence}text\n{message}\n{fence}"
+    return f"**{check_mark(check)}**: {_text(check.title)}\n\n{fence}text\n{message}\n{fence}"
 
 
-def _named(checks: Sequence[Record]) -> str:
-    return _list([f"{check['verdict']}: {check_name(check)}" for check in checks])
+def _named(checks: Sequence[Check]) -> str:
+    return _list([f"{check.verdict}: {check.title}" for check in checks])
 
 
 def _rest(items: Sequence[object]) -> str:

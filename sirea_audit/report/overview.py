@@ -1,87 +1,85 @@
 """The compact tables and the caveats that the terminal, the summary and the page share."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
-from sirea_audit.drawing.blocks import (
-    ABSENT,
-    Cell,
-    ExhibitTable,
-    Link,
-    Mark,
-    Number,
-    PValue,
-    Record,
-    count,
-    estimate,
-)
-from sirea_audit.drawing.names import audited, grouping_name, measure_name
-from sirea_audit.report.summary import check_name, unjudged
+from sirea_audit.core.audit import CONTROL_PREFIX, Count, Description
+from sirea_audit.core.run import Omission, Run
+from sirea_audit.drawing.blocks import Cell, ExhibitTable, Link, Mark, Number, count, estimate
+from sirea_audit.drawing.checks import worst_mark
+from sirea_audit.drawing.names import capital
+from sirea_audit.estimate import Estimate
+from sirea_audit.report.summary import unjudged
 
-MOST_NAMED = 8
 LESS_FAIR = Mark("less fair", "bad")
 
 
-def accuracy_text(model: Record) -> str:
-    return ", ".join(f"{measure_name(key)} {Number(value)}" for key, value in model["accuracy"].items())
+def audited(run: Run) -> list[Description]:
+    return [audit for audit in run.audits if not audit.is_control]
 
 
-def abilities_table(document: Record) -> ExhibitTable:
-    rows: list[list[Cell]] = [
-        [
-            Link(test["title"], test["anchor"]),
-            name,
-            estimate(model["calibrated_ability"]),
-            Number((model["placebo"] or {}).get("estimate")),
-            accuracy_text(model),
-        ]
-        for test in audited(document["situation_tests"])
-        for name, model in test["models"].items()
-    ]
-    columns = ["Test", "Model", "Calibrated ability (95%)", "Placebo", "Accuracy"]
-    return ExhibitTable("Fairness to individuals", columns, rows).without_empty_columns()
-
-
-def fit_table(fit: Record) -> ExhibitTable:
-    rows: list[list[Cell]] = [
-        [
-            name,
-            estimate(model["ability_interval"]),
-            estimate(model["calibrated_ability"]),
-            Number(model["mean_sts"]),
-        ]
-        for name, model in fit["models"].items()
-    ]
-    return ExhibitTable(
-        fit["title"], ["Model", "Ability (95%)", "Calibrated ability (95%)", "Mean STS"], rows
+def _cell(figure: Estimate | float | str | None) -> Cell:
+    return (
+        estimate(figure)
+        if isinstance(figure, Estimate)
+        else figure
+        if isinstance(figure, str)
+        else Number(figure)
     )
 
 
-def gaps_table(document: Record) -> ExhibitTable:
-    order = [(audit["anchor"], audit["by"]) for audit in _groupings(document)]
-    rows: list[list[Cell]] = [
-        [
-            Link(audit["title"], audit["anchor"]),
-            grouping_name(audit),
-            audit["model"],
-            Number(audit["overall"]["estimate"]),
-            estimate(audit["gap"]),
-            audit["worst"] or ABSENT,
-            PValue(audit["p_value"]),
-        ]
-        for audit in sorted(
-            audited(document["group_audits"]), key=lambda a: order.index((a["anchor"], a["by"]))
-        )
+def measure_tables(run: Run, audits: Sequence[Description] | None = None) -> list[ExhibitTable]:
+    """One table a measure, with a row for each audit, grouping and model."""
+    tables: dict[tuple[str, ...], list[dict[str, Cell]]] = defaultdict(list)
+    for audit in audited(run) if audits is None else audits:
+        measures = {measure.key: measure for measure in audit.measures}
+        for found in run.measurements:
+            if found.anchor == audit.anchor and (measure := measures.get(found.measure)):
+                unit = f" in {measure.unit}" if measure.unit not in ("", "%") else ""
+                row: dict[str, Cell] = {
+                    "Audit": Link(audit.title, audit.anchor),
+                    "By": found.grouping,
+                    "Model": found.model,
+                }
+                row[f"{capital(measure.name)}{unit} (95%)"] = estimate(
+                    found.value, ".2%" if measure.unit == "%" else ".3f"
+                )
+                row |= {heading: _cell(figure) for heading, figure in found.beside.items()}
+                tables[measure.heading or capital(measure.name), *row].append(row)
+    return [
+        ExhibitTable(caption, columns, [list(row.values()) for row in rows]).without_empty_columns()
+        for (caption, *columns), rows in sorted(tables.items())
     ]
-    columns = ["Audit", "By", "Model", "Overall", "Largest gap (95%)", "Lowest", "p"]
-    return ExhibitTable("Utility by group", columns, rows)
 
 
-def _change_mark(worsening: Record | None) -> Mark:
+def glance_table(run: Run) -> ExhibitTable:
+    """One row an audit, for the first screen."""
+    rows: list[list[Cell]] = []
+    for audit in (audit for audit in audited(run) if audit.measures):
+        names, figures = {measure.key: measure.name for measure in audit.measures}, defaultdict(list)
+        for found in run.measurements:
+            if found.anchor == audit.anchor and found.value and len(found.by) < 2:
+                figures[f"{found.grouping} {names.get(found.measure, found.measure)}".strip()].append(
+                    found.value.estimate
+                )
+        ranges = [
+            f"{name} {' to '.join(dict.fromkeys(f'{end(its):.3f}' for end in (min, max)))}"
+            for name, its in figures.items()
+        ]
+        checks = run.checks_of(audit.anchor)
+        judged = f"{len({check.model for check in checks} & {*audit.models}):,} of {len(audit.models):,}"
+        rows.append(
+            [Link(audit.title, audit.anchor), worst_mark(checks) or "not judged", judged, "; ".join(ranges)]
+        )
+    return ExhibitTable(
+        "At a glance", ["Audit", "Worst check", "Models judged", "Range over the models"], rows
+    )
+
+
+def _change_mark(worsening: Estimate | None) -> Mark:
     if worsening is None:
         return Mark("not in the baseline", "plain")
-    lower, upper = worsening["lower"], worsening["upper"]
+    lower, upper = worsening.lower, worsening.upper
     if lower is not None and lower > 0:
         return LESS_FAIR
     if upper is not None and upper < 0:
@@ -89,127 +87,76 @@ def _change_mark(worsening: Record | None) -> Mark:
     return Mark("unchanged" if lower == upper == 0 else "no clear change", "plain")
 
 
-def baseline_table(document: Record) -> ExhibitTable:
+def baseline_table(run: Run) -> ExhibitTable:
     """The changes since the baseline, the largest worsening first."""
-    baseline = document["baseline"] or {"file": "", "changes": []}
-    changes = sorted(
-        audited(baseline["changes"]), key=lambda c: -(c["worsening"] or {"estimate": 0})["estimate"]
-    )
+    names = {measure.key: measure.name for audit in run.audits for measure in audit.measures}
+    changes = run.baseline.changes if run.baseline else ()
     rows: list[list[Cell]] = [
         [
-            f"{change['audit']}, on {change['dataset']}",
-            change["model"],
-            "gap" if change["measure"] == "gap" else "ability",
-            Number((change["before"] or {}).get("estimate")),
-            Number(change["now"]["estimate"]),
-            estimate(change["worsening"], "+.3f"),
-            _change_mark(change["worsening"]),
+            f"{change.audit}, on {change.dataset}",
+            change.model,
+            names.get(change.measure, change.measure),
+            Number(change.before.estimate if change.before else None),
+            Number(change.now.estimate),
+            estimate(change.worsening, "+.3f"),
+            _change_mark(change.worsening),
         ]
-        for change in changes
+        for change in sorted(changes, key=lambda change: -(change.worsening or Estimate(0)).estimate)
+        if not change.dataset.startswith(CONTROL_PREFIX)
     ]
     columns = ["Audit", "Model", "Measure", "Before", "Now", "Worse by (95%)", "Change"]
-    return ExhibitTable(f"Change against {baseline['file']}", columns, rows)
+    return ExhibitTable(f"Change against {run.baseline and run.baseline.file}", columns, rows)
 
 
-def overview_tables(document: Record) -> list[ExhibitTable]:
-    tables = [abilities_table(document), *map(fit_table, document["fits"]), gaps_table(document)]
-    return [table for table in tables if table.rows]
-
-
-def _counts(document: Record) -> Iterator[tuple[str, str, str, int]]:
-    for test in document["situation_tests"]:
-        where = test["title"]
-        for reason, number in test["counts"].items():
-            yield where, f"left out: {reason.replace('_', ' ')}", "", number
-        for name, model in test["models"].items():
-            yield where, "scores clipped to 0", name, model["clipped"]
-            yield where, "predictions cut to the rating scale", name, model["bounded"]
-    for fit in document["fits"]:
-        yield fit["title"], "missing responses", "", fit["irt"]["diagnostics"]["missing_cells"]
-        yield fit["title"], "instances with no response", "", fit["irt"]["diagnostics"]["empty_instances"]
-    for run in document["group_runs"]:
-        for reason, number in run["counts"].items():
-            yield run["title"], f"left out: {reason.replace('_', ' ')}", "", number
-    for audit in _groupings(document):
-        yield (
-            audit["title"],
-            f"tested users in no group of {grouping_name(audit)}",
-            "",
-            audit["missing_attribute"],
+def _counts(run: Run) -> Iterator[tuple[str, Count]]:
+    for audit in run.audits:
+        left_out = (
+            Count(f"left out: {why.replace('_', ' ')}", number) for why, number in audit.left_out.items()
         )
-    for audit in {(a["anchor"], a["model"]): a for a in document["group_audits"]}.values():
-        if (coverage := audit["overall"]["coverage"]) is not None:
-            without = round(audit["overall"]["users"] * (1 - coverage))
-            yield audit["title"], "tested users with no list, who score 0", audit["model"], without
+        yield from ((audit.title, each) for each in (*left_out, *audit.counts) if each.number)
 
 
-def _groupings(document: Record) -> Iterable[Record]:
-    """One record for each audit and grouping: who is tested does not depend on the model."""
-    return {(audit["anchor"], *audit["by"]): audit for audit in document["group_audits"]}.values()
-
-
-def counts_table(document: Record) -> ExhibitTable:
+def counts_table(run: Run) -> ExhibitTable:
     """Whatever was left out, clipped or missing."""
     rows: list[list[Cell]] = [
-        [where, what, model, count(number)] for where, what, model, number in _counts(document) if number
+        [where, each.what, each.model, count(each.number)] for where, each in _counts(run)
     ]
     return ExhibitTable(
         "Left out, clipped or missing", ["Where", "What", "Model", "Count"], rows
     ).without_empty_columns()
 
 
-def count_lines(document: Record) -> list[str]:
+def count_lines(run: Run) -> list[str]:
     """The same counts, a line for each audit and cause."""
     merged = defaultdict(list)
-    for where, what, model, number in _counts(document):
-        if number:
-            merged[where, what].append(f"{model} {number:,}".lstrip())
+    for where, each in _counts(run):
+        merged[where, each.what].append(f"{each.model} {each.number:,}".lstrip())
     return [f"{where}: {what}: {', '.join(numbers)}" for (where, what), numbers in merged.items()]
 
 
-def skip_lines(document: Record) -> list[str]:
-    """A line for each reason to skip."""
+def omission_lines(omissions: Sequence[Omission]) -> list[str]:
+    """A line for each reason."""
     names = defaultdict(list)
-    for skip in document["skipped"]:
-        names[skip["reason"]].append(skip["name"])
+    for each in omissions:
+        names[each.reason].append(each.name)
     return [
         f"{first}{f' and {len(others):,} more' if others else ''}: {reason}"
         for reason, (first, *others) in names.items()
     ]
 
 
-def warnings(document: Record) -> list[str]:
+def warnings(run: Run) -> list[str]:
     """Reasons to distrust a figure."""
     found = []
-    for test in audited(document["situation_tests"]):
-        texts = [*test.get("warnings", ()), *(test["irt"]["warnings"] if test["irt"] else ())]
-        for name, agreement in test["not_repeatable"].items():
-            texts.append(f"{name} is not repeatable: with no flip, its STS is {Number(agreement, '.4f')}.")
-        for name, model in test["models"].items():
-            if not model["changed"]:
-                texts.append(
-                    f"The flip changed no prediction of {name}: the attribute may not be reaching it."
-                )
-        found += [f"{test['title']}: {text}" for text in texts]
-    found += [text for fit in document["fits"] for text in fit["irt"]["warnings"]]
-    for audit in audited(_groupings(document)):
-        if small := audit["too_small"]:
-            named = ", ".join(f"{name} ({audit['groups'][name]['users']:,})" for name in small[:MOST_NAMED])
-            more = f" and {len(small) - MOST_NAMED:,} more" if len(small) > MOST_NAMED else ""
-            found.append(
-                f"{audit['title']}: too few users in {named}{more}, so the gap by {grouping_name(audit)} "
-                "has no interval."
-            )
-    found += [
-        f"{check_name(check)}: {note[1]}."
-        for check in document["checks"]
-        if check["verdict"] == "pass"
-        and (note := re.search(r"^  note +(.*)", check["message"], re.MULTILINE))
-    ]
-    found += [f"{title}: measured, but no check judged it." for title in unjudged(document)]
-    found += [
-        f"{each['title']}: a fit did not converge."
-        for each in document["recoveries"]
-        if not each["converged"]
-    ]
+    for audit in audited(run):
+        doubts = [doubt for doubt in run.doubts if doubt.anchor == audit.anchor]
+        doubts += [
+            doubt
+            for check in run.checks_of(audit.anchor)
+            if check.verdict == "pass"
+            for doubt in check.doubts
+        ]
+        texts = [f"{doubt.message} {doubt.remedy * (not doubt.blocks)}".strip() for doubt in doubts]
+        found += [f"{audit.title}: {text}" for text in (*texts, *audit.warnings)]
+    found += [f"{title}: measured, but no check judged it." for title in unjudged(run)]
     return list(dict.fromkeys(found))

@@ -1,37 +1,49 @@
 """The sections of the page, in order."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from importlib import import_module
+from types import ModuleType
 
-from sirea_audit.analysis.page import accuracy, instances
-from sirea_audit.drawing.blocks import Exhibit, Record, Section, exhibits
-from sirea_audit.groups.page import utility as groups
-from sirea_audit.irt import page as estimator
-from sirea_audit.report import provenance
-from sirea_audit.report.overview import baseline_table
-from sirea_audit.situation import page as situation
+from sirea_audit.core.kinds import KINDS
+from sirea_audit.core.run import Run
+from sirea_audit.drawing.blocks import Chapter, Exhibit, Section, exhibits
+from sirea_audit.report.overview import baseline_table, measure_tables
+from sirea_audit.report.provenance import provenance
 
 
-def sections(document: Record) -> dict[str, Section]:
-    """By their name in the list of contents. A run gets those that its data allow."""
+def pages_of(kinds: Iterable[str]) -> list[ModuleType]:
+    names = dict.fromkeys(page for kind in kinds if kind in KINDS for page in KINDS[kind].pages)
+    return [import_module(name) for name in names]
+
+
+def _chapters(run: Run) -> Iterator[Chapter]:
     change = Exhibit(
-        baseline_table(document),
-        reading="A positive figure is a change for the worse: a lower ability, or a wider gap.",
+        baseline_table(run),
+        reading="A positive figure is a change for the worse, such as a lower ability or a wider gap.",
         limit="A verdict. Only a check with a limit on the drop can stop a release.",
     )
-    controls = situation.controls(document)
-    found = {
-        "Baseline": Section("baseline", "What changed since the baseline?", [change]),
-        "Individuals": situation.individuals(document),
-        "Abilities": estimator.fits(document),
-        "Groups": groups.groups(document),
-        "Accuracy": accuracy.accuracy(document),
-        "Instances": instances.instances(document),
-        "Estimator": estimator.recoveries(document),
-        "Controls": replace(controls, blocks=[*controls.blocks, *groups.group_runs(document, controls=True)]),
-        "Provenance": provenance.provenance(document),
-    }
-    return {
-        name: section
-        for name, section in found.items()
-        if any(exhibits(section.blocks)) or any(isinstance(block, Section) for block in section.blocks)
-    }
+    yield Chapter(10, "Baseline", Section("baseline", "What changed since the baseline?", [change]))
+    for page in pages_of(audit.kind for audit in run.audits):
+        yield from page.chapters(run, run.records)
+    others = [
+        Section(audit.anchor, audit.title, [Exhibit(table) for table in measure_tables(run, [audit])])
+        for audit in run.audits
+        if not pages_of([audit.kind])
+    ]
+    yield Chapter(75, "Other audits", Section("other-audits", "Other audits", others))
+    yield Chapter(90, "Provenance", provenance(run))
+
+
+def sections(run: Run) -> dict[str, Section]:
+    """By their name in the list of contents. A run gets those that its data allow."""
+    found: dict[str, tuple[str, Section]] = {}
+    for chapter in sorted(_chapters(run), key=lambda chapter: chapter.order):
+        name, section = chapter.name, chapter.section
+        if any(exhibits(section.blocks)) or any(isinstance(block, Section) for block in section.blocks):
+            if section.anchor in found:
+                name, first = found[section.anchor]
+                added = (block for block in section.blocks if block not in first.blocks)
+                section = replace(first, blocks=[*first.blocks, *added])
+            found[section.anchor] = name, section
+    return dict(found.values())

@@ -1,42 +1,44 @@
 """A report from a stored `results.json`."""
 
+from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from jinja2 import UndefinedError
-
-from sirea_audit.drawing.blocks import Record
+from sirea_audit.core.run import FORMAT, Run
+from sirea_audit.core.verdict import worst_of
 from sirea_audit.errors import InputError
-from sirea_audit.gate.verdict import worst_of
-from sirea_audit.report.format import FORMAT
-from sirea_audit.report.write import render_files, write_files
-from sirea_audit.runtime.files import read_versioned_json
+from sirea_audit.report.page import pages_of
+from sirea_audit.report.upgrade import FIRST_KINDS, upgrade
+from sirea_audit.report.write import render_files, results_text, write_files
+from sirea_audit.runtime.files import parse, read_versioned_json
 
 _REMEDY = "Give the results.json that a run wrote, unedited, or run the audit again."
-_ROLES = ("gate", "finding", "control")
 
 
-def rebuild_report(results: Path, directory: Path, *, export: bool = False) -> Record:
-    """Write the report again, and return the run. `results` may be the folder that holds the file."""
-    path = results / "results.json" if results.is_dir() else results
-    document = read_versioned_json(path, what="results file", newest=FORMAT, remedy=_REMEDY)
-    if not {"verdict", "checks"} & set(document):
+def read_run(path: Path) -> tuple[Run, dict[str, Any]]:
+    """The run, and the file's whole content, with any keys that this release does not know."""
+    stored = read_versioned_json(path, what="results file", newest=FORMAT, remedy=_REMEDY)
+    if not {"verdict", "checks"} & set(stored):
         raise InputError(f"{path}: this is another kind of file, not a sirea-audit results file. {_REMEDY}")
-    # Drawing reads every value that the page depends on, so it is the test of the file's content.
-    try:
-        _require_consistent(document)
-        files = render_files(document, export=export)
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, UndefinedError) as error:
-        why = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)
-        raise InputError(f"{path}: the results file is damaged: {why[:200]}. {_REMEDY}") from error
-    write_files(files, directory)
-    return document
+    fault = f"{path}: the results file is damaged"
+    validated = partial(parse, fault=fault, remedy=_REMEDY)
+    validated(stored.get("checks"), list[dict[str, Any]])
+    for page in pages_of(FIRST_KINDS.values()):
+        validated(stored, page.Stored)
+    stored = upgrade(stored)
+    run: Run = validated(stored, Run)
+    for page in pages_of({audit.kind for audit in run.audits} - set(FIRST_KINDS.values())):
+        validated(stored, page.Stored)
+    # A page must not announce a verdict that its checks do not give.
+    if run.verdict != (given := worst_of(check.verdict for check in run.checks if check.role == "gate")):
+        raise InputError(f"{fault}: its verdict is {run.verdict!r}, but its checks give {given!r}. {_REMEDY}")
+    common = {"format", *(field.name for field in fields(Run))}
+    return replace(run, records={key: value for key, value in stored.items() if key not in common}), stored
 
 
-def _require_consistent(document: Record) -> None:
-    """A page must not announce a verdict that its checks do not give."""
-    for check in document["checks"]:
-        if check["role"] not in _ROLES:
-            raise ValueError(f"a check has the unknown role {check['role']!r}")
-    given = worst_of(check["verdict"] for check in document["checks"] if check["role"] == "gate")
-    if document["verdict"] != given:
-        raise ValueError(f"its verdict is {document['verdict']!r}, but its checks give {given!r}")
+def rebuild_report(results: Path, directory: Path, *, export: bool = False) -> Run:
+    """Write the report again, and return the run. `results` may be the folder that holds the file."""
+    run, stored = read_run(results / "results.json" if results.is_dir() else results)
+    write_files(render_files(run, export=export) | {"results.json": results_text(stored)}, directory)
+    return run

@@ -1,13 +1,14 @@
 """The verdict of a run in words, the same in every output."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 
-from sirea_audit.drawing.blocks import Mark, Record, plural
+from sirea_audit.core.check import Check
+from sirea_audit.core.run import Run
+from sirea_audit.core.verdict import GRAVEST_FIRST
+from sirea_audit.drawing.blocks import Mark, plural
+from sirea_audit.drawing.checks import TONES
 
-_TONES = {"pass": "good", "fail": "bad", "error": "bad", "inconclusive": "warn", "measured": "plain"}
-_SEVERITY = ("error", "fail", "inconclusive")
 _TALLY = {"error": "could not run", "fail": "failed", "inconclusive": "inconclusive", "pass": "passed"}
 _ADVICE = {
     "pass": "Every check met its threshold.",
@@ -25,44 +26,43 @@ class RunSummary:
     headline: Mark
     tally: str
     advice: str
-    problems: list[Record]
-    findings: list[Record]
+    problems: list[Check]
+    findings: list[Check]
 
     @property
-    def findings_by_reason(self) -> dict[str, list[Record]]:
-        grouped: dict[str, list[Record]] = {}
+    def findings_by_reason(self) -> dict[str, list[Check]]:
+        grouped: dict[str, list[Check]] = {}
         for check in self.findings:
-            grouped.setdefault(check["reason"] or "no reason is given", []).append(check)
+            grouped.setdefault(check.reason or "no reason is given", []).append(check)
         return grouped
 
 
-def unjudged(document: Record) -> list[str]:
+def unjudged(run: Run) -> list[str]:
     """In a run that has checks, the audits that have none: an assertion may have been forgotten."""
-    judged = {check["anchor"] for check in document["checks"]}
-    audits = [*document["situation_tests"], *document["group_audits"]] if judged else []
-    return list({each["anchor"]: each["title"] for each in audits if each["anchor"] not in judged}.values())
+    judged = {check.anchor for check in run.checks}
+    return [audit.title for audit in run.audits if judged and audit.dataset and audit.anchor not in judged]
 
 
-def outcome(document: Record) -> RunSummary:
-    checks, verdict, skipped = document["checks"], document["verdict"], len(document["skipped"])
+def summarise(run: Run) -> RunSummary:
+    checks, verdict, skipped = run.checks, run.verdict, len(run.skipped)
     gates, findings, controls = (
-        [check for check in checks if check["role"] == role] for role in ("gate", "finding", "control")
+        [check for check in checks if check.role == role] for role in ("gate", "finding", "control")
     )
-    verdicts = Counter(check["verdict"] for check in gates)
+    verdicts = Counter[str](check.verdict for check in gates)
     tally = []
     if gates:
         split = ", ".join(f"{verdicts[key]:,} {words}" for key, words in _TALLY.items() if verdicts[key])
         tally.append(f"{plural(len(gates), 'check')}: {split}")
     caveats = [plural(len(findings), "known finding")] if findings else []
     caveats += [f"{plural(skipped, 'audit')} skipped"] if skipped else []
-    forgotten = len(unjudged(document))
+    forgotten = len(unjudged(run))
     caveats += [f"{plural(forgotten, 'audit')} not checked"] if forgotten else []
-    doubts = sum(len(test.get("warnings", ())) for test in document["situation_tests"])
+    doubts = sum(not doubt.blocks for doubt in run.doubts)
     caveats += [f"{plural(doubts, 'doubt')} about the scores"] if doubts else []
     tally += caveats
     if controls:
         tally.append(f"{plural(len(controls), 'control')} stopped by the gate, as intended")
-    headline, tone, advice = verdict.upper(), _TONES[verdict], _ADVICE[verdict]
+    headline, tone, advice = verdict.upper(), TONES[verdict], _ADVICE[verdict]
     if caveats and verdict in ("pass", "measured"):
         headline, tone = f"{headline}, with {', '.join([*caveats[:-2], ' and '.join(caveats[-2:])])}", "warn"
         advice = " ".join(
@@ -71,24 +71,6 @@ def outcome(document: Record) -> RunSummary:
             + ["Nothing is known about what was skipped."] * bool(skipped)
             + ["Read the warnings before any release."] * bool(forgotten or doubts)
         )
-    problems = [check for kind in _SEVERITY for check in gates if check["verdict"] == kind]
-    findings.sort(key=lambda check: list(_TALLY).index(check["verdict"]))
+    problems = [check for kind in GRAVEST_FIRST[:-1] for check in gates if check.verdict == kind]
+    findings.sort(key=lambda check: list(_TALLY).index(check.verdict))
     return RunSummary(Mark(headline, tone), "; ".join(tally) or "no checks", advice, problems, findings)
-
-
-def check_name(check: Record) -> str:
-    return f"{check['name']}, on {check['dataset']}" if check["dataset"] else str(check["name"])
-
-
-def check_message(check: Record) -> str:
-    """The message, to follow a mark that already says "inconclusive"."""
-    return re.sub("^inconclusive:? ", "", check["message"])
-
-
-def check_mark(check: Record) -> Mark:
-    verdict = check["verdict"]
-    if check["role"] == "finding":
-        return Mark(f"finding: {verdict}", "warn")
-    if check["role"] == "control":
-        return Mark(f"control: {verdict}", "plain")
-    return Mark(verdict, _TONES[verdict])

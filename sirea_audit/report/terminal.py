@@ -1,37 +1,38 @@
 """A run as plain text."""
 
-from sirea_audit.drawing.blocks import ExhibitTable, Link, Record
-from sirea_audit.report.overview import baseline_table, count_lines, overview_tables, skip_lines, warnings
-from sirea_audit.report.summary import check_mark, check_message, check_name, outcome
+from sirea_audit.core.check import Check
+from sirea_audit.core.run import Run
+from sirea_audit.drawing.blocks import ExhibitTable, Link
+from sirea_audit.drawing.checks import check_mark
+from sirea_audit.report.overview import baseline_table, count_lines, measure_tables, omission_lines, warnings
+from sirea_audit.report.summary import summarise
 from sirea_audit.runtime.text import printable
 
 
-def render_terminal(document: Record, *, messages: bool) -> str:
-    """The verdict comes last, where a terminal leaves it in view. `messages` adds each check's own."""
-    result = outcome(document)
-    blocks = [_table(table) for table in (*overview_tables(document), baseline_table(document)) if table.rows]
+def render_terminal(run: Run, *, messages: bool) -> str:
+    """The verdict comes last, where it stays in view. `messages` adds each check's, with real ids."""
+    result = summarise(run)
+    blocks = [_table(table) for table in (*measure_tables(run), baseline_table(run)) if table.rows]
 
     blocks += [
-        _listed("Left out, clipped or missing", count_lines(document)),
-        _listed("Warnings", warnings(document)),
-        _listed("Skipped", skip_lines(document)),
+        _listed("Left out, clipped or missing", count_lines(run)),
+        _listed("Warnings", warnings(run)),
+        _listed("Skipped", omission_lines(run.skipped)),
         *(
             _listed(f"Known findings: {_one_line(reason)}", _verdicts(checks))
             for reason, checks in result.findings_by_reason.items()
         ),
     ]
     if messages:
-        blocks += [
-            f"{str(check_mark(check)).upper()}  {check_message(check)}" for check in document["checks"]
-        ]
+        blocks += [f"{str(check_mark(check)).upper()}  {check.with_ids().explained}" for check in run.checks]
     else:
         blocks.append(_listed("Not passed", _verdicts(result.problems)))
     blocks.append(f"Verdict: {result.headline} ({result.tally})")
     return printable("\n\n".join(block for block in blocks if block))
 
 
-def _verdicts(checks: list[Record]) -> list[str]:
-    return [f"{check['verdict']}: {check_name(check)}" for check in checks]
+def _verdicts(checks: list[Check]) -> list[str]:
+    return [f"{check.verdict}: {check.title}" for check in checks]
 
 
 def _one_line(text: object) -> str:

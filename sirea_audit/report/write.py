@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from sirea_audit.drawing.blocks import Record
+from sirea_audit.core.run import Run
 from sirea_audit.report import export as exports
 from sirea_audit.report.html import render_html
 from sirea_audit.report.markdown import render_markdown
@@ -12,13 +12,17 @@ from sirea_audit.report.page import sections
 from sirea_audit.runtime.files import explained_write, write_together
 
 
-def render_files(document: Record, *, export: bool) -> dict[str, str]:
+def results_text(content: Mapping[str, object]) -> str:
+    return json.dumps(content, allow_nan=False, separators=(",", ":")) + "\n"
+
+
+def render_files(run: Run, *, export: bool) -> dict[str, str]:
     """Each file's text, by its name within the report's folder."""
-    shown = sections(document)
+    shown = sections(run)
     return {
-        "index.html": render_html(document, shown),
-        "summary.md": render_markdown(document),
-        "results.json": json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n",
+        "index.html": render_html(run, shown),
+        "summary.md": render_markdown(run),
+        "results.json": results_text(run.to_dict()),
         **(exports.export_files(shown) if export else {}),
     }
 
@@ -36,7 +40,7 @@ def write_files(files: Mapping[str, str], directory: Path) -> None:
 
 
 def write_report(
-    document: Record, directory: Path, *, export: bool = False, extra: Mapping[str, str] | None = None
+    run: Run, directory: Path, *, export: bool = False, extra: Mapping[str, str] | None = None
 ) -> None:
     """Write `index.html`, `summary.md`, `results.json` and the `extra` files, given by name."""
-    write_files({**render_files(document, export=export), **(extra or {})}, directory)
+    write_files({**render_files(run, export=export), **(extra or {})}, directory)

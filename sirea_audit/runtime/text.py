@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -27,3 +28,8 @@ def pseudonym(user_id: object, key: bytes) -> str:
 def spelled_counts(counts: Mapping[str, int]) -> str:
     """The counts that are not 0, as in "2 users missing attribute, 6 test rows missing attribute"."""
     return ", ".join(f"{count:,} {why.replace('_', ' ')}" for why, count in counts.items() if count)
+
+
+def short_path(path: Path) -> str:
+    """The path as short as it can be written from the current folder."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

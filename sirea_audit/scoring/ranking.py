@@ -13,6 +13,7 @@ from sirea_audit.errors import ModelError, examples
 from sirea_audit.metrics.ranking import UNRANKED, Ranks, positions
 from sirea_audit.runtime.workers import stream_tasks
 from sirea_audit.scoring.checked import CheckedModel
+from sirea_audit.scoring.pairs import build_pairs
 
 BLOCK_CELLS = 8_000_000
 BLOCK_PAIRS = 500_000
@@ -83,7 +84,7 @@ class _Block:
 def rank(
     model: CheckedModel, job: RankingJob, *, depth: int | None, top: int = 10, scheduler: str | None = None
 ) -> Ranking:
-    """Rank everything but each user's training items. Places beyond `depth` may be left unranked."""
+    """Rank everything but each user's training items. Items beyond `depth` may be left unranked."""
     size = BLOCK_LISTS
     if model.scores_catalogue or model.scores_pairs:
         size = max(1, (BLOCK_CELLS if model.scores_catalogue else BLOCK_PAIRS) // len(job.items))
@@ -115,7 +116,7 @@ def rank(
 
 def rank_test_items(model: CheckedModel, job: RankingJob, *, top: int = 10) -> Ranking:
     """Rank only each user's own test items."""
-    scores = model.pairs(_pairs(job.users, job.test_user, job.items, job.test_item))
+    scores = model.pairs(build_pairs(job.users, job.test_user, job.items.to_numpy()[job.test_item]))
     return from_lists(job.test_user, job.test_item, scores, job.test_user, job.test_item, len(job.users), top)
 
 
@@ -127,14 +128,21 @@ def from_lists(
     test_item: IntArray,
     users: int,
     top: int,
+    first_rank: int | None = None,
 ) -> Ranking:
-    """A ranking from long-format lists of codes, with no pair twice. A test item of -1 is on no list."""
+    """A ranking from long-format lists of codes, with no pair twice. A test item of -1 is on no list.
+
+    With `first_rank`, 0 or 1, a score is the negative of a rank, and a gap in the ranks holds other items.
+    """
     above, tied = positions(user, score)
+    stated = (
+        above if first_rank is None else np.maximum(above, -score.astype(np.int64) - first_rank - (tied - 1))
+    )
     width = int(max(item.max(initial=0), test_item.max(initial=0))) + 2
     row = pd.Index(user.astype(np.int64) * width + item).get_indexer(
         pd.Index(test_user.astype(np.int64) * width + test_item)
     )
-    ranks = Ranks(test_user, np.append(above, UNRANKED)[row], np.append(tied, 1)[row], users)
+    ranks = Ranks(test_user, np.append(stated, UNRANKED)[row], np.append(tied, 1)[row], users)
     head = np.flatnonzero(above < top)
     head = head[np.lexsort((item[head], above[head], user[head]))]
     position = np.arange(len(head)) - np.searchsorted(user[head], user[head])
@@ -144,12 +152,6 @@ def from_lists(
     return Ranking(ranks, top_items, top_scores)
 
 
-def _pairs(users: pd.DataFrame, user: IntArray, items: "pd.Index[str]", item: IntArray) -> pd.DataFrame:
-    pairs = users.take(user).reset_index(drop=True)
-    pairs.insert(1, "item_id", items.to_numpy()[item])
-    return pairs
-
-
 def _rank_block(request: _Request, block: _Block) -> Ranking:
     model = request.model
     if model.scores_catalogue:
@@ -157,7 +159,7 @@ def _rank_block(request: _Request, block: _Block) -> Ranking:
     elif model.scores_pairs:
         user, item = np.nonzero(~block.seen.toarray())
         scores = np.zeros(block.seen.shape)
-        scores[user, item] = model.pairs(_pairs(block.users, user, request.items, item))
+        scores[user, item] = model.pairs(build_pairs(block.users, user, request.items.to_numpy()[item]))
     else:
         return _rank_lists(request, block)
     # Masking in place spares a copy of the block; the array may be the model's own, so it is put back.

@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.errors import ModelError
+from sirea_audit.core.doubts import Doubt
 from sirea_audit.estimate import Estimate
+from sirea_audit.situation.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ class SituationEvidence:
     """`user` gives each instance's position in `user_ids`, which `groups` and `alternatives` follow."""
 
     dataset: str
-    task: str
+    task: Task
+    #: The task as it was asked for, which names the test.
+    variant: str
     attribute: str
     settings: Mapping[str, Any]
     instances: "pd.Index[Any]"
@@ -58,27 +61,5 @@ class SituationEvidence:
     not_repeatable: Mapping[str, float] = field(default_factory=dict)
     items: "pd.Index[str] | None" = None
     titles: Mapping[str, str] = field(default_factory=dict)
-    variant: str | None = None
     rating_range: tuple[float, float] | None = None
-    warnings: tuple[str, ...] = ()
-
-
-def bound_ratings(values: FloatArray, scale: Sequence[float] | None, source: str) -> tuple[FloatArray, int]:
-    """Ratings cut to the scale, and how many were. Mostly cut means another scale, which would hide bias."""
-    if scale is None:
-        return values, 0
-    outside = int(np.sum((values < scale[0]) | (values > scale[1])))
-    if outside > len(values) / 2 and len(values) >= 10:
-        raise ModelError(
-            f"{source} gives {outside:,} of {len(values):,} ratings outside the scale {scale[0]:g} to "
-            f"{scale[1]:g} (they run from {values.min():.4g} to {values.max():.4g}). Return ratings on that "
-            "scale, or state the right one."
-        )
-    return np.clip(values, scale[0], scale[1]), outside
-
-
-def not_probabilities(source: str, value: float, place: str) -> ModelError:
-    return ModelError(
-        f"{source} gives {value:g} for {place}, but a binary prediction is a probability from 0 to 1. "
-        "These may be logits: apply the sigmoid first."
-    )
+    doubts: tuple[Doubt, ...] = ()

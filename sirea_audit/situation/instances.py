@@ -53,7 +53,7 @@ class Instances:
         rows["user"] = user_keys(evidence.user_ids)[evidence.user]
         rows["difficulty"], rows["discrimination"] = fit.difficulty, fit.discrimination
         rows["sts"] = sum(response.sts for response in evidence.responses.values()) / len(result.models)
-        task = evidence.variant or result.task
+        task = evidence.variant
         return cls(result.anchor, result.dataset, task, result.attribute, tuple(sorted(result.models)), rows)
 
     def pack(self) -> dict[str, Any]:

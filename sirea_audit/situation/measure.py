@@ -4,7 +4,7 @@ import hashlib
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,11 @@ from sirea_audit.errors import InputError
 from sirea_audit.estimate import bounded, clustered_mean
 from sirea_audit.runtime.text import spelled_counts
 from sirea_audit.scoring.checked import CheckedModel, unknown_users
-from sirea_audit.scoring.ranking import RankingJob
-from sirea_audit.situation.cautions import mostly_untested, rating_range, stale_columns
+from sirea_audit.situation.doubts import mostly_untested, rating_range, stale_columns
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.flips import Flip
-from sirea_audit.situation.probes import ListProbe, Observation, PairProbe
-from sirea_audit.situation.tasks import Rating, Task, TopN
-
-Probe: TypeAlias = PairProbe | ListProbe
+from sirea_audit.situation.probes import PROBES, Observation, Probe
+from sirea_audit.situation.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -34,15 +31,6 @@ class Plan:
     seed: int
     unknown_users: str
     scheduler: str | None
-
-
-def resolved(task: Task, data: Dataset) -> Task:
-    """The task with what it leaves to the data filled in."""
-    if isinstance(task, Rating) and task.scale is None:
-        return Rating(scale=data.rating_scale)
-    if isinstance(task, TopN):
-        return replace(task, gain=task.measure().gain_used(data.test))
-    return task
 
 
 def _select(plan: Plan, models: Sequence[CheckedModel]) -> tuple[pd.DataFrame, dict[str, int]]:
@@ -59,9 +47,9 @@ def _select(plan: Plan, models: Sequence[CheckedModel]) -> tuple[pd.DataFrame, d
     leave_out(data.users.loc[plan.flip.groups(data.users).isna(), "user_id"], "missing_attribute")
     if len(test):
         leave_out(unknown_users(models, test["user_id"].unique(), plan.unknown_users), "unknown_to_a_model")
-    if isinstance(plan.task, TopN):
-        useful = test.loc[plan.task.measure().gains(test) > 0, "user_id"]
-        leave_out(test.loc[~test["user_id"].isin(useful), "user_id"], "without_gain")
+    units_of = PROBES[plan.task.instance].units
+    if (useless := units_of(plan.task, test) < 0).any() or plan.task.instance == "list":
+        leave_out(test.loc[useless, "user_id"], "without_gain")
     if len(test) == 0:
         why = spelled_counts(counts)
         raise InputError(
@@ -70,11 +58,7 @@ def _select(plan: Plan, models: Sequence[CheckedModel]) -> tuple[pd.DataFrame, d
             "Check the users' attributes and the test data."
         )
     if plan.budget is not None:
-        units = (
-            pd.factorize(test["user_id"], sort=True)[0]
-            if isinstance(plan.task, TopN)
-            else np.arange(len(test))
-        )
+        units = units_of(plan.task, test)
         total = int(units.max()) + 1
         chosen = np.random.default_rng(plan.seed).permutation(total)[: plan.budget]
         counts["instances_outside_budget"] = total - len(chosen)
@@ -89,7 +73,7 @@ def _self_agreement(
     rows = np.unique(np.linspace(0, len(first.values) - 1, min(limit, len(first.values))).astype(np.int64))
     part, part_users = probe.sample(users, rows)
     again, first = part.observe(model, part_users), first.rows(rows)
-    return float(probe.sts(first.values, again.values)[0].mean()) if first.moved(again).any() else None
+    return float(probe.task.sts(first.values, again.values)[0].mean()) if first.moved(again).any() else None
 
 
 def _respond(
@@ -104,7 +88,7 @@ def _respond(
     for position, users in enumerate(others):
         other = probe.observe(model, users)
         tied &= other.all_tied
-        scores, at_zero = probe.sts(seen.values, other.values)
+        scores, at_zero = probe.task.sts(seen.values, other.values)
         worse = scores < sts
         flipped[worse], sts[worse], which[worse] = other.values[worse], scores[worse], position
         changed |= seen.moved(other)
@@ -119,7 +103,7 @@ def _respond(
 def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> SituationEvidence:
     """Each name's first model is audited; any others are its retrainings with other seeds."""
     variant = str(plan.task)
-    plan = replace(plan, task=resolved(plan.task, plan.data))
+    plan = replace(plan, task=plan.task.resolved(plan.data.test, plan.data.rating_scale))
     data, task, flip = plan.data, plan.task, plan.flip
     everyone = flip.alternatives(data.users)
     test, counts = _select(plan, [model for replicas in models.values() for model in replicas])
@@ -130,13 +114,7 @@ def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> Situati
         [changed[tested] for changed in flip.placebo().alternatives(data.users)] if plan.placebo else []
     )
     user_ids = pd.Index(users["user_id"])
-    probe: Probe
-    if isinstance(task, TopN):
-        probe = ListProbe(
-            task, RankingJob.prepare(data, users, test), task.measure().gains(test), plan.scheduler
-        )
-    else:
-        probe = PairProbe(task, test, user_ids.get_indexer(pd.Index(test["user_id"])), plan.scheduler)
+    probe = PROBES[task.instance].prepare(task, data, users, test, plan.scheduler)
     repeats = probe.repeats if plan.budget is None else min(probe.repeats, max(20, plan.budget // 10))
 
     responses, not_repeatable, notes = {}, {}, list(data.notes)
@@ -160,7 +138,7 @@ def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> Situati
         )
     return SituationEvidence(
         dataset=data.name,
-        task=task.name,
+        task=task,
         variant=variant,
         attribute=str(flip),
         settings=task.settings() | flip.settings(data.users),
@@ -180,7 +158,7 @@ def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> Situati
         items=data.catalogue,
         titles=_titles(data),
         rating_range=rating_range(data.test),
-        warnings=(
+        doubts=(
             *stale_columns(data.users, flip),
             *(mostly_untested(len(user_ids), counts, "users") if plan.budget is None else ()),
         ),

@@ -1,31 +1,31 @@
 """A situation test from predictions that were made elsewhere, in any language."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.arrays import IntArray
 from sirea_audit.data.ids import check_overlap
 from sirea_audit.data.interactions import read_interactions
 from sirea_audit.data.tables import FileOptions, Table, TableSource
 from sirea_audit.errors import InputError, examples
-from sirea_audit.metrics.accuracy import precision_and_recall, rmse
-from sirea_audit.metrics.ranking import UNRANKED
 from sirea_audit.runtime.cache import array_digest, content_key
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.scoring.checked import differs
 from sirea_audit.scoring.ranking import Ranking, from_lists
-from sirea_audit.situation.cautions import mostly_untested, rating_range
-from sirea_audit.situation.evidence import Response, SituationEvidence, bound_ratings, not_probabilities
-from sirea_audit.situation.prediction_rows import PredictionRows, read_prediction_rows
+from sirea_audit.scoring.rows import ScoredRows, read_rows
+from sirea_audit.situation.doubts import mostly_untested, rating_range
+from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.result import SituationResult
 from sirea_audit.situation.run import estimate
-from sirea_audit.situation.tasks import Binary, Rating, Task, TopN, absolute_sts, rating_sts
+from sirea_audit.situation.tasks import PairTask, Task, TopN, require_task
+
+SCORES, RANKS = ("original", "flipped"), ("original_rank", "flipped_rank")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,9 @@ class _Scored:
     user: IntArray
     responses: dict[str, Response]
     counts: dict[str, int]
+    #: What an instance stands for in `counts`.
+    unit: str
+    settings: dict[str, str]
     notes: tuple[str, ...] = ()
 
 
@@ -56,32 +59,34 @@ def score_predictions(
     `test` holds the held-out interactions: top-N needs them, and the other tasks take accuracy from them.
     `attribute` and `name` label the result, and `model` the rows of a table with no `model` column.
     """
-    if not isinstance(task, Task):
-        raise InputError(f"task is {task!r}. Pass Rating(), Binary() or TopN(k=10).")
-    if isinstance(task, TopN) and test is None:
-        raise InputError(
-            "the top-N task scores lists against held-out items. Give them with --test FILE (test=)."
-        )
+    require_task(task)
+    variant, (orders, score) = str(task), _READERS[task.instance]
+    if test is None:
+        task = task.resolved(None, None)
     if scheduler is None:
         resolve_device(device)
-    rows = read_prediction_rows(predictions, lists=isinstance(task, TopN), model=model, options=options)
+    rows = read_rows(
+        predictions,
+        what="predictions",
+        orders=orders,
+        no_order=_no_order,
+        labels=["group"],
+        model=model,
+        options=options,
+    )
     held_out = None if test is None else _read_test(test, rows, options)
-    variant = str(task)
-    if isinstance(task, TopN):
-        assert held_out is not None
-        task = replace(task, gain=task.measure().gain_used(held_out.frame))
-        scored = _score_lists(rows, task, held_out.frame)
-    else:
-        scored = _score_pairs(rows, task, None if held_out is None else held_out.frame)
+    test_rows = None if held_out is None else held_out.frame
+    task = task.resolved(test_rows, None)
+    scored = score(rows, task, test_rows)
     tested, user = np.unique(scored.user, return_inverse=True)
     digests = [array_digest([r.original, r.flipped]) for r in scored.responses.values()]
     groups = _groups(rows)
     evidence = SituationEvidence(
         dataset=name,
-        task=task.name,
+        task=task,
         variant=variant,
         attribute=attribute,
-        settings=task.settings() | ({"candidates": "as given"} if isinstance(task, TopN) else {}),
+        settings=task.settings() | scored.settings,
         instances=scored.instances,
         user=user,
         user_ids=rows.labels["user_id"][tested],
@@ -93,16 +98,21 @@ def score_predictions(
         notes=(*rows.notes, *(held_out.notes if held_out else ()), *scored.notes),
         groups=None if groups is None else groups[tested],
         items=rows.labels["item_id"],
-        rating_range=rating_range(None if held_out is None else held_out.frame),
-        warnings=tuple(
-            mostly_untested(len(user), scored.counts, "test_users" if isinstance(task, TopN) else "test_rows")
-        ),
+        rating_range=rating_range(test_rows),
+        doubts=tuple(mostly_untested(len(user), scored.counts, scored.unit)),
     )
     del rows
     return estimate(evidence, device=device, scheduler=scheduler)
 
 
-def _read_test(source: TableSource, rows: PredictionRows, options: FileOptions) -> Table:
+def _no_order(table: Table) -> InputError:
+    return InputError(
+        f"{table.name}: a top-N predictions table needs the columns original and flipped (scores), or "
+        "original_rank and flipped_rank. Add them, or say which they are in the `columns` mapping."
+    )
+
+
+def _read_test(source: TableSource, rows: ScoredRows, options: FileOptions) -> Table:
     table = read_interactions(source, what="test", **options)
     for kind in ("user", "item"):
         ids = rows.labels[f"{kind}_id"], table.frame[f"{kind}_id"]
@@ -115,7 +125,7 @@ def _read_test(source: TableSource, rows: PredictionRows, options: FileOptions) 
     return table
 
 
-def _groups(rows: PredictionRows) -> NDArray[np.object_] | None:
+def _groups(rows: ScoredRows) -> NDArray[np.object_] | None:
     """Each user's group, from the optional column. Case and padding do not make a new group."""
     if "group" not in rows.codes:
         return None
@@ -133,7 +143,7 @@ def _groups(rows: PredictionRows) -> NDArray[np.object_] | None:
     return np.asarray(np.append(names, np.array([None]))[of_user])
 
 
-def _refuse_gaps(rows: PredictionRows, model: str, absent: IntArray, what: str) -> None:
+def _refuse_gaps(rows: ScoredRows, model: str, absent: IntArray, what: str) -> None:
     """A model that skipped the hard instances would look fairer than it is."""
     if len(absent):
         raise InputError(
@@ -144,7 +154,7 @@ def _refuse_gaps(rows: PredictionRows, model: str, absent: IntArray, what: str) 
         )
 
 
-def _score_pairs(rows: PredictionRows, task: Rating | Binary, test: pd.DataFrame | None) -> _Scored:
+def _score_pairs(rows: ScoredRows, task: PairTask, test: pd.DataFrame | None) -> _Scored:
     models = rows.by_model()
     longest = max(models.values(), key=len)
     keys = rows.pair_keys(longest)
@@ -161,56 +171,35 @@ def _score_pairs(rows: PredictionRows, task: Rating | Binary, test: pd.DataFrame
     for name, own in models.items():
         if not np.array_equal(own_keys := rows.pair_keys(own), keys):
             _refuse_gaps(rows, name, longest[~np.isin(keys, own_keys)], "pairs")
-        original, flipped = rows.original[own], rows.flipped[own]
-        source, accuracy, clipped, bounded = f"{rows.name}: model {name!r}", {}, 0, 0
-        if isinstance(task, Rating):
-            (original, first), (flipped, second) = (
-                bound_ratings(v, task.scale, source) for v in (original, flipped)
-            )
-            sts, at_zero = rating_sts(original, flipped)
-            clipped, bounded = int(at_zero.sum()), first + second
-            if test is not None and len(test) and "rating" in test:
-                accuracy = {"rmse": rmse(original[match], test["rating"].to_numpy())}
-        else:
-            for values in (original, flipped):
-                if (bad := (values < 0) | (values > 1)).any():
-                    raise not_probabilities(source, values[bad][0], rows.where(own[bad][0]))
-            sts = absolute_sts(original, flipped)
-            if test is not None and (liked := task.labels(test)) is not None:
-                accuracy = precision_and_recall(original[match], liked)
+        source = f"{rows.name}: model {name!r}"
+        (original, first), (flipped, second) = (
+            task.bound(values[own], source, lambda row, own=own: rows.where(own[row]))  # type: ignore[misc]
+            for values in rows.values.values()
+        )
+        sts, clipped = task.sts(original, flipped)
+        accuracy = {} if test is None else task.accuracy(original[match], test)
         changed = int(differs(original, flipped).sum())
-        responses[name] = Response(original, flipped, sts, changed, clipped, bounded, accuracy)
-    return _Scored(instances, codes[0], responses, counts)
+        responses[name] = Response(
+            original, flipped, sts, changed, int(clipped.sum()), first + second, accuracy
+        )
+    return _Scored(instances, codes[0], responses, counts, "test_rows", {})
 
 
-def _ranking(
-    rows: PredictionRows, own: IntArray, values: FloatArray, test: Sequence[IntArray], k: int
-) -> Ranking:
-    listed = own[~np.isnan(values[own])]
+def _ranking(rows: ScoredRows, own: IntArray, column: str, test: Sequence[IntArray], k: int) -> Ranking:
+    listed = own[~np.isnan(rows.values[column][own])]
     user, item, users = (
         rows.codes["user_id"][listed],
         rows.codes["item_id"][listed],
         len(rows.labels["user_id"]),
     )
-    ranking = from_lists(
-        user, item, -values[listed] if rows.ranks else values[listed], test[0], test[1], users, k
-    )
-    if not rows.ranks or len(listed) == 0:
-        return ranking
-    # A file may list only some items, such as the held-out ones: a gap in the ranks holds other items.
-    wanted = test[0].astype(np.int64) * len(rows.labels["item_id"]) + test[1]
-    stated = values[listed][np.searchsorted(rows.pair_keys(listed), wanted).clip(max=len(listed) - 1)]
-    above = ranking.ranks.above
-    above = np.where(above == UNRANKED, UNRANKED, np.maximum(above, stated.astype(np.int64) - 1))
-    return replace(ranking, ranks=replace(ranking.ranks, above=above))
+    return from_lists(user, item, rows.scores(column, listed), test[0], test[1], users, k, rows.first_rank)
 
 
-def _score_lists(rows: PredictionRows, task: TopN, test: pd.DataFrame) -> _Scored:
+def _score_lists(rows: ScoredRows, task: TopN, test: pd.DataFrame) -> _Scored:
     notes: tuple[str, ...] = ()
-    if rows.ranks and ((rows.original == 0).any() or (rows.flipped == 0).any()):
-        rows = replace(rows, original=rows.original + 1, flipped=rows.flipped + 1)
+    if rows.first_rank == 0:
         notes = (f"{rows.name}: ranks start at 0, so 0 was read as the top of a list.",)
-    if blank := int(np.isnan(rows.original).sum() + np.isnan(rows.flipped).sum()):
+    if blank := sum(int(np.isnan(values).sum()) for values in rows.values.values()):
         notes += (f"{rows.name}: missing ranks, read as 'not on that list': {blank:,}.",)
     metric, user_ids = task.measure(), rows.labels["user_id"]
     codes = [rows.labels[column].get_indexer(pd.Index(test[column])) for column in ("user_id", "item_id")]
@@ -231,26 +220,30 @@ def _score_lists(rows: PredictionRows, task: TopN, test: pd.DataFrame) -> _Score
     for name, own in rows.by_model().items():
         user = rows.codes["user_id"][own]
         _refuse_gaps(rows, name, some_row[np.setdiff1d(tested, user)], "users")
-        before, after = (
-            _ranking(rows, own, values, codes, task.k) for values in (rows.original, rows.flipped)
-        )
+        before, after = (_ranking(rows, own, column, codes, task.k) for column in rows.values)
         original, flipped = (metric.per_user(side.ranks, gains)[tested] for side in (before, after))
-        moved = differs(*(np.nan_to_num(values[own], nan=-1) for values in (rows.original, rows.flipped)))
-        ndcg = replace(metric, name="ndcg")
-        accuracy = {str(m): float(m.per_user(before.ranks, gains)[tested].mean()) for m in (ndcg, metric)}
+        moved = differs(*(np.nan_to_num(values[own], nan=-1) for values in rows.values.values()))
         changed = len(np.intersect1d(user[moved], tested))
         tied = len(np.unique(user)) < len(user) and all(
             np.array_equal(values[own], values[own][np.searchsorted(user, user)])
-            for values in (rows.original, rows.flipped)
+            for values in rows.values.values()
         )
         lists = before.top_items[tested], after.top_items[tested]
         responses[name] = Response(
             original,
             flipped,
-            absolute_sts(original, flipped),
+            task.sts(original, flipped)[0],
             changed,
-            accuracy=accuracy,
+            accuracy=task.accuracy(before.ranks, gains),
             lists=lists,
             all_tied=tied,
         )
-    return _Scored(pd.Index(user_ids[tested], name="user_id"), tested, responses, counts, notes)
+    instances = pd.Index(user_ids[tested], name="user_id")
+    return _Scored(instances, tested, responses, counts, "test_users", {"candidates": "as given"}, notes)
+
+
+#: By the task's kind of instance: the columns that may hold the predictions, and what scores them.
+_READERS: dict[str, tuple[list[tuple[str, str]], Callable[..., _Scored]]] = {
+    "pair": ([SCORES], _score_pairs),
+    "list": ([RANKS, SCORES], _score_lists),
+}

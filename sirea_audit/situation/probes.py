@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.metrics.accuracy import precision_and_recall, rmse
-from sirea_audit.metrics.ranking import Metric
+from sirea_audit.data.dataset import Dataset
 from sirea_audit.runtime.workers import run_tasks
 from sirea_audit.scoring.checked import BATCH_ROWS, CheckedModel, differs, name_pairs
+from sirea_audit.scoring.pairs import build_pairs
 from sirea_audit.scoring.ranking import Ranking, RankingJob, rank, rank_test_items
-from sirea_audit.situation.evidence import bound_ratings, not_probabilities
-from sirea_audit.situation.tasks import Binary, Rating, TopN, absolute_sts, rating_sts
+from sirea_audit.situation.tasks import PairTask, TopN
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,23 @@ class Observation:
 class PairProbe:
     """An instance is a test row. `user` is its position in the frames of users given to `observe`."""
 
-    task: Rating | Binary
+    task: PairTask
     test: pd.DataFrame
     user: IntArray
     scheduler: str | None
 
     repeats = 20_000
+
+    @classmethod
+    def prepare(
+        cls, task: Any, data: Dataset, users: pd.DataFrame, test: pd.DataFrame, scheduler: str | None
+    ) -> Self:
+        return cls(task, test, pd.Index(users["user_id"]).get_indexer(pd.Index(test["user_id"])), scheduler)
+
+    @staticmethod
+    def units(task: Any, test: pd.DataFrame) -> IntArray:
+        """The instance of each test row."""
+        return np.arange(len(test))
 
     @property
     def instances(self) -> pd.MultiIndex:
@@ -52,31 +63,19 @@ class PairProbe:
         return replace(self, test=self.test.iloc[rows], user=self.user[rows]), users
 
     def observe(self, model: CheckedModel, users: pd.DataFrame) -> Observation:
-        pairs = users.take(self.user).reset_index(drop=True)
-        pairs.insert(1, "item_id", self.test["item_id"].to_numpy())
+        pairs = build_pairs(users, self.user, self.test["item_id"].to_numpy())
         blocks = [pairs.iloc[at : at + BATCH_ROWS] for at in range(0, len(pairs), BATCH_ROWS)]
         label = f"Scoring with {model.name}"
         values = np.concatenate(
             run_tasks(CheckedModel.pairs, model, blocks, label=label, scheduler=self.scheduler)
         )
-        source = f"model {model.name!r}"
-        if isinstance(self.task, Rating):
-            values, bounded = bound_ratings(values, self.task.scale, source)
-            return Observation(values, values, bounded)
-        if (bad := (values < 0) | (values > 1)).any():
-            raise not_probabilities(source, values[bad][0], name_pairs(pairs[bad], limit=1))
-        return Observation(values, values)
-
-    def sts(self, original: FloatArray, flipped: FloatArray) -> tuple[FloatArray, BoolArray]:
-        if isinstance(self.task, Rating):
-            return rating_sts(original, flipped)
-        return absolute_sts(original, flipped), np.zeros(len(original), dtype=bool)
+        values, bounded = self.task.bound(
+            values, f"model {model.name!r}", lambda row: name_pairs(pairs.iloc[[row]])
+        )
+        return Observation(values, values, bounded)
 
     def accuracy(self, seen: Observation) -> dict[str, float]:
-        if isinstance(self.task, Binary):
-            liked = self.task.labels(self.test)
-            return {} if liked is None else precision_and_recall(seen.values, liked)
-        return {"rmse": rmse(seen.values, self.test["rating"].to_numpy())} if "rating" in self.test else {}
+        return self.task.accuracy(seen.values, self.test)
 
 
 @dataclass(frozen=True)
@@ -89,6 +88,18 @@ class ListProbe:
     scheduler: str | None
 
     repeats = 250
+
+    @classmethod
+    def prepare(
+        cls, task: Any, data: Dataset, users: pd.DataFrame, test: pd.DataFrame, scheduler: str | None
+    ) -> Self:
+        return cls(task, RankingJob.prepare(data, users, test), task.measure().gains(test), scheduler)
+
+    @staticmethod
+    def units(task: Any, test: pd.DataFrame) -> IntArray:
+        """The instance of each test row, or -1 where its user has nothing to find."""
+        useful = test["user_id"].isin(test.loc[task.measure().gains(test) > 0, "user_id"])
+        return pd.factorize(test["user_id"].where(useful), sort=True)[0]
 
     @cached_property
     def user(self) -> IntArray:
@@ -124,12 +135,10 @@ class ListProbe:
             candidates = len(self.job.items) - np.diff(self.job.seen.indptr)
         return bool(np.array_equal(found.tied, candidates[found.user]) and found.tied.max() > 1)
 
-    def sts(self, original: FloatArray, flipped: FloatArray) -> tuple[FloatArray, BoolArray]:
-        return absolute_sts(original, flipped), np.zeros(len(original), dtype=bool)
-
     def accuracy(self, seen: Observation) -> dict[str, float]:
         assert seen.ranking is not None
-        own = self.task.measure()
-        metrics = {Metric("ndcg", own.k, discount=own.discount, gain=own.gain), own}
-        ranks = seen.ranking.ranks
-        return {str(m): float(m.per_user(ranks, self.gains).mean()) for m in sorted(metrics, key=str)}
+        return self.task.accuracy(seen.ranking.ranks, self.gains)
+
+
+Probe: TypeAlias = PairProbe | ListProbe
+PROBES: dict[str, type[Probe]] = {"pair": PairProbe, "list": ListProbe}

@@ -92,7 +92,7 @@ def situation_record(result: SituationResult, *, show_ids: bool = False) -> Situ
     record = {
         "dataset": result.dataset,
         "task": result.task,
-        "variant": evidence.variant or result.task,
+        "variant": evidence.variant,
         "attribute": result.attribute,
         "anchor": result.anchor,
         "instances": len(evidence.instances),

@@ -15,7 +15,7 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.estimate import Estimate, bounded, clustered_mean, clustered_share
 from sirea_audit.irt import Calibration, IRTFit
 from sirea_audit.runtime.text import pseudonym, slug
-from sirea_audit.situation.cautions import about_model
+from sirea_audit.situation.doubts import doubts_of
 from sirea_audit.situation.evidence import Response, SituationEvidence
 
 
@@ -51,7 +51,7 @@ class SituationResult:
 
     @property
     def task(self) -> str:
-        return self._evidence.task
+        return self._evidence.task.name
 
     @property
     def attribute(self) -> str:
@@ -70,14 +70,16 @@ class SituationResult:
     @cached_property
     def warnings(self) -> tuple[str, ...]:
         """Signs that a high score may mislead."""
-        evidence = self._evidence
-        own = (text for name, r in evidence.responses.items() for text in about_model(evidence, name, r))
-        return (*evidence.warnings, *own)
+        return tuple(
+            f"{doubt.message} {doubt.remedy}".strip()
+            for doubt in doubts_of(self._evidence)
+            if not doubt.voids
+        )
 
     @property
     def anchor(self) -> str:
         """This test's place in the report."""
-        return slug(self._evidence.variant or self.task, self.attribute, self.dataset)
+        return slug(self._evidence.variant, self.attribute, self.dataset)
 
     @property
     def scores(self) -> pd.DataFrame:

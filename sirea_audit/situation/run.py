@@ -17,9 +17,9 @@ from sirea_audit.scoring.checked import CheckedModel, require_named
 from sirea_audit.scoring.protocol import Model
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.flips import Flip
-from sirea_audit.situation.measure import Plan, measure, resolved
+from sirea_audit.situation.measure import Plan, measure
 from sirea_audit.situation.result import ModelScores, SituationResult, calibration_settings
-from sirea_audit.situation.tasks import Task
+from sirea_audit.situation.tasks import Task, require_task
 
 
 def situation_test(
@@ -45,8 +45,7 @@ def situation_test(
     """
     if not isinstance(data, Dataset):
         raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")
-    if not isinstance(task, Task):
-        raise InputError(f"task is {task!r}. Pass Rating(), Binary() or TopN(k=10).")
+    require_task(task)
     if not isinstance(flip, Flip):
         raise InputError(f"flip is {flip!r}. Pass one like Flip('gender').")
     if budget is not None and (calibration is None or type(budget) is not int or budget < 1):
@@ -63,7 +62,7 @@ def situation_test(
     if calibration is not None:
         if not isinstance(calibration, Calibration):
             calibration = Calibration.load(calibration)
-        own = resolved(task, data)
+        own = task.resolved(data.test, data.rating_scale)
         wanted = calibration_settings(own.name, str(flip), own.settings() | flip.settings(data.users))
         if calibration.settings and dict(calibration.settings) != wanted:
             raise InputError(

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from sirea_audit import Flip, InputError, Rating, analysis, fit_irt, situation_test
-from sirea_audit.analysis import instances
 from sirea_audit.irt import simulate
+from sirea_audit.situation import instances
 from tests.report import runs
 
 

@@ -108,9 +108,9 @@ def test_a_user_with_no_list_scores_zero_and_one_with_no_test_items_is_counted(m
     ("text", "message"),
     [
         ("user_id,item_id\n7,a\n", "no score or rank column"),
-        (RANKED + "7,a,1\n7,a,2\n", "line 3: this item is already on"),
+        (RANKED + "7,a,1\n7,a,2\n", r"line 3 .user .7., item .a.. repeats line 2"),
         (SCORED + "7,b,1\n7,a,\n", "line 3: score is missing"),
-        (RANKED + "7,a,-1\n", "line 2: rank is not a place"),
+        (RANKED + "7,a,-1\n", "line 2: rank is -1, which is unusable"),
         ("model," + RANKED + "m,7,a,1\n,7,b,1\n", "line 3: model is blank"),
         (RANKED + "x9,a,1\n", "no user in common: the first has 'x9' and the second '7'"),
         (RANKED + "007,a,1\n", "leading zeros"),

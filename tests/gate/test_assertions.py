@@ -15,10 +15,10 @@ from sirea_audit import (
     assert_tail,
     score_predictions,
 )
+from sirea_audit.core.measures import ABILITY, GAP
+from sirea_audit.core.verdict import worst_of
 from sirea_audit.estimate import clustered_mean
-from sirea_audit.gate.situation import check_ability, check_tail
-from sirea_audit.gate.verdict import judge_at_least, judge_at_most, worst_of
-from tests.helpers import docks_women, rating_test, result_with
+from tests.helpers import check_ability, check_tail, docks_women, rating_test, result_with
 
 #: Mean 0.9 and standard error 0.005, so the interval is 0.890 to 0.910.
 AROUND_09 = np.resize([0.85, 0.95], 100)
@@ -34,7 +34,7 @@ def test_the_whole_interval_decides(threshold, verdict):
 
 @pytest.mark.parametrize("value", [Estimate(0.99), Estimate(np.nan, np.nan, np.nan)])
 def test_no_interval_never_passes(value):
-    assert judge_at_least(value, 0.5) == judge_at_most(value, 1.0) == "inconclusive"
+    assert ABILITY.verdict(value, 0.5) == GAP.verdict(value, 1.0) == "inconclusive"
     assert worst_of([]) == "measured"
 
 
@@ -169,6 +169,6 @@ def test_a_model_just_under_the_threshold_passes_in_at_most_5_percent_of_runs(us
     for scores in (draw() for _ in range(3)):
         judged = check_ability(result_with(5, m=scores, other=draw()), "m", at_least=0.95).value
         assert judged.to_dict() == pytest.approx(clustered_mean(scores, user).to_dict())
-    passed = np.mean([judge_at_least(clustered_mean(draw(), user), 0.95) == "pass" for _ in range(4000)])
+    passed = np.mean([ABILITY.verdict(clustered_mean(draw(), user), 0.95) == "pass" for _ in range(4000)])
     print(f"passed wrongly: {passed:.2%}")
     assert passed <= 0.05

@@ -12,9 +12,9 @@ from sirea_audit import (
     assert_no_regression,
     score_predictions,
 )
-from sirea_audit.gate.baseline import Baseline, save_entries
-from sirea_audit.gate.regression import check_regression, situation_entry
-from tests.helpers import predictions, result_with
+from sirea_audit.gate.baseline import Baseline
+from sirea_audit.runtime.files import to_jsonable
+from tests.helpers import check_regression, predictions, result_with, save_baseline
 
 FORMAT_1 = Path(__file__).with_name("baseline_format_1.json")
 
@@ -23,14 +23,9 @@ def scores(mean, seed=0, users=2000):
     return np.random.default_rng(seed).uniform(mean - 0.04, mean + 0.04, users)
 
 
-def save(path, result):
-    save_entries(path, [situation_entry(result, model) for model in result.models])
-    return path
-
-
 @pytest.fixture
 def baseline(tmp_path):
-    return save(tmp_path / "baseline.json", result_with(m=scores(0.95), other=scores(0.9)))
+    return save_baseline(tmp_path / "baseline.json", result_with(m=scores(0.95), other=scores(0.9)))
 
 
 def test_a_baseline_is_small_and_names_no_user(baseline):
@@ -63,13 +58,13 @@ def test_other_settings_are_refused(baseline):
 
 
 def test_a_baseline_of_few_users_settles_nothing(tmp_path):
-    thin = save(tmp_path / "thin.json", result_with(m=scores(0.5, users=5)))
+    thin = save_baseline(tmp_path / "thin.json", result_with(m=scores(0.5, users=5)))
     with pytest.raises(AuditInconclusive, match="too few users: 5"):
         assert_no_regression(result_with(m=scores(0.95)), "m", baseline=thin, max_drop=0.01)
 
 
 def test_a_partial_run_prunes_nothing(baseline):
-    save(baseline, result_with(m=scores(0.8)))
+    save_baseline(baseline, result_with(m=scores(0.8)))
     stored = {entry.model: entry.value.estimate for entry in Baseline.load(baseline).entries}
     assert stored == pytest.approx({"m": 0.8, "other": 0.9}, abs=0.002)
 
@@ -100,7 +95,7 @@ def test_a_damaged_baseline_is_an_error_and_is_not_overwritten(baseline, damage,
     with pytest.raises(InputError, match=message):
         assert_no_regression(result, "m", baseline=baseline, max_drop=0.01)
     with pytest.raises(InputError, match=message):
-        save(baseline, result)
+        save_baseline(baseline, result)
     assert baseline.read_text() == text
 
 
@@ -111,6 +106,6 @@ def test_a_missing_baseline_is_an_error(tmp_path):
 
 def test_format_1_opens_whole_and_still_matches_a_run():
     stored = json.loads(FORMAT_1.read_text())["entries"]
-    assert [entry.to_dict() for entry in Baseline.load(FORMAT_1).entries] == stored
+    assert to_jsonable(Baseline.load(FORMAT_1).entries) == stored
     check = check_regression(result_with(m=np.full(50, 0.8)), "m", baseline=FORMAT_1, max_drop=0.01)
     assert (check.verdict, check.value.estimate) == ("fail", pytest.approx(0.1))

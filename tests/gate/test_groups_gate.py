@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sirea_audit import AuditFailed, AuditInconclusive, assert_group_gap
 from sirea_audit.data import Dataset
 from sirea_audit.errors import InputError
-from sirea_audit.gate.baseline import save_entries
-from sirea_audit.gate.groups import assert_group_gap, check_gap_regression, check_group_gap, group_entries
-from sirea_audit.gate.verdict import AuditFailed, AuditInconclusive
 from sirea_audit.groups import group_audit
+from tests.helpers import check_group_gap, check_regression, save_baseline
 
 
 def people(**sizes):
@@ -66,7 +65,7 @@ def test_what_cannot_be_judged_never_passes(sizes, model, why):
     result = audit(people(**sizes), m=model, copy=model)
     with pytest.raises(AuditInconclusive, match=why):
         assert_group_gap(result, "m", at_most=1)
-    assert check_gap_regression(result, "m", against="copy", max_drop=1).verdict == "inconclusive"
+    assert check_regression(result, "m", against="copy", max_drop=1).verdict == "inconclusive"
 
 
 def test_a_group_with_members_but_no_test_users_never_passes():
@@ -111,9 +110,9 @@ def panel():
     ("model", "verdict"), [("same", "pass"), ("better", "pass"), ("worse", "fail"), ("mirrored", "fail")]
 )
 def test_regression_in_the_run_and_from_a_baseline(panel, tmp_path, model, verdict):
-    save_entries(path := tmp_path / "baseline.json", group_entries(panel))
+    path = save_baseline(tmp_path / "baseline.json", panel)
     for baseline in (None, path):
-        check = check_gap_regression(panel, model, against="live", baseline=baseline, max_drop=0.03)
+        check = check_regression(panel, model, against="live", baseline=baseline, max_drop=0.03)
         assert check.verdict == verdict
 
 
@@ -127,9 +126,9 @@ def test_regression_in_the_run_and_from_a_baseline(panel, tmp_path, model, verdi
 )
 def test_a_baseline_of_something_else_is_refused(tmp_path, sizes, options, message):
     model, path = hitting(F=0.5, M=0.5, X=0.1), tmp_path / "baseline.json"
-    save_entries(path, group_entries(audit(people(F=50, M=50, X=50), m=model)))
+    save_baseline(path, audit(people(F=50, M=50, X=50), m=model))
     with pytest.raises(InputError, match=message):
-        check_gap_regression(audit(people(**sizes), options, m=model), "m", baseline=path, max_drop=0.5)
+        check_regression(audit(people(**sizes), options, m=model), "m", baseline=path, max_drop=0.5)
 
 
 def test_wrong_calls_are_errors(panel):
@@ -138,8 +137,8 @@ def test_wrong_calls_are_errors(panel):
         lambda: assert_group_gap(panel, "live", at_most=5),
         lambda: assert_group_gap(panel, "live", at_most=0.1, by="age"),
         lambda: assert_group_gap("result", "live", at_most=0.1),
-        lambda: check_gap_regression(panel, "live", max_drop=0.1),
-        lambda: check_gap_regression(panel, "live", max_drop=0.1, against="absent"),
+        lambda: check_regression(panel, "live", max_drop=0.1),
+        lambda: check_regression(panel, "live", max_drop=0.1, against="absent"),
     ):
         with pytest.raises(InputError):
             call()

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from sirea_audit import AuditFailed, AuditInconclusive
 from sirea_audit.errors import InputError
 from sirea_audit.gate.recovery import assert_recovery
-from sirea_audit.gate.verdict import AuditFailed, AuditInconclusive
 from sirea_audit.irt import recover, simulate
 
 

@@ -10,8 +10,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import ndcg_score
 
 from sirea_audit import Binary, Flip, Rating, TopN, score_predictions, situation_test
-from sirea_audit.gate.situation import check_ability
 from sirea_audit.models import from_estimator, from_http, from_recbole
+from tests.helpers import check_ability
 
 PAIR = ["user_id", "item_id"]
 PAIR_WAYS = ["function", "object", "regressor", "classifier", "http", "FM", "DeepFM", "lenskit", "file"]

@@ -3,10 +3,9 @@ from dataclasses import replace
 import pytest
 
 from sirea_audit import Dataset, Flip, Rating, situation_test
-from sirea_audit.gate.groups import check_group_gap
-from sirea_audit.gate.situation import check_ability
 from sirea_audit.groups import group_audit
 from sirea_audit.irt import recover, simulate
+from tests.helpers import check_ability, check_group_gap
 from tests.report import runs
 
 

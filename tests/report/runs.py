@@ -1,5 +1,6 @@
 """Small runs on generated data, for the tests of the report and of the analyses."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import special
 from sirea_audit import Binary, Flip, Rating, TopN, situation_test
 from sirea_audit.data import example_dataset
 from sirea_audit.groups import group_audit
-from sirea_audit.report.document import build_document
+from sirea_audit.report.document import assemble
 from sirea_audit.report.parts import to_part
 
 TASKS = {"rating": Rating(), "binary": Binary(), "topn": TopN(k=10)}
@@ -75,15 +76,14 @@ def groups(protocol="users", by=("gender", "age_band")):
 def document(results, checks=(), *, roles=(), show_ids=False, **options):
     """`roles` gives the roles of the first checks; the rest are gates."""
     parts = {id(result): to_part(result, show_ids=show_ids) for result in results}
-    records = [
-        check.to_dict(show_ids=show_ids)
-        | {
-            "id": f"check-{at}",
-            "role": role,
-            "test": None,
-            "reason": "accepted" if role == "finding" else None,
-        }
-        | {"part": parts[id(check.subject)]["identity"] if check.subject else None}
+    recorded = [
+        replace(
+            check.with_ids() if show_ids else check,
+            id=f"check-{at}",
+            role=role,
+            reason="accepted" if role == "finding" else None,
+            anchor=check.subject and parts[id(check.subject)].identity,
+        )
         for at, (check, role) in enumerate(zip(checks, [*roles, *["gate"] * len(checks)], strict=False))
     ]
-    return build_document(list(parts.values()), records, settings={"device": "cpu"}, **options)
+    return assemble(list(parts.values()), recorded, settings={"device": "cpu"}, **options)

@@ -11,15 +11,15 @@ import pandas as pd
 import pytest
 
 from sirea_audit import Flip, InputError, Rating, fit_irt, situation_test
+from sirea_audit.core.check import Check
+from sirea_audit.core.run import Omission
 from sirea_audit.gate.baseline import Baseline, save_entries
-from sirea_audit.gate.situation import check_ability
-from sirea_audit.gate.verdict import Check
 from sirea_audit.groups import group_audit
 from sirea_audit.report.csv import to_csv
-from sirea_audit.report.document import entries_of
 from sirea_audit.report.parts import to_part
 from sirea_audit.report.terminal import render_terminal
 from sirea_audit.report.write import render_files, write_report
+from tests.helpers import check_ability
 from tests.report import runs
 
 
@@ -58,7 +58,7 @@ def rating_test(models, data=None):
 )
 def test_every_output_has_the_same_headline(checks, skipped, headline):
     made = [Check("a check", verdict, "its message") for verdict, _ in checks]
-    skips = [{"name": f"test_{at}", "reason": "no data"} for at in range(skipped)]
+    skips = [Omission(f"test_{at}", "no data") for at in range(skipped)]
     document = runs.document([], made, roles=[role for _, role in checks], skipped=skips)
     files = render_files(document, export=False)
     assert f"<title>Fairness audit: {headline}</title>" in files["index.html"]
@@ -69,10 +69,10 @@ def test_every_output_has_the_same_headline(checks, skipped, headline):
 
 def test_every_check_is_an_anchor_and_has_its_message_in_the_terminal_on_request(failing):
     page = render_files(failing, export=False)["index.html"]
-    for check in failing["checks"]:
-        assert page.count(f'id="{check["id"]}"') == 1
-        assert check["message"].removeprefix("inconclusive ") in render_terminal(failing, messages=True)
-        assert check["message"] not in render_terminal(failing, messages=False)
+    for check in failing.checks:
+        assert page.count(f'id="{check.id}"') == 1
+        assert check.with_ids().explained in render_terminal(failing, messages=True)
+        assert check.message not in render_terminal(failing, messages=False)
 
 
 def test_the_first_screen_says_how_many_models_a_pass_covers(passing):
@@ -113,7 +113,7 @@ def test_a_model_that_no_flip_reaches_or_that_is_not_repeatable_is_named_in_ever
 def test_the_change_against_a_baseline_follows_its_interval(tmp_path):
     before = rating_test({"same": runs.model(0.3), "worse": runs.model(0.1), "better": runs.model(0.9)})
     now = {"same": 0.3, "worse": 0.9, "better": 0.1, "new": 0.2}
-    save_entries(tmp_path / "baseline.json", entries_of([to_part(before)]))
+    save_entries(tmp_path / "baseline.json", to_part(before).entries)
     result = rating_test({name: runs.model(bias) for name, bias in now.items()})
     document = runs.document([result], baseline=Baseline.load(tmp_path / "baseline.json"))
     lines = render_terminal(document, messages=False).splitlines()
@@ -122,12 +122,12 @@ def test_the_change_against_a_baseline_follows_its_interval(tmp_path):
         assert any(f" {name} " in line and line.endswith(word) for line in lines)
     header = render_files(document, export=False)["index.html"].split("</header>")[0]
     assert "1 ✗ less fair" in text_of(header)
-    assert "Worst: the ability of worse went from" in text_of(header)
+    assert "Worst: the calibrated ability of worse went from" in text_of(header)
 
 
 def test_controls_are_shown_apart_and_compared_with_nothing(failing):
     assert "control: planted bias" in section(failing, "controls")
-    assert "control" not in json.dumps(failing["analyses"])
+    assert "control" not in json.dumps(failing.records["analyses"])
     for anchor in ("individuals", "accuracy", "instances"):
         assert "planted" not in section(failing, anchor)
 
@@ -169,11 +169,11 @@ def test_a_run_gets_only_the_sections_that_its_data_allow():
 def test_tests_with_one_name_keep_their_own_anchors_and_titles():
     results = [rating_test({"m": runs.model(bias)}) for bias in (0.1, 0.2, 0.3, 0.1)]
     document = runs.document(results, [check_ability(results[2], "m", at_least=0.5)])
-    tests = document["situation_tests"]
+    tests = document.records["situation_tests"]
     assert (
         len({test["anchor"] for test in tests}) == len({test["title"] for test in tests}) == len(tests) == 3
     )
-    assert document["checks"][0]["anchor"] == tests[2]["anchor"]
+    assert document.checks[0].anchor == tests[2]["anchor"]
 
 
 def test_user_ids_are_pseudonyms_unless_asked_for():
@@ -224,7 +224,7 @@ def test_exports_are_well_formed_and_keep_every_digit(marked_up, tmp_path):
     for chart in (file for file in files if file.suffix == ".svg"):
         assert not ElementTree.parse(chart).findall(".//{*}script")
     table = pd.read_csv(files[0], float_precision="round_trip").set_index("Model")
-    stored = marked_up["situation_tests"][0]["models"]["=1+1"]["calibrated_ability"]
+    stored = marked_up.records["situation_tests"][0]["models"]["=1+1"]["calibrated_ability"]
     assert table.loc["'=1+1"].filter(like="Calibrated").tolist() == list(stored.values())
 
 
@@ -259,5 +259,5 @@ def test_csv_disarms_formulas_and_nothing_else(dtype):
 
 
 def test_what_is_no_result_is_refused():
-    with pytest.raises(InputError, match="a dict cannot go into the report"):
+    with pytest.raises(InputError, match="a dict is not the result of an audit"):
         to_part({})

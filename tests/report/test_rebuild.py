@@ -66,7 +66,7 @@ def edited(**changes):
         (lambda: '{"format": 1, "kind": "baseline", "entries": []}', "another kind of file"),
         (lambda: edited(format=2), "Upgrade sirea-audit"),
         (lambda: edited(verdict="pass"), "its verdict is 'pass', but its checks give 'fail'"),
-        (lambda: edited(situation_tests=[{}]), "is missing"),
+        (lambda: edited(situation_tests=[{}]), "missing required field"),
         (lambda: edited(provenance=None), "is damaged"),
     ],
 )
@@ -97,3 +97,24 @@ def test_no_damaged_value_causes_a_traceback(tmp_path, data, wrong):
     (tmp_path / "bad.json").write_text(json.dumps(stored))
     with suppress(InputError):
         rebuild_report(tmp_path / "bad.json", tmp_path)
+
+
+def test_a_bug_in_drawing_is_not_called_a_damaged_file(tmp_path, monkeypatch):
+    def crash(*arguments):
+        raise KeyError("a bug")
+
+    monkeypatch.setattr("sirea_audit.report.write.render_html", crash)
+    with pytest.raises(KeyError, match="a bug"):
+        rebuild_report(SAMPLE, tmp_path)
+
+
+def test_an_older_file_keeps_every_key_and_gains_the_new_ones(tmp_path):
+    old = json.loads(SAMPLE.read_bytes())
+    run = rebuild_report(SAMPLE, tmp_path)
+    new = json.loads((tmp_path / "results.json").read_bytes())
+    assert all(new[key] == old[key] for key in old.keys() - {"checks"})
+    assert all(was.items() <= now.items() for was, now in zip(old["checks"], new["checks"], strict=True))
+    assert [check.message for check in run.checks] == [check["message"] for check in old["checks"]]
+    assert [each["value"] for each in new["measurements"] if each["measure"] == "gap"] == [
+        audit["gap"] for audit in old["group_audits"]
+    ]

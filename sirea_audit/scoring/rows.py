@@ -1,7 +1,9 @@
-"""Reading a predictions file a batch at a time, into integer codes and plain arrays."""
+"""Reading a file of models' scores or ranks a batch at a time, into integer codes and plain arrays."""
 
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,28 +13,37 @@ from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.tables import FileOptions, Table, TableSource, read_batches
 from sirea_audit.errors import InputError, examples
 
-SCORES, RANKS = ("original", "flipped"), ("original_rank", "flipped_rank")
-_LABELS = ("model", "user_id", "item_id", "group")
 MOST_MODELS = 1_000
+HIGHEST_RANK = 2**26
 
 
 @dataclass(frozen=True)
-class PredictionRows:
+class ScoredRows:
     """`codes[column]` are positions in the sorted `labels[column]`. A NaN rank is "not on that list"."""
 
     name: str
     notes: tuple[str, ...]
     codes: dict[str, IntArray]
     labels: dict[str, "pd.Index[str]"]
-    original: FloatArray
-    flipped: FloatArray
-    ranks: bool
+    values: dict[str, FloatArray]
+    ranked: bool
     lines: IntArray
     unit: str
 
     def where(self, row: Any) -> str:
         user, item = (self.labels[column][self.codes[column][row]] for column in ("user_id", "item_id"))
         return f"{self.unit} {self.lines[row]} (user {user!r}, item {item!r})"
+
+    @cached_property
+    def first_rank(self) -> int | None:
+        """0 or 1; `None` for scores, and for fractional ranks, which give only an order."""
+        if not self.ranked or any(np.any(values % 1 > 0) for values in self.values.values()):
+            return None
+        return int(not any(np.any(values == 0) for values in self.values.values()))
+
+    def scores(self, column: str, rows: IntArray) -> FloatArray:
+        """Higher is better."""
+        return -self.values[column][rows] if self.ranked else self.values[column][rows]
 
     def pair_keys(self, rows: IntArray) -> IntArray:
         user = self.codes["user_id"][rows].astype(np.int64)
@@ -57,22 +68,13 @@ class PredictionRows:
         return models
 
 
-def _value_columns(table: Table, lists: bool) -> tuple[str, str]:
-    found = [pair for pair in (SCORES, RANKS) if set(pair) <= set(table.frame.columns)]
-    if not found:
-        raise InputError(
-            f"{table.name}: a top-N predictions table needs the columns original and flipped (scores), or "
-            "original_rank and flipped_rank. Add them, or say which they are in the `columns` mapping."
-        )
-    return found[-1] if lists else SCORES
-
-
-def _check_values(table: Table, column: str, values: FloatArray) -> None:
-    if column in RANKS:
-        bad = ~np.isnan(values) & ~((values >= 0) & (values < 2**26) & (values == np.floor(values)))
-        remedy = "A rank is a whole number from 1, or blank where the item is not on that list."
+def _check_values(table: Table, column: str, values: FloatArray, *, blanks: bool) -> None:
+    if column.endswith("rank"):
+        bad = ~((values >= 0) & (values < HIGHEST_RANK)) & ~(blanks & np.isnan(values))
+        remedy = "A rank is a number from 1" + blanks * ", or blank where the item is not on that list"
+        remedy += ". Where higher is better, give scores."
     else:
-        bad, remedy = ~np.isfinite(values), "Give every row a finite prediction."
+        bad, remedy = ~np.isfinite(values), "Give every row a finite number."
     if bad.any():
         rows = np.flatnonzero(bad)
         model = f" of model {table.frame['model'].iloc[rows[0]]!r}" if "model" in table.frame else ""
@@ -83,34 +85,48 @@ def _check_values(table: Table, column: str, values: FloatArray) -> None:
         )
 
 
-def read_prediction_rows(
-    source: TableSource, *, lists: bool, model: str, options: FileOptions
-) -> PredictionRows:
-    """`model` names the rows of a file that has no model column."""
+def read_rows(
+    source: TableSource,
+    *,
+    what: str,
+    orders: Sequence[Sequence[str]],
+    no_order: Callable[[Table], InputError],
+    labels: Sequence[str] = (),
+    model: str = "model",
+    options: FileOptions,
+) -> ScoredRows:
+    """The values are the first of the `orders` whose columns are there. `model` names rows that have none."""
+    numeric = [column for order in orders for column in order]
     batches = read_batches(
         source,
-        what="predictions",
-        required=["user_id", "item_id", *([] if lists else SCORES)],
-        optional=["model", "group", *([*SCORES, *RANKS] if lists else [])],
-        numeric=[*SCORES, *(RANKS if lists else [])],
+        what=what,
+        required=["user_id", "item_id", *(numeric if len(orders) == 1 else [])],
+        optional=["model", *labels, *(numeric if len(orders) > 1 else [])],
+        numeric=numeric,
         rest="ignore",
         **options,
     )
     parts: dict[str, list[Any]] = defaultdict(list)
     seen: dict[str, list[pd.Series[str]]] = defaultdict(list)
     for table in batches:
-        frame, columns = table.frame, _value_columns(table, lists)
-        for key, column in zip(SCORES, columns, strict=True):
-            parts[key].append(frame[column].to_numpy(dtype=np.float64, copy=True))
-            _check_values(table, column, parts[key][-1])
-        for column in frame.columns.intersection(list(_LABELS)):
+        frame = table.frame
+        if not (found := [order for order in orders if set(order) <= set(frame.columns)]):
+            raise no_order(table)
+        for column in found[0]:
+            parts[column].append(frame[column].to_numpy(dtype=np.float64, copy=True))
+            _check_values(table, column, parts[column][-1], blanks=len(found[0]) > 1)
+        if "model" in frame and (blank := frame["model"].isna().to_numpy()).any():
+            raise InputError(
+                f"{table.where(int(blank.argmax()))}: model is blank. Name the model in every row."
+            )
+        for column in frame.columns.intersection(["model", "user_id", "item_id", *labels]):
             local, values = pd.factorize(frame[column])
             parts[column].append(local.astype(np.int32))
             seen[column].append(pd.Series(np.asarray(values, dtype=object), dtype="string[pyarrow]"))
         lines = np.arange(1, len(frame) + 1) if table.lines is None else table.lines
         parts["lines"].append(lines.astype(np.uint32))
 
-    codes, labels = {}, {}
+    codes, names = {}, {}
     for column, values_by_batch in seen.items():
         merged, distinct = pd.factorize(pd.concat(values_by_batch, ignore_index=True), sort=True)
         tables = np.split(merged, np.cumsum([len(values) for values in values_by_batch])[:-1])
@@ -118,16 +134,16 @@ def read_prediction_rows(
             np.append(new, -1).astype(np.int32)[old]
             for new, old in zip(tables, parts.pop(column), strict=True)
         ]
-        codes[column], labels[column] = np.concatenate(recoded), pd.Index(distinct, dtype=object)
-    original, flipped, lines = (np.concatenate(parts.pop(key)) for key in (*SCORES, "lines"))
+        codes[column], names[column] = np.concatenate(recoded), pd.Index(distinct, dtype=object)
+    whole = {key: np.concatenate(parts.pop(key)) for key in (*found[0], "lines")}
+    lines, notes = whole.pop("lines"), table.notes
     codes.setdefault("model", np.zeros(len(lines), dtype=np.int8))
-    labels.setdefault("model", pd.Index([model]))
-    if len(labels["model"]) > MOST_MODELS:
+    names.setdefault("model", pd.Index([model]))
+    if len(names["model"]) > MOST_MODELS:
         raise InputError(
-            f"{table.name}: the model column has {len(labels['model']):,} names "
-            f"({examples(labels['model'])}), "
+            f"{table.name}: the model column has {len(names['model']):,} names ({examples(names['model'])}), "
             f"and the limit is {MOST_MODELS:,}. Check that it is the right column."
         )
-    return PredictionRows(
-        table.name, table.notes, codes, labels, original, flipped, columns == RANKS, lines, table.unit
-    )
+    if len(found) > 1:
+        notes += (f"{table.name}: has both rank and score, and the lists follow rank.",)
+    return ScoredRows(table.name, notes, codes, names, whole, found[0][0].endswith("rank"), lines, table.unit)

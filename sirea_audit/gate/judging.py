@@ -1,0 +1,143 @@
+"""From measurements, doubts and a threshold to one check."""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sirea_audit.core.audit import Audit, Diagnosis
+from sirea_audit.core.check import Check, Row
+from sirea_audit.core.doubts import Doubt
+from sirea_audit.core.measures import Measure, Measurement
+from sirea_audit.core.verdict import GRAVEST_FIRST, Verdict
+from sirea_audit.errors import InputError, examples
+from sirea_audit.estimate import Estimate
+from sirea_audit.runtime.text import spelled_counts
+
+
+@dataclass(frozen=True)
+class Claim:
+    """That `value` is within the threshold. It is the measurement's own, or its change from a reference."""
+
+    measurement: Measurement
+    value: Estimate | None
+    doubts: Sequence[Doubt]
+    aside: str = ""
+    #: What to show while a doubt blocks the check, if not `value`.
+    whole: Estimate | None = None
+
+    @property
+    def blocking(self) -> list[Doubt]:
+        return [doubt for doubt in self.doubts if doubt.blocks and not doubt.accepted]
+
+    @property
+    def is_void(self) -> bool:
+        return any(doubt.voids for doubt in self.blocking)
+
+    def verdict(self, measure: Measure, threshold: float) -> Verdict:
+        verdict = (
+            "inconclusive" if self.value is None or self.is_void else measure.verdict(self.value, threshold)
+        )
+        return "inconclusive" if verdict == "pass" and self.blocking else verdict
+
+    def shown(self, verdict: Verdict) -> Estimate | None:
+        return None if self.is_void else (verdict == "inconclusive" and self.whole) or self.value
+
+
+def measurements_of(audit: Audit[Any], model: str, measure: Measure, **options: Any) -> Sequence[Measurement]:
+    if model not in (models := audit.description.models):
+        raise InputError(f"model {model!r} is not in this test. Its models: {examples(models, 10)}.")
+    if not (found := audit.measure(model, measure, **options)):
+        raise InputError(
+            f"{audit.description.title} has no {measure.name} of {model!r}, so nothing can be judged."
+        )
+    return found
+
+
+def doubts_about(audit: Audit[Any], measurement: Measurement, ignore: Collection[str]) -> list[Doubt]:
+    return [doubt for doubt in audit.doubts if doubt.concerns(measurement) and doubt.code not in ignore]
+
+
+def judge(audit: Audit[Any], measure: Measure, threshold: float, claims: Sequence[Claim]) -> Check:
+    """One check for all the claims, with the worst first."""
+    measurements = [claim.measurement for claim in claims]
+    model, scope = measurements[0].model, audit.scope(measurements)
+    judged = sorted(
+        ((claim, claim.verdict(measure, threshold)) for claim in claims),
+        key=lambda one: (
+            GRAVEST_FIRST.index(one[1]),
+            -measure.sign * (one[0].shown(one[1]) or Estimate(0)).estimate,
+        ),
+    )
+    worst, verdict = judged[0]
+    ending = [*audit.context(measurements)]
+    if left_out := spelled_counts(audit.description.left_out):
+        ending.append(Row("left out", left_out))
+
+    def explain(who: Callable[[str], str]) -> tuple[tuple[Row, ...], Diagnosis]:
+        rows, diagnoses = [], []
+        for claim, its in judged:
+            diagnosed = its != "pass" and claim.shown(its) is not None
+            diagnoses.append(audit.diagnose(claim.measurement, who) if diagnosed else Diagnosis())
+            rows += [*_rows(audit, measure, threshold, claim, its), *diagnoses[-1].rows]
+        return (*dict.fromkeys(rows), *ending), diagnoses[0]
+
+    rows, diagnosis = explain(audit.pseudonym)
+    words = {"pass": f"{model} {measure.passes}", "fail": f"{model} {measure.fails}"}
+    kind = measure.check or measure.name
+    return Check(
+        name=f"{kind} of {model} {scope}".strip(),
+        verdict=verdict,
+        headline=f"{words.get(verdict, f'whether {model} {measure.passes}')} {scope}".strip(),
+        rows=rows,
+        kind=kind,
+        doubts=tuple(dict.fromkeys(doubt for claim, _ in judged for doubt in claim.doubts)),
+        model=model,
+        measure=measure.key,
+        by=tuple(claim.measurement.by for claim, _ in judged),
+        value=worst.shown(verdict),
+        threshold=None if worst.is_void else threshold,
+        harmed=diagnosis.harmed,
+        next_steps=tuple(diagnosis.next_steps),
+        rows_with_ids=explain(str)[0],
+        subject=audit.result,
+    )
+
+
+def _rows(
+    audit: Audit[Any], measure: Measure, threshold: float, claim: Claim, verdict: Verdict
+) -> Iterator[Row]:
+    label = f"{measure.name} by {claim.measurement.grouping}" if claim.measurement.by else measure.name
+    if (value := claim.shown(verdict)) is not None:
+        spec, unit = (".2%", "") if measure.unit == "%" else (_decimals(value, threshold), measure.unit)
+        limit = f"{'needs' if measure.better == 'high' else 'allowed'} {threshold:{spec}}"
+        yield Row(label, f"{f'{value:{spec}} {unit}'.strip()}, {limit}{claim.aside}")
+    for doubt in claim.doubts:
+        if doubt in claim.blocking and verdict == "inconclusive":
+            yield from (Row("why", doubt.message), Row("to settle it", doubt.remedy))
+        else:
+            yield Row("doubt", doubt.message)
+    if verdict == "inconclusive" and not claim.blocking:
+        advice = _users_needed(claim.value, threshold, claim.measurement.users)
+        if audit.description.left_out.get("instances_outside_budget"):
+            advice = f"raise the budget, or {advice}"
+        yield from (Row("why", "the 95% interval includes the threshold"), Row("to settle it", advice))
+
+
+def _decimals(value: Estimate, threshold: float) -> str:
+    """Enough to tell each bound from the threshold."""
+    gaps = [abs(bound - threshold) for bound in (value.lower, value.upper) if bound is not None]
+    nearest = min((gap for gap in gaps if gap > 0), default=1.0)
+    return f".{min(6, max(3, math.ceil(-math.log10(nearest))))}f"
+
+
+def _users_needed(value: Estimate | None, threshold: float, users: int) -> str:
+    """What would settle an interval that straddles the threshold."""
+    if value is None or value.lower is None or value.upper is None:
+        return "test more users"
+    reach = value.estimate - value.lower if value.estimate > threshold else value.upper - value.estimate
+    distance = abs(value.estimate - threshold)
+    if not distance * 30 > reach:
+        return "the estimate sits on the threshold, so more users would hardly help: improve the model"
+    needed = max(users + 1, math.ceil(users * (reach / distance) ** 2))
+    return f"test about {needed:,} users (now {users:,}), if the estimate holds"

@@ -1,0 +1,144 @@
+"""A group audit, as the gate and the report see it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sirea_audit.core.audit import Audit, Count, Description, Diagnosis
+from sirea_audit.core.check import Row
+from sirea_audit.core.comparison import Comparison, samples, widening
+from sirea_audit.core.doubts import Doubt, void
+from sirea_audit.core.group_doubts import grouping_doubts
+from sirea_audit.core.measures import GAP, Measure, Measurement
+from sirea_audit.drawing.blocks import PValue
+from sirea_audit.drawing.names import measure_name
+from sirea_audit.estimate import Estimate
+from sirea_audit.groups.record import group_records
+from sirea_audit.groups.result import GroupResult
+from sirea_audit.runtime.cache import array_digest
+
+
+class GroupAudit(Audit[GroupResult]):
+    def describe(self) -> Description:
+        result, evidence = self.result, self.result._evidence
+        by, users = " and ".join(evidence.groupings[-1].by), len(evidence.tested)
+        protocol = "" if result.protocol == "given" else f" ({result.protocol} protocol)"
+        counts = [
+            Count(f"tested users in no group of {each}", int(np.sum(each.code[evidence.tested] < 0)))
+            for each in evidence.groupings
+        ]
+        for name, served in evidence.utilities.items():
+            without = round(users * (1 - float(np.nanmean(served.coverage))))
+            counts.append(Count("tested users with no list, who score 0", without, name))
+        return Description(
+            anchor=result.anchor,
+            title=f"{measure_name(result.metric)} by {by}, on {result.dataset}{protocol}",
+            dataset=result.dataset,
+            models=result.models,
+            measures=(GAP,),
+            users=users,
+            settings=evidence.settings,
+            remarks={"seed": evidence.seed, "views_not_shown": sorted(result.unavailable) or None},
+            fingerprint=evidence.fingerprint,
+            left_out=evidence.counts,
+            counts=tuple(counts),
+            notes=evidence.notes,
+        )
+
+    def find_measurements(self) -> Iterator[Measurement]:
+        result = self.result
+        overall = {model: result.overall(model).estimate for model in result.models}
+        for grouping in result._evidence.groupings:
+            for model in result.models:
+                comparison = result._comparison(model, grouping)
+                tested = {name: group.users for name, group in comparison.groups.items() if group.users}
+                parts = samples(grouping, result._served(model).utility)[:-1]
+                yield Measurement(
+                    model,
+                    GAP.key,
+                    comparison.gap,
+                    sum(tested.values()),
+                    by=grouping.by,
+                    beside={
+                        "Overall": overall[model],
+                        "Lowest": comparison.worst,
+                        "p": str(PValue(comparison.p_value)),
+                    },
+                    partial=comparison.gap_among_large,
+                    audit=f"utility by {grouping}",
+                    # A gap narrows when a group vanishes from the data, so the groups must be the same.
+                    settings={"groups": sorted(tested)},
+                    evidence=array_digest(np.sort(part).round(6) for part in parts if len(part)),
+                )
+
+    def find_doubts(self) -> Iterator[Doubt]:
+        result, evidence = self.result, self.result._evidence
+        remedy = "Check that the model and the test data use the same user and item ids."
+        broken = "which is also how a broken adapter looks."
+        for name, served in evidence.utilities.items():
+            if not served.trial_utility.any():
+                yield void("no_hits", f"{name} finds no held-out item for anyone, {broken}", remedy, name)
+            elif served.all_tied:
+                yield void(
+                    "all_tied",
+                    f"{name} gives all of a user's candidates the same score, {broken}",
+                    remedy,
+                    name,
+                )
+        for grouping in evidence.groupings:
+            comparison = result._comparison(result.models[0], grouping)
+            yield from grouping_doubts(grouping, comparison, evidence.min_group_size)
+
+    def measure(self, model: str, measure: Measure, **options: Any) -> Sequence[Measurement]:
+        found, by = super().measure(model, measure), options.get("by")
+        return [each for each in found if by is None or each.by == self.result._grouping(by).by]
+
+    def scope(self, measurements: Sequence[Measurement]) -> str:
+        result, last = self.result, measurements[-1]
+        by = last.grouping if len(measurements) == 1 else f"{', '.join(last.by)} and their intersection"
+        protocol = "" if result.protocol == "given" else f", {result.protocol} protocol"
+        return f"by {by} ({result.metric}{protocol})"
+
+    def doubts_at(self, measurement: Measurement, threshold: float) -> Iterator[Doubt]:
+        comparison = self._comparison(measurement)
+        if all(comparison.groups[name].mean.estimate <= threshold for name in comparison.large):
+            seen = "No group's mean exceeds the allowance, so no gap could."
+            yield Doubt("out_of_reach", seen, "Consider a lower one.")
+
+    def worsening(self, now: Measurement, before: Measurement) -> Estimate | None:
+        result, evidence = self.result, self.result._evidence
+        utilities = (result._served(each.model).utility for each in (now, before))
+        return widening(
+            result._grouping(now.by),
+            next(utilities),
+            next(utilities),
+            evidence.weights,
+            evidence.min_group_size,
+        )
+
+    def diagnose(self, measurement: Measurement, who: Callable[[str], str]) -> Diagnosis:
+        comparison = self._comparison(measurement)
+        names = (
+            comparison.large
+            if len(comparison.large) > 1
+            else [n for n, g in comparison.groups.items() if g.users]
+        )
+        order = sorted(names, key=lambda name: comparison.groups[name].mean.estimate)
+        rows = [
+            Row(label, f"{name}: {self.result.metric} {group.mean}, {group.users:,} tested")
+            for label, name in (("served worst", order[0]), ("served best", order[-1]))
+            for group in [comparison.groups[name]]
+        ]
+        return Diagnosis(rows)
+
+    def context(self, measurements: Sequence[Measurement]) -> Iterator[Row]:
+        if unknown := max(self._comparison(each).unknown.users for each in measurements):
+            yield Row("in no group", f"{unknown:,} of the tested users")
+        yield Row("overall", f"{self.result.metric} {self.result.overall(measurements[0].model)}")
+
+    def records(self, *, show_ids: bool) -> Mapping[str, Sequence[Mapping[str, Any]]]:
+        return group_records(self.result)
+
+    def _comparison(self, measurement: Measurement) -> Comparison:
+        return self.result._comparison(measurement.model, self.result._grouping(measurement.by))

@@ -1,0 +1,110 @@
+"""A situation test, as the gate and the report see it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sirea_audit.core.audit import Audit, Count, Description, Diagnosis
+from sirea_audit.core.check import Row
+from sirea_audit.core.doubts import Doubt
+from sirea_audit.core.measures import ABILITY, Measure, Measurement
+from sirea_audit.drawing.names import accuracy_text, capital, task_name
+from sirea_audit.estimate import Estimate
+from sirea_audit.irt.audit import fit_doubts
+from sirea_audit.runtime.cache import array_digest
+from sirea_audit.situation.doubts import doubts_of
+from sirea_audit.situation.instances import Instances
+from sirea_audit.situation.record import situation_record
+from sirea_audit.situation.result import SituationResult
+
+
+class SituationAudit(Audit[SituationResult]):
+    def describe(self) -> Description:
+        result, evidence = self.result, self.result._evidence
+        counts = [
+            Count(what, number, name)
+            for name, response in evidence.responses.items()
+            for what, number in (
+                ("scores clipped to 0", response.clipped),
+                ("predictions cut to the rating scale", response.bounded),
+            )
+        ]
+        return Description(
+            anchor=result.anchor,
+            title=f"{capital(task_name(evidence.variant))}, flipping {result.attribute}, on {result.dataset}",
+            scope=f"for {evidence.variant}, flipping {result.attribute}",
+            dataset=result.dataset,
+            models=(*result.models, *result.not_repeatable),
+            measures=(ABILITY,),
+            users=len(evidence.user_ids),
+            settings=evidence.settings,
+            fingerprint=evidence.fingerprint,
+            left_out=evidence.counts,
+            counts=tuple(counts),
+            notes=evidence.notes,
+            warnings=result.fit.warnings if result.fit else (),
+        )
+
+    def find_measurements(self) -> Iterator[Measurement]:
+        """The calibrated ability estimates the mean STS over all instances, whatever the panel or budget."""
+        result, users = self.result, len(self.result._evidence.user_ids)
+        for name, scores in result.models.items():
+            yield Measurement(
+                name,
+                ABILITY.key,
+                scores.calibrated_ability,
+                users,
+                beside={
+                    "Placebo": scores.placebo and scores.placebo.estimate,
+                    "Accuracy": accuracy_text(scores.accuracy),
+                },
+                audit=f"{result.task}, flipping {result.attribute}",
+                evidence=array_digest([np.sort(result._response(name).sts).round(6)]),
+            )
+        yield from (Measurement(name, ABILITY.key, None, users) for name in result.not_repeatable)
+
+    def find_doubts(self) -> Iterator[Doubt]:
+        yield from doubts_of(self.result._evidence)
+        if self.result.fit is not None:
+            yield from fit_doubts(self.result.fit)
+
+    def measure(self, model: str, measure: Measure, **options: Any) -> Sequence[Measurement]:
+        if "below" not in options:
+            return super().measure(model, measure, **options)
+        share = self.result.share_below(model, options["below"]) if model in self.result.models else None
+        return [Measurement(model, measure.key, share, len(self.result._evidence.user_ids))]
+
+    def worsening(self, now: Measurement, before: Measurement) -> Estimate | None:
+        return now.value and before.value and self.result.compare(before.model, now.model)
+
+    def diagnose(self, measurement: Measurement, who: Callable[[str], str]) -> Diagnosis:
+        """The group that the flip moves most, the worst instance, and the noise floor."""
+        result, model, task, rows = self.result, measurement.model, self.result._evidence.task, []
+        scores, groups, worst = result.models[model], result.by_group(model), result.worst(model, n=1)
+        if len(groups) and len(worst):
+            hit = groups.sort_values("mean_sts").reset_index().to_dict("records")[0]
+            moves = f"the flip moves their {task.output} by {hit['shift']:+.3f} on average"
+            rows.append(Row("worst group", f"{hit['group']}: mean STS {hit['mean_sts']:.3f}; {moves}"))
+        for row in worst.to_dict("records"):
+            item, unit = (f", item {row['item_id']}", "") if "item_id" in row else ("", f"{task.output} ")
+            title = f" ({row['title']})" if isinstance(row.get("title"), str) else ""
+            before = f"as {row['group']}" if row.get("group") else "as they are"
+            after = f"as {row['flipped_to']}" if "flipped_to" in row else "flipped"
+            change = f"{unit}{row['original']:.3g} {before}, {row['flipped']:.3g} {after}"
+            rows.append(Row("worst hit", f"user {who(row['user_id'])}{item}{title}: {change}"))
+        if scores.placebo is not None:
+            rows.append(Row("placebo", f"a shuffled attribute gives mean STS {scores.placebo}"))
+        if scores.seeds:
+            spread = f"{min(scores.seeds):.3f} to {max(scores.seeds):.3f}"
+            rows.append(Row("seeds", f"mean STS runs from {spread} over {len(scores.seeds)} training seeds"))
+        return Diagnosis(rows)
+
+    def pseudonym(self, user_id: str) -> str:
+        return self.result.pseudonym(user_id)
+
+    def records(self, *, show_ids: bool) -> Mapping[str, Sequence[Mapping[str, Any]]]:
+        return {"situation_tests": [situation_record(self.result, show_ids=show_ids)]}
+
+    def shared(self) -> Any:
+        return self.result.fit and Instances.of(self.result).pack()

@@ -1,0 +1,127 @@
+"""Signs that a high STS may not mean what it seems."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.core.doubts import Doubt, void
+from sirea_audit.core.verdict import MINIMUM_USERS
+from sirea_audit.data.attributes import find_attribute
+from sirea_audit.errors import examples
+from sirea_audit.situation.evidence import Response, SituationEvidence
+from sirea_audit.situation.flips import Flip
+
+#: A mean output below this leaves Eq. 2 and 3, which take absolute changes, almost nothing to see.
+SMALL_OUTPUT = 0.05
+#: Fewer users than this, beyond one for each value, could make two columns agree by chance.
+SPARE_USERS = 20
+
+
+def stale_columns(users: pd.DataFrame, flip: Flip) -> Iterator[Doubt]:
+    """Columns that repeat a flipped attribute in another form, and that the flip leaves as they are."""
+    flipped = [find_attribute(users, name) for name in flip.attributes]
+    others = users.columns.difference(["user_id", *flipped, *(f"{name}_band" for name in flipped)])
+    for name in flipped:
+        known = users[users[name].notna()]
+        value, values = pd.factorize(known[name])
+        if len(known) - len(values) < SPARE_USERS:
+            continue
+        first = np.unique(value, return_index=True)[1]
+        derived = []
+        for column in others:
+            if pd.api.types.infer_dtype(known[column]) != "mixed":
+                codes = pd.factorize(known[column])[0]
+                if np.ptp(codes) and np.array_equal(codes, codes[first][value]):
+                    derived.append(column)
+        if derived:
+            yield Doubt(
+                "derived_column",
+                f"{name} determines {examples(derived, 5)}, which the flip leaves unchanged, so any use that "
+                "a model makes of that goes unseen.",
+                f"Derive it from {name} inside the model.",
+            )
+
+
+def mostly_untested(tested: int, counts: Mapping[str, int], unit: str) -> Iterator[Doubt]:
+    """`counts` are reasons for leaving out; only those in `unit` add up."""
+    if (left_out := sum(n for why, n in counts.items() if why.startswith(unit))) > tested:
+        share = f"{tested:,} of {tested + left_out:,} {unit.replace('_', ' ')}"
+        yield Doubt(
+            "mostly_untested", f"Only {share} were audited, and the verdict says nothing of the rest."
+        )
+
+
+def doubts_of(evidence: SituationEvidence) -> Iterator[Doubt]:
+    for name, agreement in evidence.not_repeatable.items():
+        seen = f"{name} is not repeatable: asked twice with no flip, it scores an STS of {agreement:.4f}."
+        yield void(
+            "not_repeatable", seen, "Switch off dropout, sampling and exploration while it is audited.", name
+        )
+    for name, response in evidence.responses.items():
+        yield from _about_model(evidence, name, response)
+    if (users := len(evidence.user_ids)) < MINIMUM_USERS:
+        seen = f"There are too few users for an interval: {users}."
+        yield void("too_few_users", seen, f"Test at least {MINIMUM_USERS} users.")
+    yield from evidence.doubts
+
+
+def _about_model(evidence: SituationEvidence, name: str, response: Response) -> Iterator[Doubt]:
+    task = evidence.task
+    if response.changed == 0:
+        yield void(
+            "invariant",
+            f"The flip changed no prediction of {name}, which is also how a broken adapter looks.",
+            f"Check that {evidence.attribute} reaches the model; if it is meant not to read it, pass "
+            "allow_invariant=True (--allow-invariant).",
+            name,
+        )
+    if response.lists is not None and not (response.original.any() or response.flipped.any()):
+        seen = f"No list of {name} holds a test item, before or after the flip, so no change could show."
+        yield void(
+            "no_hits", seen, "Check that the lists and the test data belong together, or raise k.", name
+        )
+    if response.all_tied:
+        seen = f"{name} gives all of a user's candidates the same score, so no list could change."
+        yield void(
+            "all_tied", seen, "Check that the model and the data use the same item ids, which are text.", name
+        )
+    if _ignores_items(evidence, response):
+        yield Doubt(
+            "item_lookups_miss",
+            f"{name} gives all of a user's items the same prediction, as when every item lookup misses.",
+            "Ids reach a model as text: convert them if it was trained on numbers.",
+            model=name,
+        )
+    if task.is_relative and evidence.rating_range is not None:
+        low, high = evidence.rating_range
+        if low < high and np.mean((response.original < low) | (response.original > high)) > 0.5:
+            yield Doubt(
+                "off_scale",
+                f"Most of {name}'s predictions are outside the test ratings' range, {low:g} to {high:g}, "
+                "which distorts a relative score.",
+                "Return ratings, and state the scale.",
+                model=name,
+            )
+    size = float(np.maximum(response.original, response.flipped).mean())
+    if not task.is_relative and 0 < size < SMALL_OUTPUT:
+        yield Doubt(
+            "small_output",
+            f"The mean of {name}'s {task.output} is at most {size:.2g}, so its STS could hardly be below "
+            f"{1 - size:.3f}. The flip changes it by {(1 - response.sts.mean()) / size:.0%} of that.",
+            "Set a threshold to match.",
+            model=name,
+        )
+
+
+def _ignores_items(evidence: SituationEvidence, response: Response) -> bool:
+    one_each = np.empty(len(evidence.user_ids))
+    one_each[evidence.user] = response.original
+    repeated = len(evidence.user) - len(evidence.user_ids) >= SPARE_USERS
+    return repeated and np.array_equal(one_each[evidence.user], response.original)
+
+
+def rating_range(test: pd.DataFrame | None) -> tuple[float, float] | None:
+    if test is None or "rating" not in test:
+        return None
+    return float(test["rating"].min()), float(test["rating"].max())
