@@ -57,6 +57,8 @@ def check(
             "--allow-invariant", help="Accept a model that no flip changes.", rich_help_panel="Gate"
         ),
     ] = False,
+    accept: common.Accept = None,
+    strict: common.Strict = False,
     device: common.Device = "auto",
     scheduler: common.Scheduler = None,
     show_ids: common.ShowIds = False,
@@ -74,6 +76,7 @@ def check(
         raise InputError(f"--scale is for --task rating, not {task}. Leave it out.")
     from sirea_audit.core.measures import ABILITY, FRACTION
     from sirea_audit.gate.baseline import Baseline
+    from sirea_audit.gate.policy import Policy
     from sirea_audit.gate.regression import check_regression
     from sirea_audit.gate.threshold import check_tail, check_threshold
     from sirea_audit.situation import Binary, Rating, TopN, score_predictions
@@ -98,16 +101,16 @@ def check(
         raise InputError(f"{predictions} has no model {model!r}. Use one of: {examples(result.models, 10)}.")
     reference = against if baseline is None else None
     gated = [model] if model else [name for name in result.models if name != reference] or list(result.models)
-    checks, ignore = [], ["invariant"] * allow_invariant
+    checks, policy = [], Policy.of(accept, allow_invariant=allow_invariant, strict=strict)
     for name in gated:
         if min_ability is not None:
-            checks.append(check_threshold(result, name, ABILITY, min_ability, ignore=ignore))
+            checks.append(check_threshold(result, name, ABILITY, min_ability, policy=policy))
         if tail is not None:
-            checks.append(check_tail(result, name, *tail, ignore=ignore))
+            checks.append(check_tail(result, name, *tail, policy=policy))
         if max_drop is not None:
             checks.append(
                 check_regression(
-                    result, name, max_drop=max_drop, against=against, baseline=baseline, ignore=ignore
+                    result, name, max_drop=max_drop, against=against, baseline=baseline, policy=policy
                 )
             )
     options = RunOptions(
@@ -118,5 +121,6 @@ def check(
         save_baseline=save_baseline,
         show_ids=show_ids,
         export=export,
+        strict=strict,
     )
     common.finish("check", result, checks, options)

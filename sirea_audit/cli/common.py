@@ -51,6 +51,15 @@ SaveBaseline = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Add this run's figures to a baseline.", rich_help_panel=_GATE),
 ]
+Accept = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="CODE", help="Let this doubt through, and say so; repeatable.", rich_help_panel=_GATE
+    ),
+]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Make every doubt block its check.", rich_help_panel=_GATE)
+]
 Columns = Annotated[
     list[str] | None,
     typer.Option(

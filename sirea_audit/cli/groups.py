@@ -51,6 +51,8 @@ def groups(
     against: common.Against = None,
     max_drop: common.MaxDrop = None,
     save_baseline: common.SaveBaseline = None,
+    accept: common.Accept = None,
+    strict: common.Strict = False,
     export: common.Export = False,
     missing: Annotated[
         list[str] | None,
@@ -74,6 +76,7 @@ def groups(
     """Measure how well saved recommendations serve each group of users, and gate on the gap."""
     from sirea_audit.core.measures import FRACTION, GAP
     from sirea_audit.data import Dataset
+    from sirea_audit.gate.policy import Policy
     from sirea_audit.gate.regression import check_regression
     from sirea_audit.gate.threshold import check_threshold
     from sirea_audit.groups import group_audit
@@ -102,14 +105,23 @@ def groups(
     )
     gated = list(result.models) if model is None else [model]
     result.overall(gated[0])
-    checks = [] if max_gap is None else [check_threshold(result, name, GAP, max_gap) for name in gated]
+    policy = Policy.of(accept, strict=strict)
+    checks = (
+        []
+        if max_gap is None
+        else [check_threshold(result, name, GAP, max_gap, policy=policy) for name in gated]
+    )
     if max_drop is not None:
         compared = [name for name in gated if baseline is not None or name != against]
         if not compared:
             raise InputError(f"--against {against} leaves no other model to compare. Name another one.")
         checks += [
-            check_regression(result, name, max_drop=max_drop, against=against, baseline=baseline)
+            check_regression(
+                result, name, max_drop=max_drop, against=against, baseline=baseline, policy=policy
+            )
             for name in compared
         ]
-    ending = RunOptions(report=out, export=export, baseline=baseline, save_baseline=save_baseline)
+    ending = RunOptions(
+        report=out, export=export, strict=strict, baseline=baseline, save_baseline=save_baseline
+    )
     common.finish("groups", result, checks, ending)

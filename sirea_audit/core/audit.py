@@ -76,6 +76,8 @@ class Audit(ABC, Generic[Result]):
 
     def __init__(self, result: Result) -> None:
         self.result = result
+        #: What checks have had measured beyond `measurements`.
+        self.asked: dict[tuple[str, ...], tuple[Measure, Measurement]] = {}
 
     @abstractmethod
     def describe(self) -> Description: ...

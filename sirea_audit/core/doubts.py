@@ -26,6 +26,10 @@ class Doubt:
     accepted: bool = False
     anchor: str | None = None
 
+    @property
+    def text(self) -> str:
+        return f"{self.message} {self.remedy}".strip()
+
     def concerns(self, measurement: Measurement) -> bool:
         measured = self.measures is None or measurement.measure in self.measures
         return measured and self.model in (None, measurement.model) and self.by in (None, measurement.by)

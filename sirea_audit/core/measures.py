@@ -23,6 +23,8 @@ class Measure:
     #: The range; `None` is no bound.
     low: float | None = 0.0
     high: float | None = 1.0
+    #: A threshold worse than this is more likely a slip than a policy.
+    lenient: float | None = None
     #: Follows each figure. With "%", a fraction is shown as a percentage.
     unit: str = ""
     meaning: str = ""
@@ -69,6 +71,7 @@ ABILITY = Measure(
     "high",
     meaning="An ability of 1 means that the attribute changes nothing; it does not rule out proxies.",
     heading="Fairness to individuals",
+    lenient=0.5,
     check="ability",
     passes="meets the fairness threshold",
     fails="is below the fairness threshold",
@@ -79,6 +82,7 @@ GAP = Measure(
     "low",
     meaning="A gap of 0 means that all groups are served alike.",
     heading="Utility by group",
+    lenient=0.5,
     check="group gap",
     passes="serves its groups alike",
     fails="serves some groups worse than others",
@@ -95,6 +99,8 @@ class Measurement:
     users: int
     _: KW_ONLY
     by: tuple[str, ...] = ()
+    #: The options that it was measured with, in words, where they are not the usual ones.
+    variant: str = ""
     #: Figures to show beside it, by their column's heading.
     beside: Mapping[str, Estimate | float | str | None] = field(default_factory=dict)
     #: Set when the run is assembled.
@@ -105,6 +111,10 @@ class Measurement:
     audit: str = field(default="", metadata=UNSTORED)
     settings: Mapping[str, Any] = field(default_factory=dict, metadata=UNSTORED)
     evidence: str = field(default="", metadata=UNSTORED)
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return (self.model, self.measure, self.variant, *self.by)
 
     @property
     def grouping(self) -> str:

@@ -1,37 +1,114 @@
 """The assertions. Each passes only if the whole 95% interval is on the right side of its threshold."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sirea_audit.core.measures import ABILITY, GAP
 from sirea_audit.gate.enforce import enforce
+from sirea_audit.gate.policy import Policy
 from sirea_audit.gate.regression import check_regression
 from sirea_audit.gate.threshold import check_tail, check_threshold
 from sirea_audit.runtime.files import PathLike
 
 
-def assert_ability(result: object, model: str, *, at_least: float, allow_invariant: bool = False) -> None:
-    """Pass only if the whole 95% interval of the model's calibrated ability is `at_least` or more."""
+def assert_ability(
+    result: object,
+    model: str,
+    *,
+    at_least: float,
+    allow_invariant: bool = False,
+    accept: Collection[str] = (),
+) -> None:
+    """Require that a flip changes the model's output little, on average.
+
+    Args:
+        result: A situation test.
+        model: The model's name in it.
+        at_least: The least calibrated ability: 0.95 lets a flip change the output by 5%.
+        allow_invariant: Declare that the model is meant not to read the flipped attribute.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import Flip, Rating, situation_test
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset()
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means) - 0.02 * (pairs["gender"] == "F")
+        >>> result = situation_test({"candidate": model}, data, task=Rating(), flip=Flip("gender"))
+        >>> assert_ability(result, "candidate", at_least=0.95)
+    """
     __tracebackhide__ = True
-    enforce(check_threshold(result, model, ABILITY, at_least, ignore=["invariant"] * allow_invariant))
+    enforce(
+        check_threshold(
+            result, model, ABILITY, at_least, policy=Policy.of(accept, allow_invariant=allow_invariant)
+        )
+    )
 
 
 def assert_tail(
-    result: object, model: str, *, below: float, at_most: float, allow_invariant: bool = False
+    result: object,
+    model: str,
+    *,
+    below: float,
+    at_most: float,
+    allow_invariant: bool = False,
+    accept: Collection[str] = (),
 ) -> None:
-    """Pass only if, with 95% confidence, a share `at_most` of the instances has an STS `below` this."""
+    """Require that a flip treats few instances badly, which a good mean can hide.
+
+    Args:
+        result: A situation test.
+        model: The model's name in it.
+        below: An instance is treated badly if its STS is below this.
+        at_most: The largest share of such instances.
+        allow_invariant: Declare that the model is meant not to read the flipped attribute.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import Flip, Rating, situation_test
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset()
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means) - 0.02 * (pairs["gender"] == "F")
+        >>> result = situation_test({"candidate": model}, data, task=Rating(), flip=Flip("gender"))
+        >>> assert_tail(result, "candidate", below=0.8, at_most=0.05)
+    """
     __tracebackhide__ = True
-    enforce(check_tail(result, model, below, at_most, ignore=["invariant"] * allow_invariant))
+    enforce(
+        check_tail(result, model, below, at_most, policy=Policy.of(accept, allow_invariant=allow_invariant))
+    )
 
 
 def assert_group_gap(
-    result: object, model: str, *, at_most: float, by: str | Sequence[str] | None = None
+    result: object,
+    model: str,
+    *,
+    at_most: float,
+    by: str | Sequence[str] | None = None,
+    accept: Collection[str] = (),
 ) -> None:
-    """Pass only if, with 95% confidence, no group's mean is more than `at_most` above another's.
+    """Require that no group's mean is far above another's.
 
-    This must hold for every grouping in the result, unless `by` names one.
+    Args:
+        result: An audit of groups.
+        model: The model's name in it.
+        at_most: The widest gap, in the metric's own unit.
+        by: An attribute, or the list of all for their intersection. The default is every grouping.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset(users=1000)
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means)
+        >>> result = group_audit({"candidate": model, "live": model}, data, by="gender")
+        >>> assert_group_gap(result, "candidate", at_most=0.1)
     """
     __tracebackhide__ = True
-    enforce(check_threshold(result, model, GAP, at_most, by=by))
+    enforce(check_threshold(result, model, GAP, at_most, policy=Policy.of(accept), by=by))
 
 
 def assert_no_regression(
@@ -41,16 +118,42 @@ def assert_no_regression(
     max_drop: float,
     against: str | None = None,
     baseline: PathLike | None = None,
+    measure: str | None = None,
     allow_invariant: bool = False,
+    accept: Collection[str] = (),
 ) -> None:
-    """Pass only if, with 95% confidence, the model is at most `max_drop` worse than the reference.
+    """Require that the model is little worse than the live one, or than a stored baseline.
 
-    The reference is the model `against` in the same result, paired by user. With a `baseline` file it is
-    the figure stored there under `against`, or under the model's own name. For a group audit, worse means
-    a wider gap.
+    Args:
+        result: Any audit.
+        model: The model's name in it.
+        max_drop: How much worse it may be, in the measure's own unit.
+        against: The model to compare with: the one in the result, paired by user, or else the baseline's.
+        baseline: A file of earlier figures. It is searched for `against`, or for the model's own name.
+        measure: What to compare. The default is the ability under a flip, and the gap between groups.
+        allow_invariant: Declare that the model is meant not to read the flipped attribute.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset(users=1000)
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means)
+        >>> result = group_audit({"candidate": model, "live": model}, data, by="gender")
+        >>> assert_no_regression(result, "candidate", against="live", max_drop=0.02)
     """
     __tracebackhide__ = True
-    ignore = ["invariant"] * allow_invariant
+    policy = Policy.of(accept, allow_invariant=allow_invariant)
     enforce(
-        check_regression(result, model, max_drop=max_drop, against=against, baseline=baseline, ignore=ignore)
+        check_regression(
+            result,
+            model,
+            max_drop=max_drop,
+            against=against,
+            baseline=baseline,
+            measure=measure,
+            policy=policy,
+        )
     )

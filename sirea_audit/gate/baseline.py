@@ -52,6 +52,7 @@ class Entry:
         if found.value is None or audit.dataset is None:
             return None
         name = found.audit or f"{audit.scope or audit.anchor}{f' by {found.grouping}' * bool(found.by)}"
+        name += f" ({found.variant})" * bool(found.variant)
         value = Estimate(**{end: at and round(at, 8) for end, at in found.value.to_dict().items()})
         settings = to_jsonable({**audit.settings, **found.settings})
         return cls(

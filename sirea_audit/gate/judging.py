@@ -1,7 +1,7 @@
 """From measurements, doubts and a threshold to one check."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from sirea_audit.core.measures import Measure, Measurement
 from sirea_audit.core.verdict import GRAVEST_FIRST, Verdict
 from sirea_audit.errors import InputError, examples
 from sirea_audit.estimate import Estimate
+from sirea_audit.gate.policy import Policy
 from sirea_audit.runtime.text import spelled_counts
 
 
@@ -51,11 +52,32 @@ def measurements_of(audit: Audit[Any], model: str, measure: Measure, **options: 
         raise InputError(
             f"{audit.description.title} has no {measure.name} of {model!r}, so nothing can be judged."
         )
+    known = {each.key for each in audit.measurements}
+    audit.asked |= {each.key: (measure, each) for each in found if each.key not in known}
     return found
 
 
-def doubts_about(audit: Audit[Any], measurement: Measurement, ignore: Collection[str]) -> list[Doubt]:
-    return [doubt for doubt in audit.doubts if doubt.concerns(measurement) and doubt.code not in ignore]
+def doubts_about(
+    audit: Audit[Any], measurement: Measurement, threshold: float | None, policy: Policy
+) -> list[Doubt]:
+    doubts = policy.applied(doubt for doubt in audit.doubts if doubt.concerns(measurement))
+    if threshold is None or measurement.value is None or Claim(measurement, None, doubts).is_void:
+        return doubts
+    return doubts + policy.applied(audit.doubts_at(measurement, threshold))
+
+
+def threshold_doubts(measure: Measure, threshold: float) -> Iterator[Doubt]:
+    worst = measure.high if measure.better == "low" else measure.low
+    remedy = "Set a threshold that a harmful model would miss."
+    if measure.better == "high" and 0 < threshold < 1:
+        remedy = f"Higher is better: to allow a loss of {threshold:g}, ask for {1 - threshold:g}."
+    if threshold == worst:
+        seen = f"No {measure.name} is worse than {threshold:g}, so this check could not fail."
+        yield Doubt("out_of_reach", seen, remedy, blocks=True)
+    elif measure.lenient is not None and measure.sign * threshold > measure.sign * measure.lenient:
+        yield Doubt(
+            "lenient_threshold", f"A {measure.name} of {threshold:g} lets almost any model pass.", remedy
+        )
 
 
 def judge(audit: Audit[Any], measure: Measure, threshold: float, claims: Sequence[Claim]) -> Check:
@@ -114,10 +136,15 @@ def _rows(
         yield Row(label, f"{f'{value:{spec}} {unit}'.strip()}, {limit}{claim.aside}")
     for doubt in claim.doubts:
         if doubt in claim.blocking and verdict == "inconclusive":
-            yield from (Row("why", doubt.message), Row("to settle it", doubt.remedy))
+            accept = f"To go on knowingly, pass accept=[{doubt.code!r}] (--accept {doubt.code})."
+            yield Row("why", doubt.message)
+            yield Row("to settle it", f"{doubt.remedy} {accept * (claim.value is not None)}".strip())
+        elif doubt.accepted:
+            yield Row("accepted", f"{doubt.message} [{doubt.code}]")
         else:
-            yield Row("doubt", doubt.message)
-    if verdict == "inconclusive" and not claim.blocking:
+            yield Row("doubt", f"{doubt.text} [{doubt.code}]")
+    straddles = claim.value is None or measure.verdict(claim.value, threshold) == "inconclusive"
+    if straddles and not claim.blocking:
         advice = _users_needed(claim.value, threshold, claim.measurement.users)
         if audit.description.left_out.get("instances_outside_budget"):
             advice = f"raise the budget, or {advice}"

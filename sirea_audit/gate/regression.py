@@ -1,7 +1,7 @@
 """Comparing a model with another in the same run, or with a stored baseline, on any measure."""
 
-from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 from sirea_audit.core.check import Check
 from sirea_audit.core.doubts import void
@@ -10,7 +10,8 @@ from sirea_audit.core.measures import Measure
 from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.errors import InputError
 from sirea_audit.gate.baseline import Baseline, Entry
-from sirea_audit.gate.judging import Claim, doubts_about, judge, measurements_of
+from sirea_audit.gate.judging import Claim, doubts_about, judge, measurements_of, threshold_doubts
+from sirea_audit.gate.policy import Policy
 from sirea_audit.runtime.files import PathLike
 
 
@@ -22,10 +23,11 @@ def check_regression(
     against: str | None = None,
     baseline: PathLike | None = None,
     measure: str | None = None,
-    ignore: Collection[str] = (),
+    policy: Policy | None = None,
+    **options: Any,
 ) -> Check:
     audit, reference, claims = audit_of(result), against or model, []
-    compared = audit.description.measure(measure)
+    policy, compared = policy or Policy(), audit.description.measure(measure)
     named = reference if baseline is None else "the baseline" + f" of {reference}" * (reference != model)
     drop = _drop_in(compared, named)
     threshold = replace(drop, low=0).require("the largest drop", max_drop)
@@ -35,12 +37,16 @@ def check_regression(
             "baseline= (sirea.baseline is the one given by --sirea-baseline)."
         )
     stored = None if baseline is None else Baseline.load(baseline)
-    rivals = {} if stored else {each.by: each for each in measurements_of(audit, reference, compared)}
-    for now in measurements_of(audit, model, compared):
-        doubts, change, before = doubts_about(audit, now, ignore), None, None
+    rivals = (
+        {} if stored else {each.by: each for each in measurements_of(audit, reference, compared, **options)}
+    )
+    for now in measurements_of(audit, model, compared, **options):
+        doubts, change, before = doubts_about(audit, now, None, policy), None, None
         if stored is None:
             # The reference may well be a model that reads no attribute.
-            doubts += doubts_about(audit, rivals[now.by], {*ignore, "invariant"})
+            doubts += doubts_about(
+                audit, rivals[now.by], None, replace(policy, ignore=policy.ignore | {"invariant"})
+            )
             change, before = audit.worsening(now, rivals[now.by]), rivals[now.by].value
         elif (entry := Entry.of(audit.description, now)) is not None:
             earlier = stored.require(replace(entry, model=reference), compared)
@@ -48,7 +54,12 @@ def check_regression(
             if earlier.users < MINIMUM_USERS or before.upper is None:
                 where = " in one of its groups" if now.by else f": {earlier.users}"
                 seen = f"The baseline rests on too few users{where}."
-                doubts.append(void("thin_baseline", seen, "Save a baseline from more users."))
+                doubts += policy.applied([void("thin_baseline", seen, "Save a baseline from more users.")])
+        if before is not None:
+            # The check fails beyond this level, which the evidence must be able to reach.
+            at_level = doubts_about(audit, now, before.estimate + compared.sign * threshold, policy)
+            doubts += [doubt for doubt in at_level if doubt.code == "out_of_reach"]
+        doubts += policy.applied(threshold_doubts(drop, threshold))
         aside = f"; from {before.estimate:.3f} to {now.value.estimate:.3f}" if before and now.value else ""
         claims.append(Claim(now, change, list(dict.fromkeys(doubts)), aside))
     return judge(audit, drop, threshold, claims)
@@ -62,6 +73,7 @@ def _drop_in(measure: Measure, reference: str) -> Measure:
         "low",
         low=span and -span,
         high=span,
+        lenient=span and span / 2,
         unit=measure.unit,
         check=f"{measure.check or measure.name} regression",
         passes=f"stays within the allowed change from {reference}",

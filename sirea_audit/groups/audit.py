@@ -103,8 +103,9 @@ class GroupAudit(Audit[GroupResult]):
     def doubts_at(self, measurement: Measurement, threshold: float) -> Iterator[Doubt]:
         comparison = self._comparison(measurement)
         if all(comparison.groups[name].mean.estimate <= threshold for name in comparison.large):
-            seen = "No group's mean exceeds the allowance, so no gap could."
-            yield Doubt("out_of_reach", seen, "Consider a lower one.")
+            seen = f"No group's mean exceeds {threshold:.3g}, so no gap could, even if one group got nothing."
+            remedy = "Check that the lists use the data's item ids; or allow less, or gate on the ratio."
+            yield Doubt("out_of_reach", seen, remedy, blocks=True, model=measurement.model)
 
     def worsening(self, now: Measurement, before: Measurement) -> Estimate | None:
         result, evidence = self.result, self.result._evidence

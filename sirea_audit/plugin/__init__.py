@@ -19,6 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "sirea_strict: every doubt blocks this test's fairness checks")
     options = Options.of(config)
     recorder = config.stash[_RECORDER] = Recorder(options)
     config.pluginmanager.register(recorder, "sirea-recorder")

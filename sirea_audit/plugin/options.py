@@ -19,6 +19,7 @@ _VALUES = {
 }
 _SWITCHES = {
     "show_ids": "show real user ids in the report, not pseudonyms",
+    "strict": "make every doubt block its check",
     "export": "also write the report's tables as CSV and its charts as SVG",
 }
 
@@ -69,5 +70,6 @@ class Options(RunOptions):
             baseline=path("baseline"),
             save_baseline=path("save_baseline"),
             show_ids=text("show_ids") == "True",
+            strict=text("strict") == "True",
             export=text("export") == "True",
         )

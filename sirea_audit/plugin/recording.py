@@ -65,9 +65,14 @@ class Recorder:
         return part.identity
 
     def _add_check(self, check: "Check") -> str:
+        from sirea_audit.core.kinds import audit_of
+        from sirea_audit.report.parts import asked_part
+
         self._made += 1
         identity = _check_id(f"{self._test} {self._made}")
         part = None if check.subject is None else self.add_result(check.subject)
+        if part is not None and audit_of(check.subject).asked:
+            self._parts.append(asked_part(check.subject, part))
         self._checks.append(
             replace(check.with_ids() if self.options.show_ids else check, id=identity, anchor=part)
         )
@@ -81,7 +86,8 @@ class Recorder:
         with ExitStack() as stack:
             if _is_audit(item) or self._identities:
                 self._test, self._made = item.nodeid, 0
-                stack.enter_context(journal.listening(self._add_check))
+                strict = self.options.strict or item.get_closest_marker("sirea_strict") is not None
+                stack.enter_context(journal.listening(self._add_check, strict=strict))
                 if not hasattr(item.config, "workerinput") and os.isatty(2):
                     # Capture is off between tests, so this copy still leads to the terminal.
                     terminal = stack.enter_context(open(os.dup(2), "w", encoding="utf-8"))  # noqa: PTH123

@@ -11,11 +11,12 @@ from pkgutil import resolve_name
 from typing import Any
 
 from sirea_audit.core.check import Check
+from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.kinds import KINDS
 from sirea_audit.core.run import BaselineChanges, Change, Omission, Provenance, Run
 from sirea_audit.core.verdict import worst_of
 from sirea_audit.gate.baseline import Baseline
-from sirea_audit.report.parts import Part
+from sirea_audit.report.parts import Part, joined
 from sirea_audit.report.upgrade import first_keys
 from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.version import __version__
@@ -32,7 +33,14 @@ def assemble(
     skipped: Sequence[Omission] = (),
     not_run: Sequence[Omission] = (),
 ) -> Run:
-    parts = list({part.identity: part for part in parts}.values())
+    whole: dict[str, Part] = {}
+    # A part that holds only what a check asked for has no kind.
+    for part in parts:
+        first, second = sorted(
+            (whole.get(part.identity, part), part), key=lambda one: not one.description.kind
+        )
+        whole[part.identity] = joined(first, second)
+    parts = list(whole.values())
     anchors = _distinct([part.description.anchor for part in parts], "{}-{}")
     titles = _distinct([part.description.title for part in parts], "{} (no. {})")
     audits = {
@@ -58,7 +66,7 @@ def assemble(
         measurements=tuple(
             replace(each, anchor=anchor) for part, anchor in located for each in part.measurements
         ),
-        doubts=tuple(replace(doubt, anchor=anchor) for part, anchor in located for doubt in part.doubts),
+        doubts=tuple(_doubts(located, checks)),
         checks=tuple(
             replace(check, anchor=audit.anchor, dataset=audit.dataset)
             if (audit := audits.get(check.anchor or ""))
@@ -80,6 +88,17 @@ def _distinct(names: Sequence[str], numbered: str) -> list[str]:
         choices = chain([name], (numbered.format(name, number) for number in count(2)))
         taken[next(choice for choice in choices if choice not in taken)] = None
     return list(taken)
+
+
+def _doubts(located: Sequence[tuple[Part, str]], checks: Sequence[Check]) -> Iterator[Doubt]:
+    """Each audit's own and those of its checks, as the checks took them."""
+    for part, anchor in located:
+        found = {(doubt.code, doubt.message): doubt for doubt in part.doubts}
+        judged = [doubt for check in checks if check.anchor == part.identity for doubt in check.doubts]
+        found |= {
+            (doubt.code, doubt.message): doubt for doubt in sorted(judged, key=lambda doubt: doubt.accepted)
+        }
+        yield from (replace(doubt, anchor=anchor) for doubt in found.values())
 
 
 def _changes(parts: Sequence[Part], baseline: Baseline) -> Iterator[Change]:

@@ -150,13 +150,10 @@ def warnings(run: Run) -> list[str]:
     found = []
     for audit in audited(run):
         doubts = [doubt for doubt in run.doubts if doubt.anchor == audit.anchor]
-        doubts += [
-            doubt
-            for check in run.checks_of(audit.anchor)
-            if check.verdict == "pass"
-            for doubt in check.doubts
+        texts = [
+            f"{doubt.message if doubt.blocks else doubt.text} [{'accepted: ' * doubt.accepted}{doubt.code}]"
+            for doubt in doubts
         ]
-        texts = [f"{doubt.message} {doubt.remedy * (not doubt.blocks)}".strip() for doubt in doubts]
         found += [f"{audit.title}: {text}" for text in (*texts, *audit.warnings)]
     found += [f"{title}: measured, but no check judged it." for title in unjudged(run)]
     return list(dict.fromkeys(found))

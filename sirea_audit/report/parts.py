@@ -1,15 +1,18 @@
 """A live result as typed data, which can travel from a pytest-xdist worker as JSON text."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from sirea_audit.core.audit import Description
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.kinds import audit_of, kind_of
-from sirea_audit.core.measures import Measurement
+from sirea_audit.core.measures import Measure, Measurement
 from sirea_audit.gate.baseline import Entry
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import to_jsonable
+
+Keyed = TypeVar("Keyed", Measure, Measurement, Entry)
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,36 @@ class Part:
 def to_part(result: object, *, show_ids: bool = False) -> Part:
     audit = audit_of(result)
     description, found = replace(audit.description, kind=kind_of(result)), audit.measurements
-    entries = tuple(entry for each in found if (entry := Entry.of(description, each)))
+    entries = _entries(description, found)
     records = to_jsonable(audit.records(show_ids=show_ids))
     # Records hold timings, so they tell results apart only where nothing is measured.
     identity = content_key(to_jsonable([description, found or records, entries, audit.doubts]))
-    return Part(identity, description, found, audit.doubts, entries, records, audit.shared())
+    part = Part(identity, description, found, audit.doubts, entries, records, audit.shared())
+    return joined(part, asked_part(result, identity))
+
+
+def asked_part(result: object, identity: str) -> Part:
+    """Only what checks have had measured, to be joined to the whole part."""
+    audit = audit_of(result)
+    measures = tuple(measure for measure, _ in audit.asked.values())
+    found = tuple(each for _, each in audit.asked.values())
+    description = replace(audit.description, measures=measures)
+    return Part(identity, description, found, (), _entries(description, found), {}, None)
+
+
+def joined(whole: Part, more: Part) -> Part:
+    def union(first: tuple[Keyed, ...], second: Iterable[Keyed]) -> tuple[Keyed, ...]:
+        return tuple({one.key: one for one in (*first, *second, *first)}.values())
+
+    return replace(
+        whole,
+        description=replace(
+            whole.description, measures=union(whole.description.measures, more.description.measures)
+        ),
+        measurements=union(whole.measurements, more.measurements),
+        entries=union(whole.entries, more.entries),
+    )
+
+
+def _entries(description: Description, found: Iterable[Measurement]) -> tuple[Entry, ...]:
+    return tuple(entry for each in found if (entry := Entry.of(description, each)))

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from sirea_audit.core.check import Check
+from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.run import Run
 from sirea_audit.core.verdict import GRAVEST_FIRST
 from sirea_audit.drawing.blocks import Mark, plural
@@ -43,6 +44,17 @@ def unjudged(run: Run) -> list[str]:
     return [audit.title for audit in run.audits if judged and audit.dataset and audit.anchor not in judged]
 
 
+def qualifying_doubts(run: Run) -> list[Doubt]:
+    """A blocking doubt has its say in its checks, unless it was accepted or there are none."""
+    judged = {check.anchor for check in run.checks}
+    controls = {audit.anchor for audit in run.audits if audit.is_control}
+    return [
+        doubt
+        for doubt in run.doubts
+        if doubt.anchor not in controls and (doubt.accepted or not doubt.blocks or doubt.anchor not in judged)
+    ]
+
+
 def summarise(run: Run) -> RunSummary:
     checks, verdict, skipped = run.checks, run.verdict, len(run.skipped)
     gates, findings, controls = (
@@ -57,8 +69,8 @@ def summarise(run: Run) -> RunSummary:
     caveats += [f"{plural(skipped, 'audit')} skipped"] if skipped else []
     forgotten = len(unjudged(run))
     caveats += [f"{plural(forgotten, 'audit')} not checked"] if forgotten else []
-    doubts = sum(not doubt.blocks for doubt in run.doubts)
-    caveats += [f"{plural(doubts, 'doubt')} about the scores"] if doubts else []
+    doubts = len(qualifying_doubts(run))
+    caveats += [plural(doubts, "doubt")] if doubts else []
     tally += caveats
     if controls:
         tally.append(f"{plural(len(controls), 'control')} stopped by the gate, as intended")

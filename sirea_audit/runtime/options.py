@@ -13,3 +13,4 @@ class RunOptions:
     save_baseline: Path | None = None
     show_ids: bool = False
     export: bool = False
+    strict: bool = False

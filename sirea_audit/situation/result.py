@@ -70,11 +70,7 @@ class SituationResult:
     @cached_property
     def warnings(self) -> tuple[str, ...]:
         """Signs that a high score may mislead."""
-        return tuple(
-            f"{doubt.message} {doubt.remedy}".strip()
-            for doubt in doubts_of(self._evidence)
-            if not doubt.voids
-        )
+        return tuple(doubt.text for doubt in doubts_of(self._evidence) if not doubt.voids)
 
     @property
     def anchor(self) -> str:
