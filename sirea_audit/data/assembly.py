@@ -1,19 +1,27 @@
 """Making training rows, test rows, users and items agree, and recording what that took."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sirea_audit.arrays import IntArray
-from sirea_audit.data.attributes import read_users
+from sirea_audit.data.attributes import read_users, with_faults
+from sirea_audit.data.cautions import Caution
 from sirea_audit.data.ids import check_overlap, check_spelling
-from sirea_audit.data.interactions import PAIR, read_interactions, read_items
-from sirea_audit.data.reading.source import first
-from sirea_audit.data.splits import random_split
+from sirea_audit.data.interactions import (
+    PAIR,
+    SPARE,
+    one_row_a_pair,
+    pair_codes,
+    read_interactions,
+    read_items,
+)
+from sirea_audit.data.splits import Split
 from sirea_audit.data.tables import FileOptions, Table, TableSource
 from sirea_audit.errors import InputError
+from sirea_audit.metrics.relevance import RELEVANT, is_relevant
 
 
 @dataclass
@@ -22,6 +30,11 @@ class Ledger:
 
     notes: list[str] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
+    cautions: list[Caution] = field(default_factory=list)
+
+    def take(self, table: Table) -> None:
+        self.notes += table.notes
+        self.cautions += table.cautions
 
     def record(self, key: str, count: int | np.integer[Any], note: str) -> None:
         """Keep a count that is not zero, and say it: `note` names what is counted."""
@@ -37,6 +50,12 @@ class Assembly:
     rating_scale: tuple[float, float] | None
     options: FileOptions
     ledger: Ledger = field(default_factory=Ledger)
+    _: KW_ONLY
+    keep_repeats: bool = False
+    #: A built-in data set: its `liked` comes from its ratings or plays, and its manual gives its quirks.
+    built_in: bool = False
+    #: The parts whose ratings the audit is known not to use.
+    unrated: Collection[str] = ()
 
     def __post_init__(self) -> None:
         if self.rating_scale is None:
@@ -67,81 +86,90 @@ class Assembly:
         for kind in ("user", "item"):
             if not held_out.frame[f"{kind}_id"].isin(seen.frame[f"{kind}_id"].unique()).any():
                 self.ledger.notes.append(f"No {kind} of {held_out.name} occurs in {seen.name}.")
+                self.ledger.cautions.append(Caution(self.ledger.notes[-1]))
         return self._fields(seen, held_out, users, items)
 
     def of_whole(
-        self,
-        interactions: TableSource,
-        users: TableSource,
-        items: TableSource | None,
-        test_share: float,
-        seed: int,
+        self, interactions: TableSource, users: TableSource, items: TableSource | None, split: Split
     ) -> dict[str, Any]:
         whole = self._interactions(interactions, "interactions")
-        frame = self._one_row_a_pair(whole, "repeated_pairs")
-        train, test = random_split(frame, test_share=test_share, seed=seed)
-        self.ledger.notes.append(f"{test_share:.0%} of the rows are held out at random, with seed {seed}.")
-        return self._fields(Table(train, whole.name), Table(test, whole.name), users, items)
+        if split.kind == "random" and not self.keep_repeats:
+            whole = self._one_row_a_pair(whole, "repeated_pairs")
+        elif split.kind != "random" and "timestamp" not in whole.frame:
+            if split.kind == "time" or "timestamp" in whole.faults:
+                untimed = f"{whole.name}: split='time' needs a timestamp column. Name it in `columns`."
+                raise InputError(whole.faults.get("timestamp", untimed))
+            remark = "has no timestamps, so each user's last items are the last in the file."
+            self.ledger.take(whole.noting(Caution(remark)))
+        in_test, note = split.test_rows(whole.frame, keep_repeats=self.keep_repeats)
+        self.ledger.notes.append(note)
+        train = whole.only(~in_test)
+        if not self.keep_repeats:
+            train = self._one_row_a_pair(train, "repeated_pairs")
+        return self._fields(replace(train, name="the training part"), whole.only(in_test), users, items)
 
     def _interactions(self, source: TableSource, what: str) -> Table:
         options: FileOptions = {**self.options, "missing_values": None}
-        table = read_interactions(source, what=what, rating_scale=self.rating_scale, **options)
-        self.ledger.notes += table.notes
+        spare = (*SPARE, "rating") if what in self.unrated else SPARE
+        table = read_interactions(source, what=what, rating_scale=self.rating_scale, spare=spare, **options)
+        if self.built_in:
+            notes = tuple(note for note in table.notes if Caution(note, hits=True) not in table.cautions)
+            table = replace(table, frame=table.frame.drop(columns=RELEVANT, errors="ignore"), notes=notes)
+        self.ledger.take(table)
         return table
 
     def _fields(
         self, train: Table, test: Table, users: TableSource, items: TableSource | None
     ) -> dict[str, Any]:
         people = self._users(users, train, test)
+        held_out = self._unseen(self._one_row_a_pair(test, "repeated_test_pairs").frame, train, test.name)
+        note = f"Of {len(held_out):,} test rows, not relevant, so never a hit"
+        self.ledger.record("test_rows_not_relevant", np.sum(~is_relevant(held_out)), note)
         return {
             "train": train.frame,
-            "test": self._unseen(self._one_row_a_pair(test, "repeated_test_pairs"), train, test.name),
+            "test": held_out,
             "users": people,
             "items": None if items is None else self._items(items, train, test),
             "rating_scale": self.rating_scale,
+            "keep_repeats": self.keep_repeats,
             "notes": tuple(dict.fromkeys(self.ledger.notes)),
             "counts": self.ledger.counts,
+            "cautions": () if self.built_in else tuple(dict.fromkeys(self.ledger.cautions)),
             "checked": True,
         }
 
-    def _one_row_a_pair(self, table: Table, key: str) -> pd.DataFrame:
-        """The latest row of each pair. Rows that disagree, with no time to order them, are an error."""
-        frame, pair = table.frame, _pair_codes(table.frame)
-        if not pd.Series(pair).duplicated().any():
-            return frame
-        order = [*PAIR, *frame.columns.intersection(["timestamp"])]
-        verdict = [*order, *frame.columns.intersection(["rating", "liked"])]
-        if (row := first((frame.duplicated(order) & ~frame.duplicated(verdict)).to_numpy())) is not None:
-            user, item = frame[PAIR].iloc[row]
-            raise InputError(
-                f"{table.where(row)}: user {user!r} and item {item!r} are also at "
-                f"{table.where(int((pair == pair[row]).argmax()))}, with another rating. "
-                "Keep one row a pair, or add timestamps that say which is the latest."
-            )
-        by_time = frame.sort_values("timestamp", kind="stable") if "timestamp" in frame else frame
-        latest = by_time.drop_duplicates(PAIR, keep="last").sort_index().reset_index(drop=True)
-        note = f"Rows of {table.name} left out because a later one repeats their user and item"
-        self.ledger.record(key, len(frame) - len(latest), note)
-        return latest
+    def _one_row_a_pair(self, table: Table, key: str) -> Table:
+        kept = one_row_a_pair(table)
+        note = f"Rows of {table.name} left out because another repeats their user and item"
+        self.ledger.record(key, len(table.frame) - len(kept.frame), note)
+        return kept
 
     def _unseen(self, test: pd.DataFrame, train: Table, test_name: str) -> pd.DataFrame:
-        codes = _pair_codes(pd.concat([test[PAIR], train.frame[PAIR]]))
+        codes = pair_codes(pd.concat([test[PAIR], train.frame[PAIR]]))
         held_out, seen = pd.Series(codes[: len(test)]), pd.Series(codes[len(test) :])
         note = f"Rows of {train.name} that repeat a user and item, all kept"
         self.ledger.record("repeated_train_pairs", seen.duplicated().sum(), note)
         leaked = held_out.isin(seen).to_numpy()
+        if self.keep_repeats:
+            note = f"Of {len(test):,} pairs in {test_name}, kept although they are also in {train.name}"
+            self.ledger.record("test_pairs_that_repeat", leaked.sum(), note)
+            return test
         if leaked.all():
             raise InputError(
-                f"every pair in {test_name} is also in {train.name}, so nothing is held out. "
-                "Give the training part alone as `train`."
+                f"every pair in {test_name} is also in {train.name}, so nothing is held out. Give the "
+                "training part alone as `train` or, if users come back to items, give --keep-repeats "
+                "(keep_repeats=True)."
             )
         note = f"Of {len(test):,} pairs in {test_name}, left out because they are also in {train.name}"
         self.ledger.record("test_pairs_in_train", leaked.sum(), note)
+        if leaked.any():
+            remedy = "If users come back to items, give --keep-repeats (keep_repeats=True)."
+            self.ledger.cautions.append(Caution(f"{self.ledger.notes[-1]} {remedy}"))
         return test[~leaked].reset_index(drop=True)
 
     def _users(self, source: TableSource, train: Table, test: Table) -> pd.DataFrame:
-        table = read_users(source, **self.options)
-        self.ledger.notes += table.notes
+        table = read_users(source, defer=True, **self.options)
+        self.ledger.take(table)
         self.ledger.counts |= table.counts
         users, active = table.frame, []
         for part in (test, train):
@@ -157,16 +185,11 @@ class Assembly:
         for column in users.columns.drop("user_id"):
             note = f"Users with no {column}, of {len(users):,}"
             self.ledger.record(f"missing_{column}", users[column].isna().sum(), note)
-        return users[["user_id", *users.columns.drop("user_id")]]
+        return with_faults(users[["user_id", *users.columns.drop("user_id")]], table.faults)
 
     def _items(self, source: TableSource, train: Table, test: Table) -> pd.DataFrame:
         table = read_items(source, **self.options)
-        self.ledger.notes += table.notes
+        self.ledger.take(table)
         used = {*train.frame["item_id"].unique(), *test.frame["item_id"].unique()}
         check_overlap(used, table.frame["item_id"], left_name=test.name, right_name=table.name, kind="item")
         return table.frame
-
-
-def _pair_codes(frame: pd.DataFrame) -> IntArray:
-    users, (items, distinct) = pd.factorize(frame["user_id"])[0], pd.factorize(frame["item_id"])
-    return np.asarray(users.astype(np.int64) * len(distinct) + items)

@@ -9,8 +9,10 @@ from typing import Self, Unpack, cast
 import pandas as pd
 
 from sirea_audit.data.assembly import Assembly, Ledger
+from sirea_audit.data.cautions import Caution
 from sirea_audit.data.ids import with_text_ids
-from sirea_audit.data.tables import FileOptions, TableSource
+from sirea_audit.data.splits import Split
+from sirea_audit.data.tables import FileOptions, TableSource, hashable
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,25 @@ class Dataset:
 
     DataFrames given directly are cleaned and checked as `from_files` does it. `notes` says what that
     changed, and `counts` how often.
+
+    Args:
+        train: The interactions that models learn from.
+        test: The held-out interactions.
+        users: One row a user. A column of lists stays one.
+        name: What reports call the data.
+        items: One row an item.
+        graph: Facts about the items, for knowledge-aware models.
+        rating_scale: The lowest and the highest rating.
+        keep_repeats: Whether users come back to items. A test pair may then also be a training pair, and
+            a user's training items stay candidates for their list.
+        notes: Remarks for the report.
+        counts: Numbers for the report.
+
+    Examples:
+        >>> train = pd.DataFrame({"user_id": [1, 2], "item_id": ["a", "b"]})
+        >>> test = pd.DataFrame({"user_id": [1, 2], "item_id": ["b", "a"]})
+        >>> Dataset(train, test, pd.DataFrame({"user_id": [1, 2], "gender": ["F", "M"]}))
+        Dataset('data': 2 users, 2 items, 2 training and 2 test rows)
     """
 
     train: pd.DataFrame
@@ -47,8 +68,11 @@ class Dataset:
     items: pd.DataFrame | None = None
     graph: KnowledgeGraph | None = None
     rating_scale: tuple[float, float] | None = None
+    keep_repeats: bool = False
     notes: tuple[str, ...] = ()
     counts: Mapping[str, int] = field(default_factory=dict)
+    #: The notes that audits must show, as warnings or doubts.
+    cautions: tuple[Caution, ...] = ()
     #: Set once the tables are checked, so that `dataclasses.replace` does not do it again.
     checked: bool = False
 
@@ -57,7 +81,8 @@ class Dataset:
             frames = {name: getattr(self, name) for name in ("train", "test", "users")}
             fields = {name: with_text_ids(frame, f"the {name} DataFrame") for name, frame in frames.items()}
         else:
-            assembly = Assembly(self.rating_scale, {}, Ledger(list(self.notes), dict(self.counts)))
+            ledger = Ledger(list(self.notes), dict(self.counts), list(self.cautions))
+            assembly = Assembly(self.rating_scale, {}, ledger, keep_repeats=self.keep_repeats)
             fields = assembly.of_parts(self.train, self.test, self.users, self.items)
         for name, value in fields.items():
             object.__setattr__(self, name, value)
@@ -72,14 +97,30 @@ class Dataset:
         items: TableSource | None = None,
         name: str = "data",
         rating_scale: tuple[float, float] | None = None,
+        keep_repeats: bool = False,
         **options: Unpack[FileOptions],
     ) -> Self:
-        """A split that you made, as files or DataFrames.
+        """A split that you made, as files, folders of part files or DataFrames.
 
-        `columns`, `decimal`, `day_first`, `encoding` and `separator` apply to every file, and
-        `missing_values` to the users.
+        Args:
+            train: The interactions that models learn from, if an audit needs them.
+            test: The held-out interactions.
+            users: `user_id` and the users' attributes.
+            items: `item_id` and the items' metadata.
+            name: What reports call the data.
+            rating_scale: The lowest and the highest rating.
+            keep_repeats: Keep a test pair that is also a training pair, and let it be recommended.
+            **options: `columns`, `names`, `item_separator`, `decimal`, `day_first`, `encoding` and
+                `separator` apply to every file, and `missing_values` to the users.
+
+        Examples:
+            >>> test = pd.DataFrame({"user_id": [1, 2], "items": [["a", "b"], ["c"]]})
+            >>> users = pd.DataFrame({"user_id": [1, 2], "gender": ["F", "M"]})
+            >>> Dataset.from_files(test=test, users=users).test["item_id"].tolist()
+            ['a', 'b', 'c']
         """
-        return cls(name=name, **Assembly(rating_scale, options).of_parts(train, test, users, items))
+        assembly = Assembly(rating_scale, options, keep_repeats=keep_repeats)
+        return cls(name=name, **assembly.of_parts(train, test, users, items))
 
     @classmethod
     def from_interactions(
@@ -88,15 +129,42 @@ class Dataset:
         *,
         users: TableSource,
         items: TableSource | None = None,
+        split: str = "random",
         test_share: float = 0.2,
+        held_out: int = 1,
         seed: int = 0,
+        keep_repeats: bool = False,
         name: str = "data",
         rating_scale: tuple[float, float] | None = None,
         **options: Unpack[FileOptions],
     ) -> Self:
-        """One table of interactions, split at random. The options are those of `from_files`."""
-        assembly = Assembly(rating_scale, options)
-        return cls(name=name, **assembly.of_whole(interactions, users, items, test_share, seed))
+        """One table of interactions, split into a training and a test part.
+
+        Args:
+            interactions: `user_id`, `item_id`, and optionally `rating`, `timestamp`, `count` and `liked`.
+            users: `user_id` and the users' attributes.
+            items: `item_id` and the items' metadata.
+            split: "random"; "time", for the latest rows of all; or "last", for each user's last items.
+            test_share: How much "random" and "time" hold out.
+            held_out: How many items of each user "last" holds out.
+            seed: The seed of "random".
+            keep_repeats: Keep every training row of a pair, and let users be tested on items they have had.
+            name: What reports call the data.
+            rating_scale: The lowest and the highest rating.
+            **options: Those of `from_files`.
+
+        Examples:
+            >>> plays = pd.DataFrame({"user_id": 1, "item_id": list("aba"), "timestamp": [1, 2, 3]})
+            >>> users = pd.DataFrame({"user_id": [1], "gender": ["F"]})
+            >>> Dataset.from_interactions(plays, users=users, split="last").test["item_id"].tolist()
+            ['b']
+            >>> again = Dataset.from_interactions(plays, users=users, split="last", keep_repeats=True)
+            >>> again.test["item_id"].tolist()
+            ['a']
+        """
+        assembly = Assembly(rating_scale, options, keep_repeats=keep_repeats)
+        how = Split(split, test_share, held_out, seed)
+        return cls(name=name, **assembly.of_whole(interactions, users, items, how))
 
     def __repr__(self) -> str:
         return (
@@ -113,9 +181,9 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of everything that a model can learn from or be tested on."""
-        digest = hashlib.sha256(repr(self.rating_scale).encode())
+        digest = hashlib.sha256(repr(self.rating_scale).encode() + b"repeats" * self.keep_repeats)
         graph = [] if self.graph is None else [self.graph.triples, self.graph.links]
         for frame in [self.train, self.test, self.users, *graph]:
             digest.update(repr([len(frame), *frame.columns]).encode())
-            digest.update(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes())
+            digest.update(pd.util.hash_pandas_object(hashable(frame), index=False).to_numpy().tobytes())
         return digest.hexdigest()[:16]

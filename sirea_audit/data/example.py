@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from sirea_audit.data.assembly import Assembly, Ledger
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.splits import random_split
 from sirea_audit.errors import InputError
@@ -48,11 +49,10 @@ def example_dataset(*, users: int = 300, items: int = 120, seed: int = 0) -> Dat
         }
     )
     titles = [f"Film {n + 1}" for n in range(items)]
-    return Dataset(
+    ledger = Ledger(["This data set is generated: its people, films and ratings are invented."])
+    fields = Assembly((1, 5), {}, ledger, built_in=True).of_parts(
         *random_split(interactions, seed=seed),
         pd.DataFrame({"user_id": user_ids, "gender": np.where(female, "F", "M"), "age": age}),
-        name="generated-example",
-        items=pd.DataFrame({"item_id": item_ids, "title": titles, "genres": _GENRES[genre]}),
-        rating_scale=(1, 5),
-        notes=("This data set is generated: its people, films and ratings are invented.",),
+        pd.DataFrame({"item_id": item_ids, "title": titles, "genres": _GENRES[genre]}),
     )
+    return Dataset(name="generated-example", **fields)

@@ -49,7 +49,7 @@ def _from_metadata(dataset: Dataset) -> KnowledgeGraph | None:
         values = [
             (item, one.strip())
             for item, cell in zip(known["item_id"], known[column], strict=True)
-            for one in str(cell).split("|")
+            for one in (map(str, cell) if isinstance(cell, list) else str(cell).split("|"))
         ]
         facts = pd.DataFrame(values, columns=["item_id", "tail"], dtype=object).drop_duplicates()
         sharing = facts["tail"].map(facts["tail"].value_counts())

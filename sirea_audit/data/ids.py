@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.data.reading.cells import read_ids
-from sirea_audit.data.reading.columnar import spell, to_column
-from sirea_audit.data.reading.source import Notes
+from sirea_audit.data.reading.columnar import to_column
+from sirea_audit.data.reading.source import Notes, spell
 from sirea_audit.data.tables import Table
 from sirea_audit.errors import InputError, examples
 
+_BETWEEN = re.compile(r"\s*[,;|\s]\s*")
 _POINT_ZERO = re.compile(r"(?<=\d)[.,]0+$")
 
 
@@ -51,11 +52,32 @@ def _near_misses(left: set[str], right: set[str]) -> list[tuple[str, str]]:
     return sorted(set(pairs)) if len(set(pairs)) > intact else []
 
 
+def _refuse_lists(ids: set[str], others: set[str], name: str, others_name: str) -> None:
+    """Refuse ids that are, for the most part, several ids of the other table in one cell."""
+    compound = {one: parts for one in ids if len(parts := _BETWEEN.split(one)) > 1}
+    lists = sorted(
+        one
+        for one, parts in compound.items()
+        if one not in others and 2 * sum(part in others for part in parts) > len(parts)
+    )
+    if 2 * len(lists) > len(compound):
+        between = _BETWEEN.findall(lists[0])[0].strip() or " "
+        raise InputError(
+            f"{name} has item ids such as {examples(lists)}, whose parts are items of {others_name}. If a "
+            f"cell holds several items, give --item-separator {between!r} (item_separator=); if it is one "
+            "id, give --item-separator none."
+        )
+
+
 def check_spelling(
     left_ids: Iterable[Any], right_ids: Iterable[Any], *, left_name: str, right_name: str, kind: str = "user"
 ) -> None:
     """Refuse two sets of ids that match only once leading zeros or a trailing `.0` are stripped."""
-    if pairs := _near_misses(_distinct(left_ids), _distinct(right_ids)):
+    left, right = _distinct(left_ids), _distinct(right_ids)
+    if kind == "item":
+        _refuse_lists(left, right, left_name, right_name)
+        _refuse_lists(right, left, right_name, left_name)
+    if pairs := _near_misses(left, right):
         raise InputError(
             f"{len(pairs):,} {kind} ids match only once leading zeros or a trailing '.0' are stripped: "
             f"{left_name} has {examples(one for one, _ in pairs)} where {right_name} has "

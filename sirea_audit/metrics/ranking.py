@@ -12,6 +12,7 @@ from scipy import special
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.errors import InputError
+from sirea_audit.metrics.relevance import is_relevant
 
 METRICS = ("ndcg", "map", "mrr", "recall", "precision")
 DISCOUNTS = ("standard", "jarvelin")
@@ -96,22 +97,23 @@ class Metric:
         return "binary" if self.gain == "rating" and "rating" not in test else self.gain
 
     def gains(self, test: pd.DataFrame) -> FloatArray:
+        """What each test row is worth: nothing, if it says that the item is not relevant."""
         column = self.gain_used(test)
         if column == "binary":
-            return np.ones(len(test))
+            return is_relevant(test).astype(np.float64)
         if column not in test:
             raise InputError(
-                f"gain={column!r} needs a {column!r} column in the test data. Use gain='binary'."
+                f"gain={column!r} needs a {column!r} column in the test data, with a number in every row. "
+                "Use gain='binary'."
             )
         gains = test[column].to_numpy(dtype=np.float64, na_value=np.nan)
-        if (bad := ~(np.isfinite(gains) & (gains >= 0))).any():
+        if (bad := ~np.isfinite(gains)).any():
             first = test.iloc[int(bad.argmax())]
             raise InputError(
                 f"the test {column} of user {first['user_id']!r}, item {first['item_id']!r} is "
-                f"{first[column]}, and a gain must be 0 or more ({bad.sum():,} such rows). "
-                "Correct these rows, or leave the column out to count every test item as 1."
+                f"{first[column]} ({bad.sum():,} such rows). Give each a number, or delete these rows."
             )
-        return gains
+        return np.where(is_relevant(test), np.maximum(gains, 0.0), 0.0)
 
     def per_user(self, ranks: Ranks, gains: FloatArray) -> FloatArray:
         """One value a user code. It is NaN for a user with nothing of positive gain to find."""

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sirea_audit.data import Dataset
 from sirea_audit.data.attributes import age_bands, find_attribute, read_users
 from sirea_audit.errors import InputError
 
@@ -118,3 +119,56 @@ def test_an_attribute_is_found_under_any_spelling():
     assert find_attribute(users, "home_country") == "Home Country"
     with pytest.raises(InputError, match="no attribute 'city'; they have 'Home Country'"):
         find_attribute(users, "city")
+
+
+def test_text_in_a_dataframe_stays_text_and_in_a_file_none_is_a_warning(read):
+    religions = ["None", "Hindu", "NA", "?"]
+    assert (
+        read_users(pd.DataFrame({"id": range(4), "religion": religions})).frame["religion"].tolist()
+        == religions
+    )
+    [caution] = read("religion", religions).cautions
+    assert (caution.attribute, "--missing" in caution.message) == ("religion", True)
+
+
+def test_other_ways_to_write_a_gender_are_one_group(read):
+    users = read("sex", ["F", "F", "Female", "F.", "\uff26", "woman", "M", "male", "M", "X"])
+    assert users.frame["sex"].tolist() == [*"FFFFFFMMMX"]
+    assert [caution.attribute for caution in users.cautions] == ["sex"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "doubted"),
+    [
+        (["N", "North", "South"], True),
+        (["NB", "non-binary", "F"], True),
+        (["non binary", "nonbinary"], True),
+        (["A", "AB", "B", "O"], False),
+        (["art", "writer", "1", "10-20"], False),
+    ],
+)
+def test_a_value_that_may_be_short_for_another_is_a_doubt(read, cells, doubted):
+    users = read("kind", cells)
+    assert users.frame["kind"].tolist() == cells
+    assert [caution.code for caution in users.cautions] == ["similar_groups"] * doubted
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "name", "message"),
+    [
+        ("age", ["25", "65+"], "age", "line 3: '65\\+' in age is not a number"),
+        ("age", range(1980, 1990), "age", "most ages"),
+        ("income", ['"1,234"', "900"], "income", "ambiguous"),
+        ("a,a", ["1,2", "3,4"], "a", "more than one column"),
+        ("city", ["Oslo\nu0,F,Rome", "Bern"], "city", "with another city"),
+    ],
+)
+def test_a_faulty_attribute_stops_only_the_audit_that_uses_it(tmp_path, header, cells, name, message):
+    path = tmp_path / "users.csv"
+    path.write_text(
+        f"user_id,gender,{header}\n" + "".join(f"u{n},F,{cell}\n" for n, cell in enumerate(cells))
+    )
+    users = Dataset.from_files(test=pd.DataFrame({"user_id": ["u0"], "item_id": "a"}), users=path).users
+    assert find_attribute(users, "gender") == "gender"
+    with pytest.raises(InputError, match=message):
+        find_attribute(users, name)

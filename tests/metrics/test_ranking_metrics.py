@@ -145,8 +145,11 @@ def test_gains_come_from_the_named_column():
         [1, 1],
     ]
     assert list(Metric().gains(test.drop(columns="rating"))) == [1, 1]
-    with pytest.raises(InputError, match=r"item 'b' is -1\.0"):
-        Metric().gains(test.assign(rating=[4.0, -1.0]))
+    assert list(Metric().gains(test.assign(rating=[4.0, -1.0]))) == [4, 0]
+    assert list(Metric(gain="binary").gains(test.assign(rating=[4.0, 0.0]))) == [1, 0]
+    assert list(Metric(gain="count").gains(test.drop(columns="rating").assign(liked=[False, True]))) == [0, 1]
+    with pytest.raises(InputError, match=r"item 'b' is nan"):
+        Metric().gains(test.assign(rating=[4.0, np.nan]))
     with pytest.raises(InputError, match="needs a 'count' column"):
         Metric(gain="count").gains(test.drop(columns="count"))
 

@@ -9,6 +9,7 @@ from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.graphs import ensure_graph
 from sirea_audit.data.loaders import book_crossing, lastfm, movielens
 from sirea_audit.data.loaders.common import Loaded, find_file, without
+from sirea_audit.data.splits import Split
 from sirea_audit.errors import InputError
 from sirea_audit.runtime.files import PathLike
 
@@ -87,8 +88,10 @@ def load_dataset(name: str = "ml-100k", directory: PathLike | None = None, *, se
 
     idle = ~loaded.users["user_id"].isin(loaded.interactions["user_id"].unique())
     users = without(loaded.users, idle, ledger, "idle_users", "Users left out for having no interaction")
-    assembly = Assembly(loaded.rating_scale, {}, ledger)
-    fields = assembly.of_whole(loaded.interactions, users, loaded.items, TEST_SHARE, seed)
+    assembly = Assembly(loaded.rating_scale, {}, ledger, built_in=True)
+    fields = assembly.of_whole(
+        loaded.interactions, users, loaded.items, Split(test_share=TEST_SHARE, seed=seed)
+    )
     dataset = Dataset(name=name, graph=loaded.graph, **fields)
     graph = ensure_graph(dataset)
     sizes = {"interactions": len(dataset.train) + len(dataset.test), "users": len(dataset.users)}

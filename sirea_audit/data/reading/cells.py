@@ -2,6 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,8 @@ class CellReader:
             return pc.if_else(missing, None, values)
         if is_numeric and not tokens and (plain := self.numbers.read_if_plain(column, values)) is not None:
             return pa.array(plain)
-        values = blank_out(trimmed(values), column, self.missing_values, self.notes)
+        is_kept = self.typed and not is_numeric and column != "timestamp"
+        values = blank_out(trimmed(values), column, self.missing_values, self.notes, typed=is_kept)
         self.numbers.observe(column, values)
         return values
 
@@ -157,6 +159,16 @@ def _is_boolean(values: Column) -> BoolArray:
 def text_cells(values: Column) -> "pd.Series[Any]":
     text = as_text(values)
     return as_objects(pc.if_else(pc.equal(text, ""), None, text))
+
+
+def list_cells(lists: Column, *, text: bool) -> "pd.Series[Any]":
+    """A Python list a row, or `None`."""
+    entries = pc.list_flatten(lists)
+    flat = as_objects(as_text(entries)).tolist() if text or is_text(entries) else entries.to_pylist()
+    lengths = pc.list_value_length(lists).to_pylist()
+    ends = accumulate(length or 0 for length in lengths)
+    rows = [None if n is None else flat[end - n : end] for n, end in zip(lengths, ends, strict=True)]
+    return pd.Series(rows, dtype=object)
 
 
 def refuse_values(values: Column, position: int, where: Where) -> None:

@@ -11,33 +11,10 @@ import pyarrow.parquet as pq
 
 from sirea_audit.data.reading import limits
 from sirea_audit.data.reading.headers import tidy_name
-from sirea_audit.data.reading.source import CHUNK_ROWS, Chunk, Column, Notes, Source
+from sirea_audit.data.reading.nesting import CONTAINERS, from_python, plain, spread
+from sirea_audit.data.reading.source import CHUNK_ROWS, Chunk, Column, Notes, Source, spell
 from sirea_audit.data.reading.streams import DAMAGED
 from sirea_audit.errors import InputError
-
-
-def spell(value: object) -> str:
-    """A cell as text, with no `.0` after a whole number."""
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        return str(int(value))
-    return str(value)
-
-
-def _plain(column: Column) -> Column:
-    """The column as text, numbers, booleans or times: no dictionary, and nothing nested."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    kind, types = column.type, pa.types
-    if types.is_null(kind) or types.is_large_string(kind) or types.is_string_view(kind):
-        return column.cast(pa.large_string())
-    simple = (types.is_string, types.is_integer, types.is_boolean, types.is_timestamp, types.is_date)
-    if any(test(kind) for test in simple) or types.is_floating(kind):
-        return column
-    values = [
-        value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
-        for value in column.to_pylist()
-    ]
-    return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 
 def to_column(series: pd.Series) -> Column:
@@ -45,7 +22,7 @@ def to_column(series: pd.Series) -> Column:
         try:
             column = pa.array(series, from_pandas=True)
             if not isinstance(getattr(column.type, "value_type", None), pa.ExtensionType):
-                return _plain(column)
+                return plain(column)
         except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
             pass
     values = [spell(value).encode(errors="backslashreplace") for value in series]
@@ -61,19 +38,31 @@ def open_frame(frame: pd.DataFrame, notes: Notes) -> Source:
     is_default = index.names == [None] and index.equals(pd.RangeIndex(len(frame)))
     levels = [] if is_default else [n for n, name in enumerate(index.names) if name not in frame.columns]
     names = ["" if index.names[level] is None else index.names[level] for level in levels]
-
-    def column(position: int) -> Column:
-        if position < len(levels):
-            return to_column(pd.Series(index.get_level_values(levels[position])))
-        return to_column(frame.iloc[:, position - len(levels)])
+    columns: list[Column] = [pd.Series(index.get_level_values(level)) for level in levels]
+    for position, name in enumerate(frame.columns):
+        fields = _nested(tidy_name(name), frame.iloc[:, position]) or {name: frame.iloc[:, position]}
+        names += fields.keys()
+        columns += fields.values()
 
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
-        columns = [column(position) for position in positions]
+        for position in positions:
+            if isinstance(columns[position], pd.Series):
+                columns[position] = to_column(columns[position])
         for start in range(0, len(frame), CHUNK_ROWS):
             rows = np.arange(start, min(start + CHUNK_ROWS, len(frame))) + 1
-            yield Chunk([whole.slice(start, CHUNK_ROWS) for whole in columns], rows)
+            yield Chunk([columns[position].slice(start, CHUNK_ROWS) for position in positions], rows)
 
-    return Source([tidy_name(name) for name in [*names, *frame.columns]], chunks, unit="row", typed=True)
+    return Source([tidy_name(name) for name in names], chunks, unit="row", typed=True)
+
+
+def _nested(name: str, series: pd.Series) -> dict[str, Column] | None:
+    """The columns that a column of lists or dicts becomes."""
+    if isinstance(series.dtype, pd.ArrowDtype) and pa.types.is_nested(series.dtype.pyarrow_dtype):
+        return spread(name, pa.array(series))
+    if series.dtype != object or not pd.api.types.infer_dtype(series).startswith(("mixed", "unknown")):
+        return None
+    values = series.tolist()
+    return from_python(name, values) if any(isinstance(one, CONTAINERS) for one in values) else None
 
 
 @contextmanager
@@ -100,24 +89,37 @@ def open_parquet(location: Any, notes: Notes) -> Source:
             and one["name"] not in stored
             and (one["name"], one["start"], one["step"]) != (None, 0, 1)
         ]
-    order = sorted(stored, key=lambda name: name not in indexes)
+        order = [
+            (field.name, path)
+            for field in sorted(file.schema_arrow, key=lambda field: field.name not in indexes)
+            for path in spread(field.name, pa.nulls(0, field.type))
+        ]
 
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
-        needed = [order[position - len(ranges)] for position in positions if position >= len(ranges)]
+        needed = list(dict.fromkeys(order[at - len(ranges)][0] for at in positions if at >= len(ranges)))
         done = 0
         with _parquet(location, notes.name) as file:
-            for batch in file.iter_batches(CHUNK_ROWS, columns=needed, use_threads=False):
+            for batch in file.iter_batches(_batch_rows(file, needed), columns=needed, use_threads=False):
                 batch.validate(full=True)
                 rows = np.arange(done, done + len(batch))
+                fields = {name: spread(name, batch[name]) for name in needed}
                 columns = [
-                    _plain(batch[order[position - len(ranges)]])
-                    if position >= len(ranges)
-                    else pa.array(ranges[position][1] + ranges[position][2] * rows)
-                    for position in positions
+                    fields[order[at - len(ranges)][0]][order[at - len(ranges)][1]]
+                    if at >= len(ranges)
+                    else pa.array(ranges[at][1] + ranges[at][2] * rows)
+                    for at in positions
                 ]
                 done += len(batch)
                 yield Chunk(columns, rows + 1)
 
-    return Source(
-        [tidy_name(name) for name in [*(one[0] for one in ranges), *order]], chunks, unit="row", typed=True
-    )
+    names = [*(one[0] for one in ranges), *(path for _, path in order)]
+    return Source([tidy_name(name) for name in names], chunks, unit="row", typed=True)
+
+
+def _batch_rows(file: Any, names: Sequence[str]) -> int:
+    """As many rows as hold about `CHUNK_ROWS` values, where a row holds a list."""
+    if not file.num_row_groups or not any(pa.types.is_nested(file.schema_arrow.field(n).type) for n in names):
+        return CHUNK_ROWS
+    group = file.metadata.row_group(0)
+    values = max(group.column(at).num_values for at in range(group.num_columns))
+    return max(CHUNK_ROWS * int(group.num_rows) // max(int(values), 1), 1)

@@ -14,7 +14,7 @@ import pyarrow.csv as arrow_csv
 
 from sirea_audit.data.reading import limits
 from sirea_audit.data.reading.headers import Wanted, find_header, header_at, is_recbole_header, no_header
-from sirea_audit.data.reading.source import PADDING, Chunk, Notes, Source, chunk_of_rows, select
+from sirea_audit.data.reading.source import PADDING, Chunk, Notes, Source, chunk_of_rows, peekable
 from sirea_audit.errors import InputError
 
 Quoting: TypeAlias = Literal["doubled", "backslash", "none"]
@@ -22,8 +22,8 @@ Quoting: TypeAlias = Literal["doubled", "backslash", "none"]
 _SEPARATORS = (",", ";", "\t", "|", "::", " ")
 #: Takes the place of a separator that is longer than one character.
 _STAND_IN = "\x1f"
-_SAMPLE_ROWS = 100
-_SAMPLE_CHARACTERS = 2**20
+SAMPLE_ROWS = 100
+SAMPLE_CHARACTERS = 2**20
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
 
 
@@ -68,11 +68,11 @@ class _Sample:
         rows, spans = [], []
         records = _records(*_single(text, separator), "doubled", strict=False)
         try:
-            for start, end, cells in islice(records, 10 * _SAMPLE_ROWS):
+            for start, end, cells in islice(records, 10 * SAMPLE_ROWS):
                 if "".join(cells).strip(PADDING):
                     rows.append(cells)
                     spans.append((start, end))
-                if len(rows) == _SAMPLE_ROWS or len(cells) > limits.COLUMNS:
+                if len(rows) == SAMPLE_ROWS or len(cells) > limits.COLUMNS:
                     break
         except csv.Error:
             pass
@@ -235,7 +235,7 @@ def open_delimited(
 ) -> Source:
     """`names` are those of a file that has no header; it must come with its `separator`."""
     text, line = "", 1
-    while text.count("\n") < _SAMPLE_ROWS and len(text) < _SAMPLE_CHARACTERS and (more := next(blocks, "")):
+    while text.count("\n") < SAMPLE_ROWS and len(text) < SAMPLE_CHARACTERS and (more := next(blocks, "")):
         text += more
     if declared := _SEPARATOR_LINE.match(text):
         text, line, separator = text[declared.end() :], 2, separator or declared[1]
@@ -248,7 +248,7 @@ def open_delimited(
     if names is not None and separator is not None:
         header = list(names)
     else:
-        start = text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or len(text)]
+        start = text[: text.find("\n", SAMPLE_CHARACTERS) + 1 or len(text)]
         possible = [separator] if separator else [","] + [one for one in _SEPARATORS[1:] if one in start]
         samples = [_Sample.take(start, one, wanted) for one in possible]
         if not separator and (samples[0].header is None or len(samples) == 1):
@@ -267,9 +267,5 @@ def open_delimited(
     if quoted and separator in ("\t", "|", "::") and not text.startswith('"'):
         quotings.append("none")
     parser = _Parser(separator, len(header), quotings, notes)
-    body = chain([text], blocks)
-    return Source(
-        header,
-        lambda positions: (select(chunk, positions, notes) for chunk in parser.chunks(body, line)),
-        separator=separator,
-    )
+    chunks = peekable(parser.chunks(chain([text], blocks), line), notes)
+    return Source(header, chunks, separator=separator, names=names)

@@ -1,20 +1,19 @@
 """Telling a file's format from its content, whatever it is called."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
 
 from sirea_audit.data.reading import limits, streams
+from sirea_audit.data.reading.bare import open_table
 from sirea_audit.data.reading.columnar import open_parquet
-from sirea_audit.data.reading.delimited import open_delimited
 from sirea_audit.data.reading.headers import Wanted
 from sirea_audit.data.reading.records import open_json
-from sirea_audit.data.reading.source import Notes, Source
+from sirea_audit.data.reading.source import Notes, Source, TextOptions
 from sirea_audit.data.reading.workbook import open_workbook
 from sirea_audit.errors import InputError
 
@@ -29,16 +28,6 @@ _FOREIGN = {
     rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML, as a failed download leaves",
     rb"version https://git-lfs": "a Git LFS pointer, and its content was never fetched",
 }
-
-
-@dataclass(frozen=True)
-class TextOptions:
-    """What a caller knows about a text file. `names` are the columns of one that has no header."""
-
-    encoding: str | None = None
-    separator: str | None = None
-    names: Sequence[str] | None = None
-    quoted: bool = True
 
 
 def _refuse_foreign(start: bytes, name: str, encoding: str | None) -> None:
@@ -80,16 +69,24 @@ def open_file(path: Path, wanted: Wanted, options: TextOptions, notes: Notes) ->
             yield open_workbook(_whole(blocks, notes.name), wanted, notes)
         else:
             _refuse_foreign(start[:1024], notes.name, options.encoding)
-            yield _open_text(streams.text_blocks(blocks, options.encoding, notes), wanted, options, notes)
+            text = streams.text_blocks(blocks, options.encoding, notes)
+            yield _open_text(path, text, wanted, options, notes)
 
 
-def _open_text(blocks: Iterator[str], wanted: Wanted, options: TextOptions, notes: Notes) -> Source:
+def _open_text(
+    path: Path, blocks: Iterator[str], wanted: Wanted, options: TextOptions, notes: Notes
+) -> Source:
     start = ""
-    while len(start) < 1024 and (more := next(blocks, "")):
+    while (len(start) < 1024 or start.count("\n") < 2) and (more := next(blocks, "")):
         start += more
-    blocks = chain([start] if start else [], blocks)
-    if found := re.match(r'(?:\s*(?://|```).*\n)?\s*(\[\s*[{\[\]]|\{\s*["}])', start):
-        return open_json(blocks, notes, is_array=found[1].startswith("["))
-    return open_delimited(
-        blocks, wanted, notes, separator=options.separator, names=options.names, quoted=options.quoted
+    found = re.match(r'(?:\s*(?://|```).*\n)?\s*(\[\s*[{\[\]]|\{\s*["}])', start)
+    if not found:
+        return open_table(chain([start] if start else [], blocks), wanted, options, notes)
+    line, _, rest = start[found.start(1) :].partition("\n")
+    is_lines = line.startswith("{") and line.strip() != "{" and bool(rest.strip() or found.start(1))
+    return open_json(
+        lambda: streams.text_blocks(streams.byte_blocks(path), options.encoding, notes),
+        wanted,
+        notes,
+        is_lines=is_lines,
     )

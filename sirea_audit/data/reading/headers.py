@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, TypeAlias
 
 from sirea_audit.data.reading import limits
@@ -14,6 +15,7 @@ from sirea_audit.errors import InputError, examples
 
 Rest: TypeAlias = Literal["text", "numeric", "infer", "ignore"]
 
+ANY_OTHER = "*"
 ID_COLUMNS = ("user_id", "item_id", "id", "model")
 
 #: Other spellings of a name, as `plain_name` leaves them.
@@ -32,13 +34,14 @@ _SPELLINGS = {
 }
 #: Looser synonyms, which count only where no spelling of the name is there.
 _SYNONYMS = {
-    "user_id": "customerid memberid",
-    "item_id": "productid bookid trackid songid artistid movie product",
+    "user_id": "customerid memberid queryid qid",
+    "item_id": "productid bookid trackid songid artistid movie product articleid docid docno corpusid",
     "model": "algorithm algo recommender modelid",
     "rating": "ratings stars relevance gain",
     "timestamp": "time date datetime ts",
     "score": "prediction predictedrating",
     "rank": "position",
+    "position": "rank slot pos",
     "title": "name",
 }
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
@@ -70,6 +73,21 @@ class Wanted:
     optional: tuple[str, ...]
     rest: Rest
     mapping: Mapping[str, str | None]
+    #: Names the columns of a file that has no header, from its first rows.
+    guess: Callable[[Sequence[Sequence[str]]], Sequence[str] | None] | None = None
+    #: Columns whose faults are recorded and not raised; `ANY_OTHER` stands for all that are not required.
+    spare: Collection[str] = ()
+
+    @property
+    def is_pairs(self) -> bool:
+        return {"user_id", "item_id"} <= set(self.required)
+
+    def is_spare(self, name: str) -> bool:
+        unasked = name not in self.required and self.mapping.get(name) is None
+        return unasked and (name in self.spare or ANY_OTHER in self.spare)
+
+    def names_item(self, header: str) -> bool:
+        return "item_id" in self.candidates([header])
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -103,6 +121,10 @@ class Wanted:
                 synonyms = _SYNONYMS.get(name, "").split()
                 alone = [other for other in self.names if other in ID_COLUMNS] == [name]
                 found[name] = spelled(synonyms, taken) or spelled(["id"] if alone else [], taken)
+        for name in self.required:
+            if not found.get(name) and any(cell and "." in cell for cell in header):
+                leaves = [cell and cell.rpartition(".")[2] for cell in header]
+                found[name] = self.candidates(leaves).get(name, [])
         return {name: positions for name, positions in found.items() if positions}
 
 
@@ -110,16 +132,16 @@ def _filled(row: Sequence[str]) -> list[int]:
     return [at for at, cell in enumerate(row) if cell.strip(PADDING)]
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     """True also of several numbers, as a row split at the wrong separator has them."""
     return all(_NUMBER.fullmatch(part.strip(PADDING)) for part in re.split("[;|]", cell))
 
 
-def _is_data(row: Sequence[str], *, topmost: bool) -> bool:
+def is_data(row: Sequence[str], *, topmost: bool) -> bool:
     """Whether a row of would-be names is numbers. pandas numbers unnamed columns, and that is a header."""
     cells = [cell.strip(PADDING) for cell in row]
     values = [cell for cell in cells[1:] if cell not in ("", *DEFAULT_TOKENS)] or cells[:1]
-    if not all(map(_is_number, values)):
+    if not all(map(is_number, values)):
         return False
     counted = len(cells) > 2 and cells == [str(n) for n in range(len(cells))]
     indexed = not cells[0] and all(cell.isdigit() for cell in values)
@@ -138,7 +160,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[int, int
             best = (at, len(found))
         if found and found.keys() >= set(wanted.required) and len(_filled(row)) > 1:
             return at, len(found)
-        if not wanted.required and _is_data(row, topmost=at == 0):
+        if not wanted.required and is_data(row, topmost=at == 0):
             break
     if best[1]:
         return best
@@ -154,10 +176,10 @@ def _first_full_row(rows: Sequence[Sequence[str]]) -> int | None:
         is_remark = row[0].startswith(("#", "```")) and len(names) == 1
         if is_remark or not names >= below - {min(below, default=0)}:
             continue
-        if not _is_data(row, topmost=at == 0):
+        if not is_data(row, topmost=at == 0):
             return at if below or at == 0 else None
         # A header with a name too few is still the header, and the error should say what it lacks.
-        is_header = at > 0 and len(_filled(rows[at - 1])) > 1 and not _is_data(rows[at - 1], topmost=False)
+        is_header = at > 0 and len(_filled(rows[at - 1])) > 1 and not is_data(rows[at - 1], topmost=False)
         return at - 1 if is_header else None
     return None
 
@@ -168,7 +190,11 @@ def no_header(name: str, rows: Sequence[Sequence[str]], wanted: Wanted) -> Input
     needed = f", among them {' and '.join(wanted.required)}" if wanted.required else ""
     return InputError(
         f"{name}: found no header; the file starts with {examples(rows[0], 5)}. "
-        f"Add a first row that names every column{needed}."
+        f"Name every column{needed}, in a first row or with --names {Path(name).name}=A,B,... (names=)."
+        + (
+            " If a line is a user and then any number of items, the names are user_id,items."
+            * wanted.is_pairs
+        )
     )
 
 
@@ -179,7 +205,7 @@ def header_at(
     limits.check_width(notes.name, len(rows[at]))
     named = _filled(rows[at])
     for row, line in zip(rows[:at], lines, strict=False):
-        if _filled(row) == named and not row[0].startswith("#") and any(map(_is_number, row)):
+        if _filled(row) == named and not row[0].startswith("#") and any(map(is_number, row)):
             raise InputError(
                 f"{notes.name}, {unit} {line}: this looks like data, but the header is below it, at {unit} "
                 f"{lines[at]}. Move the header to the top, or delete what is above it."
@@ -197,6 +223,8 @@ class Layout:
     named: dict[str, int]
     rest: dict[str, int]
     nameless: list[int]
+    #: Why a spare column was left out.
+    faults: dict[str, str] = field(default_factory=dict)
 
 
 def _refuse_missing(header: Sequence[str | None], wanted: Wanted, name: str, column: str) -> InputError:
@@ -205,20 +233,25 @@ def _refuse_missing(header: Sequence[str | None], wanted: Wanted, name: str, col
     hint = " ('' names a nameless first column)" if header[:1] == [""] else ""
     return InputError(
         f"{name}: the {wanted.what} table has no column {sought}; its columns are "
-        f"{examples([cell for cell in header if cell], 12) or 'nameless'}. If that is not the header, add "
-        f"one. Otherwise rename a column to {column}, or say which it is in the `columns` mapping{hint}."
+        f"{examples([cell for cell in header if cell], 12) or 'nameless'}. Say which it is with "
+        f"--column {column}=HEADER (the `columns` mapping){hint}. If that is not a header, name the "
+        "columns with --names (names=)."
     )
 
 
 def lay_out(header: Sequence[str | None], wanted: Wanted, notes: Notes) -> Layout:
     limits.check_width(notes.name, len(header))
     named: dict[str, int] = {}
+    faults: dict[str, str] = {}
     for column, positions in wanted.candidates(header).items():
         if len(positions) > 1:
-            raise InputError(
+            faults[column] = (
                 f"{notes.name}: columns {examples(header[at] for at in positions)} could each be {column}. "
-                "Rename or delete all but one, or say which it is in the `columns` mapping."
+                f"Say which it is with --column {column}=HEADER (the `columns` mapping)."
             )
+            if wanted.is_spare(column):
+                continue
+            raise InputError(faults[column])
         if positions[0] in named.values():
             raise InputError(
                 f"{notes.name}: column {header[positions[0]]!r} is given for two names. "
@@ -243,15 +276,16 @@ def lay_out(header: Sequence[str | None], wanted: Wanted, notes: Notes) -> Layou
     if wanted.rest == "ignore":
         if unused := [header[at] for at in others if header[at]]:
             notes.add(f"columns not used: {examples(unused, 12)}.")
-        return Layout(named, {}, [])
+        return Layout(named, {}, [], faults)
     if index and wanted.rest == "numeric" and named.get("id", leading) < leading:
         nameless += index
     elif index:
         notes.add("the nameless first column was taken for a saved index, and left out.")
     rest = [(cell, at) for at in others if (cell := header[at]) and plain_name(cell) not in left_out]
     uses = Counter([*named, *(cell for cell, _ in rest)])
-    if repeated := [cell for cell, count in uses.items() if count > 1]:
-        raise InputError(
-            f"{notes.name}: more than one column is called {examples(repeated)}. Give each its own name."
-        )
-    return Layout(named, dict(rest), nameless)
+    for cell in (cell for cell, count in uses.items() if count > 1):
+        faults[cell] = f"{notes.name}: more than one column is called {cell!r}. Give each its own name."
+        if not wanted.is_spare(cell):
+            raise InputError(faults[cell])
+    others_named = {cell: at for cell, at in rest if cell not in named}
+    return Layout(named, others_named, [] if ANY_OTHER in wanted.spare else nameless, faults)

@@ -17,6 +17,8 @@ DEFAULT_TOKENS = (
     *("NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NaT"),
     *("NULL", "Null", "null", "None", "\\N", "?"),
 )
+#: Text in a DataFrame or in Parquet was put there on purpose, except what `astype(str)` makes of a gap.
+TYPED_TOKENS = ("nan", "NaN", "<NA>", "NaT")
 
 
 def given_tokens(missing_values: MissingValues, column: str) -> list[str] | None:
@@ -32,10 +34,13 @@ def _is_code_list(values: Column) -> bool:
     return len(others) > 0 and pc.all(pc.match_substring_regex(others, "^[A-Z]{2}$")).as_py()
 
 
-def blank_out(values: Column, column: str, missing_values: MissingValues, notes: Notes) -> Column:
+def blank_out(
+    values: Column, column: str, missing_values: MissingValues, notes: Notes, *, typed: bool = False
+) -> Column:
     """Trimmed text, with blanks and missing tokens as null."""
     given = given_tokens(missing_values, column)
-    tokens = pa.array(["", *(DEFAULT_TOKENS if given is None else given)], values.type)
+    usual = TYPED_TOKENS if typed else DEFAULT_TOKENS
+    tokens = pa.array(["", *(usual if given is None else given)], values.type)
     found = set(pc.unique(values.filter(pc.is_in(values, tokens))).to_pylist())
     if given is None and "NA" in found and _is_code_list(values):
         found.remove("NA")
@@ -44,7 +49,12 @@ def blank_out(values: Column, column: str, missing_values: MissingValues, notes:
             "list it in `missing_values` if it means missing."
         )
     if named := sorted(found - {""}):
-        notes.add(f"{examples(named, 20)} in {column} was read as missing; `missing_values` changes that.")
+        remark = f"{examples(named, 20)} in {column} was read as missing; "
+        remark += "--missing (`missing_values`) changes that."
+        if given is None and {"None", "NA"} & found:
+            notes.warn(remark, attribute=column)
+        else:
+            notes.add(remark)
     if not found:
         return values
     return pc.if_else(pc.is_in(values, pa.array(sorted(found), values.type)), None, values)

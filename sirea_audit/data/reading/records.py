@@ -1,17 +1,24 @@
-"""JSON Lines, and a JSON array of objects. Numbers are kept as written, so that an id stays whole."""
+"""JSON Lines, and one JSON array or object. Numbers are kept as written, so that an id stays whole."""
 
 import json
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from sirea_audit.arrays import IntArray
 from sirea_audit.data.reading import limits
-from sirea_audit.data.reading.headers import tidy_name
-from sirea_audit.data.reading.source import CHUNK_ROWS, Chunk, Column, Notes, Source
+from sirea_audit.data.reading.headers import Wanted, tidy_name
+from sirea_audit.data.reading.nesting import from_python
+from sirea_audit.data.reading.source import Chunk, Column, Notes, Source
 from sirea_audit.errors import InputError
+
+Numbered: TypeAlias = list[tuple[int, Any]]
+
+HELD_BYTES = 128 * 2**20
+_RECORDS = 20_000
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -37,48 +44,88 @@ def _decoded(text: str, name: str, line: int) -> Any:
         ) from error
 
 
-def _lines(blocks: Iterator[str], name: str) -> Iterator[tuple[int, Any]]:
-    lines = chain.from_iterable(block[:-1].split("\n") for block in blocks)
-    for number, line in enumerate(lines, start=1):
-        if line.strip() and not line.startswith(("//", "```")):
-            yield number, _decoded(line, name, number)
+def _lines(blocks: Iterator[str], name: str) -> Iterator[Numbered]:
+    start = 1
+    for block in blocks:
+        lines = block[:-1].split("\n")
+        yield [
+            (number, _decoded(line, name, number))
+            for number, line in enumerate(lines, start=start)
+            if line.strip() and not line.startswith(("//", "```"))
+        ]
+        start += len(lines)
 
 
-def _column(values: list[Any]) -> Column:
+def _columns(key: str, values: list[Any]) -> dict[str, Column]:
     try:
-        return pa.array(values, pa.string())
+        return {key: pa.array(values, pa.string())}
     except (pa.ArrowException, UnicodeError):
-        texts = (value if value is None or isinstance(value, str) else json.dumps(value) for value in values)
-        return pa.array([text and text.encode(errors="backslashreplace") for text in texts], pa.string())
+        return from_python(key, [json.dumps(one) if isinstance(one, bool) else one for one in values])
 
 
-def open_json(blocks: Iterator[str], notes: Notes, *, is_array: bool) -> Source:
-    """The columns are all the keys that occur, so the whole file is read before the first chunk."""
-    unit = "record" if is_array else "line"
-    if is_array:
-        records: Iterator[tuple[int, Any]] = enumerate(_decoded("".join(blocks), notes.name, 1), start=1)
+def _by_owner(whole: dict[str, Any], wanted: Wanted) -> list[dict[str, Any]] | None:
+    """The records of one object that maps each user to items, or each model to its responses."""
+    if not whole or not all(isinstance(one, dict | list) for one in whole.values()):
+        return None
+    if wanted.is_pairs:
+        owner, owned = "user_id", "items"
+    elif wanted.rest == "numeric":
+        owner, owned = "model", "responses"
     else:
-        records = _lines(blocks, notes.name)
-    keys: dict[str, None] = {}
-    parts = []
-    while numbered := list(islice(records, CHUNK_ROWS)):
-        for number, record in numbered:
-            if not isinstance(record, dict) or (
-                record and all(isinstance(one, dict | list) for one in record.values())
-            ):
-                raise InputError(
-                    f"{notes.name}, {unit} {number}: not an object of plain values. Write one object a row, "
-                    "as pandas does with orient='records'."
-                )
-        keys |= dict.fromkeys(key for _, record in numbered for key in record)
-        limits.check_width(notes.name, len(keys))
-        columns = {key: _column([record.get(key) for _, record in numbered]) for key in keys}
-        parts.append((columns, np.array([number for number, _ in numbered])))
-    names = list(keys)
+        return None
+    is_fields = wanted.candidates(list(whole)[:100]) or not whole.keys().isdisjoint(("input", "output"))
+    return None if is_fields else [{owner: key, owned: value} for key, value in whole.items()]
+
+
+def _records(blocks: Iterator[str], wanted: Wanted, name: str, *, is_lines: bool) -> Iterator[Numbered]:
+    """The records, a block at a time."""
+    if is_lines:
+        yield from _lines(blocks, name)
+        return
+    whole = _decoded("".join(blocks), name, 1)
+    if isinstance(whole, dict):
+        only = next(iter(whole.values())) if len(whole) == 1 else None
+        is_wrapped = isinstance(only, list) and only and isinstance(only[0], dict)
+        is_wrapped = is_wrapped and only and "user_id" in wanted.candidates(list(only[0]))
+        is_columns = all(isinstance(one, dict | list) for one in whole.values()) and "input" not in whole
+        whole = only if is_wrapped else _by_owner(whole, wanted) or [None if is_columns else whole]
+    numbered = enumerate(whole, start=1)
+    while part := list(islice(numbered, _RECORDS)):
+        yield part
+
+
+def open_json(reopen: Callable[[], Iterator[str]], wanted: Wanted, notes: Notes, *, is_lines: bool) -> Source:
+    """The columns are all the keys that occur, so a large file of lines is parsed twice."""
+    unit = "line" if is_lines else "record"
+
+    def parse() -> Iterator[tuple[dict[str, Column], IntArray]]:
+        for numbered in _records(reopen(), wanted, notes.name, is_lines=is_lines):
+            for number, record in numbered:
+                if not isinstance(record, dict):
+                    raise InputError(
+                        f"{notes.name}, {unit} {number}: not an object of plain values. Write one object a "
+                        "row, as pandas does with orient='records'."
+                    )
+            keys = dict.fromkeys(key for _, record in numbered for key in record)
+            limits.check_width(notes.name, len(keys))
+            columns: dict[str, Column] = {}
+            for key in keys:
+                columns |= _columns(key, [record.get(key) for _, record in numbered])
+            yield columns, np.array([number for number, _ in numbered], dtype=np.int64)
+
+    paths: dict[str, None] = {}
+    held, size = [], 0
+    for columns, lines in parse():
+        paths |= dict.fromkeys(columns)
+        limits.check_width(notes.name, len(paths))
+        size += sum(column.nbytes for column in columns.values())
+        if size <= HELD_BYTES or not is_lines:
+            held.append((columns, lines))
+    names = list(paths)
 
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
-        for columns, lines in parts:
+        for columns, lines in parse() if is_lines and size > HELD_BYTES else held:
             absent = pa.nulls(len(lines), pa.string())
             yield Chunk([columns.get(names[position], absent) for position in positions], lines)
 
-    return Source([tidy_name(name) for name in names], chunks, unit=unit)
+    return Source([tidy_name(name) for name in names], chunks, unit=unit, sparse=True)

@@ -48,8 +48,7 @@ def check_file(path: Path, what: str) -> None:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot read the {what} file: {reason}. Check the path.") from error
     if not stat.S_ISREG(status.st_mode):
-        kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
-        raise InputError(f"{path}: this is {kind}. Give the {what} as one ordinary file.")
+        raise InputError(f"{path}: this is a pipe or a device. Give the {what} as an ordinary file.")
     limits.check_expansion(
         str(path), packed=status.st_size, unpacked=status.st_size, ceiling=limits.FILE_BYTES
     )

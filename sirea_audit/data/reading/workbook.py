@@ -9,9 +9,8 @@ from itertools import islice
 from typing import Any
 
 from sirea_audit.data.reading import limits
-from sirea_audit.data.reading.columnar import spell
 from sirea_audit.data.reading.headers import Wanted, find_header, header_at, no_header
-from sirea_audit.data.reading.source import PADDING, Chunk, Notes, Source, chunk_of_rows
+from sirea_audit.data.reading.source import PADDING, Chunk, Notes, Source, chunk_of_rows, spell
 from sirea_audit.data.reading.streams import DAMAGED
 from sirea_audit.errors import InputError, examples
 

@@ -1,0 +1,121 @@
+"""Nested values, reduced to columns that each hold plain values or lists of plain values."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sirea_audit.data.reading.headers import plain_name
+from sirea_audit.data.reading.source import Column, is_list, spell
+
+#: What tools call a user's list of items, the most telling first.
+LIST_NAMES = (
+    *("recommendeditems", "recommendations", "recommended", "recs", "recommendeditemids", "items"),
+    *("itemids", "itemlist", "itemidlist", "movieids", "productids", "articleids", "predicteditems"),
+    *("ranking", "slate", "topk", "topn", "candidates", "predictions", "prediction"),
+)
+CONTAINERS = (list, tuple, set, frozenset, np.ndarray, dict)
+#: The two columns that a mapping, or a list of pairs, becomes.
+KEY, VALUE = "key", "value"
+
+_MAPPINGS = (*LIST_NAMES, "responses", "scores", "ratings", "original", "flipped")
+_FIELDS = re.compile(r"(item|movie|product)?(ids?|s)|item|(score|rank|rating)s?")
+
+
+def leaf(path: str) -> str:
+    """The last name of a path such as `output.scores`, as `plain_name` leaves it."""
+    return plain_name(path.rpartition(".")[2])
+
+
+def plain(column: Column) -> Column:
+    """The column as text, numbers, booleans or times: no dictionary, and nothing nested."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    kind, types = column.type, pa.types
+    if types.is_null(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    simple = (types.is_string, types.is_integer, types.is_boolean, types.is_timestamp, types.is_date)
+    if any(test(kind) for test in simple) or types.is_floating(kind):
+        return column
+    values = [
+        value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+        for value in column.to_pylist()
+    ]
+    return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def lengths_of(lists: Column) -> np.ndarray:
+    return np.asarray(pc.fill_null(pc.list_value_length(lists), 0).to_numpy(zero_copy_only=False), np.int64)
+
+
+def lists_of(values: Column, lengths: np.ndarray, missing: Column | None = None) -> Column:
+    return pa.LargeListArray.from_arrays(pa.array(np.append(0, np.cumsum(lengths))), values, mask=missing)
+
+
+def spread(name: str, column: Column, *, in_list: bool = False) -> dict[str, Column]:
+    """A column for each field, named by its path. A list of records becomes a list for each field."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    if isinstance(column, pa.ExtensionArray) and pa.types.is_nested(column.storage.type):
+        column = column.storage
+    kind = column.type
+    if pa.types.is_struct(kind) and kind.num_fields:
+        fields = zip(kind, column.flatten(), strict=True)
+        return {
+            path: values
+            for field, child in fields
+            for path, values in spread(f"{name}.{field.name}", child, in_list=in_list).items()
+        }
+    if pa.types.is_map(kind) and not in_list:
+        entry = pa.struct([(KEY, kind.key_type), (VALUE, kind.item_type)])
+        column = pa.array(column.to_pylist(), pa.list_(entry))
+    if in_list or not is_list(column):
+        return {name: plain(column)}
+    lengths, missing = lengths_of(column), pc.is_null(column)
+    inner = spread(name, pc.list_flatten(column), in_list=True)
+    return {path: lists_of(values, lengths, missing) for path, values in inner.items()}
+
+
+def _is_mapping(name: str, value: Mapping[Any, Any]) -> bool:
+    """Whether the keys are items, and not the names of fields."""
+    return leaf(name) in _MAPPINGS and not any(
+        isinstance(inner, CONTAINERS) or _FIELDS.fullmatch(str(key).lower().replace("_", ""))
+        for key, inner in list(value.items())[:20]
+    )
+
+
+def _regular(name: str, value: Any, *, as_text: bool) -> Any:
+    """The value with its mappings and pairs as lists of records."""
+    if isinstance(value, dict):
+        if not _is_mapping(name, value):
+            return {str(key): _regular(str(key), one, as_text=as_text) for key, one in value.items()}
+        value = list(value.items())
+    if not isinstance(value, CONTAINERS):
+        if value is None or (isinstance(value, float) and np.isnan(value)):
+            return None
+        return spell(value) if as_text else value
+    values = value.tolist() if isinstance(value, np.ndarray) else list(value)
+    if values and isinstance(values[0], list | tuple) and len(values[0]) == 2:
+        values = [dict(zip((KEY, VALUE), pair, strict=True)) for pair in values]
+    if as_text or (values and isinstance(values[0], CONTAINERS)):
+        return [_regular("", one, as_text=as_text) for one in values]
+    return values
+
+
+def from_python(name: str, values: Sequence[Any]) -> dict[str, Column]:
+    """Like `spread`, for Python values. Those that fit no one type are kept as JSON text."""
+    some = next((value for value in values if isinstance(value, CONTAINERS)), None)
+    if some is not None and not isinstance(some, dict):
+        values = [[one] if isinstance(one, str | int) else one for one in values]
+    for as_text in (False, True):
+        try:
+            regular = [_regular(name, value, as_text=as_text) for value in values]
+            return spread(name, pa.array(regular, from_pandas=True))
+        except (pa.ArrowException, OverflowError, TypeError, ValueError, RecursionError):
+            continue
+    texts = (one if one is None or isinstance(one, str) else json.dumps(one, default=str) for one in values)
+    return {name: pa.array([text and text.encode(errors="backslashreplace") for text in texts], pa.string())}

@@ -1,0 +1,164 @@
+"""What a table of interactions says about relevance, in `liked` and in columns of other names."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from sirea_audit.arrays import BoolArray, FloatArray
+from sirea_audit.data.cautions import Caution
+from sirea_audit.data.reading.cells import as_text
+from sirea_audit.data.reading.headers import ID_COLUMNS, Wanted, plain_name
+from sirea_audit.data.reading.source import Column, Source, first, is_list
+from sirea_audit.data.tables import Table
+from sirea_audit.errors import InputError, examples
+from sirea_audit.metrics.relevance import RELEVANT, is_relevant
+
+_TRUTH = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(["false", "f", "no", "n"], 0.0)
+#: Columns that say yes or no, and columns that may give a grade, in the order in which they are believed.
+_FLAGS = ("like", "isliked", "label", "relevant", "isrelevant", "clicked", "click", "isclick", "isclicked")
+_GRADES = ("label", "rel", "grade", "relevancescore", "relevancegrade", "score")
+#: Values of a column of events that are not a user's interest.
+_REJECTIONS = {
+    *("dislike", "disliked", "skip", "skipped", "negative", "irrelevant", "notrelevant", "impression"),
+    *("thumbsdown", "notinterested", "noclick", "notclicked", "hide", "dismiss", "dismissed"),
+}
+
+
+def _number(word: object) -> float:
+    text = str(word).strip().lower()
+    try:
+        return _TRUTH[text] if text in _TRUTH else float(text.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+def numbers_in(column: pd.Series) -> FloatArray:
+    """Yes and no as 1 and 0, and NaN for whatever is not a number."""
+    codes, words = pd.factorize(column)
+    return np.array([*map(_number, words), np.nan])[codes]
+
+
+def _may_tell(name: str, values: Column) -> bool:
+    if is_list(values):
+        return False
+    words = [word for word in as_text(pc.unique(values)[:50]).to_pylist() if word]
+    numbers = set(map(_number, words))
+    if plain_name(name) in (*_FLAGS, *_GRADES):
+        return not np.isnan(list(numbers)).all() or not words or _has_rejections(words)
+    return numbers <= {-1, 0, 1} or _has_rejections(words)
+
+
+def _has_rejections(words: list[str]) -> bool:
+    return len(words) <= 20 and not _REJECTIONS.isdisjoint(map(plain_name, words))
+
+
+def with_telling_columns(wanted: Wanted, source: Source, *, unnamed: bool) -> Wanted:
+    """Also ask for the columns that may say whether a row is relevant; with `unnamed`, of any name."""
+    taken = {at for positions in wanted.candidates(source.header).values() for at in positions}
+    uses = Counter(plain_name(name) for name in source.header if name)
+    barred = {*map(plain_name, [*wanted.mapping, *wanted.names, *ID_COLUMNS])} - {"score"}
+    barred |= {plain_name(name) for name, header in wanted.mapping.items() if header is None}
+    others = {
+        name: at
+        for at, name in enumerate(source.header)
+        if name and at not in taken and uses[plain_name(name)] == 1 and plain_name(name) not in barred
+        if unnamed or plain_name(name) in (*_FLAGS, *_GRADES)
+    }
+    head = source.head(list(others.values())).columns if others else []
+    telling = [name for name, values in zip(others, head, strict=True) if _may_tell(name, values)]
+    mapping = {name: header for name, header in wanted.mapping.items() if name not in telling}
+    return replace(wanted, optional=(*wanted.optional, *telling), mapping=mapping)
+
+
+def with_relevance(table: Table, others: list[str], *, is_test: bool, is_qrels: bool, use: set[str]) -> Table:
+    """The table with what its `others` say in `liked` or `rating`, if `use` allows, and without them."""
+    named = {plain_name(name): name for name in others}
+    liked_as = "liked"
+    for name in (named[key] for key in _GRADES if key in named):
+        grades = numbers_in(table.frame[name])
+        if "rating" in table.frame or "rating" not in use or np.isnan(grades).any():
+            continue
+        is_graded = grades.max() > 1 and (is_qrels or grades.min() <= 0)
+        if (grades % 1 == 0).all() and (is_graded or (plain_name(name) != "label" and grades.max() <= 1)):
+            table = replace(table, frame=table.frame.rename(columns={name: "rating"}).assign(rating=grades))
+            table = table.noting(
+                Caution(f"column {name!r} was read as the grade of relevance, in place of rating.", hits=True)
+            )
+            others = [other for other in others if other != name]
+        elif is_test and grades.min() > 0 and grades.min() < grades.max():
+            remark = (
+                f"every row counts 1. To count {name!r} as the gain, give --column rating={name} (columns=)."
+            )
+            table = table.noting(Caution(remark, hits=True))
+    flags = [named[key] for key in _FLAGS if named.get(key) in others]
+    flags = [name for name in flags if not np.isnan(numbers_in(table.frame[name])).all()]
+    if flags and "liked" not in table.frame and "liked" in use:
+        liked_as = flags[0]
+        table = replace(table, frame=table.frame.rename(columns={liked_as: "liked"}))
+        table = table.noting(f"column {liked_as!r} was read as liked.")
+        others = [other for other in others if other != liked_as]
+    if "liked" in table.frame:
+        table = _with_likes(table, liked_as, is_test=is_test)
+    for name in others if is_test else ():
+        table = _doubting(table, name)
+    if others:
+        table = table.noting(f"columns not used: {examples(others, 12)}.")
+    return replace(table, frame=table.frame.drop(columns=others))
+
+
+def _with_likes(table: Table, name: str, *, is_test: bool) -> Table:
+    numbers = numbers_in(table.frame["liked"])
+    if (row := first(np.isnan(numbers))) is not None:
+        raise InputError(
+            f"{table.where(row)}: {name} is {table.frame['liked'].iloc[row] or 'blank'!r}. Write true or "
+            f"false, or 1 or 0, or leave the column out with --column {name}= (columns=)."
+        )
+    liked = numbers > 0
+    table = replace(table, frame=table.frame.assign(liked=liked))
+    if "rating" not in table.frame or liked.all():
+        return table
+    rating = table.frame["rating"].to_numpy()
+    if "click" in name.lower() or not liked.any() or rating[~liked].max() >= rating[liked].min():
+        return replace(table, frame=table.frame.assign(**{RELEVANT: liked}))
+    if not is_test or rating[~liked].max() <= 0:
+        return table
+    remark = (
+        f"{name} only says whether the rating is {rating[liked].min():g} or more, so a row that is not "
+        "liked is still relevant, to the degree of its rating. To count likes alone, give --column rating= "
+        "(columns=)."
+    )
+    return table.noting(Caution(remark, hits=True))
+
+
+def _rejected(column: pd.Series) -> BoolArray:
+    """The rows that a column marks as a no, if it is a column of yes and no, a grade or events."""
+    numbers = numbers_in(column)
+    known = numbers[~np.isnan(numbers)]
+    if not len(known):
+        return column.isin(
+            [word for word in column.dropna().unique() if plain_name(word) in _REJECTIONS]
+        ).to_numpy()
+    if plain_name(str(column.name)) in (*_FLAGS, *_GRADES):
+        return np.asarray(numbers == 0 if (known % 1).any() else numbers <= 0)
+    if np.isin(known, (-1, 0, 1)).all() and (known == 1).any():
+        return ~(numbers > 0)
+    return np.zeros(len(column), dtype=bool)
+
+
+def _doubting(table: Table, name: str) -> Table:
+    if not (rows := int(np.sum(_rejected(table.frame[name]) & is_relevant(table.frame)))):
+        return table
+    return table.noting(
+        Caution(
+            f"column {name!r} is not used, and says no in {rows:,} of {len(table.frame):,} rows that count "
+            "as relevant. If it tells what users wanted, then items that they did not want are hits.",
+            code="unused_label",
+            remedy=f"Give --column liked={name} (columns=) or delete those rows; if it means something "
+            f"else, leave it out with --column {name}=.",
+            blocks=True,
+            hits=True,
+        )
+    )

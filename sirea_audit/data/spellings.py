@@ -1,0 +1,60 @@
+"""Values of an attribute that name one group in two ways."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+
+import pandas as pd
+
+from sirea_audit.data.cautions import Caution
+
+_GENDERS = dict.fromkeys(("female", "woman", "women"), "f") | dict.fromkeys(("male", "man", "men"), "m")
+#: Among more values than this, one that begins another does so by chance.
+_FEW = 30
+
+
+def _folded(value: str) -> str:
+    text = " ".join(unicodedata.normalize("NFKC", value).casefold().replace("’", "'").split())
+    return re.sub(r"(?<=[^\W\d])\.$", "", text)
+
+
+def other_spellings(values: pd.Series) -> dict[str, str]:
+    """For values that are the same word, each rarer spelling and the most common one.
+
+    Case, spacing, width and a last full stop make no difference; nor, in a gender, `F` for `Female`.
+    """
+    uses = Counter(value for value in values.to_numpy() if isinstance(value, str))
+    same = _GENDERS if re.search("gender|sex", str(values.name).lower()) else {}
+    alike = defaultdict(list)
+    for value in uses:
+        alike[same.get(folded := _folded(value), folded)].append(value)
+    ranked = (sorted(group, key=lambda one: (-uses[one], one)) for group in alike.values() if len(group) > 1)
+    return {rare: usual for usual, *others in ranked for rare in others}
+
+
+def abbreviations(values: pd.Series) -> Caution | None:
+    """A doubt where one value may be short for another, as `N` is for `North`, or `NB` for `non-binary`."""
+    distinct = [value for value in values.dropna().unique()[: _FEW + 1] if isinstance(value, str)]
+    words = {value: re.findall(r"\w+", _folded(value)) for value in distinct if not re.search(r"\d", value)}
+    pairs = [
+        f"{short!r} and {long!r}"
+        for short, few in words.items()
+        for long, many in words.items()
+        if len(distinct) <= _FEW and short != long and _is_short_for("".join(few), many, short < long)
+    ]
+    if not pairs:
+        return None
+    return Caution(
+        f"{'; '.join(pairs[:3])} are separate groups of {values.name}, and may be one.",
+        code="similar_groups",
+        remedy="Spell each group one way.",
+        attribute=str(values.name),
+    )
+
+
+def _is_short_for(short: str, words: list[str], breaks_tie: bool) -> bool:
+    long = "".join(words)
+    if not short or short == long:
+        return bool(short) and breaks_tie and len(short) > 3
+    initials = len(words) > 1 and short == "".join(word[0] for word in words)
+    return initials or (len(short) <= 3 and len(long) > len(short) + 1 and long.startswith(short))

@@ -1,0 +1,96 @@
+"""Test rows that say "not relevant" have no gain, however they say it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sirea_audit.data import Dataset, example_dataset
+from sirea_audit.errors import InputError
+from sirea_audit.metrics.ranking import Metric
+
+USERS = pd.DataFrame({"user_id": ["u"], "gender": ["F"]})
+
+
+def data_with(items="abc", train=None, mapping=None, **columns):
+    test = pd.DataFrame({"user_id": "u", "item_id": list(items), **columns})
+    return Dataset.from_files(train=train, test=test, users=USERS, columns=mapping)
+
+
+def gains(data, gain="rating"):
+    return Metric(gain=gain).gains(data.test).tolist()
+
+
+def doubts(data):
+    return [(caution.code, caution.blocks) for caution in data.cautions if caution.code]
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"liked": [True, False, True]}, [1, 0, 1]),
+        ({"liked": [1, -1, 0]}, [1, 0, 0]),
+        ({"Label": [1.0, 0.0, 1.0]}, [1, 0, 1]),
+        ({"clicked": ["yes", "no", "no"]}, [1, 0, 0]),
+        ({"is_click": [0, 3, 0]}, [0, 1, 0]),
+        ({"relevance": [2, -1, 0]}, [2, 0, 0]),
+        ({"label": [2, 0, 1]}, [2, 0, 1]),
+        ({"score": [2, 0, 1]}, [2, 0, 1]),
+        ({"plays": [9, 0, 1]}, [1, 0, 1]),
+        ({"rating": [5, 5, 3], "liked": [1, 0, 1]}, [5, 0, 3]),
+        ({"rating": [5, 1, 4], "clicked": [1, 0, 1]}, [5, 0, 4]),
+        ({"label": ["Sony", "EMI", "Sony"], "score": [0.3, 0.2, 0.9]}, [1, 1, 1]),
+    ],
+)
+def test_a_row_that_says_no_has_no_gain(columns, expected):
+    data = data_with(**columns)
+    assert gains(data) == expected
+    assert gains(data, "binary") == np.sign(expected).tolist()
+    assert data.counts.get("test_rows_not_relevant", 0) == expected.count(0)
+    assert not doubts(data)
+    assert gains(Dataset(data.train, data.test, data.users)) == expected
+
+
+def test_a_like_that_only_restates_the_rating_leaves_the_rating_as_the_gain_and_says_so():
+    columns = {"rating": [5, 2, 4], "liked": [1, 0, 1]}
+    assert gains(data_with(**columns)) == [5, 2, 4]
+    assert "--column rating=" in data_with(**columns).cautions[0].message
+    assert gains(data_with(**columns, mapping={"rating": None})) == [1, 0, 1]
+
+
+def test_a_built_in_data_set_is_graded_by_its_ratings():
+    data = example_dataset(users=30, items=20)
+    assert not data.test["liked"].all()
+    assert gains(data) == data.test["rating"].tolist()
+    assert data.cautions == ()
+
+
+@pytest.mark.parametrize("name", ["liked", "clicked", "relevance"])
+@pytest.mark.parametrize("times", [{}, {"timestamp": [1, 2, 3, 4]}])
+def test_a_like_outlasts_a_later_row_that_is_not_one(name, times):
+    assert gains(data_with("aabb", **{name: [1, 0, 0, 0]}, **times)) == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "column", [[1, 0, 1], [True, False, True], [1, None, 1], ["y", "n", "y"], ["buy", "Skip", "buy"]]
+)
+def test_an_unused_column_that_says_no_is_a_blocking_doubt(column):
+    assert doubts(data_with(outcome=column)) == [("unused_label", True)]
+    assert not doubts(data_with(outcome=column, mapping={"outcome": None}))
+
+
+def test_naming_that_column_settles_it_although_the_training_rows_lack_it():
+    train = pd.DataFrame({"user_id": ["u"], "item_id": ["z"]})
+    data = data_with(train=train, bought=[1, 0, 1], mapping={"liked": "bought"})
+    assert (gains(data), doubts(data)) == ([1, 0, 1], [])
+
+
+def test_a_column_that_agrees_or_is_no_verdict_raises_no_doubt():
+    assert not doubts(
+        data_with(liked=[1, 0, 1], seen=[1, 0, 1], returned=0, hour=[0, 1, 7], shop=list("xyz"))
+    )
+    assert doubts(data_with(clicked=[1, 1, 0], bought=[1, 0, 0]))
+
+
+def test_a_blank_verdict_is_refused():
+    with pytest.raises(InputError, match=r"row 2: clicked is 'blank'.*--column clicked="):
+        data_with(clicked=[1, None, 0])
