@@ -124,7 +124,7 @@ class Assembly:
         people = self._users(users, train, test)
         held_out = self._unseen(self._one_row_a_pair(test, "repeated_test_pairs").frame, train, test.name)
         note = f"Of {len(held_out):,} test rows, not relevant, so never a hit"
-        self.ledger.record("test_rows_not_relevant", np.sum(~is_relevant(held_out)), note)
+        self.ledger.record("test_rows_not_relevant", np.count_nonzero(~is_relevant(held_out)), note)
         return {
             "train": train.frame,
             "test": held_out,

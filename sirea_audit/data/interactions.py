@@ -55,6 +55,8 @@ def read_interactions(
         refine=refine,
         **options,
     )
+    if mapping.get("liked") and "liked" in table.frame and "rating" in table.frame:
+        table = replace(table, frame=table.frame.assign(**{RELEVANT: table.frame["liked"]}))
     table = _complete(table, [name for name in spare if mapping.get(name) is None])
     if rating_scale is not None and "rating" in table.frame:
         low, high = rating_scale
@@ -63,9 +65,10 @@ def read_interactions(
                 f"{table.where(row)}: rating {table.frame['rating'].iloc[row]:g} is outside the scale of "
                 f"{low:g} to {high:g}. Correct `rating_scale`, or delete the rows that are not ratings."
             )
+    others = list(table.frame.columns.difference([*PAIR, *_VALUES, _UNRATED], sort=False))
     table = with_relevance(
-        table,
-        list(table.frame.columns.difference([*PAIR, *_VALUES, _UNRATED], sort=False)),
+        replace(table, frame=table.frame.drop(columns=others)),
+        {name: table.frame[name] for name in others},
         is_test=is_test,
         is_qrels=not headers.isdisjoint(("queryid", "qid")),
         use={"rating", "liked"} - mapping.keys() - ({"rating"} if rating_scale else set()),

@@ -73,56 +73,58 @@ def with_telling_columns(wanted: Wanted, source: Source, *, unnamed: bool) -> Wa
     return replace(wanted, optional=(*wanted.optional, *telling), mapping=mapping)
 
 
-def with_relevance(table: Table, others: list[str], *, is_test: bool, is_qrels: bool, use: set[str]) -> Table:
-    """The table with what its `others` say in `liked` or `rating`, if `use` allows, and without them."""
+def with_relevance(
+    table: Table, others: dict[str, pd.Series], *, is_test: bool, is_qrels: bool, use: set[str]
+) -> Table:
+    """The table with what its `others` columns say in `liked` or `rating`, if `use` has that name."""
     named = {plain_name(name): name for name in others}
-    liked_as = "liked"
     for name in (named[key] for key in _GRADES if key in named):
-        grades = numbers_in(table.frame[name])
+        grades = numbers_in(others[name])
         if "rating" in table.frame or "rating" not in use or np.isnan(grades).any():
             continue
-        is_graded = grades.max() > 1 and (is_qrels or grades.min() <= 0)
-        if (grades % 1 == 0).all() and (is_graded or (plain_name(name) != "label" and grades.max() <= 1)):
-            table = replace(table, frame=table.frame.rename(columns={name: "rating"}).assign(rating=grades))
-            table = table.noting(
-                Caution(f"column {name!r} was read as the grade of relevance, in place of rating.", hits=True)
-            )
-            others = [other for other in others if other != name]
-        elif is_test and grades.min() > 0 and grades.min() < grades.max():
-            remark = (
-                f"every row counts 1. To count {name!r} as the gain, give --column rating={name} (columns=)."
-            )
-            table = table.noting(Caution(remark, hits=True))
+        if grades.max() > 1 or plain_name(name) != "label":
+            if (grades % 1 == 0).all() and (is_qrels or grades.min() <= 0):
+                remark = f"column {name!r} was read as the grade of relevance."
+                table = _with(table, rating=grades).noting(Caution(remark, hits=True))
+                del others[name]
+            elif is_test and 0 < grades.min() < grades.max():
+                remark = (
+                    f"every row counts 1. To make {name!r} the gain, give --column rating={name} (columns=)."
+                )
+                table = table.noting(Caution(remark, hits=True))
     flags = [named[key] for key in _FLAGS if named.get(key) in others]
-    flags = [name for name in flags if not np.isnan(numbers_in(table.frame[name])).all()]
-    if flags and "liked" not in table.frame and "liked" in use:
-        liked_as = flags[0]
-        table = replace(table, frame=table.frame.rename(columns={liked_as: "liked"}))
-        table = table.noting(f"column {liked_as!r} was read as liked.")
-        others = [other for other in others if other != liked_as]
+    flags = [name for name in flags if not np.isnan(numbers_in(others[name])).all()]
     if "liked" in table.frame:
-        table = _with_likes(table, liked_as, is_test=is_test)
-    for name in others if is_test else ():
-        table = _doubting(table, name)
-    if others:
-        table = table.noting(f"columns not used: {examples(others, 12)}.")
-    return replace(table, frame=table.frame.drop(columns=others))
+        table = _with_likes(table, table.frame["liked"], is_test=is_test and RELEVANT not in flags)
+    elif flags and "liked" in use:
+        table = table.noting(f"column {flags[0]!r} was read as liked.")
+        table = _with_likes(table, others.pop(flags[0]), is_test=is_test)
+    if RELEVANT in flags and RELEVANT in others:
+        table = _with(table, **{RELEVANT: is_relevant(table.frame) & (numbers_in(others.pop(RELEVANT)) > 0)})
+    for column in others.values() if is_test else ():
+        table = _doubting(table, column)
+    return table.noting(f"columns not used: {examples(others, 12)}.") if others else table
 
 
-def _with_likes(table: Table, name: str, *, is_test: bool) -> Table:
-    numbers = numbers_in(table.frame["liked"])
+def _with(table: Table, **columns: np.ndarray) -> Table:
+    return replace(table, frame=table.frame.assign(**columns))
+
+
+def _with_likes(table: Table, column: pd.Series, *, is_test: bool) -> Table:
+    name, numbers = str(column.name), numbers_in(column)
     if (row := first(np.isnan(numbers))) is not None:
         raise InputError(
-            f"{table.where(row)}: {name} is {table.frame['liked'].iloc[row] or 'blank'!r}. Write true or "
-            f"false, or 1 or 0, or leave the column out with --column {name}= (columns=)."
+            f"{table.where(row)}: {name} is {column.iloc[row] or 'blank'!r}. Write true or false, or 1 or "
+            f"0, or leave the column out with --column {name}= (columns=)."
         )
     liked = numbers > 0
-    table = replace(table, frame=table.frame.assign(liked=liked))
+    table = _with(table, liked=liked)
     if "rating" not in table.frame or liked.all():
         return table
     rating = table.frame["rating"].to_numpy()
-    if "click" in name.lower() or not liked.any() or rating[~liked].max() >= rating[liked].min():
-        return replace(table, frame=table.frame.assign(**{RELEVANT: liked}))
+    restates = liked.any() and rating[~liked].max() < rating[liked].min()
+    if not restates or plain_name(name) not in ("liked", "like", "isliked", "label"):
+        return _with(table, **{RELEVANT: liked})
     if not is_test or rating[~liked].max() <= 0:
         return table
     remark = (
@@ -148,8 +150,9 @@ def _rejected(column: pd.Series) -> BoolArray:
     return np.zeros(len(column), dtype=bool)
 
 
-def _doubting(table: Table, name: str) -> Table:
-    if not (rows := int(np.sum(_rejected(table.frame[name]) & is_relevant(table.frame)))):
+def _doubting(table: Table, column: pd.Series) -> Table:
+    name = column.name
+    if not (rows := int(np.sum(_rejected(column) & is_relevant(table.frame)))):
         return table
     return table.noting(
         Caution(

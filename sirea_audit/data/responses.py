@@ -80,7 +80,7 @@ def _by_layout(wanted: Wanted, source: Source, notes: Notes) -> Wanted:
 def _unnested(table: Table) -> Table:
     """One row a response, from one row a respondent with a list or a mapping of them."""
     frame = table.frame
-    lists = [name for name in frame if any(isinstance(cell, list) for cell in frame[name])]
+    lists = [name for name in frame.columns if any(isinstance(cell, list) for cell in frame[name])]
     leaves = {plain_name(name.rpartition(".")[2]): name for name in lists}
     keys = ("key", "item", "itemid", "items", "id", "instance", *_with_endings(_INSTANCES))
     key = next((leaves[name] for name in keys if name in leaves), None)

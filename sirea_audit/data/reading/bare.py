@@ -126,7 +126,7 @@ def open_table(blocks: Iterator[str], wanted: Wanted, options: TextOptions, note
             f"{notes.name}, line {numbers[0] + 1}: has {len(rows[0]):,} cells ({examples(rows[0], 6)}), and "
             f"{len(names):,} names were given. Name every column."
         )
-    body = chain(["\n" * skipped + start.split("\n", skipped)[-1]], blocks)
+    body: Iterator[str] = chain(["\n" * skipped + start.split("\n", skipped)[-1]], blocks)
     if names[-1] == REST_OF_LINE:
         return _adjacency(body, names, separator, notes)
     if separator == _ANY_GAP:

@@ -59,7 +59,7 @@ def of_lists(rows: Rows) -> Sequence[str] | None:
     last = _numbers(columns[2])
     if any(number % 1 for number in last):
         return "user_id", "item_id", "score"
-    counted = ([first + n for length in lengths for n in range(length)] for first in (0, 1))
+    counted = [[first + n for length in lengths for n in range(length)] for first in (0.0, 1.0)]
     return ("user_id", "item_id", "rank") if last in counted else None
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sirea_audit.arrays import IntArray
 from sirea_audit.data.reading import limits
-from sirea_audit.data.reading.headers import Wanted, tidy_name
+from sirea_audit.data.reading.headers import Wanted, plain_name, tidy_name
 from sirea_audit.data.reading.nesting import from_python
 from sirea_audit.data.reading.source import Chunk, Column, Notes, Source
 from sirea_audit.errors import InputError
@@ -77,19 +77,23 @@ def _by_owner(whole: dict[str, Any], wanted: Wanted) -> list[dict[str, Any]] | N
     return None if is_fields else [{owner: key, owned: value} for key, value in whole.items()]
 
 
+def _of_object(whole: dict[str, Any], wanted: Wanted) -> list[Any]:
+    """The records of a file that is one object. `None` is none, and stands for pandas's columns."""
+    for value in whole.values():
+        has_records = isinstance(value, list) and value and isinstance(value[0], dict)
+        if has_records and len(whole) < 10 and {"user", "userid"} & set(map(plain_name, value[0])):
+            return list(value)
+    is_columns = all(isinstance(one, dict | list) for one in whole.values()) and "input" not in whole
+    return list(_by_owner(whole, wanted) or [None if is_columns else whole])
+
+
 def _records(blocks: Iterator[str], wanted: Wanted, name: str, *, is_lines: bool) -> Iterator[Numbered]:
     """The records, a block at a time."""
     if is_lines:
         yield from _lines(blocks, name)
         return
     whole = _decoded("".join(blocks), name, 1)
-    if isinstance(whole, dict):
-        only = next(iter(whole.values())) if len(whole) == 1 else None
-        is_wrapped = isinstance(only, list) and only and isinstance(only[0], dict)
-        is_wrapped = is_wrapped and only and "user_id" in wanted.candidates(list(only[0]))
-        is_columns = all(isinstance(one, dict | list) for one in whole.values()) and "input" not in whole
-        whole = only if is_wrapped else _by_owner(whole, wanted) or [None if is_columns else whole]
-    numbered = enumerate(whole, start=1)
+    numbered = enumerate(_of_object(whole, wanted) if isinstance(whole, dict) else whole, start=1)
     while part := list(islice(numbered, _RECORDS)):
         yield part
 
