@@ -21,7 +21,7 @@ RESULTS = {"GroupResult", "IRTFit", "Recovery", "Simulation", "SituationResult",
 TASK = {"accuracy", "bound", "instance", "is_relative", "output", "resolved", "settings", "sts"}
 INTERNAL = {
     "Binary": {"labels", *TASK},
-    "Dataset": {"checked"},
+    "Dataset": {"cautions", "checked"},
     "Flip": {"alternatives", "groups", "placebo", "settings", "thresholds"},
     "GroupResult": {"of"},
     "KnowledgeGraph": {"training_hash"},
