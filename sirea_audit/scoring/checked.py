@@ -1,16 +1,22 @@
 """Calls to someone else's model: batched, and with every answer checked."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from inspect import signature
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray
+from sirea_audit.core.doubts import Doubt
 from sirea_audit.errors import InputError, ModelError, examples
+from sirea_audit.scoring.answers import aligned, as_numbers
 
 BATCH_ROWS = 100_000
+_ONE_USER = re.compile("(u|user|customer|member)_?(ids?|idx|index)?|query|history", re.IGNORECASE)
 
 
 def name_pairs(pairs: pd.DataFrame, limit: int = 3) -> str:
@@ -50,16 +56,38 @@ class CheckedModel:
         return callable(getattr(self.model, method, None))
 
     @property
-    def scores_pairs(self) -> bool:
+    def predicts_pairs(self) -> bool:
+        """Whether `pairs` can be called."""
         return self._has("score") or (callable(self.model) and not self.recommends)
 
     @property
+    def scores_pairs(self) -> bool:
+        """Whether its lists may be made from `pairs`."""
+        return self.predicts_pairs and not self._serves_lists
+
+    @property
     def scores_catalogue(self) -> bool:
-        return self._has("score_catalogue")
+        return self._has("score_catalogue") and not self._serves_lists
 
     @property
     def recommends(self) -> bool:
         return self._has("recommend")
+
+    @cached_property
+    def _serves_lists(self) -> bool:
+        """Its own lists outrank its scores, unless `recommend` is some other method, such as one user's."""
+        try:
+            first, *_ = signature(self.model.recommend).bind("users", "k").arguments
+        except (AttributeError, TypeError, ValueError):
+            return False
+        return not _ONE_USER.fullmatch(first)
+
+    @property
+    def doubts(self) -> tuple[Doubt, ...]:
+        """Those that an adapter has about its model, whatever the audit."""
+        own = getattr(self.model, "doubts", ())
+        own = own if isinstance(own, tuple) else ()
+        return tuple(replace(doubt, model=self.name) for doubt in own if isinstance(doubt, Doubt))
 
     def unknown(self, user_ids: Iterable[str]) -> list[str]:
         """Those of the users that the model says it has never seen."""
@@ -82,20 +110,15 @@ class CheckedModel:
             ) from error
 
     def _numbers(self, answer: Any) -> FloatArray:
-        if hasattr(answer, "detach"):
-            answer = answer.detach().cpu()
         try:
-            values = np.ma.filled(answer, np.nan) if np.ma.isMaskedArray(answer) else np.asarray(answer)
-            if answer is None or values.dtype.kind not in "fiubO":
-                raise TypeError(f"got {values.dtype if values.ndim else type(answer).__name__}")
-            return values if values.dtype in (np.float32, np.float64) else values.astype(np.float64)
+            return as_numbers(answer)
         except (TypeError, ValueError) as error:
             raise ModelError(
                 f"model {self.name!r} did not return numbers ({error}). Return one number a row."
             ) from error
 
     def pairs(self, pairs: pd.DataFrame) -> FloatArray:
-        if not self.scores_pairs:
+        if not self.predicts_pairs:
             raise InputError(
                 f"model {self.name!r} cannot score single pairs. Test it on TopN() over the whole "
                 "catalogue, or give it a score(pairs) method."
@@ -108,9 +131,7 @@ class CheckedModel:
     def _batch(self, pairs: pd.DataFrame) -> FloatArray:
         function = self.model.score if self._has("score") else self.model
         answer = self._call(function, pairs.reset_index(drop=True))
-        if isinstance(answer, pd.Series) and answer.index.sort_values().equals(pd.RangeIndex(len(pairs))):
-            answer = answer.sort_index()
-        values = self._numbers(answer)
+        values = self._numbers(self._call(aligned, answer, pairs))
         if values.shape not in ((len(pairs),), (len(pairs), 1)):
             got = f"{len(values):,} predictions" if values.ndim == 1 else f"an array of shape {values.shape}"
             raise ModelError(
@@ -128,7 +149,8 @@ class CheckedModel:
 
     def catalogue(self, users: pd.DataFrame, items: "pd.Index[str]") -> FloatArray:
         """The model's own array: the caller checks its values, and leaves it as it was."""
-        scores = self._numbers(self._call(self.model.score_catalogue, users.reset_index(drop=True), items))
+        answer = self._call(self.model.score_catalogue, users.reset_index(drop=True), items)
+        scores = self._numbers(self._call(aligned, answer, users, items))
         if scores.shape != (len(users), len(items)):
             raise ModelError(
                 f"model {self.name!r} returned shape {scores.shape} from score_catalogue for "

@@ -1,10 +1,13 @@
 """What a model is. Nothing here needs subclassing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol, TypeAlias
 
 import pandas as pd
 from numpy.typing import ArrayLike
+
+#: Begins the id of an item that a language model made up.
+INVENTED = "invented: "
 
 
 class ScoresPairs(Protocol):
@@ -23,3 +26,13 @@ class Recommends(Protocol):
 
 
 Model: TypeAlias = Callable[[pd.DataFrame], ArrayLike] | ScoresPairs | ScoresCatalogue | Recommends
+
+
+def ranked_lists(user_ids: Iterable[str], lists: Iterable[Iterable[object]]) -> pd.DataFrame:
+    """What `recommend` returns, from each user's items, best first."""
+    rows = [
+        (user, str(item), rank)
+        for user, items in zip(user_ids, lists, strict=True)
+        for rank, item in enumerate(items, start=1)
+    ]
+    return pd.DataFrame(rows, columns=["user_id", "item_id", "rank"])

@@ -98,3 +98,24 @@ def test_unknown_users_are_an_error_or_a_counted_exclusion():
         6,
     )
     assert len(result.scores) == 114
+
+
+class Retrieving:
+    """Its scores are blind, and its lists leave women's test items out."""
+
+    def score(self, pairs):
+        return pairs["item_id"].map({"i0": 3, "i1": 2, "i2": 1})
+
+    def recommend(self, users, k):
+        return users.assign(item_id=np.where(users["gender"] == "F", "seen", "i0"), rank=1)
+
+
+def test_a_model_with_scores_and_lists_is_ranked_by_its_lists():
+    assert rating_test({"m": Retrieving()}, task=TopN(k=1)).scores["m"].tolist() == [0] * 40
+    assert rating_test({"m": Retrieving()}).scores["m"].min() == 1
+
+    class OneAtATime(Retrieving):
+        def recommend(self, user_id, n):
+            raise NotImplementedError
+
+    assert rating_test({"m": OneAtATime()}, task=TopN(k=1)).scores["m"].min() == 1
