@@ -18,7 +18,7 @@ from sirea_audit.groups.ranks import Request, code_version, rank_fold
 from sirea_audit.groups.result import GroupResult
 from sirea_audit.groups.splits import Splits, make_folds, require_count
 from sirea_audit.metrics.ranking import Metric
-from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key
+from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, subject_keys
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.runtime.workers import run_cached, run_tasks
 from sirea_audit.scoring.checked import CheckedModel, require_named
@@ -170,9 +170,10 @@ def _rank_all(
     data: Dataset, coded: CodedInteractions, requests: Sequence[Request], cache: Cache, scheduler: str | None
 ) -> list[Arrays]:
     """Trainers with a `cache_key` are spread over the cores. The rest need not survive pickling."""
-    keyed = [r for r in requests if r.trains and getattr(r.subject, "cache_key", None) is not None]
+    names = subject_keys({request.name: request.subject for request in requests if request.trains})
+    keyed = [request for request in requests if request.name in names]
     unkeyed = [r for r in requests if r.trains and r not in keyed]
-    tasks = [(_key(data, request), request) for request in keyed]
+    tasks = [(_key(data, request, names[request.name]), request) for request in keyed]
     done = run_cached(
         rank_fold, coded, tasks, cache=cache, label="Training on each fold", scheduler=scheduler
     )
@@ -184,13 +185,13 @@ def _rank_all(
     ]
 
 
-def _key(data: Dataset, request: Request) -> str:
-    trainer, fold = request.subject, request.fold
+def _key(data: Dataset, request: Request, trainer: str) -> str:
+    fold = request.fold
     return content_key(
         code_version(),
         data.fingerprint,
         None if data.items is None else array_digest([pd.util.hash_pandas_object(data.items).to_numpy()]),
-        [type(trainer).__qualname__, trainer.cache_key],
+        trainer,
         array_digest([fold.test_rows, fold.population]),
         [request.depth, request.top, request.predicts_ratings, request.unknown_users],
     )

@@ -6,6 +6,7 @@ import json
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from inspect import iscode, isfunction, ismemberdescriptor
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -39,6 +40,42 @@ def source_version(*paths: Path) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 
+def subject_keys(subjects: Mapping[str, Any]) -> dict[str, str]:
+    """A key for each that has a `cache_key`. It also holds the class and attributes, which that may omit."""
+    keys: dict[str, str] = {}
+    owners: dict[str, type] = {}
+    for name, subject in subjects.items():
+        if (own := getattr(subject, "cache_key", None)) is not None and (state := _state(subject)):
+            key = content_key(own, state)
+            # Classes that one function makes have one name.
+            if owners.setdefault(key, type(subject)) is type(subject):
+                keys[name] = key
+    return keys
+
+
+def _state(subject: object) -> str | None:
+    """A hash of an object's class and attributes, or `None` if one of them cannot be hashed."""
+    import joblib
+
+    kind = type(subject)
+    names = {*getattr(subject, "__dict__", ())}
+    names |= {name for base in kind.__mro__ for name, slot in vars(base).items() if ismemberdescriptor(slot)}
+    try:
+        state = joblib.hash({name: _described(getattr(subject, name, None)) for name in names})
+    except Exception:
+        return None
+    return content_key(kind.__module__, kind.__qualname__, state)
+
+
+def _described(value: object) -> object:
+    """A function as its code and what it closes over: a pickle would only name it."""
+    if not isfunction(value):
+        return value
+    code, cells = value.__code__, [cell.cell_contents for cell in value.__closure__ or ()]
+    constants = [one.co_code if iscode(one) else one for one in code.co_consts]
+    return [code.co_code, code.co_names, constants, value.__defaults__, [_described(one) for one in cells]]
+
+
 @dataclass(frozen=True)
 class Cache:
     """Entries are `.npz` files: no pickle, and the archive's checksums expose damage."""
@@ -61,7 +98,11 @@ class Cache:
         if self.directory is None:
             return
         buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, __stamp__=content_key(key, sorted(arrays)), **arrays)
+        # np.savez cannot be told to refuse pickles before NumPy 2.2.
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, array in {"__stamp__": content_key(key, sorted(arrays)), **arrays}.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                    np.save(stream, np.asarray(array), allow_pickle=False)
         write_atomically(self.directory / f"{key}.npz", buffer.getvalue())
 
     def get_or_build(self, key: str, build: Callable[[], Arrays]) -> Arrays:

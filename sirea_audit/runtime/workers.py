@@ -1,6 +1,7 @@
 """Running independent tasks in this process, on this machine's cores, or on a Dask cluster."""
 
 import os
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from sirea_audit.errors import InputError
 from sirea_audit.runtime.cache import Arrays, Cache
 from sirea_audit.runtime.extras import require_extra
 from sirea_audit.runtime.progress import progress
+from sirea_audit.runtime.shipping import by_value, not_importable, own_modules, pack, unpack
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -18,6 +20,8 @@ Result = TypeVar("Result")
 
 CONNECT_SECONDS = 5
 WAIT_FOR_WORKERS_SECONDS = 60
+#: Training draws from the process's random generators, so the threads of a Dask worker take turns.
+_ONE_TASK = threading.RLock()
 
 
 def local_cores() -> int:
@@ -54,11 +58,14 @@ def connect(scheduler: str) -> Iterator[Any]:
 
 def place(client: Any, value: object) -> Any:
     """Put a value on the cluster so that it survives its worker: the scheduler keeps the recipe."""
-    import cloudpickle
-
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="Sending large graph")
-        return client.submit(cloudpickle.loads, cloudpickle.dumps(value), pure=False)
+        return client.submit(_alone, unpack, pack(value), pure=False)
+
+
+def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
+    with _ONE_TASK:
+        return function(*arguments)
 
 
 def _finished(
@@ -73,11 +80,13 @@ def _finished(
         with connect(scheduler) as client:
             from distributed import as_completed
 
-            common = place(client, shared)
-            futures = [
-                client.submit(_numbered, function, common, place(client, task), position, pure=False)
-                for position, task in enumerate(tasks)
-            ]
+            absent = client.run(not_importable, own_modules()).values()
+            with by_value({name for names in absent for name in names}):
+                work, common = place(client, function), place(client, shared)
+                futures = [
+                    client.submit(_alone, _numbered, work, common, place(client, task), n, pure=False)
+                    for n, task in enumerate(tasks)
+                ]
             for future in as_completed(futures, loop=client.loop):
                 yield future.result()
     elif processes and min(len(tasks), local_cores()) > 1:
@@ -85,7 +94,7 @@ def _finished(
 
         jobs = min(len(tasks), local_cores())
         pool = Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), by_value():
             # joblib replaces a worker whose memory has grown, between tasks, and nothing is lost.
             warnings.filterwarnings("ignore", message="A worker stopped while some jobs")
             yield from pool(delayed(_numbered)(function, shared, task, n) for n, task in enumerate(tasks))

@@ -11,6 +11,7 @@ from sirea_audit.data import example_dataset, load_dataset
 from sirea_audit.errors import InputError, ModelError
 from sirea_audit.groups import Splits, group_audit
 from sirea_audit.groups.record import group_records
+from sirea_audit.runtime import workers
 
 PAIR = ["user_id", "item_id"]
 SHARED = Path(__file__).parents[3] / "shared" / "data"
@@ -116,6 +117,33 @@ def test_the_cache_serves_only_the_same_trainer_data_and_split(data, tmp_path):
         trainings(changed) == trainings(cache_key="v2") == trainings(seed=1) == trainings(metric="ndcg") == 1
     )
     assert trainings(cache_key=None) == trainings(cache_key=None) == 1
+
+
+class Weighted:
+    cache_key = "v1"
+
+    def __init__(self, weight):
+        self.weight = weight
+
+    def train(self, data):
+        counts, weight = data.train["item_id"].value_counts(), self.weight
+        scores = weight(counts) if callable(weight) else weight * counts
+        return lambda pairs: pairs["item_id"].map(scores).fillna(0)
+
+
+@pytest.mark.parametrize("weights", [(1, -1), (lambda n: n, lambda n: -n)], ids=["numbers", "functions"])
+def test_trainers_of_one_class_that_share_a_cache_key_get_their_own_results(
+    data, tmp_path, monkeypatch, weights
+):
+    monkeypatch.setattr(workers, "local_cores", lambda: 1)
+    popular, obscure = map(Weighted, weights)
+    together = group_audit({"a": popular, "b": obscure}, data, by="gender").scores
+    assert together["a"].mean() > 2 * together["b"].mean()
+    for name, trainer in (("a", popular), ("b", obscure)):
+        assert (
+            group_audit({"m": trainer}, data, by="gender", cache=tmp_path).scores["m"].equals(together[name])
+        )
+    assert len(list(tmp_path.glob("*.npz"))) == 2
 
 
 def test_folds_on_a_cluster_equal_local_ones(data, scheduler, tmp_path):

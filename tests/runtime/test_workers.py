@@ -4,6 +4,8 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -89,3 +91,48 @@ def test_progress_is_drawn_on_a_terminal_only(terminal, monkeypatch):
     finally:
         progress.terminal.reset(token)
     assert ("Training" in stream.getvalue()) == terminal
+
+
+AUDIT_FILE = """
+from helper_beside_it import DOUBLE
+from sirea_audit.runtime import workers
+
+class Model:
+    def score(self, n):
+        return DOUBLE(n)
+
+def test_on_a_cluster():
+    assert workers.run_tasks(Model.score, Model(), [1, 2], label="", scheduler={scheduler!r}) == [2, 4]
+"""
+
+
+def test_a_model_at_the_top_of_an_audit_file_reaches_the_workers(pytester, scheduler):
+    pytester.makepyfile(
+        test_gate=AUDIT_FILE.format(scheduler=scheduler), helper_beside_it="def DOUBLE(n): return 2 * n"
+    )
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+def test_what_cannot_reach_a_worker_is_explained(scheduler):
+    class NeedsAPackage:
+        def __reduce__(self):
+            return __import__, ("not_on_the_workers",)
+
+    with pytest.raises(InputError, match=r"cannot load a model: .*not_on_the_workers.* same packages"):
+        run_tasks(max, NeedsAPackage(), [1], label="", scheduler=scheduler)
+    with pytest.raises(InputError, match="cannot be sent to the Dask workers"):
+        run_tasks(max, threading.Lock(), [1], label="", scheduler=scheduler)
+
+
+def test_a_worker_with_two_threads_draws_what_one_thread_would():
+    distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+
+    def train(_, seed):
+        np.random.seed(seed)  # noqa: NPY002
+        time.sleep(0.1)
+        return np.random.rand()  # noqa: NPY002
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
+        drawn = run_tasks(train, None, range(4), label="", scheduler=cluster.scheduler_address)
+    assert drawn == [np.random.RandomState(seed).rand() for seed in range(4)]
