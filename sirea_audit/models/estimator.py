@@ -1,6 +1,5 @@
 """scikit-learn-style estimators."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,26 +8,20 @@ import pandas as pd
 
 from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import InputError, examples
+from sirea_audit.models.features import Features, select_features
+from sirea_audit.models.fitted_types import FittedTypes
 from sirea_audit.scoring.protocol import ScoresPairs
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Estimator:
     estimator: Any
-    features: Callable[[pd.DataFrame], Any] | list[str]
+    features: Features
     liked_column: int | None
+    types: FittedTypes
 
     def score(self, pairs: pd.DataFrame) -> FloatArray:
-        if callable(self.features):
-            inputs = self.features(pairs)
-        elif absent := [name for name in self.features if name not in pairs]:
-            raise InputError(
-                f"it reads the columns {examples(absent)}, and the pairs have only "
-                f"{examples(pairs.columns, 12)}. "
-                "Pass features=, a function that builds the estimator's input from the pairs."
-            )
-        else:
-            inputs = pairs[self.features]
+        inputs = self.types.restore(select_features(pairs, self.features))
         if self.liked_column is None:
             return np.asarray(self.estimator.predict(inputs))
         return np.asarray(self.estimator.predict_proba(inputs))[:, self.liked_column]
@@ -37,13 +30,27 @@ class _Estimator:
 def from_estimator(
     estimator: Any,
     *,
-    features: Callable[[pd.DataFrame], Any] | Sequence[str] | None = None,
+    features: Features | None = None,
     liked: object = 1,
 ) -> ScoresPairs:
     """A fitted regressor's `predict`, or a classifier's probability of the class `liked`.
 
-    `features` builds the estimator's input from the pairs, or names its columns. The default is the
-    columns that it was fitted on.
+    Ids and attributes are given the types that its encoders were fitted on, such as integers or categories.
+
+    Args:
+        estimator: A scikit-learn estimator or pipeline, or one with that interface, such as LightGBM's.
+        features: A function that builds its input from the pairs, or the columns' names. The default is the
+            columns that it was fitted on.
+        liked: The class whose probability is the score.
+
+    Examples:
+        >>> from sklearn.linear_model import LinearRegression
+        >>> from sklearn.pipeline import make_pipeline
+        >>> from sklearn.preprocessing import OneHotEncoder
+        >>> pipeline = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LinearRegression())
+        >>> model = from_estimator(pipeline.fit(pd.DataFrame({"item_id": [7, 8]}), [2.0, 4.0]))
+        >>> model.score(pd.DataFrame({"user_id": "1", "item_id": ["7", "8"]})).round(2).tolist()
+        [2.0, 4.0]
     """
     kind = type(estimator).__name__
     if not (hasattr(estimator, "predict") or hasattr(estimator, "predict_proba")):
@@ -65,4 +72,4 @@ def from_estimator(
         column = classes.index(liked)
     elif hasattr(estimator, "classes_"):
         raise InputError(f"this {kind} gives no probabilities. Calibrate it, so that it has predict_proba.")
-    return _Estimator(estimator, features if callable(features) else list(features), column)
+    return _Estimator(estimator, features, column, FittedTypes.of(estimator))

@@ -1,0 +1,22 @@
+"""The `features=` option of the adapters: what a model reads of the rows that it is asked about."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from sirea_audit.errors import InputError, examples
+
+Features: TypeAlias = Callable[[pd.DataFrame], Any] | Sequence[str]
+
+
+def select_features(rows: pd.DataFrame, features: Features | None) -> Any:
+    if features is None or callable(features):
+        return rows if features is None else features(rows)
+    names = [features] if isinstance(features, str) else list(features)
+    if absent := [name for name in names if name not in rows]:
+        raise InputError(
+            f"it reads the columns {examples(absent)}, and the rows have only {examples(rows.columns, 12)}. "
+            "Pass features=, a function that builds its input from the rows."
+        )
+    return rows[names]

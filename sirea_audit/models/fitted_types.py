@@ -1,0 +1,170 @@
+"""The categories that an estimator's encoders learned, so that text ids can be given their fitted types."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.errors import InputError
+
+#: An input column's name, or its position in an array. `None` is a column that some step has made.
+Column: TypeAlias = str | int | None
+Learned: TypeAlias = Iterator[tuple[Column, "pd.Index[Any]"]]
+
+_TEXT_IDS = ("user_id", "item_id")
+
+
+@dataclass(frozen=True, eq=False)
+class FittedTypes:
+    """`categorical` names the columns that must have pandas' type of that name."""
+
+    categories: Mapping[str | int, "pd.Index[Any]"]
+    categorical: frozenset[str | int] = frozenset()
+    numbers_only: bool = False
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        learned = {name: values for name, values in _learned(estimator, None) if name is not None}
+        boosters = [part for part in _parts(estimator) if _is_booster(part)]
+        typed = {name: values for part in boosters for name, values in _booster_categories(part) if name}
+        return cls(typed | learned, frozenset(typed.keys() - learned.keys()), _is_booster(estimator))
+
+    def restore(self, inputs: Any) -> Any:
+        if isinstance(inputs, np.ndarray) and inputs.ndim == 2 and inputs.dtype.kind in "OU":
+            return self.restore(pd.DataFrame(inputs, dtype=object)).to_numpy(dtype=object)
+        if not isinstance(inputs, pd.DataFrame):
+            return inputs
+        restored = inputs.copy(deep=False)
+        for position, name in enumerate(inputs.columns):
+            key = name if name in self.categories else position
+            if key in self.categories:
+                values = _like(inputs[name], self.categories[key])
+                restored[name] = (
+                    _categorical(values, self.categories[key]) if key in self.categorical else values
+                )
+            elif self.numbers_only and name in _TEXT_IDS and inputs[name].dtype.kind == "O":
+                restored[name] = pd.to_numeric(inputs[name])
+        return restored
+
+
+def _categorical(values: "pd.Series[Any]", categories: "pd.Index[Any]") -> pd.Categorical:
+    return pd.Categorical(values.where(values.isin(categories)), categories=categories)
+
+
+def _like(column: "pd.Series[Any]", categories: "pd.Index[Any]") -> "pd.Series[Any]":
+    """Each value as the category that it spells, and a new one in the categories' type if it can be."""
+    known = categories.dropna()
+    codes, values = pd.factorize(np.asarray(column, dtype=object))
+    numeric = known.inferred_type in ("integer", "floating", "mixed-integer-float")
+    if len(known) == 0 or (numeric and column.dtype.kind in "iuf" and column.dtype.name != "category"):
+        return column
+    spelled = {_spelling(one): one for one in known} | {one: one for one in known if isinstance(one, str)}
+    made = [spelled.get(_spelling(value), _number(value) if numeric else value) for value in values]
+    if all(type(new) is type(old) and new == old for new, old in zip(made, values, strict=True)):
+        return column
+    restored = pd.Series(np.array([*made, np.nan], dtype=object)[codes], index=column.index)
+    return restored.infer_objects() if numeric else restored
+
+
+def _spelling(value: object) -> str:
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def _number(value: Any) -> float:
+    for kind in (int, float):
+        try:
+            return value if isinstance(value, float) else kind(value)
+        except (TypeError, ValueError):
+            continue
+    raise InputError(
+        f"it was fitted on numbers where the data have {str(value)[:60]!r}. Fit it on the data's own ids and "
+        "values, or pass features=, a function that turns them into its codes."
+    )
+
+
+def _children(estimator: Any) -> Iterator[Any]:
+    """The fitted estimators inside one, such as a search's best, or the members of an ensemble."""
+    for value in getattr(estimator, "__dict__", {}).values():
+        members = value[:8] if isinstance(value, list | tuple) else [value]
+        for member in members:
+            for one in member if isinstance(member, tuple) else [member]:
+                if not isinstance(one, type) and (hasattr(one, "fit") or hasattr(one, "predict_proba")):
+                    yield one
+
+
+def _parts(estimator: Any) -> Iterator[Any]:
+    yield estimator
+    for child in _children(estimator):
+        yield from _parts(child)
+
+
+def _learned(step: Any, columns: list[Column] | None) -> Learned:
+    """Each encoder's categories, by the input column that reaches it."""
+    if columns is None:
+        names = getattr(step, "feature_names_in_", range(getattr(step, "n_features_in_", 0)))
+        columns = [name if isinstance(name, int) else str(name) for name in names] or None
+    if isinstance(categories := getattr(step, "categories_", None), list):
+        if columns is not None and len(columns) == len(categories):
+            yield from zip(columns, map(pd.Index, categories), strict=True)
+    elif hasattr(step, "transformers_"):
+        names = list(getattr(step, "feature_names_in_", range(step.n_features_in_)))
+        reaching = pd.Series(
+            columns if len(columns or ()) == len(names) else names, index=names, dtype=object
+        )
+        for _, part, chosen in step.transformers_:
+            yield from _learned(part, _chosen(reaching, chosen))
+    elif hasattr(step, "steps"):
+        for _, part in step.steps:
+            yield from _learned(part, columns)
+            columns = _passed_on(part, columns)
+    else:
+        for child in _children(step):
+            yield from _learned(child, columns)
+
+
+def _chosen(reaching: "pd.Series[Any]", chosen: Any) -> list[Column]:
+    """The columns that one of a ColumnTransformer's selections picks."""
+    if isinstance(chosen, slice):
+        return list(reaching[chosen])
+    keys = np.atleast_1d(np.asarray(chosen))
+    return list(reaching.loc[keys] if keys.dtype.kind in "OU" else reaching.iloc[keys])
+
+
+def _passed_on(step: Any, columns: list[Column] | None) -> list[Column] | None:
+    """Which input column each of a step's outputs still is. Without names, later steps use their own."""
+    if step is None or isinstance(step, str):
+        return columns
+    try:
+        made = list(step.get_feature_names_out())
+    except (AttributeError, ValueError, TypeError):
+        return None if columns is None or isinstance(columns[0], str) else [None] * len(columns)
+    names = getattr(step, "feature_names_in_", [f"x{n}" for n in range(getattr(step, "n_features_in_", 0))])
+    source: dict[str, Column] = dict(zip(names, columns or names, strict=False))
+    encoded = {column for column, _ in _learned(step, columns)}
+    found = [source.get(name, source.get(name.partition("__")[2])) for name in made]
+    return [None if column in encoded else column for column in found]
+
+
+def _is_booster(estimator: Any) -> bool:
+    return hasattr(estimator, "booster_") or (
+        hasattr(estimator, "get_booster") and "_Booster" in vars(estimator)
+    )
+
+
+def _booster_categories(estimator: Any) -> Learned:
+    """LightGBM and XGBoost read pandas' categories themselves."""
+    if hasattr(estimator, "booster_"):
+        booster = estimator.booster_
+        lists, names = booster.pandas_categorical or [], booster.feature_name()
+        columns = booster.params.get("categorical_column") or booster.params.get("categorical_feature") or []
+        if len(columns) == len(lists):
+            for column, values in zip(sorted(columns), lists, strict=True):
+                yield names[column] if isinstance(column, int) else column, pd.Index(values)
+    elif hasattr(booster := estimator.get_booster(), "get_categories") and "c" in (
+        booster.feature_types or ()
+    ):
+        for name, values in booster.get_categories(export_to_arrow=True).to_arrow() or ():
+            if values is not None:
+                yield name, pd.Index(values.to_pylist())
