@@ -16,6 +16,7 @@ from sirea_audit.models.lenskit import CLASSICAL, Classical, from_lenskit
 lenskit = pytest.importorskip("lenskit", reason="needs the lenskit extra")
 
 from lenskit.basic import BiasScorer, PopScorer  # noqa: E402
+from lenskit.basic.candidates import TrainingItemsCandidateSelector  # noqa: E402
 from lenskit.data import ItemList, from_interactions_df  # noqa: E402
 from lenskit.funksvd import FunkSVDScorer  # noqa: E402
 from lenskit.knn import ItemKNNScorer, UserKNNScorer  # noqa: E402
@@ -183,6 +184,44 @@ def test_a_reranker_is_audited_on_what_it_serves(data):
     served = model.recommend(data.users.head(1), 5)
     assert list(served["item_id"]) == list(lenskit.recommend(pipeline, "u1", 5).ids())
     assert not hasattr(model, "score_catalogue")
+
+
+class FewForSome(Component[ItemList]):
+    config: None
+
+    def __call__(self, query: lenskit.data.RecQuery) -> ItemList:
+        return ItemList(item_ids=[f"i{n}" for n in range(1, 4 if int(query.user_id[1:]) % 2 else 50)])
+
+
+class WorstFirst(Component[ItemList]):
+    config: None
+
+    def __call__(self, items: ItemList, n: int | None = None) -> ItemList:
+        return ItemList(item_ids=items.ids()[np.argsort(items.scores(), kind="stable")[:n]], ordered=True)
+
+
+@pytest.mark.parametrize("part", ["selector", "ranker", "seen items allowed", "stock"])
+def test_a_custom_selector_or_ranker_is_audited_on_what_it_serves(data, part):
+    builder = RecPipelineBuilder()
+    builder.scorer(BiasScorer())
+    builder.predicts_ratings()
+    {
+        "selector": lambda: builder.candidate_selector(FewForSome()),
+        "ranker": lambda: builder.ranker(WorstFirst()),
+        "seen items allowed": lambda: builder.candidate_selector(
+            TrainingItemsCandidateSelector(exclude=None)
+        ),
+        "stock": lambda: None,
+    }[part]()
+    pipeline = builder.build()
+    pipeline.train(training(data))
+    model = from_lenskit(pipeline)
+    result = group_audit({"m": model}, data, by="gender", discount="jarvelin", predicts_ratings=["m"])
+    for user, rows in data.test.groupby("user_id"):
+        truth = ItemList(item_ids=list(rows["item_id"]), rating=rows["rating"].to_numpy())
+        expected = NDCG(10, gain="rating").measure_list(lenskit.recommend(pipeline, user, 10), truth)
+        assert result.scores.loc[user, "m"] == pytest.approx(expected, abs=1e-6)
+    assert hasattr(model, "score_catalogue") == (part == "stock")
 
 
 def test_adapter_refuses_what_it_cannot_audit(data):

@@ -9,24 +9,67 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import InputError, examples
 from sirea_audit.runtime.extras import require_extra
+from sirea_audit.scoring.protocol import ranked_lists
 
 
-def from_lenskit(pipeline: Any) -> "ScoringPipeline | RerankingPipeline":
-    """Audit a trained pipeline, such as `topn_pipeline` or `predict_pipeline` builds.
+def from_lenskit(pipeline: Any) -> "ScoringPipeline | ServingPipeline":
+    """A trained LensKit pipeline, audited on the lists that it serves.
 
-    Lists follow its `scorer`, and single pairs its `rating-predictor` if it has one. A pipeline with a
-    `reranker` is audited on the lists that it serves, because its scores do not tell their order.
+    Single pairs go to its `rating-predictor` if it has one, and otherwise to its `scorer`.
+
+    Args:
+        pipeline: As `topn_pipeline`, `predict_pipeline` or a builder makes it, with integer or text ids.
+
+    Examples:
+        >>> from lenskit import topn_pipeline
+        >>> from lenskit.basic import PopScorer
+        >>> from lenskit.data import from_interactions_df
+        >>> pipeline = topn_pipeline(PopScorer())
+        >>> pipeline.train(from_interactions_df(pd.DataFrame({"user_id": [1, 2], "item_id": [5, 6]})))
+        >>> from_lenskit(pipeline).known_users.tolist()
+        ['1', '2']
     """
     require_extra("lenskit", "from_lenskit")
     from lenskit.pipeline import Pipeline
 
-    if not isinstance(pipeline, Pipeline) or pipeline.node("scorer", missing="none") is None:
+    if not isinstance(pipeline, Pipeline) or not (_has(pipeline, "scorer") or _has(pipeline, "recommender")):
         raise InputError(
-            f"from_lenskit takes a Pipeline with a 'scorer' node, not this {type(pipeline).__name__}. "
-            "Build one with lenskit.topn_pipeline(scorer), and train it."
+            "from_lenskit takes a Pipeline with a 'scorer' or 'recommender' node, not this "
+            f"{type(pipeline).__name__}. Build one with lenskit.topn_pipeline(scorer), and train it."
         )
-    reranks = pipeline.node("reranker", missing="none") is not None
-    return RerankingPipeline(pipeline) if reranks else ScoringPipeline(pipeline)
+    return ScoringPipeline(pipeline) if _ranks_by_score(pipeline) else ServingPipeline(pipeline)
+
+
+def _has(pipeline: Any, node: str) -> bool:
+    return pipeline.node(node, missing="none") is not None
+
+
+def _ranks_by_score(pipeline: Any) -> bool:
+    """Whether its list is the best-scored unseen items: only LensKit's stock parts, wired as usual."""
+
+    def source(node: Any, name: str) -> Any:
+        return None if node is None else pipeline.node_input_connections(node).get(name)
+
+    def stock(node: Any, *kinds: str) -> Any:
+        part = None if node is None else pipeline.component(node)
+        return part if type(part).__module__.startswith("lenskit.") and type(part).__name__ in kinds else None
+
+    last = next((pipeline.node(n) for n in ("recommender", "reranker", "ranker") if _has(pipeline, n)), None)
+    if last is None:
+        return True
+    scorer = pipeline.node("scorer", missing="none")
+    if scorer is None or stock(last, "TopNRanker") is None or source(last, "items") is not scorer:
+        return False
+    candidates = source(scorer, "items")
+    if candidates is None or getattr(pipeline.component(candidates), "__name__", None) != "fallback_on_none":
+        return False
+    node = source(candidates, "fallback")
+    selector = stock(node, "TrainingItemsCandidateSelector", "UnratedTrainingItemsCandidateSelector")
+    return (
+        selector is not None
+        and getattr(selector.config, "exclude", "query") in ("query", "history", "all")
+        and stock(source(node, "query"), "UserTrainingHistoryLookup") is not None
+    )
 
 
 class _Ids:
@@ -51,7 +94,8 @@ class _Adapter:
         if history is not None:
             users, items = history.row_vocabulary, history.col_vocabulary
         else:
-            users, items = (getattr(pipeline.component("scorer"), name, None) for name in ("users", "items"))
+            scorer = pipeline.component("scorer") if _has(pipeline, "scorer") else None
+            users, items = (getattr(scorer, name, None) for name in ("users", "items"))
         if users is None or items is None:
             raise InputError("the LensKit pipeline knows no users or items. Call pipeline.train(data) first.")
         self._pipeline, self._users, self._items = pipeline, _Ids(users), _Ids(items)
@@ -60,40 +104,9 @@ class _Adapter:
     def known_users(self) -> "pd.Index[str]":
         return self._users.text
 
-
-class RerankingPipeline(_Adapter):
-    def recommend(self, users: pd.DataFrame, k: int) -> pd.DataFrame:
-        rows = [
-            (self._users.text[user], item, position)
-            for user in self._users.find(users["user_id"])
-            if user >= 0
-            for served in [self._pipeline.run("recommender", query=self._users.own[user], n=k)]
-            for position, item in enumerate(_as_text(served.ids()), start=1)
-        ]
-        return pd.DataFrame(rows, columns=["user_id", "item_id", "rank"])
-
-
-class ScoringPipeline(_Adapter):
-    def score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> FloatArray:
-        """An item that the scorer cannot score stays off the list, as it does in LensKit."""
-        user, item = self._users.find(users["user_id"]), self._items.find(items)
-        if len(item) and (item < 0).all():
-            raise InputError(
-                f"the pipeline's items are {examples(self._items.text)}, and the data's are "
-                f"{examples(items)}. Train it on the same item ids."
-            )
-        scores, known = np.full((len(user), len(item)), np.nan), np.flatnonzero(item >= 0)
-        for row in np.flatnonzero(user >= 0):
-            scores[row, known] = self._run("scorer", user[row], item[known])
-        return np.where(np.isnan(scores), -np.inf, scores)
-
     def score(self, pairs: pd.DataFrame) -> FloatArray:
         """NaN for a pair that the pipeline cannot score, which an audit reports as an error."""
-        node = (
-            "scorer"
-            if self._pipeline.node("rating-predictor", missing="none") is None
-            else "rating-predictor"
-        )
+        node = "rating-predictor" if _has(self._pipeline, "rating-predictor") else "scorer"
         user, item = self._users.find(pairs["user_id"]), self._items.find(pairs["item_id"])
         scores = np.full(len(pairs), np.nan)
         for rows in pd.Series(user).groupby(user).indices.values():
@@ -116,3 +129,26 @@ class ScoringPipeline(_Adapter):
         if np.array_equal(answer.ids(), asked.ids()):
             return np.asarray(answer.scores(), dtype=np.float64)
         return pd.Series(answer.scores(), index=answer.ids()).reindex(asked.ids()).to_numpy(dtype=np.float64)
+
+
+class ServingPipeline(_Adapter):
+    def recommend(self, users: pd.DataFrame, k: int) -> pd.DataFrame:
+        node = next(name for name in ("recommender", "reranker", "ranker") if _has(self._pipeline, name))
+        known = [user for user in self._users.find(users["user_id"]) if user >= 0]
+        served = (self._pipeline.run(node, query=self._users.own[user], n=k) for user in known)
+        return ranked_lists(self._users.text[known], (_as_text(items.ids()) for items in served))
+
+
+class ScoringPipeline(_Adapter):
+    def score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> FloatArray:
+        """An item that the scorer cannot score stays off the list, as it does in LensKit."""
+        user, item = self._users.find(users["user_id"]), self._items.find(items)
+        if len(item) and (item < 0).all():
+            raise InputError(
+                f"the pipeline's items are {examples(self._items.text)}, and the data's are "
+                f"{examples(items)}. Train it on the same item ids."
+            )
+        scores, known = np.full((len(user), len(item)), np.nan), np.flatnonzero(item >= 0)
+        for row in np.flatnonzero(user >= 0):
+            scores[row, known] = self._run("scorer", user[row], item[known])
+        return np.where(np.isnan(scores), -np.inf, scores)
