@@ -2,13 +2,26 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: audit test lint bench
+.PHONY: audit test test-peers lint bench
 
 audit: $(READY)
 	$(BIN)/pytest audits/ $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest tests/ -n 2 --dist loadfile $(ARGS)
+
+# Real model servers, each in an environment of its own.
+PEER_mlflow := mlflow-skinny==3.18.2 fastapi uvicorn pandas scikit-learn flask
+PEER_mlserver := mlserver==1.7.1
+PEER_kserve := kserve==0.21.0
+
+test-peers: $(READY) .peers/mlflow/ready .peers/mlserver/ready .peers/kserve/ready
+	$(BIN)/pytest tests/models/test_real_servers.py $(ARGS)
+
+.peers/%/ready:
+	$(PYTHON) -m venv .peers/$*
+	.peers/$*/bin/pip install --quiet --disable-pip-version-check $(PEER_$*)
+	touch $@
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -19,7 +19,7 @@ def serve(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     servers = []
 
-    def start(answer):
+    def start(answer, tls=None):
         class Handler(BaseHTTPRequestHandler):
             def send(self, status, content=b"", **headers):
                 self.send_response(status)
@@ -38,8 +38,10 @@ def serve(monkeypatch):
                 pass
 
         servers.append(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        if tls:
+            servers[-1].socket = tls.wrap_socket(servers[-1].socket, server_side=True)
         threading.Thread(target=servers[-1].serve_forever, args=(0.02,), daemon=True).start()
-        return f"http://127.0.0.1:{servers[-1].server_port}/score"
+        return f"http{'s' * bool(tls)}://127.0.0.1:{servers[-1].server_port}/score"
 
     yield start
     for server in servers:
@@ -49,17 +51,25 @@ def serve(monkeypatch):
 
 @pytest.fixture(scope="session")
 def checkpoints(example, tmp_path_factory):
-    """A folder of checkpoints written by RecBole's own Trainer, with its test predictions beside each."""
+    """A folder of checkpoints written by RecBole's own Trainer, with its own answers beside each."""
     pytest.importorskip("recbole", reason="needs the recbole extra")
     folder = tmp_path_factory.mktemp("recbole")
     (folder / "toy").mkdir()
-    rows = pd.concat([example.train, example.test])[["user_id", "item_id", "rating"]]
-    header = ["user_id:token", "item_id:token", "rating:float"]
-    rows.to_csv(folder / "toy/toy.inter", sep="\t", index=False, header=header)
-    header = ["user_id:token", "gender:token", "age:float"]
-    example.users[["user_id", "gender", "age"]].to_csv(
-        folder / "toy/toy.user", sep="\t", index=False, header=header
-    )
+    items = example.items.assign(entity_id=example.items["item_id"], relation_id="genre")
+    tables = {
+        "inter": (pd.concat([example.train, example.test]), "user_id item_id rating timestamp"),
+        "user": (example.users, "user_id gender age"),
+        "item": (items, "item_id genres"),
+        "link": (items, "item_id entity_id"),
+        "kg": (
+            items.assign(head_id=items["item_id"], tail_id=items["genres"]),
+            "head_id relation_id tail_id",
+        ),
+    }
+    for suffix, (table, names) in tables.items():
+        table = table[names.split()]
+        header = [f"{name}:{'float' if table[name].dtype == float else 'token'}" for name in table]
+        table.to_csv(folder / f"toy/toy.{suffix}", sep="\t", index=False, header=header)
     script = Path(__file__).with_name("train_with_recbole.py")
     ended = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr

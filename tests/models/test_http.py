@@ -1,23 +1,34 @@
+import asyncio
+import gzip
+import shutil
+import ssl
+import subprocess
 import threading
 import time
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
-from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from sirea_audit import InputError, ModelError
-from sirea_audit.models import from_http, http
+from sirea_audit.models import from_http
+from sirea_audit.models.http import client
 from tests.helpers import rating_test
 
 PAIRS = pd.DataFrame({"user_id": ["007", "8", "9"], "item_id": "i", "age": [30.0, None, 41.5]})
+SECRET = {"X-Api-Key": "made-up-header"}
 
 
 @pytest.fixture
 def pauses(monkeypatch):
     taken = []
-    monkeypatch.setattr(http, "time", SimpleNamespace(sleep=taken.append, monotonic=time.monotonic))
+
+    async def sleep(seconds):
+        taken.append(seconds)
+
+    monkeypatch.setattr(client, "sleep", sleep)
     return taken
 
 
@@ -56,6 +67,8 @@ def test_retry_after_is_honoured_as_seconds_and_as_a_date(serve, pauses):
     [
         (503, {}, 3, "answered 503 Service Unavailable; attempts made: 3"),
         (401, {}, 1, "Check the token"),
+        (413, {}, 1, "too large: lower batch_size="),
+        (400, {}, 1, "check protocol=, the columns and their types"),
         (307, {"Location": "/elsewhere"}, 1, "answered 307"),
         (429, {"Retry-After": 3600}, 1, "a wait of 3600 s"),
     ],
@@ -66,22 +79,26 @@ def test_retries_are_bounded_and_no_secret_is_quoted(
     monkeypatch.setenv("MODEL_TOKEN", "made-up-token")
     calls = []
     url = serve(lambda _, request: calls.append(1) or request.send(status, b"bad made-up-token", **headers))
-    model = from_http(f"{url}?key=made-up-key", retries=2, token_variable="MODEL_TOKEN")
+    model = from_http(f"{url}?key=made-up-key", retries=2, token_variable="MODEL_TOKEN", headers=SECRET)
     with pytest.raises(ModelError, match=f"model 'remote': .*{message}") as error:
         rating_test({"remote": model})
     assert len(calls) == attempts
-    assert "made-up" not in f"{error.value} {model!r}"
+    frames = [entry.frame.f_locals for entry in error.traceback[1:]]
+    assert "made-up" not in f"{error.value} {model!r} {frames}"
 
 
-@pytest.mark.parametrize("trickles", [False, True], ids=["silent", "trickling"])
-def test_a_hanging_server_is_an_error_that_names_the_model(serve, trickles):
+@pytest.mark.parametrize(
+    "start",
+    [b"", b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\n"],
+    ids=["silent", "trickling headers", "trickling body"],
+)
+def test_a_hanging_server_is_an_error_that_names_the_model(serve, start):
     over = threading.Event()
 
     def answer(body, request):
-        if trickles:
-            request.send(200, **{"Content-Length": 10**6})
+        request.wfile.write(start)
         while not over.wait(0.02):
-            request.wfile.write(b" " * trickles)
+            request.wfile.write(b"x" * bool(start))
 
     try:
         with pytest.raises(ModelError, match=r"model 'remote': .* gave no answer within 0\.2 s"):
@@ -108,3 +125,140 @@ def test_an_unset_token_is_named(serve, monkeypatch):
     monkeypatch.delenv("MODEL_TOKEN", raising=False)
     with pytest.raises(InputError, match="MODEL_TOKEN holds no usable token"):
         from_http(serve(fours), token_variable="MODEL_TOKEN").score(PAIRS)
+
+
+@pytest.mark.parametrize("packed", [False, True], ids=["plain", "gzip"])
+def test_a_huge_answer_is_not_read_to_its_end(serve, packed):
+    sent = []
+
+    def answer(body, request):
+        if packed:
+            return request.send(200, gzip.compress(b" " * 2**25, 1), **{"Content-Encoding": "gzip"})
+        request.send(200, **{"Content-Length": 800 * 2**20})
+        for _ in range(800):
+            sent.append(request.wfile.write(b" " * 2**20))
+        return None
+
+    with pytest.raises(InputError, match="sent more than 16 MiB"):
+        from_http(serve(answer)).score(PAIRS)
+    assert len(sent) < 100
+
+
+def test_requests_in_flight_reach_the_bound_and_never_pass_it(serve):
+    flying, most, together = [], [], threading.Barrier(3, timeout=20)
+
+    def answer(body, request):
+        flying.append(1)
+        together.wait()
+        time.sleep(0.02 * (2 - body["pairs"][0]["n"] % 3))
+        most.append(len(flying))
+        flying.pop()
+        return {"scores": [pair["n"] for pair in body["pairs"]]}
+
+    model = from_http(serve(answer), batch_size=1, concurrency=3)
+    assert model.score(pd.DataFrame({"n": range(9)})).tolist() == list(range(9))
+    assert max(most) == 3
+
+
+def test_it_works_inside_a_notebooks_event_loop(serve):
+    async def cell():
+        return from_http(serve(fours)).score(PAIRS)
+
+    assert asyncio.run(cell()).tolist() == [4, 4, 4]
+
+
+@pytest.fixture(scope="module")
+def certificates(tmp_path_factory):
+    """A self-signed certificate and its key, for `server` and for `client`."""
+    if shutil.which("openssl") is None:
+        pytest.skip("needs openssl on PATH")
+    folder = tmp_path_factory.mktemp("tls")
+    for name in ("server", "client"):
+        command = (
+            f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} "
+            f"-addext subjectAltName=IP:127.0.0.1 -out {name}.pem -keyout {name}.key"
+        )
+        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return [(folder / f"{name}.pem", folder / f"{name}.key") for name in ("server", "client")]
+
+
+def test_both_sides_certificates_are_checked_and_each_fault_has_its_remedy(serve, certificates, pauses):
+    server, own = certificates
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=own[0])
+    tls.load_cert_chain(*server)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    url = serve(fours, tls)
+    assert from_http(url, cert=own, verify=server[0]).score(PAIRS).tolist() == [4, 4, 4]
+    with pytest.raises(InputError, match=r"certificate that is not trusted \(self.signed.* as verify="):
+        from_http(url, cert=own).score(PAIRS)
+    assert pauses == []
+    with pytest.raises(InputError, match=r"client certificate.* as cert="):
+        from_http(url, verify=server[0]).score(PAIRS)
+    with pytest.raises(InputError, match="cannot load cert="):
+        from_http(url, cert=own[0])
+
+
+def tensor(name, datatype, data, shape=(2, 1), **more):
+    return {"name": name, "shape": list(shape), "datatype": datatype, "data": data, **more}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "request_", "reply", "output"),
+    [
+        (
+            "mlflow",
+            {"dataframe_split": {"columns": ["user_id", "age"], "data": [["007", 30], ["8", None]]}},
+            {"predictions": [{"p": 0.25, "label": 0}, {"p": 0.5, "label": 1}]},
+            "p",
+        ),
+        (
+            "kserve-v1",
+            {"instances": [{"user_id": "007", "age": 30}, {"user_id": "8", "age": None}]},
+            {"predictions": [[0.25], [0.5]]},
+            None,
+        ),
+        (
+            "kserve-v2",
+            {
+                "inputs": [
+                    tensor("user_id", "BYTES", ["007", "8"], parameters={"content_type": "str"}),
+                    tensor("age", "FP64", [30, None]),
+                ],
+                "parameters": {"content_type": "pd"},
+            },
+            {"outputs": [tensor("probabilities", "FP32", [0.75, 0.25, 0.5, 0.5], (2, 2))]},
+            1,
+        ),
+        (
+            (lambda rows: {"x": rows["age"].to_numpy()}, lambda answer: np.array(answer["y"]) / 4),
+            {"x": [30, None]},
+            {"y": [1, 2]},
+            None,
+        ),
+    ],
+)
+def test_each_protocol_sends_its_own_form_with_the_headers(serve, protocol, request_, reply, output):
+    seen = []
+    url = serve(lambda body, request: seen.append((body, request.headers["X-Api-Key"])) or reply)
+    options = {"protocol": protocol, "features": ["user_id", "age"], "headers": SECRET}
+    assert from_http(url, output=output, **options).score(PAIRS[:2]).tolist() == [0.25, 0.5]
+    assert seen == [(request_, "made-up-header")]
+    if output is not None:
+        with pytest.raises(InputError, match="output="):
+            from_http(url, **options).score(PAIRS[:2])
+
+
+def test_the_cache_key_tells_models_apart_and_holds_no_secret():
+    def key(query="", **options):
+        return from_http(f"http://127.0.0.1/score?{query}", **options).cache_key
+
+    assert key("key=a", headers={"Authorization": "a"}) == key("key=b", timeout=1, concurrency=2)
+    others = [
+        key("model=b"),
+        key(headers={"Host": "b"}),
+        key(version="2"),
+        key(protocol="mlflow"),
+        key(lists=True),
+    ]
+    assert len({key(), *others}) == 6
+    assert key(protocol=(str, str)) is None

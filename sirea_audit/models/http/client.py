@@ -1,0 +1,271 @@
+"""Posting JSON to a model server, with bounds on time, size, retries and requests in flight."""
+
+import asyncio
+import json
+import math
+import os
+import re
+import ssl
+from asyncio import sleep
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import httpx
+
+from sirea_audit.errors import InputError
+from sirea_audit.runtime.files import PathLike
+
+Certificate: TypeAlias = PathLike | tuple[PathLike, PathLike]
+
+RETRIED = frozenset({408, 429, 500, 502, 503, 504})
+FIRST_PAUSE_SECONDS = 0.25
+LONGEST_PAUSE_SECONDS = 120
+#: An answer may be this long, and `BYTES_A_VALUE` more for each score or rank asked for.
+BYTES_AN_ANSWER = 16 * 2**20
+BYTES_A_VALUE = 256
+
+_CREDENTIAL = re.compile("auth|cookie|credential|key|password|secret|sig|token", re.IGNORECASE)
+_REFUSED = "Check the token, the headers and the client certificate."
+_REJECTED = "The server could not use the request: check protocol=, the columns and their types, and its log."
+_REMEDIES = {
+    400: _REJECTED,
+    401: _REFUSED,
+    403: _REFUSED,
+    413: "The request is too large: lower batch_size=, or send less of each user.",
+    422: _REJECTED,
+}
+
+
+class _Transient(Exception):
+    """A fault that another attempt may not meet."""
+
+    def __init__(self, fault: str, remedy: str, pause: float | None = None) -> None:
+        self.fault, self.remedy, self.pause = fault, remedy, pause
+
+
+def _retry_after(header: str | None) -> float | None:
+    """The seconds that the server asks for, given as a number or as a date."""
+    try:
+        if header is None or header.strip().isdecimal():
+            return None if header is None else float(header)
+        moment = parsedate_to_datetime(header)
+        return max(0.0, (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
+    except ValueError:
+        return None
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _is_header_text(text: object) -> bool:
+    return isinstance(text, str) and text.isascii() and text.isprintable()
+
+
+@dataclass(frozen=True)
+class Server:
+    """The token is read for each call and kept nowhere, and messages never quote the server's text."""
+
+    url: str = field(repr=False)
+    token_variable: str | None = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    cert: Certificate | None
+    verify: PathLike | None
+    concurrency: int
+    timeout: float
+    retries: int
+
+    def __post_init__(self) -> None:
+        try:
+            address = httpx.URL(self.url)
+        except (httpx.InvalidURL, TypeError):
+            address = httpx.URL()
+        if address.scheme not in ("http", "https") or not address.host:
+            raise InputError(
+                "the model's address is not a URL. Give one that starts with http:// or https://."
+            )
+        if self.concurrency < 1 or self.retries < 0 or not 0 < self.timeout < math.inf:
+            raise InputError("concurrency and timeout must be above 0, and retries 0 or more. Correct them.")
+        if not all(re.fullmatch(r"[\w.-]+", str(name), re.ASCII) for name in self.headers):
+            raise InputError("a header's name has a space, a colon or the like. Pass {'X-Name': 'value'}.")
+        if bad := [name for name in self.headers if not _is_header_text(self.headers[name])]:
+            raise InputError(f"the value of the header {bad[0]} is not one line of ASCII text. Correct it.")
+        if isinstance(self.verify, bool):
+            raise InputError(
+                "the server's certificate is always checked. Give its authority's file as verify=."
+            )
+        if self.cert is not None or self.verify is not None:
+            if address.scheme != "https":
+                raise InputError("cert= and verify= need an https:// address. Correct the address.")
+            self._tls()
+
+    @property
+    def shown(self) -> str:
+        """The address without the parts that can hold a secret."""
+        return str(httpx.URL(self.url).copy_with(userinfo=b"", query=None, fragment=None))
+
+    @property
+    def route(self) -> list[object]:
+        """What chooses the model: the address, and the query and headers that are not credentials."""
+        named = [*httpx.URL(self.url).params.multi_items(), *self.headers.items()]
+        return [self.shown, sorted(pair for pair in named if not _CREDENTIAL.search(pair[0]))]
+
+    def without_secrets(self, text: str) -> str:
+        """The server's text, in case it repeats the token or a header."""
+        secrets = [value for name, value in self.headers.items() if _CREDENTIAL.search(name)]
+        for secret in [*secrets, os.environ.get(self.token_variable or "", "")]:
+            # Servers that need no key are given a word such as "none", which titles may hold.
+            if len(word := secret.strip().rpartition(" ")[2]) >= 8:
+                text = text.replace(word, "***")
+        return text
+
+    def _tls(self) -> ssl.SSLContext:
+        try:
+            if self.verify is None:
+                context = httpx.create_ssl_context()
+            else:
+                folder, path = Path(self.verify).is_dir(), os.fspath(self.verify)
+                context = ssl.create_default_context(**{"capath" if folder else "cafile": path})  # type: ignore[arg-type]
+            if self.cert is not None:
+                chain, key = self.cert if isinstance(self.cert, tuple | list) else (self.cert, None)
+                context.load_cert_chain(chain, key, password="")
+        except OSError as error:
+            raise InputError(
+                f"cannot load cert={self.cert!r} and verify={self.verify!r}: {error.strerror}. Give the "
+                "paths of PEM files, and a key that has no password."
+            ) from None
+        return context
+
+    def _client(self) -> httpx.AsyncClient:
+        # httpx hides only Authorization in a repr, and pytest can show a frame's variables.
+        __tracebackhide__ = True
+        headers = httpx.Headers({"Content-Type": "application/json", "Accept-Encoding": "gzip"})
+        headers.update({name: value.strip() for name, value in self.headers.items()})
+        if self.token_variable is not None:
+            token = os.environ.get(self.token_variable, "").strip()
+            if not (token and _is_header_text(token)):
+                # A token passed by mistake for its variable's name must not be quoted.
+                named = self.token_variable in os.environ or re.fullmatch(
+                    "[A-Z_]+[0-9]?", self.token_variable
+                )
+                raise InputError(
+                    f"the environment variable {self.token_variable if named else 'in token_variable'} "
+                    "holds no usable token. Set it."
+                )
+            headers["Authorization"] = f"Bearer {token}"
+        return httpx.AsyncClient(
+            headers=headers,
+            verify=self._tls() if self.url.lower().startswith("https") else False,
+            timeout=None,
+            limits=httpx.Limits(max_connections=self.concurrency),
+        )
+
+    def _connection_fault(self, error: Exception) -> Exception:
+        causes = list(_causes(error))
+        if untrusted := [one for one in causes if isinstance(one, ssl.SSLCertVerificationError)]:
+            return InputError(
+                f"{self.shown} has a certificate that is not trusted ({untrusted[0].verify_message}). Use "
+                "the name on the certificate, and give the file of the authority that signed it as verify=."
+            )
+        tls = [one.reason for one in causes if type(one) is ssl.SSLError]
+        if tls and "EOF" not in str(tls[0]):
+            return InputError(
+                f"{self.shown} refused the TLS connection ({tls[0]}). Check that it speaks https, and give "
+                "the client certificate that it asks for as cert=."
+            )
+        remedy = "Check the address, and that the server is running"
+        if self.shown.startswith("https") and not isinstance(error, httpx.ConnectError):
+            remedy = "Check the server's log, and whether it asks for a client certificate as cert="
+        return _Transient(f"could not be reached ({type(error).__name__})", remedy)
+
+    def _status_fault(self, response: httpx.Response) -> Exception:
+        status = response.status_code
+        fault = f"answered {status} {httpx.codes.get_reason_phrase(status)}"
+        if status not in RETRIED:
+            remedy = _REMEDIES.get(status, "Check the address and the server's log.")
+            return InputError(f"{self.shown} {fault}. {remedy}")
+        pause = _retry_after(response.headers.get("Retry-After"))
+        if pause is not None and pause > LONGEST_PAUSE_SECONDS:
+            return InputError(
+                f"{self.shown} {fault}, and asks for a wait of {pause:.0f} s. Run the audit later."
+            )
+        return _Transient(fault, "Check the server's log, or lower concurrency=", pause)
+
+    async def _attempt(self, client: httpx.AsyncClient, body: bytes, limit: int) -> bytearray:
+        content = bytearray()
+        try:
+            # httpx's time-out is for each read, which an answer that trickles in never reaches.
+            async with asyncio.timeout(self.timeout), client.stream("POST", self.url, content=body) as reply:
+                if not reply.is_success:
+                    raise self._status_fault(reply)
+                async for chunk in reply.aiter_bytes():
+                    content += chunk
+                    if len(content) > limit:
+                        raise InputError(
+                            f"{self.shown} sent more than {limit / 2**20:,.0f} MiB, far more than was asked "
+                            "for. Check the address, and have the server return only its predictions."
+                        )
+            return content
+        except TimeoutError:
+            remedy = "Check the server, raise timeout=, or lower batch_size= or concurrency="
+            raise _Transient(f"gave no answer within {self.timeout:g} s", remedy) from None
+        except (httpx.HTTPError, ssl.SSLError) as error:
+            raise self._connection_fault(error) from None
+
+    async def _post(self, client: httpx.AsyncClient, body: bytes, limit: int) -> bytearray:
+        for attempt in range(self.retries + 1):
+            try:
+                return await self._attempt(client, body, limit)
+            except _Transient as error:
+                last = error
+            if attempt < self.retries:
+                await sleep(min(FIRST_PAUSE_SECONDS * 2**attempt, 10) if last.pause is None else last.pause)
+        raise InputError(f"{self.shown} {last.fault}; attempts made: {self.retries + 1}. {last.remedy}.")
+
+    async def _post_all(self, bodies: Sequence[bytes], limit: int) -> list[Any]:
+        answers: list[Any] = [None] * len(bodies)
+        waiting = iter(enumerate(bodies))
+
+        async def work(client: httpx.AsyncClient) -> None:
+            for position, body in waiting:
+                content = await self._post(client, body, limit)
+                try:
+                    answers[position] = json.loads(content)
+                except (ValueError, RecursionError):
+                    raise InputError(f"{self.shown} did not answer in JSON. Check the address.") from None
+
+        async with self._client() as client, asyncio.TaskGroup() as group:
+            for _ in range(min(self.concurrency, len(bodies))):
+                group.create_task(work(client))
+        return answers
+
+    def post(self, bodies: Sequence[bytes], values: int) -> list[Any]:
+        """The JSON answers, in order, each of about `values` values. The first fault stops every request."""
+        work = self._post_all(bodies, BYTES_AN_ANSWER + BYTES_A_VALUE * values)
+        try:
+            if not _loop_is_running():
+                return asyncio.run(work)
+            with ThreadPoolExecutor(1) as thread:
+                return thread.submit(asyncio.run, work).result()
+        except ExceptionGroup as faults:
+            first = faults.exceptions[0]
+        except InputError as fault:
+            first = fault
+        # The frames under this one hold the server's text, which pytest would print.
+        raise first.with_traceback(None) from None
+
+
+def _loop_is_running() -> bool:
+    """As it is in a notebook, where `asyncio.run` needs a thread of its own."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
