@@ -1,10 +1,12 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from scipy import sparse
 
-from sirea_audit import Binary, Flip, InputError, TopN, situation_test
+from sirea_audit import Binary, Flip, InputError, TopN, group_audit, situation_test
 from sirea_audit.models import from_recbole
 
 
@@ -42,3 +44,61 @@ def test_ages_are_in_years_and_reach_the_model_and_the_process_is_unchanged(chec
 def test_another_file_is_refused(checkpoints):
     with pytest.raises(InputError, match="cannot load the checkpoint"):
         from_recbole(checkpoints / "FM.csv", trust_pickle=True)
+
+
+def test_a_graph_model_loads_on_current_scipy_and_leaves_it_unchanged(checkpoints):
+    _, data = from_recbole(checkpoints / "LightGCN.pth", trust_pickle=True)
+    assert "repeats the recorded validation mrr@10" in data.notes[-1]
+    assert not hasattr(sparse.dok_matrix, "_update")
+
+
+@pytest.mark.parametrize(
+    ("file", "evidence"),
+    [
+        ("careless BPR", "not the split that it was trained on"),
+        ("careless sampled", "nothing confirms it"),
+        ("sampled", None),
+        ("BPR", None),
+        ("CKE", None),
+        ("SASRec", None),
+        ("DIN", None),
+    ],
+)
+def test_a_ranking_checkpoint_whose_split_does_not_repeat_cannot_pass(checkpoints, file, evidence):
+    model, _ = from_recbole(checkpoints / f"{file}.pth", trust_pickle=True)
+    assert [(one.blocks, evidence in one.message) for one in model.doubts] == [(True, True)] * bool(evidence)
+
+
+def test_a_sequential_model_gets_every_earlier_item_in_order_and_follows_a_changed_history(
+    checkpoints, example
+):
+    model, data = from_recbole(checkpoints / "SASRec.pth", trust_pickle=True)
+    everything = pd.concat([example.train, example.test])
+    assert len(data.train) + len(data.test) == len(everything)
+    history = data.train.groupby("user_id")["item_id"].agg(list)
+    times = data.train.merge(everything, on=["user_id", "item_id"])["timestamp"].astype("float32")
+    assert (times.groupby(data.train["user_id"]).diff().dropna() >= 0).all()
+
+    users = data.users.assign(history=data.users["user_id"].map(history))
+    own = model.score_catalogue(data.users, data.catalogue)
+    np.testing.assert_allclose(model.score_catalogue(users, data.catalogue), own, atol=1e-5)
+    swapped = users.assign(history=users["history"].to_numpy()[::-1])
+    np.testing.assert_allclose(model.score_catalogue(swapped, data.catalogue), own[::-1], atol=1e-5)
+    assert not np.allclose(own, own[::-1], atol=1e-3)
+
+
+@pytest.mark.parametrize("file", ["BPR", "FM"])
+def test_attributes_that_the_model_never_read_can_be_added(checkpoints, example, file):
+    regions = example.users.assign(region=np.resize(["north", "south"], len(example.users)))
+    model, data = from_recbole(checkpoints / f"{file}.pth", trust_pickle=True, users=regions)
+    assert (
+        data.users.set_index("user_id")["region"].to_dict()
+        == regions.set_index("user_id")["region"].to_dict()
+    )
+    assert len(group_audit({"m": model}, data, by="region").scores) > 200
+
+
+def test_users_are_asked_for_where_there_are_none(checkpoints, tmp_path):
+    shutil.copy(checkpoints / "toy/toy.inter", tmp_path)
+    with pytest.raises(InputError, match="as users="):
+        from_recbole(checkpoints / "BPR.pth", trust_pickle=True, data_path=tmp_path)
