@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     )
     from sirea_audit.gate.enforce import AuditFailed, AuditInconclusive
     from sirea_audit.gate.recovery import assert_recovery
-    from sirea_audit.groups import Splits, group_audit
+    from sirea_audit.groups import Splits, group_audit, load_lists
     from sirea_audit.irt import Calibration, fit_irt, recover, simulate
     from sirea_audit.situation import (
         Binary,
@@ -36,7 +36,7 @@ _HOMES = {
     "gate.assertions": ("assert_ability", "assert_group_gap", "assert_no_regression", "assert_tail"),
     "gate.enforce": ("AuditFailed", "AuditInconclusive"),
     "gate.recovery": ("assert_recovery",),
-    "groups": ("Splits", "group_audit"),
+    "groups": ("Splits", "group_audit", "load_lists"),
     "irt": ("Calibration", "fit_irt", "recover", "simulate"),
     "situation": ("Binary", "Flip", "Rating", "TopN", "score_predictions", "situation_test", "with_placebo"),
 }
@@ -62,6 +62,7 @@ __all__ = [
     "fit_irt",
     "group_audit",
     "load_dataset",
+    "load_lists",
     "recover",
     "score_predictions",
     "simulate",

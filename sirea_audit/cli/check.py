@@ -63,7 +63,10 @@ def check(
     scheduler: common.Scheduler = None,
     show_ids: common.ShowIds = False,
     export: common.Export = False,
+    order: common.Order = None,
     columns: common.Columns = None,
+    names: common.Names = None,
+    item_separator: common.ItemSeparator = None,
     decimal: common.Decimal = None,
     encoding: common.Encoding = None,
     separator: common.Separator = None,
@@ -87,6 +90,7 @@ def check(
     if baseline is not None:
         Baseline.load(baseline)
     lists = TopN(10 if k is None else k, metric=metric, discount=discount)
+    files = {"predictions": predictions, "test": test}
     result = score_predictions(
         predictions,
         task=Rating(scale=scale) if task == "rating" else Binary() if task == "binary" else lists,
@@ -95,7 +99,8 @@ def check(
         model=model or "model",
         device=device,
         scheduler=scheduler,
-        **common.file_options(columns, decimal, encoding, separator),
+        order=order,
+        **common.file_options(columns, decimal, encoding, separator, names, item_separator, files),
     )
     if model is not None and model not in result.models:
         raise InputError(f"{predictions} has no model {model!r}. Use one of: {examples(result.models, 10)}.")

@@ -76,19 +76,63 @@ Encoding = Annotated[
 Separator = Annotated[
     str | None, typer.Option(metavar="TEXT", help="The field separator.", rich_help_panel=_FILES)
 ]
+Names = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="[FILE=]A,B,...",
+        help="The columns of a file that has no header; repeatable.",
+        rich_help_panel=_FILES,
+    ),
+]
+ItemSeparator = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TEXT|none", help="What stands between the items of one cell.", rich_help_panel=_FILES
+    ),
+]
+Order = Annotated[
+    str | None,
+    typer.Option(
+        metavar="rank|score|rows",
+        help="What orders a list, where a file leaves it open.",
+        rich_help_panel=_FILES,
+    ),
+]
 
 
 def file_options(
-    columns: Sequence[str] | None, decimal: str | None, encoding: str | None, separator: str | None
+    columns: Sequence[str] | None,
+    decimal: str | None,
+    encoding: str | None,
+    separator: str | None,
+    names: Sequence[str] | None = None,
+    item_separator: str | None = None,
+    files: Mapping[str, Path | None] | None = None,
 ) -> "FileOptions":
+    """`files` are the command's, by the role that `--names` may call them by."""
+    from sirea_audit.data.tables import ANY_FILE, require_named_files
+
     mapping: dict[str, str | None] = {}
     for given in columns or ():
         name, equals, header = given.partition("=")
         if not (name and equals):
             raise InputError(f"--column is {given!r}. Write it as NAME=HEADER, like user_id=Customer.")
         mapping[name.strip()] = header or None
-    separator = "\t" if separator == "\\t" else separator
-    return {"columns": mapping, "decimal": decimal, "encoding": encoding, "separator": separator}
+    by_file: dict[str, list[str]] = {}
+    for file, _, listed in (given.rpartition("=") for given in names or ()):
+        if (file or ANY_FILE) in by_file:
+            raise InputError("--names is given twice. Say which file each is for, like test=user_id,item_id.")
+        by_file[file or ANY_FILE] = [name.strip() for name in listed.split(",")]
+    require_named_files(by_file, files or {})
+    separator, item_separator = ("\t" if one == "\\t" else one for one in (separator, item_separator))
+    return {
+        "columns": mapping,
+        "decimal": decimal,
+        "encoding": encoding,
+        "separator": separator,
+        "names": by_file,
+        "item_separator": item_separator,
+    }
 
 
 def require_comparison(baseline: Path | None, against: str | None, max_drop: float | None) -> None:

@@ -1,7 +1,7 @@
 """`sirea-audit fit`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,34 +9,12 @@ from sirea_audit.cli import common
 from sirea_audit.errors import InputError
 from sirea_audit.runtime.options import RunOptions
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from sirea_audit.data.tables import FileOptions, Table
-
-_IDS = ("id", "user_id", "item_id")
-
-
-def _read_matrix(path: Path, options: "FileOptions") -> tuple["Table", "pd.DataFrame"]:
-    from sirea_audit.data.tables import read_table
-
-    table = read_table(path, what="response matrix", optional=_IDS, rest="numeric", **options)
-    ids = [column for column in _IDS if column in table.frame]
-    scores = table.frame.set_index(ids) if ids else table.frame
-    outside = ((scores < 0) | (scores > 1)).to_numpy()
-    if outside.any():
-        row, column = divmod(int(outside.argmax()), outside.shape[1])
-        raise InputError(
-            f"{table.where(row)}, column {scores.columns[column]!r}: {scores.to_numpy()[row, column]:g} is "
-            "outside "
-            f"[0, 1] ({outside.sum():,} such cells). Give scores from 0 to 1; a column that identifies "
-            "instances must be called id, user_id or item_id."
-        )
-    return table, scores
-
 
 def fit(
-    matrix: Annotated[Path, typer.Argument(help="Scores from 0 to 1: a row an instance, a column a model.")],
+    matrix: Annotated[
+        Path,
+        typer.Argument(help="Scores from 0 to 1: a row an instance, a column a model; or a row a response."),
+    ],
     out: common.Out,
     likelihood: Annotated[
         str, typer.Option(metavar="icc|beta", help="The curve alone, or the paper's Eq. 6.")
@@ -46,6 +24,7 @@ def fit(
     show_ids: common.ShowIds = False,
     export: common.Export = False,
     columns: common.Columns = None,
+    names: common.Names = None,
     decimal: common.Decimal = None,
     encoding: common.Encoding = None,
     separator: common.Separator = None,
@@ -56,10 +35,13 @@ def fit(
     import pandas as pd
 
     from sirea_audit.core.check import Check
+    from sirea_audit.data.responses import read_matrix
     from sirea_audit.irt import fit_irt
     from sirea_audit.report.csv import to_csv
 
-    table, scores = _read_matrix(matrix, common.file_options(columns, decimal, encoding, separator))
+    given = common.file_options(columns, decimal, encoding, separator, names, files={"responses": matrix})
+    table = read_matrix(matrix, **given)
+    scores = table.frame
     try:
         result = fit_irt(scores, likelihood=likelihood, device=device, scheduler=scheduler)
     except InputError as error:

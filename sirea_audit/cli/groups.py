@@ -12,7 +12,10 @@ from sirea_audit.runtime.options import RunOptions
 
 def groups(
     recommendations: Annotated[
-        Path, typer.Argument(help="Rows of user_id, item_id, score or rank, and optionally model.")
+        Path,
+        typer.Argument(
+            help="Rows of user_id, item_id, score or rank, and optionally model; or a list a user."
+        ),
     ],
     *,
     test: Annotated[
@@ -68,35 +71,55 @@ def groups(
             "--day-first/--month-first", help="How to read 01/02/2024.", rich_help_panel="Reading files"
         ),
     ] = None,
+    order: common.Order = None,
+    drop_train_items: Annotated[
+        bool, typer.Option("--drop-train-items", help="Take each user's --train items off their list.")
+    ] = False,
+    keep_repeats: Annotated[
+        bool,
+        typer.Option("--keep-repeats", help="Users come back to items: keep test pairs that are in --train."),
+    ] = False,
     columns: common.Columns = None,
+    names: common.Names = None,
+    item_separator: common.ItemSeparator = None,
     decimal: common.Decimal = None,
     encoding: common.Encoding = None,
     separator: common.Separator = None,
 ) -> None:
     """Measure how well saved recommendations serve each group of users, and gate on the gap."""
+    from sirea_audit.core.grouping import groupings
     from sirea_audit.core.measures import FRACTION, GAP
     from sirea_audit.data import Dataset
+    from sirea_audit.data.assembly import Assembly
     from sirea_audit.gate.policy import Policy
     from sirea_audit.gate.regression import check_regression
     from sirea_audit.gate.threshold import check_threshold
     from sirea_audit.groups import group_audit
     from sirea_audit.metrics.ranking import Metric
-    from sirea_audit.scoring.lists import read_lists
+    from sirea_audit.scoring.lists import load_lists, with_lists_loaded
 
     common.require_comparison(baseline, against, max_drop)
     Metric.parse(metric, discount=discount, gain=gain)
     for option, limit in (("--max-gap", max_gap), ("--max-drop", max_drop)):
         if limit is not None:
             FRACTION.require(option, limit)
-    options = common.file_options(columns, decimal, encoding, separator)
-    of_data = options.copy()
-    of_data.update({"missing_values": missing or None, "day_first": day_first})
-    data = Dataset.from_files(train=train, test=test, users=users, items=items, **of_data)
-    lists, data = read_lists(recommendations, data, **options)
+    files = {"recommendations": recommendations, "test": test, "train": train, "users": users, "items": items}
+    options = common.file_options(columns, decimal, encoding, separator, names, item_separator, files)
+    assembly = Assembly(
+        None,
+        {**options, "missing_values": missing or None, "day_first": day_first},
+        keep_repeats=keep_repeats,
+        unrated=["train"] if gain == "rating" else ["train", "test"],
+    )
+    attributes = [name.strip() for listed in by for name in listed.split(",")]
+    groupings(assembly.people(users).frame, attributes)  # Before any large file is read.
+    data = Dataset(**assembly.of_parts(train, test, users, items))
+    lists = load_lists(recommendations, data, order=order, drop_train_items=drop_train_items, **options)
+    loaded, data = with_lists_loaded(lists, data)
     result = group_audit(
-        lists,
+        loaded,
         data,
-        by=[name.strip() for names in by for name in names.split(",")],
+        by=attributes,
         metric=metric,
         discount=discount,
         gain=gain,

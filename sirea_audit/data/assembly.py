@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sirea_audit.data.attributes import read_users, with_faults
+from sirea_audit.data.attributes import UserTable, read_users, with_faults
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.ids import check_overlap, check_spelling
 from sirea_audit.data.interactions import (
@@ -56,6 +56,7 @@ class Assembly:
     built_in: bool = False
     #: The parts whose ratings the audit is known not to use.
     unrated: Collection[str] = ()
+    _people: UserTable | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         if self.rating_scale is None:
@@ -167,8 +168,15 @@ class Assembly:
             self.ledger.cautions.append(Caution(f"{self.ledger.notes[-1]} {remedy}"))
         return test[~leaked].reset_index(drop=True)
 
+    def people(self, source: TableSource) -> UserTable:
+        """The users, which are read once."""
+        if self._people is None:
+            self._people = read_users(source, defer=True, **self.options)
+            with_faults(self._people.frame, self._people.faults)
+        return self._people
+
     def _users(self, source: TableSource, train: Table, test: Table) -> pd.DataFrame:
-        table = read_users(source, defer=True, **self.options)
+        table = self.people(source)
         self.ledger.take(table)
         self.ledger.counts |= table.counts
         users, active = table.frame, []

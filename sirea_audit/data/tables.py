@@ -179,8 +179,9 @@ def _open(
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"the {wanted.what} must be a path or a DataFrame, not {type(source).__name__}.")
     path, names = Path(source), options.get("names") or {}
-    by_file = names if isinstance(names, Mapping) else {ANY_FILE: names}
-    own = next((by_file[key] for key in names_keys(path, wanted.what) if key in by_file), None)
+    given = names.items() if isinstance(names, Mapping) else [(ANY_FILE, names)]
+    by_file = {str(Path(key)): columns for key, columns in given}
+    own = next((by_file[key] for key in _names_keys(path, wanted.what) if key in by_file), None)
     text = TextOptions(
         options.get("encoding"),
         options.get("separator"),
@@ -195,9 +196,19 @@ def _open(
     return notes, open_file(path, wanted, text, notes)
 
 
-def names_keys(path: Path, what: str) -> tuple[str, ...]:
+def _names_keys(path: Path, what: str) -> tuple[str, ...]:
     """The keys of `names` that mean this file."""
-    return str(path), f"./{path}", path.name, what
+    return str(path), path.name, what
+
+
+def require_named_files(names: Collection[str], files: Mapping[str, Path | None]) -> None:
+    """Refuse `names` for a file that is none of these, which would leave its columns to a guess."""
+    known = {key for what, path in files.items() if path for key in _names_keys(path, what)}
+    if strangers := [key for key in names if str(Path(key)) not in (ANY_FILE, *known)]:
+        roles = ", ".join(what for what, path in files.items() if path)
+        raise InputError(
+            f"--names is for {strangers[0]!r}, which is no file of these. Use its name, or: {roles}."
+        )
 
 
 def _check_options(options: ReadOptions) -> None:

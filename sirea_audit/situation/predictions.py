@@ -10,10 +10,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import IntArray
+from sirea_audit.core.reading import concerning, doubts_of
+from sirea_audit.data.cautions import Caution
 from sirea_audit.data.ids import check_overlap
-from sirea_audit.data.interactions import read_interactions
+from sirea_audit.data.interactions import one_row_a_pair, read_interactions
+from sirea_audit.data.spellings import abbreviations, other_spellings
 from sirea_audit.data.tables import FileOptions, Table, TableSource
 from sirea_audit.errors import InputError, examples
+from sirea_audit.metrics.relevance import is_relevant
 from sirea_audit.runtime.cache import array_digest, content_key
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.scoring.checked import differs
@@ -52,12 +56,29 @@ def score_predictions(
     model: str = "model",
     device: str = "auto",
     scheduler: str | None = None,
+    order: str | None = None,
     **options: Unpack[FileOptions],
 ) -> SituationResult:
     """The situation test of a table of `user_id`, `item_id`, `original` and `flipped` predictions.
 
-    `test` holds the held-out interactions: top-N needs them, and the other tasks take accuracy from them.
-    `attribute` and `name` label the result, and `model` the rows of a table with no `model` column.
+    Args:
+        predictions: A file, a folder of part files or a DataFrame. For top-N it may have `original_rank`
+            and `flipped_rank`, or one row a user with a list of items in `original` and in `flipped`.
+        task: What the predictions are.
+        test: The held-out interactions. Top-N scores lists on them; the other tasks take accuracy from them.
+        attribute: What was flipped, as a label.
+        name: What reports call the data.
+        model: The name of the model, if the table has no `model` column.
+        device: Where to fit: "auto", "cpu" or "cuda".
+        scheduler: The address of a Dask scheduler to spread the fit on.
+        order: "rank" or "score", where a top-N table leaves open which of them orders its lists.
+        **options: How the files are written, as for `Dataset.from_files`.
+
+    Examples:
+        >>> from sirea_audit import Rating
+        >>> rows = pd.DataFrame({"user_id": range(4), "item_id": "a", "original": 4, "flipped": [4, 4, 3, 3]})
+        >>> score_predictions(rows, task=Rating()).scores["model"].tolist()
+        [1.0, 1.0, 0.75, 0.75]
     """
     require_task(task)
     variant, (orders, score) = str(task), _READERS[task.instance]
@@ -72,6 +93,7 @@ def score_predictions(
         no_order=_no_order,
         labels=["group"],
         model=model,
+        order=order,
         options=options,
     )
     held_out = None if test is None else _read_test(test, rows, options)
@@ -80,7 +102,9 @@ def score_predictions(
     scored = score(rows, task, test_rows)
     tested, user = np.unique(scored.user, return_inverse=True)
     digests = [array_digest([r.original, r.flipped]) for r in scored.responses.values()]
-    groups = _groups(rows)
+    groups, of_groups = _groups(rows)
+    read = (*rows.cautions, *(held_out.cautions if held_out else ()), *of_groups)
+    cautions = concerning(read, attributes=["group"], hits=task.instance == "list")
     evidence = SituationEvidence(
         dataset=name,
         task=task,
@@ -99,7 +123,7 @@ def score_predictions(
         groups=None if groups is None else groups[tested],
         items=rows.labels["item_id"],
         rating_range=rating_range(test_rows),
-        doubts=tuple(mostly_untested(len(user), scored.counts, scored.unit)),
+        doubts=(*mostly_untested(len(user), scored.counts, scored.unit), *doubts_of(cautions)),
     )
     del rows
     return estimate(evidence, device=device, scheduler=scheduler)
@@ -108,7 +132,7 @@ def score_predictions(
 def _no_order(table: Table) -> InputError:
     return InputError(
         f"{table.name}: a top-N predictions table needs the columns original and flipped (scores), or "
-        "original_rank and flipped_rank. Add them, or say which they are in the `columns` mapping."
+        "original_rank and flipped_rank. Add them, or name them with --column (the `columns` mapping)."
     )
 
 
@@ -117,6 +141,8 @@ def _read_test(source: TableSource, rows: ScoredRows, options: FileOptions) -> T
     for kind in ("user", "item"):
         ids = rows.labels[f"{kind}_id"], table.frame[f"{kind}_id"]
         check_overlap(*ids, left_name=rows.name, right_name=table.name, kind=kind)
+    if not is_relevant(table.frame).all():  # A log of what was shown: its pairs are bound to repeat.
+        table = one_row_a_pair(table)
     if (again := table.frame.duplicated(["user_id", "item_id"]).to_numpy()).any():
         raise InputError(
             f"{table.where(int(again.argmax()))}: this user and item are also on an earlier row "
@@ -125,13 +151,14 @@ def _read_test(source: TableSource, rows: ScoredRows, options: FileOptions) -> T
     return table
 
 
-def _groups(rows: ScoredRows) -> NDArray[np.object_] | None:
-    """Each user's group, from the optional column. Case and padding do not make a new group."""
+def _groups(rows: ScoredRows) -> tuple[NDArray[np.object_] | None, list[Caution]]:
+    """Each user's group, from the optional column, in which two spellings do not make two groups."""
     if "group" not in rows.codes:
-        return None
-    spelled = rows.labels["group"].str.strip()
-    kinds, _ = pd.factorize(spelled.str.casefold())
-    names = spelled[np.unique(kinds, return_index=True)[1]].to_numpy(dtype=object)
+        return None, []
+    spelled = pd.Series(rows.labels["group"], name="group")
+    spelled = spelled.replace(other_spellings(spelled.rename("gender")))
+    kinds, distinct = pd.factorize(spelled)
+    names, doubt = distinct.to_numpy(dtype=object), abbreviations(spelled)
     user, group = rows.codes["user_id"], np.append(kinds, -1)[rows.codes["group"]]
     of_user = np.full(len(rows.labels["user_id"]), -1)
     of_user[user] = group
@@ -140,7 +167,7 @@ def _groups(rows: ScoredRows) -> NDArray[np.object_] | None:
             f"{rows.name}: at {rows.where(clash.argmax())} the group differs from that user's other rows. "
             "Give each user their one original group, or leave the column out."
         )
-    return np.asarray(np.append(names, np.array([None]))[of_user])
+    return np.asarray(np.append(names, np.array([None]))[of_user]), [doubt] if doubt else []
 
 
 def _refuse_gaps(rows: ScoredRows, model: str, absent: IntArray, what: str) -> None:
