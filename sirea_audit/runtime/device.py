@@ -1,12 +1,23 @@
-"""Choosing the torch device."""
+"""Choosing the torch device, and how much work to give it at once. Importing this loads no torch."""
 
-import torch
+import sys
+from typing import TYPE_CHECKING
 
 from sirea_audit.errors import InputError
 
+if TYPE_CHECKING:
+    import torch
 
-def resolve_device(device: str) -> torch.device:
+#: A block may take this share of a card's free memory. The rest is for the model and for other programs.
+_MEMORY_SHARE = 0.25
+#: Torch's kernels count cells in 32 bits where they can.
+_MOST_CELLS = 1 << 30
+
+
+def resolve_device(device: str) -> "torch.device":
     """`auto` is CUDA where there is a card, and the CPU elsewhere."""
+    import torch
+
     if device == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     kind, _, index = str(device).partition(":")
@@ -22,9 +33,28 @@ def resolve_device(device: str) -> torch.device:
 
 
 def describe_device(device: str) -> str:
-    """The device for a report: `cpu`, or the card's name."""
+    """The device for a report: `cpu`, or the card's name. A run that never loaded torch used no card."""
+    if device == "cpu" or (device == "auto" and "torch" not in sys.modules):
+        return "cpu"
+    import torch
+
     try:
         resolved = resolve_device(device)
     except InputError:
         return f"{device} (not on this machine)"
     return "cpu" if resolved.type == "cpu" else f"{resolved} ({torch.cuda.get_device_name(resolved)})"
+
+
+def block_cells(device: "torch.device", on_cpu: int, *, bytes_a_cell: int) -> int:
+    """How many cells to work on at once: `on_cpu`, or a power of two that fits the card's free memory.
+
+    `bytes_a_cell` counts the work's temporaries too.
+    """
+    if device.type != "cuda":
+        return on_cpu
+    import torch
+
+    # What torch has reserved and is not using is free to torch.
+    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    cells = int((torch.cuda.mem_get_info(device)[0] + idle) * _MEMORY_SHARE / bytes_a_cell)
+    return min(1 << max(cells.bit_length() - 1, 0), _MOST_CELLS)

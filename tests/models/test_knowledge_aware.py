@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.metrics import dcg_score
 
 from sirea_audit import Binary, Flip, Rating, TopN, situation_test
 from sirea_audit.data.graphs import ensure_graph
@@ -14,7 +15,7 @@ from sirea_audit.models.recbole import trained, training
 from sirea_audit.models.recbole.coded import Vocabulary, encode
 from sirea_audit.models.recbole.frozen import SCORERS
 from sirea_audit.models.recbole.isolation import one_thread, seeded
-from sirea_audit.models.recbole.sparse import FixedSparse
+from sirea_audit.models.recbole.sparse import FixedSparse, Pattern
 
 pytest.importorskip("recbole", reason="needs the recbole extra")
 
@@ -33,16 +34,19 @@ def test_frozen_scores_equal_recboles_own_when_one_user_is_flipped(example, name
         session = session_of(example, name, "topn")
         session.epoch()
     scorer, network = SCORERS[name](session.freeze()), session.network
-    codes, item = network.user_embedding.codes, torch.arange(network.n_items)
+    embedding, item = network.user_embedding, torch.arange(network.n_items)
     chosen = torch.tensor([5, 17, 5])
     attributes = torch.tensor([[1], [2], [2]])
     catalogue = scorer.catalogue(chosen, scorer.embed(chosen, attributes))
     for row, (one, value) in enumerate(zip(chosen, attributes, strict=True)):
-        user, before = one.expand(len(item)), codes[one].clone()
-        codes[one] = value
+        user, before = one.expand(len(item)), embedding.own.weight[one].clone()
         with torch.no_grad():
+            trained_as = session.data.attribute_codes[one, 0]
+            embedding.own.weight[one] += (
+                embedding.values.weight[value[0]] - embedding.values.weight[trained_as]
+            )
             own = network.predict({"user": user, "item": item})
-        codes[one] = before
+            embedding.own.weight[one] = before
         pairs = scorer.pairs(user, scorer.embed(user, value.expand(len(item), 1)), item)
         torch.testing.assert_close(pairs, own, atol=1e-5, rtol=1e-4)
         torch.testing.assert_close(catalogue[row], own, atol=1e-5, rtol=1e-4)
@@ -59,21 +63,66 @@ def test_the_graphs_relations_get_a_gradient(example, name, task):
     assert owner.relation_embedding.weight.grad[1].abs().max() > 0
 
 
-def test_negatives_score_alike_by_pair_and_by_catalogue(example, monkeypatch):
+def recboles_objective(name, network, batch):
+    loss = network.calculate_loss(batch)
+    return sum(loss) if name == "CKE" else loss + network.calculate_kg_loss(batch) if name == "KGAT" else loss
+
+
+@pytest.mark.parametrize("name", list(SCORERS))
+def test_the_objective_its_gradient_and_the_scores_are_recboles(example, name):
     with seeded(0), one_thread():
-        session = session_of(example, "KGAT", "topn")
-    items, found = np.random.default_rng(0).integers(session.data.items, size=(len(session.data.user), 3)), []
-    for cost in (0, 10**9):
-        monkeypatch.setattr(training, "CELLS_AS_DEAR_AS_A_PAIR", cost)
-        found.append(session._scores_of(items))
-    np.testing.assert_allclose(*found, atol=1e-5)
+        session = session_of(example, name, "topn")
+        session.epoch()
+        network, batch = session.network, session._batches()[0]
+        # Large enough for a wrong penalty to show.
+        network.reg_weight = network.sim_decay = 1.0
+        losses = network.ranking_loss(batch), recboles_objective(name, network, batch)
+        torch.testing.assert_close(losses[0].sum(), losses[1].sum())
+        ours, theirs = (torch.autograd.grad(loss.sum(), list(network.parameters())) for loss in losses)
+        torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=1e-4)
+        expected, vectors = network.predict(batch), network.vectors()
+        torch.testing.assert_close(vectors.scores(batch["user"], batch["item"]), expected)
+        with torch.no_grad():
+            whole = vectors.catalogue(batch["user"])
+        torch.testing.assert_close(whole.gather(1, batch["item"][:, None])[:, 0], expected)
+
+
+def test_kgats_attention_is_recboles(example):
+    with seeded(0), one_thread(), torch.no_grad():
+        network = session_of(example, "KGAT", "topn").network
+        network.trans_w.weight.mul_(30)
+        network.end_epoch()
+        ours = network.A_in @ torch.eye(network.matrix_size[0])
+        network.update_attentive_A()
+    torch.testing.assert_close(ours, network.A_in.to_dense())
+
+
+@pytest.mark.parametrize("dense_cells", [0, 10**9])
+def test_validation_and_negatives_keep_off_the_seen_items_in_any_blocks(example, monkeypatch, dense_cells):
+    monkeypatch.setattr(training, "DENSE_CELLS", dense_cells)
+    monkeypatch.setattr(training, "BLOCK_CELLS", 7 * len(example.catalogue))
+    monkeypatch.setattr(training, "BLOCK_PAIRS", 500)
+    with seeded(0), one_thread(), torch.no_grad():
+        session = session_of(example, "CKE", "topn")
+        data, negatives, loss = session.data, session._negatives().numpy(), session.validation_loss()
+        scores = (
+            session.network.full_sort_predict({"user": torch.arange(data.users)}).view(data.users, -1).numpy()
+        )
+    assert np.isin(data.user * data.items + negatives, data.user * data.items + data.item).mean() < 0.001
+    # The best of three draws beats three quarters of the items.
+    assert (scores[data.user] < scores[data.user, negatives, None]).mean() == pytest.approx(0.75, abs=0.03)
+    whole = encode(example, Vocabulary.of(example, []), Binary())
+    held = np.zeros(scores.shape)
+    held[whole.user, whole.item], held[data.user, data.item], scores[data.user, data.item] = 1, 0, -1e9
+    tested = held.any(axis=1)
+    assert -20 * loss == pytest.approx(dcg_score(held[tested], scores[tested], k=20))
 
 
 def test_the_sparse_product_has_the_dense_ones_gradient():
     dense = torch.tensor([[0.0, 2, 0], [1, 0, 3]])
     values = torch.arange(6.0).reshape(3, 2).requires_grad_()
-    with seeded(0):
-        product = torch.sparse.mm(FixedSparse(dense.to_sparse()), values)
+    pattern = Pattern(torch.tensor([1, 0, 1, 1]), torch.tensor([2, 1, 0, 2]), (2, 3))
+    product = torch.sparse.mm(FixedSparse(pattern, torch.tensor([1.0, 2, 1, 2])), values)
     gradients = [torch.autograd.grad(out.square().sum(), values)[0] for out in (product, dense @ values)]
     torch.testing.assert_close(*gradients)
 

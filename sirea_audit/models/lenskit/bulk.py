@@ -1,66 +1,142 @@
-"""The scores of a trained `UserKNNScorer`, for many users at once.
+"""The scores of LensKit's trained k-NN scorers, for many users at once.
 
-LensKit walks the whole rating matrix for each user. Here each item's raters are gathered once for a block
-of users, which gives the same scores several times as fast.
+LensKit walks a whole matrix for each user. Here a block of targets ranks its neighbours once, and each
+score picks the best ranks among its candidates, which gives the same scores several times as fast.
+
+For user k-NN the targets are users, and an item's candidates are its raters. For item k-NN the targets
+are items, and a user's candidates are the items of their history. Of equally near neighbours, the one
+with the lowest number is taken.
 """
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
+from lenskit.data import Dataset
+from lenskit.knn import ItemKNNScorer, UserKNNScorer
 from scipy import sparse
 
 from sirea_audit.arrays import FloatArray, IntArray
 
 BLOCK_CELLS = 2_000_000
+#: Where fewer pairs of items than this share are similar, LensKit's sparse walk is the quicker.
+LEAST_DENSITY = 0.1
 
 
-class UserNeighbours:
-    """Users and items are LensKit's numbers. A pair with no neighbour is NaN."""
+class _Ranked:
+    """A block of targets' neighbours, nearest first. `places[neighbour, target]` indexes the other two."""
 
-    def __init__(self, scorer: Any) -> None:
-        self._config, self._means = scorer.config, scorer.user_means
-        self._vectors = sparse.csr_array(scorer.user_vectors)
-        self._raters = sparse.csc_array(
-            scorer.user_ratings.to_scipy() if self._config.explicit else self._vectors
-        )
-        self._block = max(1, BLOCK_CELLS // max(self._vectors.shape))
+    def __init__(self, similarity: FloatArray) -> None:
+        targets, width = similarity.shape
+        # Floats of one sign sort as their bits do, and a sort of values is much quicker than an argsort.
+        keys = np.left_shift(-similarity.view(np.int32), 32, dtype=np.int64, order="C") | np.arange(width)
+        keys.sort(axis=1)
+        self.weights = (-(keys >> 32)).astype(np.int32).view(np.float32).ravel()
+        self.neighbours = keys.astype(np.int32)
+        self.places = np.empty((width, targets), dtype=np.int32)
+        self.places[self.neighbours, np.arange(targets)[:, None]] = np.arange(keys.size).reshape(keys.shape)
+        self.by_neighbour = np.ascontiguousarray(similarity.T)
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Users and items are LensKit's numbers. A pair with no neighbour is NaN.
+
+    `candidates` has a row for each item (user k-NN) or user (item k-NN), which holds centred ratings.
+    `means` are the targets', and `None` where similarities are summed and ratings not used.
+    """
+
+    similarities: Callable[[IntArray], FloatArray]
+    candidates: "sparse.csr_array[Any]"
+    means: FloatArray | None
+    k: int
+    of_users: bool
+
+    @classmethod
+    def of(cls, scorer: Any, data: Dataset) -> Self | None:
+        """`None` for a scorer that is better left to score for itself."""
+        if isinstance(scorer, UserKNNScorer):
+            return cls._of_users(scorer)
+        if isinstance(scorer, ItemKNNScorer) and scorer.item_counts.mean() >= LEAST_DENSITY * len(
+            scorer.items
+        ):
+            return cls._of_items(scorer, data.interactions().matrix().scipy("rating"))
+        return None
+
+    @classmethod
+    def _of_users(cls, scorer: Any) -> Self:
+        config, vectors = scorer.config, sparse.csr_array(scorer.user_vectors)
+        raters = sparse.csr_array((scorer.user_ratings.to_scipy() if config.explicit else vectors).T)
+        means = scorer.user_means if config.explicit else None
+        return cls(partial(_cosines, vectors, config.min_sim), raters, means, config.max_nbrs, True)
+
+    @classmethod
+    def _of_items(cls, scorer: Any, ratings: "sparse.csr_array[Any]") -> Self:
+        means = scorer.item_means if scorer.config.explicit else None
+        history = sparse.csr_array(ratings, dtype=np.float32, copy=True)
+        if means is not None:
+            history.data -= means[history.indices]
+        similarities = partial(_dense_rows, scorer.sim_matrix.to_scipy())
+        return cls(similarities, history, means, scorer.config.max_nbrs, False)
+
+    @property
+    def _block(self) -> int:
+        return max(1, BLOCK_CELLS // int(self.candidates.shape[1]))
 
     def rows(self, users: IntArray) -> FloatArray:
-        scores = np.empty((len(users), self._vectors.shape[1]), dtype=np.float32)
-        for start in range(0, len(users), self._block):
-            block = users[start : start + self._block]
-            similarity = self._similarities(block)
-            for item in range(scores.shape[1]):
-                scores[start : start + len(block), item] = self._column(similarity, item)
-        return scores + self._means[users, None] if self._config.explicit else scores
+        """These users × every item."""
+        items = np.arange(self.candidates.shape[0 if self.of_users else 1])
+        targets, others = (users, items) if self.of_users else (items, users)
+        scores = np.empty((len(others), len(targets)), dtype=np.float32)
+        for start in range(0, len(targets), self._block):
+            part = slice(start, start + self._block)
+            ranked = _Ranked(self.similarities(targets[part]))
+            for row, other in enumerate(others.tolist()):
+                scores[row, part] = self._scores(ranked, slice(None), other)
+        if self.means is not None:
+            scores += self.means[targets]
+        return scores.T if self.of_users else scores
 
     def pairs(self, user: IntArray, item: IntArray) -> FloatArray:
+        target, other = (user, item) if self.of_users else (item, user)
         scores = np.empty(len(user), dtype=np.float32)
-        users, position = np.unique(user, return_inverse=True)
-        for start in range(0, len(users), self._block):
-            similarity = self._similarities(users[start : start + self._block])
+        targets, position = np.unique(target, return_inverse=True)
+        for start in range(0, len(targets), self._block):
+            ranked = _Ranked(self.similarities(targets[start : start + self._block]))
             rows = np.flatnonzero(position // self._block == start // self._block)
-            rows = rows[np.argsort(item[rows], kind="stable")]
-            for own in np.split(rows, np.flatnonzero(np.diff(item[rows])) + 1):
-                scores[own] = self._column(similarity[position[own] - start], item[own[0]])
-        return scores + self._means[user] if self._config.explicit else scores
+            rows = rows[np.argsort(other[rows], kind="stable")]
+            for own in np.split(rows, np.flatnonzero(np.diff(other[rows])) + 1):
+                scores[own] = self._scores(ranked, position[own] - start, other[own[0]])
+        return scores if self.means is None else scores + self.means[target]
 
-    def _similarities(self, users: IntArray) -> FloatArray:
-        similarity = np.ascontiguousarray((self._vectors @ self._vectors[users].toarray().T).T, np.float32)
-        similarity[np.arange(len(users)), users] = 0
-        similarity[similarity < self._config.min_sim] = 0
-        return similarity
-
-    def _column(self, similarity: FloatArray, item: int) -> FloatArray:
-        raters = slice(*self._raters.indptr[item : item + 2])
-        weights, k = similarity.take(self._raters.indices[raters], axis=1), self._config.max_nbrs
-        ratings = self._raters.data[raters]
-        if weights.shape[1] > k and self._config.explicit:
-            nearest = np.argpartition(weights, -k, axis=1)[:, -k:]
-            weights, ratings = np.take_along_axis(weights, nearest, axis=1), ratings[nearest]
-        elif weights.shape[1] > k:
-            weights.partition(-k, axis=1)
-            weights = weights[:, -k:]
-        total = weights.sum(axis=1)
+    def _scores(self, ranked: _Ranked, targets: IntArray | slice, other: int) -> FloatArray:
+        entries = slice(*self.candidates.indptr[other : other + 2])
+        candidates, ratings = self.candidates.indices[entries], self.candidates.data[entries]
+        cells = (candidates if isinstance(targets, slice) else candidates[:, None], targets)
+        if len(candidates) <= self.k:
+            weights = ranked.by_neighbour[cells].T
+        else:
+            places = ranked.places[cells].T.copy()
+            places.partition(self.k - 1, axis=1)
+            nearest = places[:, : self.k].astype(np.intp)
+            weights = ranked.weights.take(nearest)
+            if self.means is not None:
+                by_neighbour = np.empty(len(ranked.places), dtype=np.float32)
+                by_neighbour[candidates] = ratings
+                ratings = by_neighbour.take(ranked.neighbours.take(nearest))
+        total = np.einsum("tk->t", weights)
         total[total == 0] = np.nan
-        return np.asarray((weights * ratings).sum(axis=1) / total if self._config.explicit else total)
+        return np.asarray(total if self.means is None else np.einsum("...k,...k", weights, ratings) / total)
+
+
+def _cosines(vectors: "sparse.csr_array[Any]", least: float, users: IntArray) -> FloatArray:
+    similarity = (vectors @ vectors[users].toarray().T).T.astype(np.float32, copy=False)
+    similarity[np.arange(len(users)), users] = 0
+    similarity[similarity < least] = 0
+    return np.asarray(similarity)
+
+
+def _dense_rows(matrix: "sparse.csr_array[Any]", rows: IntArray) -> FloatArray:
+    return np.asarray(matrix[rows].toarray(), dtype=np.float32)

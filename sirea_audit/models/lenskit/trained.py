@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from lenskit.basic import BiasModel
 from lenskit.data import Dataset, ItemList, RecQuery, from_interactions_df
-from lenskit.knn import UserKNNScorer
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.errors import InputError
-from sirea_audit.models.lenskit.bulk import UserNeighbours
+from sirea_audit.models.lenskit.bulk import Neighbours
 from sirea_audit.models.lenskit.components import trained_scorer
 
 FALLBACK_DAMPING = 5
@@ -53,7 +52,7 @@ class TrainedClassical:
     ) -> None:
         self.name, self._scorer, self._data, self._baseline = name, scorer, data, baseline
         self._users, self._items = users, items
-        self._neighbours = UserNeighbours(scorer) if isinstance(scorer, UserKNNScorer) else None
+        self._neighbours = Neighbours.of(scorer, data)
 
     def __repr__(self) -> str:
         return f"{self.name}, trained on {len(self._users):,} users and {len(self._items):,} items"

@@ -9,9 +9,11 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu, linear, normalize
+from torch.nn.functional import leaky_relu, linear, normalize, pad
 
-_CHUNK_CELLS = 500_000
+from sirea_audit.runtime.device import block_cells
+
+_CHUNK_CELLS = 200_000
 
 
 class Frozen:
@@ -62,16 +64,17 @@ class _KGAT(Frozen):
     def items(self) -> Tensor:
         return self._layer(self.arrays["items"], self.arrays["item_neighbours"])
 
-    def _used_items(self, edge: Tensor, user: Tensor, vector: Tensor, item: Tensor) -> Tensor:
-        """The vectors of items that hear from this user, once the user has changed."""
-        message = self.arrays["edge_weight"][edge, None] * (vector - self.arrays["trained_users"][user])
-        return self._layer(self.arrays["items"][item], self.arrays["item_neighbours"][item] + message)
+    def _used_items(self, edge: Tensor, change: Tensor, item: Tensor) -> Tensor:
+        """The vectors of items that hear from a user, once the user's vector has changed by `change`."""
+        own, neighbours = (self.arrays[key].index_select(0, item) for key in ("items", "item_neighbours"))
+        return self._layer(own, neighbours.addcmul_(self.arrays["edge_weight"][edge, None], change))
 
     def pairs(self, user: Tensor, vector: Tensor, item: Tensor) -> Tensor:
         keys, key = self.arrays["edge_key"], user * len(self.items) + item
         edge = torch.searchsorted(keys, key).clamp(max=len(keys) - 1)
-        used, items = keys[edge] == key, self.items[item]
-        items[used] = self._used_items(edge[used], user[used], vector[used], item[used])
+        used, items = (keys[edge] == key).nonzero()[:, 0], self.items[item]
+        change = vector[used] - self.arrays["trained_users"][user[used]]
+        items[used] = self._used_items(edge[used], change, item[used])
         return (self.users(user, vector) * items).sum(dim=1)
 
     def catalogue(self, user: Tensor, vector: Tensor) -> Tensor:
@@ -80,8 +83,13 @@ class _KGAT(Frozen):
         counts = torch.searchsorted(keys, (user + 1) * width) - first
         row = torch.repeat_interleave(counts)
         edge = torch.arange(len(row), device=row.device) + (first - counts.cumsum(0) + counts)[row]
-        item, scores = keys[edge] % width, users @ self.items.T
-        scores[row, item] = (users[row] * self._used_items(edge, user[row], vector[row], item)).sum(dim=1)
+        scores, change = users @ self.items.T, vector - self.arrays["trained_users"][user]
+        size = block_cells(user.device, _CHUNK_CELLS, bytes_a_cell=64) // vector.shape[1] + 1
+        for start in range(0, len(row), size):
+            rows, edges = row[start : start + size], edge[start : start + size]
+            item = keys[edges] % width
+            used = self._used_items(edges, change.index_select(0, rows), item)
+            scores[rows, item] = used.mul_(users.index_select(0, rows)).sum(dim=1)
         return scores
 
 
@@ -94,16 +102,25 @@ class _KGCN(Frozen):
         return (torch.tanh(self.items[item] + mixed) * vector).sum(dim=1)
 
     def catalogue(self, user: Tensor, vector: Tensor) -> Tensor:
+        neighbours, relations = self.arrays["neighbours"], self.arrays["neighbour_relations"]
         liking = self.arrays["relations"] @ vector.T
-        scores = vector.new_empty(len(self.items), len(user))
-        across = vector.T.contiguous()
-        step = max(1, _CHUNK_CELLS // max(1, vector.numel()))
-        for start in range(0, len(self.items), step):
-            part = slice(start, start + step)
-            attention = torch.softmax(liking[self.arrays["neighbour_relations"][part]], dim=1)
-            items = torch.baddbmm(self.items[part, :, None], self.arrays["neighbours"][part].mT, attention)
-            scores[part] = items.tanh_().mul_(across).sum(dim=1)
-        return scores.T.contiguous()
+        return attentive_catalogue(vector, liking, self.items, neighbours, relations)
+
+
+def attentive_catalogue(
+    users: Tensor, liking: Tensor, items: Tensor, neighbours: Tensor, relations: Tensor
+) -> Tensor:
+    """KGCN's scores, as users × items. `liking` is relations × users, and `relations` items × neighbours."""
+    # tanh(x) = 2 sigmoid(2x) - 1, and torch's sigmoid is several times as fast on a CPU.
+    table, across = 2 * torch.cat([items[:, None], neighbours], dim=1).mT, users.T.contiguous()
+    cells = block_cells(users.device, _CHUNK_CELLS, bytes_a_cell=8)
+    scores, step = users.new_empty(len(items), len(users)), max(1, cells // max(1, users.numel()))
+    for start in range(0, len(items), step):
+        part = slice(start, start + step)
+        attention = torch.softmax(liking[relations[part]], dim=1)
+        doubled = table[part] @ pad(attention, (0, 0, 1, 0), value=1)
+        scores[part] = doubled.sigmoid_().sub_(0.5).mul_(across).sum(dim=1)
+    return scores.mul_(2).T.contiguous()
 
 
 SCORERS: dict[str, type[Frozen]] = {

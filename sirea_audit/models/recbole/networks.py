@@ -13,9 +13,11 @@ import torch
 from recbole.model import knowledge_aware_recommender as recbole
 from scipy import sparse
 from torch import Tensor, nn
+from torch.nn.functional import softplus
 
 from sirea_audit.models.recbole.coded import Coded
-from sirea_audit.models.recbole.sparse import FixedSparse
+from sirea_audit.models.recbole.sparse import FixedSparse, Pattern
+from sirea_audit.models.recbole.vectors import AttentiveVectors, Vectors
 
 Batch: TypeAlias = Mapping[str, Tensor]
 
@@ -61,55 +63,72 @@ class _View:
         return sparse.coo_matrix((relations, (rows, columns)), (data.users + data.entities,) * 2)
 
 
+class _Rows(nn.Embedding):
+    """The same look-up, with a gradient that is added up several times as fast on a CPU."""
+
+    def forward(self, index: Tensor) -> Tensor:
+        return self.weight.index_select(0, index.reshape(-1)).view(*index.shape, self.embedding_dim)
+
+
 class AttributeEmbedding(nn.Module):
     """A user's own vector plus one learned vector for each of their attributes' values."""
 
-    codes: Tensor
-
-    def __init__(self, own: nn.Embedding, data: Coded) -> None:
+    def __init__(self, own: nn.Embedding, data: Coded, device: torch.device) -> None:
         super().__init__()
         self.own = own
-        self.values = nn.Embedding(data.attribute_rows, own.embedding_dim, padding_idx=0)
+        self.values = nn.Embedding(data.attribute_rows, own.embedding_dim)
         nn.init.zeros_(self.values.weight)
-        self.register_buffer("codes", torch.tensor(data.attribute_codes))
+        codes = torch.tensor(data.attribute_codes, device=device)
+        user, column = codes.nonzero().T
+        pattern = Pattern(user, codes[user, column], (data.users, data.attribute_rows))
+        self.membership = FixedSparse(pattern, torch.ones(len(user), device=device))
 
     @property
     def weight(self) -> Tensor:
-        weight: Tensor = self.own.weight + self.values(self.codes).sum(dim=1)
-        return weight
+        return self.own.weight + self.membership @ self.values.weight
 
     def forward(self, user: Tensor) -> Tensor:
         return self.weight.index_select(0, user)
 
 
 class _Audited:
-    """What training asks of each model, beyond RecBole's own methods."""
+    """What training asks of each model. RecBole looks up a vector for each pair; these score from tables."""
 
-    predict: Any
-    calculate_loss: Any
+    def vectors(self) -> Vectors:
+        raise NotImplementedError
 
     def ranking_loss(self, batch: Batch) -> Any:
         """RecBole's whole objective."""
-        return self.calculate_loss(batch)
+        raise NotImplementedError
 
-    def scores_and_graph_loss(self, batch: Batch) -> tuple[Tensor, Any]:
-        """The pairs' scores, and the part of RecBole's objective that concerns the graph."""
-        return self.predict(batch), 0.0
+    def graph_loss(self, batch: Batch) -> Any:
+        """The part of RecBole's objective that concerns the graph."""
+        return 0.0
 
     def end_epoch(self) -> None:
         """Refresh whatever RecBole's trainer refreshes between epochs."""
 
-
-def _pairs_cut_to(batch: Batch, rows: int) -> Batch:
-    few = batch["user"][:rows], batch["item"][:rows]
-    return {**batch, "user": few[0], "item": few[1], "neg_item": few[1]}
+    def _contrast(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        return self.vectors().contrast(batch["user"], batch["item"], batch["neg_item"])
 
 
 class CFKG(recbole.CFKG, _Audited):
-    def scores_and_graph_loss(self, batch: Batch) -> tuple[Tensor, Any]:
+    def vectors(self) -> Vectors:
+        arrays = self.frozen()
+        return Vectors(self.user_embedding.weight + arrays["shift"], arrays["items"])
+
+    def ranking_loss(self, batch: Batch) -> Any:
+        used, unused, _ = self._contrast(batch)
+        pairs = (softplus(-used) + softplus(unused)).sum()
+        return pairs / (len(batch["head"]) + len(used)) + self.graph_loss(batch)
+
+    def graph_loss(self, batch: Batch) -> Any:
         # RecBole averages pairs and triples together; this keeps the triples' share of that mean.
         share = len(batch["head"]) / (len(batch["head"]) + len(batch["user"]))
-        return self.predict(batch), share * self.calculate_loss(_pairs_cut_to(batch, 0))
+        head, tail, other, relation = self._get_kg_embedding(
+            batch["head"], batch["tail"], batch["neg_tail"], batch["relation"]
+        )
+        return share * self.rec_loss(head + relation, tail, other)
 
     def frozen(self) -> dict[str, Tensor]:
         return {
@@ -119,38 +138,79 @@ class CFKG(recbole.CFKG, _Audited):
 
 
 class CKE(recbole.CKE, _Audited):
-    def ranking_loss(self, batch: Batch) -> Any:
-        return sum(self.calculate_loss(batch))
+    def vectors(self) -> Vectors:
+        return Vectors(self.user_embedding.weight, self.frozen()["items"])
 
-    def scores_and_graph_loss(self, batch: Batch) -> tuple[Tensor, Any]:
-        return self.predict(batch), self.calculate_loss(_pairs_cut_to(batch, 1))[1]
+    def _facts(self, batch: Batch) -> Any:
+        return self._get_kg_embedding(batch["head"], batch["relation"], batch["tail"], batch["neg_tail"])[:4]
+
+    def ranking_loss(self, batch: Batch) -> Any:
+        (used, unused, size), facts = self._contrast(batch), self._facts(batch)
+        penalty = self.reg_weights[0] * size + self.reg_weights[1] * self.reg_loss(*facts)
+        return self.rec_loss(used, unused) + self._get_kg_loss(*facts) + penalty
+
+    def graph_loss(self, batch: Batch) -> Any:
+        return self._get_kg_loss(*self._facts(batch))
 
     def frozen(self) -> dict[str, Tensor]:
         items = self.item_embedding.weight + self.entity_embedding.weight[: self.n_items]
         return {"shift": torch.zeros_like(items[0]), "items": items}
 
 
+class _Ends:
+    """The distinct (relation, node) pairs at one end of the triples, and which of them each triple has."""
+
+    def __init__(self, relation: Tensor, node: Tensor, relations: int, nodes: int) -> None:
+        keys, self.of_triple = torch.unique(relation * nodes + node, return_inverse=True)
+        self.relation, self.node = keys // nodes, keys % nodes
+        self.counts = torch.bincount(self.relation, minlength=relations).tolist()
+
+    def project(self, vectors: Tensor, matrices: Tensor) -> Tensor:
+        parts = vectors.index_select(0, self.node).split(self.counts)  # type: ignore[no-untyped-call]
+        return torch.cat([part @ matrix for part, matrix in zip(parts, matrices, strict=True)])
+
+
 class KGAT(recbole.KGAT, _Audited):
     def init_graph(self) -> FixedSparse:
         """Each node's mean over its neighbours, summed over relations; RecBole's needs dgl."""
-        group = self.all_hs * self.n_relations + self.all_rs
-        return FixedSparse.of(self.all_hs, self.all_ts, 1 / torch.bincount(group)[group], self.matrix_size)
+        nodes, head, tail = self.matrix_size[0], self.all_hs, self.all_ts
+        keys, self.edge_of_triple = torch.unique(head * nodes + tail, return_inverse=True)
+        self.edges = Pattern(keys // nodes, keys % nodes, (nodes, nodes))
+        self.heads, self.tails = (_Ends(self.all_rs, end, self.n_relations, nodes) for end in (head, tail))
+        shape = len(self.heads.node), len(self.tails.node)
+        self.triples = Pattern(self.heads.of_triple, self.tails.of_triple, shape)
+        return FixedSparse(self.edges, self._by_edge(1 / self.triples.rows.bincount()[self.triples.rows]))
+
+    def _by_edge(self, values: Tensor) -> Tensor:
+        return values.new_zeros(len(self.edges.rows)).index_add_(0, self.edge_of_triple, values)
+
+    def vectors(self) -> Vectors:
+        users, entities = self.forward()
+        return Vectors(users, entities[: self.n_items])
 
     def ranking_loss(self, batch: Batch) -> Any:
-        return self.calculate_loss(batch) + self.calculate_kg_loss(batch)
+        used, unused, size = self._contrast(batch)
+        return self.mf_loss(used, unused) + self.reg_weight * size + self.graph_loss(batch)
 
-    def scores_and_graph_loss(self, batch: Batch) -> tuple[Tensor, Any]:
-        return self.predict(batch), self.calculate_kg_loss(batch)
+    def graph_loss(self, batch: Batch) -> Any:
+        return self.calculate_kg_loss(batch)
 
     def end_epoch(self) -> None:
-        self.update_attentive_A()
-        self.A_in: Any = FixedSparse(self.A_in)
+        """The attention (Wang et al., 2019, Eq. 4 and 5), with each node projected once a relation."""
+        own, row = self._get_ego_embeddings(), self.edges.rows
+        matrices = self.trans_w.weight.view(self.n_relations, self.embedding_size, self.kg_embedding_size)
+        heads = self.heads.project(own, matrices) + self.relation_embedding(self.heads.relation)
+        logits = self._by_edge(self.triples.dots(heads.tanh(), self.tails.project(own, matrices)))
+        peak = own.new_zeros(len(own)).scatter_reduce_(0, row, logits, "amax", include_self=False)
+        mass = logits.sub_(peak.index_select(0, row)).exp_()
+        total = torch.zeros_like(peak).index_add_(0, row, mass)
+        self.A_in: FixedSparse = FixedSparse(self.edges, mass.div_(total.index_select(0, row)))
 
     def frozen(self) -> dict[str, Tensor]:
         users, last = self.n_users, self.n_users + self.n_items
         own = self._get_ego_embeddings()
         neighbours = self.A_in @ own
-        (row, column), weight = self.A_in.entries.indices(), self.A_in.entries.values()
+        row, column = self.edges.rows, self.edges.columns
         from_user = (row >= users) & (column < users)
         key, order = torch.sort(column[from_user] * self.n_items + row[from_user] - users)
         layer = self.aggregator_layers[0]
@@ -160,7 +220,7 @@ class KGAT(recbole.KGAT, _Audited):
             "items": own[users:last],
             "item_neighbours": neighbours[users:last],
             "edge_key": key,
-            "edge_weight": weight[from_user][order],
+            "edge_weight": self.A_in.values[from_user][order],
             "sum_weight": layer.W1.weight,
             "sum_bias": layer.W1.bias,
             "product_weight": layer.W2.weight,
@@ -169,11 +229,18 @@ class KGAT(recbole.KGAT, _Audited):
 
 
 class KGCN(recbole.KGCN, _Audited):
+    def vectors(self) -> Vectors:
+        return AttentiveVectors(self.user_embedding.weight, **self.frozen())
+
+    def ranking_loss(self, batch: Batch) -> Any:
+        used, unused, size = self._contrast(batch)
+        return (softplus(-used) + softplus(unused)).mean() / 2 + self.reg_weight * size
+
     def frozen(self) -> dict[str, Tensor]:
-        layer, entities = self.linear_layers[0], self.entity_embedding.weight
-        neighbours = entities[self.adj_entity[: self.n_items]] / self.neighbor_sample_size
+        layer = self.linear_layers[0]
+        neighbours = self.entity_embedding(self.adj_entity[: self.n_items]) / self.neighbor_sample_size
         return {
-            "items": layer(entities[: self.n_items]),
+            "items": layer(self.entity_embedding.weight[: self.n_items]),
             "neighbours": neighbours @ layer.weight.T,
             "neighbour_relations": self.adj_relation[: self.n_items],
             "relations": self.relation_embedding.weight / self.embedding_size,
@@ -210,9 +277,16 @@ class KGIN(recbole.KGIN, _Audited):
         user, item = (torch.tensor(part, device=self.device).long() for part in self.inter_matrix.coords)
         return FixedSparse.row_means(user, item, (self.n_users, self.n_entities)), None
 
-    def scores_and_graph_loss(self, batch: Batch) -> tuple[Tensor, Any]:
-        overlap = self.gcn.calculate_cor_loss(self.gcn.disen_weight_att)
-        return self.predict(batch), self.sim_decay * overlap
+    def vectors(self) -> Vectors:
+        users, entities, _ = self.forward()
+        return Vectors(users, entities[: self.n_items])
+
+    def ranking_loss(self, batch: Batch) -> Any:
+        used, unused, size = self._contrast(batch)
+        return self.mf_loss(used, unused) + self.reg_weight * size + self.graph_loss(batch)
+
+    def graph_loss(self, batch: Batch) -> Any:
+        return self.sim_decay * self.gcn.calculate_cor_loss(self.gcn.disen_weight_att)
 
     def frozen(self) -> dict[str, Tensor]:
         relations, entities, histories = self.gcn.relation_embedding.weight, self.entity_embedding.weight, []
@@ -246,5 +320,8 @@ def build_network(name: str, data: Coded, dimension: int, device: torch.device) 
     kind, settings = options[name]
     sizes = {"embedding_size": dimension, "kg_embedding_size": dimension}
     network = kind({**_FIELDS, **sizes, **settings, "device": device}, _View(data))
-    network.user_embedding = AttributeEmbedding(network.user_embedding, data)
+    for key, child in list(network.named_children()):
+        if isinstance(child, nn.Embedding):
+            setattr(network, key, _Rows(*child.weight.shape, _weight=child.weight.detach()))
+    network.user_embedding = AttributeEmbedding(network.user_embedding, data, device)
     return network.to(device)

@@ -1,6 +1,7 @@
 """Training the SIReA paper's five models, and offering them through the model protocol."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from sirea_audit.arrays import FloatArray
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.models.recbole.coded import Vocabulary, encode
-from sirea_audit.models.recbole.frozen import SCORERS, with_biases
+from sirea_audit.models.recbole.frozen import SCORERS, Frozen, with_biases
 from sirea_audit.models.recbole.isolation import one_thread
 from sirea_audit.models.recbole.training import STEPS_AN_EPOCH, Fit, train
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, source_version
@@ -24,42 +25,63 @@ from sirea_audit.situation.flips import Flip
 from sirea_audit.situation.tasks import Binary, Task
 
 KNOWLEDGE_AWARE = tuple(SCORERS)
+_TRAINING_CODE = ("networks", "sparse", "vectors", "frozen", "training")
 
 
 class KnowledgeAwareModel:
-    """A trained network. Rating models give ratings, binary ones probabilities, and top-N ones scores."""
+    """A trained network. Rating models give ratings, binary ones probabilities, and top-N ones scores.
+
+    It scores on the device that it was trained for. On a card, `score_catalogue` leaves its tensor there.
+    """
 
     def __init__(self, fit: Fit, arrays: Arrays, vocabulary: Vocabulary, notes: tuple[str, ...]) -> None:
-        self._scorer = SCORERS[fit.name]({key: torch.tensor(value) for key, value in arrays.items()})
-        self._task, self._vocabulary = fit.task, vocabulary
+        self._fit, self._arrays, self._vocabulary = fit, arrays, vocabulary
         self.known_users = vocabulary.users
         self.training_seconds = float(arrays["seconds"])
         self.notes = notes
 
-    def _users(self, rows: pd.DataFrame) -> tuple[Tensor, Tensor]:
-        user = torch.from_numpy(self._vocabulary.codes("user", rows["user_id"]))
-        return user, torch.from_numpy(self._vocabulary.attribute_codes(rows))
+    def __getstate__(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key not in ("device", "_scorer")}
 
-    def _output(self, score: Tensor, user: Tensor, attributes: Tensor, item: Tensor) -> FloatArray:
-        if self._task != "topn":
+    @cached_property
+    def device(self) -> torch.device:
+        """The CPU, on a machine that lacks the card of the cluster that trained the model."""
+        try:
+            return resolve_device(self._fit.device)
+        except InputError:
+            return torch.device("cpu")
+
+    @cached_property
+    def _scorer(self) -> Frozen:
+        arrays = {key: torch.tensor(value, device=self.device) for key, value in self._arrays.items()}
+        return SCORERS[self._fit.name](arrays)
+
+    def _codes(self, kind: str, ids: "Sequence[str] | pd.Series[str]") -> Tensor:
+        return torch.as_tensor(self._vocabulary.codes(kind, ids), device=self.device)
+
+    def _users(self, rows: pd.DataFrame) -> tuple[Tensor, Tensor]:
+        attributes = torch.as_tensor(self._vocabulary.attribute_codes(rows), device=self.device)
+        return self._codes("user", rows["user_id"]), attributes
+
+    def _output(self, score: Tensor, user: Tensor, attributes: Tensor, item: Tensor) -> Tensor:
+        if self._fit.task != "topn":
             score = with_biases(self._scorer.arrays, score, user, attributes, item)
-        return (torch.sigmoid(score) if self._task == "binary" else score).numpy()
+        return torch.sigmoid(score) if self._fit.task == "binary" else score
 
     @one_thread()
     def score(self, pairs: pd.DataFrame) -> FloatArray:
-        user, attributes = self._users(pairs)
-        item = torch.from_numpy(self._vocabulary.codes("item", pairs["item_id"]))
+        (user, attributes), item = self._users(pairs), self._codes("item", pairs["item_id"])
         score = self._scorer.pairs(user, self._scorer.embed(user, attributes), item)
-        return self._output(score, user, attributes, item)
+        return self._output(score, user, attributes, item).cpu().numpy()
 
     @one_thread()
-    def score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> FloatArray:
-        user, attributes = self._users(users)
-        item = torch.from_numpy(self._vocabulary.codes("item", items))
+    def score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> FloatArray | Tensor:
+        (user, attributes), item = self._users(users), self._codes("item", items)
         scores = self._scorer.catalogue(user, self._scorer.embed(user, attributes))
         if not self._vocabulary.items.equals(pd.Index(items)):
             scores = scores[:, item]
-        return self._output(scores, user[:, None], attributes[:, None], item)
+        scores = self._output(scores, user[:, None], attributes[:, None], item)
+        return scores.numpy() if self.device.type == "cpu" else scores
 
 
 def train_knowledge_aware(
@@ -93,9 +115,7 @@ def train_knowledge_aware(
     # The key is made of the arrays that training reads, so whatever changes them changes it.
     learned = [coded.user, coded.item, coded.attribute_codes, coded.triples, coded.targets.get(task.name)]
     inputs = content_key(array_digest(learned), coded.items, coded.entities, coded.attribute_rows)
-    sources = [
-        Path(__file__).with_name(f"{name}.py") for name in ("networks", "sparse", "frozen", "training")
-    ]
+    sources = [Path(__file__).with_name(f"{name}.py") for name in _TRAINING_CODE]
     code = source_version(*sources), version("recbole"), torch.__version__
     place = device if scheduler else resolve_device(device).type
     fits = [Fit(name, task.name, seed, device) for name in names for seed in seeds]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,13 +11,12 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.errors import InputError
 from sirea_audit.models.recbole.coded import Coded
-from sirea_audit.models.recbole.frozen import SCORERS, with_biases
 from sirea_audit.models.recbole.isolation import one_thread, seeded
 from sirea_audit.runtime.cache import Arrays
-from sirea_audit.runtime.device import resolve_device
+from sirea_audit.runtime.device import block_cells, resolve_device
 
 DIMENSION = 32
 LEARNING_RATE = 0.01
@@ -27,7 +26,10 @@ MOST_EPOCHS = 80
 PATIENCE = {"rating": 4, "binary": 4, "topn": 5}
 VALIDATION_USERS = 1_000
 NEGATIVE_DRAWS = 3
-CELLS_AS_DEAR_AS_A_PAIR = 20
+#: On a CPU: the pairs, and the cells of users × items, that are scored at once outside a batch.
+BLOCK_PAIRS, BLOCK_CELLS = 1 << 16, 1 << 22
+#: Up to this many users × items, who has used what is kept dense, which is much quicker to look up.
+DENSE_CELLS = 1 << 26
 #: The last epochs' learning rates, as shares of the first.
 FINAL_RATES = {"rating": (0.2,), "binary": (0.2,), "topn": (0.5, 0.5, 0.4, 0.3, 0.2, 0.1)}
 #: Weight decay times the number of training rows: a prior of fixed strength, whatever the data's size.
@@ -47,15 +49,10 @@ def _rows(data: Coded, rows: Any) -> Coded:
     return replace(data, user=data.user[rows], item=data.item[rows], targets=targets)
 
 
-def _pairs(data: Coded) -> "sparse.csr_array[np.bool_]":
+def _pairs(data: Coded) -> "BoolArray | sparse.csr_array[np.bool_]":
     marks = np.ones(len(data.user), dtype=bool)
-    return sparse.csr_array((marks, (data.user, data.item)), shape=(data.users, data.items))
-
-
-def _pointwise_loss(task: str, output: Tensor, target: Tensor, variance: float) -> Tensor:
-    if task == "binary":
-        return nn.functional.binary_cross_entropy_with_logits(output, target)
-    return nn.functional.mse_loss(output, target) / variance
+    pairs = sparse.csr_array((marks, (data.user, data.item)), shape=(data.users, data.items))
+    return pairs.toarray() if data.users * data.items <= DENSE_CELLS else pairs
 
 
 class Session:
@@ -68,9 +65,10 @@ class Session:
         self.rng = np.random.default_rng(fit.seed)
         order = self.rng.permutation(len(data.user))
         cut = max(1, len(order) // 10)
-        self.held, self.data = _rows(data, order[:cut]), _rows(data, order[cut:])
-        self.seen = _pairs(self.data)
-        self.network = build_network(fit.name, self.data, DIMENSION, self.device)
+        self._train_on(_rows(data, order[cut:]))
+        held = _rows(data, order[:cut])
+        self.held = self._held_lists(held) if fit.task == "topn" else [self._columns(held)]
+        self.network = build_network(fit.name, self.data, DIMENSION, self.device).eval()
         target = self.data.targets.get(fit.task, np.array([0.0, 1.0]))
         mean = float(target.mean())
         self.variance = max(float(target.var()), 1e-6)
@@ -92,64 +90,91 @@ class Session:
     def _tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, device=self.device)
 
+    def _columns(self, data: Coded) -> dict[str, Tensor]:
+        columns: dict[str, Any] = {"user": data.user, "item": data.item}
+        if self.fit.task != "topn":
+            columns["target"] = data.targets[self.fit.task]
+        return {key: self._tensor(column) for key, column in columns.items()}
+
+    def _train_on(self, data: Coded) -> None:
+        self.data, self.seen, self.columns = data, _pairs(data), self._columns(data)
+
+    def _held_lists(self, held: Coded) -> list[dict[str, Tensor]]:
+        """Blocks of validation users, each with the flat places of their seen and held-out items."""
+        everyone = np.unique(held.user)
+        sample = everyone[:: math.ceil(len(everyone) / VALIDATION_USERS)]
+        size = max(1, block_cells(self.device, BLOCK_CELLS, bytes_a_cell=16) // held.items)
+        tables = {"seen": self.seen, "held": _pairs(held)}
+        return [
+            {"user": self._tensor(user)}
+            | {
+                key: self._tensor(np.ravel_multi_index(table[user].nonzero(), (len(user), held.items)))
+                for key, table in tables.items()
+            }
+            for user in np.split(sample, range(size, len(sample), size))
+        ]
+
     def _unseen_items(self) -> IntArray:
         data = self.data
         item = self.rng.integers(data.items, size=len(data.user))
-        clashes = np.arange(len(item))
+        clashes = np.flatnonzero(self.seen[data.user, item])
         for _ in range(5):
-            if len(clashes := clashes[self.seen[data.user[clashes], item[clashes]]]) == 0:
-                break
             item[clashes] = self.rng.integers(data.items, size=len(clashes))
+            if (
+                len(clashes) == 0
+                or len(clashes := clashes[self.seen[data.user[clashes], item[clashes]]]) == 0
+            ):
+                break
         return item
 
-    def _negatives(self) -> IntArray:
+    @torch.no_grad()
+    def _negatives(self) -> Tensor:
         """For each row, the best-scored of a few items that the user has not used (Zhang et al., 2013)."""
-        drawn = np.stack([self._unseen_items() for _ in range(NEGATIVE_DRAWS)], axis=1)
-        return np.asarray(drawn[np.arange(len(drawn)), self._scores_of(drawn).argmax(axis=1)])
+        drawn = self._tensor(np.stack([self._unseen_items() for _ in range(NEGATIVE_DRAWS)], axis=1))
+        vectors, user = self.network.vectors(), self.columns["user"]
+        size = max(1, block_cells(self.device, BLOCK_PAIRS, bytes_a_cell=64 * DIMENSION) // NEGATIVE_DRAWS)
+        scores = [
+            vectors.scores(
+                user[at : at + size].repeat_interleave(NEGATIVE_DRAWS), drawn[at : at + size].ravel()
+            )
+            for at in range(0, len(user), size)
+        ]
+        return drawn.gather(1, torch.cat(scores).view_as(drawn).max(dim=1, keepdim=True).indices)[:, 0]
 
-    def _scores_of(self, items: IntArray) -> FloatArray:
-        """The current scores of a few items a training row, by whichever way is less work."""
-        data, scores = self.data, np.empty(items.shape, dtype=np.float32)
-        scorer, codes = SCORERS[self.fit.name](self.freeze()), self.network.user_embedding.codes
-        everyone = torch.arange(data.users, device=self.device)
-        vectors = scorer.embed(everyone, codes)
-        if data.users * data.items > CELLS_AS_DEAR_AS_A_PAIR * items.size:
-            for rows in np.array_split(np.arange(len(items)), math.ceil(len(items) / 5_000)):
-                user = self._tensor(data.user[rows].repeat(items.shape[1]))
-                found = scorer.pairs(user, vectors[user], self._tensor(items[rows].ravel()))
-                scores[rows] = found.reshape(len(rows), -1).cpu().numpy()
-            return scores
-        step = max(1, 4_000_000 // data.items)
-        for block, user in enumerate(everyone.split(step)):  # type: ignore[no-untyped-call]
-            rows = np.flatnonzero(data.user // step == block)
-            catalogue = scorer.catalogue(user, vectors[user]).cpu().numpy()
-            scores[rows] = catalogue[data.user[rows, None] % step, items[rows]]
-        return scores
-
-    def _batches(self) -> Iterator[dict[str, Tensor]]:
+    def _batches(self) -> list[dict[str, Tensor]]:
+        """An epoch's batches. What is drawn for them goes to the device at once."""
         data, rng = self.data, self.rng
-        columns: dict[str, Any] = {"user": data.user, "item": data.item}
-        if self.fit.task == "topn":
-            columns["neg_item"] = self._negatives()
-        else:
-            columns["target"] = data.targets[self.fit.task]
-        for rows in np.array_split(rng.permutation(len(data.user)), STEPS_AN_EPOCH):
-            head, relation, tail = data.triples[rng.integers(len(data.triples), size=TRIPLES_A_STEP)].T
-            facts = {"head": head, "relation": relation, "tail": tail}
-            facts["neg_tail"] = rng.integers(data.entities, size=TRIPLES_A_STEP)
-            batch = facts | {key: column[rows] for key, column in columns.items()}
-            yield {key: self._tensor(column) for key, column in batch.items()}
+        columns = self.columns | ({"neg_item": self._negatives()} if self.fit.task == "topn" else {})
+        order = self._tensor(rng.permutation(len(data.user)))
+        facts = np.empty((STEPS_AN_EPOCH, 4, TRIPLES_A_STEP), dtype=np.int64)
+        for step in facts:
+            step[:3] = data.triples[rng.integers(len(data.triples), size=TRIPLES_A_STEP)].T
+            step[3] = rng.integers(data.entities, size=TRIPLES_A_STEP)
+        return [
+            dict(zip(("head", "relation", "tail", "neg_tail"), step, strict=True))
+            | {key: column.index_select(0, rows) for key, column in columns.items()}
+            for rows, step in zip(order.tensor_split(STEPS_AN_EPOCH), self._tensor(facts), strict=True)
+        ]
+
+    def _pointwise_loss(self, batch: Mapping[str, Tensor]) -> Tensor:
+        user, item, head = batch["user"], batch["item"], self.head
+        users = (
+            head["user_bias"] + (self.network.user_embedding.membership @ head["value_bias"][:, None])[:, 0]
+        )
+        biases = (head["mean"] + users).index_select(0, user) + head["item_bias"].index_select(0, item)
+        output = biases + self.network.vectors().scores(user, item)
+        if self.fit.task == "binary":
+            return nn.functional.binary_cross_entropy_with_logits(output, batch["target"])
+        return nn.functional.mse_loss(output, batch["target"]) / self.variance
 
     def epoch(self) -> None:
+        batches = self._batches()
         self.network.train()
-        for batch in self._batches():
+        for batch in batches:
             if self.fit.task == "topn":
                 loss = self.network.ranking_loss(batch)
             else:
-                score, graph_loss = self.network.scores_and_graph_loss(batch)
-                codes = self.network.user_embedding.codes[batch["user"]]
-                output = with_biases(self.head, score, batch["user"], codes, batch["item"])
-                loss = _pointwise_loss(self.fit.task, output, batch["target"], self.variance) + graph_loss
+                loss = self._pointwise_loss(batch) + self.network.graph_loss(batch)
             self.optimizer.zero_grad()
             loss.backward()
             self.optimizer.step()
@@ -163,7 +188,7 @@ class Session:
             for parameter, value in zip(self.parameters, best, strict=True):
                 parameter.copy_(value)
             self.network.end_epoch()
-        self.data, self.seen = data, _pairs(data)
+        self._train_on(data)
         for share in FINAL_RATES[self.fit.task]:
             for group in self.optimizer.param_groups:
                 group["lr"] = share * LEARNING_RATE
@@ -177,24 +202,20 @@ class Session:
             key: value.detach().clone() for key, value in (self.network.frozen() | users | self.head).items()
         }
 
-    def validation_loss(self, arrays: dict[str, Tensor]) -> float:
-        scorer, codes = SCORERS[self.fit.name](arrays), self.network.user_embedding.codes
+    @torch.no_grad()
+    def validation_loss(self) -> float:
+        """Minus the mean discounted hit in the top 20, or the pointwise loss. It syncs once."""
         if self.fit.task != "topn":
-            user, item = self._tensor(self.held.user), self._tensor(self.held.item)
-            score = scorer.pairs(user, scorer.embed(user, codes[user]), item)
-            output = with_biases(arrays, score, user, codes[user], item)
-            target = self._tensor(self.held.targets[self.fit.task])
-            return float(_pointwise_loss(self.fit.task, output, target, self.variance))
-        everyone = np.unique(self.held.user)
-        sample = everyone[:: math.ceil(len(everyone) / VALIDATION_USERS)]
-        user = self._tensor(sample)
-        scores = scorer.catalogue(user, scorer.embed(user, codes[user]))
-        scores[tuple(self._tensor(part).long() for part in self.seen[sample].nonzero())] = -math.inf
-        top = scores.topk(min(20, self.data.items), dim=1).indices.cpu().numpy()
-        hits = np.isin(
-            sample[:, None] * self.data.items + top, self.held.user * self.data.items + self.held.item
-        )
-        return -float(np.mean(hits / np.log2(np.arange(top.shape[1]) + 2)))
+            return float(self._pointwise_loss(self.held[0]))
+        vectors, hits = self.network.vectors(), []
+        for block in self.held:
+            scores = vectors.catalogue(block["user"])
+            scores.view(-1).index_fill_(0, block["seen"], -math.inf)
+            top = scores.topk(min(20, self.data.items), dim=1).indices
+            scores.zero_().view(-1).index_fill_(0, block["held"], 1)
+            hits.append(scores.gather(1, top))
+        found = torch.cat(hits).double()
+        return -float((found / torch.arange(found.shape[1], device=self.device).add(2).log2()).mean())
 
 
 def train(data: Coded, fit: Fit) -> Arrays:
@@ -207,7 +228,7 @@ def train(data: Coded, fit: Fit) -> Arrays:
         best, lowest, best_epoch = None, math.inf, 0
         for epoch in range(1, MOST_EPOCHS + 1):
             session.epoch()
-            if (loss := session.validation_loss(session.freeze())) < lowest:
+            if (loss := session.validation_loss()) < lowest:
                 best, lowest, best_epoch = [p.detach().clone() for p in session.parameters], loss, epoch
             elif epoch - best_epoch >= PATIENCE[fit.task]:
                 break

@@ -1,0 +1,84 @@
+"""The GPU path, on a pretend card: nothing mixes devices, and the results are the CPU's."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from sirea_audit import Binary, Flip, Rating, TopN, fit_irt, simulate
+from sirea_audit.models import train_knowledge_aware
+from sirea_audit.models.recbole import training
+from sirea_audit.models.recbole.coded import Vocabulary, encode
+from sirea_audit.models.recbole.isolation import seeded
+from sirea_audit.runtime.device import block_cells
+from tests.pretend_card import CARD, on_card, pretend_card
+
+NETWORKS = ["CFKG", "CKE", "KGAT", "KGCN", "KGIN"]
+
+
+def test_the_pretend_card_catches_what_a_real_one_would():
+    with pretend_card() as card:
+        there = torch.ones(3, device="cuda") * 2
+        with pytest.raises(RuntimeError, match="same device"):
+            there + torch.arange(3)
+        with pytest.raises(TypeError, match="numpy"):
+            np.asarray(there[1:])
+        assert there.cpu().numpy().tolist() == [2, 2, 2]
+    assert (card.waits, card.fetched) == (1, 3)
+
+
+def test_blocks_follow_the_cards_memory():
+    assert block_cells(torch.device("cpu"), 123, bytes_a_cell=8) == 123
+    for gib in (1, 16):
+        with pretend_card(gib << 30):
+            assert block_cells(CARD, 123, bytes_a_cell=8) * 8 == (gib << 30) / 4
+
+
+@pytest.mark.parametrize("likelihood", ["icc", "beta"])
+def test_a_fit_on_a_card_is_the_cpus(likelihood):
+    matrix = simulate(models=4, instances=60, draws=True).responses.mask(np.eye(60, 4, dtype=bool))
+    with pretend_card() as card:
+        fit = fit_irt(matrix, likelihood=likelihood)
+    assert card.calls > 100
+    pd.testing.assert_frame_equal(
+        fit.to_frame(), fit_irt(matrix, likelihood=likelihood, device="cpu").to_frame()
+    )
+
+
+@pytest.mark.parametrize("task", [Rating(), TopN()], ids=str)
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_network_trains_and_scores_on_a_card_as_on_the_cpu(example, monkeypatch, name, task):
+    pytest.importorskip("recbole", reason="needs the recbole extra")
+    monkeypatch.setattr(training, "MOST_EPOCHS", 1)
+    monkeypatch.setattr(training, "STEPS_AN_EPOCH", 2)
+    monkeypatch.setitem(training.FINAL_RATES, "topn", (0.1,))
+    pairs = example.train.head(50).merge(example.users)
+
+    def scores(device):
+        (model,) = train_knowledge_aware(
+            example, task=task, attributes=["gender"], names=[name], device=device
+        )[name]
+        return model.score(pairs), model.score_catalogue(
+            example.users.merge(pairs["user_id"]), example.catalogue[::-1]
+        )
+
+    with pretend_card():
+        by_pair, catalogue = scores("auto")
+        assert on_card(catalogue)
+        found = by_pair, catalogue.cpu().numpy()
+    for ours, expected in zip(found, scores("cpu"), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("task", ["rating", "topn"])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_an_epoch_and_its_validation_wait_for_the_card_once(example, monkeypatch, name, task):
+    pytest.importorskip("recbole", reason="needs the recbole extra")
+    monkeypatch.setattr(training, "STEPS_AN_EPOCH", 2)
+    coded = encode(example, Vocabulary.of(example, [Flip("gender")]), Binary(liked_from=4))
+    with seeded(0), pretend_card(free_bytes=1 << 22) as card:
+        session = training.Session(coded, training.Fit(name, task, 0, "cuda"))
+        before = card.waits
+        session.epoch()
+        assert np.isfinite(session.validation_loss())
+    assert card.waits - before == 1
