@@ -13,7 +13,7 @@ from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
 from sirea_audit.irt.beta_grid import EPSILON, Grid
-from sirea_audit.irt.shards import BLOCK_CELLS, Block, Step, on_device
+from sirea_audit.irt.shards import Block, Step, cells_at_once, on_device
 
 
 class Chunk(NamedTuple):
@@ -55,7 +55,7 @@ class Posterior:
         self._floor = -90 if fast else -300
         self.grid = grid = Grid.for_models(models)
         self.t = x[:models]
-        self.device = device
+        self._cells = cells_at_once(device)
         self.weights = on_device(np.exp(grid.log_weights(x[models:])), device)
         self.margins = on_device(grid.margins, device)
         table, self.slope = (on_device(values, device) for values in grid.tables(self.t))
@@ -69,7 +69,7 @@ class Posterior:
 
     def chunks(self, block: Block, sorted_columns: tuple[Tensor, Tensor], spare: int = 1) -> Iterator[Chunk]:
         """`spare` makes the chunks that many times smaller, for a caller that needs the memory."""
-        size = max(16, BLOCK_CELLS[self.device.type] // len(self.margins) // spare)
+        size = max(16, self._cells // len(self.margins) // spare)
         for plain, columns, table in zip((True, False), sorted_columns, self._tables, strict=True):
             if len(columns) == 0:
                 continue

@@ -79,7 +79,7 @@ def fit_irt(
         ability_interval=ability,
         calibrated_ability=calibrated,
         mean_sts=mean_sts,
-        difficulty=pd.Series(special.expit(solution.d), index=data.index, name="difficulty"),
+        difficulty=pd.Series(_logistic(solution.d.copy()), index=data.index, name="difficulty"),
         discrimination=pd.Series(solution.a, index=data.index, name="discrimination"),
         expected_sts=pd.Series(_curve(solution.t.mean(), solution), index=data.index, name="expected_sts"),
         converged=converged,
@@ -96,14 +96,26 @@ def _from_logits(value: Estimate) -> Estimate:
     return Estimate(estimate, float(special.expit(value.lower)), float(special.expit(value.upper)))
 
 
+def _logistic(logits: FloatArray) -> FloatArray:
+    """SciPy's `expit`, in place and several times as fast."""
+    with np.errstate(over="ignore"):
+        np.exp(np.negative(logits, out=logits), out=logits)
+    logits += 1
+    return np.reciprocal(logits, out=logits)
+
+
 def _curve(t: float, solution: Solution) -> FloatArray:
-    return special.expit(solution.a * (t - solution.d))
+    logits = t - solution.d
+    return _logistic(np.multiply(logits, solution.a, out=logits))
 
 
 def _rmse(scores: FloatArray, solution: Solution) -> float:
-    squares = sum(
-        np.nansum((row - _curve(t, solution)) ** 2) for t, row in zip(solution.t, scores, strict=True)
-    )
+    squares = 0.0
+    for t, row in zip(solution.t, scores, strict=True):
+        errors = _curve(t, solution)
+        errors -= row
+        # fmax turns the NaN of a missing response into 0.
+        squares += float(np.fmax(np.square(errors, out=errors), 0, out=errors).sum())
     return float(np.sqrt(squares / np.count_nonzero(~np.isnan(scores))))
 
 

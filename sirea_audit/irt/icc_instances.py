@@ -19,7 +19,9 @@ DIFFICULTY_VARIANCE = 1.8**2
 INTERCEPT_VARIANCE = 4.0**2
 SLOPE_FLOOR = 0.25
 
-_REFINING_STEPS = 6
+#: Every instance takes this many refining steps, and one that still moves by `_AT_REST` as many again.
+_REFINING_STEPS = 3
+_AT_REST = 1e-3
 _RECENTRING_STEPS = 4
 
 
@@ -34,15 +36,19 @@ class Quadratic(NamedTuple):
 
 
 class Panel:
-    """The abilities and the dispersion, which are fixed during a pass."""
+    """The abilities and the dispersion, which are fixed during a pass. `single` is the precision."""
 
-    def __init__(self, t: FloatArray, dispersion: float, device: torch.device) -> None:
+    def __init__(self, t: FloatArray, dispersion: float, device: torch.device, single: bool = False) -> None:
+        self.dtype = torch.float32 if single else torch.float64
         self.centre = float(t.mean())
         offset = t - self.centre
         self.reach = float(np.abs(offset).max())
         self.dispersion = dispersion
-        self.powers = on_device(np.stack([np.ones_like(t), offset, offset**2]), device)
+        self.powers = on_device(np.stack([np.ones_like(t), offset, offset**2]), device).to(self.dtype)
         self.offset = self.powers[1, :, None]
+
+    def cast(self, block: Block) -> Block:
+        return block.single if self.dtype == torch.float32 else block
 
     def logits(self, b: Tensor, a: Tensor) -> Tensor:
         return torch.addcmul(b, self.offset, a)
@@ -73,17 +79,18 @@ def _safe_share(reach: Tensor) -> Tensor:
     return reach.add(1).rsqrt_()
 
 
-def newton_round(t: FloatArray, dispersion: float, device: torch.device) -> Step:
+def newton_round(t: FloatArray, dispersion: float, single: bool, device: torch.device) -> Step:
     """One Newton step on each instance's (b, a), and the sums for one on each model's t.
 
     The sums are each model's gradient, then each model's curvature, then the squared residuals, the
     variance function and the loss that the instances' steps expect to save.
     """
-    panel = Panel(t, dispersion, device)
+    panel = Panel(t, dispersion, device, single)
     ridge = dispersion / INTERCEPT_VARIANCE
 
     def step(block: Block, state: tuple[Tensor, Tensor] | None) -> tuple[tuple[Tensor, Tensor], Tensor]:
-        b, a = state or panel.start(block)
+        block = panel.cast(block)
+        b, a = (part.to(panel.dtype) for part in state or panel.start(block))
         residual, weight = panel.residuals(block, b, a)
         gb, ga, hbb, hab, haa = panel.quadratic(residual, weight, a)
         variance = hbb.sum()
@@ -96,7 +103,7 @@ def newton_round(t: FloatArray, dispersion: float, device: torch.device) -> Step
         share = _safe_share(db.abs().add_(da.abs(), alpha=panel.reach))
         db, da = db.mul_(share), da.mul_(share)
         # The gradient in t is taken after the instances' step, to first order, which saves a pass.
-        moved = weight @ torch.stack([a * db, a * da, a * a]).T
+        moved = weight @ torch.stack([db, da, a]).mul_(a).T
         gradient = residual @ a - moved[:, 0] - panel.powers[1] * moved[:, 1]
         totals = torch.stack([residual.view(-1) @ residual.view(-1), variance, saving])
         return (db.add_(b), da.add_(a)), torch.cat([gradient, moved[:, 2], totals])
@@ -148,21 +155,25 @@ class _Profile:
         for distance in (-2, -1, -0.4, 0.4, 1, 2, 4):
             a = self.peak.add(error, alpha=distance)
             loss = self.loss(a)
-            best, lowest = torch.where(loss < lowest, a, best), torch.minimum(loss, lowest)
+            # A weight of 0 or 1 chooses as `where` does, in a tenth of the time.
+            best, lowest = best.lerp(a, (lowest - loss).sign_().clamp_(min=0)), torch.minimum(loss, lowest)
         return best
 
 
-def _refine(panel: Panel, block: Block, b: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
-    """Each instance's (d, a) under the prior on d, starting from its (b, a) without it."""
+def _refine(panel: Panel, block: Block, b: Tensor, a: Tensor, *, scan: bool) -> tuple[Tensor, Tensor]:
+    """Each instance's (d, a) under the prior on d, from its (b, a). `scan` looks for the better minimum."""
     for number in range(_REFINING_STEPS):
         profile = _Profile(panel, panel.quadratic(*panel.residuals(block, b, a), a), b, a)
-        slope = profile.best_slope() if number == 0 else a
-        limit = slope.abs().mul_(0.5).add_(profile.noise.sqrt().clamp_(max=1), alpha=0.5)
+        slope = profile.best_slope() if scan and number == 0 else a
+        limit = slope.abs().add_(profile.noise.sqrt().clamp_(max=1)).mul_(0.5)
         slope = slope + profile.newton_step(slope).clamp_(-limit, limit)
         d = profile.difficulty(slope)
         db, da = (panel.centre - d).mul_(slope).sub_(b), slope - a
-        share = db.abs().add_(da.abs(), alpha=panel.reach).reciprocal_().clamp_(max=1)
-        b, a = b.addcmul(db, share), a.addcmul(da, share)
+        move = db.abs().add_(da.abs(), alpha=panel.reach)
+        share = move.clamp(min=1)
+        b, a = b.addcdiv(db, share), a.addcdiv(da, share)
+    if scan and len(moving := (move.add_(da.abs_()) > _AT_REST).nonzero()[:, 0]):
+        d[moving], slope[moving] = _refine(panel, block.columns(moving), b[moving], a[moving], scan=False)
     return d, slope
 
 
@@ -176,14 +187,14 @@ def _recentre(panel: Panel, block: Block, b: Tensor, slope: Tensor) -> Tensor:
     return b
 
 
-def last_pass(t: FloatArray, dispersion: float, anchors: FloatArray, device: torch.device) -> Step:
+def last_pass(t: FloatArray, dispersion: float, anchors: FloatArray, single: bool, device: torch.device) -> Step:
     """For each instance: d, a, the calibrated curve's logit at t = 0 and slope, and the gradients in t."""
-    panel, scale = Panel(t, dispersion, device), Panel(anchors, dispersion, device)
+    panel, scale = Panel(t, dispersion, device, single), Panel(anchors, dispersion, device, single)
 
     def step(block: Block, state: tuple[Tensor, Tensor]) -> tuple[None, Tensor]:
-        b, a = state
+        block, (b, a) = panel.cast(block), (part.to(panel.dtype) for part in state)
         gradients = panel.residuals(block, b, a)[0].mul_(a)
-        d, slope = _refine(panel, block, b, a)
+        d, slope = _refine(panel, block, b, a, scan=True)
         rising = slope.clamp(min=SLOPE_FLOOR)
         intercept = _recentre(scale, block, b, rising).sub_(rising, alpha=scale.centre)
         return None, torch.cat([torch.stack([d, slope, intercept, rising]), gradients])

@@ -93,15 +93,16 @@ def _scores_of(column: "pd.Series[Any]", model: str) -> FloatArray:
                     "Give a score from 0 to 1, or leave a missing response blank."
                 )
         column = numbers
-    scores: FloatArray = column.to_numpy(dtype=np.float64, na_value=np.nan)
-    outside = np.flatnonzero((scores < 0) | (scores > 1))
-    if len(outside):
+    scores: FloatArray = np.ascontiguousarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
+    lowest, highest = np.fmin.reduce(scores), np.fmax.reduce(scores)
+    if lowest < 0 or highest > 1:
+        outside = np.flatnonzero((scores < 0) | (scores > 1))
         others = f", as are {len(outside) - 1:,} more in this column" if len(outside) > 1 else ""
         raise InputError(
             f"{row_name(column.index, int(outside[0]))}, column {model!r}: {scores[outside[0]]} is outside "
             f"[0, 1]{others}. Scores run from 0 to 1: rescale percentages, and clip the rest."
         )
-    if np.isnan(scores).all():
+    if np.isnan(lowest):
         raise InputError(f"column {model!r} has no responses. Remove the column, or fill in its scores.")
     return scores
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -15,11 +16,11 @@ import torch
 from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.runtime.device import resolve_device
+from sirea_audit.runtime.device import block_cells, resolve_device
 from sirea_audit.runtime.workers import connect, place
 
-#: A CPU block's temporaries stay in cache; a CUDA block is large enough to hide the kernel launches.
-BLOCK_CELLS = {"cpu": 1 << 17, "cuda": 1 << 22}
+#: A CPU block's temporaries stay in cache. A card's block follows its memory.
+BLOCK_CELLS = {"cpu": 1 << 18}
 SHARD_CELLS = 1 << 23
 
 _MOST_THREADS = 4
@@ -31,6 +32,14 @@ class Block:
 
     scores: Tensor
     present: Tensor | None
+
+    @cached_property
+    def single(self) -> "Block":
+        """The same block in single precision."""
+        return Block(self.scores.float(), None if self.present is None else self.present.float())
+
+    def columns(self, chosen: Tensor) -> "Block":
+        return Block(self.scores[:, chosen], None if self.present is None else self.present[:, chosen])
 
     def observed(self, cells: Tensor) -> Tensor:
         """Zero the missing cells, in place."""
@@ -60,9 +69,13 @@ def on_device(values: FloatArray, device: torch.device) -> Tensor:
     return torch.as_tensor(values, dtype=torch.float64, device=device)
 
 
+def cells_at_once(device: torch.device) -> int:
+    return block_cells(device, BLOCK_CELLS["cpu"], bytes_a_cell=256)
+
+
 def split(scores: FloatArray, device: str, finer: int = 1) -> list[Block]:
     target = resolve_device(device)
-    width = max(1, BLOCK_CELLS[target.type] // finer // len(scores))
+    width = max(1, cells_at_once(target) // finer // len(scores))
     blocks = []
     for start in range(0, scores.shape[1], width):
         part = scores[:, start : start + width]
@@ -100,16 +113,17 @@ def _run(work: Pass, blocks: list[Block], before: Progress | None) -> Iterator[I
 def _total(work: Pass, blocks: list[Block], before: Progress | None) -> Progress:
     with _run(work, blocks, before) as results:
         states, outputs = zip(*results, strict=True)
-        return list(states), torch.stack(outputs).sum(0).cpu().numpy()
+        return list(states), torch.stack(outputs).double().sum(0).cpu().numpy()
 
 
 def _gather(work: Pass, blocks: list[Block], before: Progress | None) -> FloatArray:
     joined, start = np.empty(0), 0
     with _run(work, blocks, before) as results:
         for _, output in results:
+            values = output.cpu().numpy()
             if start == 0:
-                joined = np.empty((len(output), sum(block.scores.shape[1] for block in blocks)))
-            joined[:, start : start + output.shape[1]] = output.cpu().numpy()
+                joined = np.empty((len(values), sum(block.scores.shape[1] for block in blocks)), values.dtype)
+            joined[:, start : start + output.shape[1]] = values
             start += output.shape[1]
     return joined
 
