@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.core.grouping import Grouping, labelled
 from sirea_audit.errors import InputError, examples
+from sirea_audit.core.significance import chi_squared, wilson
 from sirea_audit.groups.interactions import CodedInteractions
 
 SESSION_GAP_SECONDS = 3_600
@@ -72,13 +72,13 @@ class Population:
             users, returned = len(part), int(self.returned[active[part]].sum())
             rate = [np.nan] * 3
             if users:
-                rate = [returned / users, *stats.binomtest(returned, users).proportion_ci(method="wilson")]
+                rate = [returned / users, *wilson(returned, users)]
             rows.append((users, returned, *rate))
         table = pd.DataFrame(rows, columns=["users", "returned", "estimate", "lower", "upper"])
         known = table.iloc[:-1].query("users > 0")
         counts = np.array([known["returned"], known["users"] - known["returned"]])
         testable = len(known) > 1 and counts.sum(axis=1).all()
-        return table, float(stats.chi2_contingency(counts).pvalue) if testable else None
+        return table, chi_squared(counts) if testable else None
 
 
 def _returned(coded: CodedInteractions) -> BoolArray | None:

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 from sirea_audit.arrays import FloatArray
+from sirea_audit.core.significance import least_squares
 from sirea_audit.groups.evidence import ModelUtility
 
 
@@ -29,10 +29,7 @@ class ProfileControl:
         utility, known = np.mean([served.utility for served in utilities], axis=0), ~np.isnan(size)
         if len(np.unique(size[known])) < 3:
             return None
-        line = stats.linregress(np.log10(size[known]), np.sqrt(utility[known]))
-        return cls(
-            float(line.intercept), float(line.slope), float(line.rvalue**2), float(line.pvalue), size, utility
-        )
+        return cls(*least_squares(np.log10(size[known]), np.sqrt(utility[known])), size, utility)
 
     def corrected(self, utility: FloatArray) -> FloatArray:
         """Utility less what the profile's size predicts."""

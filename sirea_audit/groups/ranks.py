@@ -36,8 +36,8 @@ class Request:
 @cache
 def code_version() -> str:
     here = Path(__file__)
-    package = here.parents[1]
-    return source_version(here, here.with_name("interactions.py"), package / "scoring" / "ranking.py")
+    scoring = (here.parents[1] / "scoring" / name for name in ("ranking.py", "heads.py"))
+    return source_version(here, here.with_name("interactions.py"), *scoring)
 
 
 def rank_fold(coded: CodedInteractions, request: Request, scheduler: str | None = None) -> Arrays:

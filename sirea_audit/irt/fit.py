@@ -10,13 +10,10 @@ from scipy import special
 from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate, bounded, clustered_mean
-from sirea_audit.irt.beta import fit_beta
 from sirea_audit.irt.calibrated import calibrated_ability
 from sirea_audit.irt.calibration import Calibration
-from sirea_audit.irt.icc import fit_icc
 from sirea_audit.irt.responses import Labels, Matrix, Responses, read_responses
 from sirea_audit.irt.result import IRTFit
-from sirea_audit.irt.shards import open_shards
 from sirea_audit.irt.solution import Solution
 
 LIKELIHOODS = ("icc", "beta")
@@ -36,6 +33,11 @@ def fit_irt(
     and clusters the intervals; it defaults to the index level `user_id`. `scheduler` is the address of
     a Dask scheduler over whose workers the instances are sharded.
     """
+    # These load torch, which reading a fit or a calibration does not need.
+    from sirea_audit.irt.beta import fit_beta
+    from sirea_audit.irt.icc import fit_icc
+    from sirea_audit.irt.shards import open_shards
+
     started = time.perf_counter()
     if likelihood not in LIKELIHOODS:
         raise InputError(f"unknown likelihood {likelihood!r}. Use 'icc' or 'beta'.")

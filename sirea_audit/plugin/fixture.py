@@ -5,12 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
-
 from sirea_audit.data import Dataset, load_dataset
 from sirea_audit.errors import InputError
 from sirea_audit.groups import GroupResult, group_audit
 from sirea_audit.plugin.options import Options
+from sirea_audit.runtime.device import limit_threads
 from sirea_audit.runtime.workers import local_cores
 from sirea_audit.scoring.protocol import Model
 from sirea_audit.situation import SituationResult, situation_test
@@ -26,7 +25,7 @@ class Sirea:
         self.cache, self.device, self.scheduler = options.cache, options.device, options.scheduler
         self.seeds = range(options.seeds)
         if "PYTEST_XDIST_WORKER" in os.environ:
-            torch.set_num_threads(local_cores())
+            limit_threads(local_cores())
 
     @property
     def baseline(self) -> Path:

@@ -1,5 +1,7 @@
 """Choosing the torch device, and how much work to give it at once. Importing this loads no torch."""
 
+import os
+import shutil
 import sys
 from typing import TYPE_CHECKING
 
@@ -33,9 +35,9 @@ def resolve_device(device: str) -> "torch.device":
 
 
 def describe_device(device: str) -> str:
-    """The device for a report: `cpu`, or the card's name. A run that never loaded torch used no card."""
+    """The device for a report: `cpu`, or the card's name. Torch is not loaded only to settle `auto`."""
     if device == "cpu" or (device == "auto" and "torch" not in sys.modules):
-        return "cpu"
+        return device if shutil.which("nvidia-smi") else "cpu"
     import torch
 
     try:
@@ -43,6 +45,14 @@ def describe_device(device: str) -> str:
     except InputError:
         return f"{device} (not on this machine)"
     return "cpu" if resolved.type == "cpu" else f"{resolved} ({torch.cuda.get_device_name(resolved)})"
+
+
+def limit_threads(threads: int) -> None:
+    """Give torch this many threads, now or whenever it is loaded."""
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(threads)
+    else:
+        os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)
 
 
 def block_cells(device: "torch.device", on_cpu: int, *, bytes_a_cell: int) -> int:

@@ -1,10 +1,10 @@
 """Ranking the catalogue for users, a block at a time: no users × items matrix is ever whole."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy import sparse
 
 from sirea_audit.arrays import FloatArray, IntArray
@@ -13,6 +13,7 @@ from sirea_audit.errors import ModelError, examples
 from sirea_audit.metrics.ranking import UNRANKED, Ranks, positions
 from sirea_audit.runtime.workers import stream_tasks
 from sirea_audit.scoring.checked import CheckedModel
+from sirea_audit.scoring.heads import Scores, without
 from sirea_audit.scoring.pairs import build_pairs
 
 BLOCK_CELLS = 8_000_000
@@ -81,37 +82,54 @@ class _Block:
     test_item: IntArray
 
 
+@dataclass(frozen=True)
+class _Ranked:
+    """A block's ranking, and the cells that a block should have on the device that held its scores."""
+
+    ranking: Ranking
+    cells: int | None = None
+
+
 def rank(
     model: CheckedModel, job: RankingJob, *, depth: int | None, top: int = 10, scheduler: str | None = None
 ) -> Ranking:
     """Rank everything but each user's training items. Items beyond `depth` may be left unranked."""
-    size = BLOCK_LISTS
-    if model.scores_catalogue or model.scores_pairs:
-        size = max(1, (BLOCK_CELLS if model.scores_catalogue else BLOCK_PAIRS) // len(job.items))
-    order = np.argsort(job.test_user, kind="stable")
-    starts = range(0, len(job.users), size)
-    parts = np.split(order, np.searchsorted(job.test_user[order], starts[1:]))
-    blocks = [
-        _Block(
-            job.users.iloc[at : at + size],
-            job.seen[at : at + size],
-            job.test_user[rows] - at,
-            job.test_item[rows],
-        )
-        for at, rows in zip(starts, parts, strict=True)
-    ]
     request = _Request(model, job.items, depth, min(top, len(job.items)))
-    above, tied = np.empty_like(order), np.empty_like(order)
+    above, tied = np.empty((2, len(job.test_user)), dtype=np.int64)
     shape = len(job.users), request.top
     top_items, top_scores = np.empty(shape, dtype=np.int64), np.empty(shape)
     # Results are copied out and dropped at once. Small arrays kept between the large ones of later
     # blocks can stop the C allocator from reusing that memory, until the whole matrix's worth is held.
-    label = f"Ranking with {model.name}"
-    for n, done in stream_tasks(_rank_block, request, blocks, label=label, scheduler=scheduler):
-        above[parts[n]], tied[parts[n]] = done.ranks.above, done.ranks.tied
-        rows = slice(starts[n], starts[n] + size)
-        top_items[rows], top_scores[rows] = done.top_items, done.top_scores
+    for users, rows, done in _ranked_blocks(request, job, scheduler):
+        above[rows], tied[rows] = done.ranks.above, done.ranks.tied
+        top_items[users], top_scores[users] = done.top_items, done.top_scores
     return Ranking(Ranks(job.test_user, above, tied, len(job.users)), top_items, top_scores)
+
+
+def _ranked_blocks(
+    request: _Request, job: RankingJob, scheduler: str | None
+) -> Iterator[tuple[slice, IntArray, Ranking]]:
+    """Each block's users, test rows and ranking. The first block shows which device scores the rest."""
+    model, order = request.model, np.argsort(job.test_user, kind="stable")
+    owners = job.test_user[order]
+
+    def cut(start: int, size: int) -> tuple[slice, IntArray, _Block]:
+        users, rows = slice(start, start + size), order[slice(*owners.searchsorted([start, start + size]))]
+        block = _Block(job.users.iloc[users], job.seen[users], job.test_user[rows] - start, job.test_item[rows])
+        return users, rows, block
+
+    start, size = 0, BLOCK_LISTS
+    if model.scores_catalogue or model.scores_pairs:
+        size = max(1, (BLOCK_CELLS if model.scores_catalogue else BLOCK_PAIRS) // len(job.items))
+    if model.scores_catalogue and scheduler is None and len(job.users) > size:
+        users, rows, block = cut(0, size)
+        first = _rank_block(request, block)
+        yield users, rows, first.ranking
+        start, size = size, max(1, (first.cells or BLOCK_CELLS) // len(job.items))
+    parts = [cut(at, size) for at in range(start, len(job.users), size)]
+    blocks, label = [block for _, _, block in parts], f"Ranking with {model.name}"
+    for n, done in stream_tasks(_rank_block, request, blocks, label=label, scheduler=scheduler):
+        yield *parts[n][:2], done.ranking
 
 
 def rank_test_items(model: CheckedModel, job: RankingJob, *, top: int = 10) -> Ranking:
@@ -152,44 +170,37 @@ def from_lists(
     return Ranking(ranks, top_items, top_scores)
 
 
-def _rank_block(request: _Request, block: _Block) -> Ranking:
+def _rank_block(request: _Request, block: _Block) -> _Ranked:
     model = request.model
     if model.scores_catalogue:
-        scores = np.require(model.catalogue(block.users, request.items), requirements=["C", "W"])
+        scores = model.catalogue(block.users, request.items)
     elif model.scores_pairs:
         user, item = np.nonzero(~block.seen.toarray())
         scores = np.zeros(block.seen.shape)
         scores[user, item] = model.pairs(build_pairs(block.users, user, request.items.to_numpy()[item]))
     else:
-        return _rank_lists(request, block)
-    # Masking in place spares a copy of the block; the array may be the model's own, so it is put back.
-    seen = block.seen.nonzero()
-    hidden = scores[seen]
-    scores[seen] = -np.inf
-    try:
-        return _rank_scores(request, block, scores)
-    finally:
-        scores[seen] = hidden
+        return _Ranked(_rank_lists(request, block))
+    with without(scores, *block.seen.nonzero()) as unseen:
+        return _Ranked(_rank_scores(request, block, unseen), unseen.cells_at_once(BLOCK_CELLS))
 
 
-def _rank_scores(request: _Request, block: _Block, scores: FloatArray) -> Ranking:
-    length = min(max(request.top, request.depth or 1), scores.shape[1])
-    best, best_items = (part.numpy() for part in torch.topk(torch.from_numpy(scores), length, dim=1))
-    # topk sorts NaN above everything, so the first column checks the whole block.
-    if (bad := ~(best[:, 0] < np.inf)).any():
-        first = int(bad.argmax())
+def _rank_scores(request: _Request, block: _Block, scores: Scores) -> Ranking:
+    if fault := scores.first_fault():
         raise ModelError(
             f"model {request.model.name!r} returned NaN or infinity from score_catalogue, first for user "
-            f"{block.users['user_id'].iloc[first]!r}, item {request.items[best_items[first, 0]]!r}. "
+            f"{block.users['user_id'].iloc[fault[0]]!r}, item {request.items[fault[1]]!r}. "
             "Give every item a score, or minus infinity to keep it off the list."
         )
-    own = scores[block.test_user, block.test_item]
-    floor = best[block.test_user, -1] if request.depth else -np.inf
+    user, item = block.test_user, block.test_item
+    length = min(max(request.top, request.depth or 1), len(request.items))
+    # One more than is needed shows whether the last is tied with what follows.
+    (best, best_items), own = scores.head(min(length + 1, len(request.items))), scores.of(user, item)
     above, tied = np.full(len(own), UNRANKED), np.ones(len(own), dtype=np.int64)
-    for row in np.flatnonzero((own >= floor) & (own > -np.inf)):
-        user = block.test_user[row]
-        rivals = best[user] if own[row] > best[user, -1] else scores[user]
-        above[row], tied[row] = np.count_nonzero(rivals > own[row]), np.count_nonzero(rivals == own[row])
+    near = own > best[user, -1]
+    heads, column = best[user[near]], own[near, None]
+    above[near], tied[near] = (heads > column).sum(axis=1), (heads == column).sum(axis=1)
+    far = ~near & (own > -np.inf) & (own >= best[user, length - 1] if request.depth else True)
+    above[far], tied[far] = scores.rivals(user[far], item[far])
     top_items = np.where(best > -np.inf, best_items, -1)[:, : request.top]
     ranks = Ranks(block.test_user, above, tied, len(block.users))
     return Ranking(ranks, top_items, best[:, : request.top].astype(np.float64))

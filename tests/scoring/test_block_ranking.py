@@ -1,11 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.metrics import ndcg_score
 
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.scoring import ranking
 from sirea_audit.scoring.checked import CheckedModel
+from sirea_audit.scoring.heads import without
+from tests.pretend_card import pretend_card
 
 
 class Table:
@@ -44,3 +47,22 @@ def test_ndcg_over_blocks_equals_scikit_learn(example, monkeypatch, fast, k):
             assert found[position] == pytest.approx(ndcg_score([truth], [untouched[position, unseen]], k=k))
     assert table.largest_block == (37 if fast else 0)
     assert np.array_equal(table.matrix, untouched)
+
+
+def awkward_scores(seed, items):
+    """Rows of distinct scores, of a few levels, all tied, and mostly or wholly off the list."""
+    rng = np.random.default_rng(seed)
+    rows = [rng.random(items), rng.integers(4, size=items), np.ones(items), np.arange(items)]
+    return np.array([*rows, np.where(rng.random(items) < 0.98, -np.inf, rows[0]), np.full(items, -np.inf)])
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize(("items", "length"), [(1, 1), (7, 7), (50, 3), (1003, 11), (9001, 2)])
+def test_the_head_is_a_stable_sorts(device, items, length):
+    matrix, nobody = awkward_scores(items, items), np.arange(0)
+    with pretend_card():
+        scores = matrix if device == "cpu" else torch.tensor(matrix, device=device)
+        with without(scores, nobody, nobody) as unseen:
+            best, found = unseen.head(length)
+    assert np.array_equal(found, np.argsort(-matrix, axis=1, kind="stable")[:, :length])
+    assert np.array_equal(best, np.take_along_axis(matrix, found, axis=1))

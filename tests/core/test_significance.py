@@ -1,0 +1,18 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from sirea_audit.core.significance import chi_squared, kruskal_wallis, least_squares, wilson
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_tests_are_scipys(seed):
+    rng = np.random.default_rng(seed)
+    parts = [rng.integers(6, size=size) / 5 for size in (3, 40, 17)]
+    assert kruskal_wallis(parts) == pytest.approx(tuple(stats.kruskal(*parts)))
+    counts = rng.integers(1, 30, (2, 2 + seed % 3))
+    assert chi_squared(counts) == pytest.approx(stats.chi2_contingency(counts).pvalue)
+    assert wilson(3 * seed, 9) == pytest.approx(stats.binomtest(3 * seed, 9).proportion_ci(method="wilson"))
+    x, y = rng.random((2, 3 + 20 * seed))
+    line = stats.linregress(x, y)
+    assert least_squares(x, y) == pytest.approx((line.intercept, line.slope, line.rvalue**2, line.pvalue))
