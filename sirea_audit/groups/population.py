@@ -7,8 +7,8 @@ import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.core.grouping import Grouping, labelled
-from sirea_audit.errors import InputError, examples
 from sirea_audit.core.significance import chi_squared, wilson
+from sirea_audit.errors import InputError, examples
 from sirea_audit.groups.interactions import CodedInteractions
 
 SESSION_GAP_SECONDS = 3_600

@@ -187,7 +187,9 @@ def _recentre(panel: Panel, block: Block, b: Tensor, slope: Tensor) -> Tensor:
     return b
 
 
-def last_pass(t: FloatArray, dispersion: float, anchors: FloatArray, single: bool, device: torch.device) -> Step:
+def last_pass(
+    t: FloatArray, dispersion: float, anchors: FloatArray, single: bool, device: torch.device
+) -> Step:
     """For each instance: d, a, the calibrated curve's logit at t = 0 and slope, and the gradients in t."""
     panel, scale = Panel(t, dispersion, device, single), Panel(anchors, dispersion, device, single)
 

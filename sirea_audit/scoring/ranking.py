@@ -115,7 +115,9 @@ def _ranked_blocks(
 
     def cut(start: int, size: int) -> tuple[slice, IntArray, _Block]:
         users, rows = slice(start, start + size), order[slice(*owners.searchsorted([start, start + size]))]
-        block = _Block(job.users.iloc[users], job.seen[users], job.test_user[rows] - start, job.test_item[rows])
+        block = _Block(
+            job.users.iloc[users], job.seen[users], job.test_user[rows] - start, job.test_item[rows]
+        )
         return users, rows, block
 
     start, size = 0, BLOCK_LISTS
