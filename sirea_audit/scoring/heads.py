@@ -66,7 +66,7 @@ class _OnHost:
     def first_fault(self) -> tuple[int, int] | None:
         if self._scores.max() < np.inf:
             return None
-        return divmod(int(np.argmin(self._scores < np.inf)), self._scores.shape[1])
+        return divmod(int(np.argmin(self._scores < np.inf)), int(self._scores.shape[1]))
 
     def head(self, length: int) -> tuple[FloatArray, IntArray]:
         """The items are dealt into piles. The piles' best scores set a floor, which few items reach."""

@@ -75,7 +75,7 @@ class Neighbours:
     @classmethod
     def _of_items(cls, scorer: Any, ratings: "sparse.csr_array[Any]") -> Self:
         means = scorer.item_means if scorer.config.explicit else None
-        history = sparse.csr_array(ratings, dtype=np.float32, copy=True)
+        history = ratings.astype(np.float32, copy=True)
         if means is not None:
             history.data -= means[history.indices]
         similarities = partial(_dense_rows, scorer.sim_matrix.to_scipy())

@@ -9,11 +9,10 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu, linear, normalize, pad
+from torch.nn.functional import leaky_relu, linear, normalize
 
+from sirea_audit.models.recbole.vectors import CHUNK_CELLS, attentive_catalogue
 from sirea_audit.runtime.device import block_cells
-
-_CHUNK_CELLS = 200_000
 
 
 class Frozen:
@@ -84,7 +83,7 @@ class _KGAT(Frozen):
         row = torch.repeat_interleave(counts)
         edge = torch.arange(len(row), device=row.device) + (first - counts.cumsum(0) + counts)[row]
         scores, change = users @ self.items.T, vector - self.arrays["trained_users"][user]
-        size = block_cells(user.device, _CHUNK_CELLS, bytes_a_cell=64) // vector.shape[1] + 1
+        size = block_cells(user.device, CHUNK_CELLS, bytes_a_cell=64) // vector.shape[1] + 1
         for start in range(0, len(row), size):
             rows, edges = row[start : start + size], edge[start : start + size]
             item = keys[edges] % width
@@ -105,22 +104,6 @@ class _KGCN(Frozen):
         neighbours, relations = self.arrays["neighbours"], self.arrays["neighbour_relations"]
         liking = self.arrays["relations"] @ vector.T
         return attentive_catalogue(vector, liking, self.items, neighbours, relations)
-
-
-def attentive_catalogue(
-    users: Tensor, liking: Tensor, items: Tensor, neighbours: Tensor, relations: Tensor
-) -> Tensor:
-    """KGCN's scores, as users × items. `liking` is relations × users, and `relations` items × neighbours."""
-    # tanh(x) = 2 sigmoid(2x) - 1, and torch's sigmoid is several times as fast on a CPU.
-    table, across = 2 * torch.cat([items[:, None], neighbours], dim=1).mT, users.T.contiguous()
-    cells = block_cells(users.device, _CHUNK_CELLS, bytes_a_cell=8)
-    scores, step = users.new_empty(len(items), len(users)), max(1, cells // max(1, users.numel()))
-    for start in range(0, len(items), step):
-        part = slice(start, start + step)
-        attention = torch.softmax(liking[relations[part]], dim=1)
-        doubled = table[part] @ pad(attention, (0, 0, 1, 0), value=1)
-        scores[part] = doubled.sigmoid_().sub_(0.5).mul_(across).sum(dim=1)
-    return scores.mul_(2).T.contiguous()
 
 
 SCORERS: dict[str, type[Frozen]] = {

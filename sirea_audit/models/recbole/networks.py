@@ -322,6 +322,8 @@ def build_network(name: str, data: Coded, dimension: int, device: torch.device) 
     network = kind({**_FIELDS, **sizes, **settings, "device": device}, _View(data))
     for key, child in list(network.named_children()):
         if isinstance(child, nn.Embedding):
-            setattr(network, key, _Rows(*child.weight.shape, _weight=child.weight.detach()))
+            setattr(
+                network, key, _Rows(child.num_embeddings, child.embedding_dim, _weight=child.weight.detach())
+            )
     network.user_embedding = AttributeEmbedding(network.user_embedding, data, device)
     return network.to(device)

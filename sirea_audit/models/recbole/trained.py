@@ -25,7 +25,7 @@ from sirea_audit.situation.flips import Flip
 from sirea_audit.situation.tasks import Binary, Task
 
 KNOWLEDGE_AWARE = tuple(SCORERS)
-_TRAINING_CODE = ("networks", "sparse", "vectors", "frozen", "training")
+_TRAINING_CODE = ("networks", "sparse", "vectors", "training")
 
 
 class KnowledgeAwareModel:

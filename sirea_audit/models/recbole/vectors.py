@@ -4,9 +4,13 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from sirea_audit.models.recbole.frozen import attentive_catalogue
 from sirea_audit.models.recbole.sparse import Pattern, mixture
+from sirea_audit.runtime.device import block_cells
+
+#: On a CPU, temporaries of this size stay in cache.
+CHUNK_CELLS = 200_000
 
 
 @dataclass(frozen=True)
@@ -69,3 +73,19 @@ class AttentiveVectors(Vectors):
         used, unused = self._items_for(user, item), self._items_for(user, negative)
         lengths = _length(self.users, user) + sum(v.view(-1).dot(v.view(-1)).sqrt() for v in (used, unused))
         return self._scores(user, used), self._scores(user, unused), lengths / len(user)
+
+
+def attentive_catalogue(
+    users: Tensor, liking: Tensor, items: Tensor, neighbours: Tensor, relations: Tensor
+) -> Tensor:
+    """KGCN's scores, as users × items. `liking` is relations × users, and `relations` items × neighbours."""
+    # tanh(x) = 2 sigmoid(2x) - 1, and torch's sigmoid is several times as fast on a CPU.
+    table, across = 2 * torch.cat([items[:, None], neighbours], dim=1).mT, users.T.contiguous()
+    cells = block_cells(users.device, CHUNK_CELLS, bytes_a_cell=8)
+    scores, step = users.new_empty(len(items), len(users)), max(1, cells // max(1, users.numel()))
+    for start in range(0, len(items), step):
+        part = slice(start, start + step)
+        attention = torch.softmax(liking[relations[part]], dim=1)
+        doubled = table[part] @ pad(attention, (0, 0, 1, 0), value=1)
+        scores[part] = doubled.sigmoid_().sub_(0.5).mul_(across).sum(dim=1)
+    return scores.mul_(2).T.contiguous()
