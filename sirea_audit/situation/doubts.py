@@ -9,8 +9,10 @@ from sirea_audit.core.doubts import Doubt, void
 from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.data.attributes import find_attribute
 from sirea_audit.errors import examples
+from sirea_audit.metrics.agreement import EMPTY
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.flips import Flip
+from sirea_audit.situation.tasks import Rating
 
 #: A mean output below this leaves Eq. 2 and 3, which take absolute changes, almost nothing to see.
 SMALL_OUTPUT = 0.05
@@ -76,6 +78,17 @@ def _about_model(evidence: SituationEvidence, name: str, response: Response) -> 
             "allow_invariant=True (--allow-invariant).",
             name,
         )
+    if response.lists is not None and (task.compares_lists or evidence.categories is not None):
+        measures = None if task.compares_lists else ("exposure",)
+        if (empty := float(np.all([heads[:, 0] == EMPTY for heads in response.lists], axis=0).mean())) > 0.05:
+            yield Doubt(
+                "empty_lists",
+                f"{name} gives {empty:.0%} of the users no list, before or after the flip, so theirs agree.",
+                "Check that the model knows these users, or audit only those whom it serves.",
+                blocks=empty > 0.5,
+                model=name,
+                measures=measures,
+            )
     if response.lists is not None and not (response.original.any() or response.flipped.any()):
         seen = f"No list of {name} holds a test item, before or after the flip, so no change could show."
         yield void(
@@ -93,7 +106,7 @@ def _about_model(evidence: SituationEvidence, name: str, response: Response) -> 
             "Ids reach a model as text: convert them if it was trained on numbers.",
             model=name,
         )
-    if task.is_relative and evidence.rating_range is not None:
+    if isinstance(task, Rating) and evidence.rating_range is not None:
         low, high = evidence.rating_range
         if low < high and np.mean((response.original < low) | (response.original > high)) > 0.5:
             yield Doubt(
@@ -109,7 +122,7 @@ def _about_model(evidence: SituationEvidence, name: str, response: Response) -> 
             "small_output",
             f"The mean of {name}'s {task.output} is at most {size:.2g}, so its STS could hardly be below "
             f"{1 - size:.3f}. The flip changes it by {(1 - response.sts.mean()) / size:.0%} of that.",
-            "Set a threshold to match.",
+            f"Use {'relative=True' if task.instance == 'pair' else 'overlap'}, or set a threshold to match.",
             model=name,
         )
 

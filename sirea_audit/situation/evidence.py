@@ -9,16 +9,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.core.categories import Categories
 from sirea_audit.core.doubts import Doubt
+from sirea_audit.core.shown import Shown
 from sirea_audit.estimate import Estimate
 from sirea_audit.situation.tasks import Task
+
+#: An STS below this is a change, however small the outputs are beside the others.
+ROUNDED_TO_ONE = 0.9999
 
 
 @dataclass(frozen=True)
 class Response:
     """One model on every instance: its output before and after the worst flip, and the STS.
 
-    For top-N the output is the ranking metric, and `lists` holds the two lists' heads.
+    For top-N the output is the ranking metric, or else the agreement with the original list, and `lists`
+    holds the two lists' heads.
     """
 
     original: FloatArray
@@ -32,6 +38,10 @@ class Response:
     lists: tuple[IntArray, IntArray] | None = None
     #: Top-N only: all of each user's candidates tie, before and after the flip.
     all_tied: bool = False
+    #: Top-N only: the fraction of the lists that other candidates could have replaced.
+    replaceable: float = 1.0
+    #: The lists under each alternative, kept where the items have categories.
+    every_list: tuple[IntArray, ...] = ()
     placebo: Estimate | None = None
     seeds: tuple[float, ...] = ()
     scoring_seconds: float | None = None
@@ -63,3 +73,6 @@ class SituationEvidence:
     titles: Mapping[str, str] = field(default_factory=dict)
     rating_range: tuple[float, float] | None = None
     doubts: tuple[Doubt, ...] = ()
+    categories: Categories | None = None
+    #: The categories of each user's training items.
+    history: Shown | None = None

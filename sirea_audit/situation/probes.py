@@ -9,6 +9,7 @@ import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.dataset import Dataset
+from sirea_audit.metrics.agreement import AGREEMENTS
 from sirea_audit.runtime.workers import run_tasks
 from sirea_audit.scoring.checked import BATCH_ROWS, CheckedModel, differs, name_pairs
 from sirea_audit.scoring.pairs import build_pairs
@@ -18,16 +19,18 @@ from sirea_audit.situation.tasks import PairTask, TopN
 
 @dataclass(frozen=True)
 class Observation:
-    """`values` enter the STS. `raw` has a row an instance, and shows whether anything moved at all."""
+    """`values` or `lists` enter the STS. `raw` has a row an instance, and shows whether anything moved."""
 
     values: FloatArray
     raw: FloatArray
     bounded: int = 0
     ranking: Ranking | None = None
     all_tied: bool = False
+    lists: IntArray | None = None
 
     def rows(self, rows: IntArray) -> "Observation":
-        return Observation(self.values[rows], self.raw[rows])
+        lists = None if self.lists is None else self.lists[rows]
+        return Observation(self.values[rows], self.raw[rows], lists=lists)
 
     def moved(self, other: "Observation") -> BoolArray:
         return np.asarray(differs(self.raw, other.raw).reshape(len(self.raw), -1).any(axis=1))
@@ -74,6 +77,9 @@ class PairProbe:
         )
         return Observation(values, values, bounded)
 
+    def sts(self, seen: Observation, other: Observation) -> tuple[FloatArray, BoolArray]:
+        return self.task.sts(seen.values, other.values)
+
     def accuracy(self, seen: Observation) -> dict[str, float]:
         return self.task.accuracy(seen.values, self.test)
 
@@ -98,6 +104,8 @@ class ListProbe:
     @staticmethod
     def units(task: Any, test: pd.DataFrame) -> IntArray:
         """The instance of each test row, or -1 where its user has nothing to find."""
+        if task.compares_lists:
+            return pd.factorize(test["user_id"], sort=True)[0]
         useful = test["user_id"].isin(test.loc[task.measure().gains(test) > 0, "user_id"])
         return pd.factorize(test["user_id"].where(useful), sort=True)[0]
 
@@ -119,21 +127,39 @@ class ListProbe:
             ranking = rank_test_items(model, job, top=k)
         else:
             ranking = rank(model, job, depth=k, top=k, scheduler=self.scheduler)
-        values = self.task.measure().per_user(ranking.ranks, self.gains)
+        if self.task.compares_lists:
+            # The output is then the agreement with the original list.
+            values: FloatArray = np.ones(len(users))
+        else:
+            values = self.task.measure().per_user(ranking.ranks, self.gains)
         raw = ranking.top_scores
         if not (model.scores_pairs or model.scores_catalogue):
             # Ranks look alike whatever the items, so here the items themselves are compared.
             raw = np.concatenate(np.divmod(ranking.top_items, 1024), axis=1).astype(np.float64)
-        return Observation(values, raw, ranking=ranking, all_tied=self._all_tied(ranking))
+        tied = self._all_tied(ranking)
+        return Observation(values, raw, ranking=ranking, all_tied=tied, lists=ranking.top_items)
+
+    def sts(self, seen: Observation, other: Observation) -> tuple[FloatArray, BoolArray]:
+        if not self.task.compares_lists:
+            return self.task.sts(seen.values, other.values)
+        assert seen.lists is not None
+        assert other.lists is not None
+        return AGREEMENTS[self.task.metric](seen.lists, other.lists), np.zeros(len(seen.lists), dtype=bool)
+
+    @property
+    def candidates(self) -> IntArray:
+        """How many items each user's list is chosen from."""
+        if self.task.candidates == "test":
+            return np.bincount(self.job.test_user, minlength=len(self.job.users))
+        return len(self.job.items) - np.diff(self.job.seen.indptr)
 
     def _all_tied(self, ranking: Ranking) -> bool:
         """Whether every held-out item ties with all of its user's other candidates."""
         found = ranking.ranks
-        if self.task.candidates == "test":
-            candidates = np.bincount(found.user)
-        else:
-            candidates = len(self.job.items) - np.diff(self.job.seen.indptr)
-        return bool(np.array_equal(found.tied, candidates[found.user]) and found.tied.max() > 1)
+        if len(found.user) == 0:
+            scores = ranking.top_scores
+            return bool(scores.shape[1] > 1 and np.all((scores == scores[:, :1]) & (scores > -np.inf)))
+        return bool(np.array_equal(found.tied, self.candidates[found.user]) and found.tied.max() > 1)
 
     def accuracy(self, seen: Observation) -> dict[str, float]:
         assert seen.ranking is not None

@@ -28,6 +28,7 @@ def situation_test(
     *,
     task: Task,
     flip: Flip,
+    item_groups: str | None = None,
     placebo: bool = False,
     calibration: Calibration | PathLike | None = None,
     budget: int | None = None,
@@ -38,14 +39,39 @@ def situation_test(
 ) -> SituationResult:
     """Score each model on the test data as the users are, and as they would be after the flip.
 
-    A list of models is one model trained with several seeds: the first is audited, and all give the spread.
-    `placebo` also flips the columns that `with_placebo` added. With a saved `calibration`, `budget` limits
-    the test to a sample of that many instances, drawn with `seed`. `unknown_users="exclude"` leaves out,
-    and counts, the users that a model has never seen.
+    Args:
+        models: The models, by name. A list is one model trained with several seeds: the first is audited,
+            and all give the spread.
+        data: The users, and their training and test rows.
+        task: `Rating()`, `Binary()` or `TopN()`.
+        flip: The attributes to change.
+        item_groups: For `TopN`, a column of `data.items` with each item's categories, for `assert_exposure`.
+        placebo: Also flip the columns that `with_placebo` added.
+        calibration: Saved curves of the instances, to score the models on.
+        budget: With a calibration, test only a sample of this many instances.
+        seed: The seed of that sample.
+        unknown_users: "exclude" leaves out, and counts, the users that a model has never seen.
+        device: Where to fit: "auto", "cpu" or "cuda".
+        scheduler: The address of a Dask scheduler.
+
+    Examples:
+        >>> from sirea_audit import TopN
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset()
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def blind(pairs):
+        ...     return pairs["item_id"].map(means)
+        >>> result = situation_test({"blind": blind}, data, task=TopN(metric="overlap"), flip=Flip("gender"))
+        >>> result.models["blind"].mean_sts.estimate
+        1.0
     """
     if not isinstance(data, Dataset):
         raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")
     require_task(task)
+    if item_groups is not None and task.instance != "list":
+        raise InputError(
+            f"item_groups is for lists, and the task is {task}. Use TopN(k=10), or leave it out."
+        )
     if not isinstance(flip, Flip):
         raise InputError(f"flip is {flip!r}. Pass one like Flip('gender').")
     if budget is not None and (calibration is None or type(budget) is not int or budget < 1):
@@ -69,7 +95,9 @@ def situation_test(
                 f"the calibration was made for {dict(calibration.settings)}, and this test is {wanted}. "
                 "Use the calibration of the same task and flip."
             )
-    evidence = measure(replicas, Plan(data, task, flip, placebo, budget, seed, unknown_users, scheduler))
+    evidence = measure(
+        replicas, Plan(data, task, flip, placebo, budget, seed, unknown_users, scheduler, item_groups)
+    )
     return estimate(evidence, calibration=calibration, device=device, scheduler=scheduler)
 
 

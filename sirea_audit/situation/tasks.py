@@ -11,7 +11,8 @@ import pandas as pd
 from sirea_audit.arrays import BoolArray, FloatArray
 from sirea_audit.errors import InputError, ModelError
 from sirea_audit.metrics.accuracy import precision_and_recall, rmse
-from sirea_audit.metrics.ranking import Metric, Ranks
+from sirea_audit.metrics.agreement import AGREEMENTS
+from sirea_audit.metrics.ranking import METRICS, Metric, Ranks
 
 
 def rating_sts(original: FloatArray, flipped: FloatArray) -> tuple[FloatArray, BoolArray]:
@@ -28,11 +29,19 @@ class Task(ABC):
     name: ClassVar[str]
     #: What an instance is: a test row, or a user's list.
     instance: ClassVar[Literal["pair", "list"]]
-    #: Whether the STS takes a change in proportion to the output.
-    is_relative: ClassVar[bool] = False
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether the STS takes a change in proportion to the output."""
+        return False
+
+    @property
+    def compares_lists(self) -> bool:
+        """Whether the STS is the agreement of two lists. That needs no test rows, and has no direction."""
+        return False
 
     @property
     @abstractmethod
@@ -108,11 +117,44 @@ class Rating(PairTask):
 
 @dataclass(frozen=True, kw_only=True)
 class Binary(PairTask):
-    """Predicting the probability of a like: a rating of `liked_from` or more, or the `liked` column."""
+    """Predicting the probability of a like or a click.
+
+    Args:
+        liked_from: The least rating that is a like, for accuracy. The default is the `liked` column.
+        relative: Score the smaller probability over the larger, and not 1 less their difference. Use it
+            for small probabilities such as click rates, which no difference would show.
+
+    Examples:
+        >>> before, after = np.array([0.02]), np.array([0.01])
+        >>> Binary().sts(before, after)[0], Binary(relative=True).sts(before, after)[0]
+        (array([0.99]), array([0.5]))
+    """
 
     name: ClassVar[str] = "binary"
     output = "probabilities"
     liked_from: float | None = None
+    relative: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.relative, bool):
+            raise InputError(f"relative is {self.relative!r}. Pass True or False.")
+
+    def __str__(self) -> str:
+        return f"{self.name}-relative" if self.relative else self.name
+
+    @property
+    def is_relative(self) -> bool:
+        return self.relative
+
+    def settings(self) -> dict[str, Any]:
+        return {"relative": True} if self.relative else {}
+
+    def sts(self, original: FloatArray, flipped: FloatArray) -> tuple[FloatArray, BoolArray]:
+        if not self.relative:
+            return super().sts(original, flipped)
+        smaller, larger = np.minimum(original, flipped), np.maximum(original, flipped)
+        ratio = np.divide(smaller, larger, out=np.ones_like(larger), where=larger > 0)
+        return ratio, np.zeros(len(original), dtype=bool)
 
     def bound(self, values: FloatArray, source: str, where: Callable[[int], str]) -> tuple[FloatArray, int]:
         if (bad := (values < 0) | (values > 1)).any():
@@ -141,7 +183,21 @@ class Binary(PairTask):
 
 @dataclass(frozen=True)
 class TopN(Task):
-    """Ranking the `catalogue` less the user's training items, or with `candidates` their `test` items."""
+    """Ranking items for a user.
+
+    Args:
+        k: The length of a list.
+        metric: "ndcg", "map", "recall" or "mrr" scores the change in the list's accuracy. "overlap" scores
+            the fraction of the list that a flip leaves on it, and "rbo" the rank-biased overlap (p = 0.9),
+            which also sees the order. Those two need no test rows.
+        candidates: The "catalogue" less the user's training items, or only their "test" items.
+        discount: nDCG's discount: "standard" or "jarvelin".
+        gain: nDCG's gain: "rating", "count" or "binary".
+
+    Examples:
+        >>> str(TopN(k=5, metric="overlap"))
+        'topn-overlap@5'
+    """
 
     name: ClassVar[str] = "topn"
     instance = "list"
@@ -155,6 +211,8 @@ class TopN(Task):
     def __post_init__(self) -> None:
         if self.candidates not in ("catalogue", "test"):
             raise InputError(f"unknown candidates {self.candidates!r}. Use 'catalogue' or 'test'.")
+        if self.metric not in (metrics := (*METRICS, *AGREEMENTS)):
+            raise InputError(f"unknown metric {self.metric!r}. Use one of: {', '.join(metrics)}.")
         if self.measure().k is None:
             raise InputError("a top-N task needs a list length. Pass one, like TopN(k=10).")
 
@@ -163,30 +221,43 @@ class TopN(Task):
             return self.name
         options = ("candidates", "discount", "gain")
         unusual = [getattr(self, key) for key in options if getattr(self, key) != getattr(TopN(), key)]
-        return "-".join([self.name, str(self.measure()), *unusual])
+        return "-".join([self.name, self.output, *unusual])
 
     @property
     def output(self) -> str:
-        return str(self.measure())
+        return f"{self.metric}@{self.k}"
+
+    @property
+    def compares_lists(self) -> bool:
+        return self.metric in AGREEMENTS
 
     def resolved(self, test: pd.DataFrame | None, rating_scale: tuple[float, float] | None) -> Self:
-        if test is None:
+        if test is not None:
+            return replace(self, gain=self.measure().gain_used(test))
+        if not self.compares_lists:
             raise InputError(
-                "the top-N task scores lists against held-out items. Give them with --test FILE (test=)."
+                "the top-N task scores lists against held-out items. Give them with --test FILE (test=), or "
+                "compare the lists themselves with --metric overlap (metric='overlap')."
             )
-        return replace(self, gain=self.measure().gain_used(test))
+        return self
 
     def accuracy(self, ranks: Ranks, gains: FloatArray) -> dict[str, float]:
+        if not (gains > 0).any():
+            return {}
         own = self.measure()
         metrics = sorted({replace(own, name="ndcg"), own}, key=str)
         return {str(metric): float(np.nanmean(metric.per_user(ranks, gains))) for metric in metrics}
 
     def measure(self) -> Metric:
-        return Metric(self.metric, self.k, discount=self.discount, gain=self.gain)
+        """The metric of accuracy."""
+        name = "ndcg" if self.compares_lists else self.metric
+        return Metric(name, self.k, discount=self.discount, gain=self.gain)
 
     def settings(self) -> dict[str, Any]:
+        if self.compares_lists:
+            return {"metric": self.output, "candidates": self.candidates}
         return {
-            "metric": str(self.measure()),
+            "metric": self.output,
             "candidates": self.candidates,
             "discount": self.discount,
             "gain": self.gain,

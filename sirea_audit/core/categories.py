@@ -1,0 +1,144 @@
+"""The categories of the items. An item may have several, or none."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from itertools import chain
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.errors import InputError, examples
+from sirea_audit.metrics.agreement import outside_codes
+
+Matrix: TypeAlias = "sparse.csr_array[np.float64]"
+
+SEPARATOR = "|"
+MOST_CATEGORIES = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """`matrix` has a row an item of the catalogue, and a 1 for each of `names` that the item carries."""
+
+    column: str
+    names: tuple[str, ...]
+    matrix: Matrix
+    #: The same for items that nobody has interacted with, which a model's own lists may hold.
+    _outside_codes: IntArray
+    _outside: Matrix
+
+    @classmethod
+    def of(cls, items: pd.DataFrame | None, column: str, catalogue: "pd.Index[str]") -> "Categories":
+        """Read a column whose cells are one name, `a|b`, or a list."""
+        columns = [] if items is None else [str(name) for name in items.columns.drop("item_id")]
+        if items is None or not isinstance(column, str) or column not in columns:
+            raise InputError(
+                f"item_groups is {column!r}, but the data's items have "
+                f"{examples(columns, 12) or 'no columns'}. Name one of those, or give the data set an items "
+                "table with that column."
+            )
+        cells = items.set_index("item_id")[column]
+        outside = cells.index.difference(catalogue)
+        cells = cells.reindex(catalogue.append(outside))
+        try:
+            kind, distinct = pd.factorize(cells.to_numpy(dtype=object), use_na_sentinel=False)
+        except TypeError:
+            kind, distinct = np.arange(len(cells)), cells.to_numpy(dtype=object)
+        carried, uses = [_names_in(cell) for cell in distinct], Counter[str]()
+        for own, times in zip(carried, np.bincount(kind), strict=True):
+            uses.update(dict.fromkeys(own, times))
+        usual = _usual_spellings(uses)
+        names = sorted(set(usual.values()), key=_natural_order)
+        if len(names) > MOST_CATEGORIES:
+            raise InputError(
+                f"the items' {column!r} has {len(names):,} categories, and the limit is "
+                f"{MOST_CATEGORIES:,}. Merge its values, or choose another column."
+            )
+        position = {name: at for at, name in enumerate(names)}
+        codes = [sorted({position[usual[name]] for name in own}) for own in carried]
+        flat = np.fromiter(chain.from_iterable(codes), dtype=np.int32)
+        starts = np.cumsum([0, *map(len, codes)])
+        rows = sparse.csr_array((np.ones(len(flat)), flat, starts), shape=(len(codes), len(names)))[kind]
+        return cls(
+            column, tuple(names), rows[: len(catalogue)], outside_codes(outside), rows[len(catalogue) :]
+        )
+
+    def widened(self, item: IntArray) -> tuple["Categories", IntArray]:
+        """Categories with a row for the items outside the catalogue too, and these items' rows in them."""
+        if not (item < 0).any():
+            return self, item
+        codes, first = np.unique(self._outside_codes, return_index=True)
+        found = pd.Index(codes).get_indexer(pd.Index(item))
+        blank = sparse.csr_array((1, len(self.names)))
+        matrix = sparse.csr_array(sparse.vstack([self.matrix, blank, self._outside[first]]))
+        return replace(self, matrix=matrix), np.where(item < 0, self.matrix.shape[0] + 1 + found, item)
+
+    @property
+    def sizes(self) -> IntArray:
+        """How many items carry each category."""
+        return np.bincount(self.matrix.indices, minlength=len(self.names))
+
+    @property
+    def labelled(self) -> BoolArray:
+        """Which items have a category."""
+        return np.diff(self.matrix.indptr) > 0
+
+    def shares(self, user: IntArray, item: IntArray, places: FloatArray | IntArray) -> Matrix:
+        """For each user, the fraction of their `places` that carries each category."""
+        shape = len(places), self.matrix.shape[0]
+        counts = sparse.csr_array((np.ones(len(user)), (user, item)), shape=shape) @ self.matrix
+        counts.data /= np.repeat(places, np.diff(counts.indptr))
+        return sparse.csr_array(counts)
+
+    def select(self, only: str | Collection[str] | None) -> IntArray:
+        """The positions of the named categories, or of all."""
+        if only is None:
+            return np.arange(len(self.names))
+        wanted = [only] if isinstance(only, str) else only
+        if not isinstance(wanted, Collection) or len(wanted) == 0:
+            raise InputError(
+                f"only is {only!r}, so no category would be checked. Name some of "
+                f"{examples(self.names, 12)}, or leave it out."
+            )
+        position = {_plain(name): at for at, name in enumerate(self.names)}
+        for name in wanted:
+            if _plain(_text(name)) not in position:
+                close = get_close_matches(_text(name), self.names) or self.names
+                raise InputError(
+                    f"only names {name!r}, which no item has as its {self.column!r}. "
+                    f"Use {examples(close, 12) or 'a column that has categories'}."
+                )
+        return np.unique([position[_plain(_text(name))] for name in wanted])
+
+
+def _names_in(cell: object) -> list[str]:
+    if isinstance(cell, list | tuple | set | frozenset | np.ndarray):
+        return [name for part in cell for name in _names_in(part)]
+    if cell is None or cell is pd.NA or cell != cell:
+        return []
+    return [name for part in _text(cell).split(SEPARATOR) if (name := part.strip())]
+
+
+def _text(value: object) -> str:
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def _plain(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+def _usual_spellings(uses: Counter[str]) -> dict[str, str]:
+    """Names that differ only by case or spacing are one category, under its most common spelling."""
+    usual: dict[str, str] = {}
+    for name in sorted(uses, key=lambda one: (-uses[one], one)):
+        usual.setdefault(_plain(name), name)
+    return {name: usual[_plain(name)] for name in uses}
+
+
+def _natural_order(name: str) -> tuple[int, int, str]:
+    return (0, int(name), name) if name.isdecimal() else (1, 0, name)
