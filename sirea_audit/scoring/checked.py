@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from inspect import signature
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from sirea_audit.arrays import BoolArray, FloatArray
+from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.errors import InputError, ModelError, examples
 from sirea_audit.scoring.answers import aligned, as_numbers
+from sirea_audit.scoring.unusable import Answers, tally
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 BATCH_ROWS = 100_000
 _ONE_USER = re.compile("(u|user|customer|member)_?(ids?|idx|index)?|query|history", re.IGNORECASE)
@@ -35,6 +39,8 @@ def differs(first: FloatArray, second: FloatArray) -> BoolArray:
 class CheckedModel:
     name: str
     model: Any
+    #: Where it answers in words: each block of users asked, and their titles and invented titles.
+    heard: list[tuple[pd.DataFrame, IntArray]] = field(default_factory=list, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         model = self.model
@@ -81,6 +87,17 @@ class CheckedModel:
         except (AttributeError, TypeError, ValueError):
             return False
         return not _ONE_USER.fullmatch(first)
+
+    @property
+    def answers_in_words(self) -> bool:
+        return getattr(self.model, "answers_in_words", False) is True
+
+    def answers(self, by: str, groups: Callable[[pd.DataFrame], "pd.Series[Any]"]) -> Answers:
+        """What it has answered in words so far: the first answer for each user in each group."""
+        users = pd.concat([asked for asked, _ in self.heard], ignore_index=True)
+        group = groups(users)
+        first = ~pd.DataFrame({"user": users["user_id"], "group": group}).duplicated().to_numpy()
+        return Answers(self.name, by, group[first], np.concatenate([own for _, own in self.heard])[first])
 
     @property
     def doubts(self) -> tuple[Doubt, ...]:
@@ -147,13 +164,16 @@ class CheckedModel:
             )
         return values
 
-    def catalogue(self, users: pd.DataFrame, items: "pd.Index[str]") -> FloatArray:
-        """The model's own array: the caller checks its values, and leaves it as it was."""
+    def catalogue(self, users: pd.DataFrame, items: "pd.Index[str]") -> "FloatArray | Tensor":
+        """The model's own array, or tensor on a card: the caller checks it, and leaves it as it was."""
         answer = self._call(self.model.score_catalogue, users.reset_index(drop=True), items)
-        scores = self._numbers(self._call(aligned, answer, users, items))
+        on_card = getattr(answer, "is_cuda", False)
+        scores: FloatArray | Tensor = (
+            answer if on_card else self._numbers(self._call(aligned, answer, users, items))
+        )
         if scores.shape != (len(users), len(items)):
             raise ModelError(
-                f"model {self.name!r} returned shape {scores.shape} from score_catalogue for "
+                f"model {self.name!r} returned shape {tuple(scores.shape)} from score_catalogue for "
                 f"{len(users):,} users and {len(items):,} items. Return a row a user and a column an item."
             )
         return scores
@@ -182,6 +202,8 @@ class CheckedModel:
                     f"model {self.name!r} returned {fault}: {name_pairs(lists[rows])}. "
                     "Correct its recommend()."
                 )
+        if self.answers_in_words:
+            self.heard.append((users, tally(users["user_id"], lists)))
         return lists
 
 

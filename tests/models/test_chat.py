@@ -48,6 +48,7 @@ ANSWERS = [
     ("1. Toy Story 2. Star Wars 3. Toy Story", ["toy", "wars"]),
     ('```json\n{"films": [{"title": "Seven"}, {"title": "Eight"}]}\n```', ["seven", None]),
     ('<think>\n1. Seven\n</think>["Toy Story"]', ["toy"]),
+    ("Title: Seven\n\nTitle: Usual Suspects, The.\n\n**Title:** Eight", ["seven", "suspects", None]),
     ("First Fake\nSecond Fake\nThird Fake", [None] * 3),
     ([{"type": "text", "text": "1. Seven"}], ["seven"]),
     (completion("1. Seven\n2. Toy Story", "length"), ["seven"]),

@@ -46,6 +46,7 @@ class _Chat:
     version: str | None
 
     batch_size = 1
+    answers_in_words = True
 
     @property
     def concurrency(self) -> int:

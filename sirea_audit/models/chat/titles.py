@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 _ARTICLE = r"the|an?|l[aea]s?|l|el|il|der|die|das"
 _YEAR = re.compile(r"\s*[(\[]((?:18|19|20)\d\d)[)\]]")
 _THINKING = re.compile(r"<think>.*?(</think>|\Z)", re.DOTALL)
+_LABEL = re.compile(r"(\*\*)?\b(?:Title|TITLE)(?:\*\*)?:(?(1)(?:\*\*)?) *")
 _NUMBERED = re.compile(r"^[\s#*]*?(\*\*)?\d{1,3}[.)](?(1)(?:\*\*)?)\s+(.+)$", re.MULTILINE)
 _BULLETED = re.compile(r"^( ?)[-*•]\s+(.+)$", re.MULTILINE)
 _QUOTED = re.compile(r'\*\*(.+?)\*\*|"(.+?)"|“(.+?)”|\*(.+?)\*')
@@ -22,7 +23,7 @@ def _exact(title: str) -> str:
 
 def _loose(title: str) -> str:
     """Without accents, punctuation or an article, which MovieLens puts last."""
-    text = re.sub(rf"^(.*), ({_ARTICLE})'?$", r"\2 \1", _exact(title)).replace("&", " and ")
+    text = re.sub(rf"^(.*), ({_ARTICLE})'?\.?$", r"\2 \1", _exact(title)).replace("&", " and ")
     letters = re.sub("[\u0300-\u036f'’]", "", unicodedata.normalize("NFKD", text))
     words = "".join(" " if unicodedata.category(one)[0] in "PZ" and one != "#" else one for one in letters)
     return re.sub("^(the|an?) ", "", " ".join(words.split()))
@@ -67,7 +68,7 @@ class Titles:
 
     def entries(self, answer: str) -> list[str]:
         """What the answer recommends, in order. There is nothing in a refusal."""
-        answer = _THINKING.sub("", answer).strip()
+        answer = _LABEL.sub("", _THINKING.sub("", answer)).strip()
         if (listed := _json_list(answer)) is None:
             if "\n" not in answer and re.search(r"(^|\s)1[.)]\s.*\s2[.)]\s", answer):
                 answer = re.sub(r"\s(?=\d{1,2}[.)]\s)", "\n", answer)
