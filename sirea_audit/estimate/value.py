@@ -69,20 +69,6 @@ def _hall_quantile(quantile: float, skew: float) -> float:
     return 3 / skew * (float(np.cbrt(1 + skew * (quantile - skew / 6))) - 1)
 
 
-def clustered_mean(values: FloatArray, clusters: IntArray | None = None) -> Estimate:
-    """The mean of the values that are not NaN. `clusters` holds a code from 0 for each value's user."""
-    present = ~np.isnan(values)
-    kept = values[present].astype(np.float64)
-    if len(kept) == 0:
-        return Estimate(float("nan"))
-    mean = float(kept.mean())
-    influences = (kept - mean) / len(kept)
-    if clusters is not None:
-        codes = clusters[present]
-        influences = np.bincount(codes, weights=influences)[np.bincount(codes) > 0].astype(np.float64)
-    return from_influences(mean, influences)
-
-
 def unseen_share(users: int) -> float:
     """The share of a population of which, one time in 40, a sample of this many users includes nobody."""
     return float(1 - 0.025 ** (1 / users))

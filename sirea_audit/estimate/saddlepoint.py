@@ -1,0 +1,67 @@
+"""The chance that a weighted sum of independent Exp(1) variables is positive, and where it equals a tail.
+
+The sum is known by the first five power sums of its weights, so the cost does not grow with the users.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sirea_audit.arrays import FloatArray
+
+#: The power sums run from the first to this one.
+ORDER = 5
+_TINY = 1e-60
+
+
+def z_score(sums: FloatArray) -> FloatArray:
+    """The z at which Φ(-z) = P(Σ cG > 0), where `sums[..., k - 1]` is Σ cᵏ.
+
+    Two gamma variables and a shift match the five cumulants (Gauss's quadrature), which is exact where c
+    takes two values. Their saddlepoint is the root of a quadratic, and z is Barndorff-Nielsen's r*.
+    """
+    scale = np.sqrt(np.maximum(sums[..., 1], _TINY))
+    mean, s3, s4, s5 = (sums[..., k - 1] / scale**k for k in (1, 3, 4, 5))
+    spread = np.maximum(s4 - s3 * s3, 1e-12)
+    lean = (s5 - s3 * (3 * s4 - 2 * s3 * s3)) / (2 * spread)
+    half = np.sqrt(lean * lean + spread)
+    nodes = np.stack([s3 + lean + half, s3 + lean - half])
+    masses = np.stack([half - lean, half + lean]) / (2 * half)
+
+    total, product = nodes[0] + nodes[1], nodes[0] * nodes[1]
+    linear = 1 - mean * total
+    root = np.sqrt(linear * linear - 4 * mean * (mean * product - total + s3))
+    saddle = -2 * mean / (linear + root)
+
+    moved = nodes * saddle
+    curve = np.where(np.abs(moved) < 1e-5, 0.5 + moved / 3, -(np.log1p(-moved) + moved) / (moved * moved))
+    w = np.sign(saddle) * np.sqrt(-2 * saddle * (mean + saddle * (masses * curve).sum(axis=0)))
+    u = saddle * np.sqrt((masses / (1 - moved) ** 2).sum(axis=0))
+    z = np.where(np.abs(mean) < 1e-4, s3 / 3 - mean, w + np.log(u / w) / w)
+    # There is no saddlepoint where the sum has one sign for certain.
+    return np.where(np.isfinite(z) & (saddle * mean <= 0), z, np.where(mean > 0, -np.inf, np.inf))
+
+
+def reach(
+    sums_at: Callable[[FloatArray], FloatArray], z: float, limit: FloatArray, slope: FloatArray | float = 1.0
+) -> FloatArray:
+    """The step, from 0 to `limit`, at which `sums_at(step)` has this z-score. Σ c falls by `slope` a unit.
+
+    Secant steps inside a bracket. Each entry stops by itself, so none depends on its neighbours.
+    """
+    low, high = np.zeros_like(limit), limit
+    start = sums_at(low)
+    before, missed = low, z_score(start) - z
+    step = np.minimum((np.maximum(start[..., 0], 0) + z * np.sqrt(start[..., 1])) / slope, high)
+    done = ~(step > 1e-14)
+    for _ in range(100):
+        miss = z_score(sums_at(step)) - z
+        low, high = np.where(miss < 0, step, low), np.where(miss < 0, high, step)
+        done |= (np.abs(miss) < 1e-6) | (high - low < 1e-9 * step)
+        if done.all():
+            break
+        secant = step - miss * (step - before) / (miss - missed)
+        halved = np.minimum((low + high) / 2, 2 * step)
+        before, missed = step, miss
+        step = np.where(done, step, np.where((secant > low) & (secant < high), secant, halved))
+    return step
