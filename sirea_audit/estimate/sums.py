@@ -1,14 +1,18 @@
 """A sample of users, reduced to the few sums that its interval needs."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.estimate.saddlepoint import ORDER
 
+if TYPE_CHECKING:
+    from scipy import sparse
+
 Values: TypeAlias = FloatArray | IntArray | BoolArray
+Table: TypeAlias = "Values | sparse.csr_array[Any]"
 
 #: Users are summed in blocks that stay in the processor's cache.
 _BLOCK = 1 << 14
@@ -25,42 +29,70 @@ class Sums:
 
     @classmethod
     def of(
-        cls, x: Values, y: Values | None, weights: Values | None, code: IntArray | None, groups: int | None
+        cls, x: Table, y: "Table | None", weights: Values | None, code: IntArray | None, groups: int | None
     ) -> "Sums":
+        """`y` is 1 for everyone if it is `None`."""
         if code is not None and groups is None:
             groups = int(code.max(initial=-1)) + 1
-        shape = (*(() if code is None else (groups or 0,)), *x.shape[1:])
         count = 1 if code is None else groups or 0
-        xs = x.T if x.ndim > 1 else x[None]
-        ys = [None] * len(xs) if y is None else np.broadcast_to(y.T, xs.shape)
-        estimate, share = np.empty((2, count, len(xs)))
-        users, powers = np.empty(estimate.shape, np.intp), np.empty((*estimate.shape, ORDER, ORDER + 1))
-        for at, (top, bottom) in enumerate(zip(xs, ys, strict=True)):
-            column = _column(top, bottom, weights, code, count)
-            estimate[:, at], users[:, at], powers[:, at], share[:, at] = column
+        shape = (*(() if code is None else (count,)), *x.shape[1:])
+        size = np.ones(x.shape[0]) if weights is None else np.asarray(weights, np.float64)
+        if code is not None:
+            size = np.where(code < 0, 0, size)
+        with np.errstate(all="ignore"):
+            if hasattr(x, "tocoo"):
+                parts = _sparse(x, y, size, np.zeros(len(size), np.intp) if code is None else code, count)
+            else:
+                parts = _dense(np.asarray(x), None if y is None else np.asarray(y), size, code, count)
+        estimate, users, powers, share = parts
         powers = powers.reshape(*shape, ORDER, ORDER + 1)
         return cls(estimate.reshape(shape), users.reshape(shape), powers, share.reshape(shape))
 
 
+_Parts: TypeAlias = tuple[FloatArray, IntArray, FloatArray, FloatArray]
+
+
+def _dense(x: Values, y: Values | None, size: FloatArray, code: IntArray | None, groups: int) -> _Parts:
+    xs = x.T if x.ndim > 1 else x[None]
+    ys = [None] * len(xs) if y is None else np.broadcast_to(y.T, xs.shape)
+    estimate, share = np.empty((2, groups, len(xs)))
+    users, powers = np.empty(estimate.shape, np.intp), np.empty((*estimate.shape, ORDER, ORDER + 1))
+    for at, (top, bottom) in enumerate(zip(xs, ys, strict=True)):
+        column = _column(top * size, size if bottom is None else bottom * size, size, code, groups)
+        estimate[:, at], users[:, at], powers[:, at], share[:, at] = column
+    return estimate, users, powers, share
+
+
 def _column(
-    x: Values, y: Values | None, weights: Values | None, code: IntArray | None, groups: int
-) -> tuple[FloatArray, IntArray, FloatArray, FloatArray]:
-    top = np.asarray(x, np.float64)
-    size = np.ones(len(top)) if weights is None else np.asarray(weights, np.float64)
-    bottom = size if y is None else size * y
-    kept = ~np.isnan(top + bottom) & (size > 0)
-    if code is not None:
-        kept &= code >= 0
-    if not kept.all():
+    top: FloatArray, bottom: FloatArray, size: FloatArray, code: IntArray | None, groups: int
+) -> _Parts:
+    if not (kept := ~np.isnan(top + bottom) & (size > 0)).all():
         top, bottom, size, code = top[kept], bottom[kept], size[kept], None if code is None else code[kept]
-    top = top * size
-    with np.errstate(all="ignore"):
-        whole = _totals(bottom, code, groups)
-        estimate = _totals(top, code, groups) / whole
-        own = slice(1) if code is None else code
-        powers = power_sums((top - estimate[own] * bottom) / whole[own], bottom / whole[own], code, groups)
-        share = _totals(size * size, code, groups) / _totals(size, code, groups) / whole
+    whole = _totals(bottom, code, groups)
+    estimate = _totals(top, code, groups) / whole
+    own = slice(1) if code is None else code
+    powers = power_sums((top - estimate[own] * bottom) / whole[own], bottom / whole[own], code, groups)
+    share = _totals(size * size, code, groups) / _totals(size, code, groups) / whole
     return estimate, np.array([len(top)]) if code is None else np.bincount(code, None, groups), powers, share
+
+
+def _sparse(x: Any, y: Any, size: FloatArray, code: IntArray, groups: int) -> _Parts:
+    """Only the stored entries are visited: the users without one differ by their weights alone."""
+    # A complex sum puts both matrices on one pattern.
+    both, columns, tested = (x if y is None else x + 1j * y).tocoo(), x.shape[1], size > 0
+    kept = tested[both.row]
+    user, values, cells = both.row[kept], both.data[kept], groups * columns
+    cell = code[user].astype(np.intp) * columns + both.col[kept]
+    totals = np.stack([_totals(size[tested] ** k, code[tested], groups) for k in range(ORDER + 1)], axis=1)
+    totals = totals.repeat(columns, axis=0)
+    top, bottom = size[user] * values.real, size[user] * (1 if y is None else values.imag)
+    whole = totals[:, 1] if y is None else _totals(bottom, cell, cells)
+    estimate = _totals(top, cell, cells) / whole
+    powers = power_sums((top - estimate[cell] * bottom) / whole[cell], bottom / whole[cell], cell, cells)
+    for k in range(1, ORDER + 1) if y is None else ():
+        absent = np.maximum(totals[:, k] / whole**k - powers[:, k - 1, k], 0)
+        powers[:, k - 1, : k + 1] += absent[:, None] * (-estimate[:, None]) ** np.arange(k, -1, -1)
+    return estimate, totals[:, 0].astype(np.intp), powers, totals[:, 2] / totals[:, 1] / whole
 
 
 def _totals(terms: FloatArray, code: IntArray | None, groups: int) -> FloatArray:
