@@ -1,14 +1,18 @@
 """Means by group, the gap between the best and the worst, and the test of any difference."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
-from sirea_audit.arrays import FloatArray
+from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.core.grouping import Grouping
-from sirea_audit.estimate import Estimate, bounded, from_influences, unseen_share
+from sirea_audit.estimate import TAIL, Estimate, Intervals, Means, Range
+
+#: Among many groups, only this many pairs, the likeliest to be the extreme one, get a bound of their own.
+MOST_PAIRS = 200
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Comparison:
     """One measure across the groups of one grouping.
 
     `gap` spans every group with a tested user. It is `None` with fewer than two of those, and has no
-    interval while a group is `too_small`. `gap_among_large` leaves those groups out.
+    interval while a group is `too_small`. `gap_among_large` leaves those groups out. So with `ratio`.
     """
 
     groups: Mapping[str, Group]
@@ -37,29 +41,24 @@ class Comparison:
     worst: str | None
     p_value: float | None
     effect_size: float | None
+    #: The `large` groups' means.
+    means: Means = field(repr=False, compare=False)
 
     @property
     def large(self) -> list[str]:
         return [name for name, group in self.groups.items() if group.users and name not in self.too_small]
 
+    @cached_property
+    def ratio_among_large(self) -> Estimate | None:
+        return None if self.gap_among_large is None else ratio(self.means).at()
 
-def weighted_mean(values: FloatArray, weights: FloatArray) -> Estimate:
-    """The mean of one value a user, with its interval. NaN if there is no user."""
-    if len(values) == 0:
-        return Estimate(float("nan"))
-    mean = float(np.average(values, weights=weights))
-    return from_influences(mean, (values - mean) * weights / weights.sum())
-
-
-def unit_mean(values: FloatArray, weights: FloatArray) -> Estimate:
-    """The mean of values from 0 to 1. A sample that happens not to vary does not get an empty interval."""
-    mean = weighted_mean(values, weights)
-    if mean.lower is None or mean.upper is None:
-        return mean
-    centre, missed = mean.estimate, unseen_share(len(values))
-    if np.ptp(values) < 1e-12:
-        return Estimate(centre, centre * (1 - missed), centre + (1 - centre) * missed)
-    return bounded(Estimate(centre, min(mean.lower, 1 - missed), max(mean.upper, missed)), 0, 1)
+    @property
+    def ratio(self) -> Estimate | None:
+        """The worst group's mean over the best's."""
+        if self.best is None or self.worst is None or not self.too_small:
+            return self.ratio_among_large
+        worst, best = (self.groups[name].mean.estimate for name in (self.worst, self.best))
+        return Estimate(worst / best if best else float("nan"))
 
 
 def samples(grouping: Grouping, values: FloatArray) -> list[FloatArray]:
@@ -68,27 +67,35 @@ def samples(grouping: Grouping, values: FloatArray) -> list[FloatArray]:
     return [values[tested[part]] for part in grouping.split(tested)]
 
 
+def group_means(grouping: Grouping, values: FloatArray, weights: FloatArray, within: Range = (0, 1)) -> Means:
+    """Each group's mean, and last that of the users in no group."""
+    last = len(grouping.names)
+    code = np.where(grouping.code < 0, last, grouping.code)
+    return Means.of(values, weights, code=code, groups=last + 1, within=within)
+
+
 def compare(
-    grouping: Grouping, values: FloatArray, weights: FloatArray, min_size: int, *, unit: bool = True
+    grouping: Grouping, values: FloatArray, weights: FloatArray, min_size: int, *, within: Range = (0, 1)
 ) -> Comparison:
-    """`values` has one number a user, or NaN. `unit` says that they lie from 0 to 1."""
-    parts, shares = samples(grouping, values), samples(grouping, np.where(np.isnan(values), np.nan, weights))
-    members = [*grouping.members, np.sum(grouping.code < 0)]
-    *known, unknown = (
-        Group(int(size), len(part), (unit_mean if unit else weighted_mean)(part, share))
-        for size, part, share in zip(members, parts, shares, strict=True)
-    )
+    """`values` has one number a user, `within` this range, or NaN."""
+    means = group_means(grouping, values, weights, within)
+    intervals, members = means.interval(), [*grouping.members, np.sum(grouping.code < 0)]
+    *known, unknown = (Group(int(n), int(means.users[at]), intervals.at(at)) for at, n in enumerate(members))
     groups = dict(zip(grouping.names, known, strict=True))
     too_small = tuple(name for name, g in groups.items() if g.members and g.users < max(min_size, 2))
-    means = {name: group.mean.estimate for name, group in groups.items() if group.users}
-    if len(means) < 2:
-        return Comparison(groups, unknown, too_small, None, None, None, None, None, None)
-    order = sorted(means, key=means.__getitem__)
-    large = [groups[name] for name in means if name not in too_small]
-    among_large = bounded(gap(large), 0, 1) if len(large) > 1 else None
-    whole = Estimate(means[order[-1]] - means[order[0]]) if too_small else among_large
-    test = _kruskal([part for part in parts[:-1] if len(part)])
-    return Comparison(groups, unknown, too_small, whole, among_large, order[-1], order[0], *test)
+    large = means[_large(means, min_size)]
+    levels = {name: group.mean.estimate for name, group in groups.items() if group.users}
+    if len(levels) < 2:
+        return Comparison(groups, unknown, too_small, None, None, None, None, None, None, large)
+    order = sorted(levels, key=levels.__getitem__)
+    among_large = gap(large).at() if len(large.users) > 1 else None
+    whole = Estimate(levels[order[-1]] - levels[order[0]]) if too_small else among_large
+    test = _kruskal([part for part in samples(grouping, values)[:-1] if len(part)])
+    return Comparison(groups, unknown, too_small, whole, among_large, order[-1], order[0], *test, large)
+
+
+def _large(means: Means, min_size: int) -> IntArray:
+    return np.flatnonzero(means.users[:-1] >= max(min_size, 2))
 
 
 def _kruskal(parts: Sequence[FloatArray]) -> tuple[float, float]:
@@ -102,48 +109,72 @@ def _kruskal(parts: Sequence[FloatArray]) -> tuple[float, float]:
     return float(test.pvalue), float(test.statistic) / (len(pooled) - 1)
 
 
-def _pair_bounds(groups: Sequence[Group], tail: float = 0.025) -> FloatArray:
-    """Upper bounds on row's mean less column's, each wrong with chance `tail` (Zou's MOVER)."""
-    mean, lower, upper = np.array([(g.mean.estimate, g.mean.lower, g.mean.upper) for g in groups], float).T
-    freedom = np.array([group.users - 1 for group in groups])
-    stretch = special.stdtrit(freedom, 1 - tail) / special.stdtrit(freedom, 0.975)
-    reach = np.hypot(((upper - mean) * stretch)[:, None], (mean - lower) * stretch)
-    bounds: FloatArray = mean[:, None] - mean + reach
-    np.fill_diagonal(bounds, np.nan)
-    return bounds
+def _pairs(means: Means, *, ratios: bool = False) -> tuple[IntArray, IntArray]:
+    """The ordered pairs of groups or, of many, those whose own intervals reach and lie furthest apart."""
+    first, second = np.nonzero(~np.eye(len(means.users), dtype=bool))
+    if len(first) <= MOST_PAIRS:
+        return first, second
+    own = means.interval()
+    ends = np.array([own.lower, own.estimate, own.upper])
+    lower, centre, upper = np.log(np.maximum(ends, 1e-300)) if ratios else ends
+    apart, below, above = centre[first] - centre[second], centre - lower, upper - centre
+    rough = apart + np.hypot(above[first], below[second]), apart - np.hypot(below[first], above[second])
+    kept = np.unique([np.argpartition(-end, MOST_PAIRS // 2, axis=0)[: MOST_PAIRS // 2] for end in rough])
+    return first[kept], second[kept]
 
 
-def gap(groups: Sequence[Group]) -> Estimate:
-    """The highest mean less the lowest.
+def _shared_tail(means: Means) -> float:
+    """Bonferroni's tail, for an end that picks the pair that looks furthest apart."""
+    return TAIL / (len(means.users) * (len(means.users) - 1) / 2)
+
+
+def gap(means: Means) -> Intervals:
+    """The highest mean less the lowest, along the first axis.
 
     The upper end is the largest of the pairs' own bounds: one of those pairs is the true extreme, so it
-    needs no correction (Berger's intersection-union argument). The lower end picks the pair that looks
-    widest, and so takes Bonferroni's correction for all the pairs.
+    needs no correction (Berger's intersection-union argument).
     """
-    means = [group.mean.estimate for group in groups]
-    pairs = len(groups) * (len(groups) - 1) / 2
-    lower = -float(np.nanmin(_pair_bounds(groups, 0.025 / pairs)))
-    return Estimate(max(means) - min(means), max(lower, 0.0), float(np.nanmax(_pair_bounds(groups))))
+    high, low = (means[side] for side in _pairs(means))
+    own = high.minus(low)
+    shared = own if len(means.users) == 2 else high.minus(low, _shared_tail(means))
+    return Intervals(np.ptp(means.estimate, axis=0), np.maximum(shared.lower.max(0), 0), own.upper.max(0))
+
+
+def ratio(means: Means) -> Intervals:
+    """The lowest mean over the highest, with the ends that `gap` explains. NaN if every mean is 0."""
+    high, low = (means[side] for side in _pairs(means, ratios=True))
+    own = low.over(high)
+    shared = own if len(means.users) == 2 else low.over(high, _shared_tail(means))
+    with np.errstate(invalid="ignore"):
+        value = means.estimate.min(0) / means.estimate.max(0)
+    return Intervals(value, own.lower.min(0), np.minimum(shared.upper.min(0), 1))
 
 
 def widening(
     grouping: Grouping, now: FloatArray, before: FloatArray, weights: FloatArray, min_size: int
 ) -> Estimate | None:
-    """How much wider the large groups' gap is in `now` than in `before`, paired by user.
+    """How much wider the large groups' gap is in `now` than in `before`, paired by user."""
+    change = group_means(grouping, now - before, weights, (-1, 1))
+    if len(large := _large(change, min_size)) < 2:
+        return None
+    new, old = (group_means(grouping, values, weights)[large] for values in (now, before))
+    return gap_change(new, old, change[large]).at()
+
+
+def gap_change(new: Means, old: Means, change: Means) -> Intervals:
+    """The new gap less the old. `change` holds the groups' means of each user's new value less their old.
 
     Whichever pair of groups makes the new gap, the widening is at most that pair's own change, and at
     most that pair's new difference less the old gap. The smaller bound is taken, so the two share the 2.5%.
     """
-    new, old = compare(grouping, now, weights, min_size), compare(grouping, before, weights, min_size)
-    change = compare(grouping, now - before, weights, min_size, unit=False)
-    if new.gap_among_large is None or old.gap_among_large is None:
-        return None
-    changes = _pair_bounds([change.groups[name] for name in new.large], 0.02)
+    new_gap, old_gap = gap(new), gap(old)
 
-    def at_most(first: Comparison, second: Estimate, paired: FloatArray) -> float:
-        apart = _pair_bounds([first.groups[name] for name in new.large], 0.005) - (second.lower or 0.0)
-        return float(np.nanmax(np.minimum(paired, apart)))
+    def at_most(means: Means, other_gap: Intervals, *, grew: bool) -> FloatArray:
+        high, low = _pairs(means)
+        paired = change[high].minus(change[low], 0.02)
+        apart = means[high].minus(means[low], 0.005).upper - other_gap.lower
+        return np.asarray(np.minimum(paired.upper if grew else -paired.lower, apart).max(0))
 
-    estimate = new.gap_among_large.estimate - old.gap_among_large.estimate
-    lower, upper = -at_most(old, new.gap_among_large, changes.T), at_most(new, old.gap_among_large, changes)
-    return Estimate(estimate, min(lower, estimate) + 0.0, max(upper, estimate))
+    estimate = new_gap.estimate - old_gap.estimate
+    lower, upper = -at_most(old, new_gap, grew=False), at_most(new, old_gap, grew=True)
+    return Intervals(estimate, np.minimum(lower, estimate) + 0.0, np.maximum(upper, estimate))

@@ -1,35 +1,34 @@
 """Values with their 95% intervals."""
 
+from sirea_audit.estimate.anytime import Draws
 from sirea_audit.estimate.means import (
     TAIL,
     Intervals,
     Means,
+    Range,
     bounded_mean,
     by_user,
     clustered_mean,
     paired_difference,
+    unbounded_mean,
 )
-from sirea_audit.estimate.value import (
-    Estimate,
-    bounded,
-    clustered_share,
-    difference,
-    from_influences,
-    unseen_share,
-)
+from sirea_audit.estimate.planning import growth_needed
+from sirea_audit.estimate.value import Estimate, bounded, difference, from_influences
 
 __all__ = [
     "TAIL",
+    "Draws",
     "Estimate",
     "Intervals",
     "Means",
+    "Range",
     "bounded",
     "bounded_mean",
     "by_user",
     "clustered_mean",
-    "clustered_share",
     "difference",
     "from_influences",
+    "growth_needed",
     "paired_difference",
-    "unseen_share",
+    "unbounded_mean",
 ]

@@ -14,8 +14,8 @@ import numpy as np
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.estimate.saddlepoint import ORDER, reach
-from sirea_audit.estimate.sums import Sums, Values, power_sums
-from sirea_audit.estimate.value import Estimate
+from sirea_audit.estimate.sums import Sums, Table, Values, power_sums
+from sirea_audit.estimate.value import Estimate, from_influences
 
 Range: TypeAlias = tuple[float, float]
 
@@ -58,7 +58,7 @@ class Means:
     @classmethod
     def of(
         cls,
-        values: Values,
+        values: Table,
         weights: Values | None = None,
         *,
         code: IntArray | None = None,
@@ -67,8 +67,8 @@ class Means:
     ) -> "Means":
         """The weighted mean of one value a user, skipping NaN, for each group and column.
 
-        `code` is each user's group, or negative for none. The shape is (groups, columns), less the axes
-        that were not asked for.
+        `values` may be a sparse array. `code` is each user's group, or negative for none. The shape is
+        (groups, columns), less the axes that were not asked for.
         """
         sample = Sums.of(values, None, weights, code, groups)
         return cls._bounded(sample.estimate, sample.users, sample.powers, within)
@@ -76,8 +76,8 @@ class Means:
     @classmethod
     def of_ratio(
         cls,
-        numerators: Values,
-        denominators: Values,
+        numerators: Table,
+        denominators: Table,
         weights: Values | None = None,
         *,
         code: IntArray | None = None,
@@ -91,10 +91,10 @@ class Means:
         return cls(sample.estimate, sample.users, (0, math.inf), sample.powers, imagined)
 
     @classmethod
-    def of_errors(cls, estimate: float, errors: FloatArray, rows: Values, within: Range) -> "Means":
-        """An estimate of a mean whose error is the sum of one term a user, from `rows` values of each."""
+    def of_errors(cls, estimate: float, errors: FloatArray, rows: FloatArray) -> "Means":
+        """An estimated mean from 0 to 1, whose error is a sum over users, who each gave `rows` values."""
         sums = power_sums(errors, rows / rows.sum())
-        return cls._bounded(np.array(estimate), np.array(np.count_nonzero(rows)), sums[0], within)
+        return cls._bounded(np.array(estimate), np.array(np.count_nonzero(rows)), sums[0], (0, 1))
 
     @classmethod
     def _bounded(cls, estimate: FloatArray, users: IntArray, sums: FloatArray, within: Range) -> "Means":
@@ -194,6 +194,16 @@ def clustered_mean(
 ) -> Estimate:
     """The mean over rows, skipping NaN. `users` holds a code from 0 for each row's user."""
     return bounded_mean(*by_user(values, users), within=within, tail=tail)
+
+
+def unbounded_mean(values: FloatArray, users: IntArray | None = None) -> Estimate:
+    """The mean over rows of values with no known range. Its interval describes, and gates nothing."""
+    means, rows = by_user(values, users)
+    means, rows = means[rows > 0], rows[rows > 0]
+    if len(rows) == 0:
+        return Estimate(math.nan)
+    mean = float(np.average(means, weights=rows))
+    return from_influences(mean, (means - mean) * rows / rows.sum())
 
 
 def paired_difference(

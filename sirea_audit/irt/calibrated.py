@@ -8,9 +8,8 @@ away from the mean STS of a model that was scored everywhere.
 import numpy as np
 from scipy import optimize, special
 
-from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.estimate import Estimate, bounded, clustered_mean, unseen_share
-from sirea_audit.irt.solution import clustered_interval
+from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.estimate import Estimate, Means, clustered_mean
 
 _FARTHEST_T = 1000.0
 
@@ -35,44 +34,23 @@ def calibrated_ability(
     scores: FloatArray, intercept: FloatArray, slope: FloatArray, users: IntArray | None, *, cautious: bool
 ) -> Estimate:
     """`scores` is NaN on the instances not scored. A cautious interval also spans the plain mean's."""
-    seen = ~np.isnan(scores)
+    seen, plain = ~np.isnan(scores), clustered_mean(scores, users)
     if seen.all():
-        return bounded(clustered_mean(scores, users), 0, 1)
+        return plain
     expected = expected_scores(scores, intercept, slope)
     estimate = float(np.where(seen, scores, expected).mean())
     rates = slope * expected * (1 - expected)
     leverage = rates.mean() / rates[seen].sum() if rates[seen].sum() > 1e-12 else 1 / seen.sum()
-    influences = expected / len(scores) + leverage * np.where(seen, scores - expected, 0)
-    value = _widen(clustered_interval(estimate, users, influences), scores, seen, users)
-    plain = clustered_mean(scores, users)
+    errors = expected / len(scores) + leverage * np.where(seen, scores - expected, 0)
+    owner = np.arange(len(scores)) if users is None else users
+    by_user = (np.bincount(owner, terms).astype(np.float64) for terms in (errors - errors.mean(), seen))
+    value = Means.of_errors(estimate, *by_user).interval().at()
     # Curves that add noise do not describe this model, and are not trusted to lift it.
-    misfit = _width(value) > _width(plain)
-    return bounded(_hull(value, plain) if cautious or misfit else value, 0, 1)
+    return _hull(value, plain) if cautious or _width(value) > _width(plain) else value
 
 
 def _width(value: Estimate) -> float:
     return np.inf if value.lower is None or value.upper is None else value.upper - value.lower
-
-
-def _widen(value: Estimate, scores: FloatArray, seen: BoolArray, users: IntArray | None) -> Estimate:
-    """Allow for the few users that a part may hold."""
-    count = int(seen.sum()) if users is None else len(np.unique(users[seen]))
-    if count < 2 or value.lower is None or value.upper is None:
-        return Estimate(value.estimate)
-    everyone = len(seen) if users is None else int(users.max()) + 1
-    factor = _student(count) / _student(everyone)
-    lower = value.estimate - factor * (value.estimate - value.lower)
-    upper = value.estimate + factor * (value.upper - value.estimate)
-    if np.ptp(scores[seen]) == 0:
-        # Equal scores show no spread, yet this share of users could differ unseen (Clopper-Pearson).
-        unseen = unseen_share(count) * float(1 - seen.mean())
-        lower = min(lower, value.estimate * (1 - unseen))
-        upper = max(upper, value.estimate * (1 - unseen) + unseen)
-    return Estimate(value.estimate, lower, upper)
-
-
-def _student(clusters: int) -> float:
-    return float(special.stdtrit(clusters - 1, 0.975) * np.sqrt(clusters / (clusters - 1)))
 
 
 def _hull(first: Estimate, second: Estimate) -> Estimate:
