@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sirea_audit.analysis.inputs import require_results
 from sirea_audit.arrays import BoolArray
 from sirea_audit.errors import InputError
-from sirea_audit.estimate import bounded, clustered_mean
+from sirea_audit.estimate import clustered_mean
 from sirea_audit.irt.distributions import PARAMETERS, bin_of, distribution_record, histogram
 from sirea_audit.situation.instances import Instances, user_keys
 from sirea_audit.situation.result import SituationResult
@@ -71,7 +71,7 @@ def _sides(test: Instances, keys: NDArray[np.uint64]) -> list[dict[str, Any]]:
     for name, rows in (("cluster", test.rows[inside]), ("others", test.rows[~inside])):
         if len(rows):
             codes, users = pd.factorize(rows["user"])
-            sts = bounded(clustered_mean(rows["sts"], codes), 0, 1)
+            sts = clustered_mean(rows["sts"], codes)
             side = {"test": test.anchor, "side": name, "users": len(users), "instances": len(rows)}
             side |= {"mean_sts": sts.estimate, "lower": sts.lower, "upper": sts.upper}
             for parameter in PARAMETERS:

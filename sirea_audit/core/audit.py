@@ -120,6 +120,10 @@ class Audit(ABC, Generic[Result]):
             return None
         return difference(*(now.value, before.value)[:: self.description.measure(now.measure).sign])
 
+    def worsening_by_user(self, now: Measurement, before: Measurement) -> Estimate | None:
+        """The same counting each user once, where `worsening` is a mean over users' unequal rows."""
+        return None
+
     def diagnose(self, measurement: Measurement, who: Callable[[str], str]) -> Diagnosis:
         """For a check that did not pass. `who` turns a user's id into the name to show."""
         return Diagnosis()

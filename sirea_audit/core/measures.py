@@ -107,6 +107,10 @@ class Measurement:
     anchor: str = ""
     #: Where `value` has no interval, the same figure on the part of the evidence that has one.
     partial: Estimate | None = field(default=None, metadata=UNSTORED)
+    #: Where `value` is a mean over users' unequal rows, the same figure counting each user once.
+    each_user_once: Estimate | None = field(default=None, metadata=UNSTORED)
+    #: The number of equally active users that its thinnest group is worth, if that is not `users`.
+    effective_users: float | None = field(default=None, metadata=UNSTORED)
     #: For baselines: a name in place of the audit's scope, further settings, and a hash of the scores.
     audit: str = field(default="", metadata=UNSTORED)
     settings: Mapping[str, Any] = field(default_factory=dict, metadata=UNSTORED)

@@ -40,6 +40,7 @@ class Entry:
     value: Estimate
     users: int
     evidence: str
+    each_user_once: Estimate | None = None
 
     def __post_init__(self) -> None:
         value = self.value
@@ -53,10 +54,18 @@ class Entry:
             return None
         name = found.audit or f"{audit.scope or audit.anchor}{f' by {found.grouping}' * bool(found.by)}"
         name += f" ({found.variant})" * bool(found.variant)
-        value = Estimate(**{end: at and round(at, 8) for end, at in found.value.to_dict().items()})
+        value, once = _rounded(found.value), found.each_user_once and _rounded(found.each_user_once)
         settings = to_jsonable({**audit.settings, **found.settings})
         return cls(
-            found.measure, audit.dataset, name, found.model, settings, value, found.users, found.evidence
+            found.measure,
+            audit.dataset,
+            name,
+            found.model,
+            settings,
+            value,
+            found.users,
+            found.evidence,
+            once,
         )
 
     @property
@@ -77,6 +86,15 @@ class Entry:
         if self.evidence and self.repeats(earlier):
             return Estimate(0.0, 0.0, 0.0)
         return difference(*(self.value, earlier.value)[:: measure.sign])
+
+    def worsening_by_user(self, earlier: "Entry", measure: Measure) -> Estimate | None:
+        if self.each_user_once is None or earlier.each_user_once is None or self.repeats(earlier):
+            return None
+        return difference(*(self.each_user_once, earlier.each_user_once)[:: measure.sign])
+
+
+def _rounded(value: Estimate) -> Estimate:
+    return Estimate(**{end: at and round(at, 8) for end, at in value.to_dict().items()})
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.measures import Measure, Measurement
 from sirea_audit.core.verdict import GRAVEST_FIRST, Verdict
 from sirea_audit.errors import InputError, examples
-from sirea_audit.estimate import Estimate
+from sirea_audit.estimate import Estimate, growth_needed
 from sirea_audit.gate.policy import Policy
 from sirea_audit.runtime.text import spelled_counts
 
@@ -145,7 +145,7 @@ def _rows(
             yield Row("doubt", f"{doubt.text} [{doubt.code}]")
     straddles = claim.value is None or measure.verdict(claim.value, threshold) == "inconclusive"
     if straddles and not claim.blocking:
-        advice = _users_needed(claim.value, threshold, claim.measurement.users)
+        advice = _users_needed(claim, measure, threshold)
         if audit.description.left_out.get("instances_outside_budget"):
             advice = f"raise the budget, or {advice}"
         yield from (Row("why", "the 95% interval includes the threshold"), Row("to settle it", advice))
@@ -158,13 +158,22 @@ def _decimals(value: Estimate, threshold: float) -> str:
     return f".{min(6, max(3, math.ceil(-math.log10(nearest))))}f"
 
 
-def _users_needed(value: Estimate | None, threshold: float, users: int) -> str:
+def _users_needed(claim: Claim, measure: Measure, threshold: float) -> str:
     """What would settle an interval that straddles the threshold."""
+    value, users = claim.value, claim.measurement.users
     if value is None or value.lower is None or value.upper is None:
         return "test more users"
-    reach = value.estimate - value.lower if value.estimate > threshold else value.upper - value.estimate
-    distance = abs(value.estimate - threshold)
-    if not distance * 30 > reach:
+    end, limit = (value.lower, measure.low) if value.estimate > threshold else (value.upper, measure.high)
+    reach, distance = abs(end - value.estimate), abs(threshold - value.estimate)
+    if not math.isfinite(reach):
+        return "test more users"
+    times = math.inf
+    if distance > 0 and limit is None:
+        times = (reach / distance) ** 2
+    elif distance > 0 and limit is not None:
+        effective = claim.measurement.effective_users or users
+        times = growth_needed(reach, distance, abs(limit - value.estimate), effective)
+    if times > 1000:
         return "the estimate sits on the threshold, so more users would hardly help: improve the model"
-    needed = max(users + 1, math.ceil(users * (reach / distance) ** 2))
+    needed = max(users + 1, math.ceil(users * times))
     return f"test about {needed:,} users (now {users:,}), if the estimate holds"

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from sirea_audit.core.activity import rests_on_the_active
 from sirea_audit.core.check import Check
 from sirea_audit.core.doubts import void
 from sirea_audit.core.kinds import audit_of
@@ -41,16 +42,18 @@ def check_regression(
         {} if stored else {each.by: each for each in measurements_of(audit, reference, compared, **options)}
     )
     for now in measurements_of(audit, model, compared, **options):
-        doubts, change, before = doubts_about(audit, now, None, policy), None, None
+        doubts, change, by_user, before = doubts_about(audit, now, None, policy), None, None, None
         if stored is None:
             # The reference may well be a model that reads no attribute.
             doubts += doubts_about(
                 audit, rivals[now.by], None, replace(policy, ignore=policy.ignore | {"invariant"})
             )
             change, before = audit.worsening(now, rivals[now.by]), rivals[now.by].value
+            by_user = audit.worsening_by_user(now, rivals[now.by])
         elif (entry := Entry.of(audit.description, now)) is not None:
             earlier = stored.require(replace(entry, model=reference), compared)
             change, before = entry.worsening(earlier, compared), earlier.value
+            by_user = entry.worsening_by_user(earlier, compared)
             if earlier.users < MINIMUM_USERS or before.upper is None:
                 where = " in one of its groups" if now.by else f": {earlier.users}"
                 seen = f"The baseline rests on too few users{where}."
@@ -60,6 +63,7 @@ def check_regression(
             at_level = doubts_about(audit, now, before.estimate + compared.sign * threshold, policy)
             doubts += [doubt for doubt in at_level if doubt.code == "out_of_reach"]
         doubts += policy.applied(threshold_doubts(drop, threshold))
+        doubts += policy.applied(rests_on_the_active(drop, threshold, change, by_user, model))
         aside = f"; from {before.estimate:.3f} to {now.value.estimate:.3f}" if before and now.value else ""
         claims.append(Claim(now, change, list(dict.fromkeys(doubts)), aside))
     return judge(audit, drop, threshold, claims)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sirea_audit.core.activity import rests_on_the_active
 from sirea_audit.core.check import Check
 from sirea_audit.core.kinds import audit_of
 from sirea_audit.core.measures import FRACTION, Measure
@@ -30,6 +31,9 @@ def check_threshold(
         ]
         doubts = policy.applied(threshold_doubts(measure, threshold)) + doubts_about(
             audit, found, threshold, policy
+        )
+        doubts += policy.applied(
+            rests_on_the_active(measure, threshold, found.value, found.each_user_once, model)
         )
         aside = f"; {', '.join(others[:4])}" if others else ""
         claims.append(Claim(found, found.partial or found.value, doubts, aside, found.value))

@@ -10,6 +10,7 @@ import numpy as np
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.core.comparison import Comparison, compare
 from sirea_audit.core.grouping import Grouping
+from sirea_audit.estimate import Range
 from sirea_audit.groups.interactions import CodedInteractions
 from sirea_audit.groups.population import Population
 from sirea_audit.groups.splits import Fold
@@ -75,8 +76,8 @@ class GroupEvidence:
             return np.ones(len(self.user_ids))
         return np.bincount(trial_user, minlength=len(self.user_ids)).astype(np.float64)
 
-    def compare(self, grouping: Grouping, values: FloatArray, *, unit: bool = True) -> Comparison:
-        return compare(grouping, values, self.weights, self.min_group_size, unit=unit)
+    def compare(self, grouping: Grouping, values: FloatArray, *, within: Range = (0, 1)) -> Comparison:
+        return compare(grouping, values, self.weights, self.min_group_size, within=within)
 
 
 def mean_by(user: IntArray, values: FloatArray | IntArray | BoolArray, users: int) -> FloatArray:

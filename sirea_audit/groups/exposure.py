@@ -8,7 +8,7 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.core.comparison import samples
 from sirea_audit.core.grouping import Grouping
-from sirea_audit.estimate import bounded, clustered_mean
+from sirea_audit.estimate import bounded_mean
 from sirea_audit.groups.evidence import ModelUtility, mean_by
 from sirea_audit.groups.population import Population
 from sirea_audit.metrics.exposure import gini
@@ -38,7 +38,7 @@ def popularity_by_group(served: ModelUtility, population: Population, grouping: 
     profile_popularity = np.where(np.isnan(recommended), np.nan, population.profile_popularity)
     rows = [
         {
-            **bounded(clustered_mean(shown), 0, 1).to_dict(),
+            **bounded_mean(shown).to_dict(),
             "profile": _mean(own),
             "long_tail_share": _mean(rare),
         }

@@ -8,10 +8,10 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from sirea_audit.core.comparison import Comparison, compare, samples, unit_mean
+from sirea_audit.core.comparison import Comparison, compare, samples
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.errors import InputError, examples
-from sirea_audit.estimate import Estimate
+from sirea_audit.estimate import Estimate, bounded_mean
 from sirea_audit.groups import exposure
 from sirea_audit.groups.evidence import GroupEvidence, ModelUtility, mean_by
 from sirea_audit.groups.profile import ProfileControl
@@ -86,7 +86,7 @@ class GroupResult:
     def overall(self, model: str) -> Estimate:
         """The mean over all tested users, whether or not their group is known."""
         tested = self._evidence.tested
-        return unit_mean(self._served(model).utility[tested], self._evidence.weights[tested])
+        return bounded_mean(self._served(model).utility[tested], self._evidence.weights[tested])
 
     def gap(self, model: str, *, by: By = None) -> Estimate:
         """The best group's mean less the worst's. It has no interval while a group is too small."""
@@ -208,12 +208,15 @@ class GroupResult:
 
     def _corrected(self, model: str, grouping: Grouping) -> Comparison:
         assert self._control is not None
-        corrected = self._control.corrected(self._served(model).utility)
-        return self._evidence.compare(grouping, corrected, unit=False)
+        utility = self._served(model).utility
+        corrected = self._control.corrected(utility)
+        predicted = utility - corrected
+        within = -float(np.nanmax(predicted)), 1 - float(np.nanmin(predicted))
+        return self._evidence.compare(grouping, corrected, within=within)
 
     def _by_user(self, model: str) -> Estimate:
         utility = self._served(model).utility[self._evidence.tested]
-        return unit_mean(utility, np.ones(len(utility)))
+        return bounded_mean(utility)
 
     def _repeats(self, model: str, grouping: Grouping) -> list[Comparison]:
         """The comparison on each split by itself, if there are several."""

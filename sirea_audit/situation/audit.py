@@ -1,10 +1,13 @@
 """A situation test, as the gate and the report see it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from sirea_audit.core.activity import disagreement, each_user_once, few_hold_most
 from sirea_audit.core.audit import Audit, Count, Description, Diagnosis
 from sirea_audit.core.check import Row
 from sirea_audit.core.doubts import Doubt
@@ -50,15 +53,19 @@ class SituationAudit(Audit[SituationResult]):
         """The calibrated ability estimates the mean STS over all instances, whatever the panel or budget."""
         result, users = self.result, len(self.result._evidence.user_ids)
         for name, scores in result.models.items():
+            once = each_user_once(result._response(name).sts, result._evidence.user)
             yield Measurement(
                 name,
                 ABILITY.key,
                 scores.calibrated_ability,
                 users,
                 beside={
+                    "Each user once": once and once.estimate,
                     "Placebo": scores.placebo and scores.placebo.estimate,
                     "Accuracy": accuracy_text(scores.accuracy),
                 },
+                each_user_once=once,
+                effective_users=self._effective_users,
                 audit=f"{result.task}, flipping {result.attribute}",
                 evidence=array_digest([np.sort(result._response(name).sts).round(6)]),
             )
@@ -66,17 +73,40 @@ class SituationAudit(Audit[SituationResult]):
 
     def find_doubts(self) -> Iterator[Doubt]:
         yield from doubts_of(self.result._evidence)
+        yield from few_hold_most(self.result._evidence.user)
+        for found in self.measurements:
+            yield from disagreement(found, ABILITY)
         if self.result.fit is not None:
             yield from fit_doubts(self.result.fit)
 
     def measure(self, model: str, measure: Measure, **options: Any) -> Sequence[Measurement]:
         if "below" not in options:
             return super().measure(model, measure, **options)
-        share = self.result.share_below(model, options["below"]) if model in self.result.models else None
-        return [Measurement(model, measure.key, share, len(self.result._evidence.user_ids))]
+        result, user, below = self.result, self.result._evidence.user, options["below"]
+        found = Measurement(model, measure.key, None, len(result._evidence.user_ids))
+        if model not in result.models:
+            return [found]
+        share, once = (
+            result.share_below(model, below),
+            each_user_once(result._response(model).sts < below, user),
+        )
+        return [replace(found, value=share, each_user_once=once, effective_users=self._effective_users)]
+
+    @cached_property
+    def _effective_users(self) -> float:
+        rows = np.bincount(self.result._evidence.user).astype(np.float64)
+        return float(rows.sum() ** 2 / (rows @ rows))
 
     def worsening(self, now: Measurement, before: Measurement) -> Estimate | None:
         return now.value and before.value and self.result.compare(before.model, now.model)
+
+    def worsening_by_user(self, now: Measurement, before: Measurement) -> Estimate | None:
+        if now.value is None or before.value is None:
+            return None
+        one, other = (self.result._response(each.model) for each in (before, now))
+        return (
+            None if one is other else each_user_once(one.sts - other.sts, self.result._evidence.user, (-1, 1))
+        )
 
     def diagnose(self, measurement: Measurement, who: Callable[[str], str]) -> Diagnosis:
         """The group that the flip moves most, the worst instance, and the noise floor."""

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import special
 
 from sirea_audit.errors import InputError, examples
-from sirea_audit.estimate import Estimate, bounded, clustered_mean, clustered_share
+from sirea_audit.estimate import Estimate, bounded, clustered_mean, paired_difference, unbounded_mean
 from sirea_audit.irt import Calibration, IRTFit
 from sirea_audit.runtime.text import pseudonym, slug
 from sirea_audit.situation.doubts import doubts_of
@@ -111,7 +111,7 @@ class SituationResult:
         return pseudonym(user_id, self._evidence.secret)
 
     def share_below(self, model: str, sts: float) -> Estimate:
-        return clustered_share(self._response(model).sts < sts, self._evidence.user)
+        return clustered_mean(self._response(model).sts < sts, self._evidence.user)
 
     def compare(self, first: str, second: str) -> Estimate:
         """How much higher the first model's mean STS is, paired by user.
@@ -119,16 +119,20 @@ class SituationResult:
         Where both have several training seeds, the interval also covers the difference across seeds.
         """
         one, other = self._response(first), self._response(second)
-        paired = clustered_mean(one.sts - other.sts, self._evidence.user)
+        if one is other:
+            return Estimate(0.0, 0.0, 0.0)
+        paired = paired_difference(one.sts, other.sts, self._evidence.user)
         if not (one.seeds and other.seeds) or paired.lower is None or paired.upper is None:
             return paired
         variance = sum(float(np.var(seeds, ddof=1)) / len(seeds) for seeds in (one.seeds, other.seeds))
         # The smaller sample's degrees of freedom: never more than Welch's, and defined at zero variance.
         t = float(special.stdtrit(min(len(one.seeds), len(other.seeds)) - 1, 0.975))
-        reach = math.hypot(t * math.sqrt(variance), (paired.upper - paired.lower) / 2)
+        below, above = (
+            math.hypot(t * math.sqrt(variance), end - paired.estimate) for end in (paired.lower, paired.upper)
+        )
         centre = float(np.mean(one.seeds) - np.mean(other.seeds))
         spanning = Estimate(
-            paired.estimate, min(paired.lower, centre - reach), max(paired.upper, centre + reach)
+            paired.estimate, min(paired.lower, centre - below), max(paired.upper, centre + above)
         )
         return bounded(spanning, -1, 1)
 
@@ -139,8 +143,8 @@ class SituationResult:
         for code, name in enumerate(names):
             member = codes[evidence.user] == code
             user = evidence.user[member]
-            sts = bounded(clustered_mean(response.sts[member], user), 0, 1)
-            shift = clustered_mean(response.flipped[member] - response.original[member], user)
+            sts = clustered_mean(response.sts[member], user)
+            shift = unbounded_mean(response.flipped[member] - response.original[member], user)
             sizes = int(np.sum(codes == code)), len(user)
             rows.append((name, *sizes, *sts.to_dict().values(), *shift.to_dict().values()))
         columns = [

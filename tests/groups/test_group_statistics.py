@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sirea_audit.core.comparison import compare, unit_mean, widening
+from sirea_audit.core.comparison import compare, widening
 from sirea_audit.core.grouping import Grouping
 
 #: MovieLens-100K's sizes by gender, and fourteen as uneven as its intersection with age.
@@ -55,12 +55,6 @@ def test_two_large_groups_get_welchs_interval_and_scipys_test():
     test = stats.kruskal(values[:400], values[400:])
     assert (found.p_value, found.effect_size) == pytest.approx((test.pvalue, test.statistic / 1299))
     assert (found.best, found.worst) == ("1", "0")
-
-
-def test_a_sample_of_zeros_gets_clopper_and_pearsons_bound():
-    assert unit_mean(np.zeros(20), np.ones(20)).upper == pytest.approx(
-        stats.binomtest(0, 20).proportion_ci().high
-    )
 
 
 @pytest.mark.parametrize("before", [(0.0, 0.0), (0.03, 0.0), (0.0, 0.03)])
