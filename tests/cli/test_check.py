@@ -6,7 +6,7 @@ import pytest
 
 from tests.helpers import predictions
 
-GOOD = np.resize([0.97, 0.99], 100)
+GOOD = np.resize([0.97, 0.99], 500)
 HEAD = "user_id,item_id,original,flipped\n"
 
 
@@ -46,7 +46,7 @@ def check(cli, tmp_path, monkeypatch):
     ],
 )
 def test_exit_codes(check, options, code):
-    found, printed = check(predictions(good=GOOD, bad=GOOD - 0.2, blind=np.ones(100)), options)
+    found, printed = check(predictions(good=GOOD, bad=GOOD - 0.2, blind=np.ones(500)), options)
     assert found == code, printed
 
 

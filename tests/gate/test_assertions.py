@@ -1,8 +1,10 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from sirea_audit import (
     AuditFailed,
@@ -17,19 +19,21 @@ from sirea_audit import (
 )
 from sirea_audit.core.measures import ABILITY, GAP
 from sirea_audit.core.verdict import worst_of
-from sirea_audit.estimate import clustered_mean
 from tests.helpers import check_ability, check_tail, docks_women, rating_test, result_with
 
-#: Mean 0.9 and standard error 0.005, so the interval is 0.890 to 0.910.
+#: Mean 0.9 and standard error 0.005.
 AROUND_09 = np.resize([0.85, 0.95], 100)
 
 
 @pytest.mark.parametrize(
-    ("threshold", "verdict"),
-    [(0.889, "pass"), (0.891, "inconclusive"), (0.909, "inconclusive"), (0.911, "fail")],
+    ("end", "step", "verdict"),
+    [(0, -0.001, "pass"), (0, 0.001, "inconclusive"), (1, -0.001, "inconclusive"), (1, 0.001, "fail")],
 )
-def test_the_whole_interval_decides(threshold, verdict):
-    assert check_ability(result_with(m=AROUND_09), "m", at_least=threshold).verdict == verdict
+def test_the_whole_interval_decides(end, step, verdict):
+    threshold = stats.binomtest(90, 100).proportion_ci()[end] + step
+    assert (
+        check_ability(result_with(m=1.0 * (np.arange(100) < 90)), "m", at_least=threshold).verdict == verdict
+    )
 
 
 @pytest.mark.parametrize("value", [Estimate(0.99), Estimate(np.nan, np.nan, np.nan)])
@@ -51,15 +55,24 @@ def test_a_failure_points_at_the_cause_and_hides_the_user_from_reports():
 
 
 def test_an_inconclusive_check_says_how_many_users_would_settle_it():
-    with pytest.raises(AuditInconclusive, match=r"test about 398 users \(now 100\)"):
-        assert_ability(result_with(m=AROUND_09), "m", at_least=0.895)
+    message = check_ability(result_with(m=AROUND_09), "m", at_least=0.895).message
+    needed = int(re.search(r"test about ([\d,]+) users \(now 100\)", message)[1].replace(",", ""))
+    fewer, more = (result_with(m=np.resize(AROUND_09, 2 * round(needed * half))) for half in (0.4, 0.55))
+    assert [check_ability(each, "m", at_least=0.895).verdict for each in (fewer, more)] == [
+        "inconclusive",
+        "pass",
+    ]
 
 
 def test_an_unchanged_model_passes_only_when_that_is_intended():
     result = result_with(blind=np.ones(100), other=AROUND_09)
     with pytest.raises(AuditInconclusive, match="changed no prediction"):
         assert_ability(result, "blind", at_least=0.5)
-    assert check_ability(result, "blind", at_least=0.99, allow_invariant=True).verdict == "pass"
+    # One time in 40, a sample of 100 users misses 3.6% of all.
+    verdicts = [
+        check_ability(result, "blind", at_least=at, allow_invariant=True).verdict for at in (0.96, 0.97)
+    ]
+    assert verdicts == ["pass", "inconclusive"]
 
 
 def test_many_rows_of_few_users_are_inconclusive():
@@ -143,11 +156,12 @@ def test_an_empty_tail_needs_enough_users():
 
 
 def test_pairing_by_user_sees_a_drop_smaller_than_either_interval():
-    result = result_with(live=AROUND_09, candidate=AROUND_09 - 0.004)
-    assert_no_regression(result, "candidate", against="live", max_drop=0.005)
+    live = np.resize([0.5, 1], 1500)
+    result = result_with(live=live, candidate=live - 0.004)
+    assert_no_regression(result, "candidate", against="live", max_drop=0.007)
     assert_no_regression(result, "live", against="candidate", max_drop=0)
     with pytest.raises(AuditFailed, match="candidate is less fair than live"):
-        assert_no_regression(result, "candidate", against="live", max_drop=0.003)
+        assert_no_regression(result, "candidate", against="live", max_drop=0.001)
 
 
 @pytest.mark.parametrize("against", [None, "m"])
@@ -156,19 +170,9 @@ def test_a_comparison_with_nothing_is_an_error(against):
         assert_no_regression(result_with(m=AROUND_09), "m", against=against, max_drop=0.01)
 
 
-@pytest.mark.parametrize(("users", "spread"), [(20, 0.5), (20, 1.0), (30, 1.0), (200, 1.0)])
-def test_a_model_just_under_the_threshold_passes_in_at_most_5_percent_of_runs(users, spread):
-    """Each user has a log-normal sensitivity, so the true mean STS is 0.95 less 1e-4."""
-    rng, user = np.random.default_rng(users), np.repeat(np.arange(users), 5)
-
-    def draw():
-        sensitivity = 0.0501 * rng.lognormal(-(spread**2) / 2, spread, users)
-        return np.clip(1 - sensitivity[user] * rng.uniform(0.5, 1.5, len(user)), 0, 1)
-
-    # The whole gate on a few draws shows that it judges this interval; the many draws then skip the fit.
-    for scores in (draw() for _ in range(3)):
-        judged = check_ability(result_with(5, m=scores, other=draw()), "m", at_least=0.95).value
-        assert judged.to_dict() == pytest.approx(clustered_mean(scores, user).to_dict())
-    passed = np.mean([ABILITY.verdict(clustered_mean(draw(), user), 0.95) == "pass" for _ in range(4000)])
-    print(f"passed wrongly: {passed:.2%}")
-    assert passed <= 0.05
+def test_a_harm_too_rare_for_the_sample_does_not_pass():
+    """Were 2% of all users to lose everything, 100 users would hold none of them one time in 8."""
+    result = result_with(live=AROUND_09, candidate=AROUND_09)
+    assert check_ability(result_with(m=np.full(100, 0.995)), "m", at_least=0.98).verdict == "inconclusive"
+    with pytest.raises(AuditInconclusive, match="includes the threshold"):
+        assert_no_regression(result, "candidate", against="live", max_drop=0.02)

@@ -106,6 +106,8 @@ def test_a_missing_baseline_is_an_error(tmp_path):
 
 def test_format_1_opens_whole_and_still_matches_a_run():
     stored = json.loads(FORMAT_1.read_text())["entries"]
-    assert to_jsonable(Baseline.load(FORMAT_1).entries) == stored
+    assert to_jsonable(Baseline.load(FORMAT_1).entries) == [
+        entry | {"each_user_once": None} for entry in stored
+    ]
     check = check_regression(result_with(m=np.full(50, 0.8)), "m", baseline=FORMAT_1, max_drop=0.01)
     assert (check.verdict, check.value.estimate) == ("fail", pytest.approx(0.1))

@@ -46,12 +46,15 @@ def test_a_gap_on_the_threshold_rarely_passes_or_fails(groups):
     assert at_most(0.025, [run.gap.lower > 0.1 for run in runs])
 
 
-def test_two_large_groups_get_welchs_interval_and_scipys_test():
+def test_two_large_groups_get_nearly_welchs_interval_and_scipys_test():
     rng, grouping = np.random.default_rng(0), grouping_of([400, 900])
     values = rng.normal(0.4 + 0.1 * grouping.code, 0.1)
     found = compare(grouping, values, np.ones(1300), 20)
     welch = stats.ttest_ind(values[400:], values[:400], equal_var=False).confidence_interval()
-    assert (found.gap.lower, found.gap.upper) == pytest.approx(welch, abs=2e-4)
+    # The imagined user of the smaller group is worth 0.4 / 400 at one end, and 0.6 / 400 at the other.
+    assert (found.gap.lower, found.gap.upper) == pytest.approx(
+        (welch.low - 0.0015, welch.high + 0.001), abs=6e-4
+    )
     test = stats.kruskal(values[:400], values[400:])
     assert (found.p_value, found.effect_size) == pytest.approx((test.pvalue, test.statistic / 1299))
     assert (found.best, found.worst) == ("1", "0")

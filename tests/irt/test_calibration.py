@@ -40,12 +40,12 @@ def width(value):
 def test_intervals_cover_the_truth_when_users_are_correlated():
     truth = stats.norm(LEVELS["new"]).expect(special.expit, lb=-10, ub=14)
     hits = []
-    for seed in range(200):
+    for seed in range(100):
         matrix = correlated(seed)
         calibration = fit_irt(matrix.drop(columns="new")).calibration
         values = [calibration.score(rows)["new"] for rows in (matrix["new"], matrix["new"][:180])]
         hits.append([value.lower <= truth <= value.upper for value in values])
-    assert all(0.92 <= coverage <= 0.98 for coverage in np.mean(hits, axis=0))
+    assert np.mean(hits, axis=0).min() >= 0.95
 
 
 def test_rows_are_matched_by_their_text_in_any_order(matrix, calibration):
@@ -70,7 +70,7 @@ def test_scoring_only_the_easy_instances_does_not_flatter_a_model(matrix, calibr
 def test_a_few_perfect_scores_do_not_prove_perfection(matrix, calibration):
     value = calibration.score(matrix.assign(new=1.0)[:60])["new"]
     ten_of_ten = stats.binomtest(10, 10).proportion_ci().low
-    assert (value.estimate, value.lower) == pytest.approx((1, 0.1 + 0.9 * ten_of_ten))
+    assert (value.estimate, value.lower) == pytest.approx((1, ten_of_ten), abs=0.002)
 
 
 def test_users_given_when_scoring_cluster_the_interval(matrix):

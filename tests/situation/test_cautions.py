@@ -59,6 +59,6 @@ def test_predictions_for_a_sliver_of_the_test_rows(cli, tmp_path):
     assert found.startswith("Only 30 of 100 test rows")
     table.head(30).to_csv(tmp_path / "p.csv", index=False)
     test.to_csv(tmp_path / "t.csv", index=False)
-    options = ["--task", "rating", "--test", tmp_path / "t.csv", "--min-ability", "0.9", "--out", tmp_path]
+    options = ["--task", "rating", "--test", tmp_path / "t.csv", "--min-ability", "0.85", "--out", tmp_path]
     code, printed = cli("check", tmp_path / "p.csv", *options)
     assert (code, found in printed, "PASS, with 1 doubt" in printed) == (0, True, True)

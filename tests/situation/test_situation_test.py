@@ -113,8 +113,8 @@ def test_placebo_and_seeds_stand_beside_the_effect():
 
 def test_a_difference_within_the_seeds_spread_is_not_established():
     one, other = [docks_women(s) for s in (0.1, 0.3, 0.5)], [docks_women(s) for s in (0.4, 0.2, 0.35)]
-    assert rating_test({"one": one[0], "other": other[0]}).compare("one", "other").lower > 0
-    across = rating_test({"one": one, "other": other}).compare("one", "other")
+    assert rating_test({"one": one[0], "other": other[0]}, people(200)).compare("one", "other").lower > 0
+    across = rating_test({"one": one, "other": other}, people(200)).compare("one", "other")
     assert across.lower < 0 < across.upper
 
 

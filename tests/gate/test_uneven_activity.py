@@ -1,0 +1,73 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from sirea_audit import (
+    AuditInconclusive,
+    Rating,
+    assert_ability,
+    assert_no_regression,
+    assert_tail,
+    score_predictions,
+)
+from sirea_audit.core.kinds import audit_of
+from sirea_audit.gate.baseline import Entry, save_entries
+
+
+def result_of(rows, **sts):
+    """Each user has so many rows, all with the same score."""
+    user = np.repeat(np.arange(len(rows)), rows)
+    pairs = pd.DataFrame({"user_id": user, "item_id": np.arange(len(user)), "original": 4.0})
+    tables = [pairs.assign(model=name, flipped=4 * scores[user]) for name, scores in sts.items()]
+    return score_predictions(pd.concat(tables), task=Rating(), attribute="gender")
+
+
+def doubts(result):
+    return [doubt.message for doubt in audit_of(result).doubts if doubt.code == "uneven_activity"]
+
+
+#: 300 users with 20 rows and 300 with one. The candidate gives the second half an STS of 0.7.
+ROWS = np.repeat([20, 1], 300)
+LIVE, CANDIDATE = np.full(600, 0.99), np.repeat([0.99, 0.7], 300)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return result_of(ROWS, live=LIVE, candidate=CANDIDATE)
+
+
+def test_the_mean_over_users_stands_beside_the_mean_over_rows(result):
+    found = {each.model: each for each in audit_of(result).measurements}["candidate"]
+    assert found.value.estimate == pytest.approx((20 * 0.99 + 0.7) / 21)
+    assert found.beside["Each user once"] == pytest.approx(0.845)
+    (message,) = doubts(result)
+    assert "candidate's calibrated ability is 0.976 over rows, and 0.845 counting each user once" in message
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        lambda result, **options: assert_ability(result, "candidate", at_least=0.95, **options),
+        lambda result, **options: assert_tail(result, "candidate", below=0.8, at_most=0.1, **options),
+        lambda result, **options: assert_no_regression(
+            result, "candidate", against="live", max_drop=0.05, **options
+        ),
+    ],
+)
+def test_a_check_that_only_the_active_users_carry_is_inconclusive(result, check):
+    with pytest.raises(AuditInconclusive, match="holds over rows, but not counting each user once"):
+        check(result, accept=["item_lookups_miss"])
+    check(result, accept=["uneven_activity", "item_lookups_miss"])
+
+
+def test_so_is_one_against_a_baseline(result, tmp_path):
+    audit = audit_of(result)
+    save_entries(tmp_path / "b.json", [Entry.of(audit.description, each) for each in audit.measurements])
+    with pytest.raises(AuditInconclusive, match="not counting each user once"):
+        assert_no_regression(result, "candidate", against="live", baseline=tmp_path / "b.json", max_drop=0.05)
+
+
+def test_a_few_users_who_hold_most_rows_raise_a_doubt_and_ordinary_activity_none():
+    (message,) = doubts(result_of(np.repeat([300, 2], [3, 297]), m=np.full(300, 0.99)))
+    assert message.startswith("3 of the 300 users hold 60% of the rows")
+    assert not doubts(result_of(np.resize([1, 5, 30], 300), m=np.full(300, 0.99)))
