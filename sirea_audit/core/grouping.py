@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,10 @@ from sirea_audit.errors import InputError, examples
 
 MOST_GROUPS = 1_000
 JOIN = " × "
+#: The row of the users, or items, whose attribute is missing.
+UNKNOWN = "(unknown)"
+
+By: TypeAlias = str | Sequence[str] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +52,18 @@ def groupings(users: pd.DataFrame, by: str | Sequence[str]) -> tuple[Grouping, .
     if len({grouping.by for grouping in single}) < len(single):
         raise InputError(f"by is {by!r}, which names an attribute twice. Name each once.")
     return (*single, _intersection(single)) if len(single) > 1 else tuple(single)
+
+
+def choose(among: Sequence[Grouping], by: By) -> Grouping:
+    """The grouping of one attribute, or of the list of all. With no name, the only one."""
+    if by is None and len(among) == 1:
+        return among[0]
+    wanted = set(by) if isinstance(by, list | tuple) else {by}
+    for grouping in among:
+        if wanted in (set(grouping.by), {str(grouping)}):
+            return grouping
+    choices = " or ".join(repr(g.by[0] if len(g.by) == 1 else list(g.by)) for g in among)
+    raise InputError(f"by is {by!r}, which is not one of this audit's groupings. Use {choices}.")
 
 
 def labelled(values: pd.Series, what: str) -> tuple[tuple[str, ...], IntArray]:

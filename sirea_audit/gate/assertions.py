@@ -7,9 +7,11 @@ from sirea_audit.gate.enforce import enforce
 from sirea_audit.gate.policy import Policy
 from sirea_audit.gate.regression import check_regression
 from sirea_audit.gate.threshold import check_tail, check_threshold
+from sirea_audit.runtime.calls import replayable
 from sirea_audit.runtime.files import PathLike
 
 
+@replayable
 def assert_ability(
     result: object,
     model: str,
@@ -45,6 +47,7 @@ def assert_ability(
     )
 
 
+@replayable
 def assert_tail(
     result: object,
     model: str,
@@ -80,6 +83,7 @@ def assert_tail(
     )
 
 
+@replayable
 def assert_group_gap(
     result: object,
     model: str,
@@ -111,6 +115,7 @@ def assert_group_gap(
     enforce(check_threshold(result, model, GAP, at_most, policy=Policy.of(accept), by=by))
 
 
+@replayable
 def assert_no_regression(
     result: object,
     model: str,

@@ -1,15 +1,14 @@
 """The result of a group audit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from sirea_audit.core.comparison import Comparison, compare, samples
-from sirea_audit.core.grouping import Grouping
+from sirea_audit.core.grouping import UNKNOWN, By, Grouping, choose
 from sirea_audit.errors import InputError, examples
 from sirea_audit.estimate import Estimate, bounded_mean
 from sirea_audit.groups import exposure
@@ -17,11 +16,6 @@ from sirea_audit.groups.evidence import GroupEvidence, ModelUtility, mean_by
 from sirea_audit.groups.profile import ProfileControl
 from sirea_audit.metrics.unfairness import rating_unfairness
 from sirea_audit.runtime.text import slug
-
-By: TypeAlias = str | Sequence[str] | None
-
-#: The row of the users, or items, whose attribute is missing.
-UNKNOWN = "(unknown)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -192,15 +186,7 @@ class GroupResult:
         return self._evidence.utilities[model]
 
     def _grouping(self, by: By) -> Grouping:
-        groupings = self._evidence.groupings
-        if by is None and len(groupings) == 1:
-            return groupings[0]
-        wanted = set(by) if isinstance(by, list | tuple) else {by}
-        for grouping in groupings:
-            if wanted in (set(grouping.by), {str(grouping)}):
-                return grouping
-        choices = " or ".join(repr(g.by[0] if len(g.by) == 1 else list(g.by)) for g in groupings)
-        raise InputError(f"by is {by!r}, which is not one of this audit's groupings. Use {choices}.")
+        return choose(self._evidence.groupings, by)
 
     def _comparison(self, model: str, grouping: Grouping) -> Comparison:
         self._served(model)

@@ -11,6 +11,7 @@ from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate, bounded, clustered_mean, unseen_share
 from sirea_audit.irt import Calibration, fit_irt
+from sirea_audit.runtime.calls import replayable
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.scoring.checked import CheckedModel, require_named
@@ -22,6 +23,7 @@ from sirea_audit.situation.result import ModelScores, SituationResult, calibrati
 from sirea_audit.situation.tasks import Task, require_task
 
 
+@replayable
 def situation_test(
     models: Mapping[str, Model | Sequence[Model]],
     data: Dataset,
