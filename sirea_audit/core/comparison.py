@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy import stats
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.core.grouping import Grouping
+from sirea_audit.core.significance import kruskal_wallis
 from sirea_audit.estimate import TAIL, Estimate, Intervals, Means, Range
 
 #: Among many groups, only this many pairs, the likeliest to be the extreme one, get a bound of their own.
@@ -105,8 +105,8 @@ def _kruskal(parts: Sequence[FloatArray]) -> tuple[float, float]:
     pooled = np.concatenate(parts)
     if pooled.min() == pooled.max():
         return 1.0, 0.0
-    test = stats.kruskal(*parts)
-    return float(test.pvalue), float(test.statistic) / (len(pooled) - 1)
+    statistic, p_value = kruskal_wallis(parts)
+    return p_value, statistic / (len(pooled) - 1)
 
 
 def _pairs(means: Means, *, ratios: bool = False) -> tuple[IntArray, IntArray]:

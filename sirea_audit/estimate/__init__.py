@@ -13,7 +13,7 @@ from sirea_audit.estimate.means import (
     unbounded_mean,
 )
 from sirea_audit.estimate.planning import growth_needed
-from sirea_audit.estimate.value import Estimate, bounded, difference, from_influences, unseen_share
+from sirea_audit.estimate.value import Estimate, bounded, difference, from_influences
 
 __all__ = [
     "TAIL",
@@ -31,5 +31,4 @@ __all__ = [
     "growth_needed",
     "paired_difference",
     "unbounded_mean",
-    "unseen_share",
 ]

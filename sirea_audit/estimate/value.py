@@ -61,10 +61,6 @@ def _hall_quantile(quantile: float, skew: float) -> float:
     return 3 / skew * (float(np.cbrt(1 + skew * (quantile - skew / 6))) - 1)
 
 
-def unseen_share(users: int) -> float:
-    return float(1 - 0.025 ** (1 / users))
-
-
 def difference(first: Estimate, second: Estimate) -> Estimate:
     """`first - second` for independent estimates, keeping each interval's asymmetry (Zou's MOVER)."""
     gap = first.estimate - second.estimate

@@ -6,7 +6,7 @@ away from the mean STS of a model that was scored everywhere.
 """
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.estimate import Estimate, Means, clustered_mean
@@ -26,6 +26,8 @@ def expected_scores(scores: FloatArray, intercept: FloatArray, slope: FloatArray
         return np.zeros_like(scores)
     if total == len(base) or excess(_FARTHEST_T) <= 0:
         return np.ones_like(scores)
+    from scipy import optimize
+
     t = optimize.brentq(excess, -_FARTHEST_T, _FARTHEST_T, xtol=1e-13, maxiter=500)
     return special.expit(intercept + slope * t)
 

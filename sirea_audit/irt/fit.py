@@ -9,7 +9,7 @@ from scipy import special
 
 from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import InputError
-from sirea_audit.estimate import Estimate, bounded, clustered_mean
+from sirea_audit.estimate import Estimate, clustered_mean
 from sirea_audit.irt.calibrated import calibrated_ability
 from sirea_audit.irt.calibration import Calibration
 from sirea_audit.irt.responses import Labels, Matrix, Responses, read_responses
@@ -61,7 +61,7 @@ def fit_irt(
     mean_sts, calibrated, ability = {}, {}, {}
     fitted = dict(zip(np.flatnonzero(panel).tolist(), solution.t_interval, strict=True))
     for position, (model, row) in enumerate(zip(data.models, data.scores, strict=True)):
-        mean_sts[model] = calibrated[model] = bounded(clustered_mean(row, data.users), 0, 1)
+        mean_sts[model] = calibrated[model] = clustered_mean(row, data.users)
         if np.isnan(row).any():
             calibrated[model] = calibrated_ability(row, icc.intercept, icc.slope, data.users, cautious=True)
         ability[model] = calibrated[model] if extreme[position] else _from_logits(fitted[position])

@@ -3,20 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
-from sirea_audit.arrays import IntArray
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
-from sirea_audit.estimate import Estimate, bounded, clustered_mean, unseen_share
+from sirea_audit.estimate import clustered_mean
 from sirea_audit.irt import Calibration, fit_irt
 from sirea_audit.runtime.calls import replayable
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.scoring.checked import CheckedModel, require_named
 from sirea_audit.scoring.protocol import Model
-from sirea_audit.situation.evidence import Response, SituationEvidence
+from sirea_audit.situation.evidence import SituationEvidence
 from sirea_audit.situation.flips import Flip
 from sirea_audit.situation.measure import Plan, measure
 from sirea_audit.situation.result import ModelScores, SituationResult, calibration_settings
@@ -112,7 +110,7 @@ def estimate(
 ) -> SituationResult:
     """Fit Beta-IRT to the evidence, or score it on a calibration."""
     responses, fit = evidence.responses, None
-    means = {name: bounded(clustered_mean(r.sts, evidence.user), 0, 1) for name, r in responses.items()}
+    means = {name: clustered_mean(r.sts, evidence.user) for name, r in responses.items()}
     ability = calibrated = means
     matrix = pd.DataFrame(
         {name: r.sts for name, r in responses.items()}, index=evidence.instances, copy=False
@@ -129,9 +127,6 @@ def estimate(
     elif any(response.sts.min() < 1 for response in responses.values()):
         fit = fit_irt(matrix, users=evidence.user, device=device, scheduler=scheduler)
         ability, calibrated = dict(fit.ability_interval), dict(fit.calibrated_ability)
-    calibrated = {
-        name: _allow_for_rare_harm(calibrated[name], r, evidence.user) for name, r in responses.items()
-    }
     models = {
         name: ModelScores(
             ability[name], calibrated[name], means[name], r.accuracy, r.changed, r.placebo, r.seeds
@@ -139,11 +134,3 @@ def estimate(
         for name, r in responses.items()
     }
     return SituationResult(models, fit, evidence)
-
-
-def _allow_for_rare_harm(value: Estimate, response: Response, user: IntArray) -> Estimate:
-    """Where most users score exactly 1, all loss comes from a few, whom a small sample can miss."""
-    harmed = np.bincount(user, weights=response.sts < 1) > 0
-    if value.lower is None or response.changed == 0 or harmed.mean() >= 0.5:
-        return value
-    return replace(value, lower=min(value.lower, 1 - unseen_share(len(harmed))))
