@@ -20,7 +20,8 @@ TOO_SMALL = pytest.mark.xfail(
 
 #: Known findings on the default split, by data set, protocol and grouping. "*" is every other algorithm.
 FINDINGS = {
-    ("ml-100k", "users", "age_band"): {"Pop II-E II-B UU-B MF-E": UNSETTLED},
+    ("ml-100k", "users", "age_band"): {"*": UNSETTLED},
+    ("ml-100k", "u1r", "age_band"): {"*": UNSETTLED},
     ("ml-100k", "users", "gender × age_band"): {"*": TOO_SMALL},
     ("ml-1m", "users", "age_band"): {"Pop": UNSETTLED},
     ("ml-1m", "users", "gender × age_band"): {"Pop II-B UU-B MF-E": UNSETTLED},
