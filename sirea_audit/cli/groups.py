@@ -96,7 +96,7 @@ def groups(
     from sirea_audit.gate.threshold import check_threshold
     from sirea_audit.groups import group_audit
     from sirea_audit.metrics.ranking import Metric
-    from sirea_audit.scoring.lists import load_lists, with_lists_loaded
+    from sirea_audit.scoring.lists import load_lists
 
     common.require_comparison(baseline, against, max_drop)
     Metric.parse(metric, discount=discount, gain=gain)
@@ -115,9 +115,8 @@ def groups(
     groupings(assembly.people(users).frame, attributes)  # Before any large file is read.
     data = Dataset(**assembly.of_parts(train, test, users, items))
     lists = load_lists(recommendations, data, order=order, drop_train_items=drop_train_items, **options)
-    loaded, data = with_lists_loaded(lists, data)
     result = group_audit(
-        loaded,
+        lists,
         data,
         by=attributes,
         metric=metric,

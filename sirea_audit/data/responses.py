@@ -176,9 +176,12 @@ def _refuse_outside(table: Table) -> None:
 def is_long(frame: pd.DataFrame) -> bool:
     """Whether a DataFrame has a row a response or a respondent, and not a row an instance."""
     header = [str(name) for name in frame.columns]
+    if len(set(header)) < len(header):
+        return False
     respondent = _called(header, _with_endings(_RESPONDENTS))
     if respondent is None or respondent not in frame:
         return bool(_called(header, _RESPONSES) and _called(header, ["id"]) and len(header) > 2) and bool(
             _called(header, ["item", "itemid", *_with_endings(_INSTANCES)])
         )
-    return not np.all(pd.to_numeric(frame[respondent].dropna(), errors="coerce").between(0, 1))
+    # Scores, even with a word among them, are those of a model that is called "model".
+    return bool(pd.to_numeric(frame[respondent].dropna(), errors="coerce").between(0, 1).mean() <= 0.5)

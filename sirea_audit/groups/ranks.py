@@ -57,8 +57,9 @@ def rank_fold(coded: CodedInteractions, request: Request, scheduler: str | None 
             rows = rows[~ids.isin(unknown).to_numpy()[coded.user[rows]]]
     users, test_user = np.unique(coded.user[rows], return_inverse=True)
     seen = coded.matrix(training)[users]
+    hidden = coded.matrix(slice(0))[users] if coded.header.keep_repeats else seen
     job = RankingJob(
-        coded.users.iloc[users].reset_index(drop=True), coded.items, seen, test_user, coded.item[rows]
+        coded.users.iloc[users].reset_index(drop=True), coded.items, hidden, test_user, coded.item[rows]
     )
     if isinstance(model, StoredLists):
         ranking = model.rank(job, request.top)
@@ -80,7 +81,9 @@ def rank_fold(coded: CodedInteractions, request: Request, scheduler: str | None 
 
 
 def _training_rows(coded: CodedInteractions, fold: Fold) -> BoolArray:
-    """A held-out pair leaves no row behind, even where the data repeat it."""
+    """A pair that a new split holds out leaves no row behind, even where the data repeat it."""
+    if fold.given and coded.header.keep_repeats:
+        return np.arange(len(coded.user)) < coded.training_rows
     pair = pd.Series(coded.pair)
     return fold.population[coded.user] & ~pair.isin(pair.iloc[fold.test_rows]).to_numpy()
 

@@ -10,6 +10,7 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray
 from sirea_audit.core.grouping import groupings
 from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.tables import TableSource, hashable
 from sirea_audit.errors import InputError, examples
 from sirea_audit.groups.evidence import Evaluator, GroupEvidence
 from sirea_audit.groups.interactions import CodedInteractions
@@ -18,11 +19,12 @@ from sirea_audit.groups.ranks import Request, code_version, rank_fold
 from sirea_audit.groups.result import GroupResult
 from sirea_audit.groups.splits import Splits, make_folds, require_count
 from sirea_audit.metrics.ranking import Metric
+from sirea_audit.metrics.relevance import is_relevant
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, subject_keys
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.runtime.workers import run_cached, run_tasks
 from sirea_audit.scoring.checked import CheckedModel, require_named
-from sirea_audit.scoring.lists import StoredLists
+from sirea_audit.scoring.lists import StoredLists, with_lists_loaded
 
 MIN_GROUP_SIZE = 20
 #: Popularity and exposure look at the first k places: this many for a metric with no cut, and at most.
@@ -31,7 +33,7 @@ _CARRIED_COUNTS = ("repeated_test_pairs", "test_pairs_in_train", "users_with_a_l
 
 
 def group_audit(
-    models: Mapping[str, Any],
+    models: Mapping[str, Any] | TableSource,
     data: Dataset,
     *,
     by: str | Sequence[str],
@@ -49,10 +51,30 @@ def group_audit(
 ) -> GroupResult:
     """Measure each model's utility for each group of each attribute in `by`, and of their intersection.
 
-    The protocols "users", "balanced" and "u1r" split the data anew, so they take trainers: objects with
-    `train(data) -> model`. A trainer's results are kept in `cache` if it has a `cache_key`.
-    `predicts_ratings` names the models whose scores are ratings, and `item_groups` a column of `data.items`
-    to split exposure by. `unknown_users="exclude"` leaves out, and counts, users that a model never saw.
+    Args:
+        models: Models by name. Saved lists are a path or a DataFrame in place of a model, or in place of
+            the whole mapping; `load_lists` reads them with options.
+        data: The interactions and the users' attributes.
+        by: The attributes to group by. "age_band" is made from `age`.
+        metric: "ndcg", "map", "mrr", "recall" or "precision", with `@k` for a cut.
+        discount: nDCG's discount: "standard" or "jarvelin".
+        gain: A test item's worth: "rating", "count" or "binary". A row that is not relevant has none.
+        protocol: "given" uses the data's own split. "users", "balanced" and "u1r" split it anew, so they
+            take trainers: objects with `train(data) -> model`.
+        min_group_size: A smaller group leaves a check inconclusive.
+        predicts_ratings: The names of the models whose scores are ratings.
+        item_groups: A column of `data.items` to split exposure by.
+        unknown_users: "exclude" leaves out, and counts, users that a model never saw.
+        seed: The seed of the splits and the resampling.
+        cache: A folder that keeps the results of trainers that have a `cache_key`.
+        scheduler: The address of a Dask scheduler to spread the work on.
+
+    Examples:
+        >>> users = pd.DataFrame({"user_id": [1, 2], "gender": ["F", "M"]})
+        >>> data = Dataset.from_files(test=pd.DataFrame({"user_id": [1, 2], "item_id": "a"}), users=users)
+        >>> saved = pd.DataFrame({"user_id": [1, 2], "items": [["b", "a"], ["a", "b"]]})
+        >>> group_audit({"live": saved}, data, by="gender", metric="mrr").scores["live"].tolist()
+        [0.5, 1.0]
     """
     if not isinstance(data, Dataset):
         raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")
@@ -61,15 +83,18 @@ def group_audit(
     given = splits.protocol == "given"
     require_count("min_group_size", min_group_size)
     require_count("seed", seed, least=0)
+    divisions = groupings(data.users, by)
+    models, data = with_lists_loaded(models, data)
     trains = {name: _is_trainer(name, model, splits) for name, model in require_named(models).items()}
     raters = _raters(predicts_ratings, models, data)
-    divisions = groupings(data.users, by)
 
     stored = [model for model in models.values() if isinstance(model, StoredLists)]
     coded = CodedInteractions.of(data, {item for lists in stored for item in lists.item.categories})
     population = Population.of(coded, training_only=given, item_groups=item_groups)
     evaluated = data.test if given else coded.frame(np.arange(len(coded.user)))
     gains = _by_row(coded, measure.gains(evaluated))
+    if not given:
+        gains = _of_pairs(coded, gains * np.append(is_relevant(data.train), is_relevant(data.test)))
     ratings = (
         _by_row(coded, evaluated["rating"].to_numpy(dtype=float))
         if raters and "rating" in evaluated
@@ -98,8 +123,8 @@ def group_audit(
     if not tested.any():
         raise InputError(
             f"{data.name}: nobody is left to test: of {held_out.sum():,} test users, {excluded.sum():,} are "
-            "unknown to a model, and the rest have no test item with a gain above 0. Check the test data, "
-            "or pass gain='binary'."
+            "unknown to a model, and the rest have no test item with a gain above 0. Check the test data; "
+            "if every row is relevant, leave the rating out with --column rating= (columns=)."
         )
     idle = ~held_out
     for lists in stored:
@@ -135,6 +160,13 @@ def group_audit(
 def _by_row(coded: CodedInteractions, last: FloatArray) -> FloatArray:
     """Values of the last interactions, padded to the length of all."""
     return np.concatenate([np.zeros(len(coded.user) - len(last)), last])
+
+
+def _of_pairs(coded: CodedInteractions, gains: FloatArray) -> FloatArray:
+    """A new split tests a pair's last row, which must not lose the gain of an earlier like."""
+    if gains.all():
+        return gains
+    return pd.Series(np.where(gains > 0, gains, np.nan)).groupby(coded.pair).ffill().fillna(0).to_numpy()
 
 
 def _is_trainer(name: str, subject: Any, splits: Splits) -> bool:
@@ -190,7 +222,9 @@ def _key(data: Dataset, request: Request, trainer: str) -> str:
     return content_key(
         code_version(),
         data.fingerprint,
-        None if data.items is None else array_digest([pd.util.hash_pandas_object(data.items).to_numpy()]),
+        None
+        if data.items is None
+        else array_digest([pd.util.hash_pandas_object(hashable(data.items)).to_numpy()]),
         trainer,
         array_digest([fold.test_rows, fold.population]),
         [request.depth, request.top, request.predicts_ratings, request.unknown_users],

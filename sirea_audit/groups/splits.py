@@ -70,6 +70,7 @@ class Fold:
     repeat: int
     test_rows: IntArray
     population: BoolArray
+    given: bool = False
 
 
 def make_folds(
@@ -78,7 +79,7 @@ def make_folds(
     """The folds, and how many users or items cannot be tested."""
     everyone = np.ones(len(coded.users), dtype=bool)
     if splits.protocol == "given":
-        return [Fold(0, np.arange(coded.training_rows, len(coded.user)), everyone)], {}
+        return [Fold(0, np.arange(coded.training_rows, len(coded.user)), everyone, given=True)], {}
     # One row a pair, in an order that does not depend on the order of the input.
     pairs = len(coded.user) - 1 - np.unique(coded.pair[::-1], return_index=True)[1]
     unit, other, owner = (

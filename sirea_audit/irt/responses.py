@@ -1,7 +1,8 @@
 """Checking a response matrix, and turning it into the arrays that the estimators read."""
 
+import os
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.errors import InputError, examples
 
-Matrix: TypeAlias = "pd.DataFrame | pd.Series[Any] | ArrayLike"
+Matrix: TypeAlias = "pd.DataFrame | pd.Series[Any] | ArrayLike | os.PathLike[str]"
 Labels: TypeAlias = "pd.Series[Any] | pd.Index[Any] | ArrayLike"
 
 _ID_COLUMNS = ("id", "user_id", "item_id")
@@ -47,8 +48,11 @@ def row_name(index: pd.Index, position: int) -> str:
 
 
 def _as_frame(responses: Matrix) -> pd.DataFrame:
-    if isinstance(responses, pd.DataFrame):
-        return responses
+    if isinstance(responses, str | os.PathLike | pd.DataFrame):
+        from sirea_audit.data.responses import is_long, read_matrix
+
+        is_matrix = isinstance(responses, pd.DataFrame) and not is_long(responses)
+        return cast(pd.DataFrame, responses) if is_matrix else read_matrix(responses).frame
     if isinstance(responses, pd.Series):
         return responses.to_frame("model_0" if responses.name is None else responses.name)
     try:

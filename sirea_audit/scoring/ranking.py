@@ -44,8 +44,9 @@ class RankingJob:
     def prepare(cls, data: Dataset, users: pd.DataFrame, test: pd.DataFrame) -> "RankingJob":
         """`users` are rows of `data.users`; every row of `test` belongs to one of them."""
         index, items = pd.Index(users["user_id"]), data.catalogue
-        rows = index.get_indexer(pd.Index(data.train["user_id"]))
-        columns = items.get_indexer(pd.Index(data.train["item_id"]))[rows >= 0]
+        hidden = data.train.iloc[:0] if data.keep_repeats else data.train
+        rows = index.get_indexer(pd.Index(hidden["user_id"]))
+        columns = items.get_indexer(pd.Index(hidden["item_id"]))[rows >= 0]
         marks = np.ones(len(columns), dtype=bool)
         seen = sparse.csr_array((marks, (rows[rows >= 0], columns)), shape=(len(index), len(items)))
         test_user = index.get_indexer(pd.Index(test["user_id"]))

@@ -7,8 +7,7 @@ import pytest
 
 from sirea_audit.data import Dataset
 from sirea_audit.errors import InputError
-from sirea_audit.groups import group_audit, load_lists
-from sirea_audit.scoring.lists import with_lists_loaded
+from sirea_audit.groups import group_audit
 
 RANKED, SCORED = "user_id,item_id,rank\n", "user_id,item_id,score\n"
 
@@ -69,9 +68,7 @@ def measure(tmp_path):
         (tmp_path / "lists.csv").write_text(text)
         test = pd.DataFrame(wanted, columns=["user_id", "item_id", "rating"])
         data = Dataset.from_files(test=test, users=test[["user_id"]].drop_duplicates().assign(gender="F"))
-        return group_audit(
-            *with_lists_loaded(load_lists(tmp_path / "lists.csv", data), data), by="gender", **options
-        )
+        return group_audit(tmp_path / "lists.csv", data, by="gender", **options)
 
     return run
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sirea_audit import Splits, group_audit
 from sirea_audit.data import Dataset, example_dataset
 from sirea_audit.errors import InputError
 from sirea_audit.metrics.ranking import Metric
@@ -94,3 +95,19 @@ def test_a_column_that_agrees_or_is_no_verdict_raises_no_doubt():
 def test_a_blank_verdict_is_refused():
     with pytest.raises(InputError, match=r"row 2: clicked is 'blank'.*--column clicked="):
         data_with(clicked=[1, None, 0])
+
+
+def test_a_new_split_keeps_likes_and_gives_other_rows_no_gain():
+    class Trainer:
+        def train(self, data):
+            return lambda pairs: 1.0 * (pairs["item_id"] != "z")
+
+    # Every user has the items a and b, and holds out one. Only u0 likes them, and later passes them by.
+    users = pd.DataFrame({"user_id": ["u0", "u1", "u2"], "gender": "F"})
+    rows = users[["user_id"]].merge(pd.DataFrame({"item_id": ["a", "b"]}), how="cross")
+    train = pd.concat([rows[:2].assign(liked=True), rows.assign(liked=False)])
+    data = Dataset(
+        train, pd.DataFrame({"user_id": ["u3"], "item_id": ["z"]}), users.reindex(range(4)).fillna("u3")
+    )
+    result = group_audit({"m": Trainer()}, data, by="gender", protocol=Splits("users", folds=2, held_out=1))
+    assert result.scores["m"].to_dict() == {"u0": 1}

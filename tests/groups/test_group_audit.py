@@ -55,7 +55,7 @@ def test_utilities_means_and_test_equal_scikit_learns_and_scipys(data):
     assert result.counts["users_without_test_items"] == len(data.users) - len(expected)
 
 
-@pytest.mark.parametrize("blank", ["", "NULL", "NA", np.nan, None])
+@pytest.mark.parametrize("blank", ["", "nan", "<NA>", np.nan, None])
 def test_a_missing_attribute_is_counted_and_is_no_group(blank):
     result = group_audit({"m": prefers_a}, tiny([*"aaaabb", blank]), by="gender")
     assert result.by_group("m")["users"].to_dict() == {"a": 4, "b": 2, "(unknown)": 1}

@@ -69,3 +69,11 @@ def test_every_kind_of_blank_is_a_missing_response(responses):
 
 def test_a_wide_matrix_warns_that_it_may_be_transposed():
     assert "transposed" in fit_irt(np.random.default_rng(0).random((3, 100))).warnings[0]
+
+
+def test_a_long_table_or_a_file_is_fitted_as_its_matrix_is(tmp_path):
+    matrix = pd.DataFrame({"a": [0.2, 0.5, 0.4], "b": [0.9, 0.7, 0.8]})
+    long = matrix.rename_axis("item").reset_index().melt("item", var_name="model", value_name="sts")
+    long.to_csv(tmp_path / "long.csv", index=False)
+    for responses in (long, tmp_path / "long.csv"):
+        pd.testing.assert_frame_equal(fit_irt(responses).to_frame(), fit_irt(matrix).to_frame())
