@@ -1,10 +1,12 @@
 """A group audit, as the gate and the report see it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from sirea_audit.core import reading
 from sirea_audit.core.audit import Audit, Count, Description, Diagnosis
 from sirea_audit.core.check import Row
 from sirea_audit.core.comparison import Comparison, samples, widening
@@ -44,6 +46,7 @@ class GroupAudit(Audit[GroupResult]):
             left_out=evidence.counts,
             counts=tuple(counts),
             notes=evidence.notes,
+            warnings=reading.warnings_of(evidence.cautions),
         )
 
     def find_measurements(self) -> Iterator[Measurement]:
@@ -74,6 +77,7 @@ class GroupAudit(Audit[GroupResult]):
 
     def find_doubts(self) -> Iterator[Doubt]:
         result, evidence = self.result, self.result._evidence
+        yield from reading.doubts_of(evidence.cautions)
         remedy = "Check that the model and the test data use the same user and item ids."
         broken = "which is also how a broken adapter looks."
         for name, served in evidence.utilities.items():
@@ -101,6 +105,7 @@ class GroupAudit(Audit[GroupResult]):
         return f"by {by} ({result.metric}{protocol})"
 
     def doubts_at(self, measurement: Measurement, threshold: float) -> Iterator[Doubt]:
+        yield from self._hidden_by_training_items(measurement, threshold)
         comparison = self._comparison(measurement)
         if all(comparison.groups[name].mean.estimate <= threshold for name in comparison.large):
             seen = f"No group's mean exceeds {threshold:.3g}, so no gap could, even if one group got nothing."
@@ -140,6 +145,20 @@ class GroupAudit(Audit[GroupResult]):
 
     def records(self, *, show_ids: bool) -> Mapping[str, Sequence[Mapping[str, Any]]]:
         return group_records(self.result)
+
+    def _hidden_by_training_items(self, measurement: Measurement, threshold: float) -> Iterator[Doubt]:
+        """Training items on saved lists block a check that the lists would miss without them."""
+        evidence, model = self.result._evidence, measurement.model
+        if model not in evidence.without_training:
+            return
+        utilities = {model: evidence.without_training[model]}
+        other = GroupAudit(GroupResult.of(replace(evidence, utilities=utilities)))
+        measure = self.description.measure(measurement.measure)
+        for value in (each.value for each in other.measurements if each.key == measurement.key):
+            if value is not None and measure.sign * value.estimate > measure.sign * threshold:
+                seen = f"Without the users' own training items on the lists, the {measure.name} is {value}."
+                remedy = "If they would not be served, give --drop-train-items (drop_train_items=True)."
+                yield Doubt("training_items_listed", seen, remedy, blocks=True, model=model)
 
     def _comparison(self, measurement: Measurement) -> Comparison:
         return self.result._comparison(measurement.model, self.result._grouping(measurement.by))

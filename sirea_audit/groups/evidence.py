@@ -1,7 +1,7 @@
 """What a group audit measured, user by user."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.core.comparison import Comparison, compare
 from sirea_audit.core.grouping import Grouping
+from sirea_audit.data.cautions import Caution
 from sirea_audit.estimate import Range
 from sirea_audit.groups.interactions import CodedInteractions
 from sirea_audit.groups.population import Population
@@ -60,6 +61,9 @@ class GroupEvidence:
     notes: tuple[str, ...]
     fingerprint: str
     unavailable: Mapping[str, str]
+    cautions: tuple[Caution, ...] = ()
+    #: For saved lists that hold training items: their utility without those.
+    without_training: Mapping[str, ModelUtility] = field(default_factory=dict)
 
     @property
     def tested(self) -> IntArray:

@@ -1,6 +1,7 @@
 """From models and data to a group audit's result."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from sirea_audit.arrays import FloatArray
 from sirea_audit.core.grouping import groupings
+from sirea_audit.core.reading import concerning
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.tables import TableSource, hashable
 from sirea_audit.errors import InputError, examples
@@ -153,6 +155,14 @@ def group_audit(
         notes=data.notes,
         fingerprint=data.fingerprint,
         unavailable=_unavailable(coded, population, rated=ratings is not None),
+        cautions=concerning(data.cautions, attributes=divisions[-1].by, hits=True),
+        without_training={
+            one.name: evaluator.served(
+                folds, [rank_fold(coded, replace(one, subject=lists.without_training()))]
+            )
+            for one in requests
+            if isinstance(lists := one.subject, StoredLists) and lists.in_training is not None
+        },
     )
     return GroupResult.of(evidence)
 

@@ -37,9 +37,25 @@ class StoredLists:
     notes: tuple[str, ...] = ()
     cautions: tuple[Caution, ...] = ()
     counts: Mapping[str, int] = field(default_factory=dict)
+    #: The rows that are the user's own training items, if there are any.
+    in_training: BoolArray | None = None
 
     def __repr__(self) -> str:
         return f"StoredLists({len(self.user.categories):,} users, {len(self.score):,} rows)"
+
+    def without_training(self) -> "StoredLists":
+        """A rank moves up by the number of training items that were ahead of it."""
+        if (dropped := self.in_training) is None:
+            return self
+        score, done = self.score[~dropped], 0
+        for block in user_blocks(self.user.codes) if self.first_rank is not None else ():
+            user, own, kept = self.user.codes[block], self.score[block], ~dropped[block]
+            ahead = positions(user, own)[0][kept] - positions(user[kept], own[kept])[0]
+            score[done : done + len(ahead)] += ahead
+            done += len(ahead)
+        return replace(
+            self, user=self.user[~dropped], item=self.item[~dropped], score=score, in_training=None
+        )
 
     def rank(self, job: RankingJob, top: int) -> Ranking:
         users = pd.Index(job.users["user_id"]).get_indexer(self.user.categories)
@@ -205,8 +221,9 @@ def _against_training(lists: StoredLists, data: Dataset, where: str, *, drop: bo
     if not (count := int(np.count_nonzero(seen))):
         return lists
     found = f"{where}: {count:,} of {len(seen):,} recommendations are the user's own training items"
+    lists = replace(lists, in_training=seen)
     if drop:
-        lists, caution = _without(lists, seen), Caution(f"{found}, and were taken off the lists.")
+        lists, caution = lists.without_training(), Caution(f"{found}, and were taken off the lists.")
     else:
         caution = Caution(
             f"{found}, on the lists of {len(np.unique(lists.user.codes[seen])):,} users. They are judged as "
@@ -228,17 +245,3 @@ def _in_training(lists: StoredLists, train: pd.DataFrame) -> BoolArray:
         listed = lists.user.codes[block].astype(np.int64) * width + lists.item.codes[block]
         seen[block] = pairs[np.searchsorted(pairs, listed).clip(max=len(pairs) - 1)] == listed
     return seen
-
-
-def _without(lists: StoredLists, dropped: BoolArray) -> StoredLists:
-    """The lists less some rows. A rank moves up by the number of those that were ahead of it."""
-    score = lists.score[~dropped]
-    done = 0
-    for block in user_blocks(lists.user.codes) if lists.first_rank is not None else ():
-        user, kept = lists.user.codes[block], ~dropped[block]
-        ahead = (
-            positions(user, lists.score[block])[0][kept] - positions(user[kept], lists.score[block][kept])[0]
-        )
-        score[done : done + len(ahead)] += ahead
-        done += len(ahead)
-    return replace(lists, user=lists.user[~dropped], item=lists.item[~dropped], score=score)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sirea_audit.core import reading
 from sirea_audit.core.activity import disagreement, each_user_once, few_hold_most
 from sirea_audit.core.audit import Audit, Count, Description, Diagnosis
 from sirea_audit.core.check import Row
@@ -46,7 +47,7 @@ class SituationAudit(Audit[SituationResult]):
             left_out=evidence.counts,
             counts=tuple(counts),
             notes=evidence.notes,
-            warnings=result.fit.warnings if result.fit else (),
+            warnings=(*reading.warnings_of(evidence.cautions), *(result.fit.warnings if result.fit else ())),
         )
 
     def find_measurements(self) -> Iterator[Measurement]:
@@ -72,6 +73,7 @@ class SituationAudit(Audit[SituationResult]):
         yield from (Measurement(name, ABILITY.key, None, users) for name in result.not_repeatable)
 
     def find_doubts(self) -> Iterator[Doubt]:
+        yield from reading.doubts_of(self.result._evidence.cautions)
         yield from doubts_of(self.result._evidence)
         yield from few_hold_most(self.result._evidence.user)
         for found in self.measurements:

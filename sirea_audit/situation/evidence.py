@@ -12,6 +12,7 @@ from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.core.categories import Categories
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.shown import Shown
+from sirea_audit.data.cautions import Caution
 from sirea_audit.estimate import Estimate
 from sirea_audit.situation.tasks import Task
 
@@ -73,6 +74,7 @@ class SituationEvidence:
     titles: Mapping[str, str] = field(default_factory=dict)
     rating_range: tuple[float, float] | None = None
     doubts: tuple[Doubt, ...] = ()
+    cautions: tuple[Caution, ...] = ()
     categories: Categories | None = None
     #: The categories of each user's training items.
     history: Shown | None = None

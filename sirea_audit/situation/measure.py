@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.core.categories import Categories
+from sirea_audit.core.reading import concerning
 from sirea_audit.core.shown import Shown
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.tables import hashable
@@ -187,6 +188,9 @@ def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> Situati
         ).digest(),
         counts=counts,
         notes=tuple(dict.fromkeys(notes)),
+        cautions=concerning(
+            data.cautions, attributes=flip.attributes, hits=isinstance(task, TopN) and not task.compares_lists
+        ),
         groups=flip.groups(users).to_numpy(),
         alternatives=[flip.groups(changed).to_numpy() for changed in others],
         not_repeatable=not_repeatable,

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.core.reading import concerning, doubts_of
+from sirea_audit.core.reading import concerning
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.ids import check_overlap
 from sirea_audit.data.interactions import one_row_a_pair, read_interactions
@@ -104,7 +104,7 @@ def score_predictions(
     digests = [array_digest([r.original, r.flipped]) for r in scored.responses.values()]
     groups, of_groups = _groups(rows)
     read = (*rows.cautions, *(held_out.cautions if held_out else ()), *of_groups)
-    cautions = concerning(read, attributes=["group"], hits=task.instance == "list")
+    cautions = concerning(read, attributes=["group"], hits=isinstance(task, TopN) and not task.compares_lists)
     evidence = SituationEvidence(
         dataset=name,
         task=task,
@@ -120,10 +120,11 @@ def score_predictions(
         counts=scored.counts
         | ({} if groups is None else {"users_in_no_group": int(pd.isna(groups[tested]).sum())}),
         notes=(*rows.notes, *(held_out.notes if held_out else ()), *scored.notes),
+        cautions=cautions,
         groups=None if groups is None else groups[tested],
         items=rows.labels["item_id"],
         rating_range=rating_range(test_rows),
-        doubts=(*mostly_untested(len(user), scored.counts, scored.unit), *doubts_of(cautions)),
+        doubts=tuple(mostly_untested(len(user), scored.counts, scored.unit)),
     )
     del rows
     return estimate(evidence, device=device, scheduler=scheduler)
