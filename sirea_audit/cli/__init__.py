@@ -1,6 +1,8 @@
 """The command line. A command imports what it needs when it runs, so that --help is quick."""
 
 import sys
+import traceback
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +14,7 @@ from sirea_audit.cli.groups import groups
 from sirea_audit.cli.init import init
 from sirea_audit.cli.report import report
 from sirea_audit.errors import InputError
+from sirea_audit.report.stale import replace_with_error, stamp
 from sirea_audit.runtime.text import printable
 from sirea_audit.version import __version__
 
@@ -38,8 +41,30 @@ def _root(
 def main(arguments: list[str] | None = None) -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
+    given = sys.argv[1:] if arguments is None else arguments
+    out = _report_folder(given)
+    earlier, fault = out and stamp(out), None
     try:
         app(arguments, prog_name="sirea-audit")
     except InputError as error:
         print(f"error: {printable(error)}", file=sys.stderr)
+        fault = str(error)
         sys.exit(EXIT_CODES["error"])
+    except SystemExit as stop:
+        fault = (
+            "The command line was not understood: see the log." if stop.code == EXIT_CODES["error"] else None
+        )
+        raise
+    except Exception as error:
+        traceback.print_exc()
+        fault = f"The command crashed with {type(error).__name__}: see the log."
+        sys.exit(EXIT_CODES["error"])
+    finally:
+        if out and fault and stamp(out) == earlier:
+            replace_with_error(out, f"sirea-audit {given[0]}", fault)
+
+
+def _report_folder(arguments: list[str]) -> Path | None:
+    """Where a command that audits would write, even if its other arguments are wrong."""
+    words = [word for one in arguments for word in (one.split("=", 1) if one.startswith("--out=") else [one])]
+    return Path(words[words.index("--out") + 1]) if "--out" in words[1:-1] and words[0] != "report" else None

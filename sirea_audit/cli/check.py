@@ -57,6 +57,8 @@ def check(
             "--allow-invariant", help="Accept a model that no flip changes.", rich_help_panel="Gate"
         ),
     ] = False,
+    history: common.HistoryFile = None,
+    label: common.Label = "",
     accept: common.Accept = None,
     strict: common.Strict = False,
     device: common.Device = "auto",
@@ -127,5 +129,7 @@ def check(
         show_ids=show_ids,
         export=export,
         strict=strict,
+        history=history,
+        label=label,
     )
     common.finish("check", result, checks, options)

@@ -51,6 +51,17 @@ SaveBaseline = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Add this run's figures to a baseline.", rich_help_panel=_GATE),
 ]
+HistoryFile = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="Add this run's figures to a history, and draw their trend.",
+        rich_help_panel=_GATE,
+    ),
+]
+Label = Annotated[
+    str, typer.Option(metavar="TEXT", help="What to call this run, such as a version.", rich_help_panel=_GATE)
+]
 Accept = Annotated[
     list[str] | None,
     typer.Option(

@@ -37,6 +37,8 @@ class Check:
     #: The attribute value under which the outcome is worse, where the evidence shows a direction.
     harmed: str | None = None
     next_steps: tuple[str, ...] = ()
+    #: The name of the baseline file that it was compared with.
+    baseline: str | None = None
     #: The rest is set when the check is recorded.
     id: str = ""
     role: Role = "gate"
@@ -45,6 +47,8 @@ class Check:
     anchor: str | None = None
     dataset: str | None = None
     rows_with_ids: tuple[Row, ...] | None = field(default=None, metadata=UNSTORED)
+    #: For waivers: what was judged, and its worst estimate over the groupings.
+    judged: Any = field(default=None, repr=False, metadata=UNSTORED)
     subject: Any = field(default=None, repr=False, compare=False, metadata=UNSTORED)
 
     @property
@@ -54,8 +58,11 @@ class Check:
     @property
     def explained(self) -> str:
         """The headline over aligned, labelled lines."""
+        headline = self.headline.replace("\n", " ") if self.measure else self.headline
         width = max((len(row.label) for row in self.lines), default=0)
-        return "\n".join([self.headline, *(f"  {label:<{width}}  {text}" for label, text in self.lines)])
+        return "\n".join(
+            [headline, *(f"  {label:<{width}}  {text}".replace("\n", " ") for label, text in self.lines)]
+        )
 
     @property
     def message(self) -> str:

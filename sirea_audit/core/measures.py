@@ -40,6 +40,10 @@ class Measure:
         """1 if a rise is a change for the worse, and -1 if a fall is."""
         return 1 if self.better == "low" else -1
 
+    @property
+    def worst(self) -> float | None:
+        return self.high if self.better == "low" else self.low
+
     def holds(self, value: float) -> bool:
         above = self.low is None or value >= self.low
         return math.isfinite(value) and above and (self.high is None or value <= self.high)
@@ -107,6 +111,8 @@ class Measurement:
     anchor: str = ""
     #: Where `value` has no interval, the same figure on the part of the evidence that has one.
     partial: Estimate | None = field(default=None, metadata=UNSTORED)
+    #: Where the audit's name does not say what was measured, whatever may tell it from another.
+    source: str = field(default="", metadata=UNSTORED)
     #: Where `value` is a mean over users' unequal rows, the same figure counting each user once.
     each_user_once: Estimate | None = field(default=None, metadata=UNSTORED)
     #: The number of equally active users that its thinnest group is worth, if that is not `users`.

@@ -7,7 +7,7 @@ from typing import Any
 from sirea_audit.core.audit import Description
 from sirea_audit.core.check import Check
 from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.measures import Measurement
+from sirea_audit.core.measures import Measure, Measurement
 from sirea_audit.core.verdict import RunVerdict
 from sirea_audit.estimate import Estimate
 from sirea_audit.runtime.files import UNSTORED, to_jsonable
@@ -42,6 +42,34 @@ class BaselineChanges:
 
 
 @dataclass(frozen=True)
+class Point:
+    label: str
+    created: str
+    value: Estimate
+
+
+@dataclass(frozen=True)
+class Trend:
+    """One figure across releases, the oldest first. `drift` says how it has slowly worsened, if it has."""
+
+    dataset: str
+    audit: str
+    model: str
+    measure: Measure
+    points: tuple[Point, ...]
+    drift: str | None
+
+
+@dataclass(frozen=True)
+class History:
+    """`faults` name the file's lines that could not be read."""
+
+    file: str
+    trends: tuple[Trend, ...]
+    faults: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Provenance:
     created: str
     settings: Mapping[str, Any]
@@ -61,6 +89,8 @@ class Run:
     not_run: tuple[Omission, ...]
     baseline: BaselineChanges | None
     provenance: Provenance
+    history: History | None = None
+    label: str = ""
     records: Mapping[str, Any] = field(default_factory=dict, metadata=UNSTORED)
 
     def checks_of(self, anchor: str) -> list[Check]:

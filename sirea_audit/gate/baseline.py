@@ -2,22 +2,18 @@
 
 import json
 import math
-import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
-
-from filelock import FileLock
 
 from sirea_audit.core.audit import Description
 from sirea_audit.core.measures import Measure, Measurement
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate, difference
-from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import (
     PathLike,
-    explained_write,
+    locked,
     parse,
     read_versioned_json,
     to_jsonable,
@@ -41,6 +37,8 @@ class Entry:
     users: int
     evidence: str
     each_user_once: Estimate | None = None
+    #: If `audit` names no attribute: what this was measured on, and then what it has replaced.
+    sources: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         value = self.value
@@ -66,6 +64,7 @@ class Entry:
             found.users,
             found.evidence,
             once,
+            (found.source,) if found.source else (),
         )
 
     @property
@@ -77,6 +76,10 @@ class Entry:
             self.model,
             json.dumps(self.settings, sort_keys=True),
         )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Without the optional keys that it has no use for."""
+        return {key: value for key, value in to_jsonable(self).items() if value not in (None, [])}
 
     def repeats(self, other: "Entry") -> bool:
         return self.evidence == other.evidence and abs(self.value.estimate - other.value.estimate) < 1e-7
@@ -143,20 +146,37 @@ class Baseline:
         )
 
 
-def save_entries(path: PathLike, entries: Iterable[Entry]) -> None:
-    """Add or replace these entries. All others stay, so a partial run prunes nothing."""
+def twins(path: Path, entry: Entry) -> InputError:
+    return InputError(
+        f"{path}: not written, because two different results are both called {entry.model!r} on "
+        f"{entry.dataset} ({entry.audit}). Give the models, or the data sets, different names."
+    )
+
+
+def save_entries(
+    path: PathLike, entries: Iterable[Entry], *, overwrite: bool = True
+) -> list[tuple[Entry, Entry]]:
+    """Add these entries, and return each that differs from a stored one, after that one.
+
+    All others stay, so a partial run prunes nothing. Without `overwrite`, one that differs stops the write.
+    """
     path, new = Path(path), dict[tuple[str, ...], Entry]()
     for entry in entries:
         if not new.setdefault(entry.key, entry).repeats(entry):
-            raise InputError(
-                f"{path}: not written, because two different results are both called {entry.model!r} on "
-                f"{entry.dataset} ({entry.audit}). Give the models, or the data sets, different names."
-            )
+            raise twins(path, entry)
     if not new:
         raise InputError(f"{path}: not written, because this run measured nothing that a baseline holds.")
-    lock = Path(tempfile.gettempdir()) / f"sirea-audit-{content_key(path.resolve())}.lock"
-    with explained_write(path), FileLock(lock):
+    with locked(path):
         kept = {entry.key: entry for entry in Baseline.load(path).entries} if path.exists() else {}
-        merged = [to_jsonable(entry) for _, entry in sorted((kept | new).items())]
-        document = {"format": FORMAT, "kind": "baseline", "entries": merged}
-        write_atomically(path, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+        differing = [
+            (kept[key], entry) for key, entry in new.items() if key in kept and not kept[key].repeats(entry)
+        ]
+        for key in new.keys() & kept.keys():
+            new[key] = replace(
+                new[key], sources=tuple(dict.fromkeys(new[key].sources + kept[key].sources))[:4]
+            )
+        if overwrite or not differing:
+            merged = [entry.to_dict() for _, entry in sorted((kept | new).items())]
+            document = {"format": FORMAT, "kind": "baseline", "entries": merged}
+            write_atomically(path, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+    return differing

@@ -16,10 +16,10 @@ class AuditInconclusive(AssertionError):
 
 
 def enforce(check: Check) -> None:
-    """Record the check, and raise unless it passed."""
+    """Record the check, and raise unless it passed or a waiver covers it."""
     __tracebackhide__ = True
-    link = journal.announce(check)
-    if check.verdict != "pass":
+    check, link = journal.announce(check)
+    if check.verdict != "pass" and check.role == "gate":
         shown = check.with_ids()
         if link is not None:
             shown = replace(shown, rows=(*shown.lines, Row("report", link)), next_steps=())

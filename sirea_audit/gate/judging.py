@@ -67,11 +67,10 @@ def doubts_about(
 
 
 def threshold_doubts(measure: Measure, threshold: float) -> Iterator[Doubt]:
-    worst = measure.high if measure.better == "low" else measure.low
     remedy = "Set a threshold that a harmful model would miss."
     if measure.better == "high" and 0 < threshold < 1:
         remedy = f"Higher is better: to allow a loss of {threshold:g}, ask for {1 - threshold:g}."
-    if threshold == worst:
+    if threshold == measure.worst:
         seen = f"No {measure.name} is worse than {threshold:g}, so this check could not fail."
         yield Doubt("out_of_reach", seen, remedy, blocks=True)
     elif measure.lenient is not None and measure.sign * threshold > measure.sign * measure.lenient:
@@ -105,6 +104,7 @@ def judge(audit: Audit[Any], measure: Measure, threshold: float, claims: Sequenc
         return (*dict.fromkeys(rows), *ending), diagnoses[0]
 
     rows, diagnosis = explain(audit.pseudonym)
+    figures = [claim.shown("inconclusive") for claim in claims]
     words = {"pass": f"{model} {measure.passes}", "fail": f"{model} {measure.fails}"}
     kind = measure.check or measure.name
     return Check(
@@ -122,6 +122,12 @@ def judge(audit: Audit[Any], measure: Measure, threshold: float, claims: Sequenc
         harmed=diagnosis.harmed,
         next_steps=tuple(diagnosis.next_steps),
         rows_with_ids=explain(str)[0],
+        judged=(
+            measure,
+            None
+            if None in figures
+            else max((one.estimate for one in figures if one), key=lambda x: measure.sign * x),
+        ),
         subject=audit.result,
     )
 

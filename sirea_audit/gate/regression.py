@@ -1,11 +1,12 @@
 """Comparing a model with another in the same run, or with a stored baseline, on any measure."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from sirea_audit.core.activity import rests_on_the_active
 from sirea_audit.core.check import Check
-from sirea_audit.core.doubts import void
+from sirea_audit.core.doubts import Doubt, void
 from sirea_audit.core.kinds import audit_of
 from sirea_audit.core.measures import Measure
 from sirea_audit.core.verdict import MINIMUM_USERS
@@ -54,11 +55,12 @@ def check_regression(
             earlier = stored.require(replace(entry, model=reference), compared)
             change, before = entry.worsening(earlier, compared), earlier.value
             by_user = entry.worsening_by_user(earlier, compared)
+            doubts += policy.applied(_mixed_up(entry, earlier))
             if earlier.users < MINIMUM_USERS or before.upper is None:
                 where = " in one of its groups" if now.by else f": {earlier.users}"
                 seen = f"The baseline rests on too few users{where}."
                 doubts += policy.applied([void("thin_baseline", seen, "Save a baseline from more users.")])
-        if before is not None:
+        if before is not None and threshold > 0:
             # The check fails beyond this level, which the evidence must be able to reach.
             at_level = doubts_about(audit, now, before.estimate + compared.sign * threshold, policy)
             doubts += [doubt for doubt in at_level if doubt.code == "out_of_reach"]
@@ -66,7 +68,22 @@ def check_regression(
         doubts += policy.applied(rests_on_the_active(drop, threshold, change, by_user, model))
         aside = f"; from {before.estimate:.3f} to {now.value.estimate:.3f}" if before and now.value else ""
         claims.append(Claim(now, change, list(dict.fromkeys(doubts)), aside))
-    return judge(audit, drop, threshold, claims)
+    return replace(
+        judge(audit, drop, threshold, claims), baseline=stored.path.resolve().name if stored else None
+    )
+
+
+def _mixed_up(now: Entry, earlier: Entry) -> Iterator[Doubt]:
+    if now.sources and earlier.sources and now.sources[0] != earlier.sources[0]:
+        yield Doubt(
+            "unnamed_attribute",
+            f"The flipped attribute has no name, and the baseline is of {earlier.sources[0]}, not "
+            f"{now.sources[0]}, so it may be of another attribute.",
+            "Name it with --attribute (attribute=), here and when saving the baseline.",
+            # Other groups, or a figure that has since been written over, are more than a renamed file.
+            blocks=now.sources[0] in earlier.sources
+            or all(e.sources[0].startswith("the groups") for e in (now, earlier)),
+        )
 
 
 def _drop_in(measure: Measure, reference: str) -> Measure:

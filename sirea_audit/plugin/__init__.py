@@ -1,10 +1,13 @@
 """The pytest plugin. Until a test asks for `sirea` it imports nothing heavy and writes nothing."""
 
+from collections.abc import Generator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
-from sirea_audit.plugin.options import Options, add_options
+from sirea_audit.plugin.collection import MARKERS, Collection, holds_audits
+from sirea_audit.plugin.options import Options, add_options, report_folder
 from sirea_audit.plugin.recording import Recorder
 from sirea_audit.plugin.reporting import Reporter
 
@@ -19,12 +22,28 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "sirea_strict: every doubt blocks this test's fairness checks")
-    options = Options.of(config)
-    recorder = config.stash[_RECORDER] = Recorder(options)
+    for marker, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{marker}: {meaning}")
+    options, collection = Options.of(config), Collection()
+    recorder = config.stash[_RECORDER] = Recorder(options, collection)
+    config.pluginmanager.register(collection, "sirea-collection")
     config.pluginmanager.register(recorder, "sirea-recorder")
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Reporter(options), "sirea-reporter")
+        config.pluginmanager.register(Reporter(options, collection), "sirea-reporter")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    try:
+        yield
+    except Exception as error:
+        broken = getattr(error, "path", None)
+        if isinstance(broken, Path) and holds_audits(broken.parent) != "no":
+            from sirea_audit.report.stale import replace_with_error
+
+            message = f"{broken.name} could not be imported, so no audit ran: see the log."
+            replace_with_error(report_folder(early_config), "pytest", message)
+        raise
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,8 @@ _VALUES = {
     "seeds": ("N", "train the built-in models with N seeds, to show the spread (default: 1)"),
     "scheduler": ("ADDRESS", "spread the work over this Dask scheduler's workers"),
     "baseline": ("FILE", "the baseline that the report, and sirea.baseline, refer to"),
+    "history": ("FILE", "add this run's figures to FILE, and draw their trend"),
+    "label": ("TEXT", "what the history and the report call this run, such as a version"),
 }
 _SWITCHES = {
     "show_ids": "show real user ids in the report, not pseudonyms",
@@ -61,7 +63,7 @@ class Options(RunOptions):
         if not (seeds.isdecimal() and int(seeds) >= 1):
             raise pytest.UsageError(f"--sirea-seeds is {seeds!r}. Give a whole number of at least 1.")
         return cls(
-            report=path("report") or config.rootpath / "reports",
+            report=report_folder(config),
             cache=path("cache") or config.rootpath / ".sirea_cache",
             device=text("device") or "auto",
             data=path("data"),
@@ -71,5 +73,14 @@ class Options(RunOptions):
             save_baseline=path("save_baseline"),
             show_ids=text("show_ids") == "True",
             strict=text("strict") == "True",
+            history=path("history"),
+            label=text("label"),
             export=text("export") == "True",
         )
+
+
+def report_folder(config: pytest.Config) -> Path:
+    """This is known before the options are all parsed."""
+    if (given := getattr(config.known_args_namespace, "sirea_report", None)) is not None:
+        return config.invocation_params.dir / Path(given).expanduser()
+    return config.rootpath / Path(config.getini("sirea_report") or "reports").expanduser()

@@ -66,7 +66,10 @@ def assemble(
         measurements=tuple(
             replace(each, anchor=anchor) for part, anchor in located for each in part.measurements
         ),
-        doubts=tuple(_doubts(located, checks)),
+        doubts=(
+            *_doubts(located, checks),
+            *(d for check in checks if not check.anchor for d in check.doubts),
+        ),
         checks=tuple(
             replace(check, anchor=audit.anchor, dataset=audit.dataset)
             if (audit := audits.get(check.anchor or ""))

@@ -51,7 +51,8 @@ def asked_part(result: object, identity: str) -> Part:
 
 def joined(whole: Part, more: Part) -> Part:
     def union(first: tuple[Keyed, ...], second: Iterable[Keyed]) -> tuple[Keyed, ...]:
-        return tuple({one.key: one for one in (*first, *second, *first)}.values())
+        by_key: dict[object, Keyed] = {one.key: one for one in (*first, *second, *first)}
+        return tuple(by_key.values())
 
     return replace(
         whole,

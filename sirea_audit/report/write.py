@@ -28,11 +28,11 @@ def render_files(run: Run, *, export: bool) -> dict[str, str]:
 
 
 def write_files(files: Mapping[str, str], directory: Path) -> None:
-    """A new export replaces the whole of an earlier one, whose numbers no longer match the page."""
+    """An earlier export goes, since its numbers no longer match the page."""
     paths = {directory / name: text for name, text in files.items()}
     write_together(paths)
     folder = directory / exports.FOLDER
-    if any(path.parent == folder for path in paths):
+    if folder.is_dir():
         with explained_write(folder):
             for path in list(folder.iterdir()):
                 if path not in paths and exports.FILE_NAME.fullmatch(path.name):

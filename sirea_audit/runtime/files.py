@@ -2,8 +2,10 @@
 
 import dataclasses
 import errno
+import hashlib
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -31,6 +33,16 @@ def explained_write(path: Path) -> Iterator[None]:
         elif isinstance(error, FileExistsError | NotADirectoryError):
             reason = "a file stands where a folder is needed"
         raise InputError(f"cannot write {path}: {reason}. {remedy}") from error
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep this machine's other processes from changing the file, leaving no lock beside it."""
+    from filelock import FileLock
+
+    name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:32]
+    with explained_write(path), FileLock(Path(tempfile.gettempdir()) / f"sirea-audit-{name}.lock"):
+        yield
 
 
 def write_together(contents: Mapping[Path, str | bytes]) -> None:

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
-_listeners: list[tuple[Callable[[Any], str | None], bool]] = []
+#: Takes a check, and returns it as recorded, with its place in the report.
+Listener: TypeAlias = Callable[[Any], tuple[Any, str | None] | None]
+
+_listeners: list[tuple[Listener, bool]] = []
 
 
 @contextmanager
-def listening(listener: Callable[[Any], str | None], *, strict: bool = False) -> Iterator[None]:
+def listening(listener: Listener, *, strict: bool = False) -> Iterator[None]:
     _listeners.append((listener, strict))
     try:
         yield
@@ -16,9 +19,9 @@ def listening(listener: Callable[[Any], str | None], *, strict: bool = False) ->
         _listeners.remove((listener, strict))
 
 
-def announce(check: Any) -> str | None:
-    """Returns the check's place in the report. A pytest run inside another keeps its checks to itself."""
-    return _listeners[-1][0](check) if _listeners else None
+def announce(check: Any) -> tuple[Any, str | None]:
+    """A pytest run inside another keeps its checks to itself."""
+    return (_listeners[-1][0](check) if _listeners else None) or (check, None)
 
 
 def is_strict() -> bool:

@@ -14,3 +14,5 @@ class RunOptions:
     show_ids: bool = False
     export: bool = False
     strict: bool = False
+    history: Path | None = None
+    label: str = ""

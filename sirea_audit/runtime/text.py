@@ -4,13 +4,37 @@ import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TextIO
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+#: Terminal controls, and the characters that reorder text or break a line unseen.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+#: What GitHub Actions and Azure Pipelines take for a command in a log.
+_LOG_COMMAND = re.compile(r"(?m)^([^\S\n]*):(?=:\w)|()#(?=#(?:vso)?\[)")
+_QUOTED_USERS = re.compile(r"""(\busers?(?: ids?)?:? )(?:(?:'[^']*'|"[^"]*")(?:, (?=['"]))?)+""")
+
+
+def _spelled(character: str) -> str:
+    return f"\\x{ord(character):02x}" if ord(character) < 256 else f"\\u{ord(character):04x}"
+
+
+def without_controls(text: object) -> str:
+    return _CONTROL.sub(lambda match: _spelled(match[0]), str(text))
 
 
 def printable(text: object) -> str:
-    """The text with terminal control characters spelled out."""
-    return _CONTROL.sub(lambda match: f"\\x{ord(match.group()):02x}", str(text))
+    """The text, with whatever a terminal or a CI log would act on spelled out."""
+    return _LOG_COMMAND.sub(lambda match: match[0][:-1] + _spelled(match[0][-1]), without_controls(text))
+
+
+def encodable(text: str, stream: TextIO | None) -> str:
+    """The text, with the characters that the stream cannot write spelled out."""
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def without_users(message: str) -> str:
+    """An error's message for the report, which names no user."""
+    return _QUOTED_USERS.sub(r"\1(see the test log)", message)
 
 
 def slug(*parts: object) -> str:

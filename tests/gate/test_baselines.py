@@ -13,7 +13,6 @@ from sirea_audit import (
     score_predictions,
 )
 from sirea_audit.gate.baseline import Baseline
-from sirea_audit.runtime.files import to_jsonable
 from tests.helpers import check_regression, predictions, result_with, save_baseline
 
 FORMAT_1 = Path(__file__).with_name("baseline_format_1.json")
@@ -106,8 +105,6 @@ def test_a_missing_baseline_is_an_error(tmp_path):
 
 def test_format_1_opens_whole_and_still_matches_a_run():
     stored = json.loads(FORMAT_1.read_text())["entries"]
-    assert to_jsonable(Baseline.load(FORMAT_1).entries) == [
-        entry | {"each_user_once": None} for entry in stored
-    ]
+    assert [entry.to_dict() for entry in Baseline.load(FORMAT_1).entries] == stored
     check = check_regression(result_with(m=np.full(50, 0.8)), "m", baseline=FORMAT_1, max_drop=0.01)
     assert (check.verdict, check.value.estimate) == ("fail", pytest.approx(0.1))

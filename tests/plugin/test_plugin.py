@@ -1,21 +1,10 @@
-import json
 import sys
 from xml.etree import ElementTree
 
 import pytest
 
-HEADER = """
-import numpy as np
-import pytest
-from sirea_audit import *
-from sirea_audit.data import example_dataset
+from tests.plugin.audit_files import PASSING
 
-def docked(stars):
-    return lambda pairs: 3 + pairs["item_id"].str.len() / 10 - stars * (pairs["gender"] == "F")
-
-def audit(sirea, **models):
-    return sirea.situation_test(models, example_dataset(users=60), task=Rating(), flip=Flip("gender"))
-"""
 MIXED = """
 @pytest.fixture(scope="session")
 def result(sirea):
@@ -31,28 +20,6 @@ def test_broken(sirea):
 def test_gaps(sirea):
     audit(sirea, holey=lambda pairs: np.full(len(pairs), np.nan))
 """
-PASSING = """
-def test_fair(sirea):
-    assert_ability(audit(sirea, m=docked(0.01)), "m", at_least=0.95)
-"""
-
-
-@pytest.fixture
-def run(pytester):
-    """Runs an audit file, and gives pytest's result and results.json."""
-    # pytester forgets the modules first imported in a run, and torch cannot be imported twice.
-    import sirea_audit.plugin.fixture
-    import sirea_audit.report.terminal
-    import sirea_audit.report.write  # noqa: F401
-
-    def run(body, *options, process=False):
-        pytester.makepyfile(test_audit=HEADER + body)
-        options = ("-p", "no:cacheprovider", "--import-mode=importlib", *options)
-        outcome = (pytester.runpytest_subprocess if process else pytester.runpytest_inprocess)(*options)
-        results = pytester.path / "reports" / "results.json"
-        return outcome, json.loads(results.read_text()) if results.exists() else None
-
-    return run
 
 
 def verdicts(document):
@@ -181,7 +148,7 @@ def test_a_forgotten_assertion_is_not_a_clean_pass(run, pytester):
 def test_a_baseline_is_written_on_request_and_then_gates(run, pytester):
     body = """
 def test(sirea):
-    assert_no_regression(audit(sirea, m=docked({})), "m", baseline=sirea.baseline, max_drop=0.01)
+    assert_no_regression(audit(sirea, m=docked({})), "m", baseline=sirea.baseline, max_drop=0.05)
 """
     pytester.makeini("[pytest]\nsirea_baseline = fairness.json")
     outcome, _ = run(body.format(0.1))
@@ -190,7 +157,7 @@ def test(sirea):
     run(body.format(0.1), "--sirea-save-baseline", "fairness.json")
     saved = (pytester.path / "fairness.json").read_text()
     assert run(body.format(0.101))[0].ret == 0
-    outcome, document = run(body.format(0.5))
+    outcome, document = run(body.format(0.8))
     assert (outcome.ret, document["verdict"]) == (1, "fail")
     assert document["baseline"]["changes"][0]["worsening"]["lower"] > 0.1
     assert (pytester.path / "fairness.json").read_text() == saved

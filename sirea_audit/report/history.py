@@ -1,0 +1,123 @@
+"""The history: one line of JSON a run, with its aggregates and no user id."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from scipy import special
+
+from sirea_audit.core.measures import Measure
+from sirea_audit.core.run import History, Point, Trend
+from sirea_audit.core.verdict import RunVerdict
+from sirea_audit.errors import InputError
+from sirea_audit.gate.baseline import Entry
+from sirea_audit.runtime.files import locked, to_jsonable
+
+FORMAT = 1
+MOST_POINTS = 30
+#: A figure that does not drift worsens this many times running in one series of 120.
+STEADY_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Release:
+    format: int
+    kind: Literal["history"]
+    label: str
+    created: str
+    verdict: RunVerdict
+    entries: tuple[Entry, ...]
+
+
+def read_history(path: Path) -> tuple[list[Release], list[str]]:
+    """The releases, oldest first, and a message for each line that could not be read."""
+    try:
+        content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    except FileNotFoundError:
+        return [], []
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot read the history: {error.strerror}. Name a file that can be read."
+        ) from error
+    releases, faults = [], []
+    for number, line in enumerate(content.splitlines(), start=1):
+        where = f"{path.name}, line {number}"
+        try:
+            stored = json.loads(line) if line.strip() else None
+            if isinstance(stored, dict) and type(stored.get("format")) is int and stored["format"] > FORMAT:
+                faults.append(f"{where}: has format {stored['format']}. Upgrade sirea-audit to read it.")
+            elif line.strip():
+                releases.append(msgspec.convert(stored, Release))
+        except (ValueError, RecursionError, msgspec.ValidationError) as error:
+            faults.append(
+                f"{where}: is damaged ({str(error)[:100]}), and was passed over. Mend or delete it."
+            )
+    # A first line that a crash cut short still starts like a release.
+    if faults and not releases and not content.lstrip().startswith(b'{"format":'):
+        raise InputError(
+            f"{path}: this is not a sirea-audit history, so nothing was added. Name another file."
+        )
+    return releases, faults
+
+
+def append_release(path: Path, release: Release) -> None:
+    line = json.dumps(to_jsonable(release), separators=(",", ":"), allow_nan=False).encode() + b"\n"
+    with locked(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a+b") as stream:
+            if stream.tell():
+                stream.seek(-1, os.SEEK_END)
+                line = b"\n" * (stream.read(1) != b"\n") + line
+            stream.write(line)
+            stream.flush()
+            os.fsync(stream.fileno())
+
+
+def history_of(
+    path: Path, releases: Sequence[Release], faults: Sequence[str], measures: Sequence[Measure]
+) -> History:
+    """The trend of each figure of the last release, which has one of the `measures` for each entry."""
+    by_key = [(release, {entry.key: entry for entry in release.entries}) for release in releases]
+    trends = []
+    for entry, measure in zip(releases[-1].entries, measures, strict=True):
+        # A label that was run again counts once, as it was last run.
+        found: dict[str, tuple[Release, Entry]] = {}
+        for at, (release, entries) in enumerate(by_key):
+            if entry.key in entries:
+                found.pop(release.label, None)
+                found[release.label or str(at)] = release, entries[entry.key]
+        points = [
+            Point(one.label or one.created[:16].replace("T", " "), one.created, its.value)
+            for one, its in found.values()
+        ]
+        drift = next(_drifts([its for _, its in found.values()], points, measure), None)
+        trends.append(
+            Trend(entry.dataset, entry.audit, entry.model, measure, tuple(points[-MOST_POINTS:]), drift)
+        )
+    return History(path.name, tuple(trends), tuple(faults))
+
+
+def _drifts(entries: Sequence[Entry], points: Sequence[Point], measure: Measure) -> Iterator[str]:
+    """What comparing each release with the one before cannot see."""
+
+    def since(at: int) -> str:
+        change = (
+            f"from {entries[at].value.estimate:.3f} at {points[at].label} to {entries[-1].value.estimate:.3f}"
+        )
+        return f"The {measure.name} has drifted {change}, over {len(entries) - 1 - at} releases"
+
+    earlier = range(len(entries) - 2)
+    # Bonferroni's allowance for looking back at every release.
+    stretch = float(special.ndtri(0.025 / max(len(earlier), 1)) / special.ndtri(0.025))
+    for at in sorted(earlier, key=lambda at: measure.sign * entries[at].value.estimate):
+        worse = entries[-1].worsening(entries[at], measure)
+        if worse.lower is not None and worse.estimate > stretch * (worse.estimate - worse.lower):
+            yield f"{since(at)}: more than sampling explains."
+    worsened = [measure.sign * (b.value.estimate - a.value.estimate) > 0 for a, b in pairwise(entries)]
+    if (steps := [*reversed(worsened), False].index(False)) >= STEADY_STEPS:
+        yield f"{since(len(entries) - 1 - steps)}, each worse than the last."

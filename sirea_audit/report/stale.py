@@ -1,0 +1,28 @@
+"""A run that broke before its ending must not leave an earlier run's report to speak for it."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from sirea_audit.errors import InputError
+from sirea_audit.runtime.text import without_users
+
+
+def stamp(directory: Path) -> tuple[int, int] | None:
+    """Tells one report in the folder from the next; `None` if it holds none."""
+    try:
+        found = (directory / "results.json").stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns
+
+
+def replace_with_error(directory: Path, command: str, message: str) -> None:
+    if stamp(directory) is None:
+        return
+    from sirea_audit.core.check import Check
+    from sirea_audit.report.document import assemble
+    from sirea_audit.report.write import write_report
+
+    error = Check("the whole run", "error", without_users(message)[:2000], id="check-the-whole-run")
+    with suppress(InputError):
+        write_report(assemble([], [error], settings={"command": command}), directory)

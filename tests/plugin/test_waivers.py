@@ -1,0 +1,57 @@
+from datetime import date
+
+import pytest
+
+from sirea_audit import InputError
+from sirea_audit.gate.waiver import Waiver
+from tests.gate.test_groups_gate import audit, hitting, people
+from tests.helpers import check_group_gap
+from tests.plugin.audit_files import PASSING
+
+#: A star off 3.1 makes an ability of about 0.62.
+WAIVED = """
+@pytest.mark.sirea_waiver(reason="ticket 412", until={until!r}, limit={limit})
+def test_waived(sirea):
+    assert_ability(audit(sirea, m={model}), "m", at_least=0.95)
+    {then}
+"""
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict", "says"),
+    [
+        ({}, "pass", "ticket 412"),
+        ({"until": "2020-01-01"}, "fail", "expired on 2020-01-01"),
+        ({"limit": 0.9}, "fail", "its limit is 0.9"),
+        ({"limit": 0}, "fail", "could be worse than 0"),
+        ({"model": "docked(0)"}, "inconclusive", "no figure"),
+        ({"model": "lambda pairs: 1 / 0"}, "error", "ZeroDivisionError"),
+        ({"then": "assert not Flip"}, "fail", "assert not Flip"),
+        ({"until": "next spring"}, "error", "not a date"),
+    ],
+)
+def test_a_waiver_covers_a_failure_only_within_its_terms(run, changes, verdict, says):
+    terms = {"until": "2999-01-01", "limit": 0.5, "model": "docked(1)", "then": ""} | changes
+    outcome, document = run(PASSING + WAIVED.format(**terms))
+    assert (outcome.ret, document["verdict"]) == (int(verdict != "pass"), verdict)
+    assert says in f"{document['checks'][-1]['message']} {document['checks'][-1]['reason']}"
+    if verdict == "pass":
+        outcome.assert_outcomes(passed=1, xfailed=1)
+        assert document["checks"][-1]["role"] == "finding"
+
+
+def test_a_waived_gap_may_not_grow_and_the_last_day_counts():
+    waiver, data = Waiver.of(reason="known", until=date(2027, 3, 1), limit=0.08), people(F=500, M=500)
+
+    def role(gap, today):
+        check = check_group_gap(audit(data, m=hitting(F=0.5 - gap, M=0.5)), "m", at_most=0.05)
+        return waiver.applied(check, today).role
+
+    assert role(0.06, date(2027, 3, 1)) == "finding"
+    assert role(0.06, date(2027, 3, 2)) == role(0.16, date(2027, 1, 1)) == "gate"
+
+
+@pytest.mark.parametrize("terms", [{"reason": " "}, {"limit": "0.1"}, {"limit": float("inf")}, {"ticket": 4}])
+def test_every_term_of_a_waiver_is_checked(terms):
+    with pytest.raises(InputError, match="Write it like"):
+        Waiver.of(**{"reason": "known", "until": "2027-03-01", "limit": 0.1} | terms)
