@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import pandas as pd
 
@@ -23,7 +23,7 @@ def other_spellings(values: pd.Series) -> dict[str, str]:
 
     Case, spacing, width and a last full stop make no difference; nor, in a gender, `F` for `Female`.
     """
-    uses = Counter(value for value in values.to_numpy() if isinstance(value, str))
+    uses = {value: count for value, count in values.value_counts().items() if isinstance(value, str)}
     same = _GENDERS if re.search("gender|sex", str(values.name).lower()) else {}
     alike = defaultdict(list)
     for value in uses:
