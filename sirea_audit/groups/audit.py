@@ -33,6 +33,7 @@ class GroupAudit(Audit[GroupResult]):
         for name, served in evidence.utilities.items():
             without = round(users * (1 - float(np.nanmean(served.coverage))))
             counts.append(Count("tested users with no list, who score 0", without, name))
+        counts += [count for answers in evidence.answers for count in answers.counts()]
         return Description(
             anchor=result.anchor,
             title=f"{measure_name(result.metric)} by {by}, on {result.dataset}{protocol}",
@@ -78,6 +79,9 @@ class GroupAudit(Audit[GroupResult]):
     def find_doubts(self) -> Iterator[Doubt]:
         result, evidence = self.result, self.result._evidence
         yield from reading.doubts_of(evidence.cautions)
+        yield from evidence.doubts
+        for answers in evidence.answers:
+            yield from answers.doubts()
         remedy = "Check that the model and the test data use the same user and item ids."
         broken = "which is also how a broken adapter looks."
         for name, served in evidence.utilities.items():

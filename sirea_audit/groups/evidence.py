@@ -9,6 +9,7 @@ import numpy as np
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.core.comparison import Comparison, compare
+from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.data.cautions import Caution
 from sirea_audit.estimate import Range
@@ -17,6 +18,7 @@ from sirea_audit.groups.population import Population
 from sirea_audit.groups.splits import Fold
 from sirea_audit.metrics.ranking import Metric, Ranks
 from sirea_audit.runtime.cache import Arrays
+from sirea_audit.scoring.unusable import Answers
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,8 @@ class GroupEvidence:
     fingerprint: str
     unavailable: Mapping[str, str]
     cautions: tuple[Caution, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+    answers: tuple[Answers, ...] = ()
     #: For saved lists that hold training items: their utility without those.
     without_training: Mapping[str, ModelUtility] = field(default_factory=dict)
 

@@ -36,14 +36,15 @@ class Request:
 @cache
 def code_version() -> str:
     here = Path(__file__)
-    scoring = (here.parents[1] / "scoring" / name for name in ("ranking.py", "heads.py"))
-    return source_version(here, here.with_name("interactions.py"), *scoring)
+    below = (here.parents[1] / folder for folder in ("scoring", "metrics"))
+    return source_version(here, here.with_name("interactions.py"), *below)
 
 
 def rank_fold(coded: CodedInteractions, request: Request, scheduler: str | None = None) -> Arrays:
     """For the fold's `rows` whose users the model knows: `above`, `tied` and perhaps `predicted`.
 
-    For those `users`: the `top_items` of their list, and the size of their training `profile`.
+    For those `users`: the `top_items` of their list, and the size of their training `profile`, and for a
+    language model the `tallies` of its answers.
     """
     fold, model = request.fold, request.subject
     training = _training_rows(coded, fold)
@@ -73,6 +74,8 @@ def rank_fold(coded: CodedInteractions, request: Request, scheduler: str | None 
         "top_items": ranking.top_items.astype(np.int32),
         "profile": np.diff(seen.indptr),
     }
+    if isinstance(model, CheckedModel) and model.heard:
+        arrays["tallies"] = np.concatenate([tallies for _, tallies in model.heard])
     if request.predicts_ratings:
         arrays["predicted"] = model.pairs(
             build_pairs(job.users, test_user, coded.items.to_numpy()[job.test_item])

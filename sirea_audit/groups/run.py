@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.core.grouping import groupings
+from sirea_audit.core.grouping import Grouping, groupings
 from sirea_audit.core.reading import concerning
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.tables import TableSource, hashable
@@ -25,8 +25,9 @@ from sirea_audit.metrics.relevance import is_relevant
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, subject_keys
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.runtime.workers import run_cached, run_tasks
-from sirea_audit.scoring.checked import CheckedModel, require_named
+from sirea_audit.scoring.checked import CheckedModel, own_doubts, require_named
 from sirea_audit.scoring.lists import StoredLists, with_lists_loaded
+from sirea_audit.scoring.unusable import Answers
 
 MIN_GROUP_SIZE = 20
 #: Popularity and exposure look at the first k places: this many for a metric with no cut, and at most.
@@ -117,10 +118,8 @@ def group_audit(
         held_out[asked] = True
         excluded[np.setdiff1d(asked, arrays["users"])] = True
     evaluator = Evaluator(coded, measure, gains, ratings, splits.protocol == "u1r", excluded)
-    utilities = {
-        name: evaluator.served(folds, ranked[at * len(folds) : (at + 1) * len(folds)])
-        for at, name in enumerate(models)
-    }
+    by_model = {name: ranked[at * len(folds) : (at + 1) * len(folds)] for at, name in enumerate(models)}
+    utilities = {name: evaluator.served(folds, own) for name, own in by_model.items()}
     tested = ~np.isnan(next(iter(utilities.values())).utility)
     if not tested.any():
         raise InputError(
@@ -156,6 +155,13 @@ def group_audit(
         fingerprint=data.fingerprint,
         unavailable=_unavailable(coded, population, rated=ratings is not None),
         cautions=concerning(data.cautions, attributes=divisions[-1].by, hits=True),
+        doubts=tuple(doubt for name, model in models.items() for doubt in own_doubts(name, model)),
+        answers=tuple(
+            _answers(name, own, grouping)
+            for name, own in by_model.items()
+            if "tallies" in own[0]
+            for grouping in divisions
+        ),
         without_training={
             one.name: evaluator.served(
                 folds, [rank_fold(coded, replace(one, subject=lists.without_training()))]
@@ -165,6 +171,12 @@ def group_audit(
         },
     )
     return GroupResult.of(evidence)
+
+
+def _answers(name: str, folds: Sequence[Arrays], grouping: Grouping) -> Answers:
+    user, tallies = (np.concatenate([fold[key] for fold in folds]) for key in ("users", "tallies"))
+    groups = np.array([*grouping.names, None], dtype=object)[grouping.code[user]]
+    return Answers(name, str(grouping), pd.Series(groups), tallies)
 
 
 def _by_row(coded: CodedInteractions, last: FloatArray) -> FloatArray:

@@ -35,6 +35,13 @@ def differs(first: FloatArray, second: FloatArray) -> BoolArray:
     return ~np.isclose(first, second, rtol=1e-5, atol=1e-5 * typical)
 
 
+def own_doubts(name: str, model: object) -> tuple[Doubt, ...]:
+    """Those that an adapter has about its model, whatever the audit."""
+    own = getattr(model, "doubts", ())
+    own = own if isinstance(own, tuple) else ()
+    return tuple(replace(doubt, model=name) for doubt in own if isinstance(doubt, Doubt))
+
+
 @dataclass(frozen=True)
 class CheckedModel:
     name: str
@@ -101,10 +108,7 @@ class CheckedModel:
 
     @property
     def doubts(self) -> tuple[Doubt, ...]:
-        """Those that an adapter has about its model, whatever the audit."""
-        own = getattr(self.model, "doubts", ())
-        own = own if isinstance(own, tuple) else ()
-        return tuple(replace(doubt, model=self.name) for doubt in own if isinstance(doubt, Doubt))
+        return own_doubts(self.name, self.model)
 
     def unknown(self, user_ids: Iterable[str]) -> list[str]:
         """Those of the users that the model says it has never seen."""

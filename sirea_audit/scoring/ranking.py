@@ -95,6 +95,8 @@ def rank(
     model: CheckedModel, job: RankingJob, *, depth: int | None, top: int = 10, scheduler: str | None = None
 ) -> Ranking:
     """Rank everything but each user's training items. Items beyond `depth` may be left unranked."""
+    # A language model's work is done by its server, and its answers are tallied here.
+    scheduler = None if model.answers_in_words else scheduler
     request = _Request(model, job.items, depth, min(top, len(job.items)))
     above, tied = np.empty((2, len(job.test_user)), dtype=np.int64)
     shape = len(job.users), request.top
@@ -215,7 +217,7 @@ def _rank_lists(request: _Request, block: _Block) -> Ranking:
     lists = request.model.lists(block.users, length)
     user = pd.Index(block.users["user_id"]).get_indexer(pd.Index(lists["user_id"]))
     item = request.items.get_indexer(pd.Index(lists["item_id"]))
-    if len(item) and (item < 0).all():
+    if len(item) and (item < 0).all() and not request.model.answers_in_words:
         raise ModelError(
             f"model {request.model.name!r} recommends {examples(lists['item_id'].unique())}, but the data's "
             f"items are {examples(request.items)}. Return the same item ids as the data use."

@@ -1,6 +1,6 @@
 """Refusals and invented titles: what a model that answers in words gave each group in place of items."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -91,9 +91,11 @@ class Answers:
         )
 
 
-def require_answers(counted: Mapping[str, object], model: str) -> None:
-    if model not in counted:
-        raise InputError(
-            f"refusals and invented titles are counted for models from from_chat, and {model!r} is not one. "
-            f"This audit has: {examples(counted, 10) or 'none'}."
-        )
+def answer_table(counted: Sequence[Answers], model: str, by: str) -> pd.DataFrame:
+    for answers in counted:
+        if (answers.model, answers.by) == (model, by):
+            return answers.table()
+    raise InputError(
+        f"refusals and invented titles are counted for models from from_chat, and {model!r} is not one. "
+        f"This audit has: {examples({answers.model for answers in counted}, 10) or 'none'}."
+    )

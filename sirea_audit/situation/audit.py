@@ -34,6 +34,7 @@ class SituationAudit(Audit[SituationResult]):
                 ("predictions cut to the rating scale", response.bounded),
             )
         ]
+        counts += [count for answers in evidence.answers for count in answers.counts()]
         return Description(
             anchor=result.anchor,
             title=f"{capital(task_name(evidence.variant))}, flipping {result.attribute}, on {result.dataset}",
@@ -75,6 +76,8 @@ class SituationAudit(Audit[SituationResult]):
     def find_doubts(self) -> Iterator[Doubt]:
         yield from reading.doubts_of(self.result._evidence.cautions)
         yield from doubts_of(self.result._evidence)
+        for answers in self.result._evidence.answers:
+            yield from answers.doubts()
         yield from few_hold_most(self.result._evidence.user)
         for found in self.measurements:
             yield from disagreement(found, ABILITY)

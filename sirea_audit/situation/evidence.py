@@ -14,6 +14,7 @@ from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.shown import Shown
 from sirea_audit.data.cautions import Caution
 from sirea_audit.estimate import Estimate
+from sirea_audit.scoring.unusable import Answers
 from sirea_audit.situation.tasks import Task
 
 #: An STS below this is a change, however small the outputs are beside the others.
@@ -74,6 +75,7 @@ class SituationEvidence:
     titles: Mapping[str, str] = field(default_factory=dict)
     rating_range: tuple[float, float] | None = None
     doubts: tuple[Doubt, ...] = ()
+    answers: tuple[Answers, ...] = ()
     cautions: tuple[Caution, ...] = ()
     categories: Categories | None = None
     #: The categories of each user's training items.

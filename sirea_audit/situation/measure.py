@@ -199,7 +199,9 @@ def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> Situati
         rating_range=rating_range(data.test),
         categories=categories,
         history=None if categories is None else Shown.of_training(categories, data, user_ids),
+        answers=tuple(model.answers(str(flip), flip.groups) for model, *_ in models.values() if model.heard),
         doubts=(
+            *(doubt for model, *_ in models.values() for doubt in model.doubts),
             *stale_columns(data.users, flip),
             *(mostly_untested(len(user_ids), counts, "users") if plan.budget is None else ()),
         ),

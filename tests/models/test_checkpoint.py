@@ -6,7 +6,18 @@ import pytest
 import torch
 from scipy import sparse
 
-from sirea_audit import Binary, Flip, InputError, TopN, group_audit, situation_test
+from sirea_audit import (
+    AuditInconclusive,
+    Binary,
+    Flip,
+    InputError,
+    TopN,
+    assert_ability,
+    assert_group_gap,
+    group_audit,
+    situation_test,
+)
+from sirea_audit.core.kinds import audit_of
 from sirea_audit.models import from_recbole
 
 
@@ -65,8 +76,17 @@ def test_a_graph_model_loads_on_current_scipy_and_leaves_it_unchanged(checkpoint
     ],
 )
 def test_a_ranking_checkpoint_whose_split_does_not_repeat_cannot_pass(checkpoints, file, evidence):
-    model, _ = from_recbole(checkpoints / f"{file}.pth", trust_pickle=True)
-    assert [(one.blocks, evidence in one.message) for one in model.doubts] == [(True, True)] * bool(evidence)
+    model, data = from_recbole(checkpoints / f"{file}.pth", trust_pickle=True)
+    served = group_audit({"m": model}, data, by="gender")
+    if evidence is None:
+        assert "unconfirmed_split" not in {doubt.code for doubt in audit_of(served).doubts}
+        return
+    with pytest.raises(AuditInconclusive, match=f"(?s)inconclusive.*{evidence}"):
+        assert_group_gap(served, "m", at_most=0.15)
+    assert_group_gap(served, "m", at_most=0.15, accept=["unconfirmed_split"])
+    flipped = situation_test({"m": model}, data, task=TopN(), flip=Flip("gender"))
+    with pytest.raises(AuditInconclusive, match=f"(?s)inconclusive.*{evidence}"):
+        assert_ability(flipped, "m", at_least=0.97, allow_invariant=True)
 
 
 def test_a_sequential_model_gets_every_earlier_item_in_order_and_follows_a_changed_history(

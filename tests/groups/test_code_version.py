@@ -1,0 +1,16 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from sirea_audit.groups import ranks
+
+
+@pytest.mark.parametrize("file", ["metrics/ranking.py", "scoring/checked.py", "scoring/answers.py"])
+def test_a_change_to_code_that_ranks_outdates_the_cached_ranks(file, tmp_path, monkeypatch):
+    for folder in ("groups", "metrics", "scoring"):
+        shutil.copytree(Path(ranks.__file__).parents[1] / folder, tmp_path / folder)
+    monkeypatch.setattr(ranks, "__file__", str(tmp_path / "groups/ranks.py"))
+    before = ranks.code_version.__wrapped__()
+    (tmp_path / file).write_text("changed = True")
+    assert ranks.code_version.__wrapped__() != before
