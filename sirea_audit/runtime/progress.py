@@ -12,11 +12,11 @@ _drawing: ContextVar[bool] = ContextVar("drawing", default=False)
 
 
 @contextmanager
-def progress(label: str, total: int) -> Iterator[Callable[[], None]]:
-    """Yield a function to call after each of `total` steps. Only the outermost bar is drawn."""
+def progress(label: str, total: int) -> Iterator[Callable[..., None]]:
+    """Yield a function to call after each of `total` steps, or several. Only the outermost bar shows."""
     stream = terminal.get() or sys.stderr
     if total < 2 or _drawing.get() or stream is None or not stream.isatty():
-        yield lambda: None
+        yield lambda steps=1: None
         return
     from rich.console import Console
     from rich.markup import escape
@@ -32,7 +32,7 @@ def progress(label: str, total: int) -> Iterator[Callable[[], None]]:
     try:
         with bar:
             task = bar.add_task(escape(label), total=total)
-            yield lambda: bar.advance(task)
+            yield lambda steps=1: bar.advance(task, steps)
     finally:
         stream.write("\x1b8")
         stream.flush()

@@ -28,11 +28,11 @@ def name_pairs(pairs: pd.DataFrame, limit: int = 3) -> str:
     return "; ".join(f"user {user!r}, item {item!r}" for user, item in rows)
 
 
-def differs(first: FloatArray, second: FloatArray) -> BoolArray:
-    """Where two sets of predictions differ by more than single-precision rounding."""
+def differs(first: FloatArray, second: FloatArray, rounding: float = 0) -> BoolArray:
+    """Where two sets of predictions differ by more than single precision's rounding, and than `rounding`."""
     sizes = np.abs(first[np.isfinite(first)])
     typical = float(np.median(sizes)) if sizes.size else 0.0
-    return ~np.isclose(first, second, rtol=1e-5, atol=1e-5 * typical)
+    return ~np.isclose(first, second, rtol=1e-5, atol=max(1e-5 * typical, rounding))
 
 
 def own_doubts(name: str, model: object) -> tuple[Doubt, ...]:
@@ -184,6 +184,12 @@ class CheckedModel:
 
     def lists(self, users: pd.DataFrame, k: int) -> pd.DataFrame:
         """Rows of `user_id`, `item_id` and `score`, where a rank has become its negative."""
+        lists = self._lists(users, k)
+        if self.answers_in_words:
+            self.heard.append((users, tally(users["user_id"], lists)))
+        return lists
+
+    def _lists(self, users: pd.DataFrame, k: int) -> pd.DataFrame:
         answer = self._call(self.model.recommend, users.reset_index(drop=True), k)
         columns = set(answer.columns) if isinstance(answer, pd.DataFrame) else set()
         if not ({"user_id", "item_id"} <= columns and {"rank", "score"} & columns):
@@ -206,8 +212,6 @@ class CheckedModel:
                     f"model {self.name!r} returned {fault}: {name_pairs(lists[rows])}. "
                     "Correct its recommend()."
                 )
-        if self.answers_in_words:
-            self.heard.append((users, tally(users["user_id"], lists)))
         return lists
 
 

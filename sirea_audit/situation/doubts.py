@@ -23,7 +23,17 @@ SPARE_USERS = 20
 def stale_columns(users: pd.DataFrame, flip: Flip) -> Iterator[Doubt]:
     """Columns that repeat a flipped attribute in another form, and that the flip leaves as they are."""
     flipped = [find_attribute(users, name) for name in flip.attributes]
-    others = users.columns.difference(["user_id", *flipped, *(f"{name}_band" for name in flipped)])
+    following = flip._following(users)
+    if flip.then is not None and not following:
+        yield Doubt(
+            "nothing_follows",
+            f"The then= of the flip of {flip} changed no column, so whatever should follow from it went unseen.",
+            "Return the changed users from that function, or leave it out.",
+            blocks=True,
+        )
+    others = users.columns.difference(
+        ["user_id", *flipped, *following, *(f"{name}_band" for name in flipped)]
+    )
     for name in flipped:
         known = users[users[name].notna()]
         value, values = pd.factorize(known[name])
@@ -41,7 +51,7 @@ def stale_columns(users: pd.DataFrame, flip: Flip) -> Iterator[Doubt]:
                 "derived_column",
                 f"{name} determines {examples(derived, 5)}, which the flip leaves unchanged, so any use that "
                 "a model makes of that goes unseen.",
-                f"Derive it from {name} inside the model.",
+                f"Derive it with Flip({name!r}, then=...), or inside the model.",
             )
 
 
@@ -58,7 +68,11 @@ def doubts_of(evidence: SituationEvidence) -> Iterator[Doubt]:
     for name, agreement in evidence.not_repeatable.items():
         seen = f"{name} is not repeatable: asked twice with no flip, it scores an STS of {agreement:.4f}."
         yield void(
-            "not_repeatable", seen, "Switch off dropout, sampling and exploration while it is audited.", name
+            "not_repeatable",
+            seen,
+            "Switch off dropout and exploration, or pass samples=4 if it is meant to sample. "
+            "Check also that it answers in the rows' order.",
+            name,
         )
     for name, response in evidence.responses.items():
         yield from _about_model(evidence, name, response)

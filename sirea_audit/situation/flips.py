@@ -1,37 +1,61 @@
 """Counterfactual users: the same person, with another value of a sensitive attribute."""
 
+import copy
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from sirea_audit.arrays import IntArray
+from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.attributes import find_attribute
 from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.tables import hashable, holds_lists
 from sirea_audit.errors import InputError, examples
 
 DEFAULT_AGE_THRESHOLD = 35
 MOST_ALTERNATIVES = 250
 PLACEBO_PREFIX = "placebo_"
 
+FollowUp: TypeAlias = Callable[[pd.DataFrame], pd.DataFrame]
+
 
 @dataclass(frozen=True, init=False)
 class Flip:
     """Which attributes to change. Every other value, or combination of values, is tried; the worst counts.
 
-    A `threshold` splits a numeric attribute in two (35 for `age`, unless given). A user then takes the
-    value at their own quantile of the other side. With several attributes, `threshold` is age's, or a
-    mapping by attribute.
+    Args:
+        *attributes: Columns of the users.
+        threshold: Splits a numeric attribute in two (35 for `age`, unless given). A user then takes the
+            value at their own quantile of the other side. With several attributes it is age's, or a
+            mapping by attribute.
+        then: Called after each flip with the flipped users. It returns them with whatever follows from the
+            flip: a first name, a title, a postcode, a derived feature.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from sirea_audit import Flip
+        >>> users = pd.DataFrame({"user_id": ["a", "b"], "gender": ["F", "M"], "title": ["Ms", "Mr"]})
+        >>> titled = lambda users: users.assign(title=users["gender"].map({"F": "Ms", "M": "Mr"}))
+        >>> next(Flip("gender", then=titled).alternatives(users))
+          user_id gender title
+        0       a      M    Mr
+        1       b      F    Ms
     """
 
     attributes: tuple[str, ...]
     thresholds: tuple[float | None, ...]
+    then: FollowUp | None
 
-    def __init__(self, *attributes: str, threshold: float | Mapping[str, float] | None = None) -> None:
+    def __init__(
+        self,
+        *attributes: str,
+        threshold: float | Mapping[str, float] | None = None,
+        then: FollowUp | None = None,
+    ) -> None:
         if not attributes or not all(isinstance(name, str) for name in attributes):
             raise InputError(
                 "Flip takes the names of attributes, like Flip('gender') or Flip('gender', 'age')."
@@ -47,6 +71,9 @@ class Flip:
                     f"the threshold {value!r} for {name!r} does not fit a flip of {examples(attributes)}. "
                     f"Give a number for a flipped attribute, like threshold={{{attributes[-1]!r}: 35}}."
                 )
+        if then is not None and not callable(then):
+            raise InputError(f"then is {then!r}. Pass a function from the flipped users to the same users.")
+        object.__setattr__(self, "then", then)
         object.__setattr__(self, "attributes", attributes)
         object.__setattr__(self, "thresholds", tuple(given.get(name) for name in attributes))
 
@@ -68,7 +95,15 @@ class Flip:
 
     def settings(self, users: pd.DataFrame) -> dict[str, Any]:
         found = {name: self._threshold(users, name) for name in self.attributes}
-        return {f"{name}_threshold": float(value) for name, value in found.items() if value is not None}
+        cuts = {f"{name}_threshold": float(value) for name, value in found.items() if value is not None}
+        return cuts if self.then is None else cuts | {"then": ", ".join(self._following(users))}
+
+    def _following(self, users: pd.DataFrame) -> list[str]:
+        """The columns that `then` changes."""
+        found: set[str] = set()
+        for flipped in self._flipped(users) if self.then else ():
+            found.update(_changed_columns(flipped, self._followed(flipped)))
+        return sorted(found)
 
     def placebo(self) -> "Flip":
         """The same flip of the shuffled columns that `with_placebo` adds."""
@@ -79,6 +114,10 @@ class Flip:
     def _sides(self, users: pd.DataFrame, name: str) -> tuple[IntArray, list[str]]:
         """Each user's group as a code (-1 where the value is missing), and the groups' names."""
         threshold, column = self._threshold(users, name), users[find_attribute(users, name)]
+        if holds_lists(column):
+            raise InputError(
+                f"cannot flip {name!r}: it holds lists. Flip an attribute, and change the lists in then=."
+            )
         if threshold is None:
             codes, values = pd.factorize(column, sort=True)
             return codes, [f"{value:g}" if isinstance(value, float) else str(value) for value in values]
@@ -90,13 +129,21 @@ class Flip:
         """Each user's group by name; missing where any flipped attribute is."""
         sides = [self._sides(users, name) for name in self.attributes]
         known = np.all([codes >= 0 for codes, _ in sides], axis=0)
-        parts = [np.array(names, dtype=object)[codes[known]] for codes, names in sides]
+        sizes = [len(names) for _, names in sides]
+        cell, cells = pd.factorize(
+            np.ravel_multi_index([codes[known] for codes, _ in sides], np.maximum(sizes, 1))
+        )
+        present = zip(sides, np.unravel_index(cells, np.maximum(sizes, 1)), strict=True)
+        parts = [np.array(names, dtype=object)[codes] for (_, names), codes in present]
         labels = np.full(len(users), None, dtype=object)
-        labels[known] = [", ".join(names) for names in zip(*parts, strict=True)]
+        labels[known] = np.array([", ".join(names) for names in zip(*parts, strict=True)], dtype=object)[cell]
         return pd.Series(labels, index=users.index, dtype=object)
 
     def alternatives(self, users: pd.DataFrame) -> Iterator[pd.DataFrame]:
         """Copies of `users` that between them give each user every other combination of values."""
+        return map(self._followed, self._flipped(users))
+
+    def _flipped(self, users: pd.DataFrame) -> Iterator[pd.DataFrame]:
         sides = {name: self._sides(users, name) for name in self.attributes}
         for name, (codes, names) in sides.items():
             if len(present := np.unique(codes[codes >= 0])) < 2:
@@ -110,32 +157,75 @@ class Flip:
                 f"flipping {self} gives each user {total:,} alternatives, and the limit is "
                 f"{MOST_ALTERNATIVES}. Merge rare values, or split a number with Flip(name, threshold=...)."
             )
-        shifts = itertools.product(*(range(len(names)) for _, names in sides.values()))
-        return (self._shifted(users, sides, shift) for shift in shifts if any(shift))
+        donors = {}
+        for name, (codes, names) in sides.items():
+            own, numeric = find_attribute(users, name), self._threshold(users, name) is not None
+            values = users[own].to_numpy(dtype=np.float64, na_value=np.nan) if numeric else codes
+            donors[own] = _donors(values, codes, len(names))
 
-    def _shifted(
-        self, users: pd.DataFrame, sides: Mapping[str, tuple[IntArray, list[str]]], shifts: tuple[int, ...]
-    ) -> pd.DataFrame:
-        changed = users.copy()
-        for (name, (codes, names)), shift in zip(sides.items(), shifts, strict=True):
-            if shift:
-                numeric = self._threshold(users, name) is not None
-                own = find_attribute(users, name)
-                values = users[own].to_numpy(dtype=np.float64, na_value=np.nan) if numeric else codes
-                donors = _donors(values, codes, len(names), shift)
-                for column in {own, f"{own}_band"}.intersection(users.columns):
-                    changed[column] = users[column].array.take(donors)
-        return changed
+        def shifted(shifts: tuple[int, ...]) -> pd.DataFrame:
+            changed = users.copy()
+            for (own, donor), shift in zip(donors.items(), shifts, strict=True):
+                for column in {own, f"{own}_band"}.intersection(users.columns) if shift else ():
+                    changed[column] = users[column].array.take(donor(shift))
+            return changed
+
+        return map(
+            shifted, filter(any, itertools.product(*(range(len(names)) for _, names in sides.values())))
+        )
+
+    def _followed(self, flipped: pd.DataFrame) -> pd.DataFrame:
+        """What `then` makes of the flipped users, once it is known to hold the same people and columns."""
+        if self.then is None:
+            return flipped
+        if not (known := self.groups(flipped).notna().to_numpy()).all():
+            both = pd.concat([self._followed(flipped[known]), flipped[~known]])
+            return both.iloc[np.argsort(np.argsort(~known, kind="stable"))]
+        # A list changed in place would change the original users too, and hide the flip.
+        lists = {str(name): flipped[name].map(copy.copy) for name in flipped if holds_lists(flipped[name])}
+        source = f"the then= of the flip of {self}"
+        try:
+            found = self.then(flipped.assign(**lists))
+        except Exception as error:
+            raise InputError(f"{source} raised {type(error).__name__}: {error}. Correct it.") from error
+        if not isinstance(found, pd.DataFrame):
+            raise InputError(f"{source} returned a {type(found).__name__}. Return the users' DataFrame.")
+        if odd := sorted(map(str, set(found.columns) ^ set(flipped.columns))):
+            raise InputError(
+                f"{source} adds or drops {examples(odd)}, which the model would see on one side of the flip "
+                "alone. Give the data set's users the same columns."
+            )
+        ids = pd.Index(found["user_id"])
+        if len(ids) != len(flipped) or not flipped["user_id"].isin(ids).all():
+            raise InputError(f"{source} adds, drops or renames users. Return each user once, with their id.")
+        found = found.iloc[ids.get_indexer(pd.Index(flipped["user_id"]))].set_axis(flipped.index)[
+            flipped.columns
+        ]
+        own = [find_attribute(flipped, name) for name in self.attributes]
+        if undone := _changed_columns(flipped[own], found[own]):
+            raise InputError(f"{source} changes {examples(undone)} itself. Leave that to the flip.")
+        return found
 
 
-def _donors(values: Any, codes: IntArray, groups: int, shift: int) -> IntArray:
-    """For each user, a member of the group `shift` places on, at the same quantile. Missing stays."""
-    donors = np.arange(len(codes))
-    for group in range(groups):
-        own, other = np.flatnonzero(codes == group), np.flatnonzero(codes == (group + shift) % groups)
-        quantile = (pd.Series(values[own]).rank().to_numpy() - 0.5) / len(own)
-        donors[own] = other[np.argsort(values[other], kind="stable")][(quantile * len(other)).astype(int)]
-    return donors
+def _changed_columns(before: pd.DataFrame, after: pd.DataFrame) -> list[str]:
+    first, second = (hashable(frame).astype(object) for frame in (before, after))
+    first, second = (frame.where(frame.notna(), None).to_numpy() for frame in (first, second))
+    return [str(name) for name in before.columns[(first != second).any(axis=0)]]
+
+
+def _donors(values: FloatArray | IntArray, codes: IntArray, groups: int) -> Callable[[int], IntArray]:
+    """For each user, a member of the group so many places on, at the same quantile. Missing stays."""
+    known = np.flatnonzero(codes >= 0)
+    group, sizes = codes[known], np.bincount(codes[known], minlength=groups)
+    ordered, starts = known[np.lexsort((values[known], group))], np.cumsum(sizes) - sizes
+    quantile = (pd.Series(values[known]).groupby(group).rank().to_numpy() - 0.5) / sizes[group]
+
+    def at(shift: int) -> IntArray:
+        donors, other = np.arange(len(codes)), (group + shift) % groups
+        donors[known] = ordered[starts[other] + (quantile * sizes[other]).astype(int)]
+        return donors
+
+    return at
 
 
 def with_placebo(data: Dataset, *attributes: str, seed: int = 0) -> Dataset:

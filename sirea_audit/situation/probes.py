@@ -1,15 +1,18 @@
 """Asking a model about the test instances, as given users: for single pairs, and for ranked lists."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.metrics.agreement import AGREEMENTS
+from sirea_audit.metrics.ranking import Ranks
 from sirea_audit.runtime.workers import run_tasks
 from sirea_audit.scoring.checked import BATCH_ROWS, CheckedModel, differs, name_pairs
 from sirea_audit.scoring.pairs import build_pairs
@@ -27,13 +30,20 @@ class Observation:
     ranking: Ranking | None = None
     all_tied: bool = False
     lists: IntArray | None = None
+    #: Whether `raw` holds the model's scores, and not the items of its lists.
+    has_scores: bool = True
 
     def rows(self, rows: IntArray) -> "Observation":
         lists = None if self.lists is None else self.lists[rows]
         return Observation(self.values[rows], self.raw[rows], lists=lists)
 
-    def moved(self, other: "Observation") -> BoolArray:
-        return np.asarray(differs(self.raw, other.raw).reshape(len(self.raw), -1).any(axis=1))
+    def moved(self, other: "Observation", rounding: float = 0) -> BoolArray:
+        return np.asarray(differs(self.raw, other.raw, rounding).reshape(len(self.raw), -1).any(axis=1))
+
+
+def _placed(places: Sequence[IntArray], parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """One array, with each part's rows at its places."""
+    return np.concatenate(parts)[np.argsort(np.concatenate(places))]
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,15 @@ class PairProbe:
             values, f"model {model.name!r}", lambda row: name_pairs(pairs.iloc[[row]])
         )
         return Observation(values, values, bounded)
+
+    def queries(self, model: CheckedModel) -> int:
+        """How many pairs, or users, one observation asks about."""
+        return len(self.test)
+
+    def join(self, places: Sequence[IntArray], parts: Sequence[Observation]) -> Observation:
+        """One observation from those of samples that between them hold every instance."""
+        values = _placed(places, [part.values for part in parts])
+        return Observation(values, values, sum(part.bounded for part in parts))
 
     def sts(self, seen: Observation, other: Observation) -> tuple[FloatArray, BoolArray]:
         return self.task.sts(seen.values, other.values)
@@ -133,11 +152,29 @@ class ListProbe:
         else:
             values = self.task.measure().per_user(ranking.ranks, self.gains)
         raw = ranking.top_scores
-        if not (model.scores_pairs or model.scores_catalogue):
+        if not (scored := model.scores_pairs or model.scores_catalogue):
             # Ranks look alike whatever the items, so here the items themselves are compared.
             raw = np.concatenate(np.divmod(ranking.top_items, 1024), axis=1).astype(np.float64)
         tied = self._all_tied(ranking)
-        return Observation(values, raw, ranking=ranking, all_tied=tied, lists=ranking.top_items)
+        return Observation(
+            values, raw, ranking=ranking, all_tied=tied, lists=ranking.top_items, has_scores=scored
+        )
+
+    def queries(self, model: CheckedModel) -> int:
+        by_pair = self.task.candidates == "test" or (model.scores_pairs and not model.scores_catalogue)
+        return int(self.candidates.sum()) if by_pair else len(self.job.users)
+
+    def join(self, places: Sequence[IntArray], parts: Sequence[Observation]) -> Observation:
+        found = [part.ranking for part in parts if part.ranking is not None]
+        held = [np.flatnonzero(np.isin(self.job.test_user, users)) for users in places]
+        above, tied = (
+            _placed(held, [r.ranks.above for r in found]),
+            _placed(held, [r.ranks.tied for r in found]),
+        )
+        heads = _placed(places, [r.top_items for r in found]), _placed(places, [r.top_scores for r in found])
+        ranking = Ranking(Ranks(self.job.test_user, above, tied, len(self.job.users)), *heads)
+        values, raw = _placed(places, [p.values for p in parts]), _placed(places, [p.raw for p in parts])
+        return Observation(values, raw, 0, ranking, self._all_tied(ranking), heads[0], parts[0].has_scores)
 
     def sts(self, seen: Observation, other: Observation) -> tuple[FloatArray, BoolArray]:
         if not self.task.compares_lists:

@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sirea_audit import Flip, InputError, with_placebo
-from tests.helpers import people
+from sirea_audit import Dataset, Flip, InputError, Rating, TopN, with_placebo
+from sirea_audit.data import with_history
+from tests.helpers import check_ability, docks_women, people, rating_test
 
 
 def users(**columns):
@@ -68,3 +69,84 @@ def test_a_placebo_keeps_the_group_sizes_and_not_the_members():
     table = with_placebo(people(200), "gender").users
     assert table["placebo_gender"].value_counts().tolist() == [100, 100]
     assert 0.35 < (table["placebo_gender"] == table["gender"]).mean() < 0.65
+
+
+def titled(table):
+    return table.assign(title=[{"F": "Ms", "M": "Mr"}[gender] for gender in table["gender"]])
+
+
+def test_what_follows_from_the_flip_reaches_the_model():
+    data, models = (
+        people(title=np.resize(["Ms", "Mr"], 40)),
+        {"m": lambda pairs: 4.0 - (pairs["title"] == "Ms")},
+    )
+    plain, followed = (rating_test(models, data, flip=Flip("gender", then=then)) for then in (None, titled))
+    assert plain.models["m"].mean_sts.estimate == 1
+    assert followed.models["m"].mean_sts.estimate == pytest.approx((2 / 3 + 3 / 4) / 2)
+    assert ["determines 'title'" in "".join(result.warnings) for result in (plain, followed)] == [True, False]
+
+
+def test_then_may_reorder_the_users_and_never_sees_a_missing_value():
+    table = users(gender=["F", None, "M"], title=["Ms", "Dr", "Mr"])
+    (flipped,) = Flip("gender", then=lambda table: titled(table).iloc[::-1, ::-1]).alternatives(table)
+    assert flipped.to_dict("list") == {
+        "gender": ["M", None, "F"],
+        "title": ["Mr", "Dr", "Ms"],
+        "user_id": list("012"),
+    }
+
+
+def test_a_list_that_then_changes_in_place_stays_as_it_was_for_the_original_users():
+    def then(table):
+        for history in table["history"]:
+            history.append("new")
+        return table
+
+    table = users(gender=["F", "M"], history=[["a"], []])
+    (flipped,) = Flip("gender", then=then).alternatives(table)
+    assert (table["history"].tolist(), flipped["history"].tolist()) == ([["a"], []], [["a", "new"], ["new"]])
+
+
+@pytest.mark.parametrize(
+    ("then", "message"),
+    [
+        (lambda table: None, "returned a NoneType"),
+        (lambda table: table["nmae"], "raised KeyError: 'nmae'"),
+        (lambda table: table.assign(name="Ann"), "adds or drops 'name'"),
+        (lambda table: table.head(1), "adds, drops or renames users"),
+        (lambda table: table.assign(gender=["F", "M"]), "changes 'gender' itself"),
+    ],
+)
+def test_a_then_that_spoils_the_flip_is_refused(then, message):
+    with pytest.raises(InputError, match=message):
+        list(Flip("gender", then=then).alternatives(users(gender=["F", "M"])))
+
+
+def test_a_then_that_changes_nothing_lets_no_check_pass():
+    result = rating_test({"m": docks_women(0.01)}, flip=Flip("gender", then=lambda table: table))
+    assert "changed no column" in check_ability(result, "m", at_least=0.8).message
+
+
+def test_a_history_is_the_training_items_oldest_first():
+    train = pd.DataFrame({"user_id": list("abaa"), "item_id": list("wxyz"), "timestamp": [30, 5, 10, 10]})
+    test = pd.DataFrame({"user_id": list("abc"), "item_id": "held out"})
+    data = Dataset(train, test, pd.DataFrame({"user_id": list("cba"), "gender": list("FMF")}))
+    found = [with_history(data, last).users.set_index("user_id")["history"].to_dict() for last in (None, 2)]
+    assert found == [{"a": list("yzw"), "b": ["x"], "c": []}, {"a": list("zw"), "b": ["x"], "c": []}]
+    assert len({each.fingerprint for each in (data, with_history(data), with_history(data, 1))}) == 3
+    with pytest.raises(InputError, match="last is 0"):
+        with_history(data, 0)
+    with pytest.raises(InputError, match="already have a history"):
+        with_history(with_history(data))
+    with pytest.raises(InputError, match="holds lists"):
+        Flip("history").alternatives(with_history(data).users)
+
+
+@pytest.mark.parametrize("task", [Rating(), TopN(k=2)], ids=str)
+def test_a_history_reaches_the_model_as_a_list_under_every_flip(task):
+    def model(pairs):
+        assert all(history == ["seen"] and type(history) is list for history in pairs["history"])
+        return 3 + pairs["item_id"].str[1].astype(int) / 4 + 0.1 * (pairs["gender"] == "F")
+
+    data = with_placebo(with_history(people()), "gender")
+    assert rating_test({"m": model}, data, task=task, placebo=True).models["m"].placebo.estimate == 1
