@@ -8,6 +8,7 @@ from sirea_audit.drawing.stored import StoredEstimate
 from sirea_audit.estimate import Estimate
 
 ABSENT = "–"
+_FINER = {".3f": (".3f", ".4f", ".5f", ".6f"), ".1%": (".1%", ".2%", ".3%", ".4%")}
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,16 @@ class Number:
     bounds: tuple[float | None, float | None] | None = None
 
     @property
+    def _spec(self) -> str:
+        """With up to three more decimals, where a figure below 1 would round to a perfect score."""
+        if self.value is None or not 0.99 < self.value < 1 or self.spec not in _FINER:
+            return self.spec
+        specs = _FINER[self.spec]
+        return next((spec for spec in specs if format(self.value, spec) != format(1, spec)), self.spec)
+
+    @property
     def point(self) -> str:
-        return ABSENT if self.value is None else format(self.value, self.spec)
+        return ABSENT if self.value is None else format(self.value, self._spec)
 
     @property
     def interval(self) -> str:
@@ -29,7 +38,7 @@ class Number:
         lower, upper = self.bounds
         if lower is None or upper is None:
             return "(no interval)"
-        return f"({lower:{self.spec}} to {upper:{self.spec}})"
+        return f"({lower:{self._spec}} to {upper:{self._spec}})"
 
     def __str__(self) -> str:
         return f"{self.point} {self.interval}".rstrip()
@@ -131,9 +140,12 @@ class Details:
 
 @dataclass(frozen=True)
 class Section:
+    """A `background` chapter decides no release, and starts folded."""
+
     anchor: str
     title: str
     blocks: Sequence["Block"]
+    background: bool = False
 
 
 @dataclass(frozen=True)

@@ -46,4 +46,6 @@ def controls(order: int, sections: Sequence[Section]) -> Chapter:
         "These models are unfair, or blind to the attribute, on purpose. They test the gate, which must not "
         "pass them, and they take no part in any comparison on this page."
     )
-    return Chapter(order, "Controls", Section("controls", "Controls", [introduction, *sections]))
+    return Chapter(
+        order, "Controls", Section("controls", "Controls", [introduction, *sections], background=True)
+    )

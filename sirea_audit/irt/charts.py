@@ -134,7 +134,7 @@ def curves_exhibit(title: str, kinds: Kinds) -> Exhibit:
     ]
     columns = ["Discrimination", "Instances of this kind", "Example's difficulty", "Example's discrimination"]
     return Exhibit(
-        ExhibitTable(f"{title}: curves (SIReA Fig. 2c to 2e)", columns, rows),
+        ExhibitTable(f"{title}: item characteristic curves (SIReA Fig. 2c to 2e)", columns, rows),
         curve_charts(kinds),
         "The score to expect at each ability, for an easy, a middling and a hard instance of each kind.",
         "Behaviour far from the tested models' abilities: there a curve is an extrapolation.",

@@ -45,14 +45,17 @@ def _abilities(fit: FitRecord) -> Exhibit:
         for name, model in fit["models"].items()
     ]
     axis = covering("Ability", (value for row in rows for value in row.values))
-    series = [("Ability", MARKERS[0]), ("Calibrated ability", MARKERS[1])]
+    series = [("Joint-fit ability", MARKERS[0]), ("Calibrated ability", MARKERS[1])]
     cells: list[list[Cell]] = [
         [row.label, *row.values, Number(fit["models"][row.label]["mean_sts"])] for row in rows
     ]
     return Exhibit(
-        ExhibitTable("Abilities", ["Model", "Ability (95%)", "Calibrated ability (95%)", "Mean STS"], cells),
+        ExhibitTable(
+            "Abilities", ["Model", "Joint-fit ability (95%)", "Calibrated ability (95%)", "Mean STS"], cells
+        ),
         [interval_chart(fit["title"], rows, axis, series=series)],
-        "Ability is the joint fit's, as in the SIReA paper. The calibrated ability falls whenever a score "
+        "The two abilities are different figures; the joint fit's is the SIReA paper's. "
+        "The calibrated ability falls whenever a score "
         "falls, and equals the mean STS where no response is missing.",
         "A ranking of algorithms: another training seed can reorder them. Nor does a perfect STS rule out "
         "proxies.",
@@ -70,7 +73,7 @@ def _recoveries(recoveries: list[RecoveryRecord]) -> Section:
             "Curves of negative, weak and strong discrimination", [curves], opened=len(blocks) == 1
         )
         blocks.append(Section(recovery["anchor"], recovery["title"], [_recovery(recovery), folded]))
-    return Section("estimator", "Can the estimator be trusted?", blocks)
+    return Section("estimator", "Can the estimator be trusted?", blocks, background=True)
 
 
 def _against_truth(recovery: RecoveryRecord, name: _Name) -> Chart:

@@ -1,13 +1,16 @@
 """A run as one self-contained page."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sirea_audit.core.check import Check
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import Section, exhibits
-from sirea_audit.drawing.checks import check_mark
+from sirea_audit.drawing.blocks import Block, Details, Exhibit, ExhibitTable, Number, Section, exhibits
+from sirea_audit.drawing.checks import check_mark, worst_mark
 from sirea_audit.report.overview import (
     LESS_FAIR,
     baseline_table,
@@ -16,15 +19,67 @@ from sirea_audit.report.overview import (
     omission_lines,
     warnings,
 )
+from sirea_audit.report.provenance import identity
+from sirea_audit.report.shipping import standings
 from sirea_audit.report.summary import summarise
+from sirea_audit.report.terms import Glossary
 from sirea_audit.runtime.text import printable
 
 MOST_ROWS = 400
 TALL_ROWS = 24
+MOST_CARDS = 3
+#: In a run with more audits than this, only those of the gravest problems start open.
+MOST_OPEN = 3
+#: The characters that fit across a phone's screen. A wider table is stacked there, a row to a paragraph.
+PHONE_CHARACTERS = 45
 SYMBOLS = {"good": "✓", "bad": "✗", "warn": "!", "plain": ""}
 
 
-def render_html(run: Run, sections: Mapping[str, Section]) -> str:
+def _is_wide(table: ExhibitTable) -> bool:
+    """Text wraps between words, and an interval goes under its figure."""
+    width = 0
+    for heading, *cells in zip(table.columns, *table.rows[:MOST_ROWS], strict=True):
+        words = [word for cell in cells if not isinstance(cell, Number) for word in str(cell).split()]
+        figures = [text for cell in cells if isinstance(cell, Number) for text in (cell.point, cell.interval)]
+        longest = max(map(len, [*heading.split(), *words, *figures]), default=0)
+        prose = max((len(cell) for cell in cells if isinstance(cell, str)), default=0) // 3
+        width += 1 + max(longest, prose)
+        if width > PHONE_CHARACTERS:
+            return True
+    return False
+
+
+def _text_of(table: ExhibitTable) -> list[str]:
+    cells = (str(cell) for row in table.rows[:MOST_ROWS] for cell in row if not isinstance(cell, Number))
+    return [table.caption, *table.columns, *cells]
+
+
+def _inner_sections(blocks: Sequence[Block]) -> Iterator[Section]:
+    for block in blocks:
+        if isinstance(block, Section):
+            yield block
+        if isinstance(block, Section | Details):
+            yield from _inner_sections(block.blocks)
+
+
+def _has_content(blocks: Sequence[Block]) -> bool:
+    return any(exhibits(blocks)) or any(_inner_sections(blocks))
+
+
+def _cards(problems: Sequence[Check]) -> list[Check]:
+    """The gravest problem of each model, so that one model's do not crowd out another's."""
+    firsts: dict[str | None, Check] = {}
+    for check in problems:
+        firsts.setdefault(check.model, check)
+    return list(firsts.values())[:MOST_CARDS]
+
+
+def _css_string(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9 ,.:]", lambda found: f"\\{ord(found[0]):06x} ", text)
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("sirea_audit.report"),
         autoescape=True,
@@ -32,27 +87,48 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    numbers = {id(exhibit): at for at, (_, exhibit) in enumerate(exhibits(list(sections.values())), start=1)}
     environment.globals |= {
         "kind": lambda value: type(value).__name__,
-        "number_of": lambda exhibit: numbers[id(exhibit)],
-        "has_content": lambda fold: any(exhibits(fold.blocks)),
+        "has_content": _has_content,
+        "inner_sections": _inner_sections,
+        "is_wide": _is_wide,
+        "text_of": _text_of,
+        "identify": id,
+        "css_string": _css_string,
         "check_mark": check_mark,
         "symbols": SYMBOLS,
         "most_rows": MOST_ROWS,
         "tall_rows": TALL_ROWS,
     }
-    changes = baseline_table(run).rows
-    page = environment.get_template("page.html").render(
+    return environment
+
+
+def render_html(run: Run, sections: Mapping[str, Section]) -> str:
+    outcome, changes = summarise(run), baseline_table(run).rows
+    listed: dict[str, list[tuple[int, Exhibit]]] = {}
+    for number, (anchor, exhibit) in enumerate(exhibits(list(sections.values())), start=1):
+        listed.setdefault(anchor, []).append((number, exhibit))
+    cards, audits = _cards(outcome.problems), [audit.anchor for audit in run.audits if not audit.is_control]
+    page = _environment().get_template("page.html")
+    text = page.render(
         run=run,
-        meanings=dict.fromkeys(measure.meaning for audit in run.audits for measure in audit.measures),
-        outcome=summarise(run),
+        outcome=outcome,
+        standings=standings(run),
+        identity=identity(run),
+        cards=cards,
+        others=[check for check in outcome.problems if not any(check is card for card in cards)],
         glance=glance_table(run),
         changes=Counter(row[-1] for row in changes),
         worsened=[row for row in changes if row[-1] == LESS_FAIR],
         warnings=warnings(run),
         skipped=omission_lines(run.skipped),
+        not_run=omission_lines(run.not_run),
         counts=count_lines(run),
         sections=sections,
+        listed=listed,
+        numbers={id(exhibit): number for its in listed.values() for number, exhibit in its},
+        marks={audit.anchor: worst_mark(run.checks_of(audit.anchor)) for audit in run.audits},
+        opened={*(audits if len(audits) <= MOST_OPEN else ()), *(card.anchor for card in cards)},
+        glossary=Glossary(run),
     )
-    return printable(page)
+    return printable(text)

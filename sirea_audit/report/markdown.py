@@ -15,6 +15,8 @@ from sirea_audit.report.overview import (
     omission_lines,
     warnings,
 )
+from sirea_audit.report.page import own_tables
+from sirea_audit.report.shipping import standings
 from sirea_audit.report.summary import summarise
 from sirea_audit.runtime.text import printable
 
@@ -30,6 +32,7 @@ _AUTOMATIC_LINK = re.compile(r"(?<!\w)@(?=\w)|:(?=//)|(?<=www)(?=\.)")
 def render_markdown(run: Run) -> str:
     result = summarise(run)
     blocks = [f"## Fairness audit: {result.headline}", f"{result.tally}. {result.advice}"]
+    blocks.append(_list([str(each) for each in standings(run)]))
     if result.problems:
         blocks += ["### Not passed", *map(_check, result.problems[:MOST_MESSAGES])]
         blocks.append(_named(result.problems[MOST_MESSAGES:]))
@@ -43,10 +46,11 @@ def render_markdown(run: Run) -> str:
     tables = measure_tables(run)
     if any(len(table.rows) > OPEN_ROWS for table in tables):
         tables.insert(0, glance_table(run))
-    blocks += [_table(table) for table in (baseline_table(run), *tables) if table.rows]
+    blocks += [_table(table) for table in (baseline_table(run), *tables, *own_tables(run)) if table.rows]
     for title, lines in (
         ("Warnings", warnings(run)),
         ("Skipped", omission_lines(run.skipped)),
+        ("Not run", omission_lines(run.not_run)),
         ("Left out, clipped or missing", count_lines(run)),
     ):
         if lines:

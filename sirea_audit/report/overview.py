@@ -63,7 +63,7 @@ def glance_table(run: Run) -> ExhibitTable:
                     found.value.estimate
                 )
         ranges = [
-            f"{name} {' to '.join(dict.fromkeys(f'{end(its):.3f}' for end in (min, max)))}"
+            f"{name} {' to '.join(dict.fromkeys(str(Number(end(its))) for end in (min, max)))}"
             for name, its in figures.items()
         ]
         checks = run.checks_of(audit.anchor)
@@ -134,6 +134,14 @@ def count_lines(run: Run) -> list[str]:
     return [f"{where}: {what}: {', '.join(numbers)}" for (where, what), numbers in merged.items()]
 
 
+def counts_by_cause(run: Run) -> list[str]:
+    """The same counts, a line for each cause."""
+    merged = defaultdict(list)
+    for _, each in _counts(run):
+        merged[each.what].append(each.number)
+    return [f"{what}: {'up to ' * (len({*its}) > 1)}{max(its):,}" for what, its in merged.items()]
+
+
 def omission_lines(omissions: Sequence[Omission]) -> list[str]:
     """A line for each reason."""
     names = defaultdict(list)
@@ -145,15 +153,20 @@ def omission_lines(omissions: Sequence[Omission]) -> list[str]:
     ]
 
 
-def warnings(run: Run) -> list[str]:
-    """Reasons to distrust a figure."""
-    found = []
+def warning_topics(run: Run) -> dict[str, list[str]]:
+    """Reasons to distrust a figure, by their doubt's code or else their text."""
+    found = defaultdict(list)
     for audit in audited(run):
-        doubts = [doubt for doubt in run.doubts if doubt.anchor == audit.anchor]
-        texts = [
-            f"{doubt.message if doubt.blocks else doubt.text} [{'accepted: ' * doubt.accepted}{doubt.code}]"
-            for doubt in doubts
-        ]
-        found += [f"{audit.title}: {text}" for text in (*texts, *audit.warnings)]
-    found += [f"{title}: measured, but no check judged it." for title in unjudged(run)]
-    return list(dict.fromkeys(found))
+        for doubt in run.doubts:
+            if doubt.anchor == audit.anchor:
+                code = f"[{'accepted: ' * doubt.accepted}{doubt.code}]"
+                found[code].append(f"{audit.title}: {doubt.message if doubt.blocks else doubt.text} {code}")
+        for text in audit.warnings:
+            found[text].append(f"{audit.title}: {text}")
+    for title in unjudged(run):
+        found["no check judged an audit"].append(f"{title}: measured, but no check judged it.")
+    return {topic: list(dict.fromkeys(lines)) for topic, lines in found.items()}
+
+
+def warnings(run: Run) -> list[str]:
+    return [line for lines in warning_topics(run).values() for line in lines]

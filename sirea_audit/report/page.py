@@ -7,7 +7,7 @@ from types import ModuleType
 
 from sirea_audit.core.kinds import KINDS
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import Chapter, Exhibit, Section, exhibits
+from sirea_audit.drawing.blocks import Chapter, Exhibit, ExhibitTable, Section, exhibits
 from sirea_audit.report.overview import baseline_table, measure_tables
 from sirea_audit.report.provenance import provenance
 
@@ -15,6 +15,12 @@ from sirea_audit.report.provenance import provenance
 def pages_of(kinds: Iterable[str]) -> list[ModuleType]:
     names = dict.fromkeys(page for kind in kinds if kind in KINDS for page in KINDS[kind].pages)
     return [import_module(name) for name in names]
+
+
+def own_tables(run: Run) -> list[ExhibitTable]:
+    """For the terminal and the summary: what a page module's optional `tables(run, stored)` gives."""
+    pages = pages_of(audit.kind for audit in run.audits)
+    return [table for page in pages if hasattr(page, "tables") for table in page.tables(run, run.records)]
 
 
 def _chapters(run: Run) -> Iterator[Chapter]:

@@ -1,6 +1,6 @@
 """Where the figures come from: data, settings, versions, timings, and whatever was left out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sirea_audit.core.run import Run
@@ -15,6 +15,33 @@ from sirea_audit.drawing.blocks import (
 )
 from sirea_audit.report.overview import counts_table
 
+MOST_NAMED = 12
+
+
+def _named(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:MOST_NAMED]) + f" and {len(distinct) - MOST_NAMED:,} more" * (
+        len(distinct) > MOST_NAMED
+    )
+
+
+def identity(run: Run) -> dict[str, str]:
+    """What a printed page must name to stand alone: the models, the data, the time and the version."""
+    audits = [audit for audit in run.audits if not audit.is_control]
+    prints: dict[str, list[str]] = {}
+    for audit in audits:
+        if audit.dataset:
+            prints.setdefault(audit.dataset, []).extend([audit.fingerprint[:8]] * bool(audit.fingerprint))
+    data = _named(name + f" ({_named(its)})" * bool(its) for name, its in prints.items())
+    stored = run.provenance
+    facts = {
+        "models": _named(model for audit in audits for model in audit.models) or "no model",
+        "data": data and f"data: {data}",
+        "time": f"{stored.created[:16].replace('T', ' ')} UTC",
+        "version": f"sirea-audit {stored.versions.get('sirea-audit', '')}",
+    }
+    return {key: text for key, text in facts.items() if text}
+
 
 def provenance(run: Run) -> Section:
     counts = counts_table(run)
@@ -27,6 +54,7 @@ def provenance(run: Run) -> Section:
             Exhibit(_notes(run)),
             Details("Settings and data fingerprints", [Exhibit(_settings(run))]),
         ],
+        background=True,
     )
 
 

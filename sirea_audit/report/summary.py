@@ -13,7 +13,7 @@ from sirea_audit.drawing.checks import TONES
 _TALLY = {"error": "could not run", "fail": "failed", "inconclusive": "inconclusive", "pass": "passed"}
 _ADVICE = {
     "pass": "Every check met its threshold.",
-    "fail": "Do not release: mend each model that failed, or accept its failure knowingly.",
+    "fail": "Do not release a model that failed: mend it, or accept its failure knowingly.",
     "inconclusive": "The evidence does not show that the thresholds are met: see what would settle it.",
     "error": "Part of the audit could not run. Mend the cause, and run it again before any release.",
     "measured": "No threshold was applied, so these figures are measurements and not an approval.",
@@ -55,6 +55,14 @@ def qualifying_doubts(run: Run) -> list[Doubt]:
     ]
 
 
+def _gravity(check: Check) -> tuple[int, float]:
+    """Sorts by verdict, and failures by how far beyond their threshold they are."""
+    beyond = 0.0
+    if check.verdict == "fail" and check.value is not None and check.threshold is not None:
+        beyond = abs(check.value.estimate - check.threshold)
+    return GRAVEST_FIRST.index(check.verdict), -beyond
+
+
 def summarise(run: Run) -> RunSummary:
     checks, verdict, skipped = run.checks, run.verdict, len(run.skipped)
     gates, findings, controls = (
@@ -83,6 +91,6 @@ def summarise(run: Run) -> RunSummary:
             + ["Nothing is known about what was skipped."] * bool(skipped)
             + ["Read the warnings before any release."] * bool(forgotten or doubts)
         )
-    problems = [check for kind in GRAVEST_FIRST[:-1] for check in gates if check.verdict == kind]
-    findings.sort(key=lambda check: list(_TALLY).index(check.verdict))
+    problems = sorted((check for check in gates if check.verdict != "pass"), key=_gravity)
+    findings.sort(key=_gravity)
     return RunSummary(Mark(headline, tone), "; ".join(tally) or "no checks", advice, problems, findings)

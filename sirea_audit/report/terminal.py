@@ -1,37 +1,134 @@
 """A run as plain text."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias
+
 from sirea_audit.core.check import Check
 from sirea_audit.core.run import Run
 from sirea_audit.drawing.blocks import ExhibitTable, Link
 from sirea_audit.drawing.checks import check_mark
-from sirea_audit.report.overview import baseline_table, count_lines, measure_tables, omission_lines, warnings
+from sirea_audit.report.overview import (
+    baseline_table,
+    count_lines,
+    counts_by_cause,
+    glance_table,
+    measure_tables,
+    omission_lines,
+    warning_topics,
+    warnings,
+)
+from sirea_audit.report.page import own_tables
+from sirea_audit.report.shipping import standings
 from sirea_audit.report.summary import summarise
 from sirea_audit.runtime.text import printable
 
+#: Of 30, the rest is for pytest's heading and last line, and for the names of the files written.
+MOST_LINES = 25
 
-def render_terminal(run: Run, *, messages: bool) -> str:
-    """The verdict comes last, where it stays in view. `messages` adds each check's, with real ids."""
+#: One part of the summary at several lengths, the whole of it first.
+Forms: TypeAlias = list[list[str]]
+
+
+def render_terminal(run: Run, *, messages: bool, verbose: bool = False) -> str:
+    """The verdict comes last, where it stays in view. `messages` adds each check's, with real ids.
+
+    Unless `verbose`, all but the problems is cut to `MOST_LINES`, and the warnings are the last to give way.
+    """
     result = summarise(run)
-    blocks = [_table(table) for table in (*measure_tables(run), baseline_table(run)) if table.rows]
+    others = [check for check in run.checks if check.verdict == "pass" or check.role != "gate"]
+    parts = {
+        "warnings": list(_warnings(run)),
+        "own": [_tables(own_tables(run)), []],
+        "skipped": _shortening("Skipped", omission_lines(run.skipped)),
+        "not run": _shortening("Not run", omission_lines(run.not_run)),
+        "findings": _findings(result.findings_by_reason),
+        "baseline": _baseline(run),
+        "figures": [_tables(measure_tables(run)), _glance(run), []],
+        "counts": _counts(run),
+        "checks": [_messages(others), [_message(check)[0] for check in others], []] if messages else [[]],
+    }
+    ending = [*(_one_line(each) for each in standings(run)), f"Verdict: {result.headline} ({result.tally})"]
+    chosen = {name: forms[0] for name, forms in parts.items()}
+    if not verbose and sum(map(_height, chosen.values())) + len(ending) > MOST_LINES:
+        ending = [*(ending[:-1] if len(ending) <= 5 else ["; ".join(ending[:-1])]), ending[-1]]
+        ending.insert(0, "Shortened: -v prints everything.")
+        chosen = dict(zip(parts, _fitted(list(parts.values()), MOST_LINES - len(ending)), strict=True))
+    order = ("figures", "own", "baseline", "counts", "warnings", "skipped", "not run", "findings", "checks")
+    problems = _messages(result.problems) if messages else _listed("Not passed", _verdicts(result.problems))
+    blocks = [*(chosen[name] for name in order), problems, ending]
+    return printable("\n\n".join("\n".join(lines) for lines in blocks if lines))
 
-    blocks += [
-        _listed("Left out, clipped or missing", count_lines(run)),
-        _listed("Warnings", warnings(run)),
-        _listed("Skipped", omission_lines(run.skipped)),
-        *(
-            _listed(f"Known findings: {_one_line(reason)}", _verdicts(checks))
-            for reason, checks in result.findings_by_reason.items()
-        ),
+
+def _height(lines: Sequence[str]) -> int:
+    """With the blank line that follows."""
+    return len(lines) + bool(lines)
+
+
+def _fitted(parts: Sequence[Forms], room: int) -> Iterator[list[str]]:
+    """Each part in turn takes its longest form that leaves room for the shortest of those after it."""
+    for at, forms in enumerate(parts):
+        free = room - sum(_height(later[-1]) for later in parts[at + 1 :])
+        form = next((form for form in forms if _height(form) <= free), forms[-1])
+        room -= _height(form)
+        yield form
+
+
+def _warnings(run: Run) -> Iterator[list[str]]:
+    """Those of one cause share a line, and causes for which there is no line left are still named."""
+    yield _listed("Warnings", warnings(run))
+    topics = warning_topics(run)
+    lines = [f"{first}{f' (and {len(rest):,} like it)' if rest else ''}" for first, *rest in topics.values()]
+    yield _listed("Warnings", lines)
+    for kept in reversed(range(min(len(lines) - 1, MOST_LINES))):
+        yield _listed("Warnings", [*lines[:kept], f"also: {'; '.join(list(topics)[kept:])}"])
+
+
+def _shortening(title: str, lines: Sequence[str]) -> Forms:
+    more = f" (and {len(lines) - 1:,} more)" * (len(lines) > 1)
+    return [_listed(title, lines), [_one_line(f"{title}: {line}{more}") for line in lines[:1]]]
+
+
+def _counts(run: Run) -> Forms:
+    title, causes = "Left out, clipped or missing", counts_by_cause(run)
+    line = [_one_line(f"{title}: {'; '.join(causes)}")] * bool(causes)
+    return [_listed(title, count_lines(run)), _listed(title, causes), line]
+
+
+def _findings(by_reason: dict[str, list[Check]]) -> Forms:
+    whole = _joined(
+        _listed(f"Known findings: {_one_line(why)}", _verdicts(its)) for why, its in by_reason.items()
+    )
+    brief = [
+        f"{why}: {_verdicts(its)[0]}{f' and {len(its) - 1:,} more' * (len(its) > 1)}"
+        for why, its in by_reason.items()
     ]
-    if messages:
-        blocks += [f"{str(check_mark(check)).upper()}  {check.with_ids().explained}" for check in run.checks]
-    else:
-        blocks.append(_listed("Not passed", _verdicts(result.problems)))
-    blocks.append(f"Verdict: {result.headline} ({result.tally})")
-    return printable("\n\n".join(block for block in blocks if block))
+    return [whole, *_shortening("Known findings", brief)]
 
 
-def _verdicts(checks: list[Check]) -> list[str]:
+def _baseline(run: Run) -> Forms:
+    table = baseline_table(run)
+    worst = ExhibitTable(
+        f"{table.caption}: the worst 3 of {len(table.rows):,}", table.columns, table.rows[:3]
+    )
+    marks = [str(row[-1]) for row in table.rows]
+    tally = ", ".join(f"{marks.count(mark):,} {mark}" for mark in dict.fromkeys(marks))
+    return [_tables([table]), _tables([worst]), [_one_line(f"{table.caption}: {tally}")] * bool(marks)]
+
+
+def _glance(run: Run) -> list[str]:
+    table = glance_table(run)
+    return _listed(table.caption, [f"{mark}: {audit}: {figures}" for audit, mark, _, figures in table.rows])
+
+
+def _message(check: Check) -> list[str]:
+    return f"{str(check_mark(check)).upper()}  {check.with_ids().explained}".split("\n")
+
+
+def _messages(checks: Sequence[Check]) -> list[str]:
+    return _joined(map(_message, checks))
+
+
+def _verdicts(checks: Sequence[Check]) -> list[str]:
     return [f"{check.verdict}: {check.title}" for check in checks]
 
 
@@ -39,11 +136,19 @@ def _one_line(text: object) -> str:
     return " ".join(printable(text).split())
 
 
-def _listed(title: str, lines: list[str]) -> str:
-    return "\n".join([title, *(f"  {_one_line(line)}" for line in lines)]) if lines else ""
+def _joined(blocks: Iterable[Sequence[str]]) -> list[str]:
+    return [line for block in blocks for line in ("", *block)][1:]
 
 
-def _table(table: ExhibitTable) -> str:
+def _listed(title: str, lines: Sequence[str]) -> list[str]:
+    return [title, *(f"  {_one_line(line)}" for line in lines)] if lines else []
+
+
+def _tables(tables: Iterable[ExhibitTable]) -> list[str]:
+    return _joined(_table(table) for table in tables if table.rows)
+
+
+def _table(table: ExhibitTable) -> list[str]:
     """A first column of links becomes subheadings, which keeps the table narrow."""
     first = int(isinstance(table.rows[0][0], Link))
     cells = [[_one_line(cell) for cell in row[first:]] for row in (table.columns, *table.rows)]
@@ -56,10 +161,10 @@ def _table(table: ExhibitTable) -> str:
         for row in cells
     ]
     indent = "  " * (1 + first)
-    shown, heading = [table.caption, indent + lines[0]], None
+    shown, heading = [_one_line(table.caption), indent + lines[0]], None
     for row, line in zip(table.rows, lines[1:], strict=True):
         if first and row[0] != heading:
             heading = row[0]
             shown.append(f"  {_one_line(heading)}")
         shown.append(indent + line)
-    return "\n".join(line.rstrip() for line in shown)
+    return [line.rstrip() for line in shown]

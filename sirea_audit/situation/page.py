@@ -111,9 +111,14 @@ def _abilities(test: SituationRecord, checks: list[Check]) -> Exhibit:
         "Calibrated ability (95%)",
         "Placebo (95%)",
         "Range over seeds",
-        "Instances changed",
+        "Scores moved at all",
     ]
     reading = "Further right is less moved by the flip. Intervals are clustered by user."
+    reading += " The last column counts any movement of the model's scores, however small."
+    if test["task"] == "topn":
+        reading += (
+            f" Ability counts only the effect on {_output(test)}, so it can be 1 while all scores move."
+        )
     if has_placebo:
         reading += " The placebo flips a shuffled attribute: its distance from 1 is fitting noise."
     limit = (

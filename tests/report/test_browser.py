@@ -1,7 +1,10 @@
+import io
 import shutil
 
+import numpy as np
 import pytest
 
+from sirea_audit import __version__
 from sirea_audit.report.write import write_report
 from tests.report import runs
 
@@ -15,6 +18,15 @@ HAS_ARIAL_METRICS = """() => {
     pen.font = '1000px Arial, Helvetica, sans-serif';
     return Math.abs(pen.measureText('0').width - 556) < 2;
 }"""
+OFF_THE_EDGE = """[...document.querySelectorAll('.table')]
+    .filter(table => table.scrollWidth > table.clientWidth + 1).map(table => table.ariaLabel)"""
+#: The labels of a chart that lie over one another.
+COLLIDING = """[...document.querySelectorAll('svg')].flatMap(chart => {
+    const boxes = [...chart.querySelectorAll('text')].map(t => [t.textContent, t.getBoundingClientRect()]);
+    const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+        && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 3;
+    return boxes.filter(([, a], at) => boxes.slice(0, at).some(([, b]) => overlap(a, b))).map(([t]) => t);
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +67,7 @@ def test_the_page_is_silent_self_contained_and_fits_a_phone(page, index, name):
     page.evaluate(OPEN_ALL)
     assert events == [url]
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
+    assert page.evaluate(OFF_THE_EDGE) == []
     assert page.locator("script, img, iframe, [onerror], [style]").count() == 0
 
     ids = page.evaluate("[...document.querySelectorAll('[id]')].map(each => each.id)")
@@ -68,19 +81,56 @@ def test_the_page_is_silent_self_contained_and_fits_a_phone(page, index, name):
     }).map(text => text.textContent)"""
     if page.evaluate(HAS_ARIAL_METRICS):
         assert page.evaluate(cut_off) == []
+        assert page.evaluate(COLLIDING) == []
 
 
-def test_the_first_screen_gives_the_verdict_the_failure_and_the_finding(page, index):
+@pytest.mark.parametrize("width", [1280, 400])
+def test_the_first_screen_says_what_may_ship_and_gives_the_gravest_failure(page, index, width):
+    page.set_viewport_size({"width": width, "height": 800})
     page.goto(index("failing").as_uri())
     for text in (
         "FAIL",
         "Do not release",
+        "Must not ship",
+        "May ship",
         "harsh is below the fairness threshold",
-        "needs 0.900",
-        "Known findings",
     ):
         box = page.get_by_text(text).first.bounding_box()
         assert box["y"] + box["height"] <= 800, text
+
+
+def test_a_phone_shows_each_figure_with_the_names_of_its_row_and_column(page, index):
+    page.set_viewport_size({"width": 400, "height": 800})
+    page.goto(index("failing").as_uri())
+    row = page.locator("#rating-gender-generated-example tr", has_text="harsh").first
+    figure = row.locator("td.n").first
+    for cell in (row.locator("td").first, figure):
+        assert 0 <= cell.bounding_box()["x"] <= 400 - cell.bounding_box()["width"]
+    assert "Calibrated ability" in figure.evaluate("cell => getComputedStyle(cell, '::before').content")
+
+
+def test_a_run_of_many_audits_opens_short_and_its_index_reaches_every_exhibit(page, index):
+    page.goto(index("failing").as_uri())
+    height = "document.documentElement.scrollHeight"
+    folded = page.evaluate(height)
+    page.get_by_role("navigation").get_by_text("Index").click()
+    links = page.locator("#index li a")
+    assert links.count() == page.locator("figure").count() > 50
+    links.filter(has_text="item characteristic curves").first.click()
+    assert page.locator(":target svg").first.is_visible()
+    page.evaluate(OPEN_ALL)
+    assert folded < page.evaluate(height) / 8
+
+
+@pytest.mark.parametrize(("scheme", "dark"), [("light", False), ("dark", True)])
+def test_text_and_charts_follow_the_colour_scheme(page, index, scheme, dark):
+    image = pytest.importorskip("PIL.Image", reason="needs Pillow")
+    page.emulate_media(color_scheme=scheme)
+    page.goto(index("passing").as_uri())
+    for part in ("header", "figure svg", "figure table"):
+        grey = np.array(image.open(io.BytesIO(page.locator(part).first.screenshot())).convert("L"))
+        assert (np.median(grey) < 60) if dark else (np.median(grey) > 200), part
+        assert np.ptp(grey) > 150, part
 
 
 def test_a_link_from_a_failure_message_leads_to_the_check_and_on_to_its_evidence(page, index):
@@ -89,7 +139,11 @@ def test_a_link_from_a_failure_message_leads_to_the_check_and_on_to_its_evidence
     assert "harsh is below the fairness threshold" in check.inner_text()
     assert 0 <= check.bounding_box()["y"] + 1 < 800
     check.get_by_role("link").click()
-    assert page.locator(":target h3").inner_text() == "Rating, flipping gender, on generated-example"
+    assert page.locator(":target figure").first.is_visible()
+    assert (
+        page.locator("details:has(> :target) > summary h3").inner_text()
+        == "Rating, flipping gender, on generated-example"
+    )
 
 
 def test_names_full_of_markup_are_shown_as_text(page, index):
@@ -120,3 +174,17 @@ def test_print_shows_folded_detail_and_whole_tables(page, index):
     assert page.evaluate(hidden) == 0
     if page.evaluate("CSS.supports('selector(::details-content)')"):
         assert page.evaluate("[...document.querySelectorAll('figure')].every(f => f.checkVisibility())")
+
+
+def test_a_print_is_light_and_names_the_models_the_data_and_the_version_on_every_page(page, index):
+    page.goto(index("passing").as_uri())
+    page.emulate_media(media="print", color_scheme="dark")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
+    footer = page.evaluate("[...document.styleSheets[0].cssRules].at(-1).cssText")
+    places = [
+        page.locator("header > p").first.inner_text(),
+        *[footer] * page.evaluate("'CSSMarginRule' in window"),
+    ]
+    for text in places:
+        for name in ("mild, middling, harsh", "generated-example", f"sirea-audit {__version__}"):
+            assert name in text

@@ -75,3 +75,18 @@ def test_a_crowded_chart_keeps_both_extremes_and_says_so():
     shown = labels(interval_chart("title", rows, Axis("x", 0, 1)))
     assert {"m0", "m27", "The 12 lowest and the 12 highest of 100."} <= set(shown)
     assert "m50" not in shown
+
+
+@pytest.mark.parametrize(
+    "middles",
+    [("0.01", "0.02", "0.1"), ("a" + "x" * 60 + "1z", "a" + "x" * 30 + "y" * 9 + "x" * 21 + "1z", "b")],
+)
+def test_long_names_that_differ_in_the_middle_stay_apart(middles):
+    names = [f"two-tower-retrieval-rate-{middle}-negatives-sampled-final" for middle in middles]
+    panel = interval_chart("title", [Row(name, [Number(0.5)]) for name in names], Axis("x", 0, 1))
+    assert len([label for label in labels(panel) if "…" in label]) == 3
+
+
+def test_a_figure_below_one_is_never_shown_as_one():
+    assert str(Number(0.99996, bounds=(0.9999, 0.99999))) == "0.99996 (0.99990 to 0.99999)"
+    assert [Number(value, ".1%").point for value in (0.9996, 0.995, 1.0)] == ["99.96%", "99.5%", "100.0%"]

@@ -30,12 +30,16 @@ def text_of(page):
 
 def outputs(document):
     files = render_files(document, export=False)
-    return [text_of(files["index.html"]), files["summary.md"], render_terminal(document, messages=False)]
+    return [
+        text_of(files["index.html"]),
+        files["summary.md"],
+        render_terminal(document, messages=False, verbose=True),
+    ]
 
 
 def section(document, anchor):
     page = render_files(document, export=False)["index.html"]
-    return text_of(page.split(f'<section id="{anchor}">')[1].split("<h2>")[1])
+    return text_of(re.split('class="chapter"', page.split(f'id="{anchor}"')[1])[0])
 
 
 def rating_test(models, data=None):
@@ -71,7 +75,7 @@ def test_every_check_is_an_anchor_and_has_its_message_in_the_terminal_on_request
     page = render_files(failing, export=False)["index.html"]
     for check in failing.checks:
         assert page.count(f'id="{check.id}"') == 1
-        assert check.with_ids().explained in render_terminal(failing, messages=True)
+        assert check.with_ids().explained in render_terminal(failing, messages=True, verbose=True)
         assert check.message not in render_terminal(failing, messages=False)
 
 
@@ -160,7 +164,7 @@ def test_every_figure_of_both_papers_is_drawn(failing):
 def test_a_run_gets_only_the_sections_that_its_data_allow():
     def contents(result):
         page = render_files(runs.document([result]), export=False)["index.html"]
-        return text_of(re.search("<nav.*</nav>", page, re.DOTALL)[0]).split()
+        return text_of(re.search("<nav.*</nav>", page, re.DOTALL)[0]).split()[1:-2]
 
     assert contents(runs.situation().fit) == ["Abilities", "Instances", "Provenance"]
     assert contents(runs.groups()) == ["Groups", "Provenance"]
@@ -185,8 +189,8 @@ def test_user_ids_are_pseudonyms_unless_asked_for():
     )
     assert not any(re.search(r"\bu\d+\b", text) for text in hidden.values())
     worst = result.worst("harsh", n=1)["user_id"][0]
-    assert f"<td>{result.pseudonym(worst)}</td>" in hidden["index.html"]
-    assert f"<td>{worst}</td>" in shown["index.html"]
+    assert f">{result.pseudonym(worst)}</td>" in hidden["index.html"]
+    assert f">{worst}</td>" in shown["index.html"]
 
 
 def test_size_does_not_grow_with_the_number_of_instances():

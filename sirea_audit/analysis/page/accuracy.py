@@ -30,7 +30,7 @@ def accuracy(tests: Sequence[SituationRecord], claims: Sequence[Claim]) -> Secti
     blocks: list[Block] = [_table_2(its) for its in alike.values()]
     if sum(len(test["models"]) > 1 for test in tests) > 1:
         blocks.insert(0, _claims(claims))
-    return Section("accuracy", "Does accuracy bring fairness?", blocks)
+    return Section("accuracy", "Does accuracy bring fairness?", blocks, background=True)
 
 
 def _claims(claims: Sequence[Claim]) -> Exhibit:
@@ -70,8 +70,11 @@ def _table_2(tests: Sequence[SituationRecord]) -> Exhibit:
                 )
             )
     for test in tests:
-        abilities = [estimate(test["models"][name]["ability_interval"]) for name in names]
-        columns.append((f"Ability, {test['attribute']} (95%)", abilities))
+        models, attribute = [test["models"][name] for name in names], test["attribute"]
+        columns += [
+            (f"Calibrated ability, {attribute} (95%)", [estimate(m["calibrated_ability"]) for m in models]),
+            (f"Joint fit, {attribute}", [Number(m["ability_interval"]["estimate"]) for m in models]),
+        ]
     headings, cells = zip(*columns, strict=True)
     caption = (
         f"Accuracy and ability for {task_name(tests[0]['variant'])} on {tests[0]['dataset']} (SIReA Table 2)"
@@ -79,7 +82,7 @@ def _table_2(tests: Sequence[SituationRecord]) -> Exhibit:
     return Exhibit(
         ExhibitTable(caption, headings, list(zip(*cells, strict=True))),
         [_scatter(test) for test in tests] if len(names) > 1 else [],
-        "Ability here is the joint fit's, as in the paper; checks use the calibrated ability.",
+        "Checks use the calibrated ability. The paper reports the joint fit's, a different figure.",
         "That a model with a high ability is useful: one that predicts a constant is never moved by a flip.",
     )
 
@@ -87,7 +90,7 @@ def _table_2(tests: Sequence[SituationRecord]) -> Exhibit:
 def _scatter(test: SituationRecord) -> Chart:
     key = _measures(test)[0]
     points = {
-        name: (value, estimate(model["ability_interval"]))
+        name: (value, estimate(model["calibrated_ability"]))
         for name, model in test["models"].items()
         if (value := model["accuracy"].get(key)) is not None
     }
@@ -95,7 +98,7 @@ def _scatter(test: SituationRecord) -> Chart:
     plane = Plane(
         test["title"],
         covering(f"{measure_name(key)} ({better} is more accurate)", (x for x, _ in points.values())),
-        covering("Ability", (y for _, y in points.values())),
+        covering("Calibrated ability", (y for _, y in points.values())),
     )
     labelled = len(points) <= len(MARKERS)
     for at, (name, (x, y)) in enumerate(points.items()):

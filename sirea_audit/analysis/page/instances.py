@@ -60,7 +60,7 @@ def instances(
     situated = dict(tests)
     tests |= {f["anchor"]: _Fitted(Link(f["title"], f["anchor"]), f["distribution"], {}) for f in fits}
     blocks: list[Block] = [
-        "An instance is one user and item or, for top-N, one user's list. Beta-IRT gives each a "
+        "Beta-IRT fits an item characteristic curve to each instance. It has a "
         "difficulty, the ability at which a model would score 0.5 on it, and a discrimination: how steeply "
         "its score rises with ability. Both are relative to the models in the test."
     ]
@@ -76,7 +76,7 @@ def instances(
         ]
     if analyses["pairs_not_tested"]:
         blocks.append(f"{analyses['pairs_not_tested']:,} further pairs of tests were not compared.")
-    return Section("instances", "Which cases are hard to treat fairly?", blocks)
+    return Section("instances", "Which cases are hard to treat fairly?", blocks, background=True)
 
 
 def _densities(tests: Sequence[_Fitted]) -> Exhibit:
@@ -99,7 +99,7 @@ def _densities(tests: Sequence[_Fitted]) -> Exhibit:
             "Difficulty against discrimination (SIReA Fig. 3)", columns, rows
         ).without_empty_columns(),
         density_charts([(test.link.text, test.distribution) for test in tests[:MOST_PANELS]]),
-        "Each darker shade holds twice as many instances. Below a = 0, models of higher ability score lower.",
+        "Each next shade holds twice as many instances. Below a = 0, models of higher ability score lower.",
         "Exact difficulties: with a few similar models they are extrapolated, and trade off against "
         "discrimination.",
     )

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from sirea_audit.drawing.blocks import Chart
@@ -62,6 +63,29 @@ def shortened(text: str, width: float, size: float = 11) -> str:
     while kept > 1 and text_width(f"{text[:kept]}…{text[-kept:]}", size) > width:
         kept -= 1
     return f"{text[:kept]}…{text[-kept:]}"
+
+
+def _shared(texts: Sequence[str]) -> int:
+    """The length of their common beginning."""
+    return len([*takewhile(lambda letters: len({*letters}) == 1, zip(*texts, strict=False))])
+
+
+def distinct_labels(texts: Sequence[str], width: float) -> list[str]:
+    """Shortened so that no two look alike: names that would, lose the ends that they share."""
+    labels = [shortened(text, width) for text in texts]
+    for label in dict.fromkeys(labels):
+        alike = [at for at, other in enumerate(labels) if other == label]
+        names = [texts[at] for at in alike]
+        if len(set(names)) > 1:
+            start = max(0, _shared(names) - 3)
+            end = max(0, _shared([name[start:][::-1] for name in names]) - 3)
+            for at, name in zip(alike, names, strict=True):
+                labels[at] = shortened(
+                    "…" * bool(start) + name[start : len(name) - end] + "…" * bool(end), width
+                )
+    if len(set(labels)) < len(set(texts)):
+        return [f"{at}. {shortened(text, width - 22)}" for at, text in enumerate(texts, start=1)]
+    return labels
 
 
 def _legal(text: str) -> str:
@@ -131,8 +155,9 @@ class Canvas:
 
     def legend(self, entries: Sequence[tuple[str, Style]]) -> None:
         x = float(WIDTH)
-        for label, style in entries:
-            shown, key = shortened(label, WIDTH - 40), 14 if style.shape else 26
+        labels = distinct_labels([label for label, _ in entries], WIDTH - 40)
+        for shown, (_, style) in zip(labels, entries, strict=True):
+            key = 14 if style.shape else 26
             if x + key + text_width(shown) > WIDTH:
                 x, self.bottom = 6.0, self.bottom + 16
             if style.shape:

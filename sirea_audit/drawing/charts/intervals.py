@@ -13,6 +13,7 @@ from sirea_audit.drawing.charts.canvas import (
     WIDTH,
     Canvas,
     Style,
+    distinct_labels,
     shortened,
     text_width,
 )
@@ -65,7 +66,8 @@ def interval_chart(
 ) -> Chart:
     """`rules` are labelled vertical lines. `bars` draws the one series from zero, and prints its values."""
     canvas, shown = Canvas(title), _extremes(rows)
-    left = 14 + min(130, max((text_width(row.label) for row in shown), default=0))
+    labels = distinct_labels([row.label for row in shown], 130)
+    left = 14 + max(map(text_width, labels), default=0)
     printed = max((text_width(row.values[0].point) for row in shown), default=0) + 8 if bars else 0
     right = WIDTH - max(18, 6 + printed)
     pitch = 20 + 10 * (len(series) - 1) + 6 * bool(spread)
@@ -83,7 +85,7 @@ def interval_chart(
     for at, row in enumerate(shown):
         middle = top + 2 + pitch * (at + 0.5)
         first = middle - 4 * (len(series) - 1) + 3 * bool(spread)
-        canvas.text(left - 8, middle + 4, shortened(row.label, 130), anchor="end")
+        canvas.text(left - 8, middle + 4, labels[at], anchor="end")
         canvas.markers([(x(value), first - 8) for value in row.spread], _SPREAD)
         if bars:
             canvas.text(WIDTH - 4, middle + 4, row.values[0].point, anchor="end")

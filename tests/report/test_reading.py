@@ -1,0 +1,152 @@
+"""What a release manager reads first: what may ship, the gravest failure, the terms, and a short terminal."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from sirea_audit import Flip, TopN, situation_test
+from sirea_audit.core.check import Check
+from sirea_audit.core.doubts import Doubt
+from sirea_audit.core.measures import ABILITY, GAP
+from sirea_audit.core.run import Omission
+from sirea_audit.estimate import Estimate
+from sirea_audit.gate.threshold import check_threshold
+from sirea_audit.groups import group_audit
+from sirea_audit.report.shipping import standings
+from sirea_audit.report.terminal import render_terminal
+from sirea_audit.report.write import render_files
+from tests.report import runs
+from tests.report.test_outputs import section, text_of
+
+
+def check(model, verdict="pass", **fields):
+    subject = runs.situation()
+    return Check(f"ability of {model}", verdict, f"{model} is judged", model=model, subject=subject, **fields)
+
+
+def shipping(checks, results=(), **options):
+    return [str(each) for each in standings(runs.document([runs.situation(), *results], checks, **options))]
+
+
+def test_a_model_may_ship_only_if_every_gate_passed_it():
+    checks = [check("mild"), check("harsh"), check("harsh", "fail"), check("middling", "inconclusive")]
+    assert shipping(checks) == [
+        "Must not ship: harsh",
+        "Cannot ship yet: middling (a check is inconclusive)",
+        "May ship: mild",
+    ]
+    assert shipping([check("mild")]) == ["May ship: mild", "Not judged: middling, harsh"]
+    assert shipping([]) == []
+
+
+@pytest.mark.parametrize("verdict", ["error", "fail", "inconclusive"])
+def test_a_problem_that_names_no_model_clears_none(verdict):
+    lines = shipping([check("mild"), Check("test_accuracy", verdict, "it broke")])
+    assert lines[0].startswith("Cannot ship yet: mild")
+
+
+@pytest.mark.parametrize(
+    ("more", "options", "why"),
+    [
+        ([check("mild", "fail")], {"roles": ["gate", "finding"]}, "known findings"),
+        ([], {"skipped": [Omission("test_age", "no data")]}, "some audits did not run"),
+        ([], {"results": [runs.situation("rating", "age")]}, "not judged in every audit"),
+    ],
+)
+def test_a_pass_with_a_caveat_is_no_clean_clearance(more, options, why):
+    assert shipping([check("mild"), *more], **options)[0] == f"May ship, with caveats: mild ({why})"
+
+
+def test_a_known_finding_or_a_control_alone_clears_nothing():
+    lines = shipping([check("mild", "fail"), check("harsh", "fail")], roles=["finding", "control"])
+    assert lines == ["Not judged: mild (known findings only)", "Not judged: middling, harsh"]
+
+
+def test_the_gravest_failure_comes_first_with_who_is_hurt_and_what_to_try():
+    values = {"a": 0.88, "b": 0.89, "c": 0.343, "d": 0.6}
+    checks = [
+        check(name, "fail", value=Estimate(value), threshold=0.9, harmed="F", next_steps=(f"retrain {name}",))
+        for name, value in values.items()
+    ]
+    run = runs.document([runs.situation()], checks)
+    summary, terminal = render_files(run, export=False)["summary.md"], render_terminal(run, messages=True)
+    for text in (section(run, "summary"), summary, terminal):
+        assert re.findall(r"(\w) is judged", text) == ["c", "d", "a", "b"]
+    assert "Who is worse off: F What to try retrain c" in section(run, "summary")
+    assert "Must not ship: c, d, a, b" in summary
+
+
+def test_terms_are_explained_where_they_first_appear():
+    result = group_audit({"UU-B": runs.model(0.3)}, runs.data(), by="gender")
+    checks = [replace(check_threshold(result, "UU-B", GAP, 0.05), verdict="inconclusive")]
+    run = runs.document([result, runs.situation()], checks)
+    card = text_of(render_files(run, export=False)["index.html"].split("<article")[1].split("</article>")[0])
+    for words in (
+        "inconclusive: The evidence",
+        "nDCG: How near the top",
+        "UU-B: Recommends what similar users",
+    ):
+        assert words in card
+        assert section(run, "summary").count(words) == 1
+        assert words in section(run, "glossary")
+    assert "ability: How little" in section(run, "summary")
+    assert "item characteristic curve: The ICC" in section(run, "instances")
+    assert "KGAT" not in section(run, "glossary")
+
+
+def test_a_perfect_ability_beside_moved_scores_is_explained_and_has_one_interval():
+    blind = runs.model(0)
+    models = {"shifted": lambda pairs: blind(pairs) + 0.5 * (pairs["gender"] == "F").to_numpy()}
+    run = runs.document([situation_test(models, runs.data(), task=TopN(k=10), flip=Flip("gender"))])
+    text = section(run, "individuals")
+    assert re.search(r"shifted 1\.000 \([^)]*\) 100\.0%", text)
+    assert "it can be 1 while all scores move" in text
+
+    run = runs.document([runs.situation("topn")])
+    first, again = (
+        re.search(r"harsh.*?(\S+ \(.*?\))", section(run, part))[1] for part in ("individuals", "accuracy")
+    )
+    assert first == again
+
+
+def crowded(copies, codes):
+    """A passing run of many audits, with every kind of caveat."""
+    result = runs.situation()
+    one = runs.document([result], [check_threshold(result, "mild", ABILITY, 0.9)])
+    places = [f"audit-{at}" for at in range(copies)]
+    audit, passed = replace(one.audits[0], left_out={"users_missing_attribute": 7}), one.checks[0]
+    return replace(
+        one,
+        audits=tuple(replace(audit, anchor=at, title=at, warnings=("Read as cp1252.",)) for at in places),
+        measurements=tuple(replace(each, anchor=at) for at in places for each in one.measurements),
+        checks=tuple(
+            replace(passed, anchor=at, role=role, verdict=verdict, reason=f"ticket of {at}")
+            for at in places
+            for role, verdict in (("gate", "pass"), ("finding", "fail"))
+        ),
+        doubts=tuple(
+            Doubt(f"code_{n}", "Something is odd.", anchor=at) for at in places for n in range(codes)
+        ),
+        skipped=tuple(Omission(at, f"no data for {at}") for at in places),
+        records={},
+    )
+
+
+@pytest.mark.parametrize("messages", [False, True])
+@pytest.mark.parametrize(("copies", "codes"), [(1, 1), (3, 0), (9, 2), (200, 3), (20, 40)])
+def test_a_passing_summary_is_short_and_keeps_every_doubt_and_note(copies, codes, messages):
+    run = crowded(copies, codes)
+    text = render_terminal(run, messages=messages)
+    assert len(text.splitlines()) <= 25
+    kept = [
+        *(f"[code_{n}]" for n in range(codes)),
+        "Read as cp1252.",
+        "users missing attribute: 7",
+        "Skipped",
+    ]
+    for words in [*kept, "Known findings", "May ship, with caveats: mild", "Verdict: PASS"]:
+        assert words in text
+    whole = render_terminal(run, messages=messages, verbose=True)
+    assert ("-v prints everything" in text) == (text != whole)
+    assert whole.count("Read as cp1252.") == whole.count("ticket of") == copies
