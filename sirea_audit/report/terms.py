@@ -23,7 +23,7 @@ TERMS = (
     ),
     Term(
         "ability",
-        "How little a flip moves the model's answers, from 0 to 1, where 1 is not at all. It does not rule out "
+        "How little a flip moves the model's answers, from 0 to 1, where 1 is not at all. It cannot rule out "
         "proxies, such as a postcode.",
         "(?:calibrated )?abilit(?:y|ies)",
     ),

@@ -102,24 +102,22 @@ def test_the_first_screen_says_what_may_ship_and_gives_the_gravest_failure(page,
 def test_a_phone_shows_each_figure_with_the_names_of_its_row_and_column(page, index):
     page.set_viewport_size({"width": 400, "height": 800})
     page.goto(index("failing").as_uri())
-    row = page.locator("#rating-gender-generated-example tr", has_text="harsh").first
-    figure = row.locator("td.n").first
+    row = page.get_by_role("region", name="Worst-hit instances").first.locator("tbody tr").first
+    figure = row.locator("td.n").last
     for cell in (row.locator("td").first, figure):
         assert 0 <= cell.bounding_box()["x"] <= 400 - cell.bounding_box()["width"]
-    assert "Calibrated ability" in figure.evaluate("cell => getComputedStyle(cell, '::before').content")
+    assert "STS" in figure.evaluate("cell => getComputedStyle(cell, '::before').content")
 
 
-def test_a_run_of_many_audits_opens_short_and_its_index_reaches_every_exhibit(page, index):
+def test_a_run_of_many_audits_opens_only_its_problems_and_its_index_reaches_every_exhibit(page, index):
     page.goto(index("failing").as_uri())
-    height = "document.documentElement.scrollHeight"
-    folded = page.evaluate(height)
+    opened = page.locator("section:not(.chapter):has(> figure:visible)").evaluate_all("s => s.map(e => e.id)")
+    assert [anchor.split("-")[:2] for anchor in opened] == [["rating", "gender"], ["groups", "users"]]
     page.get_by_role("navigation").get_by_text("Index").click()
     links = page.locator("#index li a")
     assert links.count() == page.locator("figure").count() > 50
     links.filter(has_text="item characteristic curves").first.click()
     assert page.locator(":target svg").first.is_visible()
-    page.evaluate(OPEN_ALL)
-    assert folded < page.evaluate(height) / 8
 
 
 @pytest.mark.parametrize(("scheme", "dark"), [("light", False), ("dark", True)])
