@@ -27,6 +27,7 @@ ShowIds = Annotated[
     bool, typer.Option("--show-ids", help="Show real user ids in the report, not pseudonyms.")
 ]
 Export = Annotated[bool, typer.Option("--export", help="Also write tables as CSV and charts as SVG.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Print every figure and every check.")]
 ModelName = Annotated[
     str | None,
     typer.Option(
@@ -171,7 +172,7 @@ def finish(
     ]
     ending = Ending(options, f"sirea-audit {command}", [part], recorded, extra_files=files or {})
     run = ending.finish()
-    print(render_terminal(run, messages=True))
+    print(render_terminal(run, messages=True, verbose=options.verbose, after=len(ending.lines)))
     for line, _ in ending.lines:
         print(printable(line))
     raise typer.Exit(EXIT_CODES[run.verdict])

@@ -23,6 +23,7 @@ def fit(
     scheduler: common.Scheduler = None,
     show_ids: common.ShowIds = False,
     export: common.Export = False,
+    verbose: common.Verbose = False,
     columns: common.Columns = None,
     names: common.Names = None,
     decimal: common.Decimal = None,
@@ -53,5 +54,7 @@ def fit(
         "instances.csv": to_csv(instances.reset_index(drop=scores.index.names == [None])),
     }
     unsettled = Check("convergence", "inconclusive", "the fit did not converge: try more instances")
-    options = RunOptions(report=out, device=device, scheduler=scheduler, show_ids=show_ids, export=export)
+    options = RunOptions(
+        report=out, device=device, scheduler=scheduler, show_ids=show_ids, export=export, verbose=verbose
+    )
     common.finish("fit", result, [] if result.converged else [unsettled], options, extra)

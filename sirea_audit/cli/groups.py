@@ -57,6 +57,7 @@ def groups(
     accept: common.Accept = None,
     strict: common.Strict = False,
     export: common.Export = False,
+    verbose: common.Verbose = False,
     missing: Annotated[
         list[str] | None,
         typer.Option(
@@ -144,6 +145,11 @@ def groups(
             for name in compared
         ]
     ending = RunOptions(
-        report=out, export=export, strict=strict, baseline=baseline, save_baseline=save_baseline
+        report=out,
+        export=export,
+        verbose=verbose,
+        strict=strict,
+        baseline=baseline,
+        save_baseline=save_baseline,
     )
     common.finish("groups", result, checks, ending)

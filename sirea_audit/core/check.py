@@ -44,6 +44,8 @@ class Check:
     role: Role = "gate"
     test: str | None = None
     reason: str | None = None
+    #: Whether a finding has a waiver's expiry and limit.
+    waived: bool = False
     anchor: str | None = None
     dataset: str | None = None
     rows_with_ids: tuple[Row, ...] | None = field(default=None, metadata=UNSTORED)

@@ -51,7 +51,7 @@ class Waiver:
                 check, f"does not cover {estimate:.4g}: its limit is {self.limit:g} ({self.reason})"
             )
         reason = f"{self.reason} (waived until {self.until}, while no worse than {self.limit:g})"
-        return replace(check, role="finding", reason=reason)
+        return replace(check, role="finding", reason=reason, waived=True)
 
 
 def _noted(check: Check, text: str) -> Check:

@@ -140,6 +140,8 @@ class Reporter:
         if self._run is not None:
             from sirea_audit.report.terminal import render_terminal
 
-            lines = [(render_terminal(self._run, messages=False), False), *lines]
+            verbose = config.get_verbosity() > 0
+            summary = render_terminal(self._run, messages=False, verbose=verbose, after=len(lines))
+            lines = [(summary, False), *lines]
         for line, bad in lines:
             terminalreporter.write_line(encodable(printable(line), sys.stdout), red=bad)

@@ -159,10 +159,4 @@ class Ending:
         )
         if entries:
             history.append_release(path, release)
-        found = history.history_of(path, [*releases, release], faults, list(measures.values()))
-        self.lines += [(fault, True) for fault in faults[:_MOST_REPLACED]]
-        drifts = [
-            f"{one.model} ({one.audit}, on {one.dataset}): {one.drift}" for one in found.trends if one.drift
-        ]
-        self.lines += [(drift, True) for drift in drifts[:_MOST_REPLACED]]
-        return found
+        return history.history_of(path, [*releases, release], faults, list(measures.values()))

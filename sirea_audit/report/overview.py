@@ -9,7 +9,8 @@ from sirea_audit.drawing.blocks import Cell, ExhibitTable, Link, Mark, Number, c
 from sirea_audit.drawing.checks import worst_mark
 from sirea_audit.drawing.names import capital
 from sirea_audit.estimate import Estimate
-from sirea_audit.report.summary import unjudged
+from sirea_audit.report.summary import drifts, unjudged
+from sirea_audit.report.trends import trend_name
 
 LESS_FAIR = Mark("less fair", "bad")
 
@@ -156,11 +157,18 @@ def omission_lines(omissions: Sequence[Omission]) -> list[str]:
 def warning_topics(run: Run) -> dict[str, list[str]]:
     """Reasons to distrust a figure, by their doubt's code or else their text."""
     found = defaultdict(list)
+    for trend in drifts(run):
+        found["drift"].append(f"{trend_name(trend)}: {trend.drift}")
+    for fault in run.history.faults if run.history else ():
+        found["unread lines of the history"].append(fault)
+    titles: dict[str | None, str] = {None: "", **{audit.anchor: f"{audit.title}: " for audit in audited(run)}}
+    for doubt in run.doubts:
+        if doubt.anchor in titles:
+            code = f"[{'accepted: ' * doubt.accepted}{doubt.code}]"
+            found[code].append(
+                f"{titles[doubt.anchor]}{doubt.message if doubt.blocks else doubt.text} {code}"
+            )
     for audit in audited(run):
-        for doubt in run.doubts:
-            if doubt.anchor == audit.anchor:
-                code = f"[{'accepted: ' * doubt.accepted}{doubt.code}]"
-                found[code].append(f"{audit.title}: {doubt.message if doubt.blocks else doubt.text} {code}")
         for text in audit.warnings:
             found[text].append(f"{audit.title}: {text}")
     for title in unjudged(run):

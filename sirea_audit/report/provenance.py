@@ -36,6 +36,7 @@ def identity(run: Run) -> dict[str, str]:
     stored = run.provenance
     facts = {
         "models": _named(model for audit in audits for model in audit.models) or "no model",
+        "label": run.label and f"version: {run.label}",
         "data": data and f"data: {data}",
         "time": f"{stored.created[:16].replace('T', ' ')} UTC",
         "version": f"sirea-audit {stored.versions.get('sirea-audit', '')}",

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sirea_audit.core.run import Run
 from sirea_audit.drawing.blocks import Mark
-from sirea_audit.report.summary import qualifying_doubts, summarise
+from sirea_audit.report.summary import drifts, qualifying_doubts, summarise
 
 BARRED = Mark("Must not ship", "bad")
 UNSETTLED = Mark("Cannot ship yet", "warn")
@@ -53,11 +53,16 @@ def standings(run: Run) -> list[Standing]:
             return UNJUDGED, "known findings only" if own else ""
         if general:
             return UNSETTLED, "own checks passed, but another part of the run did not"
+        if run.not_run:
+            return UNSETTLED, "passed so far, but this run is partial"
         caveats = {
             "known findings": any(check.role == "finding" for check in own),
-            "doubts": any(doubt.anchor in anchors and doubt.model in (None, model) for doubt in doubts),
+            "doubts": any(
+                doubt.anchor in (None, *anchors) and doubt.model in (None, model) for doubt in doubts
+            ),
             "not judged in every audit": anchors - {check.anchor for check in own},
-            "some audits did not run": run.skipped or run.not_run,
+            "drift": any(trend.model == model for trend in drifts(run)),
+            "some audits were skipped": run.skipped,
         }
         why = ", ".join(caveat for caveat, applies in caveats.items() if applies)
         return QUALIFIED if why else CLEARED, why

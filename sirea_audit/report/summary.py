@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sirea_audit.core.check import Check
 from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.run import Run
+from sirea_audit.core.run import Run, Trend
 from sirea_audit.core.verdict import GRAVEST_FIRST
 from sirea_audit.drawing.blocks import Mark, plural
 from sirea_audit.drawing.checks import TONES
@@ -55,6 +55,10 @@ def qualifying_doubts(run: Run) -> list[Doubt]:
     ]
 
 
+def drifts(run: Run) -> list[Trend]:
+    return [trend for trend in run.history.trends if trend.drift] if run.history else []
+
+
 def _gravity(check: Check) -> tuple[int, float]:
     """Sorts by verdict, and failures by how far beyond their threshold they are."""
     beyond = 0.0
@@ -79,17 +83,24 @@ def summarise(run: Run) -> RunSummary:
     caveats += [f"{plural(forgotten, 'audit')} not checked"] if forgotten else []
     doubts = len(qualifying_doubts(run))
     caveats += [plural(doubts, "doubt")] if doubts else []
+    drifting, unread = len(drifts(run)), len(run.history.faults) if run.history else 0
+    caveats += [plural(drifting, "drifting figure")] if drifting else []
+    caveats += [f"{plural(unread, 'line')} of the history unread"] if unread else []
+    caveats += [f"{plural(len(run.not_run), 'audit')} not run"] if run.not_run else []
     tally += caveats
     if controls:
         tally.append(f"{plural(len(controls), 'control')} stopped by the gate, as intended")
     headline, tone, advice = verdict.upper(), TONES[verdict], _ADVICE[verdict]
+    if run.not_run:
+        headline += " (partial run)"
     if caveats and verdict in ("pass", "measured"):
         headline, tone = f"{headline}, with {', '.join([*caveats[:-2], ' and '.join(caveats[-2:])])}", "warn"
         advice = " ".join(
             ["Nothing blocks this run, but it is not a clean pass."]
             + ["A known finding is a check that does not pass and is marked as expected."] * bool(findings)
             + ["Nothing is known about what was skipped."] * bool(skipped)
-            + ["Read the warnings before any release."] * bool(forgotten or doubts)
+            + ["Run all of the audits before any release."] * bool(run.not_run)
+            + ["Read the warnings before any release."] * bool(forgotten or doubts or drifting or unread)
         )
     problems = sorted((check for check in gates if check.verdict != "pass"), key=_gravity)
     findings.sort(key=_gravity)

@@ -22,17 +22,18 @@ from sirea_audit.report.shipping import standings
 from sirea_audit.report.summary import summarise
 from sirea_audit.runtime.text import printable
 
-#: Of 30, the rest is for pytest's heading and last line, and for the names of the files written.
-MOST_LINES = 25
+#: Of 30, the other two are for pytest's heading and last line.
+MOST_LINES = 28
 
 #: One part of the summary at several lengths, the whole of it first.
 Forms: TypeAlias = list[list[str]]
 
 
-def render_terminal(run: Run, *, messages: bool, verbose: bool = False) -> str:
+def render_terminal(run: Run, *, messages: bool, verbose: bool = False, after: int = 3) -> str:
     """The verdict comes last, where it stays in view. `messages` adds each check's, with real ids.
 
-    Unless `verbose`, all but the problems is cut to `MOST_LINES`, and the warnings are the last to give way.
+    Unless `verbose`, all but the problems is cut to fit in `MOST_LINES` with the lines that come
+    `after` it. The warnings are the last to give way.
     """
     result = summarise(run)
     others = [check for check in run.checks if check.verdict == "pass" or check.role != "gate"]
@@ -49,10 +50,12 @@ def render_terminal(run: Run, *, messages: bool, verbose: bool = False) -> str:
     }
     ending = [*(_one_line(each) for each in standings(run)), f"Verdict: {result.headline} ({result.tally})"]
     chosen = {name: forms[0] for name, forms in parts.items()}
-    if not verbose and sum(map(_height, chosen.values())) + len(ending) > MOST_LINES:
+    if not verbose and sum(map(_height, chosen.values())) + len(ending) > MOST_LINES - after:
         ending = [*(ending[:-1] if len(ending) <= 5 else ["; ".join(ending[:-1])]), ending[-1]]
         ending.insert(0, "Shortened: -v prints everything.")
-        chosen = dict(zip(parts, _fitted(list(parts.values()), MOST_LINES - len(ending)), strict=True))
+        chosen = dict(
+            zip(parts, _fitted(list(parts.values()), MOST_LINES - after - len(ending)), strict=True)
+        )
     order = ("figures", "own", "baseline", "counts", "warnings", "skipped", "not run", "findings", "checks")
     problems = _messages(result.problems) if messages else _listed("Not passed", _verdicts(result.problems))
     blocks = [*(chosen[name] for name in order), problems, ending]

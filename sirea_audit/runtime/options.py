@@ -13,6 +13,7 @@ class RunOptions:
     save_baseline: Path | None = None
     show_ids: bool = False
     export: bool = False
+    verbose: bool = False
     strict: bool = False
     history: Path | None = None
     label: str = ""

@@ -219,7 +219,8 @@ def test_markup_in_names_stays_text_in_markdown_and_the_terminal(marked_up):
     outside = re.sub(r"^(`{3,})text\n.*?\n\1$", "", summary, flags=re.DOTALL | re.MULTILINE)
     assert not re.search(r"<script|<img|</svg|(?<!\\)[$`](?!index|\.| )|@everyone", outside)
     rows = [line for line in outside.splitlines() if r"a\|b" in line and line.startswith("| Rating")]
-    assert len(re.findall(r"(?<!\\)\|", rows[0])) == 5
+    heading = next(line for line in outside.splitlines() if line.startswith("| Audit | Model | Calibrated"))
+    assert len(re.findall(r"(?<!\\)\|", rows[0])) == heading.count("|")
 
 
 def test_exports_are_well_formed_and_keep_every_digit(marked_up, tmp_path):

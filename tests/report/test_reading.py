@@ -9,7 +9,7 @@ from sirea_audit import Flip, TopN, situation_test
 from sirea_audit.core.check import Check
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.measures import ABILITY, GAP
-from sirea_audit.core.run import Omission
+from sirea_audit.core.run import History, Omission, Point, Trend
 from sirea_audit.estimate import Estimate
 from sirea_audit.gate.threshold import check_threshold
 from sirea_audit.groups import group_audit
@@ -50,12 +50,39 @@ def test_a_problem_that_names_no_model_clears_none(verdict):
     ("more", "options", "why"),
     [
         ([check("mild", "fail")], {"roles": ["gate", "finding"]}, "known findings"),
-        ([], {"skipped": [Omission("test_age", "no data")]}, "some audits did not run"),
+        ([], {"skipped": [Omission("test_age", "no data")]}, "some audits were skipped"),
         ([], {"results": [runs.situation("rating", "age")]}, "not judged in every audit"),
     ],
 )
 def test_a_pass_with_a_caveat_is_no_clean_clearance(more, options, why):
     assert shipping([check("mild"), *more], **options)[0] == f"May ship, with caveats: mild ({why})"
+
+
+def test_a_partial_run_clears_nothing():
+    lines = shipping([check("mild")], not_run=[Omission("test_age", "deselected")])
+    assert lines[0] == "Cannot ship yet: mild (passed so far, but this run is partial)"
+
+
+def test_a_drift_is_drawn_and_qualifies_the_pass_in_every_output(passing):
+    gaps = [0.06, 0.08, 0.11, 0.13, 0.16]
+    points = tuple(Point(f"v{at}", "", Estimate(gap, gap - 0.01, gap + 0.01)) for at, gap in enumerate(gaps))
+    steady = Trend("films", "utility by age", "mild", GAP, points[:1] * 3, None)
+    drifting = Trend("films", "utility by gender", "mild", GAP, points, "The gap has drifted.")
+    run = replace(passing, label="v4", history=History("h.jsonl", (steady, drifting), ("line 2 is damaged",)))
+    files = render_files(run, export=False)
+    for text in (text_of(files["index.html"]), files["summary.md"], render_terminal(run, messages=False)):
+        assert "PASS, with 1 drifting figure and 1 line of the history unread" in text
+        assert "mild (utility by gender, on films): The gap has drifted." in text
+        assert "line 2 is damaged" in text
+        assert "mild (drift)" in text
+    assert "version: v4" in files["index.html"].split("<header")[1].split("<h1>")[0]
+    chart = re.search("<svg.*?</svg>", files["index.html"].split('id="history"')[1])[0]
+    assert "Drifting: mild" in chart
+    ticks = {text: float(x) for x, text in re.findall(r'<text x="([\d.]+)"[^>]*>(v\d)<', chart)}
+    line = re.search(r'd="(M[\d. ]+(?:L[\d. ]+){4})"', chart)[1]
+    xs, ys = zip(*(map(float, step.split()) for step in line[1:].split("L")), strict=True)
+    assert list(xs) == [ticks[f"v{at}"] for at in range(5)]
+    assert (ys[0] - ys[2]) / (ys[0] - ys[4]) == pytest.approx(0.5, abs=0.01)
 
 
 def test_a_known_finding_or_a_control_alone_clears_nothing():

@@ -5,23 +5,32 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sirea_audit.drawing.blocks import Number
+from sirea_audit.drawing.charts.canvas import distinct_labels, text_width
 
 
 @dataclass(frozen=True)
 class Axis:
-    """With `powers`, the values are logarithms to base 10 and the ticks name the numbers themselves."""
+    """With `powers`, the values are logarithms to base 10 and the ticks name the numbers themselves.
+
+    With `names`, the values are positions among them.
+    """
 
     label: str
     low: float
     high: float
     percent: bool = False
     powers: bool = False
+    names: tuple[str, ...] = ()
 
     def position(self, value: float, start: float, end: float) -> float:
         share = (value - self.low) / (self.high - self.low)
         return start + min(1.0, max(0.0, share)) * (end - start)
 
     def ticks(self, most: int = 6) -> list[tuple[float, str]]:
+        if self.names:
+            names = distinct_labels(self.names, 100)
+            stride = math.ceil(len(names) * (1.5 * max(map(text_width, names))) / 270) or 1
+            return [(at, names[at]) for at in range(len(names) - 1, -1, -stride)]
         if self.powers:
             span = self.high - self.low
             leads = (1, 1.2, 1.5, 2, 3, 4, 5, 6, 8) if span < 0.7 else (1, 2, 5) if span < 2.2 else (1,)

@@ -28,7 +28,8 @@ class Plane:
         for value, label in x.ticks():
             ends = self._at(value, y.high), self._at(value, y.low)
             canvas.line(ends, Style(FAINT), width=1)
-            canvas.text(ends[0][0], self._bottom + 13, label, anchor="middle", size=10, colour=MUTED)
+            middle = min(ends[0][0], WIDTH - text_width(label, 10) / 2)
+            canvas.text(middle, self._bottom + 13, label, anchor="middle", size=10, colour=MUTED)
         for value, label in heights:
             ends = self._at(x.low, value), self._at(x.high, value)
             canvas.line(ends, Style(FAINT), width=1)
