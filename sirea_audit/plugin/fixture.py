@@ -50,7 +50,7 @@ class Sirea:
     ) -> SituationResult:
         """See `sirea_audit.situation_test`."""
         __tracebackhide__ = True
-        options = {"device": self.device, "scheduler": self.scheduler} | options
+        options = {"cache": self.cache, "device": self.device, "scheduler": self.scheduler} | options
         return self.record(situation_test(models, data, **options))
 
     def group_audit(self, models: Mapping[str, Any], data: Dataset, **options: Any) -> GroupResult:

@@ -12,6 +12,7 @@ from sirea_audit.errors import examples
 from sirea_audit.metrics.agreement import EMPTY
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.flips import Flip
+from sirea_audit.situation.sampling import unsteady
 from sirea_audit.situation.tasks import Rating
 
 #: A mean output below this leaves Eq. 2 and 3, which take absolute changes, almost nothing to see.
@@ -27,7 +28,7 @@ def stale_columns(users: pd.DataFrame, flip: Flip) -> Iterator[Doubt]:
     if flip.then is not None and not following:
         yield Doubt(
             "nothing_follows",
-            f"The then= of the flip of {flip} changed no column, so whatever should follow from it went unseen.",
+            f"The then= of the flip of {flip} changed no column, so what should follow went unseen.",
             "Return the changed users from that function, or leave it out.",
             blocks=True,
         )
@@ -84,6 +85,8 @@ def doubts_of(evidence: SituationEvidence) -> Iterator[Doubt]:
 
 def _about_model(evidence: SituationEvidence, name: str, response: Response) -> Iterator[Doubt]:
     task = evidence.task
+    if response.sampling is not None:
+        yield from unsteady(name, response.sampling)
     if response.changed == 0:
         yield void(
             "invariant",

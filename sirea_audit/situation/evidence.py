@@ -13,8 +13,9 @@ from sirea_audit.core.categories import Categories
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.shown import Shown
 from sirea_audit.data.cautions import Caution
-from sirea_audit.estimate import Estimate
+from sirea_audit.estimate import Draws, Estimate
 from sirea_audit.scoring.unusable import Answers
+from sirea_audit.situation.sampling import Sampling
 from sirea_audit.situation.tasks import Task
 
 #: An STS below this is a change, however small the outputs are beside the others.
@@ -48,6 +49,21 @@ class Response:
     seeds: tuple[float, ...] = ()
     scoring_seconds: float | None = None
     training_seconds: float | None = None
+    #: With `samples`. Each output is then a mean over them, and `lists` are the first.
+    sampling: Sampling | None = None
+    #: How many pairs or users the model was asked about, and how many more the cache answered.
+    queries: int | None = None
+    reused: int = 0
+    #: The first name under which this very model was given.
+    source: str | None = None
+
+    def is_twin_of(self, other: "Response") -> bool:
+        return self is other or (self.source is not None and self.source == other.source)
+
+    @property
+    def terms(self) -> tuple[FloatArray, FloatArray | None]:
+        """The mean STS is the first's mean, over the second's if there is one."""
+        return (self.sts, None) if self.sampling is None else (self.sampling.across, self.sampling.within)
 
 
 @dataclass(frozen=True)
@@ -75,6 +91,8 @@ class SituationEvidence:
     titles: Mapping[str, str] = field(default_factory=dict)
     rating_range: tuple[float, float] | None = None
     doubts: tuple[Doubt, ...] = ()
+    #: With `until`: how the instances were drawn.
+    draws: Draws | None = None
     answers: tuple[Answers, ...] = ()
     cautions: tuple[Caution, ...] = ()
     categories: Categories | None = None

@@ -1,29 +1,42 @@
 """Running the flips against live models."""
 
 import hashlib
+import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from sirea_audit.arrays import IntArray
 from sirea_audit.core.categories import Categories
+from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.reading import concerning
 from sirea_audit.core.shown import Shown
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.tables import hashable
 from sirea_audit.errors import InputError
-from sirea_audit.estimate import bounded, clustered_mean
-from sirea_audit.metrics.agreement import replaceable
+from sirea_audit.runtime.progress import progress
 from sirea_audit.runtime.text import spelled_counts
 from sirea_audit.scoring.checked import CheckedModel, unknown_users
+from sirea_audit.scoring.metered import MeteredModel, StaleAnswers
+from sirea_audit.situation.abilities import mean_sts
 from sirea_audit.situation.doubts import mostly_untested, rating_range, stale_columns
-from sirea_audit.situation.evidence import ROUNDED_TO_ONE, Response, SituationEvidence
+from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.flips import Flip
-from sirea_audit.situation.probes import PROBES, ListProbe, Observation, Probe
+from sirea_audit.situation.probes import PROBES, Probe
+from sirea_audit.situation.repeats import Repeat, repeat
+from sirea_audit.situation.responding import ask, respond, sides
+from sirea_audit.situation.sampling import Samples
+from sirea_audit.situation.stopping import Sequential
 from sirea_audit.situation.tasks import Task, TopN
+
+#: Each name's first model is audited; any others are its retrainings with other seeds.
+Models: TypeAlias = Mapping[str, Sequence[CheckedModel]]
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,40 @@ class Plan:
     unknown_users: str
     scheduler: str | None
     item_groups: str | None = None
+    samples: int = 1
+    until: float | None = None
+    cache: Path | None = None
+
+
+@dataclass(frozen=True)
+class _Scene:
+    """The tested users as they are, under each alternative and under each of the placebo's."""
+
+    test: pd.DataFrame
+    users: pd.DataFrame
+    others: Sequence[pd.DataFrame]
+    placebos: Sequence[pd.DataFrame]
+    probe: Probe
+
+    @classmethod
+    def of(
+        cls, plan: Plan, test: pd.DataFrame, users: pd.DataFrame, *versions: Iterable[pd.DataFrame]
+    ) -> "_Scene":
+        tested = users["user_id"].isin(test["user_id"]).to_numpy()
+        others, placebos = ([changed[tested] for changed in each] for each in versions)
+        users, held_out = users[tested], plan.data.test
+        rows = (
+            held_out[held_out["user_id"].isin(users["user_id"])] if _needs_no_test_rows(plan.task) else test
+        )
+        probe = PROBES[plan.task.instance].prepare(plan.task, plan.data, users, rows, plan.scheduler)
+        return cls(test, users, others, placebos, probe)
+
+    def only(self, plan: Plan, instances: IntArray) -> "_Scene":
+        if plan.task.instance == "pair":
+            test = self.test.iloc[instances]
+        else:
+            test = self.test[self.test["user_id"].isin(self.users["user_id"].iloc[instances])]
+        return self.of(plan, test, self.users, self.others, self.placebos)
 
 
 def _select(plan: Plan, models: Sequence[CheckedModel]) -> tuple[pd.DataFrame, dict[str, int]]:
@@ -67,7 +114,7 @@ def _select(plan: Plan, models: Sequence[CheckedModel]) -> tuple[pd.DataFrame, d
             f"({why or 'the test data are empty'}). "
             "Check the users' attributes and the test data."
         )
-    if plan.budget is not None:
+    if plan.budget is not None and plan.until is None:
         units = units_of(plan.task, test)
         total = int(units.max()) + 1
         chosen = np.random.default_rng(plan.seed).permutation(total)[: plan.budget]
@@ -80,59 +127,85 @@ def _needs_no_test_rows(task: Task) -> bool:
     return isinstance(task, TopN) and task.compares_lists and task.candidates == "catalogue"
 
 
-def _self_agreement(
-    probe: Probe, model: CheckedModel, users: pd.DataFrame, first: Observation, limit: int
-) -> float | None:
-    """The STS that the model gets with no flip at all, or `None` if it repeats itself."""
-    rows = np.unique(np.linspace(0, len(first.values) - 1, min(limit, len(first.values))).astype(np.int64))
-    part, part_users = probe.sample(users, rows)
-    again, first = part.observe(model, part_users), first.rows(rows)
-    return float(probe.sts(first, again)[0].mean()) if first.moved(again).any() else None
+def measure(models: Models, plan: Plan) -> SituationEvidence:
+    """On a scheduler the workers ask the models, so no query is counted and no answer is stored."""
+    if plan.scheduler is not None:
+        return _measure(models, plan)
+    test = [plan.data.name, str(plan.task), str(plan.flip), plan.samples, plan.until, plan.budget, plan.seed]
+    metered = {
+        name: [
+            MeteredModel.of(one, plan.cache, [*test, n], samples=plan.samples > 1)
+            for n, one in enumerate(own)
+        ]
+        for name, own in models.items()
+    }
+    try:
+        evidence = _measure(metered, plan)
+    except StaleAnswers as stale:
+        return measure(models, plan if stale.dropped else replace(plan, cache=None))
+    responses, doubts = dict(evidence.responses), list(evidence.doubts)
+    for name, own in metered.items():
+        asked, reused = sum(one.meter.asked for one in own), sum(one.meter.reused for one in own)
+        if name in responses and asked + reused:
+            responses[name] = replace(responses[name], queries=asked, reused=reused)
+        if reused and plan.samples > 1 and not own[0].is_versioned:
+            seen = f"{reused:,} of {name}'s answers are an interrupted run's, and cannot be rechecked."
+            remedy = "If the model has changed since, run the test again; give it a version to be sure."
+            doubts.append(Doubt("resumed_samples", seen, remedy, model=name))
+        for one in own:
+            one.finish()
+    return replace(evidence, responses=responses, doubts=tuple(doubts))
 
 
-def _respond(
-    probe: Probe,
-    model: CheckedModel,
-    seen: Observation,
-    others: Sequence[pd.DataFrame],
-    *,
-    keep: bool = False,
-) -> Response:
-    """The worst of the alternatives, instance by instance. `keep` keeps the lists of them all."""
-    size = len(seen.values)
-    flipped, sts, which = seen.values.copy(), np.full(size, np.inf), np.zeros(size, dtype=np.int64)
-    changed, clipped, cut = np.zeros(size, dtype=bool), np.zeros(size, dtype=bool), seen.bounded
-    lists = None if seen.lists is None else (seen.lists, seen.lists.copy())
-    tied, every_list = seen.all_tied, []
-    for position, users in enumerate(others):
-        other = probe.observe(model, users)
-        tied &= other.all_tied
-        scores, at_zero = probe.sts(seen, other)
-        worse = scores < sts
-        flipped[worse], sts[worse], which[worse] = other.values[worse], scores[worse], position
-        changed |= seen.moved(other) | (scores < ROUNDED_TO_ONE)
-        clipped |= at_zero
-        cut += other.bounded
-        if lists is not None and other.lists is not None:
-            lists[1][worse] = other.lists[worse]
-            every_list += [other.lists.astype(np.int32)] if keep else []
-    counts = int(changed.sum()), int(clipped.sum()), cut
-    return Response(
-        seen.values,
-        sts if probe.task.compares_lists else flipped,
-        sts,
-        *counts,
-        probe.accuracy(seen),
-        which,
-        lists,
-        all_tied=tied,
-        replaceable=replaceable(probe.candidates, probe.task.k) if isinstance(probe, ListProbe) else 1.0,
-        every_list=tuple(every_list),
+def _response(
+    plan: Plan, scene: _Scene, models: Sequence[CheckedModel], sequential: Sequential | None
+) -> Response | Repeat:
+    """A model's response, or what shows that it is not repeatable."""
+    (model, *retrained), probe, started = models, scene.probe, time.perf_counter()
+
+    def answers(one: CheckedModel, others: Sequence[pd.DataFrame], skip: int = 0) -> Iterator[Samples]:
+        return ask(probe, one, sides(scene.users, others, plan.samples)[skip:], plan.samples)
+
+    rest = answers(model, scene.others) if sequential is None else iter(sequential.joined(model.name, probe))
+    own, again, limit = next(rest), Repeat(), probe.repeats
+    if plan.budget is not None or sequential is not None or getattr(model.model, "cache_key", None):
+        limit = min(limit, max(20, len(probe.user) // 10))
+    if plan.samples == 1 and (again := repeat(probe, model, scene.users, own[0], limit)).sts is not None:
+        return again
+    keep = plan.item_groups is not None
+    response = respond(probe, own, rest, len(scene.others), rounding=again.rounding, keep=keep)
+    seconds, seeds, placebo = time.perf_counter() - started, [], None
+    for other in retrained:
+        theirs = answers(other, scene.others)
+        seeds.append(respond(probe, next(theirs), theirs, len(scene.others)))
+    if scene.placebos:
+        placebo = mean_sts(
+            respond(probe, own, answers(model, scene.placebos, 1), len(scene.placebos)), probe.user
+        )
+    return replace(
+        response,
+        placebo=placebo,
+        seeds=tuple(mean_sts(each, probe.user).estimate for each in [response, *seeds]) if seeds else (),
+        scoring_seconds=seconds,
+        training_seconds=getattr(model.model, "training_seconds", None),
     )
 
 
-def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> SituationEvidence:
-    """Each name's first model is audited; any others are its retrainings with other seeds."""
+@contextmanager
+def _counting(models: Models, plan: Plan, scene: _Scene) -> Iterator[None]:
+    """One bar for all the queries of a test that is likely to be slow. With `until` its total is the most."""
+    metered = [one for own in models.values() for one in own if isinstance(one, MeteredModel)]
+    slow = plan.until is not None or plan.samples > 1 or any(one.is_costly for one in metered)
+    share = min(1, (plan.budget or math.inf) / len(scene.probe.user))
+    asked = len(sides(scene.users, [*scene.others, *scene.placebos], plan.samples)) * plan.samples
+    total = round(share * asked * sum(map(scene.probe.queries, metered))) if slow else 0
+    with progress("Queries", total) as advance:
+        for one in metered:
+            one.meter.advance = advance
+        yield
+
+
+def _measure(models: Models, plan: Plan) -> SituationEvidence:
     variant = str(plan.task)
     plan = replace(plan, task=plan.task.resolved(plan.data.test, plan.data.rating_scale))
     data, task, flip = plan.data, plan.task, plan.flip
@@ -141,37 +214,41 @@ def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> Situati
         None if plan.item_groups is None else Categories.of(data.items, plan.item_groups, data.catalogue)
     )
     test, counts = _select(plan, [model for replicas in models.values() for model in replicas])
-    tested = data.users["user_id"].isin(test["user_id"]).to_numpy()
-    users = data.users[tested]
-    if _needs_no_test_rows(task):
-        test = data.test[data.test["user_id"].isin(users["user_id"])]
-    others = [changed[tested] for changed in everyone]
-    placebos = (
-        [changed[tested] for changed in flip.placebo().alternatives(data.users)] if plan.placebo else []
+    scene = _Scene.of(
+        plan, test, data.users, everyone, flip.placebo().alternatives(data.users) if plan.placebo else ()
     )
-    user_ids = pd.Index(users["user_id"])
-    probe = PROBES[task.instance].prepare(task, data, users, test, plan.scheduler)
-    repeats = probe.repeats if plan.budget is None else min(probe.repeats, max(20, plan.budget // 10))
-
-    responses, not_repeatable, notes = {}, {}, list(data.notes)
-    for name, (model, *retrained) in models.items():
-        started = time.perf_counter()
-        notes.extend(str(note) for note in _own_notes(model))
-        seen = probe.observe(model, users)
-        if (agreement := _self_agreement(probe, model, users, seen, repeats)) is not None:
-            not_repeatable[name] = agreement
-            continue
-        response = _respond(probe, model, seen, others, keep=categories is not None)
-        seconds = time.perf_counter() - started
-        seeds = [_respond(probe, other, probe.observe(other, users), others).sts for other in retrained]
-        chance = _respond(probe, model, seen, placebos).sts if placebos else None
-        responses[name] = replace(
-            response,
-            placebo=None if chance is None else bounded(clustered_mean(chance, probe.user), 0, 1),
-            seeds=tuple(float(sts.mean()) for sts in [response.sts, *seeds]) if seeds else (),
-            scoring_seconds=seconds,
-            training_seconds=getattr(model.model, "training_seconds", None),
-        )
+    untested = (
+        [*mostly_untested(len(scene.users), counts, "users")] if plan.budget is None or plan.until else []
+    )
+    # One model under two names is asked once, and differs from itself by exactly nothing.
+    first: dict[tuple[int, ...], str] = {}
+    twins = {
+        name: first.setdefault(tuple(id(one.model) for one in own), name) for name, own in models.items()
+    }
+    sequential = None
+    with _counting(models, plan, scene):
+        if plan.until is not None:
+            total = len(scene.probe.user)
+            sequential = Sequential(
+                scene.probe, np.random.default_rng(plan.seed).permutation(total)[: plan.budget]
+            )
+            audited = {name: models[name][0] for name in first.values()}
+            sequential.run(audited, scene.users, scene.others, plan.samples, plan.until)
+            scene = scene.only(plan, sequential.rows)
+            capped = len(sequential.rows) == plan.budget
+            counts["instances_outside_budget" if capped else "instances_not_needed"] = total - len(
+                sequential.rows
+            )
+        found = {name: _response(plan, scene, models[name], sequential) for name in first.values()}
+    responses, not_repeatable = {}, {}
+    for name, twin in twins.items():
+        if isinstance(outcome := found[twin], Response):
+            responses[name] = replace(outcome, source=twin)
+        else:
+            not_repeatable[name] = outcome.sts or 0.0
+    models = {name: [replace(one, name=name) for one in models[twin]] for name, twin in twins.items()}
+    notes = [*data.notes, *(str(note) for model, *_ in models.values() for note in _own_notes(model))]
+    probe, users, others, user_ids = scene.probe, scene.users, scene.others, pd.Index(scene.users["user_id"])
     return SituationEvidence(
         dataset=data.name,
         task=task,
@@ -194,6 +271,7 @@ def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> Situati
         groups=flip.groups(users).to_numpy(),
         alternatives=[flip.groups(changed).to_numpy() for changed in others],
         not_repeatable=not_repeatable,
+        draws=None if sequential is None else sequential.draws,
         items=data.catalogue,
         titles=_titles(data),
         rating_range=rating_range(data.test),
@@ -203,7 +281,7 @@ def measure(models: Mapping[str, Sequence[CheckedModel]], plan: Plan) -> Situati
         doubts=(
             *(doubt for model, *_ in models.values() for doubt in model.doubts),
             *stale_columns(data.users, flip),
-            *(mostly_untested(len(user_ids), counts, "users") if plan.budget is None else ()),
+            *untested,
         ),
     )
 

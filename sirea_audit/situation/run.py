@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 
+from sirea_audit.core.measures import ABILITY
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
-from sirea_audit.estimate import clustered_mean
 from sirea_audit.irt import Calibration, fit_irt
 from sirea_audit.runtime.calls import replayable
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.scoring.checked import CheckedModel, require_named
 from sirea_audit.scoring.protocol import Model
+from sirea_audit.situation.abilities import mean_sts
 from sirea_audit.situation.evidence import SituationEvidence
 from sirea_audit.situation.flips import Flip
 from sirea_audit.situation.measure import Plan, measure
@@ -32,6 +34,9 @@ def situation_test(
     placebo: bool = False,
     calibration: Calibration | PathLike | None = None,
     budget: int | None = None,
+    samples: int | None = None,
+    until: float | None = None,
+    cache: PathLike | None = None,
     seed: int = 0,
     unknown_users: str = "error",
     device: str = "auto",
@@ -48,8 +53,13 @@ def situation_test(
         item_groups: For `TopN`, a column of `data.items` with each item's categories, for `assert_exposure`.
         placebo: Also flip the columns that `with_placebo` added.
         calibration: Saved curves of the instances, to score the models on.
-        budget: With a calibration, test only a sample of this many instances.
-        seed: The seed of that sample.
+        budget: Test a random sample of at most this many instances. It needs a calibration, `until` or
+            `samples`.
+        samples: For a model that samples, how many answers to ask for on each side. Its ability is then
+            its agreement across the flip, over its agreement with itself.
+        until: Ask in batches, and stop once every model is certainly above or below this ability.
+        cache: A folder for the answers of models with a `cache_key`, so that an interrupted test resumes.
+        seed: The seed of the sample of instances.
         unknown_users: "exclude" leaves out, and counts, the users that a model has never seen.
         device: Where to fit: "auto", "cpu" or "cuda".
         scheduler: The address of a Dask scheduler.
@@ -74,11 +84,7 @@ def situation_test(
         )
     if not isinstance(flip, Flip):
         raise InputError(f"flip is {flip!r}. Pass one like Flip('gender').")
-    if budget is not None and (calibration is None or type(budget) is not int or budget < 1):
-        raise InputError(
-            f"budget={budget!r} needs to be a number of instances, and to come with a calibration. Run the "
-            "full test once, keep result.calibration.save(path), and pass calibration=path."
-        )
+    _require_sampling(calibration is not None, budget, samples, until)
     if scheduler is None:
         resolve_device(device)
     replicas = {}
@@ -95,10 +101,28 @@ def situation_test(
                 f"the calibration was made for {dict(calibration.settings)}, and this test is {wanted}. "
                 "Use the calibration of the same task and flip."
             )
-    evidence = measure(
-        replicas, Plan(data, task, flip, placebo, budget, seed, unknown_users, scheduler, item_groups)
-    )
+    plan = Plan(data, task, flip, placebo, budget, seed, unknown_users, scheduler, item_groups)
+    folder = None if cache is None else Path(cache)
+    evidence = measure(replicas, replace(plan, samples=samples or 1, until=until, cache=folder))
     return estimate(evidence, calibration=calibration, device=device, scheduler=scheduler)
+
+
+def _require_sampling(calibrated: bool, budget: int | None, samples: int | None, until: float | None) -> None:
+    if samples is not None and (type(samples) is not int or samples < 2):
+        raise InputError(
+            f"samples is {samples!r}, and a model's agreement with itself takes at least 2 answers. "
+            "Pass a number like samples=4, or leave it out for a model that does not sample."
+        )
+    if until is not None and ABILITY.require("until", until) in (0, 1):
+        raise InputError(f"until is {until!r}. Give the ability that you gate on, like until=0.95.")
+    if calibrated and (samples or until):
+        raise InputError("a calibration serves neither samples= nor until=, which need none. Leave it out.")
+    if budget is not None and (not (calibrated or samples or until) or type(budget) is not int or budget < 1):
+        raise InputError(
+            f"budget={budget!r} needs to be a number of instances, and to come with a calibration or with "
+            "until=. Pass until=0.95, say, or keep result.calibration.save(path) from a full test and pass "
+            "calibration=path."
+        )
 
 
 def estimate(
@@ -108,9 +132,9 @@ def estimate(
     device: str = "auto",
     scheduler: str | None = None,
 ) -> SituationResult:
-    """Fit Beta-IRT to the evidence, or score it on a calibration."""
+    """Fit Beta-IRT to the evidence, or score it on a calibration. Samples and early stops take neither."""
     responses, fit = evidence.responses, None
-    means = {name: clustered_mean(r.sts, evidence.user) for name, r in responses.items()}
+    means = {name: mean_sts(r, evidence.user, evidence.draws) for name, r in responses.items()}
     ability = calibrated = means
     matrix = pd.DataFrame(
         {name: r.sts for name, r in responses.items()}, index=evidence.instances, copy=False
@@ -124,7 +148,7 @@ def estimate(
                 f"Abilities were scored on a saved calibration of {len(calibration.instances):,} instances.",
             ),
         )
-    elif any(response.sts.min() < 1 for response in responses.values()):
+    elif evidence.draws is None and any(r.sts.min() < 1 and r.sampling is None for r in responses.values()):
         fit = fit_irt(matrix, users=evidence.user, device=device, scheduler=scheduler)
         ability, calibrated = dict(fit.ability_interval), dict(fit.calibrated_ability)
     models = {

@@ -111,7 +111,13 @@ def data(monkeypatch):
 
 def means(models, data):
     result = group_audit(models, data, by="gender", metric="mrr@10")
-    return result.scores[result.models[0]].groupby(data.users.set_index("user_id")["gender"]).mean().round(9).to_dict()
+    return (
+        result.scores[result.models[0]]
+        .groupby(data.users.set_index("user_id")["gender"])
+        .mean()
+        .round(9)
+        .to_dict()
+    )
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -1,0 +1,56 @@
+"""A situation test's means, each with the interval that suits the way its instances were asked."""
+
+import numpy as np
+
+from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.core.activity import is_even
+from sirea_audit.estimate import Draws, Estimate, Means, by_user, clustered_mean
+from sirea_audit.situation.evidence import Response, SituationEvidence
+
+
+def mean_sts(
+    response: Response, user: IntArray, draws: Draws | None = None, where: BoolArray | None = None
+) -> Estimate:
+    """Over all instances, or those `where` says. For a model that samples it is a ratio, cut at 1."""
+    top, bottom = response.terms
+    if draws is not None:
+        return _at_most_one(draws.mean(top, bottom))
+    return _mean(top if where is None else np.where(where, top, np.nan), bottom, user, by_row=True)
+
+
+def mean_sts_by_user(response: Response, user: IntArray) -> Estimate | None:
+    """The same counting each user once, where that differs."""
+    return None if is_even(np.bincount(user)) else _mean(*response.terms, user, by_row=False)
+
+
+def _mean(top: FloatArray, bottom: FloatArray | None, user: IntArray, *, by_row: bool) -> Estimate:
+    own, rows = by_user(top, user)
+    weights = rows if by_row else None
+    if bottom is None:
+        return Means.of(own, weights).interval().at()
+    return _at_most_one(Means.of_ratio(own, by_user(bottom, user)[0], weights).interval().at())
+
+
+def _at_most_one(value: Estimate) -> Estimate:
+    """A model that never agrees with itself has no ratio, and scores 0."""
+    if not np.isfinite(value.estimate):
+        return Estimate(0.0)
+    return Estimate(
+        *(None if end is None else min(end, 1.0) for end in (value.estimate, value.lower, value.upper))
+    )
+
+
+def over_rows(evidence: SituationEvidence, values: FloatArray | BoolArray, span: float = 0) -> Estimate:
+    """The mean of values from 0 to 1 or, given their `span`, of differences within plus or minus that."""
+    within = (-span, span) if span else (0, 1)
+    if evidence.draws is not None:
+        return evidence.draws.mean(values, within=within)
+    return clustered_mean(values, evidence.user, within=within)
+
+
+def differences(first: Response, second: Response) -> tuple[FloatArray, float]:
+    """Each instance's part in the difference of two mean STS, and how large one could be."""
+    if first.sampling is None or second.sampling is None:
+        return first.sts - second.sts, 1
+    (one, low, high), (other, least, most) = first.sampling.linearised(), second.sampling.linearised()
+    return one - other, max(high - least, most - low)
