@@ -1,0 +1,98 @@
+"""What a group audit's lists show to whom. Each part is worked out once, when it is first asked for."""
+
+from collections.abc import Collection
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.arrays import BoolArray
+from sirea_audit.core.categories import Matrix
+from sirea_audit.core.exposure import MIN_SHARE, Exposure
+from sirea_audit.core.exposure_basis import no_categories
+from sirea_audit.core.grouping import Grouping
+from sirea_audit.core.leakage import Leakage, list_matrix, popular_lists
+from sirea_audit.core.shares import GroupShares
+from sirea_audit.core.shown import Shown
+from sirea_audit.groups.evidence import GroupEvidence
+
+
+class Lists:
+    def __init__(self, evidence: GroupEvidence) -> None:
+        self._evidence, self._users = evidence, len(evidence.user_ids)
+        self._shown: dict[str, Shown] = {}
+        self._shares: dict[tuple[str, Grouping], GroupShares] = {}
+        self._leakages: dict[tuple[str, Grouping], Leakage] = {}
+        self._references: dict[Grouping, dict[str, Leakage]] = {}
+
+    @cached_property
+    def _tested(self) -> BoolArray:
+        return np.bincount(self._evidence.tested, minlength=self._users) > 0
+
+    @cached_property
+    def _history(self) -> Shown | None:
+        population = self._evidence.population
+        return population.categories and Shown.of_history(population.categories, population.history)
+
+    def large_groups(self, grouping: Grouping) -> list[str]:
+        sizes = np.bincount(grouping.code[self._tested] + 1, minlength=len(grouping.names) + 1)[1:]
+        least = max(self._evidence.min_group_size, 2)
+        return sorted(name for name, size in zip(grouping.names, sizes, strict=True) if size >= least)
+
+    def shares(self, model: str, grouping: Grouping) -> GroupShares:
+        evidence, served = self._evidence, self._evidence.utilities[model]
+        if (categories := evidence.population.categories) is None:
+            raise no_categories()
+        if model not in self._shown:
+            self._shown[model] = Shown.of_lists(categories, served.list_user, served.top_items, self._users)
+        if (model, grouping) not in self._shares:
+            shares = GroupShares(self._shown[model], grouping, evidence.min_group_size, self._history)
+            self._shares[model, grouping] = shares
+        return self._shares[model, grouping]
+
+    def exposure(
+        self,
+        model: str,
+        grouping: Grouping,
+        reference: str | None = None,
+        only: Collection[str] | None = None,
+        min_share: float = MIN_SHARE,
+    ) -> Exposure:
+        shares = self.shares(model, grouping)
+        return Exposure.of(shares, "history" if reference is None else reference, only, min_share)
+
+    def leakage(self, model: str, grouping: Grouping) -> Leakage:
+        if (model, grouping) not in self._leakages:
+            self._leakages[model, grouping] = self._guess(self._items_shown(model), grouping)
+        return self._leakages[model, grouping]
+
+    def leakage_references(self, grouping: Grouping) -> dict[str, Leakage]:
+        """What the attribute gives away with no model at all. It needs training data."""
+        history = self._evidence.population.history
+        if grouping not in self._references and history.nnz:
+            length = next(iter(self._evidence.utilities.values())).top_items.shape[1]
+            popular = list_matrix(np.arange(self._users), popular_lists(history, length), self._users)
+            sources = {"popularity": popular, "history": history.astype(np.float64)}
+            self._references[grouping] = {name: self._guess(rows, grouping) for name, rows in sources.items()}
+        return self._references.get(grouping, {})
+
+    def leakage_table(self, model: str, grouping: Grouping) -> pd.DataFrame:
+        found = {"lists": self.leakage(model, grouping), **self.leakage_references(grouping)}
+        rows = {
+            source: {**value.to_dict(), "group": each.worst, "users": each.users}
+            for source, each in found.items()
+            if (value := each.value()) is not None
+        }
+        columns = ["estimate", "lower", "upper", "group", "users"]
+        return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("source")
+
+    def share_on_few_lists(self, model: str, fewest: int) -> float:
+        item = self._items_shown(model).indices
+        return float(np.mean(np.bincount(item)[item] < fewest)) if len(item) else 1.0
+
+    def _items_shown(self, model: str) -> Matrix:
+        served = self._evidence.utilities[model]
+        return list_matrix(served.list_user, served.top_items, self._users)
+
+    def _guess(self, rows: Matrix, grouping: Grouping) -> Leakage:
+        return Leakage.of(rows, grouping, self._tested, self._evidence.min_group_size, self._evidence.seed)
