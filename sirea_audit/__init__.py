@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from sirea_audit.estimate import Estimate
     from sirea_audit.gate.assertions import (
         assert_ability,
+        assert_exposure,
         assert_group_gap,
+        assert_group_ratio,
+        assert_leakage,
         assert_no_regression,
         assert_tail,
     )
@@ -33,7 +36,7 @@ _HOMES = {
     "data": ("Dataset", "load_dataset"),
     "errors": ("InputError", "ModelError"),
     "estimate": ("Estimate",),
-    "gate.assertions": ("assert_ability", "assert_group_gap", "assert_no_regression", "assert_tail"),
+    "gate.assertions": ("assert_ability", "assert_exposure", "assert_group_gap", "assert_group_ratio", "assert_leakage", "assert_no_regression", "assert_tail"),
     "gate.enforce": ("AuditFailed", "AuditInconclusive"),
     "gate.recovery": ("assert_recovery",),
     "groups": ("Splits", "group_audit", "load_lists"),
@@ -55,7 +58,10 @@ __all__ = [
     "Splits",
     "TopN",
     "assert_ability",
+    "assert_exposure",
     "assert_group_gap",
+    "assert_group_ratio",
+    "assert_leakage",
     "assert_no_regression",
     "assert_recovery",
     "assert_tail",

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.measures import FRACTION
+from sirea_audit.core.measures import FRACTION, MIN_SHARE
 from sirea_audit.core.ratios import APART, PAIRED, lowest_drop
 from sirea_audit.core.shares import Shares
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import TAIL, Estimate, Intervals
 
 REFERENCES = ("history", "parity")
-MIN_SHARE = 0.05
 #: The most comparisons, of one category between two groups, that a check makes.
 MOST_COMPARISONS = 2_000_000
 
@@ -64,13 +63,15 @@ class Exposure:
                 f"{len(shares.groups):,} groups and {len(columns):,} categories are too many to compare in "
                 "pairs. Name one attribute with by=, or some categories with only=."
             )
+        if (key := (reference, columns.tobytes(), least, only is None)) in shares.exposures:
+            return shares.exposures[key]
         largest = shares.means.estimate[:, columns].max(axis=0, initial=0)
         # Short lists must not make every category rare.
         common = (largest >= least * shares.filled) & (largest > 0)
         # With nothing to prove, no check could be inconclusive: the largest category then stands for all.
         if largest.any():
             common[largest.argmax()] = True
-        return cls(shares, reference, columns, common, least, only is not None)
+        return shares.exposures.setdefault(key, cls(shares, reference, columns, common, least, only is not None))
 
     @cached_property
     def largest(self) -> FloatArray:
@@ -202,6 +203,11 @@ class Exposure:
             of(shares.means.estimate),
             None if shares.history is None else of(shares.history.estimate),
         )
+
+
+def is_comparable(shares: Shares) -> bool:
+    """Whether all the categories are few enough to compare."""
+    return comparisons(len(shares.groups), len(shares.categories.names)) <= MOST_COMPARISONS
 
 
 def comparisons(groups: int, categories: int) -> int:

@@ -11,8 +11,8 @@ from sirea_audit.core.audit import Diagnosis
 from sirea_audit.core.basis import Basis
 from sirea_audit.core.check import Row
 from sirea_audit.core.doubts import Doubt, void
-from sirea_audit.core.exposure import MIN_SHARE, Exposure, Shortfall
-from sirea_audit.core.measures import EXPOSURE, Measurement
+from sirea_audit.core.exposure import Exposure, Shortfall
+from sirea_audit.core.measures import MIN_SHARE, EXPOSURE, Measurement
 from sirea_audit.errors import InputError, examples
 from sirea_audit.estimate import Estimate
 from sirea_audit.runtime.cache import array_digest

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse, stats
+import pandas as pd
+from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.core.categories import Matrix
@@ -57,9 +58,9 @@ class Guesses:
     @classmethod
     def of(cls, scores: FloatArray, labels: BoolArray) -> "Guesses":
         """DeLong's placements. Either side's mean is the AUC."""
-        placements = stats.rankdata(scores.round(9))
+        placements = _ranks(scores)
         for side in (labels, ~labels):
-            placements[side] = (placements[side] - stats.rankdata(scores[side].round(9))) / np.sum(~side)
+            placements[side] = (placements[side] - _ranks(scores[side])) / np.sum(~side)
         return cls(labels, np.where(labels, placements, 1 - placements))
 
     @classmethod
@@ -75,6 +76,10 @@ class Guesses:
 
     def rise_from(self, before: "Guesses", tail: float) -> Estimate:
         return _two_sample(self.placements - before.placements, self.labels, (-1, 1), tail)
+
+
+def _ranks(scores: FloatArray) -> FloatArray:
+    return pd.Series(scores.round(9)).rank().to_numpy(copy=True)
 
 
 def _two_sample(values: FloatArray, labels: BoolArray, within: Range, tail: float) -> Estimate:

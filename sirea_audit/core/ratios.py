@@ -51,5 +51,6 @@ def ratio_drop(
         now[:, None], before[:, None], weights, code=grouping.code, groups=len(grouping.names)
     )
     column = np.zeros(1, dtype=np.intp)
-    ends = (between(means, column, APART).lower for means in (new, old))
-    return lowest_drop(ratio(new[:, 0]), ratio(old[:, 0]), *ends, between(moved[large], column, PAIRED))
+    lower_now, lower_before = (between(means, column, APART).lower for means in (new, old))
+    changes = between(moved[large], column, PAIRED)
+    return lowest_drop(ratio(new).at(0), ratio(old).at(0), lower_now, lower_before, changes)

@@ -1,9 +1,9 @@
 """Each category's share of what is shown: to groups of users, or to the same users under each value."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ from sirea_audit.core.categories import Matrix
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.core.shown import Shown
 from sirea_audit.estimate import TAIL, Intervals, Means
+
+if TYPE_CHECKING:
+    from sirea_audit.core.exposure import Exposure
 
 #: Ratios are bounded this many at a time, which keeps the working memory small.
 _BATCH = 10_000
@@ -39,6 +42,8 @@ class Shares(ABC):
         self.means = means[self._large]
         self.history = None if history is None else history[self._large]
         self._shown = shown
+        #: Those worked out so far, by their options.
+        self.exposures: dict[Hashable, Exposure] = {}
 
     @property
     def filled(self) -> float:

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from sirea_audit.core.measures import ABILITY, GAP
+from sirea_audit.core.measures import ABILITY, EXPOSURE, GAP, LEAKAGE, MIN_SHARE, RATIO
+from sirea_audit.errors import InputError
 from sirea_audit.gate.enforce import enforce
 from sirea_audit.gate.policy import Policy
 from sirea_audit.gate.regression import check_regression
@@ -116,6 +117,115 @@ def assert_group_gap(
 
 
 @replayable
+def assert_group_ratio(
+    result: object,
+    model: str,
+    *,
+    at_least: float,
+    by: str | Sequence[str] | None = None,
+    accept: Collection[str] = (),
+) -> None:
+    """Require that the worst-served group's mean is most of the best's.
+
+    Args:
+        result: An audit of groups.
+        model: The model's name in it.
+        at_least: The least ratio: 0.8 is the four-fifths rule.
+        by: An attribute, or the list of all for their intersection. The default is every grouping.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset(users=1000)
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means)
+        >>> result = group_audit({"candidate": model}, data, by="gender")
+        >>> assert_group_ratio(result, "candidate", at_least=0.7)
+    """
+    __tracebackhide__ = True
+    enforce(check_threshold(result, model, RATIO, at_least, policy=Policy.of(accept), by=by))
+
+
+@replayable
+def assert_exposure(
+    result: object,
+    model: str,
+    *,
+    at_least: float,
+    reference: str | None = None,
+    only: Collection[str] | None = None,
+    min_share: float = MIN_SHARE,
+    by: str | Sequence[str] | None = None,
+    allow_invariant: bool = False,
+    accept: Collection[str] = (),
+) -> None:
+    """Require that no group is shown much less of a category of items than another.
+
+    Args:
+        result: An audit of groups, or a top-N situation test, with `item_groups`.
+        model: The model's name in it.
+        at_least: The least ratio of two groups' shares of a category.
+        reference: "history" excuses a difference that the groups' own training items show, and is the
+            default for groups. "parity" excuses none, and is the default under a flip and for logs.
+        only: The categories to check. The default is all.
+        min_share: A category below this share of every group's lists can fail the check, but cannot leave
+            it inconclusive. If all are, the largest must still be proven.
+        by: An attribute, or the list of all for their intersection. The default is every grouping.
+        allow_invariant: Declare that the model is meant not to read the flipped attribute.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset(users=1000)
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means)
+        >>> result = group_audit({"candidate": model}, data, by="gender", item_groups="genres")
+        >>> assert_exposure(result, "candidate", at_least=0.65)
+        >>> assert_exposure(result, "candidate", at_least=0.7, reference="parity", only=["drama"])
+    """
+    __tracebackhide__ = True
+    policy = Policy.of(accept, allow_invariant=allow_invariant)
+    options = {"by": by, "reference": reference, "only": only, "min_share": min_share}
+    enforce(check_threshold(result, model, EXPOSURE, at_least, policy=policy, **options))
+
+
+@replayable
+def assert_leakage(
+    result: object,
+    model: str,
+    *,
+    at_most: float,
+    by: str | Sequence[str] | None = None,
+    accept: Collection[str] = (),
+) -> None:
+    """Require that a user's list does not give their group away.
+
+    Args:
+        result: An audit of groups.
+        model: The model's name in it.
+        at_most: The highest AUC of a guess from the list: 0.5 is chance. Even the popularity list leaks.
+        by: An attribute, or the list of all for their intersection. The default is every grouping.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset(users=1000)
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means)
+        >>> result = group_audit({"candidate": model}, data, by="gender")
+        >>> assert_leakage(result, "candidate", at_most=0.75)
+    """
+    __tracebackhide__ = True
+    enforce(check_threshold(result, model, LEAKAGE, at_most, policy=Policy.of(accept), by=by))
+
+
+@replayable
 def assert_no_regression(
     result: object,
     model: str,
@@ -124,6 +234,9 @@ def assert_no_regression(
     against: str | None = None,
     baseline: PathLike | None = None,
     measure: str | None = None,
+    by: str | Sequence[str] | None = None,
+    reference: str | None = None,
+    only: Collection[str] | None = None,
     allow_invariant: bool = False,
     accept: Collection[str] = (),
 ) -> None:
@@ -135,7 +248,11 @@ def assert_no_regression(
         max_drop: How much worse it may be, in the measure's own unit.
         against: The model to compare with: the one in the result, paired by user, or else the baseline's.
         baseline: A file of earlier figures. It is searched for `against`, or for the model's own name.
-        measure: What to compare. The default is the ability under a flip, and the gap between groups.
+        measure: What to compare: "gap", "ratio", "exposure" or "leakage". The default is the ability under a
+            flip, and the gap between groups.
+        by: An attribute, or the list of all for their intersection. The default is every grouping.
+        reference: For exposure, as in `assert_exposure`.
+        only: For exposure, the categories to compare.
         allow_invariant: Declare that the model is meant not to read the flipped attribute.
         accept: The codes of doubts to let through. The report names them.
 
@@ -151,6 +268,9 @@ def assert_no_regression(
     """
     __tracebackhide__ = True
     policy = Policy.of(accept, allow_invariant=allow_invariant)
+    exposure = {key: given for key, given in (("reference", reference), ("only", only)) if given is not None}
+    if exposure and measure != EXPOSURE.key:
+        raise InputError(f"{' and '.join(exposure)} is for measure='exposure'. Add that, or leave it out.")
     enforce(
         check_regression(
             result,
@@ -160,5 +280,7 @@ def assert_no_regression(
             baseline=baseline,
             measure=measure,
             policy=policy,
+            by=by,
+            **exposure,
         )
     )

@@ -24,10 +24,11 @@ def check_threshold(
     audit, policy, claims = audit_of(result), policy or Policy(), []
     threshold = measure.require(f"the threshold of the {measure.name}", threshold)
     for found in measurements_of(audit, model, measure, **options):
+        found = found.basis.at(found, threshold) if found.basis else found
         others = [
             f"{other.model} has {other.value.estimate:.3f}"
             for other in audit.measurements
-            if other.value and other.measure == found.measure and other.model != model and not found.by
+            if other.value and other.key[1:] == found.key[1:] and other.model != model and not found.by
         ]
         doubts = policy.applied(threshold_doubts(measure, threshold)) + doubts_about(
             audit, found, threshold, policy

@@ -3,14 +3,31 @@
 import numpy as np
 
 from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.core.comparison import gap
 from sirea_audit.core.grouping import Grouping
+from sirea_audit.estimate import Estimate, Means
+from sirea_audit.groups.evidence import GroupEvidence
 
 MOST_BANDS = 10
 #: The smallest group has about this many users a band.
 USERS_A_BAND = 10
 
 
-def equal_activity_weights(
+def gaps_at_equal_activity(evidence: GroupEvidence) -> dict[tuple[str, Grouping], Estimate]:
+    """The gap between the large groups, by model and grouping, wherever their activity overlaps."""
+    tested, gaps = evidence.tested, {}
+    weights = np.bincount(tested, evidence.weights[tested], len(evidence.user_ids)).astype(np.float64)
+    utilities = np.column_stack([served.utility for served in evidence.utilities.values()])
+    for grouping in evidence.groupings:
+        equal = _equal_weights(grouping, evidence.population.activity, weights, evidence.min_group_size)
+        if equal is not None:
+            means = Means.of(utilities, equal, code=grouping.code, groups=len(grouping.names))
+            found = gap(means[means.users[:, 0] > 0])
+            gaps |= {(model, grouping): found.at(at) for at, model in enumerate(evidence.utilities)}
+    return gaps
+
+
+def _equal_weights(
     grouping: Grouping, activity: IntArray, weights: FloatArray, min_size: int
 ) -> FloatArray | None:
     """Weights under which each large group has the same mix of bands of activity (direct standardisation).

@@ -7,7 +7,7 @@ import pandas as pd
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.core.comparison import samples
-from sirea_audit.core.grouping import Grouping
+from sirea_audit.core.grouping import UNKNOWN, Grouping
 from sirea_audit.estimate import bounded_mean
 from sirea_audit.groups.evidence import ModelUtility, mean_by
 from sirea_audit.groups.population import Population
@@ -69,17 +69,20 @@ def lorenz_curve(served: ModelUtility, population: Population) -> FloatArray:
 
 
 def exposure_by_item_group(served: ModelUtility, population: Population) -> pd.DataFrame:
-    """One row an item group, and last the items in none."""
-    groups, shown = population.item_groups, _times_shown(served, population)
-    assert groups is not None
-    rows = [
-        {
+    """One row a category that the catalogue has, and last the items in none, if any."""
+    categories, shown = population.item_groups, _times_shown(served, population)
+    assert categories is not None
+    columns = categories.matrix.tocsc()
+    parts = [*np.split(columns.indices, columns.indptr[1:])[:-1], np.flatnonzero(~categories.labelled)]
+    rows = {
+        name: {
             "items": len(part),
             "catalogue_share": len(part) / len(shown),
             "exposure_share": shown[part].sum() / max(shown.sum(), 1),
             "coverage": _mean(np.minimum(shown[part], 1.0)),
             "gini": gini(shown[part]),
         }
-        for part in Grouping((groups.column,), groups.names, groups.code).split(np.arange(len(shown)))
-    ]
-    return pd.DataFrame(rows)
+        for name, part in zip([*categories.names, UNKNOWN], parts, strict=True)
+        if len(part)
+    }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("group")

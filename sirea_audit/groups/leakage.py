@@ -31,6 +31,7 @@ def leakage_measurement(model: str, lists: "Lists", grouping: Grouping) -> Measu
         found.users,
         by=grouping.by,
         beside={"Popularity list": references.get("popularity"), "History": references.get("history")},
+        audit=f"lists by {grouping}",
         settings={"groups": lists.large_groups(grouping)},
         evidence=array_digest(each.placements.round(6) for each in found.guesses.values()),
         basis=LeakageBasis(found, grouping, references, lists.share_on_few_lists(model, FEWEST_LISTS)),

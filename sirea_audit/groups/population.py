@@ -4,22 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.grouping import Grouping, labelled
+from sirea_audit.core.categories import Categories
+from sirea_audit.core.grouping import Grouping
 from sirea_audit.core.significance import chi_squared, wilson
 from sirea_audit.errors import InputError, examples
 from sirea_audit.groups.interactions import CodedInteractions
 
 SESSION_GAP_SECONDS = 3_600
 HEAD_SHARE = 0.2
-
-
-@dataclass(frozen=True, eq=False)
-class ItemGroups:
-    column: str
-    names: tuple[str, ...]
-    code: IntArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +29,9 @@ class Population:
     profile_popularity: FloatArray
     popularity: FloatArray
     in_tail: BoolArray
-    item_groups: ItemGroups | None
+    item_groups: Categories | None
+    #: Who has which item, in the rows that a model may have learnt from.
+    history: "sparse.csr_array[np.bool_]"
 
     @classmethod
     def of(cls, coded: CodedInteractions, *, training_only: bool, item_groups: str | None) -> "Population":
@@ -45,9 +42,9 @@ class Population:
         profile_popularity = (known @ popularity) / np.where(sizes, sizes, np.nan)
         head = int(np.ceil(HEAD_SHARE * len(popularity)))
         in_tail = (popularity < np.sort(popularity)[-head]) | (popularity == 0)
-        groups = None if item_groups is None else _item_groups(coded, item_groups)
+        groups = None if item_groups is None else Categories.of(coded.header.items, item_groups, coded.items)
         return cls(
-            np.diff(everything.indptr), _returned(coded), profile_popularity, popularity, in_tail, groups
+            np.diff(everything.indptr), _returned(coded), profile_popularity, popularity, in_tail, groups, known
         )
 
     def distribution(self, grouping: Grouping) -> pd.DataFrame:
@@ -95,15 +92,3 @@ def _returned(coded: CodedInteractions) -> BoolArray | None:
     returned = np.zeros(len(coded.users), dtype=bool)
     returned[user[1:][(user[1:] == user[:-1]) & (pause >= SESSION_GAP_SECONDS)]] = True
     return returned
-
-
-def _item_groups(coded: CodedInteractions, column: str) -> ItemGroups:
-    items = coded.header.items
-    columns = [] if items is None else list(items.columns.drop("item_id"))
-    if items is None or column not in columns:
-        raise InputError(
-            f"item_groups is {column!r}, but the data's items have {examples(columns, 12) or 'no columns'}. "
-            "Name one of those, or give the data set an items table with that column."
-        )
-    values = items.set_index("item_id")[column].reindex(coded.items)
-    return ItemGroups(column, *labelled(values, f"the items' {column!r}"))

@@ -7,7 +7,7 @@ import pandas as pd
 from msgspec import Meta
 
 from sirea_audit.core.comparison import Comparison
-from sirea_audit.core.grouping import Grouping
+from sirea_audit.core.grouping import UNKNOWN, Grouping
 from sirea_audit.drawing.stored import Count, Figure, Placed, Real, StoredEstimate
 from sirea_audit.estimate import Estimate
 from sirea_audit.groups.exposure import exposure, lorenz_curve
@@ -250,12 +250,15 @@ def _population(result: GroupResult, grouping: Grouping) -> dict[str, Any]:
 
 def _exposure(result: GroupResult, model: str) -> dict[str, Any]:
     population, served = result._evidence.population, result._served(model)
-    groups = population.item_groups
+    item_groups = None
+    if (groups := population.item_groups) is not None:
+        table = result.item_exposure(model)
+        item_groups = {"by": groups.column, **_table(table, [name for name in table.index if name != UNKNOWN])}
     return {
         "model": model,
         **exposure(served, population),
         "lorenz": lorenz_curve(served, population),
-        "item_groups": groups and {"by": groups.column, **_table(result.item_exposure(model), groups.names)},
+        "item_groups": item_groups,
     }
 
 

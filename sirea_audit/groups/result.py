@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from html import escape
 
 import numpy as np
@@ -12,8 +13,10 @@ from sirea_audit.core.grouping import UNKNOWN, By, Grouping, choose
 from sirea_audit.errors import InputError, examples
 from sirea_audit.estimate import Estimate, bounded_mean
 from sirea_audit.groups import exposure
+from sirea_audit.groups.activity import gaps_at_equal_activity
 from sirea_audit.groups.evidence import GroupEvidence, ModelUtility, mean_by
 from sirea_audit.groups.profile import ProfileControl
+from sirea_audit.groups.shown import Lists
 from sirea_audit.metrics.unfairness import rating_unfairness
 from sirea_audit.runtime.text import slug
 
@@ -147,11 +150,55 @@ class GroupResult:
     def item_exposure(self, model: str) -> pd.DataFrame:
         """Each item group's share of the recommendations, beside its share of the catalogue."""
         self._require("item_exposure")
-        population = self._evidence.population
-        assert population.item_groups is not None
-        table = exposure.exposure_by_item_group(self._served(model), population)
-        table.index = pd.Index([*population.item_groups.names, UNKNOWN], name="group")
-        return table if table["items"].iloc[-1] else table.iloc[:-1]
+        return exposure.exposure_by_item_group(self._served(model), self._evidence.population)
+
+    def exposure_by_group(self, model: str, *, by: By = None, reference: str | None = None) -> pd.DataFrame:
+        """Each category's `share` of each group's lists, beside its share of their `history`.
+
+        `exposure` is the group's lowest ratio to another group. The intervals allow for the number of
+        categories. The audit needs `item_groups`.
+
+        Args:
+            model: The model's name.
+            by: An attribute, or the list of all for their intersection.
+            reference: "history", the default where there is training data, or "parity".
+
+        Examples:
+            >>> from sirea_audit import group_audit
+            >>> from sirea_audit.data import example_dataset
+            >>> data = example_dataset()
+            >>> horror = data.items.set_index("item_id")["genres"] == "horror"
+            >>> def model(pairs):
+            ...     return pairs["item_id"].map(horror) * (pairs["gender"] == "M") - pairs["item_id"].map(horror) / 2
+            >>> result = group_audit({"candidate": model}, data, by="gender", item_groups="genres")
+            >>> float(result.exposure_by_group("candidate").loc[("horror", "F"), "share"])
+            0.0
+        """
+        self._served(model)
+        grouping = self._grouping(by)
+        return self._lists.exposure(model, grouping, reference or self._lists.usable_reference(model, grouping)).table()
+
+    def leakage(self, model: str, *, by: By = None) -> pd.DataFrame:
+        """The AUC of guessing the attribute from a user's list, and from the popularity list and the history.
+
+        It is cross-fitted, for the `group` that is easiest to tell from the rest. The rows are "lists" and,
+        with training data, "popularity" and "history".
+
+        Args:
+            model: The model's name.
+            by: An attribute, or the list of all for their intersection.
+
+        Examples:
+            >>> from sirea_audit import group_audit
+            >>> from sirea_audit.data import example_dataset
+            >>> def model(pairs):
+            ...     return pairs["item_id"].str[1:].astype(int) * pairs["gender"].map({"F": 1, "M": -1})
+            >>> result = group_audit({"candidate": model}, example_dataset(), by="gender")
+            >>> float(result.leakage("candidate").loc["lists", "estimate"])
+            1.0
+        """
+        self._served(model)
+        return self._lists.leakage_table(model, self._grouping(by))
 
     def rating_unfairness(self, model: str, *, by: By = None) -> pd.DataFrame:
         """Yao and Huang's four measures, for each group against all the others."""
@@ -172,11 +219,22 @@ class GroupResult:
             | {"gap": gap.estimate, "lower": gap.lower, "upper": gap.upper}
             | {"p_value": comparison.p_value, "p_adjusted": self._adjusted(comparison.p_value)}
             | {"effect_size": comparison.effect_size, "too_small": len(comparison.too_small)}
+            | {"ratio": comparison.ratio and comparison.ratio.estimate}
+            | {"gap_at_equal_activity": equal and equal.estimate}
             for (model, grouping), comparison in self._comparisons.items()
+            for equal in [self._at_equal_activity.get((model, grouping))]
             for gap in [comparison.gap or Estimate(float("nan"))]
         ]
-        numbers = ["lower", "upper", "p_value", "p_adjusted", "effect_size"]
+        numbers = ["lower", "upper", "p_value", "p_adjusted", "effect_size", "ratio", "gap_at_equal_activity"]
         return pd.DataFrame(rows).astype(dict.fromkeys(numbers, float))
+
+    @cached_property
+    def _lists(self) -> Lists:
+        return Lists(self._evidence)
+
+    @cached_property
+    def _at_equal_activity(self) -> dict[tuple[str, Grouping], Estimate]:
+        return gaps_at_equal_activity(self._evidence)
 
     def _served(self, model: str) -> ModelUtility:
         if model not in self.models:

@@ -1,6 +1,9 @@
 """What a group audit's lists show to whom. Each part is worked out once, when it is first asked for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import product
+from typing import Any
 from functools import cached_property
 
 import numpy as np
@@ -8,13 +11,17 @@ import pandas as pd
 
 from sirea_audit.arrays import BoolArray
 from sirea_audit.core.categories import Matrix
-from sirea_audit.core.exposure import MIN_SHARE, Exposure
-from sirea_audit.core.exposure_basis import no_categories
+from sirea_audit.core.exposure import Exposure, is_comparable
+from sirea_audit.core.exposure_basis import exposure_measurement, no_categories
+from sirea_audit.core.measures import MIN_SHARE, Measurement
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.core.leakage import Leakage, list_matrix, popular_lists
 from sirea_audit.core.shares import GroupShares
 from sirea_audit.core.shown import Shown
 from sirea_audit.groups.evidence import GroupEvidence
+
+
+USUAL_REFERENCE = "history"
 
 
 class Lists:
@@ -32,7 +39,7 @@ class Lists:
     @cached_property
     def _history(self) -> Shown | None:
         population = self._evidence.population
-        return population.categories and Shown.of_history(population.categories, population.history)
+        return population.item_groups and Shown.of_history(population.item_groups, population.history)
 
     def large_groups(self, grouping: Grouping) -> list[str]:
         sizes = np.bincount(grouping.code[self._tested] + 1, minlength=len(grouping.names) + 1)[1:]
@@ -41,7 +48,7 @@ class Lists:
 
     def shares(self, model: str, grouping: Grouping) -> GroupShares:
         evidence, served = self._evidence, self._evidence.utilities[model]
-        if (categories := evidence.population.categories) is None:
+        if (categories := evidence.population.item_groups) is None:
             raise no_categories()
         if model not in self._shown:
             self._shown[model] = Shown.of_lists(categories, served.list_user, served.top_items, self._users)
@@ -58,8 +65,22 @@ class Lists:
         only: Collection[str] | None = None,
         min_share: float = MIN_SHARE,
     ) -> Exposure:
-        shares = self.shares(model, grouping)
-        return Exposure.of(shares, "history" if reference is None else reference, only, min_share)
+        return Exposure.of(self.shares(model, grouping), USUAL_REFERENCE if reference is None else reference, only, min_share)
+
+    def usable_reference(self, model: str, grouping: Grouping) -> str:
+        return "parity" if self.shares(model, grouping).history is None else USUAL_REFERENCE
+
+    def usual_measurements(self) -> Iterator[Measurement]:
+        """Each model's exposure, wherever it needs no option."""
+        if self._evidence.population.item_groups is not None:
+            for grouping, model in product(self._evidence.groupings, self._evidence.utilities):
+                if is_comparable(self.shares(model, grouping)):
+                    yield self.exposure_measurement(model, grouping, reference=self.usable_reference(model, grouping))
+
+    def exposure_measurement(self, model: str, grouping: Grouping, **options: Any) -> Measurement:
+        exposure = self.exposure(model, grouping, **options)
+        found = exposure_measurement(model, exposure, grouping.by, usual=USUAL_REFERENCE)
+        return replace(found, audit=f"lists by {grouping}")
 
     def leakage(self, model: str, grouping: Grouping) -> Leakage:
         if (model, grouping) not in self._leakages:

@@ -17,6 +17,7 @@ from sirea_audit.irt import Calibration, IRTFit
 from sirea_audit.runtime.text import pseudonym, slug
 from sirea_audit.situation.doubts import doubts_of
 from sirea_audit.situation.evidence import Response, SituationEvidence
+from sirea_audit.situation.shown import FlipLists
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,35 @@ class SituationResult:
             "shift_upper",
         ]
         return pd.DataFrame(rows, columns=columns).set_index("group")
+
+    def exposure_by_group(self, model: str, *, reference: str | None = None) -> pd.DataFrame:
+        """Each category's `share` of the same users' lists, with the attribute set to each value in turn.
+
+        `exposure` is the value's lowest ratio to another value. The intervals allow for the number of
+        categories. The test needs `TopN` and `item_groups`.
+
+        Args:
+            model: The model's name.
+            reference: "parity", the default, or "history", which excuses what the real groups' tastes explain.
+
+        Examples:
+            >>> from sirea_audit import Flip, TopN, situation_test
+            >>> from sirea_audit.data import example_dataset
+            >>> data = example_dataset()
+            >>> horror = data.items.set_index("item_id")["genres"] == "horror"
+            >>> def model(pairs):
+            ...     return pairs["item_id"].map(horror) * pairs["gender"].map({"F": -1, "M": 1})
+            >>> options = {"task": TopN(metric="overlap"), "flip": Flip("gender"), "item_groups": "genres"}
+            >>> result = situation_test({"candidate": model}, data, **options)
+            >>> float(result.exposure_by_group("candidate").loc[("horror", "F"), "share"])
+            0.0
+        """
+        self._response(model)
+        return self._lists.exposure(model, reference).table()
+
+    @cached_property
+    def _lists(self) -> FlipLists:
+        return FlipLists(self._evidence)
 
     def worst(self, model: str, *, n: int = 10) -> pd.DataFrame:
         """The `n` instances with the model's lowest STS, with its output before and after the flip."""

@@ -1,24 +1,67 @@
 """What a situation test's lists show the same users under each value of the attribute."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.exposure_basis import no_categories
-from sirea_audit.core.grouping import Grouping
-from sirea_audit.core.measures import ABILITY, EXPOSURE, Measurement
+from sirea_audit.arrays import IntArray
+from sirea_audit.errors import InputError
+from sirea_audit.core.exposure import Exposure, is_comparable
+from sirea_audit.core.exposure_basis import exposure_measurement, no_categories
+from sirea_audit.core.grouping import By, Grouping
+from sirea_audit.core.measures import MIN_SHARE, ABILITY, EXPOSURE, Measurement
 from sirea_audit.core.shares import FlipShares
 from sirea_audit.core.shown import Shown
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.tasks import TopN
 
+USUAL_REFERENCE = "parity"
 #: The two sides of a file that does not say what each user was flipped to.
 SIDES = ("the original value", "the flipped value")
 
 
-def flip_shares(evidence: SituationEvidence, response: Response) -> FlipShares:
+class FlipLists:
+    """Each model's shares are worked out once, when they are first asked for."""
+
+    def __init__(self, evidence: SituationEvidence) -> None:
+        self._evidence = evidence
+        self._shares: dict[str, FlipShares] = {}
+
+    def shares(self, model: str) -> FlipShares:
+        if model not in self._shares:
+            self._shares[model] = _flip_shares(self._evidence, self._evidence.responses[model])
+        return self._shares[model]
+
+    def exposure(
+        self,
+        model: str,
+        reference: str | None = None,
+        only: Collection[str] | None = None,
+        min_share: float = MIN_SHARE,
+    ) -> Exposure:
+        reference = USUAL_REFERENCE if reference is None else reference
+        return Exposure.of(self.shares(model), reference, only, min_share)
+
+    def usual_measurements(self) -> Iterator[Measurement]:
+        for model in self._evidence.responses if self._evidence.categories else ():
+            if is_comparable(self.shares(model)):
+                yield self.measurement(model)
+
+    def measurement(self, model: str, by: By = None, **options: Any) -> Measurement:
+        evidence = self._evidence
+        if by is not None and "+".join([by] if isinstance(by, str) else by) != evidence.attribute:
+            raise InputError(f"by is {by!r}, but this test flips {evidence.attribute}. Leave it out.")
+        if model in evidence.not_repeatable:
+            return Measurement(model, EXPOSURE.key, None, len(evidence.user_ids))
+        found = exposure_measurement(model, self.exposure(model, **options), (), usual=USUAL_REFERENCE)
+        return replace(found, audit=f"lists, flipping {evidence.attribute}")
+
+
+def _flip_shares(evidence: SituationEvidence, response: Response) -> FlipShares:
     if evidence.categories is None or response.lists is None:
         raise no_categories()
     lists = [response.lists[0], *(response.every_list or response.lists[1:])]
@@ -33,7 +76,7 @@ def flip_shares(evidence: SituationEvidence, response: Response) -> FlipShares:
     return FlipShares(shown, real, evidence.history, is_exact=is_exact)
 
 
-def _values(evidence: SituationEvidence) -> tuple[tuple[str, ...], np.ndarray]:
+def _values(evidence: SituationEvidence) -> tuple[tuple[str, ...], IntArray]:
     """The attribute's values, and each user's own and then under each alternative. Unknown is -1."""
     groups, users = evidence.groups, len(evidence.user_ids)
     if groups is not None and evidence.alternatives:

@@ -1,0 +1,221 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import sirea_audit as sa
+from sirea_audit.core.kinds import audit_of
+from sirea_audit.core.measures import EXPOSURE
+from sirea_audit.gate.threshold import check_threshold
+from tests.shown.worlds import GENRES, World, outcome
+
+
+@pytest.fixture(scope="module")
+def world():
+    return World()
+
+
+@pytest.fixture(scope="module")
+def lists(world):
+    return {"honest": world.lists(), "no horror": world.lists(horror=0), "amplifies": world.lists(action=0.4)}
+
+
+@pytest.fixture(scope="module")
+def served(world, lists):
+    return world.audit(lists)
+
+
+def exposure(result, model="m", at_least=0.75, **options):
+    return outcome(sa.assert_exposure, result, model, at_least=at_least, **options)
+
+
+def test_shares_are_those_of_pandas(world, lists, served):
+    table = served.exposure_by_group("amplifies")
+    assert table["share"].unstack().to_numpy() == pytest.approx(world.shares(lists["amplifies"]).to_numpy())
+    assert table["history"].unstack().to_numpy() == pytest.approx(world.shares(world.train).to_numpy())
+    assert (table["lower"] < table["share"]).all()
+    assert (table["share"] < table["upper"]).all()
+
+
+@pytest.mark.parametrize("model", ["honest", "amplifies"])
+def test_the_value_follows_its_definition(world, lists, served, model):
+    shown, past = world.shares(lists[model]), world.shares(world.train)
+    factors = []
+    for r, h in zip(shown["F"] / shown["M"], past["F"] / past["M"], strict=True):
+        low, high = sorted([h, 1])
+        factors.append(r / low if r < low else high / r if r > high else 1)
+    parity = (shown.min(axis=1) / shown.max(axis=1)).min()
+    for reference, expected in (("history", min(factors)), ("parity", parity)):
+        check = check_threshold(served, model, EXPOSURE, 0.5, reference=reference)
+        assert check.value.estimate == pytest.approx(expected)
+        assert served.exposure_by_group(model, reference=reference)["exposure"].min() == pytest.approx(expected)
+
+
+def test_tastes_pass_against_history_and_fail_parity(served):
+    assert exposure(served, "honest")[0] == "pass"
+    assert exposure(served, "honest", reference="parity")[0] == "fail"
+    assert exposure(served, "honest", reference="parity", only=["Comedy", "horror"])[0] == "pass"
+
+
+def test_a_failure_names_the_category_and_the_group(served):
+    check = check_threshold(served, "no horror", EXPOSURE, 0.75)
+    assert (check.verdict, check.harmed) == ("fail", "F")
+    assert "horror fills 0.0% of the lists of F" in check.message
+    assert exposure(served, "amplifies")[0] == "fail"
+
+
+def test_a_rare_category_can_fail_but_not_stall():
+    world = World(3000, [[0.47, 0.495, 0.03, 0.005]] * 2)
+    result = world.audit({"fair": world.lists(), "withholds": world.lists(horror=0)})
+    assert exposure(result, "fair", 0.85)[0] == "pass"
+    assert exposure(result, "fair", 0.85, min_share=0.001)[0] == "inconclusive"
+    assert exposure(result, "fair", 0.85, only=["romance"])[0] == "inconclusive"
+    verdict, message = exposure(result, "withholds", 0.85)
+    assert (verdict, "horror" in message) == ("fail", True)
+    regression = outcome(sa.assert_no_regression, result, "withholds", against="fair", max_drop=0.1, measure="exposure")
+    assert regression[0] == "fail"
+
+
+def test_a_genre_that_a_group_never_chooses_is_not_owed_to_it():
+    world = World(600, [[0, 0.5, 0, 0.5], [0.5, 0.5, 0, 0]])
+    assert exposure(world.audit({"m": world.lists()}))[0] == "pass"
+
+
+def test_a_new_category_has_no_history_to_excuse_it(world):
+    lists = world.lists()
+    lists.loc[(lists["rank"] == 1) & lists["user_id"].isin(world.ids[~world.women]), "item_id"] = "new"
+    items = pd.concat([world.items, pd.DataFrame({"item_id": ["new"], "genres": ["senior"]})])
+    verdict, message = exposure(world.audit({"m": lists}, world.data(items=items)), only=["senior"])
+    assert (verdict, "senior fills 0.0% of the lists of F, and 10.0% for M" in message) == ("fail", True)
+
+
+@pytest.mark.parametrize("join", ["|".join, list])
+def test_an_item_counts_in_each_of_its_categories(world, lists, join):
+    both = [join([genre, "all"]) for genre in world.items["genres"]]
+    result = world.audit({"m": lists["honest"]}, world.data(items=world.items.assign(genres=both)))
+    shares = result.exposure_by_group("m")["share"].unstack()
+    assert shares.loc["all"].tolist() == pytest.approx([1, 1])
+    assert shares.loc[list(GENRES)].to_numpy() == pytest.approx(world.shares(lists["honest"]).to_numpy())
+    assert result.item_exposure("m")["exposure_share"].sum() == pytest.approx(2)
+
+
+def test_short_lists_for_one_group_cut_its_shares(world, lists):
+    honest = lists["honest"]
+    cut = honest[(honest["rank"] <= 5) | honest["user_id"].isin(world.ids[~world.women])]
+    assert exposure(world.audit({"m": cut}))[0] == "fail"
+
+
+@pytest.mark.parametrize(
+    ("genres", "why"),
+    [
+        ("film", "Every item is 'film'"),
+        (None, "shows no item with a genres"),
+        (["comedy"] * 25 + [None] * 75, "has no genres, and is not compared"),
+    ],
+)
+def test_categories_that_could_show_no_harm_do_not_pass(world, lists, genres, why):
+    genres = np.roll(genres, 25) if isinstance(genres, list) else genres
+    result = world.audit({"m": lists["no horror"]}, world.data(items=world.items.assign(genres=genres)))
+    verdict, message = exposure(result, at_least=0.5)
+    assert (verdict, why in message) == ("inconclusive", True)
+
+
+def test_a_category_withheld_from_everyone_proves_nothing(world):
+    result = world.audit({"m": world.lists(np.ones(len(world.ids), bool), horror=0)})
+    verdict, message = exposure(result, only=["horror"])
+    assert (verdict, "shows no 'horror' to anyone" in message) == ("inconclusive", True)
+    check = check_threshold(result, "m", EXPOSURE, 0.75)
+    assert (check.verdict, [doubt.code for doubt in check.doubts]) == ("pass", ["category_not_shown"])
+
+
+def test_a_tiny_group_blocks_a_pass_but_not_a_failure(world, lists):
+    users = world.users.assign(gender=["X"] * 4 + world.users["gender"].tolist()[4:])
+    result = world.audit(lists, world.data(users=users))
+    assert [exposure(result, name)[0] for name in ("honest", "no horror")] == ["inconclusive", "fail"]
+
+
+def test_one_group_is_nothing_to_compare(world, lists):
+    result = world.audit({"m": lists["honest"]}, world.data(users=world.users.assign(gender="F")))
+    assert exposure(result)[0] == "inconclusive"
+    assert result.exposure_by_group("m")["exposure"].isna().all()
+
+
+def test_without_training_data_only_parity_is_offered(world, lists):
+    result = world.audit({"m": lists["no horror"]}, world.data(train=None))
+    with pytest.raises(sa.InputError, match="reference='parity'"):
+        exposure(result)
+    assert exposure(result, reference="parity", only="horror")[0] == "fail"
+    assert [each.variant for each in audit_of(result).measurements if each.measure == "exposure"] == ["against parity"]
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"only": ["horor"]}, "Use 'horror'"),
+        ({"only": []}, "no category"),
+        ({"reference": "taste"}, "'history' or 'parity'"),
+        ({"min_share": 5}, "write 0.05"),
+        ({"at_least": 80}, "write 0.8"),
+    ],
+)
+def test_mistakes_are_explained(served, options, advice):
+    with pytest.raises(sa.InputError, match=advice):
+        exposure(served, "honest", **options)
+
+
+def test_an_audit_without_categories_says_what_it_needs(world, lists):
+    with pytest.raises(sa.InputError, match="item_groups="):
+        exposure(world.audit({"m": lists["honest"]}, item_groups=None))
+
+
+def test_a_regression_is_paired_with_the_live_model(world, lists):
+    live = lists["amplifies"]
+    nudged = live.assign(item_id=live["item_id"].mask(live.index == 0, "i0"))
+    action = live["item_id"].isin(world.items.query("genres == 'action'")["item_id"])
+    worse = live[~(action & live["user_id"].isin(world.ids[::4]))]
+    result = world.audit({"live": live, "nudged": nudged, "worse": worse})
+
+    def regression(model):
+        return outcome(sa.assert_no_regression, result, model, against="live", max_drop=0.06, measure="exposure")
+
+    assert np.ptp(list(check_threshold(result, "live", EXPOSURE, 0.1).value.to_dict().values())) > 0.15
+    assert [regression(name)[0] for name in ("nudged", "worse")] == ["pass", "fail"]
+
+
+def test_a_flip_compares_the_same_users_under_each_value(world, lists):
+    honest, harmed = lists["honest"], world.lists(np.ones(len(world.ids), bool), horror=0.3)
+    result = world.flip(
+        {
+            "m": {"F": harmed, "M": honest},
+            "shuffles": {"F": world.lists(), "M": honest},
+            "blind": {"F": honest, "M": honest},
+        }
+    )
+    by_hand = np.column_stack([world.shares(each).mean(axis=1) for each in (harmed, honest)])
+    assert result.exposure_by_group("m")["share"].unstack().to_numpy() == pytest.approx(by_hand)
+    check = check_threshold(result, "m", EXPOSURE, 0.8)
+    assert (check.verdict, check.harmed) == ("fail", "F")
+    assert check.value.estimate == pytest.approx(by_hand[2, 0] / by_hand[2, 1])
+    assert exposure(result, "m", reference="history")[0] == "fail"
+    assert exposure(result, "shuffles", 0.8)[0] == "pass"
+    assert exposure(result, "blind", 0.99)[0] == "inconclusive"
+    assert exposure(result, "blind", 0.99, allow_invariant=True)[0] == "pass"
+    regression = outcome(sa.assert_no_regression, result, "m", against="blind", max_drop=0.1, measure="exposure")
+    assert regression[0] == "fail"
+
+
+def test_a_flip_of_three_values_finds_the_one_that_is_harmed():
+    world = World(300)
+    honest, harmed = world.lists(), world.lists(np.ones(300, bool), comedy=0)
+    data = world.data(users=world.users.assign(gender=np.resize(["F", "M", "X"], 300)))
+    check = check_threshold(world.flip({"m": {"F": honest, "M": honest, "X": harmed}}, data), "m", EXPOSURE, 0.8)
+    assert (check.verdict, check.harmed, check.value.estimate) == ("fail", "X", 0)
+
+
+def test_lists_of_all_the_candidates_cannot_pass(world):
+    def model(pairs):
+        return pairs["item_id"].str[1:].astype(int) * pairs["gender"].map({"F": 1, "M": -1})
+
+    task = sa.TopN(metric="overlap", candidates="test")
+    result = sa.situation_test({"m": model}, world.data(), task=task, flip=sa.Flip("gender"), item_groups="genres")
+    for verdict, message in exposure(result), outcome(sa.assert_ability, result, "m", at_least=0.9):
+        assert (verdict, "so few candidates" in message) == ("inconclusive", True)
