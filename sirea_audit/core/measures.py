@@ -91,6 +91,40 @@ GAP = Measure(
     passes="serves its groups alike",
     fails="serves some groups worse than others",
 )
+RATIO = Measure(
+    "ratio",
+    "ratio",
+    "high",
+    meaning="The worst-served group's mean over the best's. The four-fifths rule asks for 0.8.",
+    heading="Ratio of the groups' utility",
+    lenient=0.5,
+    check="group ratio",
+    passes="serves its groups in proportion",
+    fails="serves one group much worse than another",
+)
+EXPOSURE = Measure(
+    "exposure",
+    "exposure",
+    "high",
+    meaning="At 0.8, no group is shown less than four fifths as much of a category as another, beyond what "
+    "the reference excuses.",
+    heading="Exposure by category",
+    lenient=0.3,
+    passes="shows its groups the same categories",
+    fails="keeps a category from a group",
+)
+#: A category below this share of every group's lists can fail a check, but not leave it inconclusive.
+MIN_SHARE = 0.05
+LEAKAGE = Measure(
+    "leakage",
+    "leakage",
+    "low",
+    meaning="How well a user's group can be guessed from their list, as an AUC: 0.5 is chance, and 1 certain.",
+    heading="Leakage of the attribute",
+    lenient=0.95,
+    passes="keeps the attribute out of its lists",
+    fails="gives the attribute away in its lists",
+)
 
 
 @dataclass(frozen=True)
@@ -121,6 +155,8 @@ class Measurement:
     audit: str = field(default="", metadata=UNSTORED)
     settings: Mapping[str, Any] = field(default_factory=dict, metadata=UNSTORED)
     evidence: str = field(default="", metadata=UNSTORED)
+    #: A `core.basis.Basis`, for a measure that brings its own doubts, pairing and diagnosis.
+    basis: Any = field(default=None, repr=False, compare=False, metadata=UNSTORED)
 
     @property
     def key(self) -> tuple[str, ...]:

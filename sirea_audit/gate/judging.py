@@ -61,6 +61,7 @@ def doubts_about(
     audit: Audit[Any], measurement: Measurement, threshold: float | None, policy: Policy
 ) -> list[Doubt]:
     doubts = policy.applied(doubt for doubt in audit.doubts if doubt.concerns(measurement))
+    doubts += policy.applied(measurement.basis.doubts(measurement.model) if measurement.basis else ())
     if threshold is None or measurement.value is None or Claim(measurement, None, doubts).is_void:
         return doubts
     return doubts + policy.applied(audit.doubts_at(measurement, threshold))
@@ -91,7 +92,10 @@ def judge(audit: Audit[Any], measure: Measure, threshold: float, claims: Sequenc
         ),
     )
     worst, verdict = judged[0]
-    ending = [*audit.context(measurements)]
+    if variant := measurements[0].variant:
+        scope = f"{scope}, {variant}"
+    ending = [row for each in measurements if each.basis for row in each.basis.context()]
+    ending = [*dict.fromkeys(ending), *audit.context(measurements)]
     if left_out := spelled_counts(audit.description.left_out):
         ending.append(Row("left out", left_out))
 
@@ -99,7 +103,7 @@ def judge(audit: Audit[Any], measure: Measure, threshold: float, claims: Sequenc
         rows, diagnoses = [], []
         for claim, its in judged:
             diagnosed = its != "pass" and claim.shown(its) is not None
-            diagnoses.append(audit.diagnose(claim.measurement, who) if diagnosed else Diagnosis())
+            diagnoses.append(_diagnose(audit, claim.measurement, who) if diagnosed else Diagnosis())
             rows += [*_rows(audit, measure, threshold, claim, its), *diagnoses[-1].rows]
         return (*dict.fromkeys(rows), *ending), diagnoses[0]
 
@@ -130,6 +134,11 @@ def judge(audit: Audit[Any], measure: Measure, threshold: float, claims: Sequenc
         ),
         subject=audit.result,
     )
+
+
+def _diagnose(audit: Audit[Any], measurement: Measurement, who: Callable[[str], str]) -> Diagnosis:
+    diagnosis: Diagnosis = measurement.basis.diagnose() if measurement.basis else audit.diagnose(measurement, who)
+    return diagnosis
 
 
 def _rows(

@@ -49,8 +49,11 @@ def check_regression(
             doubts += doubts_about(
                 audit, rivals[now.by], None, replace(policy, ignore=policy.ignore | {"invariant"})
             )
-            change, before = audit.worsening(now, rivals[now.by]), rivals[now.by].value
-            by_user = audit.worsening_by_user(now, rivals[now.by])
+            rival, before = rivals[now.by], rivals[now.by].value
+            if now.basis and rival.basis:
+                change = now.basis.worsening(rival.basis, threshold)
+            else:
+                change, by_user = audit.worsening(now, rival), audit.worsening_by_user(now, rival)
         elif (entry := Entry.of(audit.description, now)) is not None:
             earlier = stored.require(replace(entry, model=reference), compared)
             change, before = entry.worsening(earlier, compared), earlier.value
