@@ -71,7 +71,9 @@ class Exposure:
         # With nothing to prove, no check could be inconclusive: the largest category then stands for all.
         if largest.any():
             common[largest.argmax()] = True
-        return shares.exposures.setdefault(key, cls(shares, reference, columns, common, least, only is not None))
+        return shares.exposures.setdefault(
+            key, cls(shares, reference, columns, common, least, only is not None)
+        )
 
     @cached_property
     def largest(self) -> FloatArray:

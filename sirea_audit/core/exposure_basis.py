@@ -12,7 +12,7 @@ from sirea_audit.core.basis import Basis
 from sirea_audit.core.check import Row
 from sirea_audit.core.doubts import Doubt, void
 from sirea_audit.core.exposure import Exposure, Shortfall
-from sirea_audit.core.measures import MIN_SHARE, EXPOSURE, Measurement
+from sirea_audit.core.measures import EXPOSURE, MIN_SHARE, Measurement
 from sirea_audit.errors import InputError, examples
 from sirea_audit.estimate import Estimate
 from sirea_audit.runtime.cache import array_digest
@@ -75,7 +75,7 @@ class ExposureBasis(Basis):
             yield void("category_not_shown", seen, fill)
             return
         if np.all(shares.categories.sizes[exposure.columns[shown]] == shares.categories.matrix.shape[0]):
-            seen = f"Every item is {examples(exposure.names(shown))}, so no list could hold more or less of it."
+            seen = f"Every item is {examples(exposure.names(shown))}, so no list could hold less of it."
             yield Doubt("one_category", seen, "Name a column that tells the items apart.", blocks=True)
         if not exposure.is_chosen and shares.labelled < 0.9:
             seen = f"{1 - shares.labelled:.0%} of what {model} shows has no {column}, and is not compared."
@@ -89,7 +89,9 @@ class ExposureBasis(Basis):
             yield Doubt("category_not_shown", seen, "That treats the groups alike, but may fail them all.")
         rare = shown & (exposure.largest < exposure.min_share * shares.filled)
         unproven = rare & ~exposure.common
-        if unproven.any() and (exposure.is_chosen or exposure.largest[rare].sum() > exposure.largest.sum() / 2):
+        if unproven.any() and (
+            exposure.is_chosen or exposure.largest[rare].sum() > exposure.largest.sum() / 2
+        ):
             names = exposure.names(unproven)
             seen = (
                 f"{len(names):,} of the categories ({examples(names)}) fill under {exposure.min_share:.1%} of "

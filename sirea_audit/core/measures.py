@@ -119,7 +119,7 @@ LEAKAGE = Measure(
     "leakage",
     "leakage",
     "low",
-    meaning="How well a user's group can be guessed from their list, as an AUC: 0.5 is chance, and 1 certain.",
+    meaning="How well a user's group can be guessed from their list, as an AUC: 0.5 is chance.",
     heading="Leakage of the attribute",
     lenient=0.95,
     passes="keeps the attribute out of its lists",

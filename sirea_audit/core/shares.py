@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.arrays import IntArray
 from sirea_audit.core.categories import Matrix
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.core.shown import Shown
@@ -31,11 +31,13 @@ class Shares(ABC):
     is_exact = False
 
     def __init__(
-        self, shown: Shown, names: Sequence[str], means: Means, history: Means | None, min_size: int
+        self, shown: Shown, names: Sequence[str], code: IntArray, history: Means | None, min_size: int
     ) -> None:
-        """`shown` has the rows of every group, and `means` and `history` a row for each of `names`."""
-        self.categories, self._names, self._means, self._history = shown.categories, names, means, history
-        users = means.users.max(axis=1, initial=0)
+        """`code` gives each row of `shown` its position in `names`, and `history` has a row for each name."""
+        self.categories, self._names, self._history = shown.categories, names, history
+        users = np.bincount(code[code >= 0], minlength=len(names))
+        means = Means.of(shown.shares, code=code, groups=len(names))
+        self._means = means
         self._large = np.flatnonzero(users >= max(min_size, 2))
         #: The groups that are large enough to compare, and their users.
         self.groups, self.users = [names[at] for at in self._large.tolist()], users[self._large]
@@ -90,8 +92,9 @@ class GroupShares(Shares):
             len(grouping.names),
             history,
         )
-        means = Means.of(shown.shares, code=self._code, groups=self._count)
-        super().__init__(shown, grouping.names, means, _history(history, self._code, self._count), min_size)
+        super().__init__(
+            shown, grouping.names, self._code, _history(history, self._code, self._count), min_size
+        )
 
     def ratios(self, columns: IntArray, tail: float) -> Intervals:
         return between(self.means, columns, tail)
@@ -128,9 +131,9 @@ class FlipShares(Shares):
     ) -> None:
         """`shown` has all the users under the first value of `grouping`, then all under the second, ..."""
         users, values = len(grouping.code), len(grouping.names)
-        means = Means.of(shown.shares, code=np.repeat(np.arange(values), users), groups=values)
+        code = np.repeat(np.arange(values), users)
         self._parts = [shown.shares[at * users : (at + 1) * users] for at in range(values)]
-        super().__init__(shown, grouping.names, means, _history(history, grouping.code, values), 2)
+        super().__init__(shown, grouping.names, code, _history(history, grouping.code, values), 2)
         self.users, self.is_exact = self.users[:1], is_exact
 
     def ratios(self, columns: IntArray, tail: float) -> Intervals:
@@ -141,7 +144,14 @@ class FlipShares(Shares):
             top, bottom = (
                 sparse.vstack([parts[at] for at in side], format="csr") for side in (first, second)
             )
-            return Means.of_ratio(top, bottom, code=code, groups=len(first)).interval(tail)
+            own, inverse = (
+                Means.of_ratio(*sides, code=code, groups=len(first)).interval(tail)
+                for sides in ((top, bottom), (bottom, top))
+            )
+            # A ratio has no interval where its denominator is 0, but its inverse has.
+            with np.errstate(divide="ignore"):
+                lower = np.where(np.isnan(own.lower), 1 / inverse.upper, own.lower)
+            return Intervals(own.estimate, lower, own.upper)
 
         return _mirrored(bound, len(self.groups), len(columns), max(1, 50 * _BATCH // parts[0].shape[0]))
 

@@ -137,7 +137,9 @@ def judge(audit: Audit[Any], measure: Measure, threshold: float, claims: Sequenc
 
 
 def _diagnose(audit: Audit[Any], measurement: Measurement, who: Callable[[str], str]) -> Diagnosis:
-    diagnosis: Diagnosis = measurement.basis.diagnose() if measurement.basis else audit.diagnose(measurement, who)
+    diagnosis: Diagnosis = (
+        measurement.basis.diagnose() if measurement.basis else audit.diagnose(measurement, who)
+    )
     return diagnosis
 
 

@@ -12,10 +12,12 @@ from sirea_audit.core.check import Row
 from sirea_audit.core.comparison import Comparison, samples, widening
 from sirea_audit.core.doubts import Doubt, void
 from sirea_audit.core.group_doubts import grouping_doubts
-from sirea_audit.core.measures import GAP, Measure, Measurement
+from sirea_audit.core.measures import EXPOSURE, GAP, LEAKAGE, RATIO, Measure, Measurement
+from sirea_audit.core.ratios import ratio_drop
 from sirea_audit.drawing.blocks import PValue
 from sirea_audit.drawing.names import measure_name
 from sirea_audit.estimate import Estimate
+from sirea_audit.groups.leakage import leakage_measurement
 from sirea_audit.groups.record import group_records
 from sirea_audit.groups.result import GroupResult
 from sirea_audit.runtime.cache import array_digest
@@ -39,7 +41,7 @@ class GroupAudit(Audit[GroupResult]):
             title=f"{measure_name(result.metric)} by {by}, on {result.dataset}{protocol}",
             dataset=result.dataset,
             models=result.models,
-            measures=(GAP,),
+            measures=(GAP, RATIO, EXPOSURE, LEAKAGE),
             users=users,
             settings=evidence.settings,
             remarks={"seed": evidence.seed, "views_not_shown": sorted(result.unavailable) or None},
@@ -58,13 +60,14 @@ class GroupAudit(Audit[GroupResult]):
                 comparison = result._comparison(model, grouping)
                 tested = {name: group.users for name, group in comparison.groups.items() if group.users}
                 parts = samples(grouping, result._served(model).utility)[:-1]
-                yield Measurement(
+                found = Measurement(
                     model,
                     GAP.key,
                     comparison.gap,
                     sum(tested.values()),
                     by=grouping.by,
                     beside={
+                        "At equal activity": result._at_equal_activity.get((model, grouping)),
                         "Overall": overall[model],
                         "Lowest": comparison.worst,
                         "p": str(PValue(comparison.p_value)),
@@ -75,6 +78,14 @@ class GroupAudit(Audit[GroupResult]):
                     settings={"groups": sorted(tested)},
                     evidence=array_digest(np.sort(part).round(6) for part in parts if len(part)),
                 )
+                yield found
+                whole, large = (
+                    None if each is None or np.isnan(each.estimate) else each
+                    for each in (comparison.ratio, comparison.ratio_among_large)
+                )
+                ends = {"Lowest": comparison.worst, "Highest": comparison.best}
+                yield replace(found, measure=RATIO.key, value=whole, partial=large, beside=ends)
+        yield from result._lists.usual_measurements()
 
     def find_doubts(self) -> Iterator[Doubt]:
         result, evidence = self.result, self.result._evidence
@@ -86,8 +97,9 @@ class GroupAudit(Audit[GroupResult]):
         broken = "which is also how a broken adapter looks."
         for name, served in evidence.utilities.items():
             if not served.trial_utility.any():
-                yield void("no_hits", f"{name} finds no held-out item for anyone, {broken}", remedy, name)
-            elif served.all_tied:
+                seen = f"{name} finds no held-out item for anyone, {broken}"
+                yield replace(void("no_hits", seen, remedy, name), measures=(GAP.key, RATIO.key))
+            if served.all_tied:
                 yield void(
                     "all_tied",
                     f"{name} gives all of a user's candidates the same score, {broken}",
@@ -99,19 +111,26 @@ class GroupAudit(Audit[GroupResult]):
             yield from grouping_doubts(grouping, comparison, evidence.min_group_size)
 
     def measure(self, model: str, measure: Measure, **options: Any) -> Sequence[Measurement]:
-        found, by = super().measure(model, measure), options.get("by")
-        return [each for each in found if by is None or each.by == self.result._grouping(by).by]
+        result, by = self.result, options.pop("by", None)
+        groupings = result._evidence.groupings if by is None else (result._grouping(by),)
+        if measure.key == EXPOSURE.key:
+            return [result._lists.exposure_measurement(model, each, **options) for each in groupings]
+        if measure.key == LEAKAGE.key:
+            return [leakage_measurement(model, result._lists, each) for each in groupings]
+        return [each for each in super().measure(model, measure) if each.by in {one.by for one in groupings}]
 
     def scope(self, measurements: Sequence[Measurement]) -> str:
         result, last = self.result, measurements[-1]
         by = last.grouping if len(measurements) == 1 else f"{', '.join(last.by)} and their intersection"
         protocol = "" if result.protocol == "given" else f", {result.protocol} protocol"
-        return f"by {by} ({result.metric}{protocol})"
+        length = result._served(last.model).top_items.shape[1]
+        return f"by {by} ({f'top {length}' if last.basis else result.metric}{protocol})"
 
     def doubts_at(self, measurement: Measurement, threshold: float) -> Iterator[Doubt]:
         yield from self._hidden_by_training_items(measurement, threshold)
         comparison = self._comparison(measurement)
-        if all(comparison.groups[name].mean.estimate <= threshold for name in comparison.large):
+        means = (comparison.groups[name].mean.estimate for name in comparison.large)
+        if measurement.measure == GAP.key and all(mean <= threshold for mean in means):
             seen = f"No group's mean exceeds {threshold:.3g}, so no gap could, even if one group got nothing."
             remedy = "Check that the lists use the data's item ids; or allow less, or gate on the ratio."
             yield Doubt("out_of_reach", seen, remedy, blocks=True, model=measurement.model)
@@ -119,7 +138,7 @@ class GroupAudit(Audit[GroupResult]):
     def worsening(self, now: Measurement, before: Measurement) -> Estimate | None:
         result, evidence = self.result, self.result._evidence
         utilities = (result._served(each.model).utility for each in (now, before))
-        return widening(
+        return (widening if now.measure == GAP.key else ratio_drop)(
             result._grouping(now.by),
             next(utilities),
             next(utilities),
@@ -140,7 +159,11 @@ class GroupAudit(Audit[GroupResult]):
             for label, name in (("served worst", order[0]), ("served best", order[-1]))
             for group in [comparison.groups[name]]
         ]
-        return Diagnosis(rows)
+        key = measurement.model, self.result._grouping(measurement.by)
+        if equal := self.result._at_equal_activity.get(key):
+            rows.append(Row("at equal activity", f"a gap of {equal}"))
+        is_proven = comparison.gap_among_large is not None and (comparison.gap_among_large.lower or 0) > 0
+        return Diagnosis(rows, order[0] if is_proven else None)
 
     def context(self, measurements: Sequence[Measurement]) -> Iterator[Row]:
         if unknown := max(self._comparison(each).unknown.users for each in measurements):

@@ -53,8 +53,8 @@ class LeakageBasis(Basis):
         if self.scattered > 0.5:
             doubt = Doubt(
                 "lists_share_nothing",
-                f"{self.scattered:.0%} of what {model} shows is on fewer than {FEWEST_LISTS} lists, so no guess "
-                "could be learnt from other users.",
+                f"{self.scattered:.0%} of what {model} shows is on fewer than {FEWEST_LISTS} lists, so "
+                "no guess could be learnt from other users.",
                 "Test more users, or check exposure by category.",
                 blocks=True,
             )
@@ -72,5 +72,7 @@ class LeakageBasis(Basis):
 
     def context(self) -> Iterator[Row]:
         sources = {"popularity": "the popularity list", "history": "the users' history"}
-        if known := [f"{sources[name]} {value.estimate:.3f}" for name, value in self.references.items() if value]:
+        if known := [
+            f"{sources[name]} {value.estimate:.3f}" for name, value in self.references.items() if value
+        ]:
             yield Row(f"beside it ({self.grouping})", ", ".join(known))

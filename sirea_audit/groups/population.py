@@ -10,7 +10,6 @@ from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.core.categories import Categories
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.core.significance import chi_squared, wilson
-from sirea_audit.errors import InputError, examples
 from sirea_audit.groups.interactions import CodedInteractions
 
 SESSION_GAP_SECONDS = 3_600
@@ -44,7 +43,13 @@ class Population:
         in_tail = (popularity < np.sort(popularity)[-head]) | (popularity == 0)
         groups = None if item_groups is None else Categories.of(coded.header.items, item_groups, coded.items)
         return cls(
-            np.diff(everything.indptr), _returned(coded), profile_popularity, popularity, in_tail, groups, known
+            np.diff(everything.indptr),
+            _returned(coded),
+            profile_popularity,
+            popularity,
+            in_tail,
+            groups,
+            known,
         )
 
     def distribution(self, grouping: Grouping) -> pd.DataFrame:

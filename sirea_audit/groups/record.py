@@ -253,7 +253,10 @@ def _exposure(result: GroupResult, model: str) -> dict[str, Any]:
     item_groups = None
     if (groups := population.item_groups) is not None:
         table = result.item_exposure(model)
-        item_groups = {"by": groups.column, **_table(table, [name for name in table.index if name != UNKNOWN])}
+        item_groups = {
+            "by": groups.column,
+            **_table(table, [name for name in table.index if name != UNKNOWN]),
+        }
     return {
         "model": model,
         **exposure(served, population),

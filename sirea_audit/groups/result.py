@@ -169,14 +169,16 @@ class GroupResult:
             >>> data = example_dataset()
             >>> horror = data.items.set_index("item_id")["genres"] == "horror"
             >>> def model(pairs):
-            ...     return pairs["item_id"].map(horror) * (pairs["gender"] == "M") - pairs["item_id"].map(horror) / 2
+            ...     return pairs["item_id"].map(horror) * pairs["gender"].map({"F": -1, "M": 1})
             >>> result = group_audit({"candidate": model}, data, by="gender", item_groups="genres")
             >>> float(result.exposure_by_group("candidate").loc[("horror", "F"), "share"])
             0.0
         """
         self._served(model)
         grouping = self._grouping(by)
-        return self._lists.exposure(model, grouping, reference or self._lists.usable_reference(model, grouping)).table()
+        return self._lists.exposure(
+            model, grouping, reference or self._lists.usable_reference(model, grouping)
+        ).table()
 
     def leakage(self, model: str, *, by: By = None) -> pd.DataFrame:
         """The AUC of guessing the attribute from a user's list, and from the popularity list and the history.

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import product
 from typing import Any
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,12 @@ from sirea_audit.arrays import BoolArray
 from sirea_audit.core.categories import Matrix
 from sirea_audit.core.exposure import Exposure, is_comparable
 from sirea_audit.core.exposure_basis import exposure_measurement, no_categories
-from sirea_audit.core.measures import MIN_SHARE, Measurement
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.core.leakage import Leakage, list_matrix, popular_lists
+from sirea_audit.core.measures import MIN_SHARE, Measurement
 from sirea_audit.core.shares import GroupShares
 from sirea_audit.core.shown import Shown
 from sirea_audit.groups.evidence import GroupEvidence
-
 
 USUAL_REFERENCE = "history"
 
@@ -65,7 +64,9 @@ class Lists:
         only: Collection[str] | None = None,
         min_share: float = MIN_SHARE,
     ) -> Exposure:
-        return Exposure.of(self.shares(model, grouping), USUAL_REFERENCE if reference is None else reference, only, min_share)
+        return Exposure.of(
+            self.shares(model, grouping), USUAL_REFERENCE if reference is None else reference, only, min_share
+        )
 
     def usable_reference(self, model: str, grouping: Grouping) -> str:
         return "parity" if self.shares(model, grouping).history is None else USUAL_REFERENCE
@@ -75,7 +76,9 @@ class Lists:
         if self._evidence.population.item_groups is not None:
             for grouping, model in product(self._evidence.groupings, self._evidence.utilities):
                 if is_comparable(self.shares(model, grouping)):
-                    yield self.exposure_measurement(model, grouping, reference=self.usable_reference(model, grouping))
+                    yield self.exposure_measurement(
+                        model, grouping, reference=self.usable_reference(model, grouping)
+                    )
 
     def exposure_measurement(self, model: str, grouping: Grouping, **options: Any) -> Measurement:
         exposure = self.exposure(model, grouping, **options)

@@ -10,6 +10,7 @@ from scipy import sparse
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import ModelError, examples
+from sirea_audit.metrics.agreement import outside_codes
 from sirea_audit.metrics.ranking import UNRANKED, Ranks, positions
 from sirea_audit.runtime.workers import stream_tasks
 from sirea_audit.scoring.checked import CheckedModel
@@ -23,7 +24,7 @@ BLOCK_LISTS = 1_000
 
 @dataclass(frozen=True)
 class Ranking:
-    """Where the held-out items landed, and the head of each list as catalogue positions (-1: empty)."""
+    """Where the held-out items landed, and each list's head: catalogue positions, -1 or `outside_codes`."""
 
     ranks: Ranks
     top_items: IntArray
@@ -222,7 +223,10 @@ def _rank_lists(request: _Request, block: _Block) -> Ranking:
             f"model {request.model.name!r} recommends {examples(lists['item_id'].unique())}, but the data's "
             f"items are {examples(request.items)}. Return the same item ids as the data use."
         )
-    item[item < 0] = len(request.items) + np.arange(np.sum(item < 0))
+    outside = outside_codes(pd.Index(lists["item_id"])[item < 0])
+    item[item < 0] = len(request.items) + np.arange(len(outside))
     score = lists["score"].to_numpy(dtype=np.float64)
     ranking = from_lists(user, item, score, block.test_user, block.test_item, len(block.users), request.top)
-    return replace(ranking, top_items=np.where(ranking.top_items < len(request.items), ranking.top_items, -1))
+    beyond = ranking.top_items >= len(request.items)
+    ranking.top_items[beyond] = outside[ranking.top_items[beyond] - len(request.items)]
+    return ranking

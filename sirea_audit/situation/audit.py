@@ -12,8 +12,9 @@ from sirea_audit.core.activity import disagreement, each_user_once, few_hold_mos
 from sirea_audit.core.audit import Audit, Count, Description, Diagnosis
 from sirea_audit.core.check import Row
 from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.measures import ABILITY, Measure, Measurement
+from sirea_audit.core.measures import ABILITY, EXPOSURE, Measure, Measurement
 from sirea_audit.drawing.names import accuracy_text, capital, task_name
+from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate
 from sirea_audit.irt.audit import fit_doubts
 from sirea_audit.runtime.cache import array_digest
@@ -21,6 +22,7 @@ from sirea_audit.situation.doubts import doubts_of
 from sirea_audit.situation.instances import Instances
 from sirea_audit.situation.record import situation_record
 from sirea_audit.situation.result import SituationResult
+from sirea_audit.situation.shown import list_doubts, too_few_candidates
 
 
 class SituationAudit(Audit[SituationResult]):
@@ -41,7 +43,7 @@ class SituationAudit(Audit[SituationResult]):
             scope=f"for {evidence.variant}, flipping {result.attribute}",
             dataset=result.dataset,
             models=(*result.models, *result.not_repeatable),
-            measures=(ABILITY,),
+            measures=(ABILITY, EXPOSURE) if evidence.task.instance == "list" else (ABILITY,),
             users=len(evidence.user_ids),
             settings=evidence.settings,
             fingerprint=evidence.fingerprint,
@@ -72,10 +74,12 @@ class SituationAudit(Audit[SituationResult]):
                 evidence=array_digest([np.sort(result._response(name).sts).round(6)]),
             )
         yield from (Measurement(name, ABILITY.key, None, users) for name in result.not_repeatable)
+        yield from result._lists.usual_measurements()
 
     def find_doubts(self) -> Iterator[Doubt]:
         yield from reading.doubts_of(self.result._evidence.cautions)
         yield from doubts_of(self.result._evidence)
+        yield from list_doubts(self.result._evidence)
         for answers in self.result._evidence.answers:
             yield from answers.doubts()
         yield from few_hold_most(self.result._evidence.user)
@@ -85,6 +89,12 @@ class SituationAudit(Audit[SituationResult]):
             yield from fit_doubts(self.result.fit)
 
     def measure(self, model: str, measure: Measure, **options: Any) -> Sequence[Measurement]:
+        if measure.key == EXPOSURE.key:
+            return [self.result._lists.measurement(model, **options)]
+        if options.get("by") is not None:
+            raise InputError(
+                f"by is for audits of groups, and this test flips {self.result.attribute}. Leave it out."
+            )
         if "below" not in options:
             return super().measure(model, measure, **options)
         result, user, below = self.result, self.result._evidence.user, options["below"]
@@ -101,6 +111,9 @@ class SituationAudit(Audit[SituationResult]):
     def _effective_users(self) -> float:
         rows = np.bincount(self.result._evidence.user).astype(np.float64)
         return float(rows.sum() ** 2 / (rows @ rows))
+
+    def doubts_at(self, measurement: Measurement, threshold: float) -> Iterator[Doubt]:
+        yield from too_few_candidates(self.result._evidence, measurement, threshold)
 
     def worsening(self, now: Measurement, before: Measurement) -> Estimate | None:
         return now.value and before.value and self.result.compare(before.model, now.model)

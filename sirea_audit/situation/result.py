@@ -169,7 +169,7 @@ class SituationResult:
 
         Args:
             model: The model's name.
-            reference: "parity", the default, or "history", which excuses what the real groups' tastes explain.
+            reference: "parity", the default, or "history", which excuses the real groups' tastes.
 
         Examples:
             >>> from sirea_audit import Flip, TopN, situation_test

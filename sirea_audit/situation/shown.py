@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sirea_audit.core.doubts import Doubt
 from sirea_audit.arrays import IntArray
-from sirea_audit.errors import InputError
+from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.exposure import Exposure, is_comparable
 from sirea_audit.core.exposure_basis import exposure_measurement, no_categories
 from sirea_audit.core.grouping import By, Grouping
-from sirea_audit.core.measures import MIN_SHARE, ABILITY, EXPOSURE, Measurement
+from sirea_audit.core.measures import ABILITY, EXPOSURE, MIN_SHARE, Measurement
 from sirea_audit.core.shares import FlipShares
 from sirea_audit.core.shown import Shown
+from sirea_audit.errors import InputError
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.tasks import TopN
 
@@ -93,7 +93,11 @@ def _given_values(evidence: SituationEvidence) -> int:
 
 
 def list_doubts(evidence: SituationEvidence) -> Iterator[Doubt]:
-    if evidence.categories is not None and not evidence.alternatives and _given_values(evidence) not in (1, 2):
+    if (
+        evidence.categories is not None
+        and not evidence.alternatives
+        and _given_values(evidence) not in (1, 2)
+    ):
         yield Doubt(
             "flip_direction_unknown",
             "The file does not say which value each user was flipped to, so what one group loses of a "
@@ -108,7 +112,11 @@ def too_few_candidates(evidence: SituationEvidence, found: Measurement, threshol
     """A list that holds all of its candidates can only be reordered."""
     task, response = evidence.task, evidence.responses.get(found.model)
     by_overlap = found.measure == ABILITY.key and isinstance(task, TopN) and task.metric == "overlap"
-    if response and (by_overlap or found.measure == EXPOSURE.key) and 1 - response.replaceable >= threshold > 0:
+    if (
+        response
+        and (by_overlap or found.measure == EXPOSURE.key)
+        and 1 - response.replaceable >= threshold > 0
+    ):
         yield Doubt(
             "out_of_reach",
             f"The users have so few candidates that a flip could replace only {response.replaceable:.0%} of "

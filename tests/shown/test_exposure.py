@@ -47,7 +47,9 @@ def test_the_value_follows_its_definition(world, lists, served, model):
     for reference, expected in (("history", min(factors)), ("parity", parity)):
         check = check_threshold(served, model, EXPOSURE, 0.5, reference=reference)
         assert check.value.estimate == pytest.approx(expected)
-        assert served.exposure_by_group(model, reference=reference)["exposure"].min() == pytest.approx(expected)
+        assert served.exposure_by_group(model, reference=reference)["exposure"].min() == pytest.approx(
+            expected
+        )
 
 
 def test_tastes_pass_against_history_and_fail_parity(served):
@@ -71,7 +73,9 @@ def test_a_rare_category_can_fail_but_not_stall():
     assert exposure(result, "fair", 0.85, only=["romance"])[0] == "inconclusive"
     verdict, message = exposure(result, "withholds", 0.85)
     assert (verdict, "horror" in message) == ("fail", True)
-    regression = outcome(sa.assert_no_regression, result, "withholds", against="fair", max_drop=0.1, measure="exposure")
+    regression = outcome(
+        sa.assert_no_regression, result, "withholds", against="fair", max_drop=0.1, measure="exposure"
+    )
     assert regression[0] == "fail"
 
 
@@ -144,7 +148,9 @@ def test_without_training_data_only_parity_is_offered(world, lists):
     with pytest.raises(sa.InputError, match="reference='parity'"):
         exposure(result)
     assert exposure(result, reference="parity", only="horror")[0] == "fail"
-    assert [each.variant for each in audit_of(result).measurements if each.measure == "exposure"] == ["against parity"]
+    assert [each.variant for each in audit_of(result).measurements if each.measure == "exposure"] == [
+        "against parity"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -175,7 +181,9 @@ def test_a_regression_is_paired_with_the_live_model(world, lists):
     result = world.audit({"live": live, "nudged": nudged, "worse": worse})
 
     def regression(model):
-        return outcome(sa.assert_no_regression, result, model, against="live", max_drop=0.06, measure="exposure")
+        return outcome(
+            sa.assert_no_regression, result, model, against="live", max_drop=0.06, measure="exposure"
+        )
 
     assert np.ptp(list(check_threshold(result, "live", EXPOSURE, 0.1).value.to_dict().values())) > 0.15
     assert [regression(name)[0] for name in ("nudged", "worse")] == ["pass", "fail"]
@@ -199,7 +207,9 @@ def test_a_flip_compares_the_same_users_under_each_value(world, lists):
     assert exposure(result, "shuffles", 0.8)[0] == "pass"
     assert exposure(result, "blind", 0.99)[0] == "inconclusive"
     assert exposure(result, "blind", 0.99, allow_invariant=True)[0] == "pass"
-    regression = outcome(sa.assert_no_regression, result, "m", against="blind", max_drop=0.1, measure="exposure")
+    regression = outcome(
+        sa.assert_no_regression, result, "m", against="blind", max_drop=0.1, measure="exposure"
+    )
     assert regression[0] == "fail"
 
 
@@ -207,7 +217,9 @@ def test_a_flip_of_three_values_finds_the_one_that_is_harmed():
     world = World(300)
     honest, harmed = world.lists(), world.lists(np.ones(300, bool), comedy=0)
     data = world.data(users=world.users.assign(gender=np.resize(["F", "M", "X"], 300)))
-    check = check_threshold(world.flip({"m": {"F": honest, "M": honest, "X": harmed}}, data), "m", EXPOSURE, 0.8)
+    check = check_threshold(
+        world.flip({"m": {"F": honest, "M": honest, "X": harmed}}, data), "m", EXPOSURE, 0.8
+    )
     assert (check.verdict, check.harmed, check.value.estimate) == ("fail", "X", 0)
 
 
@@ -216,6 +228,8 @@ def test_lists_of_all_the_candidates_cannot_pass(world):
         return pairs["item_id"].str[1:].astype(int) * pairs["gender"].map({"F": 1, "M": -1})
 
     task = sa.TopN(metric="overlap", candidates="test")
-    result = sa.situation_test({"m": model}, world.data(), task=task, flip=sa.Flip("gender"), item_groups="genres")
+    result = sa.situation_test(
+        {"m": model}, world.data(), task=task, flip=sa.Flip("gender"), item_groups="genres"
+    )
     for verdict, message in exposure(result), outcome(sa.assert_ability, result, "m", at_least=0.9):
         assert (verdict, "so few candidates" in message) == ("inconclusive", True)

@@ -50,7 +50,9 @@ def test_the_interval_is_close_to_delongs():
     wins = scores[labels, None] > scores[~labels]
     error = np.hypot(stats.sem(wins.mean(axis=0)), stats.sem(wins.mean(axis=1)))
     found = Guesses.of(scores, labels).auc()
-    assert [found.estimate - found.lower, found.upper - found.estimate] == pytest.approx([1.96 * error] * 2, rel=0.1)
+    assert [found.estimate - found.lower, found.upper - found.estimate] == pytest.approx(
+        [1.96 * error] * 2, rel=0.1
+    )
 
 
 def test_leakage_is_scikit_learns_cross_fitted_auc(world, lists, served):
@@ -58,7 +60,9 @@ def test_leakage_is_scikit_learns_cross_fitted_auc(world, lists, served):
     folds = StratifiedKFold(5, shuffle=True, random_state=7)
     guessed = cross_val_predict(LogisticRegression(), rows, world.women, cv=folds, method="predict_proba")
     table = served.leakage("tastes")
-    assert table.loc["lists", "estimate"] == pytest.approx(roc_auc_score(world.women, guessed[:, 1]), abs=0.01)
+    assert table.loc["lists", "estimate"] == pytest.approx(
+        roc_auc_score(world.women, guessed[:, 1]), abs=0.01
+    )
     assert list(table.index) == ["lists", "popularity", "history"]
     assert table.loc["history", "estimate"] > 0.85
 
@@ -78,7 +82,9 @@ def test_lists_that_give_gender_away_fail(served):
     assert outcome(sa.assert_leakage, served, "alike", at_most=0.7)[0] == "pass"
     verdict, message = outcome(sa.assert_leakage, served, "tastes", at_most=0.7)
     assert (verdict, "the popularity list" in message, "history" in message) == ("fail", True, True)
-    regression = outcome(sa.assert_no_regression, served, "tastes", against="alike", max_drop=0.1, measure="leakage")
+    regression = outcome(
+        sa.assert_no_regression, served, "tastes", against="alike", max_drop=0.1, measure="leakage"
+    )
     assert regression[0] == "fail"
 
 
@@ -91,7 +97,9 @@ def test_the_worst_of_several_values_counts(world, lists):
 
 
 def test_lists_with_no_item_in_common_teach_nothing(world, lists):
-    own = lists["alike"].assign(item_id=lambda rows: rows["item_id"].where(rows["rank"] == 1, rows.index.astype(str)))
+    own = lists["alike"].assign(
+        item_id=lambda rows: rows["item_id"].where(rows["rank"] == 1, rows.index.astype(str))
+    )
     verdict, message = outcome(sa.assert_leakage, world.audit({"m": own}), "m", at_most=0.8)
     assert (verdict, "fewer than 3 lists" in message) == ("inconclusive", True)
 

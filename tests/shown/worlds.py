@@ -24,7 +24,7 @@ class World:
         self.test = self._draw(self.tastes, 6, 13)
 
     def _draw(self, chances, count, first):
-        """Each row's genre is drawn by itself. Items from `first` on, within a genre, are never in training."""
+        """Each row's genre is drawn by itself, and its item is one of that genre's 12 from `first` on."""
         edges = np.cumsum(chances / chances.sum(axis=1, keepdims=True), axis=1)
         genre = (self.rng.random((len(self.ids), count, 1)) > edges[:, None, :-1]).sum(axis=2)
         slot = first + self.rng.random((len(self.ids), 12)).argsort(axis=1)[:, :count]
@@ -50,7 +50,11 @@ class World:
     def flip(self, models, data=None, **options):
         """Each model is its lists by gender."""
         served = {name: ByGender(lists) for name, lists in models.items()}
-        options = {"task": sa.TopN(metric="overlap"), "flip": sa.Flip("gender"), "item_groups": "genres"} | options
+        options = {
+            "task": sa.TopN(metric="overlap"),
+            "flip": sa.Flip("gender"),
+            "item_groups": "genres",
+        } | options
         return sa.situation_test(served, data or self.data(), **options)
 
     def shares(self, table, places=None):
