@@ -42,7 +42,7 @@ def exposure_measurement(model: str, exposure: Exposure, by: tuple[str, ...], *,
         int(shares.users.sum()),
         by=by,
         variant=", ".join(words for words, applies in options.items() if applies),
-        beside={"Category": worst and worst.category, "Shown less to": worst and worst.harmed},
+        beside={"Category": worst.category, "Shown less to": worst.harmed} if worst else {},
         settings={"item_groups": shares.categories.column, "groups": sorted(shares.groups)},
         evidence=array_digest([shares.means.estimate.round(9)]),
         basis=ExposureBasis(exposure),
@@ -94,8 +94,8 @@ class ExposureBasis(Basis):
         ):
             names = exposure.names(unproven)
             seen = (
-                f"{len(names):,} of the categories ({examples(names)}) fill under {exposure.min_share:.1%} of "
-                f"{model}'s lists: they can fail the check, but it passes without proof of them."
+                f"{len(names):,} of the categories ({examples(names)}) fill under {exposure.min_share:.1%} "
+                f"of {model}'s lists: they can fail the check, but it passes without proof of them."
             )
             yield Doubt("rare_categories", seen, "Lower min_share, or merge them into wider categories.")
 

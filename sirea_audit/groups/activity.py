@@ -15,7 +15,7 @@ USERS_A_BAND = 10
 
 def gaps_at_equal_activity(evidence: GroupEvidence) -> dict[tuple[str, Grouping], Estimate]:
     """The gap between the large groups, by model and grouping, wherever their activity overlaps."""
-    tested, gaps = evidence.tested, {}
+    tested, gaps = evidence.tested, dict[tuple[str, Grouping], Estimate]()
     weights = np.bincount(tested, evidence.weights[tested], len(evidence.user_ids)).astype(np.float64)
     utilities = np.column_stack([served.utility for served in evidence.utilities.values()])
     for grouping in evidence.groupings:

@@ -73,7 +73,10 @@ def exposure_by_item_group(served: ModelUtility, population: Population) -> pd.D
     categories, shown = population.item_groups, _times_shown(served, population)
     assert categories is not None
     columns = categories.matrix.tocsc()
-    parts = [*np.split(columns.indices, columns.indptr[1:])[:-1], np.flatnonzero(~categories.labelled)]
+    parts: list[IntArray] = [
+        *np.split(columns.indices, columns.indptr[1:])[:-1],
+        np.flatnonzero(~categories.labelled),
+    ]
     rows = {
         name: {
             "items": len(part),

@@ -255,7 +255,7 @@ def _exposure(result: GroupResult, model: str) -> dict[str, Any]:
         table = result.item_exposure(model)
         item_groups = {
             "by": groups.column,
-            **_table(table, [name for name in table.index if name != UNKNOWN]),
+            **_table(table, tuple(table.index.drop(UNKNOWN, errors="ignore"))),
         }
     return {
         "model": model,

@@ -37,8 +37,8 @@ class Lists:
 
     @cached_property
     def _history(self) -> Shown | None:
-        population = self._evidence.population
-        return population.item_groups and Shown.of_history(population.item_groups, population.history)
+        categories, seen = self._evidence.population.item_groups, self._evidence.population.history
+        return None if categories is None else Shown.of_history(categories, seen)
 
     def large_groups(self, grouping: Grouping) -> list[str]:
         sizes = np.bincount(grouping.code[self._tested] + 1, minlength=len(grouping.names) + 1)[1:]
