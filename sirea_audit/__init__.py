@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from sirea_audit.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from sirea_audit.data import Dataset, load_dataset
+    from sirea_audit.data import Dataset, load_dataset, with_history
     from sirea_audit.errors import InputError, ModelError
     from sirea_audit.estimate import Estimate
     from sirea_audit.gate.assertions import (
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     )
 
 _HOMES = {
-    "data": ("Dataset", "load_dataset"),
+    "data": ("Dataset", "load_dataset", "with_history"),
     "errors": ("InputError", "ModelError"),
     "estimate": ("Estimate",),
     "gate.assertions": (
@@ -81,6 +81,7 @@ __all__ = [
     "score_predictions",
     "simulate",
     "situation_test",
+    "with_history",
     "with_placebo",
 ]
 

@@ -137,7 +137,7 @@ def hidden_by_noise(
     if (most if squared.lower > 0 else loss) > 1 - least:
         yield Doubt(
             "noise_hides_harm",
-            f"Without its noise, {name} would score about {1 - loss:.3f}, and possibly {1 - most:.3f}: "
+            f"Without its noise, {name} would score about {1 - loss:.3f}, or even {1 - most:.3f}: "
             "the flip moves its mean answer by more than the ratio shows.",
             f"Raise samples (now {found.samples}), or audit the mean of its answers as a model of its own.",
             blocks=True,
