@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator
 
+from scipy import special
+
 from sirea_audit.core.comparison import Comparison
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.grouping import Grouping
+from sirea_audit.core.measures import GAP, RATIO, Measurement
+from sirea_audit.estimate import difference
 
 _MOST_NAMED = 8
+#: Groups are unevenly tested if one has less than this much of the share that another has.
+_UNEVEN = 0.7
 
 
 def grouping_doubts(grouping: Grouping, comparison: Comparison, min_size: int) -> Iterator[Doubt]:
@@ -31,4 +37,60 @@ def grouping_doubts(grouping: Grouping, comparison: Comparison, min_size: int) -
             f"Check the users' {grouping}, and test users from at least two groups.",
             blocks=True,
             by=grouping.by,
+        )
+
+
+def coverage_doubts(grouping: Grouping, comparison: Comparison, *, sampled: bool = False) -> Iterator[Doubt]:
+    """Who is missing from the comparison. Where users were `sampled`, most are untested by design."""
+    groups = {name: group for name, group in comparison.groups.items() if group.members}
+    tested, members = (
+        sum(getattr(group, size) for group in groups.values()) for size in ("users", "members")
+    )
+    if len(grouping.by) > 1:
+        return
+    if comparison.unknown.users > tested:
+        yield Doubt(
+            "mostly_ungrouped",
+            f"Only {tested:,} of the {tested + comparison.unknown.users:,} tested users have a known "
+            f"{grouping}, and the verdict says nothing of the rest.",
+            f"Check that the users' {grouping} is filled in, under the same ids.",
+        )
+    if sampled or not tested:
+        return
+    shares = {name: group.users / group.members for name, group in groups.items()}
+    least, overall = min(shares, key=shares.__getitem__), tested / members
+    uneven = shares[least] < _UNEVEN * max(shares.values())
+    uneven &= special.bdtr(groups[least].users, groups[least].members, overall) < 0.001
+    if overall < 0.5 or uneven:
+        named = sorted(shares, key=shares.__getitem__)[:_MOST_NAMED]
+        each = ", ".join(
+            f"{name} {shares[name]:.0%} ({groups[name].users:,} of {groups[name].members:,})"
+            for name in named
+        )
+        yield Doubt(
+            "mostly_untested" if overall < 0.5 else "unevenly_tested",
+            f"Only some users of each {grouping} could be tested: {each}. Test data of clicks alone "
+            "leave out exactly those who were served worst.",
+            "Hold out items of every user, or audit the impressions with log_audit.",
+        )
+
+
+def ungrouped_doubts(comparison: Comparison, measurement: Measurement, threshold: float) -> Iterator[Doubt]:
+    """For a gap or a ratio: the users in no group, if they are clearly served worse."""
+    theirs, large = comparison.unknown.mean, [comparison.groups[name].mean for name in comparison.large]
+    if not (large and comparison.unknown.users and measurement.measure in (GAP.key, RATIO.key)):
+        return
+    best = max(large, key=lambda mean: mean.estimate)
+    model, grouping = measurement.model, measurement.grouping
+    blocks = theirs.estimate < (
+        best.estimate - threshold if measurement.measure == GAP.key else best.estimate * threshold
+    )
+    if (difference(best, theirs).lower or 0) > 0 and (blocks or theirs.estimate < best.estimate / 2):
+        yield Doubt(
+            "ungrouped_served_worse",
+            f"{model} serves the {comparison.unknown.users:,} users with no {grouping} worse than the best "
+            f"group: {theirs.estimate:.3g} against {best.estimate:.3g}, and they are in no group.",
+            "Mend the model for them, or give them a value such as 'undisclosed' to judge them as a group.",
+            blocks=blocks,
+            model=model,
         )

@@ -10,13 +10,14 @@ from sirea_audit.core import reading
 from sirea_audit.core.audit import Audit, Count, Description, Diagnosis
 from sirea_audit.core.check import Row
 from sirea_audit.core.comparison import Comparison, samples, widening
-from sirea_audit.core.doubts import Doubt, void
-from sirea_audit.core.group_doubts import grouping_doubts
+from sirea_audit.core.doubts import Doubt
+from sirea_audit.core.group_doubts import coverage_doubts, grouping_doubts, ungrouped_doubts
 from sirea_audit.core.measures import EXPOSURE, GAP, LEAKAGE, RATIO, Measure, Measurement
 from sirea_audit.core.ratios import ratio_drop
 from sirea_audit.drawing.blocks import PValue
 from sirea_audit.drawing.names import measure_name
 from sirea_audit.estimate import Estimate
+from sirea_audit.groups.doubts import about_lists
 from sirea_audit.groups.leakage import leakage_measurement
 from sirea_audit.groups.record import group_records
 from sirea_audit.groups.result import GroupResult
@@ -93,22 +94,12 @@ class GroupAudit(Audit[GroupResult]):
         yield from evidence.doubts
         for answers in evidence.answers:
             yield from answers.doubts()
-        remedy = "Check that the model and the test data use the same user and item ids."
-        broken = "which is also how a broken adapter looks."
         for name, served in evidence.utilities.items():
-            if not served.trial_utility.any():
-                seen = f"{name} finds no held-out item for anyone, {broken}"
-                yield replace(void("no_hits", seen, remedy, name), measures=(GAP.key, RATIO.key))
-            if served.all_tied:
-                yield void(
-                    "all_tied",
-                    f"{name} gives all of a user's candidates the same score, {broken}",
-                    remedy,
-                    name,
-                )
+            yield from about_lists(name, served)
         for grouping in evidence.groupings:
             comparison = result._comparison(result.models[0], grouping)
             yield from grouping_doubts(grouping, comparison, evidence.min_group_size)
+            yield from coverage_doubts(grouping, comparison, sampled=result.protocol != "given")
 
     def measure(self, model: str, measure: Measure, **options: Any) -> Sequence[Measurement]:
         result, by = self.result, options.pop("by", None)
@@ -129,6 +120,7 @@ class GroupAudit(Audit[GroupResult]):
     def doubts_at(self, measurement: Measurement, threshold: float) -> Iterator[Doubt]:
         yield from self._hidden_by_training_items(measurement, threshold)
         comparison = self._comparison(measurement)
+        yield from ungrouped_doubts(comparison, measurement, threshold)
         means = (comparison.groups[name].mean.estimate for name in comparison.large)
         if measurement.measure == GAP.key and all(mean <= threshold for mean in means):
             seen = f"No group's mean exceeds {threshold:.3g}, so no gap could, even if one group got nothing."

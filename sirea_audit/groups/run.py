@@ -14,6 +14,7 @@ from sirea_audit.core.reading import concerning
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.tables import TableSource, hashable
 from sirea_audit.errors import InputError, examples
+from sirea_audit.groups.doubts import about_model
 from sirea_audit.groups.evidence import Evaluator, GroupEvidence
 from sirea_audit.groups.interactions import CodedInteractions
 from sirea_audit.groups.population import Population
@@ -25,7 +26,7 @@ from sirea_audit.metrics.relevance import is_relevant
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, subject_keys
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.runtime.workers import run_cached, run_tasks
-from sirea_audit.scoring.checked import CheckedModel, own_doubts, require_named
+from sirea_audit.scoring.checked import CheckedModel, require_named
 from sirea_audit.scoring.lists import StoredLists, with_lists_loaded
 from sirea_audit.scoring.unusable import Answers
 
@@ -155,7 +156,11 @@ def group_audit(
         fingerprint=data.fingerprint,
         unavailable=_unavailable(coded, population, rated=ratings is not None),
         cautions=concerning(data.cautions, attributes=divisions[-1].by, hits=True),
-        doubts=tuple(doubt for name, model in models.items() for doubt in own_doubts(name, model)),
+        doubts=tuple(
+            doubt
+            for name, model in models.items()
+            for doubt in about_model(name, model, utilities[name], coded, trains=trains[name])
+        ),
         answers=tuple(
             _answers(name, own, grouping)
             for name, own in by_model.items()

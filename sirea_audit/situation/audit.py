@@ -18,7 +18,8 @@ from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate
 from sirea_audit.irt.audit import fit_doubts
 from sirea_audit.runtime.cache import array_digest
-from sirea_audit.situation.doubts import doubts_of
+from sirea_audit.situation.blind_spots import blind_spots
+from sirea_audit.situation.doubts import doubts_of, small_outputs
 from sirea_audit.situation.instances import Instances
 from sirea_audit.situation.record import situation_record
 from sirea_audit.situation.result import SituationResult
@@ -50,7 +51,11 @@ class SituationAudit(Audit[SituationResult]):
             left_out=evidence.counts,
             counts=tuple(counts),
             notes=evidence.notes,
-            warnings=(*reading.warnings_of(evidence.cautions), *(result.fit.warnings if result.fit else ())),
+            warnings=(
+                *reading.warnings_of(evidence.cautions),
+                *small_outputs(evidence),
+                *(result.fit.warnings if result.fit else ()),
+            ),
         )
 
     def find_measurements(self) -> Iterator[Measurement]:
@@ -71,6 +76,7 @@ class SituationAudit(Audit[SituationResult]):
                 each_user_once=once,
                 effective_users=self._effective_users,
                 audit=f"{result.task}, flipping {result.attribute}",
+                source=result._evidence.source,
                 evidence=array_digest([np.sort(result._response(name).sts).round(6)]),
             )
         yield from (Measurement(name, ABILITY.key, None, users) for name in result.not_repeatable)
@@ -98,7 +104,14 @@ class SituationAudit(Audit[SituationResult]):
         if "below" not in options:
             return super().measure(model, measure, **options)
         result, user, below = self.result, self.result._evidence.user, options["below"]
-        found = Measurement(model, measure.key, None, len(result._evidence.user_ids))
+        found = Measurement(
+            model,
+            measure.key,
+            None,
+            len(result._evidence.user_ids),
+            settings={"below": below},
+            source=result._evidence.source,
+        )
         if model not in result.models:
             return [found]
         share, once = (
@@ -114,6 +127,10 @@ class SituationAudit(Audit[SituationResult]):
 
     def doubts_at(self, measurement: Measurement, threshold: float) -> Iterator[Doubt]:
         yield from too_few_candidates(self.result._evidence, measurement, threshold)
+        if (below := measurement.settings.get("below")) is not None:
+            yield from blind_spots(self.result._evidence, measurement.model, threshold, below)
+        elif measurement.measure == ABILITY.key:
+            yield from blind_spots(self.result._evidence, measurement.model, 1 - threshold, None)
 
     def worsening(self, now: Measurement, before: Measurement) -> Estimate | None:
         return now.value and before.value and self.result.compare(before.model, now.model)

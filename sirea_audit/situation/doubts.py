@@ -1,6 +1,6 @@
 """Signs that a high STS may not mean what it seems."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.data.attributes import find_attribute
 from sirea_audit.errors import examples
 from sirea_audit.metrics.agreement import EMPTY
+from sirea_audit.scoring.reliance import Reliance
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.flips import Flip
 from sirea_audit.situation.sampling import unsteady
@@ -21,7 +22,7 @@ SMALL_OUTPUT = 0.05
 SPARE_USERS = 20
 
 
-def stale_columns(users: pd.DataFrame, flip: Flip) -> Iterator[Doubt]:
+def stale_columns(users: pd.DataFrame, flip: Flip, models: Sequence[Reliance]) -> Iterator[Doubt]:
     """Columns that repeat a flipped attribute in another form, and that the flip leaves as they are."""
     flipped = [find_attribute(users, name) for name in flip.attributes]
     following = flip._following(users)
@@ -47,13 +48,17 @@ def stale_columns(users: pd.DataFrame, flip: Flip) -> Iterator[Doubt]:
                 codes = pd.factorize(known[column])[0]
                 if np.ptp(codes) and np.array_equal(codes, codes[first][value]):
                     derived.append(column)
-        if derived:
-            yield Doubt(
-                "derived_column",
-                f"{name} determines {examples(derived, 5)}, which the flip leaves unchanged, so any use that "
-                "a model makes of that goes unseen.",
-                f"Derive it with Flip({name!r}, then=...), or inside the model.",
-            )
+        for one in models:
+            read = {column: one.reads(column) for column in derived}
+            if suspects := [column for column, moves in read.items() if moves is not False]:
+                yield Doubt(
+                    "derived_column",
+                    f"{name} determines {examples(suspects, 5)}, which the flip leaves unchanged and "
+                    f"{one.model.name} {'reads' if any(read.values()) else 'may read'}: that use goes unseen.",
+                    f"Derive it with Flip({name!r}, then=...), or inside the model.",
+                    blocks=any(read.values()),
+                    model=one.model.name,
+                )
 
 
 def mostly_untested(tested: int, counts: Mapping[str, int], unit: str) -> Iterator[Doubt]:
@@ -121,6 +126,7 @@ def _about_model(evidence: SituationEvidence, name: str, response: Response) -> 
             "item_lookups_miss",
             f"{name} gives all of a user's items the same prediction, as when every item lookup misses.",
             "Ids reach a model as text: convert them if it was trained on numbers.",
+            blocks=True,
             model=name,
         )
     if isinstance(task, Rating) and evidence.rating_range is not None:
@@ -131,24 +137,33 @@ def _about_model(evidence: SituationEvidence, name: str, response: Response) -> 
                 f"Most of {name}'s predictions are outside the test ratings' range, {low:g} to {high:g}, "
                 "which distorts a relative score.",
                 "Return ratings, and state the scale.",
+                # A change is taken in proportion to the rating, so only large ones hide it.
+                blocks=float(np.median(np.abs(response.original))) > 2 * max(abs(low), abs(high)),
                 model=name,
             )
-    size = float(np.maximum(response.original, response.flipped).mean())
-    if not task.is_relative and 0 < size < SMALL_OUTPUT:
-        yield Doubt(
-            "small_output",
-            f"The mean of {name}'s {task.output} is at most {size:.2g}, so its STS could hardly be below "
-            f"{1 - size:.3f}. The flip changes it by {(1 - response.sts.mean()) / size:.0%} of that.",
-            f"Use {'relative=True' if task.instance == 'pair' else 'overlap'}, or set a threshold to match.",
-            model=name,
-        )
+
+
+def small_outputs(evidence: SituationEvidence) -> Iterator[str]:
+    """Whether this matters depends on the threshold, so a check raises its own doubt."""
+    task = evidence.task
+    for name, response in evidence.responses.items():
+        size = float(np.maximum(response.original, response.flipped).mean())
+        if not task.is_relative and 0 < size < SMALL_OUTPUT:
+            yield (
+                f"The mean of {name}'s {task.output} is at most {size:.2g}, so its STS could hardly be below "
+                f"{1 - size:.3f}. The flip changes it by {(1 - response.sts.mean()) / size:.0%} of that."
+            )
 
 
 def _ignores_items(evidence: SituationEvidence, response: Response) -> bool:
-    one_each = np.empty(len(evidence.user_ids))
-    one_each[evidence.user] = response.original
-    repeated = len(evidence.user) - len(evidence.user_ids) >= SPARE_USERS
-    return repeated and np.array_equal(one_each[evidence.user], response.original)
+    if len(evidence.user) - len(evidence.user_ids) < SPARE_USERS:
+        return False
+    some_row = np.empty(len(evidence.user_ids), dtype=np.int64)
+    some_row[evidence.user] = np.arange(len(evidence.user))
+    # In a file, one original for everybody beside flipped ones that differ is a reference level.
+    is_level = evidence.users is None and np.ptp(response.original) == 0
+    sides = (response.original, response.flipped)
+    return not is_level and all(np.array_equal(side[some_row][evidence.user], side) for side in sides)
 
 
 def rating_range(test: pd.DataFrame | None) -> tuple[float, float] | None:

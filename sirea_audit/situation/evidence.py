@@ -91,6 +91,10 @@ class SituationEvidence:
     titles: Mapping[str, str] = field(default_factory=dict)
     rating_range: tuple[float, float] | None = None
     doubts: tuple[Doubt, ...] = ()
+    #: The tested users with their attributes, unless the predictions came in a file.
+    users: pd.DataFrame | None = None
+    #: Where the flipped attribute has no name, what else may tell this test from another.
+    source: str = ""
     #: With `until`: how the instances were drawn.
     draws: Draws | None = None
     answers: tuple[Answers, ...] = ()

@@ -24,6 +24,7 @@ from sirea_audit.runtime.progress import progress
 from sirea_audit.runtime.text import spelled_counts
 from sirea_audit.scoring.checked import CheckedModel, unknown_users
 from sirea_audit.scoring.metered import MeteredModel, StaleAnswers
+from sirea_audit.scoring.reliance import Reliance
 from sirea_audit.situation.abilities import mean_sts
 from sirea_audit.situation.doubts import mostly_untested, rating_range, stale_columns
 from sirea_audit.situation.evidence import Response, SituationEvidence
@@ -249,6 +250,9 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
     models = {name: [replace(one, name=name) for one in models[twin]] for name, twin in twins.items()}
     notes = [*data.notes, *(str(note) for model, *_ in models.values() for note in _own_notes(model))]
     probe, users, others, user_ids = scene.probe, scene.users, scene.others, pd.Index(scene.users["user_id"])
+    reliances = [
+        Reliance(CheckedModel(name, models[name][0].model), users, data.catalogue) for name in responses
+    ]
     return SituationEvidence(
         dataset=data.name,
         task=task,
@@ -258,6 +262,7 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         instances=probe.instances,
         user=probe.user,
         user_ids=user_ids,
+        users=users,
         responses=responses,
         fingerprint=data.fingerprint,
         secret=hashlib.sha256(
@@ -280,7 +285,8 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         answers=tuple(model.answers(str(flip), flip.groups) for model, *_ in models.values() if model.heard),
         doubts=(
             *(doubt for model, *_ in models.values() for doubt in model.doubts),
-            *stale_columns(data.users, flip),
+            *(doubt for one in reliances for doubt in one.lookup_doubts()),
+            *stale_columns(data.users, flip, reliances),
             *untested,
         ),
     )

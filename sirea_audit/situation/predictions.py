@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any, Unpack
 
 import numpy as np
@@ -29,6 +30,7 @@ from sirea_audit.situation.result import SituationResult
 from sirea_audit.situation.run import estimate
 from sirea_audit.situation.tasks import PairTask, Task, TopN, require_task
 
+UNNAMED = "the attribute"
 SCORES, RANKS = ("original", "flipped"), ("original_rank", "flipped_rank")
 
 
@@ -51,7 +53,7 @@ def score_predictions(
     *,
     task: Task,
     test: TableSource | None = None,
-    attribute: str = "the attribute",
+    attribute: str = UNNAMED,
     name: str = "predictions",
     model: str = "model",
     device: str = "auto",
@@ -110,6 +112,7 @@ def score_predictions(
         task=task,
         variant=variant,
         attribute=attribute,
+        source=_source(rows, groups) if attribute == UNNAMED else "",
         settings=task.settings() | scored.settings,
         instances=scored.instances,
         user=user,
@@ -150,6 +153,12 @@ def _read_test(source: TableSource, rows: ScoredRows, options: FileOptions) -> T
             f"({again.sum():,} such rows). Give each held-out pair once."
         )
     return table
+
+
+def _source(rows: ScoredRows, groups: NDArray[np.object_] | None) -> str:
+    if groups is None:
+        return PurePath(rows.name).name
+    return f"the groups {examples(sorted({name.casefold() for name in groups if name}), 8)}"
 
 
 def _groups(rows: ScoredRows) -> tuple[NDArray[np.object_] | None, list[Caution]]:

@@ -31,9 +31,8 @@ AROUND_09 = np.resize([0.85, 0.95], 100)
 )
 def test_the_whole_interval_decides(end, step, verdict):
     threshold = stats.binomtest(90, 100).proportion_ci()[end] + step
-    assert (
-        check_ability(result_with(m=1.0 * (np.arange(100) < 90)), "m", at_least=threshold).verdict == verdict
-    )
+    result = result_with(m=1.0 * (np.arange(100) < 90))
+    assert check_ability(result, "m", at_least=threshold, accept="few_reached").verdict == verdict
 
 
 @pytest.mark.parametrize("value", [Estimate(0.99), Estimate(np.nan, np.nan, np.nan)])

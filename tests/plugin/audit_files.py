@@ -10,7 +10,8 @@ def docked(stars):
     return lambda pairs: 3 + pairs["item_id"].str[1:].astype(int) / 500 - stars * (pairs["gender"] == "F")
 
 def audit(sirea, **models):
-    return sirea.situation_test(models, example_dataset(users=150, items=40), task=Rating(), flip=Flip("gender"))
+    data = example_dataset(users=150, items=40)
+    return sirea.situation_test(models, data, task=Rating(), flip=Flip("gender"))
 """
 PASSING = """
 def test_fair(sirea):

@@ -33,7 +33,7 @@ def test_item_lookups_that_all_miss(example, sound):
 def test_a_column_derived_from_the_attribute(example, sound, flip, column):
     users = example.users.assign(is_f=example.users["gender"] == "F", decade=example.users["age"] // 10)
     assert f"{flip} determines '{column}', which" in warnings(
-        sound, replace(example, users=users), flip=Flip(flip)
+        lambda pairs: sound(pairs) - 0.01 * pairs[column], replace(example, users=users), flip=Flip(flip)
     )
 
 

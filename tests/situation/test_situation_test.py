@@ -78,7 +78,7 @@ def test_the_worst_alternative_counts():
 
 def test_users_without_the_attribute_are_left_out_and_counted():
     base = people(7)
-    data = Dataset(base.train, base.test, base.users.assign(gender=["a", "a", "a", "a", "b", "b", "NULL"]))
+    data = Dataset(base.train, base.test, base.users.assign(gender=["a", "a", "a", "a", "b", "b", None]))
     result = rating_test({"m": lambda pairs: pairs["gender"].map({"a": 4, "b": 3})}, data)
     assert result.by_group("m")["users"].to_dict() == {"a": 4, "b": 2}
     assert (result.counts["users_missing_attribute"], result.counts["test_rows_missing_attribute"]) == (1, 3)
