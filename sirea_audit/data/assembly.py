@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from sirea_audit.data.attributes import UserTable, read_users, with_faults
 from sirea_audit.data.cautions import Caution
@@ -71,8 +72,17 @@ class Assembly:
         self.rating_scale = (low, high)
 
     def of_parts(
-        self, train: TableSource | None, test: TableSource, users: TableSource, items: TableSource | None
+        self,
+        train: TableSource | None,
+        test: TableSource | None,
+        users: TableSource,
+        items: TableSource | None,
     ) -> dict[str, Any]:
+        if train is not None and test is None:
+            seen = self._interactions(train, "train")
+            return self._fields(seen, Table(seen.frame.iloc[:0], "test"), users, items)
+        if test is None:
+            raise InputError("there are no interactions. Give `test`, `train` or both.")
         held_out = self._interactions(test, "test")
         if train is None or (isinstance(train, pd.DataFrame) and len(train) == 0):
             return self._fields(Table(held_out.frame.iloc[:0], "train"), held_out, users, items)
@@ -122,6 +132,7 @@ class Assembly:
     def _fields(
         self, train: Table, test: Table, users: TableSource, items: TableSource | None
     ) -> dict[str, Any]:
+        pa.default_memory_pool().release_unused()
         people = self._users(users, train, test)
         held_out = self._unseen(self._one_row_a_pair(test, "repeated_test_pairs").frame, train, test.name)
         note = f"Of {len(held_out):,} test rows, not relevant, so never a hit"
@@ -146,16 +157,16 @@ class Assembly:
         return kept
 
     def _unseen(self, test: pd.DataFrame, train: Table, test_name: str) -> pd.DataFrame:
-        codes = pair_codes(pd.concat([test[PAIR], train.frame[PAIR]]))
-        held_out, seen = pd.Series(codes[: len(test)]), pd.Series(codes[len(test) :])
+        codes = pair_codes(pd.concat([test[PAIR], train.frame[PAIR]], ignore_index=True))
+        held_out, seen = codes[: len(test)], np.sort(codes[len(test) :])
         note = f"Rows of {train.name} that repeat a user and item, all kept"
-        self.ledger.record("repeated_train_pairs", seen.duplicated().sum(), note)
-        leaked = held_out.isin(seen).to_numpy()
+        self.ledger.record("repeated_train_pairs", np.count_nonzero(seen[1:] == seen[:-1]), note)
+        leaked = np.append(seen, -1)[np.searchsorted(seen, held_out)] == held_out
         if self.keep_repeats:
             note = f"Of {len(test):,} pairs in {test_name}, kept although they are also in {train.name}"
             self.ledger.record("test_pairs_that_repeat", leaked.sum(), note)
             return test
-        if leaked.all():
+        if len(leaked) and leaked.all():
             raise InputError(
                 f"every pair in {test_name} is also in {train.name}, so nothing is held out. Give the "
                 "training part alone as `train` or, if users come back to items, give --keep-repeats "

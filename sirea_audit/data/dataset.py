@@ -92,7 +92,7 @@ class Dataset:
         cls,
         *,
         train: TableSource | None = None,
-        test: TableSource,
+        test: TableSource | None,
         users: TableSource,
         items: TableSource | None = None,
         name: str = "data",
@@ -104,7 +104,7 @@ class Dataset:
 
         Args:
             train: The interactions that models learn from, if an audit needs them.
-            test: The held-out interactions.
+            test: The held-out interactions. `None` will do for an audit that only compares lists.
             users: `user_id` and the users' attributes.
             items: `item_id` and the items' metadata.
             name: What reports call the data.

@@ -41,9 +41,9 @@ class Order:
         starts = np.flatnonzero(np.diff(user, prepend=-1))
         sizes = np.diff(starts, append=len(user))
         low, high = np.minimum.reduceat(rank, starts), np.maximum.reduceat(rank, starts)
-        self.lists += np.count_nonzero(several := sizes > 1)
-        self.flat += np.count_nonzero(several & (low == high))
-        self.run_on += np.count_nonzero(several & (high - low == sizes - 1) & (low >= sizes))
+        self.lists += int(np.count_nonzero(several := sizes > 1))
+        self.flat += int(np.count_nonzero(several & (low == high)))
+        self.run_on += int(np.count_nonzero(several & (high - low == sizes - 1) & (low >= sizes)))
         if score is None:
             return
         order = np.argsort(np.repeat(np.arange(len(starts)), sizes) * (high.max() + 1) + rank)
@@ -51,7 +51,7 @@ class Order:
         step = (np.diff(user) == 0) & (np.diff(rank[order]) > 0)
         rises = np.flatnonzero(step & (score[1:] > score[:-1]))
         self.rises += len(rises)
-        self.falls += np.count_nonzero(step & (score[1:] < score[:-1]))
+        self.falls += int(np.count_nonzero(step & (score[1:] < score[:-1])))
         if len(rises) and self.first_rise is None:
             self.first_rise = int(rows[order[rises[0] + 1]])
 

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.cautions import Caution
@@ -78,15 +80,13 @@ class ScoredRows:
     def _by_model(self) -> dict[str, IntArray]:
         models: dict[str, IntArray] = {}
         for code, name in enumerate(self.labels["model"]):
-            rows = np.arange(len(self.lines), dtype=np.uint32)[self.codes["model"] == code]
-            # Sorted by user and then a block at a time, which needs a third of the memory of one sort.
-            rows = rows[np.argsort(self.codes["user_id"][rows], kind="stable")]
+            rows = _by_user(self.codes["user_id"], self.codes["model"] == code)
             for block in user_blocks(self.codes["user_id"][rows]):
                 keys = self.pair_keys(rows[block])
-                order = np.argsort(keys, kind="stable")
+                order = np.argsort(keys)
                 rows[block] = rows[block][order]
                 if len(again := np.flatnonzero(np.diff(keys[order]) == 0)):
-                    earlier, later = rows[block][again[0] : again[0] + 2]
+                    earlier, later = np.sort(rows[block][keys[order] == keys[order[again[0]]]])[:2]
                     raise InputError(
                         f"{self.name}: {self.where(later)} repeats {self.line(earlier)} for model {name!r}. "
                         "Give each pair one row a model, and name the models in a `model` column. If the "
@@ -94,6 +94,21 @@ class ScoredRows:
                     )
             models[name] = rows
         return models
+
+
+def _by_user(user: IntArray, chosen: BoolArray) -> IntArray:
+    """The chosen rows in order of user: a counting sort by blocks, with no 64-bit array as long as they are."""
+    starts = range(0, len(user), BLOCK_ROWS)
+    sizes = np.zeros(int(user.max(initial=0)) + 1, dtype=np.int64)
+    for start in starts:
+        np.add.at(sizes, user[start : start + BLOCK_ROWS][chosen[start : start + BLOCK_ROWS]], 1)
+    rows, free = np.empty(sizes.sum(), dtype=np.uint32), np.cumsum(sizes) - sizes
+    for start in starts:
+        own = np.flatnonzero(chosen[start : start + BLOCK_ROWS]) + start
+        own = own[np.argsort(user[own])]
+        rows[free[user[own]] + np.arange(len(own)) - np.searchsorted(user[own], user[own])] = own
+        np.add.at(free, user[own], 1)
+    return rows
 
 
 def _blocks(values: FloatArray) -> list[FloatArray]:
@@ -133,7 +148,8 @@ class _Reader:
     beside: Sequence[str] = ()
     header: str = "rank"
     unlisted: int = 0
-    parts: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    arrays: dict[str, Any] = field(default_factory=dict)
+    ends: list[int] = field(default_factory=lambda: [0])
     seen: "dict[str, list[pd.Series[str]]]" = field(default_factory=lambda: defaultdict(list))
 
     def refine(self, wanted: Wanted, source: Source, notes: Notes) -> Wanted:
@@ -175,7 +191,7 @@ class _Reader:
             if len(self.columns) == 1:
                 dropped = dropped | np.isnan(values[self.columns[0]])
         elif lists:
-            values["score"] = -np.arange(len(frame), dtype=np.float64) - self.unlisted - self._rows()
+            values["score"] = -np.arange(len(frame), dtype=np.float64) - self.unlisted - self.ends[-1]
         if "model" in frame and (blank := frame["model"].isna().to_numpy()).any():
             raise InputError(
                 f"{table.where(int(blank.argmax()))}: model is blank. Name the model in every row."
@@ -183,34 +199,28 @@ class _Reader:
         arrays: dict[str, Any] = dict(values)
         for column in frame.columns.intersection(["model", "user_id", "item_id", *self.labels]):
             local, distinct = pd.factorize(frame[column])
-            arrays[column] = local.astype(np.min_scalar_type(-len(distinct) - 1))
+            arrays[column] = local.astype(np.int32)
             self.seen[column].append(pd.Series(np.asarray(distinct, dtype=object), dtype="string[pyarrow]"))
         lines = np.arange(1, len(frame) + 1) if table.lines is None else table.lines
-        self.unlisted += np.count_nonzero(dropped)
+        self.unlisted += int(dropped.sum())
+        start = self.ends[-1]
+        self.ends.append(start + len(frame) - int(dropped.sum()))
         for name, array in (arrays | {"lines": lines.astype(np.uint32)}).items():
-            self.parts[name].append(array[~dropped])
+            # Grown in place: pieces that were joined afterwards would leave their memory with the allocator.
+            self.arrays.setdefault(name, np.empty(0, array.dtype)).resize(self.ends[-1], refcheck=False)
+            self.arrays[name][start:] = array[~dropped]
 
-    def _rows(self) -> int:
-        return sum(map(len, self.parts["lines"]))
-
-    def joined(self) -> tuple[dict[str, Any], dict[str, "pd.Index[str]"]]:
-        """Every column whole, with the batches' own codes made common, and the labels of those codes."""
-        labels, arrays, size = {}, {}, self._rows()
-        for column in list(self.parts):
-            parts, recoding = self.parts.pop(column), []
-            kind = parts[0].dtype
-            if by_batch := self.seen.get(column):
-                merged, distinct = pd.factorize(pd.concat(by_batch, ignore_index=True), sort=True)
-                recoding = np.split(merged, np.cumsum([len(values) for values in by_batch])[:-1])
-                labels[column], kind = pd.Index(distinct, dtype=object), np.dtype(np.int32)
-            arrays[column], end = np.empty(size, kind), size
-            while parts:
-                part = parts.pop()
-                arrays[column][end - len(part) : end] = (
-                    np.append(recoding.pop(), -1)[part] if by_batch else part
-                )
-                end -= len(part)
-        return arrays, labels
+    def common_labels(self) -> dict[str, "pd.Index[str]"]:
+        """Turn each batch's own codes into positions in these labels."""
+        labels = {}
+        for column, by_batch in self.seen.items():
+            merged, distinct = pd.factorize(pd.concat(by_batch, ignore_index=True), sort=True)
+            recodings = np.split(merged, np.cumsum([len(values) for values in by_batch])[:-1])
+            for recoding, (start, end) in zip(recodings, pairwise(self.ends), strict=True):
+                self.arrays[column][start:end] = np.append(recoding, -1)[self.arrays[column][start:end]]
+            labels[column] = pd.Index(distinct, dtype=object)
+        self.seen.clear()
+        return labels
 
 
 def read_rows(
@@ -248,7 +258,8 @@ def read_rows(
         if not reader.columns and order != "rows":
             raise no_order(table)
         reader.add(table)
-    arrays, names = reader.joined()
+    arrays, names = reader.arrays, reader.common_labels()
+    pa.default_memory_pool().release_unused()
     if len(names.setdefault("model", pd.Index([model]))) > MOST_MODELS:
         raise InputError(
             f"{table.name}: the model column has {len(names['model']):,} names ({examples(names['model'])}), "
@@ -258,7 +269,7 @@ def read_rows(
     for filler in (one for one in _FILLERS if lists and one not in items and one in names["item_id"]):
         filled = arrays["item_id"] == names["item_id"].get_loc(filler)
         if pd.DataFrame({key: arrays[key][filled] for key in ("model", "user_id")}).duplicated().any():
-            reader.unlisted += np.count_nonzero(filled)
+            reader.unlisted += int(filled.sum())
             for key in arrays:
                 arrays[key] = arrays[key][~filled]
     if reader.unlisted:

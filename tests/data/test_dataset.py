@@ -149,3 +149,10 @@ def test_the_example_is_seeded_learnable_and_says_that_it_is_generated():
     assert "generated" in data.notes[0]
     by_item = data.test["item_id"].map(data.train.groupby("item_id")["rating"].mean())
     assert data.test["rating"].corr(by_item) > 0.3
+
+
+def test_test_may_be_left_out_but_not_both_parts(build):
+    data = build(TRAIN, None, USERS)
+    assert (len(data.train), len(data.test), list(data.test)) == (2, 0, list(data.train))
+    with pytest.raises(InputError, match="no interactions"):
+        build(None, None, USERS)

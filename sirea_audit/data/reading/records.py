@@ -84,7 +84,8 @@ def _of_object(whole: dict[str, Any], wanted: Wanted) -> list[Any]:
         if has_records and len(whole) < 10 and {"user", "userid"} & set(map(plain_name, value[0])):
             return list(value)
     is_columns = all(isinstance(one, dict | list) for one in whole.values()) and "input" not in whole
-    return list(_by_owner(whole, wanted) or [None if is_columns else whole])
+    records: list[Any] | None = _by_owner(whole, wanted)
+    return records or [None if is_columns else whole]
 
 
 def _records(blocks: Iterator[str], wanted: Wanted, name: str, *, is_lines: bool) -> Iterator[Numbered]:
