@@ -97,7 +97,7 @@ class ScoredRows:
 
 
 def _by_user(user: IntArray, chosen: BoolArray) -> IntArray:
-    """The chosen rows in order of user: a counting sort by blocks, with no 64-bit array as long as they are."""
+    """The chosen rows in order of user: a counting sort by blocks, which needs little more memory."""
     starts = range(0, len(user), BLOCK_ROWS)
     sizes = np.zeros(int(user.max(initial=0)) + 1, dtype=np.int64)
     for start in starts:
@@ -171,7 +171,8 @@ class _Reader:
             self.header = source.header[found[ranks[0]][0]] or "rank"
         if "rank" in wanted.mapping and self.columns == ranks:
             self.order = self.order or "named"
-        return replace(wanted, spare=self.beside)
+        # Scores beside a `position` are needed, to check it.
+        return replace(wanted, spare=self.beside if "rank" in plain_name(self.header) else ())
 
     def add(self, table: Table) -> None:
         frame, lists = table.frame, len(self.orders) > 1
@@ -276,6 +277,8 @@ def read_rows(
         table = table.noting(
             f"rows left out as padding, or for a score of minus infinity: {reader.unlisted:,}."
         )
+    for fault in table.faults.values():
+        table = table.noting(Caution(f"the ranks could not be checked against the scores. {fault}"))
     columns = reader.columns or ["score"]
     rows = ScoredRows(
         table.name,
@@ -297,11 +300,11 @@ def read_rows(
     return rows
 
 
-def order_of(rows: ScoredRows, own: IntArray, values: FloatArray, scores: FloatArray | None = None) -> Order:
+def _order(rows: ScoredRows, own: IntArray, ranks: FloatArray, scores: FloatArray | None) -> Order:
     order, user = Order(), rows.codes["user_id"][own]
     for block in user_blocks(user):
         part = own[block]
-        order.add(part, user[block], values[part], None if scores is None else scores[part])
+        order.add(part, user[block], ranks[part], None if scores is None else scores[part])
     return order
 
 
@@ -314,7 +317,7 @@ def _check_ranks(rows: ScoredRows, reader: _Reader, scores: Sequence[FloatArray]
         choose = "Number each list from 1, or give --order rank if these ranks are right (order=)."
     for model, own in rows.by_model().items():
         for at, (column, ranks) in enumerate(rows.values.items()):
-            order = order_of(rows, own, ranks, scores[at] if scores else None)
+            order = _order(rows, own, ranks, scores[at] if scores else None)
             name = reader.header if column == "rank" else column
             name += f" of model {model!r}" * (len(rows.labels["model"]) > 1)
             may_count = len(own) and ranks.max() >= len(own) - 1
@@ -333,7 +336,7 @@ def _check_ranks(rows: ScoredRows, reader: _Reader, scores: Sequence[FloatArray]
                 f"{rows.name}: {name} disagrees with the scores in {order.rises:,} places, first at "
                 f"{rows.where(order.first_rise)}"
             )
-            if reader.order is None and (not order.falls or not plain_name(reader.header).count("rank")):
+            if reader.order is None and (not order.falls or "rank" not in plain_name(reader.header)):
                 raise InputError(f"{seen}. {choose}")
             cautions.append(Caution(f"{seen}. The lists follow the ranks; --order score follows the scores."))
     return cautions

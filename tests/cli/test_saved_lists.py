@@ -1,6 +1,7 @@
 """Saved lists in the commands: what orders them, what pads them, and what reaches the terminal."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -278,3 +279,16 @@ def test_check_refuses_row_numbers_and_doubts_an_unnamed_verdict(cli, tmp_path):
     assert (code, "--order score" in printed) == (2, True)
     code, printed = cli(*command, "--order", "score", "--min-ability", "0.5")
     assert (code, "unused_label" in printed) == (3, True)
+
+
+def test_the_manuals_examples_run(cli, tmp_path, monkeypatch):
+    [page] = Path(__file__).parents[2].glob("docs/**/saved-lists.md")
+    command, code = re.findall(r"^```\w+\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    monkeypatch.chdir(tmp_path)
+    WITH_SEEN.to_parquet("recs.parquet")
+    for name, table in {"train": TRAIN, "test": TEST, "users": USERS}.items():
+        table.to_csv(f"{name}.csv")
+    assert cli(*command.split()[1:])[0] == 3
+    exec(code, names := {})
+    assert names["served"].overall("live").estimate == pytest.approx(1 / np.log2(5))
+    assert names["unseen"].overall("model").estimate == pytest.approx((1 + 1 / np.log2(5)) / 2)
