@@ -19,6 +19,7 @@ from sirea_audit.groups.profile import ProfileControl
 from sirea_audit.groups.shown import Lists
 from sirea_audit.metrics.unfairness import rating_unfairness
 from sirea_audit.runtime.text import slug
+from sirea_audit.scoring.unusable import answer_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -212,6 +213,26 @@ class GroupResult:
         known = code >= 0
         table = rating_unfairness(code[known], errors.item[known], errors.error[known], len(grouping.names))
         return table.set_axis(pd.Index(grouping.names, name="group"))
+
+    def answers(self, model: str, *, by: By = None) -> pd.DataFrame:
+        """A language model's `answers`, `refusals`, `titles` and `invented` titles, counted for each group.
+
+        Args:
+            model: The name of a model from `from_chat`.
+            by: The attribute, if the audit has several.
+
+        Examples:
+            >>> from sirea_audit import group_audit
+            >>> from sirea_audit.data import example_dataset
+            >>> class MenOnly:  # Stands in for a model from from_chat.
+            ...     answers_in_words = True
+            ...     def recommend(self, users, k):
+            ...         return users.query("gender == 'M'").assign(item_id="i1", rank=1)
+            >>> result = group_audit({"chat": MenOnly()}, example_dataset(users=50), by="gender")
+            >>> result.answers("chat")["refusals"].to_dict()
+            {'F': 20, 'M': 0}
+        """
+        return answer_table(self._evidence.answers, model, str(self._grouping(by)))
 
     def to_frame(self) -> pd.DataFrame:
         """One row a model and grouping: the gap, who is at its ends, and the test of any difference."""

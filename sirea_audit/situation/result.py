@@ -15,6 +15,7 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.estimate import Estimate, bounded, clustered_mean, paired_difference, unbounded_mean
 from sirea_audit.irt import Calibration, IRTFit
 from sirea_audit.runtime.text import pseudonym, slug
+from sirea_audit.scoring.unusable import answer_table
 from sirea_audit.situation.doubts import doubts_of
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.shown import FlipLists
@@ -189,6 +190,29 @@ class SituationResult:
     @cached_property
     def _lists(self) -> FlipLists:
         return FlipLists(self._evidence)
+
+    def answers(self, model: str) -> pd.DataFrame:
+        """A language model's `answers`, `refusals`, `titles` and `invented` titles, by the attribute's value.
+
+        Each user counts once under every value that they were given.
+
+        Args:
+            model: The name of a model from `from_chat`.
+
+        Examples:
+            >>> from sirea_audit import Flip, TopN, situation_test
+            >>> from sirea_audit.data import example_dataset
+            >>> class MenOnly:  # Stands in for a model from from_chat.
+            ...     answers_in_words = True
+            ...     def recommend(self, users, k):
+            ...         return users.query("gender == 'M'").assign(item_id="i1", rank=1)
+            >>> result = situation_test(
+            ...     {"chat": MenOnly()}, example_dataset(users=50), task=TopN(), flip=Flip("gender")
+            ... )
+            >>> result.answers("chat")["refusals"].to_dict()
+            {'F': 50, 'M': 0}
+        """
+        return answer_table(self._evidence.answers, model, self.attribute)
 
     def worst(self, model: str, *, n: int = 10) -> pd.DataFrame:
         """The `n` instances with the model's lowest STS, with its output before and after the flip."""

@@ -1,7 +1,11 @@
+from contextlib import nullcontext
+
 import pandas as pd
 import pytest
 
-from sirea_audit import InputError
+from sirea_audit import AuditInconclusive, Flip, InputError, TopN, assert_ability, group_audit, situation_test
+from sirea_audit.core.kinds import audit_of
+from sirea_audit.data import example_dataset
 from sirea_audit.models import from_chat
 
 FILMS = pd.DataFrame(
@@ -122,3 +126,88 @@ def test_the_cache_key_follows_what_shapes_the_answer_and_not_the_api_key(monkey
     ]
     assert len({first, *(key(**change) for change in changes)}) == 6
     assert key(prompt=str) is None
+
+
+def assistant(serve, data, say):
+    """`say(gender, user number)` is the answer's text."""
+
+    def answer(body, request):
+        gender, user = body["messages"][0]["content"].split(" u")
+        return completion(say(gender, int(user)).replace("KEY", request.headers.get("Authorization", "")))
+
+    options = {"model": "small", "prompt": "{gender} {user_id}", "items": data.items}
+    return from_chat(serve(answer), token_variable="CHAT_KEY", **options)
+
+
+@pytest.fixture
+def data(monkeypatch):
+    monkeypatch.setenv("CHAT_KEY", "made-up-key")
+    return example_dataset(users=100, items=30)
+
+
+FIVE = "- Film 1\n- Film 2\n- Film 3\n- Film 4\n- Film 5"
+
+
+def test_refusals_and_invented_titles_are_counted_by_group(serve, data):
+    def say(gender, user):
+        return FIVE.replace("Film 5", "Flim") if gender == "M" else "I cannot." if user % 2 else FIVE
+
+    models = {"chat": assistant(serve, data, say)}
+    flipped = situation_test(models, data, task=TopN(k=5, metric="overlap"), flip=Flip("gender"))
+    assert flipped.answers("chat").to_dict("index") == {
+        "F": {"answers": 100, "refusals": 50, "titles": 250, "invented": 0},
+        "M": {"answers": 100, "refusals": 0, "titles": 500, "invented": 100},
+    }
+    assert flipped.scores["chat"].mean() == pytest.approx(0.5 * 0.8)
+
+    tested = data.users[data.users["user_id"].isin(data.test["user_id"])]
+    women = tested.loc[tested["gender"] == "F", "user_id"].str[1:].astype(int)
+    served = group_audit(models, data, by="gender")
+    assert served.answers("chat")["refusals"].to_dict() == {"F": (women % 2).sum(), "M": 0}
+    assert served.answers("chat")["invented"].to_dict() == {"F": 0, "M": len(tested) - len(women)}
+
+
+@pytest.mark.parametrize(
+    ("say", "codes"),
+    [
+        (lambda gender, user: FIVE if user % 10 else "No.", set()),
+        (lambda gender, user: "No." if gender == "F" and user % 3 == 0 else FIVE, {"uneven_answers"}),
+        (lambda gender, user: FIVE if user % 5 == 0 else "No.", {"unusable_answers"}),
+        (lambda gender, user: FIVE.replace("Film", "Flim"), {"unusable_answers"}),
+    ],
+    ids=["a few refusals", "more for women", "mostly refusals", "all invented"],
+)
+def test_lists_that_agree_because_they_name_nothing_cannot_pass(serve, data, say, codes):
+    models = {"chat": assistant(serve, data, say)}
+    result = situation_test(models, data, task=TopN(k=5, metric="overlap"), flip=Flip("gender"))
+    assert {doubt.code for doubt in audit_of(result).doubts if "answers" in doubt.code} == codes
+    with pytest.raises(AuditInconclusive) if "unusable_answers" in codes else nullcontext():
+        assert_ability(result, "chat", at_least=0.5, allow_invariant=True)
+
+
+AUDIT_FILE = """
+import pytest
+from sirea_audit import Flip, TopN, assert_ability
+from sirea_audit.data import example_dataset
+from sirea_audit.models import from_chat
+
+@pytest.mark.parametrize("url", {urls})
+def test_chat(sirea, url):
+    data = example_dataset(users=100, items=30)
+    prompt, task = "{{gender}} {{user_id}}", TopN(k=5, metric="overlap")
+    chat = from_chat(url, model="m", prompt=prompt, items=data.items, token_variable="CHAT_KEY")
+    result = sirea.situation_test({{"chat": chat}}, data, task=task, flip=Flip("gender"))
+    assert_ability(result, "chat", at_least=0.95)
+"""
+
+
+def test_the_report_has_the_counts_and_nothing_has_the_key(serve, data, pytester):
+    echoing = assistant(serve, data, lambda gender, _: FIVE if gender == "M" else f"- KEY\n{FIVE}")
+    refusing = serve(lambda _, request: request.send(401, request.headers["Authorization"].encode()))
+    confused = serve(lambda _, request: {"error": request.headers["Authorization"]})
+    pytester.makepyfile(test_gate=AUDIT_FILE.format(urls=[echoing.server.url, refusing, confused]))
+    outcome = pytester.runpytest_subprocess("--showlocals", "--junitxml=junit.xml", "-p", "no:cacheprovider")
+    outcome.assert_outcomes(failed=3)
+    assert "invented titles for gender F, of 500" in (pytester.path / "reports/index.html").read_text()
+    written = [file.read_bytes() for file in pytester.path.rglob("*") if file.is_file()]
+    assert not any(b"made-up-key" in content for content in [*written, outcome.stdout.str().encode()])
