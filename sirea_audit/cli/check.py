@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sirea_audit.cli import common
+from sirea_audit.cli import common, shown
 from sirea_audit.errors import InputError, examples
 from sirea_audit.runtime.options import RunOptions
 
@@ -29,16 +29,27 @@ def check(
     task: Annotated[TaskName, typer.Option(help="What the predictions are.", show_default=False)],
     out: common.Out,
     test: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Held-out interactions; topn needs them.")
+        Path | None, typer.Option(metavar="FILE", help="Held-out interactions, for accuracy and topn's ndcg.")
     ] = None,
     k: Annotated[
         int | None, typer.Option(metavar="N", help="The list length for topn; 10 by default.")
     ] = None,
-    metric: Annotated[str, typer.Option(metavar="ndcg|map|recall|mrr", help="The metric for topn.")] = "ndcg",
+    metric: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="For topn: ndcg, map, recall or mrr; or overlap or rbo, which need no --test.",
+        ),
+    ] = "ndcg",
     discount: Annotated[str, typer.Option(metavar="standard|jarvelin", help="nDCG's discount.")] = "standard",
     scale: Annotated[
         tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="Bound ratings to this.")
     ] = None,
+    relative: Annotated[
+        bool, typer.Option("--relative", help="For binary: the smaller probability over the larger.")
+    ] = False,
+    items: shown.Items = None,
+    item_groups: shown.ItemGroups = None,
     attribute: Annotated[
         str, typer.Option(metavar="NAME", help="What was flipped, as a label.")
     ] = "the attribute",
@@ -47,9 +58,12 @@ def check(
     tail: Annotated[
         tuple[float, float] | None, _gate("At most SHARE of instances may be below STS.", "STS SHARE")
     ] = None,
+    min_exposure: shown.MinExposure = None,
+    only: shown.Only = None,
     baseline: common.BaselineFile = None,
     against: common.Against = None,
     max_drop: common.MaxDrop = None,
+    measure: shown.Compared = None,
     save_baseline: common.SaveBaseline = None,
     allow_invariant: Annotated[
         bool,
@@ -80,24 +94,39 @@ def check(
         raise InputError(f"--k, --metric and --discount are for --task topn, not {task}. Leave them out.")
     if task != "rating" and scale is not None:
         raise InputError(f"--scale is for --task rating, not {task}. Leave it out.")
-    from sirea_audit.core.measures import ABILITY, FRACTION
+    if task != "binary" and relative:
+        raise InputError(f"--relative is for --task binary, not {task}. Leave it out.")
+    if task != "topn" and (items or item_groups or min_exposure is not None):
+        raise InputError(f"--items, --item-groups and --min-exposure are for --task topn, not {task}.")
+    shown.require_exposure_options(items, item_groups, min_exposure, max_drop, measure, {"--only": only})
+    from sirea_audit.core.measures import ABILITY, EXPOSURE, FRACTION
     from sirea_audit.gate.baseline import Baseline
     from sirea_audit.gate.policy import Policy
     from sirea_audit.gate.regression import check_regression
     from sirea_audit.gate.threshold import check_tail, check_threshold
     from sirea_audit.situation import Binary, Rating, TopN, score_predictions
 
-    for flag, limit in (("--min-ability", min_ability), ("--max-drop", max_drop)):
+    for flag, limit in (
+        ("--min-ability", min_ability),
+        ("--min-exposure", min_exposure),
+        ("--max-drop", max_drop),
+    ):
         if limit is not None:
             FRACTION.require(flag, limit)
     if baseline is not None:
         Baseline.load(baseline)
     lists = TopN(10 if k is None else k, metric=metric, discount=discount)
-    files = {"predictions": predictions, "test": test}
+    files = {"predictions": predictions, "test": test, "items": items}
     result = score_predictions(
         predictions,
-        task=Rating(scale=scale) if task == "rating" else Binary() if task == "binary" else lists,
+        task=Rating(scale=scale)
+        if task == "rating"
+        else Binary(relative=relative)
+        if task == "binary"
+        else lists,
         test=test,
+        items=items,
+        item_groups=item_groups,
         attribute=attribute,
         model=model or "model",
         device=device,
@@ -115,10 +144,21 @@ def check(
             checks.append(check_threshold(result, name, ABILITY, min_ability, policy=policy))
         if tail is not None:
             checks.append(check_tail(result, name, *tail, policy=policy))
+        if min_exposure is not None:
+            checks.append(
+                check_threshold(result, name, EXPOSURE, min_exposure, policy=policy, only=only or None)
+            )
         if max_drop is not None:
             checks.append(
                 check_regression(
-                    result, name, max_drop=max_drop, against=against, baseline=baseline, policy=policy
+                    result,
+                    name,
+                    max_drop=max_drop,
+                    against=against,
+                    baseline=baseline,
+                    measure=measure,
+                    policy=policy,
+                    only=only or None,
                 )
             )
     options = RunOptions(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sirea_audit.cli import common
+from sirea_audit.cli import common, shown
 from sirea_audit.errors import InputError
 from sirea_audit.runtime.options import RunOptions
 
@@ -31,12 +31,8 @@ def groups(
         Path | None,
         typer.Option(metavar="FILE", help="Training rows, for popularity, retention and profile size."),
     ] = None,
-    items: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="item_id and the column for --item-groups.")
-    ] = None,
-    item_groups: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Split exposure by this column of --items.")
-    ] = None,
+    items: shown.Items = None,
+    item_groups: shown.ItemGroups = None,
     metric: Annotated[
         str, typer.Option(metavar="NAME[@K]", help="ndcg, map, mrr, recall or precision.")
     ] = "ndcg@10",
@@ -46,6 +42,30 @@ def groups(
         float | None,
         typer.Option(metavar="X", help="The widest gap allowed between two groups.", rich_help_panel="Gate"),
     ] = None,
+    min_ratio: Annotated[
+        float | None,
+        typer.Option(
+            metavar="X",
+            help="The least ratio of the worst group's mean to the best's.",
+            rich_help_panel="Gate",
+        ),
+    ] = None,
+    min_exposure: shown.MinExposure = None,
+    reference: Annotated[
+        str | None,
+        typer.Option(
+            metavar="history|parity",
+            help="Hold exposure to each group's --train items (the default), or to equal shares.",
+            rich_help_panel="Gate",
+        ),
+    ] = None,
+    only: shown.Only = None,
+    max_leakage: Annotated[
+        float | None,
+        typer.Option(
+            metavar="X", help="The highest AUC of guessing the group from a list.", rich_help_panel="Gate"
+        ),
+    ] = None,
     min_group_size: Annotated[
         int, typer.Option(metavar="N", help="A smaller group is inconclusive.", rich_help_panel="Gate")
     ] = 20,
@@ -53,6 +73,7 @@ def groups(
     baseline: common.BaselineFile = None,
     against: common.Against = None,
     max_drop: common.MaxDrop = None,
+    measure: shown.Compared = None,
     save_baseline: common.SaveBaseline = None,
     accept: common.Accept = None,
     strict: common.Strict = False,
@@ -87,9 +108,9 @@ def groups(
     encoding: common.Encoding = None,
     separator: common.Separator = None,
 ) -> None:
-    """Measure how well saved recommendations serve each group of users, and gate on the gap."""
+    """Measure how well saved recommendations serve each group of users, and what they show to it."""
     from sirea_audit.core.grouping import groupings
-    from sirea_audit.core.measures import FRACTION, GAP
+    from sirea_audit.core.measures import EXPOSURE, FRACTION, GAP, LEAKAGE, RATIO
     from sirea_audit.data import Dataset
     from sirea_audit.data.assembly import Assembly
     from sirea_audit.gate.policy import Policy
@@ -101,7 +122,15 @@ def groups(
 
     common.require_comparison(baseline, against, max_drop)
     Metric.parse(metric, discount=discount, gain=gain)
-    for option, limit in (("--max-gap", max_gap), ("--max-drop", max_drop)):
+    given = {"--reference": reference, "--only": only}
+    shown.require_exposure_options(items, item_groups, min_exposure, max_drop, measure, given)
+    limits = {
+        "--max-gap": max_gap,
+        "--min-ratio": min_ratio,
+        "--min-exposure": min_exposure,
+        "--max-leakage": max_leakage,
+    }
+    for option, limit in (*limits.items(), ("--max-drop", max_drop)):
         if limit is not None:
             FRACTION.require(option, limit)
     files = {"recommendations": recommendations, "test": test, "train": train, "users": users, "items": items}
@@ -129,18 +158,27 @@ def groups(
     gated = list(result.models) if model is None else [model]
     result.overall(gated[0])
     policy = Policy.of(accept, strict=strict)
-    checks = (
-        []
-        if max_gap is None
-        else [check_threshold(result, name, GAP, max_gap, policy=policy) for name in gated]
-    )
+    checks = [
+        check_threshold(result, name, each, limit, policy=policy, reference=reference, only=only or None)
+        for name in gated
+        for each, limit in zip((GAP, RATIO, EXPOSURE, LEAKAGE), limits.values(), strict=True)
+        if limit is not None
+    ]
     if max_drop is not None:
         compared = [name for name in gated if baseline is not None or name != against]
         if not compared:
             raise InputError(f"--against {against} leaves no other model to compare. Name another one.")
         checks += [
             check_regression(
-                result, name, max_drop=max_drop, against=against, baseline=baseline, policy=policy
+                result,
+                name,
+                max_drop=max_drop,
+                against=against,
+                baseline=baseline,
+                measure=measure,
+                policy=policy,
+                reference=reference,
+                only=only or None,
             )
             for name in compared
         ]

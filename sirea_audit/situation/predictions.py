@@ -1,7 +1,7 @@
 """A situation test from predictions that were made elsewhere, in any language."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Unpack
@@ -11,13 +11,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import IntArray
+from sirea_audit.core.categories import Categories
+from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.reading import concerning
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.ids import check_overlap
-from sirea_audit.data.interactions import one_row_a_pair, read_interactions
+from sirea_audit.data.interactions import one_row_a_pair, read_interactions, read_items
 from sirea_audit.data.spellings import abbreviations, other_spellings
 from sirea_audit.data.tables import FileOptions, Table, TableSource
 from sirea_audit.errors import InputError, examples
+from sirea_audit.metrics.agreement import AGREEMENTS, EMPTY
 from sirea_audit.metrics.relevance import is_relevant
 from sirea_audit.runtime.cache import array_digest, content_key
 from sirea_audit.runtime.device import resolve_device
@@ -28,7 +31,7 @@ from sirea_audit.situation.doubts import mostly_untested, rating_range
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.result import SituationResult
 from sirea_audit.situation.run import estimate
-from sirea_audit.situation.tasks import PairTask, Task, TopN, require_task
+from sirea_audit.situation.tasks import PairTask, Task, TopN, require_lists, require_task
 
 UNNAMED = "the attribute"
 SCORES, RANKS = ("original", "flipped"), ("original_rank", "flipped_rank")
@@ -46,6 +49,7 @@ class _Scored:
     unit: str
     settings: dict[str, str]
     notes: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
 
 def score_predictions(
@@ -53,6 +57,8 @@ def score_predictions(
     *,
     task: Task,
     test: TableSource | None = None,
+    items: TableSource | None = None,
+    item_groups: str | None = None,
     attribute: str = UNNAMED,
     name: str = "predictions",
     model: str = "model",
@@ -67,7 +73,10 @@ def score_predictions(
         predictions: A file, a folder of part files or a DataFrame. For top-N it may have `original_rank`
             and `flipped_rank`, or one row a user with a list of items in `original` and in `flipped`.
         task: What the predictions are.
-        test: The held-out interactions. Top-N scores lists on them; the other tasks take accuracy from them.
+        test: The held-out interactions, for accuracy. Top-N needs them, unless its metric is overlap or rbo.
+        items: For top-N, a table of `item_id` and the column `item_groups`.
+        item_groups: The column with each item's categories, for `assert_exposure`. That also needs a `group`
+            column in the predictions, with each user's original value.
         attribute: What was flipped, as a label.
         name: What reports call the data.
         model: The name of the model, if the table has no `model` column.
@@ -83,6 +92,9 @@ def score_predictions(
         [1.0, 1.0, 0.75, 0.75]
     """
     require_task(task)
+    require_lists(task, item_groups)
+    if (items is None) != (item_groups is None):
+        raise InputError("items and item_groups go together. Give the items table, and name its column.")
     variant, (orders, score) = str(task), _READERS[task.instance]
     if test is None:
         task = task.resolved(None, None)
@@ -105,7 +117,13 @@ def score_predictions(
     tested, user = np.unique(scored.user, return_inverse=True)
     digests = [array_digest([r.original, r.flipped]) for r in scored.responses.values()]
     groups, of_groups = _groups(rows)
-    read = (*rows.cautions, *(held_out.cautions if held_out else ()), *of_groups)
+    catalogue, categories = None if items is None else read_items(items, **options), None
+    if catalogue is not None and item_groups is not None:
+        ids = rows.labels["item_id"], catalogue.frame["item_id"]
+        check_overlap(*ids, left_name=rows.name, right_name=catalogue.name, kind="item")
+        categories = Categories.of(catalogue.frame, item_groups, rows.labels["item_id"])
+    tables = [table for table in (held_out, catalogue) if table is not None]
+    read = (*rows.cautions, *(caution for table in tables for caution in table.cautions), *of_groups)
     cautions = concerning(read, attributes=["group"], hits=isinstance(task, TopN) and not task.compares_lists)
     evidence = SituationEvidence(
         dataset=name,
@@ -122,12 +140,16 @@ def score_predictions(
         secret=hashlib.sha256(f"{digests}{list(rows.labels['user_id'][:10_000])}".encode()).digest(),
         counts=scored.counts
         | ({} if groups is None else {"users_in_no_group": int(pd.isna(groups[tested]).sum())}),
-        notes=(*rows.notes, *(held_out.notes if held_out else ()), *scored.notes),
+        notes=(*rows.notes, *(note for table in tables for note in table.notes), *scored.notes),
         cautions=cautions,
         groups=None if groups is None else groups[tested],
         items=rows.labels["item_id"],
         rating_range=rating_range(test_rows),
-        doubts=tuple(mostly_untested(len(user), scored.counts, scored.unit)),
+        doubts=(
+            *mostly_untested(len(user), scored.counts, scored.unit),
+            *(scored.doubts if task.compares_lists or categories else ()),
+        ),
+        categories=categories,
     )
     del rows
     return estimate(evidence, device=device, scheduler=scheduler)
@@ -232,7 +254,8 @@ def _ranking(rows: ScoredRows, own: IntArray, column: str, test: Sequence[IntArr
     return from_lists(user, item, rows.scores(column, listed), test[0], test[1], users, k, rows.first_rank)
 
 
-def _score_lists(rows: ScoredRows, task: TopN, test: pd.DataFrame) -> _Scored:
+def _score_lists(rows: ScoredRows, task: TopN, test: pd.DataFrame | None) -> _Scored:
+    test = pd.DataFrame(columns=["user_id", "item_id"]) if test is None else test
     notes: tuple[str, ...] = ()
     if rows.first_rank == 0:
         notes = (f"{rows.name}: ranks start at 0, so 0 was read as the top of a list.",)
@@ -242,7 +265,7 @@ def _score_lists(rows: ScoredRows, task: TopN, test: pd.DataFrame) -> _Scored:
     codes = [rows.labels[column].get_indexer(pd.Index(test[column])) for column in ("user_id", "item_id")]
     listed = codes[0] >= 0
     gains, codes = metric.gains(test)[listed], [part[listed] for part in codes]
-    tested = np.unique(codes[0][gains > 0])
+    tested = np.arange(len(user_ids)) if task.compares_lists else np.unique(codes[0][gains > 0])
     if len(tested) == 0:
         raise InputError(
             f"no user of {rows.name} has a test item rated above 0, so no list can be scored. "
@@ -252,31 +275,62 @@ def _score_lists(rows: ScoredRows, task: TopN, test: pd.DataFrame) -> _Scored:
         "users_without_test_items": len(user_ids) - len(tested),
         "test_users_without_a_list": int(test.loc[~listed, "user_id"].nunique()),
     }
-    responses = {}
+    responses, doubts = {}, list[Doubt]()
     some_row = np.unique(rows.codes["user_id"], return_index=True)[1]
     for name, own in rows.by_model().items():
         user = rows.codes["user_id"][own]
         _refuse_gaps(rows, name, some_row[np.setdiff1d(tested, user)], "users")
         before, after = (_ranking(rows, own, column, codes, task.k) for column in rows.values)
-        original, flipped = (metric.per_user(side.ranks, gains)[tested] for side in (before, after))
+        lists = before.top_items[tested], after.top_items[tested]
+        if task.compares_lists:
+            original, flipped = np.ones(len(tested)), AGREEMENTS[task.metric](*lists)
+        else:
+            original, flipped = (metric.per_user(side.ranks, gains)[tested] for side in (before, after))
+        if rows.first_rank is not None:
+            doubts += _partial_lists(rows, name, (before, after), task, is_union=blank > 0)
+        # Scores of no more than one list's items leave a flip nothing to bring in.
+        is_closed = not rows.ranked and not blank and np.bincount(user).max() <= task.k
         moved = differs(*(np.nan_to_num(values[own], nan=-1) for values in rows.values.values()))
         changed = len(np.intersect1d(user[moved], tested))
         tied = len(np.unique(user)) < len(user) and all(
             np.array_equal(values[own], values[own][np.searchsorted(user, user)])
             for values in rows.values.values()
         )
-        lists = before.top_items[tested], after.top_items[tested]
         responses[name] = Response(
             original,
             flipped,
-            task.sts(original, flipped)[0],
+            flipped if task.compares_lists else task.sts(original, flipped)[0],
             changed,
             accuracy=task.accuracy(before.ranks, gains),
             lists=lists,
             all_tied=tied,
+            replaceable=0.0 if is_closed else 1.0,
         )
     instances = pd.Index(user_ids[tested], name="user_id")
-    return _Scored(instances, tested, responses, counts, "test_users", {"candidates": "as given"}, notes)
+    return _Scored(
+        instances, tested, responses, counts, "test_users", {"candidates": "as given"}, notes, tuple(doubts)
+    )
+
+
+def _partial_lists(
+    rows: ScoredRows, model: str, sides: Sequence[Ranking], task: TopN, *, is_union: bool
+) -> Iterator[Doubt]:
+    """Ranks of only some items, such as the held-out ones or those on both lists, agree too well."""
+    filled = np.concatenate([side.top_items != EMPTY for side in sides])
+    stated = np.concatenate([-side.top_scores for side in sides]) + 1 - (rows.first_rank or 0)
+    reach = np.minimum(np.where(filled, stated, 0).max(axis=1), task.k)
+    due = reach if is_union else np.full(len(reach), reach.max())
+    held = np.sum(filled & (stated <= task.k), axis=1)
+    if (missing := np.maximum(due - held, 0).sum() / max(due.sum(), 1)) > 0.01:
+        yield Doubt(
+            "partial_lists",
+            f"{rows.name} has no row for {missing:.0%} of the first {task.k} ranks of {model}'s lists, so a "
+            "change there goes unseen.",
+            "Give a row to every item on either list, with a blank rank where it is not on the other.",
+            blocks=True,
+            model=model,
+            measures=None if task.compares_lists else ("exposure",),
+        )
 
 
 #: By the task's kind of instance: the columns that may hold the predictions, and what scores them.

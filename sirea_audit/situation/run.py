@@ -20,7 +20,7 @@ from sirea_audit.situation.evidence import SituationEvidence
 from sirea_audit.situation.flips import Flip
 from sirea_audit.situation.measure import Plan, measure
 from sirea_audit.situation.result import ModelScores, SituationResult, calibration_settings
-from sirea_audit.situation.tasks import Task, require_task
+from sirea_audit.situation.tasks import Task, require_lists, require_task
 
 
 @replayable
@@ -78,10 +78,7 @@ def situation_test(
     if not isinstance(data, Dataset):
         raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")
     require_task(task)
-    if item_groups is not None and task.instance != "list":
-        raise InputError(
-            f"item_groups is for lists, and the task is {task}. Use TopN(k=10), or leave it out."
-        )
+    require_lists(task, item_groups)
     if not isinstance(flip, Flip):
         raise InputError(f"flip is {flip!r}. Pass one like Flip('gender').")
     _require_sampling(calibration is not None, budget, samples, until)

@@ -76,6 +76,11 @@ def require_task(task: object) -> None:
         raise InputError(f"task is {task!r}. Pass Rating(), Binary() or TopN(k=10).")
 
 
+def require_lists(task: Task, item_groups: str | None) -> None:
+    if item_groups is not None and task.instance != "list":
+        raise InputError(f"item_groups is for lists, and the task is {task}. Use TopN(), or leave it out.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rating(PairTask):
     """Predicting a rating. Predictions are bounded to `scale`, or else to the data's, if it is known."""
