@@ -165,7 +165,7 @@ def finish(
     from sirea_audit.report.parts import to_part
     from sirea_audit.report.terminal import render_terminal
 
-    part = to_part(result, show_ids=options.show_ids)
+    part = to_part(result, show_ids=options.show_ids, for_baseline=bool(options.save_baseline))
     recorded = [
         replace(check.with_ids() if options.show_ids else check, id=f"check-{number}", anchor=part.identity)
         for number, check in enumerate(checks, start=1)

@@ -112,19 +112,17 @@ class Exposure:
             if first != second:
                 yield self._shortfall(int(first), int(second), int(column))
 
+    def by_group(self) -> Intervals:
+        """Each group's lowest ratio to another, by category, with intervals that allow for them all."""
+        known = (self.largest > 0) & self.is_measured
+        return Intervals(*np.where(known, _ends(self._all).min(axis=2, initial=1.0), np.nan))
+
     def table(self) -> pd.DataFrame:
-        """The shares, and each group's lowest ratio to another, with intervals that allow for them all."""
-        table, shares = self.shares.table(), self.shares
-        table = table[table.index.get_level_values("category").isin(self.names(self.largest >= 0))].copy()
-        index = pd.MultiIndex.from_product([self.names(self.largest >= 0), shares.groups])
-        ends = {"exposure": "estimate", "exposure_lower": "lower", "exposure_upper": "upper"}
-        for name, end in ends.items():
-            lowest = getattr(self._all, end).min(axis=1, initial=1.0)
-            known = (self.largest > 0) & self.is_measured
-            table[name] = pd.Series(np.where(known, lowest, np.nan).T.ravel(), index, float).reindex(
-                table.index
-            )
-        return table
+        index = pd.MultiIndex.from_product([self.names(self.largest >= 0), self.shares.groups])
+        columns = ["exposure", "exposure_lower", "exposure_upper"]
+        ratios = pd.DataFrame(_ends(self.by_group()).T.reshape(-1, 3), index, columns)
+        table = self.shares.table()
+        return table.assign(**{name: ratios[name].reindex(table.index) for name in columns})
 
     def drop_from(self, before: "Exposure", allowed: float | None = None) -> Estimate | None:
         """How much lower this is than another model's exposure. A rare category counts as in `value`."""

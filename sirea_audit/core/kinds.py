@@ -29,14 +29,14 @@ KINDS = {
         "situation_test",
         "sirea_audit.situation.result:SituationResult",
         "sirea_audit.situation.audit:SituationAudit",
-        ("sirea_audit.situation.page", "sirea_audit.analysis.page"),
+        ("sirea_audit.situation.page", "sirea_audit.drawing.shown", "sirea_audit.analysis.page"),
         "sirea_audit.analysis.record:analyses",
     ),
     "groups": Kind(
         "group_audit",
         "sirea_audit.groups.result:GroupResult",
         "sirea_audit.groups.audit:GroupAudit",
-        ("sirea_audit.groups.page",),
+        ("sirea_audit.groups.page", "sirea_audit.drawing.shown"),
     ),
     "fit": Kind(
         "fit_irt",

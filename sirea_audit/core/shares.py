@@ -60,9 +60,13 @@ class Shares(ABC):
     def same_as(self, other: "Shares") -> bool:
         return not (self._shown.shares - other._shown.shares).count_nonzero()
 
+    def intervals(self, means: Means) -> Intervals:
+        """Intervals that hold for all of a group's categories at once."""
+        return means.interval(TAIL / max(len(self.categories.names), 1))
+
     def table(self) -> pd.DataFrame:
-        """A row a category and group. The intervals hold for all of a group's categories at once."""
-        found = self._means.interval(TAIL / max(len(self.categories.names), 1))
+        """A row a category and group."""
+        found = self.intervals(self._means)
         columns = {"share": found.estimate, "lower": found.lower, "upper": found.upper}
         columns["history"] = found.estimate * np.nan if self._history is None else self._history.estimate
         index = pd.MultiIndex.from_product([self.categories.names, self._names], names=["category", "group"])

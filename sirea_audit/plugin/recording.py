@@ -43,7 +43,7 @@ class Recorder:
         hashable = type(result).__hash__ is object.__hash__ and hasattr(result, "__weakref__")
         if hashable and result in self._identities:
             return self._identities[result]
-        part = to_part(result, show_ids=self.options.show_ids)
+        part = to_part(result, show_ids=self.options.show_ids, for_baseline=bool(self.options.save_baseline))
         self._parts.append(part)
         if hashable:
             self._identities[result] = part.identity

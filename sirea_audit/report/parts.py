@@ -4,15 +4,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from sirea_audit.core.audit import Description
+from sirea_audit.core.audit import Audit, Description
 from sirea_audit.core.doubts import Doubt
+from sirea_audit.core.exposure_basis import ExposureBasis
 from sirea_audit.core.kinds import audit_of, kind_of
-from sirea_audit.core.measures import Measure, Measurement
+from sirea_audit.core.measures import GAP, LEAKAGE, Measure, Measurement
+from sirea_audit.drawing.shown import shares_record
 from sirea_audit.gate.baseline import Entry
+from sirea_audit.gate.judging import measurements_of
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import to_jsonable
 
 Keyed = TypeVar("Keyed", Measure, Measurement, Entry)
+
+#: Users × groups × models, up to which leakage takes seconds.
+MOST_UNASKED_GUESSES = 100_000
 
 
 @dataclass(frozen=True)
@@ -29,15 +35,32 @@ class Part:
     shared: Any
 
 
-def to_part(result: object, *, show_ids: bool = False) -> Part:
+def to_part(result: object, *, show_ids: bool = False, for_baseline: bool = False) -> Part:
     audit = audit_of(result)
+    if for_baseline:
+        _ask_for_leakage(audit)
     description, found = replace(audit.description, kind=kind_of(result)), audit.measurements
     entries = _entries(description, found)
     records = to_jsonable(audit.records(show_ids=show_ids))
+    exposures = [each for each in found if isinstance(each.basis, ExposureBasis)]
+    if shares := [shares_record(each, each.basis.exposure) for each in exposures]:
+        records["shares"] = to_jsonable(shares)
     # Records hold timings, so they tell results apart only where nothing is measured.
     identity = content_key(to_jsonable([description, found or records, entries, audit.doubts]))
     part = Part(identity, description, found, audit.doubts, entries, records, audit.shared())
     return joined(part, asked_part(result, identity))
+
+
+def _ask_for_leakage(audit: Audit[Any]) -> None:
+    """A later run may want it from the baseline. Where it would be slow, only a check puts it there."""
+    work = sum(
+        each.users * len(each.settings.get("groups", ()))
+        for each in audit.measurements
+        if each.measure == GAP.key
+    )
+    if LEAKAGE in audit.description.measures and work <= MOST_UNASKED_GUESSES:
+        for model in audit.description.models:
+            measurements_of(audit, model, LEAKAGE)
 
 
 def asked_part(result: object, identity: str) -> Part:

@@ -30,6 +30,7 @@ def folder(world, tmp_path_factory):
         "items": world.items,
         "honest": honest,
         "harmed": original,
+        "marked": honest.assign(item_id=honest["item_id"].mask(women[0] & (honest["rank"] == 1), "i0")),
         "ungrouped": ranks,
         "flips": ranks.merge(world.users.rename(columns={"gender": "group"})),
     }
@@ -86,11 +87,11 @@ def test_groups_gates_on_each_new_measure(groups, tmp_path):
     assert (code, "horror" in printed, results(tmp_path)["checks"][0]["harmed"]) == (1, True, "F")
 
 
-@pytest.mark.parametrize("measure", ["exposure", "leakage"])
-def test_a_baseline_holds_the_new_measures(groups, tmp_path, measure):
+@pytest.mark.parametrize(("measure", "worse"), [("exposure", "harmed"), ("leakage", "marked")])
+def test_a_baseline_holds_the_new_measures(groups, tmp_path, measure, worse):
     assert groups("honest", "--save-baseline", tmp_path / "b.json")[0] == 0
     flags = "--baseline", tmp_path / "b.json", "--max-drop", 0.02, "--measure", measure
-    assert [groups(lists, *flags)[0] for lists in ("honest", "harmed")] == [0, 1]
+    assert [groups(lists, *flags)[0] for lists in ("honest", worse)] == [0, 1]
 
 
 @pytest.mark.parametrize(
@@ -141,3 +142,13 @@ def test_check_takes_click_rates_in_proportion(cli, tmp_path):
     assert cli(*command, "--task", "binary")[0] == 1
     assert results(tmp_path)["checks"][0]["value"]["estimate"] == pytest.approx(0.5, abs=1e-3)
     assert cli(*command, "--task", "rating")[0] == 2
+
+
+def test_the_report_draws_shares_and_is_rebuilt_from_its_results(groups, cli, tmp_path):
+    groups("harmed", "--min-exposure", 0.65, "--max-leakage", 0.9)
+    (record,) = results(tmp_path)["shares"]
+    assert next(iter(record["shares"])) == "horror"
+    assert record["shares"]["horror"]["F"]["share"]["estimate"] == 0
+    assert cli("report", tmp_path / "results.json", "--out", tmp_path / "again")[0] != 2
+    page = (tmp_path / "again" / "index.html").read_text()
+    assert all(title in page for title in ("What model shows", "Leakage by gender", "At equal activity"))

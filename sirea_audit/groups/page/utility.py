@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, TypedDict
 
 from sirea_audit.core.check import Check
+from sirea_audit.core.measures import Measurement
 from sirea_audit.core.run import Run
 from sirea_audit.drawing.blocks import (
     Block,
@@ -25,6 +26,7 @@ from sirea_audit.drawing.charts.canvas import MARKERS
 from sirea_audit.drawing.charts.intervals import Row, interval_chart
 from sirea_audit.drawing.checks import controls, model_marks, needs_attention, threshold_rule
 from sirea_audit.drawing.names import grouping_name, is_control, measure_name
+from sirea_audit.estimate import Estimate
 from sirea_audit.groups.page import exposure, users
 from sirea_audit.groups.page.charts import by_model_and_group, group_rows
 from sirea_audit.groups.record import AuditRecord, ExposureRecord, PopulationRecord, RunRecord
@@ -52,17 +54,16 @@ def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
         "what a flip cannot: a model that never reads an attribute can still serve a group worse. Cool "
         "Kids is Ekstrand et al. (2018), whose figures these follow."
     )
-    runs = [
-        (is_control(each), _run(stored, each, run.checks_of(each["anchor"])))
-        for each in stored.get("group_runs", [])
-    ]
+    runs = [(is_control(each), _run(stored, each, run)) for each in stored.get("group_runs", [])]
     sections = [section for control, section in runs if not control]
     blocks: list[Block] = [introduction, *sections, *_across_protocols(stored.get("group_audits", []))]
     yield Chapter(40, "Groups", Section("groups", "Are some groups served worse than others?", blocks))
     yield controls(81, [section for control, section in runs if control])
 
 
-def _run(stored: Stored, run: RunRecord, checks: Sequence[Check]) -> Section:
+def _run(stored: Stored, run: RunRecord, whole: Run) -> Section:
+    checks = whole.checks_of(run["anchor"])
+    found = [each for each in whole.measurements if each.anchor == run["anchor"]]
     audits = [each for each in stored.get("group_audits", []) if each["anchor"] == run["anchor"]]
     populations = [each for each in stored.get("group_populations", []) if each["anchor"] == run["anchor"]]
     exposures = [each for each in stored.get("group_exposure", []) if each["anchor"] == run["anchor"]]
@@ -75,10 +76,13 @@ def _run(stored: Stored, run: RunRecord, checks: Sequence[Check]) -> Section:
     blocks: list[Block] = [f"{plural(run['users'], 'user')}, tested {_PROTOCOLS[run['protocol']]}."]
     for by, its in groupings.items():
         if by in singles:
-            blocks += [_gaps(its, checks), Details(f"Each group of {by}", [_utility(its)], opened=prominent)]
+            blocks += [
+                _gaps(its, checks, found),
+                Details(f"Each group of {by}", [_utility(its)], opened=prominent),
+            ]
         else:
             blocks.append(
-                Details(f"The intersection: {by}", [_gaps(its, checks), _utility(its)], opened=failing)
+                Details(f"The intersection: {by}", [_gaps(its, checks, found), _utility(its)], opened=failing)
             )
     profile = [users.profile_fit(run), *(_brief(its, "corrected") for its in singles.values())]
     blocks += [
@@ -98,9 +102,20 @@ def _run(stored: Stored, run: RunRecord, checks: Sequence[Check]) -> Section:
     return Section(run["anchor"], run["title"], blocks)
 
 
-def _gaps(audits: Sequence[AuditRecord], checks: Sequence[Check]) -> Exhibit:
+def _beside_gap(gap: Measurement | None, ratio: Measurement | None) -> list[Cell]:
+    equal = gap.beside.get("At equal activity") if gap else None
+    return [
+        estimate(equal if isinstance(equal, Estimate) else None),
+        estimate(ratio.value if ratio else None),
+    ]
+
+
+def _gaps(audits: Sequence[AuditRecord], checks: Sequence[Check], found: Sequence[Measurement]) -> Exhibit:
+    figures = {(each.model, each.measure): each for each in found if list(each.by) == audits[0]["by"]}
     by, metric = grouping_name(audits[0]["by"]), measure_name(audits[0]["metric"])
-    checks = [check for check in checks if tuple(audits[0]["by"]) in check.by]
+    checks = [
+        check for check in checks if tuple(audits[0]["by"]) in check.by and check.measure in ("gap", "ratio")
+    ]
     marks, rules = model_marks(checks), threshold_rule(checks, "group gap")
     views: dict[Literal["gap", "gap_among_large"], str] = (
         {"gap": "All groups", "gap_among_large": "Large groups only"}
@@ -121,6 +136,7 @@ def _gaps(audits: Sequence[AuditRecord], checks: Sequence[Check]) -> Exhibit:
             Number(audit["overall"]["estimate"]),
             estimate(audit["gap"]),
             estimate(audit["gap_among_large"] if audit["too_small"] else None),
+            *_beside_gap(figures.get((audit["model"], "gap")), figures.get((audit["model"], "ratio"))),
             audit["worst"] or "",
             audit["best"] or "",
             PValue(audit["p_value"]),
@@ -134,6 +150,8 @@ def _gaps(audits: Sequence[AuditRecord], checks: Sequence[Check]) -> Exhibit:
         "Overall",
         "Gap (95%)",
         "Large groups only",
+        "At equal activity",
+        "Ratio",
         "Lowest",
         "Highest",
         "p",
@@ -147,7 +165,7 @@ def _gaps(audits: Sequence[AuditRecord], checks: Sequence[Check]) -> Exhibit:
         else [],
         "An interval that starts at 0 leaves open whether the means differ; there is none while a group is "
         "too small. p is Kruskal and Wallis's, which tests ranks and not means, and is adjusted for all of "
-        "this audit's tests.",
+        "this audit's tests. At equal activity, all groups get the same mix of light and heavy users.",
         "Why a gap exists, or that a small one is good: a model can serve every group badly.",
     )
 
