@@ -1,5 +1,6 @@
 """The options of the commands that gate on what is shown."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -42,7 +43,7 @@ def require_exposure_options(
     min_exposure: float | None,
     max_drop: float | None,
     measure: str | None,
-    given: dict[str, object],
+    given: Mapping[str, object],
 ) -> None:
     """Refuse, before any file is read, a flag that would have no effect or lacks its input."""
     gated = min_exposure is not None or measure == "exposure"
