@@ -55,12 +55,10 @@ def _near_misses(left: set[str], right: set[str]) -> list[tuple[str, str]]:
 def _refuse_lists(ids: set[str], others: set[str], name: str, others_name: str) -> None:
     """Refuse ids that are, for the most part, several ids of the other table in one cell."""
     compound = {one: parts for one in ids if len(parts := _BETWEEN.split(one)) > 1}
-    lists = sorted(
-        one
-        for one, parts in compound.items()
-        if one not in others and 2 * sum(part in others for part in parts) > len(parts)
-    )
-    if 2 * len(lists) > len(compound):
+    lists = sorted(one for one, parts in compound.items() if one not in others and others.intersection(parts))
+    are_codes = all(re.search(r"\d", part) for one in lists for part in compound[one])
+    mostly = 2 * sum(others.issuperset(compound[one]) for one in lists) > len(compound)
+    if mostly or (lists and are_codes and not any(map(_BETWEEN.search, others))):
         between = _BETWEEN.findall(lists[0])[0].strip() or " "
         raise InputError(
             f"{name} has item ids such as {examples(lists)}, whose parts are items of {others_name}. If a "

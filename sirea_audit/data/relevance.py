@@ -10,16 +10,16 @@ import pyarrow.compute as pc
 from sirea_audit.arrays import BoolArray, FloatArray
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.reading.cells import as_text
-from sirea_audit.data.reading.headers import ID_COLUMNS, Wanted, plain_name
+from sirea_audit.data.reading.headers import ID_COLUMNS, LIKE_NAMES, Wanted, plain_name
 from sirea_audit.data.reading.source import Column, Source, first, is_list
 from sirea_audit.data.tables import Table
 from sirea_audit.errors import InputError, examples
 from sirea_audit.metrics.relevance import RELEVANT, is_relevant
 
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(["false", "f", "no", "n"], 0.0)
-#: Columns that say yes or no, and columns that may give a grade, in the order in which they are believed.
-_FLAGS = ("like", "isliked", "label", "relevant", "isrelevant", "clicked", "click", "isclick", "isclicked")
+#: Columns that may give a grade, the likeliest first, and others in which a 0 may mean "not relevant".
 _GRADES = ("label", "rel", "grade", "relevancescore", "relevancegrade", "score")
+_AMOUNTS = ("weight", "confidence", "reward", "target", "value", "feedback", "purchases", "quantity")
 #: Values of a column of events that are not a user's interest.
 _REJECTIONS = {
     *("dislike", "disliked", "skip", "skipped", "negative", "irrelevant", "notrelevant", "impression"),
@@ -46,7 +46,7 @@ def _may_tell(name: str, values: Column) -> bool:
         return False
     words = [word for word in as_text(pc.unique(values)[:50]).to_pylist() if word]
     numbers = set(map(_number, words))
-    if plain_name(name) in (*_FLAGS, *_GRADES):
+    if plain_name(name) in (*LIKE_NAMES, *_GRADES, *_AMOUNTS):
         return not np.isnan(list(numbers)).all() or not words or _has_rejections(words)
     return numbers <= {-1, 0, 1} or _has_rejections(words)
 
@@ -65,7 +65,7 @@ def with_telling_columns(wanted: Wanted, source: Source, *, unnamed: bool) -> Wa
         name: at
         for at, name in enumerate(source.header)
         if name and at not in taken and uses[plain_name(name)] == 1 and plain_name(name) not in barred
-        if unnamed or plain_name(name) in (*_FLAGS, *_GRADES)
+        if unnamed or plain_name(name) in (*LIKE_NAMES, *_GRADES)
     }
     head = source.head(list(others.values())).columns if others else []
     telling = [name for name, values in zip(others, head, strict=True) if _may_tell(name, values)]
@@ -92,7 +92,7 @@ def with_relevance(
                     f"every row counts 1. To make {name!r} the gain, give --column rating={name} (columns=)."
                 )
                 table = table.noting(Caution(remark, hits=True))
-    flags = [named[key] for key in _FLAGS if named.get(key) in others]
+    flags = [named[key] for key in LIKE_NAMES if named.get(key) in others]
     flags = [name for name in flags if not np.isnan(numbers_in(others[name])).all()]
     if "liked" in table.frame:
         table = _with_likes(table, table.frame["liked"], is_test=is_test and RELEVANT not in flags)
@@ -143,7 +143,7 @@ def _rejected(column: pd.Series) -> BoolArray:
         return column.isin(
             [word for word in column.dropna().unique() if plain_name(word) in _REJECTIONS]
         ).to_numpy()
-    if plain_name(str(column.name)) in (*_FLAGS, *_GRADES):
+    if plain_name(str(column.name)) in (*LIKE_NAMES, *_GRADES, *_AMOUNTS):
         return np.asarray(numbers == 0 if (known % 1).any() else numbers <= 0)
     if np.isin(known, (-1, 0, 1)).all() and (known == 1).any():
         return ~(numbers > 0)

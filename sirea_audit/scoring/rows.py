@@ -14,7 +14,7 @@ import pyarrow as pa
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.reading import guesses
-from sirea_audit.data.reading.headers import Wanted, plain_name
+from sirea_audit.data.reading.headers import SCORE_NAMES, Wanted, plain_name
 from sirea_audit.data.reading.source import Notes, Parts, Source, place
 from sirea_audit.data.tables import FileOptions, Table, TableSource, read_batches
 from sirea_audit.errors import InputError, examples
@@ -27,8 +27,8 @@ ORDERS = ("rank", "score", "rows")
 #: `implicit` gives this score, the lowest that a 32-bit float holds, to what it has filtered out.
 _NO_SCORE = -3.4e38
 #: Ids that fill a short list, and ids that do so only if a list repeats them.
-_PADDING, _FILLERS = ("-1", "-1.0", "[PAD]", "<PAD>", "<pad>"), ("0", "nan", "None", "null")
-_SCORE_NAMES = ("est", "pred", "predictedscore", "probability", "prob", "similarity", "relevance", "rating")
+_PADDING = ("-1", "-1.0", "[PAD]", "<PAD>", "<pad>")
+_FILLERS = ("0", "nan", "None", "null", *(str(2**bits - 1) for bits in (31, 32, 63, 64)))
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ class _Reader:
         found = wanted.candidates(source.header)
         if "score" in scores and found.keys().isdisjoint(("rank", "score")) and "score" not in wanted.mapping:
             spelled = {plain_name(name): name for name in source.header if name}
-            if other := next((spelled[name] for name in _SCORE_NAMES if name in spelled), None):
+            if other := next((spelled[name] for name in SCORE_NAMES if name in spelled), None):
                 notes.warn(f"has no score or rank, so each list was ordered by {other!r}, the highest first.")
                 wanted = replace(wanted, mapping={**wanted.mapping, "score": other})
                 found = wanted.candidates(source.header)
@@ -329,6 +329,11 @@ def _check_ranks(rows: ScoredRows, reader: _Reader, scores: Sequence[FloatArray]
                 raise InputError(
                     f"{rows.name}: {name} does not start again with each user, so it seems to number the "
                     f"file's rows. {choose}"
+                )
+            if order.lists and not scores and rows.first_rank is None and np.nanmax(ranks) <= 1:
+                hint = "If higher is better, they are scores: name them so with --column (columns=)."
+                cautions.append(
+                    Caution(f"{rows.name}: {name} is a fraction, and the lowest was put first. {hint}")
                 )
             if order.first_rise is None:
                 continue

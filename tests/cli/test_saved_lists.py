@@ -64,6 +64,8 @@ FORMS = {
     "Surprise": csv(SCORED.set_axis(["uid", "iid", "est"], axis=1).assign(r_ui=3)),
     "Elliot": csv(SCORED, sep="\t", header=False),
     "ranks with no header": csv(LISTS.assign(rank=RANK), header=False),
+    "scores and ranks with no header": csv(SCORED.assign(rank=RANK), header=False),
+    "cells of item_id": csv(USERS[["user_id"]].assign(item_id=ITEMS.map(lambda v: "|".join(map(str, v))))),
     "TREC, ordered by score": "".join(f"{u:.0f} Q0 {i:.0f} 0 {s} mine\n" for u, i, s in SCORED.to_numpy()),
     "Kaggle": csv(
         pd.DataFrame(

@@ -68,6 +68,10 @@ FORMS = {
     "NumPy scalars": cells(lambda v: repr(list(np.array(v, dtype=int)))),
     "Python pairs": cells(lambda v: repr([(int(i), 0.5) for i in v])),
     "JSON cells": cells(lambda v: json.dumps([{"item_id": i} for i in v])),
+    "Spark's rows": cells(lambda v: "[" + ", ".join(f"Row(movieId={i}, rating=0.5)" for i in v) + "]"),
+    "Spark's casts": cells(lambda v: "[" + ", ".join(f"{{{i}, 0.5}}" for i in v) + "]"),
+    "adjacency with a header": lines(lambda u, v: " ".join([u, *v]), "user_id item_id\n"),
+    "no header, and a last separator": rows("{},{},"),
     "scored cells": cells(lambda v: "[" + ",".join(f"{i}:0.5" for i in v) + "]"),
     "a column a position": pd.DataFrame(
         map(list, ([*map(int, v)] for v in WANTED.values())), index=list(WANTED)
@@ -158,6 +162,8 @@ def test_cells_that_may_be_lists_are_settled_by_the_other_table_or_the_option():
     ("content", "message"),
     [
         ("7 11 4\n8 12 5\n", r"no header.*--names file\.txt=.*user_id,items"),
+        (LONG.to_json(orient="split"), "orient='records'"),
+        ('{"user": 7, "items": [1, 2], "clicked": [2]}\n' * 2, "line 1: .*--column item_id=clicked"),
         ("V1,V2\n7,11\n7,12\n", "its columns are 'V1', 'V2'"),
         ("0,1,2\n7,11,4\n7,12,5\n", "its columns are '0', '1'"),
         ('user_id,items\n7,"[1 2 ... 8 9]"\n', "line 2: .*cut short"),
@@ -181,6 +187,11 @@ def test_names_settle_it(saved, key):
     assert read("user_id", "items") == [["7", "11"], ["7", "4"], ["8", "12"], ["8", "5"]]
     with pytest.raises(InputError, match="Name every column"):
         read("user_id", "item_id")
+
+
+def test_a_space_in_a_padded_cell_does_not_shift_the_columns(saved):
+    with pytest.raises(InputError):
+        read_users(saved(USERS.assign(city="New York").to_string(index=False)))
 
 
 def test_a_guess_at_the_columns_is_a_warning(saved):

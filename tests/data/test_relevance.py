@@ -79,6 +79,12 @@ def test_an_unused_column_that_says_no_is_a_blocking_doubt(column):
     assert not doubts(data_with(outcome=column, mapping={"outcome": None}))
 
 
+def test_a_weight_of_zero_or_a_list_of_verdicts_is_that_doubt_too():
+    assert doubts(data_with(weight=[2.5, 0, 1])) == [("unused_label", True)]
+    cells = pd.DataFrame({"user_id": ["u"], "items": "a b c", "bought": "1 0 1"})
+    assert doubts(Dataset.from_files(test=cells, users=USERS)) == [("unused_label", True)]
+
+
 def test_naming_that_column_settles_it_although_the_training_rows_lack_it():
     train = pd.DataFrame({"user_id": ["u"], "item_id": ["z"]})
     data = data_with(train=train, bought=[1, 0, 1], mapping={"liked": "bought"})

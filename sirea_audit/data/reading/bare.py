@@ -2,13 +2,14 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
 
 from sirea_audit.data.reading import limits
 from sirea_audit.data.reading.delimited import SAMPLE_CHARACTERS, SAMPLE_ROWS, open_delimited
+from sirea_audit.data.reading.guesses import Rows, is_adjacency
 from sirea_audit.data.reading.headers import Wanted, is_data, is_number, no_header, tidy_name
 from sirea_audit.data.reading.source import Chunk, Notes, Source, TextOptions, chunk_of_rows, peekable
 from sirea_audit.errors import InputError, examples
@@ -47,7 +48,7 @@ def _separator(lines: Sequence[str], given: str | None) -> str:
     """What follows the first cell, which is an id or a number."""
     if given:
         return _ANY_GAP if given == " " else given
-    line = max(lines[:5], key=len)
+    line = max(lines[:5], key=len).rstrip()
     if "\t" in line and not re.search(r"^\S* |\t ", line):
         return "\t"
     return found[1] if (found := _FIRST_SEPARATOR.match(line)) else _ANY_GAP
@@ -87,6 +88,14 @@ def _fits(names: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
     return names[-1] == REST_OF_LINE or len(names) == len(rows[0])
 
 
+def _guessed(rows: Rows, guess: Callable[[Rows], Sequence[str] | None]) -> Sequence[str] | None:
+    """Allows for a separator at the end of every line."""
+    if any(row[-1].strip() for row in rows) or len(rows[0]) < 3:
+        return guess(rows)
+    names = guess([row[:-1] for row in rows])
+    return names if not names or names[-1] == REST_OF_LINE else [*names, ""]
+
+
 def open_table(blocks: Iterator[str], wanted: Wanted, options: TextOptions, notes: Notes) -> Source:
     start = ""
     while start.count("\n") < SAMPLE_ROWS and len(start) < SAMPLE_CHARACTERS and (more := next(blocks, "")):
@@ -110,13 +119,22 @@ def open_table(blocks: Iterator[str], wanted: Wanted, options: TextOptions, note
             names = options.spare_names
         elif is_bare and len(remark) == len(rows[0]) > 1 and not wanted.required:
             names = remark  # As numpy.savetxt writes a header.
-        elif is_bare and wanted.guess and (names := wanted.guess(rows)):
+        elif is_bare and wanted.guess and (names := _guessed(rows, wanted.guess)):
             notes.warn(
-                f"has no header, so its columns were taken for {', '.join(names)}. If they are not, name "
+                f"has no header, so its columns were taken for {', '.join(filter(None, names))}. If they are not, name "
                 "them with --names (names=)."
             )
         elif is_bare and (wanted.required or separator == _ANY_GAP):
             raise no_header(notes.name, rows, wanted)
+    elif names is None and header == skipped and separator == _ANY_GAP and wanted.is_pairs:
+        is_ragged = len({len(row) for row in rows[1:]}) > 1 or rows[0][-1] == REST_OF_LINE
+        if (
+            len(rows[0]) == 2
+            and "user_id" in wanted.candidates(rows[0][:1])
+            and is_ragged
+            and is_adjacency(rows[1:])
+        ):
+            names, skipped = ("user_id", REST_OF_LINE), skipped + 1
     if names is None:
         at = numbers[0] if header is None else header
         return _with_header(start, at, [top[n] for n in numbers if n > at], blocks, wanted, options, notes)
@@ -160,7 +178,8 @@ def _with_header(
     for gap in ("\t",) if "\t" in header else (_ANY_GAP, _WIDE_GAP):
         widths = {len(row) for row in _cells(below, gap)}
         width = len(_cells([header], gap)[0])
-        row_names = header.startswith(" ") or all(
+        indent = len(header) - len(header.lstrip(" "))
+        row_names = all(line[:indent].strip() and " " in line[:indent].lstrip() for line in below) or all(
             line.startswith('"') and line[-1] != "\t" for line in (header, *below)
         )
         if widths == {width + 1} and row_names:

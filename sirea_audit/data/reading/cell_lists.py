@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sirea_audit.data.reading.nesting import KEY, VALUE, from_python, lengths_of, lists_of
+from sirea_audit.data.reading.nesting import ID, VALUE, from_python, lengths_of, lists_of
 from sirea_audit.data.reading.source import Column, Where, first, flags, trimmed
 from sirea_audit.errors import InputError
 
@@ -16,8 +16,9 @@ from sirea_audit.errors import InputError
 BRACKETS = "[]"
 
 _CODE = r"[\w.\-]*\d[\w.\-]*(:-?\d*\.\d+([eE][-+]?\d+)?)?"
-_SCORED = r"^(?P<key>.+):(?P<value>-?\d*\.\d+(?:[eE][-+]?\d+)?)$"
+_SCORED = r"^(?P<id>.+):(?P<value>-?\d*\.\d+(?:[eE][-+]?\d+)?)$"
 _QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\"")
+_SPARK_ROW, _SPARK_PAIR = re.compile(r"\bRow\(([^()]*)\)"), re.compile(r"(?<=.)\{([^{}:]*)\}")
 _NUMPY_SCALAR = re.compile(r"\bnp\.\w+\(([^()]*)\)")
 
 
@@ -57,7 +58,11 @@ def split_cells(name: str, cells: Column, separator: str, where: Where) -> dict[
     if not len(items) or not _all(items, _SCORED):
         return {name: lists_of(items, lengths)}
     parts = pc.extract_regex(items, _SCORED)
-    return {f"{name}.{part}": lists_of(parts.field(part), lengths) for part in (KEY, VALUE)}
+    return {f"{name}.{part}": lists_of(parts.field(part), lengths) for part in (ID, VALUE)}
+
+
+def _as_dict(row: re.Match[str]) -> str:
+    return "{" + re.sub(r"(^|, )(\w+)=", r"\1'\2': ", row[1]) + "}"
 
 
 def _literal(text: str | None, name: str, where: Where, row: int) -> Any:
@@ -66,7 +71,7 @@ def _literal(text: str | None, name: str, where: Where, row: int) -> Any:
     try:
         return json.loads(text, parse_float=str, parse_int=str, parse_constant=str)
     except (ValueError, RecursionError):
-        text = _NUMPY_SCALAR.sub(r"\1", text)
+        text = _SPARK_PAIR.sub(r"(\1)", _SPARK_ROW.sub(_as_dict, _NUMPY_SCALAR.sub(r"\1", text)))
     try:
         # NumPy puts no comma between texts, and Python would join them into one.
         if not _QUOTED.sub("", text).strip("[] \n"):

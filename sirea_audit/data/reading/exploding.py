@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from sirea_audit.data.reading.cell_lists import BRACKETS, find_separator, split_cells
 from sirea_audit.data.reading.cells import as_text
-from sirea_audit.data.reading.headers import Wanted, plain_name
-from sirea_audit.data.reading.nesting import KEY, LIST_NAMES, VALUE, leaf, lengths_of, lists_of
+from sirea_audit.data.reading.headers import LIKE_NAMES, SCORE_NAMES, Wanted, plain_name
+from sirea_audit.data.reading.nesting import ID, KEY, LIST_NAMES, VALUE, leaf, lengths_of, lists_of
 from sirea_audit.data.reading.source import (
     Chunk,
     Column,
@@ -97,7 +97,8 @@ def one_row_an_item(source: Source, wanted: Wanted, separator: str | None, notes
         users, items = source.head([found["user_id"][0], found["item_id"][0]]).columns
         if not is_list(items):
             if is_text(items) and separator is None:
-                separator = _separator_of_ids(name, users, items)
+                unordered = "rank" in wanted.names and found.keys().isdisjoint(("rank", "score"))
+                separator = _separator_of_ids(name, users, items, unordered=unordered)
                 if separator not in (None, BRACKETS):
                     notes.warn(
                         f"cells of {name} were read as several items, with {separator!r} between them. If "
@@ -116,11 +117,13 @@ def one_row_an_item(source: Source, wanted: Wanted, separator: str | None, notes
     if not is_list(rows.head[name]):
         rows = _with_cells_split(rows, name, separator or " ", wanted)
         name = name if name in rows.head else _id_field(rows, name, wanted)
+    if not is_list(rows.head[name]):
+        raise InputError(f"{notes.name}: the lists in {name} differ in form. Write every row's alike.")
     notes.add(f"the lists in {name} were read as one row an item.")
     return rows.after(partial(_exploded, name, _parallel(rows, name, wanted), wanted, notes)).source
 
 
-def _separator_of_ids(name: str, users: Column, items: Column) -> str | None:
+def _separator_of_ids(name: str, users: Column, items: Column, *, unordered: bool) -> str | None:
     """An id may hold a space or a bar, so the cells of an id column must be lists beyond doubt."""
     if leaf(name) in LIST_NAMES:
         return find_separator(items, codes_only=False)
@@ -129,7 +132,7 @@ def _separator_of_ids(name: str, users: Column, items: Column) -> str | None:
         return separator
     sizes = pc.unique(pc.count_substring(items, separator)).drop_null().to_pylist()
     a_row_each = not is_list(users) and len(pc.unique(users)) == len(users)
-    return separator if a_row_each and (len(sizes) > 1 or sizes[0] > 4) else None
+    return separator if a_row_each and (unordered or len(sizes) > 1 or sizes[0] > 4) else None
 
 
 def _numbered_as_lists(rows: _Rows) -> _Rows:
@@ -170,7 +173,9 @@ def _item_column(rows: _Rows, wanted: Wanted, given: str | None) -> tuple[str, s
             if is_named or not pa.types.is_floating(values.type.value_type):
                 separators[name] = None
         elif is_text(values) and given != NO_SEPARATOR:
-            separator = find_separator(values, codes_only=not is_named or leaf(name) == "prediction")
+            separator = find_separator(values, codes_only=not is_named)
+            if separator == "," and pc.all(pc.match_substring_regex(values, r"^-?\d(,\d+)?$")).as_py():
+                continue  # Decimal commas.
             if separator or leaf(name) == "items" or (given and is_named):
                 separators[name] = given or separator
     for list_name in LIST_NAMES:
@@ -196,7 +201,7 @@ def _parent(path: str) -> str:
 
 
 def _is_id_field(path: str) -> bool:
-    return bool(_parent(path)) and leaf(path) in (KEY, "id", "ids")
+    return bool(_parent(path)) and leaf(path) in (KEY, ID, "ids")
 
 
 def _id_field(rows: _Rows, parent: str, wanted: Wanted) -> str:
@@ -212,7 +217,7 @@ def _id_field(rows: _Rows, parent: str, wanted: Wanted) -> str:
 def _singular(path: str, wanted: Wanted) -> str | None:
     """What one entry of a list such as `scores` is called, if that is wanted."""
     for name in (path, leaf(path), re.sub("(s|list)$", "", leaf(path))):
-        if wanted.candidates([name]).keys() - {"user_id", "item_id", "model"} or name in ("label", "click"):
+        if wanted.candidates([name]).keys() - {"user_id", "item_id", "model"} or name in LIKE_NAMES:
             return name
     return None
 
@@ -220,11 +225,18 @@ def _singular(path: str, wanted: Wanted) -> str | None:
 def _with_cells_split(rows: _Rows, name: str, separator: str, wanted: Wanted) -> _Rows:
     """The items as lists, and likewise any scores or ratings that stand beside them."""
     rows = rows.split(name, separator)
-    if name not in rows.head:
+    if name not in rows.head or not is_list(rows.head[name]):
         return rows
     lengths = lengths_of(rows.head[name])
     for other, values in list(rows.head.items()):
-        if is_text(values) and _singular(other, wanted) and (own := find_separator(values, codes_only=False)):
+        is_wanted = _singular(other, wanted) is not None
+        if is_text(values) and (own := find_separator(values, codes_only=not is_wanted)):
+            if (
+                own == BRACKETS
+                and not is_wanted
+                and pc.any(pc.match_substring_regex(values, "[^][\\d., -]")).as_py()
+            ):
+                continue
             split = split_cells(other, values, own, rows.where).get(other)
             if own == BRACKETS or (split is not None and np.array_equal(lengths_of(split), lengths)):
                 rows = rows.split(other, own)
@@ -234,12 +246,15 @@ def _with_cells_split(rows: _Rows, name: str, separator: str, wanted: Wanted) ->
 def _parallel(rows: _Rows, items: str, wanted: Wanted) -> dict[str, str]:
     """The lists that have an entry for each item, and what to call an entry."""
     names, lengths = {}, lengths_of(rows.head[items])
+    lacks_score = "score" in wanted.names and "score" not in {*wanted.mapping, *map(leaf, rows.head)}
     for path, values in rows.head.items():
         if path == items or not is_list(values):
             continue
         is_sibling = bool(_parent(path)) and _parent(path) == _parent(items)
         if is_sibling and leaf(path) == VALUE:
             names[path] = "score" if "score" in wanted.names else "rating"
+        elif is_sibling and leaf(path) in SCORE_NAMES and lacks_score:
+            names[path], lacks_score = "score", False
         elif (single := _singular(path, wanted)) and (is_sibling or not _parent(path)):
             names[path] = single
         elif (is_sibling or not _parent(path)) and np.array_equal(lengths_of(values), lengths):
@@ -264,7 +279,7 @@ def _exploded(
         if (row := first((own != lengths) & (own > 0))) is not None:
             raise InputError(
                 f"{where(row)}: {items} has {lengths[row]:,} entries and {path} has {own[row]:,}. Give each "
-                "item one."
+                f"item one, or say with --column item_id={path} (columns=) that these are the items."
             )
         given = own[origin] > 0
         exploded[name] = values.take(pa.array(np.cumsum(given) - 1, mask=~given))

@@ -33,7 +33,7 @@ def _is_trec(columns: Sequence[Sequence[str]], width: int) -> bool:
     return len(columns) == width and set(columns[1]) in ({"Q0"}, {"0"}) and bool(_numbers(columns[3]))
 
 
-def _is_adjacency(rows: Rows) -> bool:
+def is_adjacency(rows: Rows) -> bool:
     """One user a line, and then items: a varying number of them, or too many to be other columns."""
     if not _distinct([row[0] for row in rows]) or len(rows) < 2:
         return False
@@ -49,25 +49,24 @@ def of_lists(rows: Rows) -> Sequence[str] | None:
     if _is_trec(columns, 6):
         # trec_eval orders a run by its scores, whatever its ranks say.
         return "user_id", "iteration", "item_id", "run_rank", "score", "run"
-    if _is_adjacency(rows):
+    if is_adjacency(rows):
         return _ADJACENCY
     lengths = [len(list(run)) for _, run in groupby(row[0] for row in rows)]
-    if len(columns) not in (2, 3) or len(lengths) > len(set(columns[0])):
+    if not 2 <= len(columns) <= 4 or len(lengths) > len(set(columns[0])):
         return None
-    if len(columns) == 2:
-        return "user_id", "item_id"
-    last = _numbers(columns[2])
-    if any(number % 1 for number in last):
-        return "user_id", "item_id", "score"
     counted = [[first + n for length in lengths for n in range(length)] for first in (0.0, 1.0)]
-    return ("user_id", "item_id", "rank") if last in counted else None
+    kinds = []
+    for cells in columns[2:]:
+        fractions = sum(bool(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*([eE][-+]?\d+)?", cell)) for cell in cells)
+        kinds.append("rank" if _numbers(cells) in counted else "score" if fractions else "")
+    return ("user_id", "item_id", *kinds) if all(kinds) and _distinct(kinds) else None
 
 
 def of_interactions(rows: Rows) -> Sequence[str] | None:
     columns = _columns(rows)
     if _is_trec(columns, 4):
         return "user_id", "iteration", "item_id", "relevance"
-    if _is_adjacency(rows):
+    if is_adjacency(rows):
         return _ADJACENCY
     kinds = []
     for numbers in map(_numbers, columns[2:]):

@@ -44,6 +44,12 @@ _SYNONYMS = {
     "position": "rank slot pos",
     "title": "name",
 }
+#: What stands for a score in lists that have none, and for `liked` in interactions: the likeliest first.
+SCORE_NAMES = ("est", "pred", "predictedscore", "probability", "prob", "similarity", "relevance", "rating")
+LIKE_NAMES = (
+    *("like", "isliked", "label", "relevant", "isrelevant"),
+    *("clicked", "click", "clicks", "isclick", "isclicked"),
+)
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")

@@ -19,8 +19,8 @@ LIST_NAMES = (
     *("ranking", "slate", "topk", "topn", "candidates", "predictions", "prediction"),
 )
 CONTAINERS = (list, tuple, set, frozenset, np.ndarray, dict)
-#: The two columns that a mapping, or a list of pairs, becomes.
-KEY, VALUE = "key", "value"
+#: A mapping becomes the fields `KEY` and `VALUE`. A list of pairs, which has an order, `ID` and `VALUE`.
+KEY, ID, VALUE = "key", "id", "value"
 
 _MAPPINGS = (*LIST_NAMES, "responses", "scores", "ratings", "original", "flipped")
 _FIELDS = re.compile(r"(item|movie|product)?(ids?|s)|item|(score|rank|rating)s?")
@@ -93,14 +93,14 @@ def _regular(name: str, value: Any, *, as_text: bool) -> Any:
     if isinstance(value, dict):
         if not _is_mapping(name, value):
             return {str(key): _regular(str(key), one, as_text=as_text) for key, one in value.items()}
-        value = list(value.items())
+        value = [{KEY: key, VALUE: one} for key, one in value.items()]
     if not isinstance(value, CONTAINERS):
         if value is None or (isinstance(value, float) and np.isnan(value)):
             return None
         return spell(value) if as_text else value
     values = value.tolist() if isinstance(value, np.ndarray) else list(value)
     if values and isinstance(values[0], list | tuple) and len(values[0]) == 2:
-        values = [dict(zip((KEY, VALUE), pair, strict=True)) for pair in values]
+        values = [dict(zip((ID, VALUE), pair, strict=True)) for pair in values]
     if as_text or (values and isinstance(values[0], CONTAINERS)):
         return [_regular("", one, as_text=as_text) for one in values]
     return values

@@ -73,7 +73,7 @@ def _by_owner(whole: dict[str, Any], wanted: Wanted) -> list[dict[str, Any]] | N
         owner, owned = "model", "responses"
     else:
         return None
-    is_fields = wanted.candidates(list(whole)[:100]) or not whole.keys().isdisjoint(("input", "output"))
+    is_fields = wanted.candidates(list(whole)[:100]) or not whole.keys().isdisjoint(("input", "columns"))
     return None if is_fields else [{owner: key, owned: value} for key, value in whole.items()]
 
 
