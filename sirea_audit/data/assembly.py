@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sirea_audit.data.attributes import UserTable, read_users, with_faults
 from sirea_audit.data.cautions import Caution
-from sirea_audit.data.ids import check_overlap, check_spelling
+from sirea_audit.data.ids import check_cells, check_overlap, check_spelling
 from sirea_audit.data.interactions import (
     PAIR,
     SPARE,
@@ -87,6 +87,7 @@ class Assembly:
         if train is None or (isinstance(train, pd.DataFrame) and len(train) == 0):
             return self._fields(Table(held_out.frame.iloc[:0], "train"), held_out, users, items)
         seen = self._interactions(train, "train")
+        check_cells({part.name: part.frame["item_id"] for part in (held_out, seen)}, self.options)
         check_spelling(
             seen.frame["item_id"],
             held_out.frame["item_id"],

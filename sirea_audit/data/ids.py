@@ -1,7 +1,8 @@
 """Ids are text, and two tables must spell them alike."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from sirea_audit.data.reading.cells import read_ids
 from sirea_audit.data.reading.columnar import to_column
 from sirea_audit.data.reading.source import Notes, spell
-from sirea_audit.data.tables import Table
+from sirea_audit.data.tables import FileOptions, Table
 from sirea_audit.errors import InputError, examples
 
 _BETWEEN = re.compile(r"\s*[,;|\s]\s*")
@@ -52,8 +53,15 @@ def _near_misses(left: set[str], right: set[str]) -> list[tuple[str, str]]:
     return sorted(set(pairs)) if len(set(pairs)) > intact else []
 
 
+def check_cells(tables: Mapping[str, Iterable[Any]], options: FileOptions) -> None:
+    """Refuse item ids that seem to be several ids of another table in one cell, unless `options` decide."""
+    if options.get("item_separator") is None:
+        distinct = {name: _distinct(ids) for name, ids in tables.items()}
+        for name, other in permutations(distinct, 2):
+            _refuse_lists(distinct[name], distinct[other], name, other)
+
+
 def _refuse_lists(ids: set[str], others: set[str], name: str, others_name: str) -> None:
-    """Refuse ids that are, for the most part, several ids of the other table in one cell."""
     compound = {one: parts for one in ids if len(parts := _BETWEEN.split(one)) > 1}
     lists = sorted(one for one, parts in compound.items() if one not in others and others.intersection(parts))
     are_codes = all(re.search(r"\d", part) for one in lists for part in compound[one])
@@ -71,11 +79,7 @@ def check_spelling(
     left_ids: Iterable[Any], right_ids: Iterable[Any], *, left_name: str, right_name: str, kind: str = "user"
 ) -> None:
     """Refuse two sets of ids that match only once leading zeros or a trailing `.0` are stripped."""
-    left, right = _distinct(left_ids), _distinct(right_ids)
-    if kind == "item":
-        _refuse_lists(left, right, left_name, right_name)
-        _refuse_lists(right, left, right_name, left_name)
-    if pairs := _near_misses(left, right):
+    if pairs := _near_misses(_distinct(left_ids), _distinct(right_ids)):
         raise InputError(
             f"{len(pairs):,} {kind} ids match only once leading zeros or a trailing '.0' are stripped: "
             f"{left_name} has {examples(one for one, _ in pairs)} where {right_name} has "

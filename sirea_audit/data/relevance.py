@@ -112,7 +112,7 @@ def _with(table: Table, **columns: np.ndarray) -> Table:
 
 def _with_likes(table: Table, column: pd.Series, *, is_test: bool) -> Table:
     name, numbers = str(column.name), numbers_in(column)
-    if (row := first(np.isnan(numbers))) is not None:
+    if (row := first(~np.isfinite(numbers))) is not None:
         raise InputError(
             f"{table.where(row)}: {name} is {column.iloc[row] or 'blank'!r}. Write true or false, or 1 or "
             f"0, or leave the column out with --column {name}= (columns=)."

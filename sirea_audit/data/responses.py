@@ -12,7 +12,7 @@ from sirea_audit.data.reading import guesses
 from sirea_audit.data.reading.cells import text_cells
 from sirea_audit.data.reading.headers import Wanted, plain_name
 from sirea_audit.data.reading.missing import DEFAULT_TOKENS
-from sirea_audit.data.reading.source import Notes, Source, first, is_list
+from sirea_audit.data.reading.source import Column, Notes, Source, first, is_list, is_text
 from sirea_audit.data.relevance import numbers_in
 from sirea_audit.data.tables import FileOptions, Table, TableSource, read_table
 from sirea_audit.errors import InputError, examples
@@ -32,10 +32,25 @@ def _with_endings(words: str) -> list[str]:
     return [word + ending for word in words.split() for ending in ("", "id", "name")]
 
 
+def _without_words(wanted: Wanted, head: dict[str, Column], notes: Notes) -> Wanted:
+    """Leave out the columns of a matrix in which nothing is like a number, such as remarks."""
+    words = []
+    for name, values in head.items():
+        cells = text_cells(values).dropna() if is_text(values) else pd.Series([])
+        cells = cells[~cells.isin(DEFAULT_TOKENS)]
+        if len(cells) and name not in wanted.mapping and cells.str.match(r"[^\W\d]").all():
+            words += [name] * bool(np.isnan(numbers_in(cells)).all())
+    if not 0 < len(words) < len(head):
+        return wanted
+    notes.warn(f"columns left out, since they hold words and not scores: {examples(sorted(words), 12)}.")
+    return replace(wanted, mapping={**wanted.mapping, **dict.fromkeys(words)})
+
+
 def _by_layout(wanted: Wanted, source: Source, notes: Notes) -> Wanted:
     """What to ask of a table that has a column of respondents. Any other is a matrix."""
     header, given = source.header, wanted.mapping
     named = [at for at, name in enumerate(header) if name]
+    head = dict(zip((header[at] or "" for at in named), source.head(named).columns, strict=True))
     ids = {name: header[at[0]] for name, at in wanted.candidates(header).items()}
     respondent = given.get("model", _called(header, _with_endings(_RESPONDENTS)))
     response = given.get("response", _called(header, _RESPONSES))
@@ -48,8 +63,7 @@ def _by_layout(wanted: Wanted, source: Source, notes: Notes) -> Wanted:
                 f"was read as one model's responses. If {ids['user_id']} names the respondents, give "
                 f"--column model={ids['user_id']} (columns=)."
             )
-        return wanted
-    head = dict(zip((header[at] for at in named), source.head(named).columns, strict=True))
+        return _without_words(wanted, {name: head[name] for name in head.keys() - ids.values()}, notes)
     mapping = {name: cell for name, cell in given.items() if cell != respondent} | {"model": respondent}
     if any(map(is_list, head.values())):
         return replace(wanted, required=("model",), optional=(), rest="text", mapping=mapping)
@@ -158,6 +172,8 @@ def read_matrix(source: TableSource, **options: Unpack[FileOptions]) -> Table:
     if wanted.required:
         instances, models = table.frame.shape
         remark = f"was read as {models:,} respondents ({wanted.mapping['model']}) by {instances:,} instances."
+        if gaps := int(table.frame.isna().to_numpy().sum()):
+            remark += f" Responses that are missing: {gaps:,}."
         table = table.noting(Caution(remark))
     return table
 

@@ -11,7 +11,7 @@ import pandas as pd
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.dataset import Dataset
-from sirea_audit.data.ids import check_overlap, check_spelling
+from sirea_audit.data.ids import check_cells, check_overlap, check_spelling
 from sirea_audit.data.tables import FileOptions, Table, TableSource
 from sirea_audit.errors import InputError, examples
 from sirea_audit.metrics.ranking import UNRANKED, Ranks, positions
@@ -155,6 +155,7 @@ def load_lists(
         )
         where = rows.name if name == UNNAMED else f"{rows.name} (model {name!r})"
         check_overlap(lists.user.categories, tested, left_name=where, right_name="the test data")
+        check_cells({"the test data": data.catalogue, where: lists.item.categories}, options)
         check_spelling(
             lists.item.categories, data.catalogue, left_name=where, right_name="the test data", kind="item"
         )

@@ -15,7 +15,7 @@ from sirea_audit.core.categories import Categories
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.reading import concerning
 from sirea_audit.data.cautions import Caution
-from sirea_audit.data.ids import check_overlap
+from sirea_audit.data.ids import check_cells, check_overlap
 from sirea_audit.data.interactions import one_row_a_pair, read_interactions, read_items
 from sirea_audit.data.spellings import abbreviations, other_spellings
 from sirea_audit.data.tables import FileOptions, Table, TableSource
@@ -164,6 +164,7 @@ def _no_order(table: Table) -> InputError:
 
 def _read_test(source: TableSource, rows: ScoredRows, options: FileOptions) -> Table:
     table = read_interactions(source, what="test", **options)
+    check_cells({table.name: table.frame["item_id"], rows.name: rows.labels["item_id"]}, options)
     for kind in ("user", "item"):
         ids = rows.labels[f"{kind}_id"], table.frame[f"{kind}_id"]
         check_overlap(*ids, left_name=rows.name, right_name=table.name, kind=kind)

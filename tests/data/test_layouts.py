@@ -153,6 +153,7 @@ def test_cells_that_may_be_lists_are_settled_by_the_other_table_or_the_option():
         Dataset.from_files(train=train, test=test, users=USERS)
     data = Dataset.from_files(train=train, test=test, users=USERS, item_separator=" ")
     assert data.test["item_id"].tolist() == ["11", "12"] * 2
+    assert len(Dataset.from_files(train=train, test=test, users=USERS, item_separator="none").test) == 3
     uneven = test.assign(item_id=["1 2", "3", "4"])
     assert len(pairs_of(uneven)) == 4
     assert len(pairs_of(uneven, item_separator="none")) == 3
@@ -272,6 +273,7 @@ RESPONSES = {
     "by model": MATRIX.to_json(),
     "a row a respondent": MATRIX.T.to_csv(index_label="subject"),
     "R": '"m0" "m1"\n"1" 1 0\n"2" 0 1\n"3" 0.5 0.25\n',
+    "with remarks": MATRIX.assign(remarks="checked").to_csv(),
     "padded": MATRIX.to_string(),
     "savetxt with a header": "# m0 m1\n1.0e+00 0.0e+00\n0.0e+00 1.0e+00\n5.0e-01 2.5e-01\n",
 }

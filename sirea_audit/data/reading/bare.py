@@ -121,8 +121,8 @@ def open_table(blocks: Iterator[str], wanted: Wanted, options: TextOptions, note
             names = remark  # As numpy.savetxt writes a header.
         elif is_bare and wanted.guess and (names := _guessed(rows, wanted.guess)):
             notes.warn(
-                f"has no header, so its columns were taken for {', '.join(filter(None, names))}. If they are not, name "
-                "them with --names (names=)."
+                f"has no header, so its columns were taken for {', '.join(filter(None, names))}. If "
+                "they are not, name them with --names (names=)."
             )
         elif is_bare and (wanted.required or separator == _ANY_GAP):
             raise no_header(notes.name, rows, wanted)

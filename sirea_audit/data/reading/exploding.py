@@ -216,6 +216,8 @@ def _id_field(rows: _Rows, parent: str, wanted: Wanted) -> str:
 
 def _singular(path: str, wanted: Wanted) -> str | None:
     """What one entry of a list such as `scores` is called, if that is wanted."""
+    if wanted.mapping.get(path, path) is None:
+        return None
     for name in (path, leaf(path), re.sub("(s|list)$", "", leaf(path))):
         if wanted.candidates([name]).keys() - {"user_id", "item_id", "model"} or name in LIKE_NAMES:
             return name
