@@ -9,7 +9,7 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import InputError, examples
 from sirea_audit.models.features import Features, select_features
-from sirea_audit.models.fitted_types import FittedTypes
+from sirea_audit.models.fitted_types import FittedTypes, with_fitted_ids
 from sirea_audit.scoring.protocol import ScoresPairs
 
 
@@ -21,6 +21,9 @@ class _Estimator:
     types: FittedTypes
 
     def score(self, pairs: pd.DataFrame) -> FloatArray:
+        return self._predict(with_fitted_ids(pairs, self._predict))
+
+    def _predict(self, pairs: pd.DataFrame) -> FloatArray:
         inputs = self.types.restore(select_features(pairs, self.features))
         if self.liked_column is None:
             return np.asarray(self.estimator.predict(inputs))
@@ -35,7 +38,7 @@ def from_estimator(
 ) -> ScoresPairs:
     """A fitted regressor's `predict`, or a classifier's probability of the class `liked`.
 
-    Ids and attributes are given the types that its encoders were fitted on, such as integers or categories.
+    Ids and attributes are given the types that it was fitted on, such as integers or categories.
 
     Args:
         estimator: A scikit-learn estimator or pipeline, or one with that interface, such as LightGBM's.

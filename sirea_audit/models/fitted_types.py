@@ -1,19 +1,22 @@
 """The categories that an estimator's encoders learned, so that text ids can be given their fitted types."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import InputError
 
 #: An input column's name, or its position in an array. `None` is a column that some step has made.
 Column: TypeAlias = str | int | None
 Learned: TypeAlias = Iterator[tuple[Column, "pd.Index[Any]"]]
 
-_TEXT_IDS = ("user_id", "item_id")
+_IDS = ("user_id", "item_id")
+_TRIAL_ROWS = 256
+_STRANGER = "987654321"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +25,13 @@ class FittedTypes:
 
     categories: Mapping[str | int, "pd.Index[Any]"]
     categorical: frozenset[str | int] = frozenset()
-    numbers_only: bool = False
 
     @classmethod
     def of(cls, estimator: Any) -> Self:
         learned = {name: values for name, values in _learned(estimator, None) if name is not None}
         boosters = [part for part in _parts(estimator) if _is_booster(part)]
         typed = {name: values for part in boosters for name, values in _booster_categories(part) if name}
-        return cls(typed | learned, frozenset(typed.keys() - learned.keys()), _is_booster(estimator))
+        return cls(typed | learned, frozenset(typed.keys() - learned.keys()))
 
     def restore(self, inputs: Any) -> Any:
         if isinstance(inputs, np.ndarray) and inputs.ndim == 2 and inputs.dtype.kind in "OU":
@@ -44,9 +46,39 @@ class FittedTypes:
                 restored[name] = (
                     _categorical(values, self.categories[key]) if key in self.categorical else values
                 )
-            elif self.numbers_only and name in _TEXT_IDS and inputs[name].dtype.kind == "O":
-                restored[name] = pd.to_numeric(inputs[name])
         return restored
+
+
+def with_fitted_ids(pairs: pd.DataFrame, predict: Callable[[pd.DataFrame], FloatArray]) -> pd.DataFrame:
+    """Ids as integers, where a trial shows that some step refuses or ignores them as text, and not so."""
+
+    def attempt(rows: pd.DataFrame) -> FloatArray | None:
+        try:
+            return predict(rows.copy())
+        except Exception:
+            return None
+
+    names = [name for name in _IDS if name in pairs and _are_integers(pairs[name])]
+    if not names:
+        return pairs
+    rows = pairs.iloc[:: -(-len(pairs) // _TRIAL_ROWS)].reset_index(drop=True)
+    for chosen in ([], *([name] for name in names), names):
+        if (usual := attempt(rows.astype(kinds := dict.fromkeys(chosen, "int64")))) is not None:
+            break
+    else:
+        return pairs
+    for name in [name for name in names if name not in kinds]:
+        strangers = attempt(rows.astype(kinds).assign(**{name: _STRANGER}))
+        if strangers is not None and np.array_equal(strangers, usual):
+            numbered = attempt(rows.astype(kinds | {name: "int64"}))
+            if numbered is not None and not np.allclose(numbered, usual):
+                kinds[name], usual = "int64", numbered
+    return pairs.astype(kinds) if kinds else pairs
+
+
+def _are_integers(ids: "pd.Series[Any]") -> bool:
+    texts = ids.unique()
+    return len(texts) > 0 and all(isinstance(one, str) and one.isdecimal() and len(one) < 19 for one in texts)
 
 
 def _categorical(values: "pd.Series[Any]", categories: "pd.Index[Any]") -> pd.Categorical:

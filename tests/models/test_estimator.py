@@ -99,6 +99,19 @@ def test_what_a_function_builds_is_restored_too(rows, features):
     np.testing.assert_allclose(found, estimator.predict(features(rows)))
 
 
+@pytest.mark.parametrize("kinds", [(int, int), (int, str), (str, int), (str, str)])
+def test_a_lookup_of_your_own_gets_the_type_that_it_finds(rows, kinds):
+    typed = rows.astype(dict(zip(IDS, kinds, strict=True)))
+    means = {name: typed.groupby(name)["y"].mean() for name in IDS}
+
+    def features(pairs):
+        return np.column_stack([pairs[name].map(means[name]).fillna(0) for name in IDS])
+
+    estimator = Ridge().fit(features(typed), rows["y"])
+    found = from_estimator(estimator, features=features).score(as_an_audit_asks(rows))
+    np.testing.assert_allclose(found, estimator.predict(features(typed)))
+
+
 def test_ids_that_cannot_be_the_fitted_numbers_are_refused(rows):
     model = from_estimator(encoded().fit(rows[COLUMNS], rows["y"]))
     with pytest.raises(InputError, match="fitted on numbers where the data have 'u"):
