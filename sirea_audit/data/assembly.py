@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from sirea_audit.arrays import BoolArray
 from sirea_audit.data.attributes import UserTable, read_users, with_faults
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.ids import check_cells, check_overlap, check_spelling
@@ -162,7 +163,7 @@ class Assembly:
         held_out, seen = codes[: len(test)], np.sort(codes[len(test) :])
         note = f"Rows of {train.name} that repeat a user and item, all kept"
         self.ledger.record("repeated_train_pairs", np.count_nonzero(seen[1:] == seen[:-1]), note)
-        leaked = np.append(seen, -1)[np.searchsorted(seen, held_out)] == held_out
+        leaked: BoolArray = np.append(seen, -1)[np.searchsorted(seen, held_out)] == held_out
         if self.keep_repeats:
             note = f"Of {len(test):,} pairs in {test_name}, kept although they are also in {train.name}"
             self.ledger.record("test_pairs_that_repeat", leaked.sum(), note)

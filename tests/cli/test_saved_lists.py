@@ -191,7 +191,8 @@ def test_training_items_that_hide_nothing_do_not_block(groups):
     lists = pd.concat(
         [TRAIN.assign(score=0.1), LISTS.assign(item_id=[100, 101, 102, 103] * 60, score=SCORES * 60)]
     )
-    code, printed, _ = groups(csv(lists), "--max-gap", "0.3", train=csv(TRAIN))
+    train = pd.concat([TRAIN, pd.DataFrame({"user_id": 1, "item_id": range(200, 300)})])
+    code, printed, _ = groups(csv(lists), "--max-gap", "0.3", train=csv(train))
     assert (code, "training_items_listed" in printed) == (0, True)
 
 
