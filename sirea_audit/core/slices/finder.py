@@ -1,0 +1,152 @@
+"""From one model's outcomes to its slices, and whether other models share them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sirea_audit.arrays import BoolArray
+from sirea_audit.core.slices.conditions import LEAST_USERS, Features
+from sirea_audit.core.slices.outcomes import Outcome, Segment
+from sirea_audit.core.slices.record import HardFor, Slice
+from sirea_audit.core.slices.search import p_value, propose
+from sirea_audit.core.slices.words import described
+
+#: The chance that noise alone yields any slice.
+ALPHA = 0.025
+MOST_SLICES = 5
+#: The search looks at no more users and rows than this; the measurement takes its whole half.
+SEARCH_USERS, SEARCH_ROWS = 20_000, 500_000
+#: Another model shares a segment's harm if it shows this part of it.
+SHARED_PART = 1 / 3
+#: A later outcome's segment outranks an earlier one's that it covers, only with this many times its loss.
+NEWS = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """A confirmed segment of the outcome at position `kind`, which holds the measuring half's rows."""
+
+    segment: Segment
+    kind: int
+    outcome: Outcome
+    severity: float
+
+
+def measuring_half(features: Features) -> BoolArray:
+    return features.draw >= 0.5
+
+
+def find(outcomes: Sequence[Outcome], features: Features, harmed: str | None = None) -> list[Found]:
+    """The confirmed segments, the worst first. The first of the outcomes is the audit's own."""
+    proposals = []
+    for kind, outcome in enumerate(outcomes):
+        part = min(0.5, SEARCH_USERS / max(outcome.present.sum(), 1), SEARCH_ROWS / max(len(outcome.user), 1))
+        searched, held = (outcome.of_users(who) for who in (features.draw < part, measuring_half(features)))
+        if min(searched.present.sum(), held.present.sum()) >= LEAST_USERS:
+            proposals += [(kind, held, *proposal) for proposal in propose(searched, features)]
+    found: list[Found] = []
+    for kind, held, segment, earlier in proposals:
+        rest = held
+        for other in earlier:
+            rest = rest.without(other)
+        enough = rest.mean(segment, rest.users(segment)).users >= LEAST_USERS
+        if enough and p_value(rest, segment) <= ALPHA / len(proposals) and held.harm(segment).value > 0:
+            favoured = held.groups and harmed not in (None, segment[0].value)
+            # The favoured group misses the obscure items that fill the other's spoiled lists: no harm.
+            if favoured and held.shares and all(c.ordered for c in segment if c.side == "item"):
+                continue
+            severity = held.relative(segment) / (NEWS if favoured else 1)
+            found += _ranked(Found(segment, kind, held, severity), found)
+    return sorted(found, key=lambda each: -each.severity)[:MOST_SLICES]
+
+
+def _ranked(new: Found, found: Sequence[Found]) -> list[Found]:
+    """One harm shows in several outcomes. The later ones follow the first, or are left out as repeats."""
+    mirrored = new.outcome.paired and bool(new.outcome.groups)
+    users, severity = new.outcome.users(new.segment[mirrored:]), new.severity
+    for old in found:
+        covered = np.mean(users[old.outcome.users(old.segment)]) >= 0.5
+        if old.kind != new.kind and covered and new.severity < NEWS * old.severity:
+            if set(new.segment) <= set(old.segment):
+                return []
+            severity = min(severity, old.severity)
+    return [replace(new, severity=severity)]
+
+
+def slices(
+    model: str,
+    outcomes: Callable[[str], Sequence[Outcome]],
+    features: Features,
+    *,
+    others: Sequence[str] = (),
+    against: str | None = None,
+    harmed: str | None = None,
+) -> tuple[Slice, ...]:
+    """`others` are the models that could share a harm, and `against` is the one in service."""
+    found = find(outcomes(model), features, harmed)
+    wanted, half = {each.kind for each in found}, measuring_half(features)
+    peers: dict[int, dict[str, Outcome]] = {kind: {} for kind in wanted}
+    for name in dict.fromkeys([*others, *([against] if against else [])]) if found else ():
+        own = outcomes(name)
+        for kind in wanted:
+            peers[kind][name] = own[kind].of_users(half)
+    return tuple(_measured(each, peers[each.kind], others, against) for each in found)
+
+
+def _measured(
+    found: Found, peers: Mapping[str, Outcome], others: Sequence[str], against: str | None
+) -> Slice:
+    outcome, segment = found.outcome, found.segment
+    harm = outcome.harm(segment)
+    hard_for, shared, sharing = split(outcome, segment, {name: peers[name] for name in others})
+    before = peers[against].harm(segment) if against else None
+    before = before if before is not None and before.users > 1 else None
+    ordered = tuple(sorted(segment, key=lambda c: (c.side == "item", c.ordered)))
+    return Slice(
+        segment=" and ".join(map(str, ordered)),
+        description=described(ordered),
+        columns=tuple(dict.fromkeys(condition.column for condition in ordered)),
+        group=segment[0].value if outcome.groups else None,
+        outcome=outcome.name,
+        unit=outcome.unit,
+        compared_with="either way" if outcome.either_way else "flip" if outcome.paired else "others",
+        harm=harm.interval(),
+        expected=outcome.expected(segment).value,
+        users=outcome.mean(segment, outcome.users(segment)).users,
+        hard_for=hard_for,
+        shared=shared,
+        shared_with=sharing,
+        against=None if before is None else against,
+        change=None if before is None else (harm - before).interval(),
+    )
+
+
+def split(
+    outcome: Outcome, segment: Segment, peers: Mapping[str, Outcome]
+) -> tuple[HardFor, float | None, tuple[str, ...]]:
+    """Who finds the segment hard, the part of its difficulty that is shared, and with which models.
+
+    As in Beta-IRT, a loss is the model's own level, plus the segment's difficulty, plus a residual. The
+    difficulty comes from the other models alone, or a model's own harm would pass for it.
+    """
+    own = outcome.excess(segment)
+    theirs = {name: mean for name, peer in peers.items() if (mean := peer.excess(segment)).users > 1}
+    if not theirs:
+        return "unknown", None, ()
+    if not own.value > 0:
+        return "unclear", None, ()
+    difficulty = float(np.median([mean.value for mean in theirs.values()]))
+    sharing = tuple(name for name, mean in theirs.items() if mean.value >= SHARED_PART * own.value)
+    real = [theirs[name].p_value(outcome.rounding) <= 0.05 for name in sharing]
+    apart = [(own - mean).p_value() <= 0.05 for name, mean in theirs.items() if name not in sharing]
+    hard_for: HardFor = "unclear"
+    if not sharing and any(apart):
+        hard_for = "this model"
+    elif any(real) and not any(apart):
+        hard_for = "every model"
+    elif any(real):
+        hard_for = "some models"
+    elif any(apart):
+        hard_for = "this model"
+    return hard_for, float(np.clip(difficulty / own.value, 0, 1)), sharing if any(real) else ()

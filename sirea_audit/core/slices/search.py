@@ -1,0 +1,259 @@
+"""Proposing segments, on one half of the users. Nothing here is evidence: the other half decides."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.core.slices.conditions import LEAST_USERS, Condition, Features
+from sirea_audit.core.slices.outcomes import Outcome, Segment
+
+ROUNDS = 4
+BEAM = 4
+#: On the users, and on the items.
+MOST_CONDITIONS = 3, 2
+#: Of one column, those whose members are harmed most; and of all columns.
+MOST_OF_A_COLUMN, MOST_IN_ALL = 40, 300
+#: What a condition must add to the sum of squares explained, in units of the noise's variance.
+PENALTY = 6.0
+#: A proposal loses each condition that is weaker than this, or that adds under a tenth of the harm.
+P_TO_KEEP, LEAST_PART = 0.005, 0.1
+#: And each whose opposite loses this part of what the segment loses, relative to what was to be expected.
+ALIKE = 0.8
+#: A part of a segment is a segment too, if its harm is this many times the whole's.
+SHARPER = 1.5
+
+
+def p_value(outcome: Outcome, segment: Segment) -> float:
+    """The weakest of a segment's claims: that there is harm, and that each condition adds to it."""
+    own = _claims(outcome, segment)
+    return max(outcome.harm(segment).p_value(outcome.rounding), *own.values()) if own else 1.0
+
+
+def _claims(outcome: Outcome, segment: Segment) -> dict[Condition, float]:
+    least = max(outcome.rounding, LEAST_PART * outcome.harm(segment).value)
+    # Under a flip, a group is compared with itself, so naming it claims nothing.
+    free = segment[1:] if outcome.paired and outcome.groups else segment
+    claims = {condition: outcome.owed_to(segment, condition).p_value(least) for condition in free}
+    # Those who had more to lose, and lost the same part of it, are no worse off.
+    for condition in (c for c in free if outcome.paired or c.side == "item"):
+        if outcome.relative(segment, condition) > ALIKE * outcome.relative(segment):
+            claims[condition] = 1.0
+    return claims
+
+
+def propose(outcome: Outcome, features: Features) -> Iterator[tuple[Segment, Sequence[Segment]]]:
+    """Each segment, with the earlier ones whose rows were set aside to find it."""
+    menu = _Menu.of(outcome, features)
+    earlier: list[Segment] = []
+    for _ in range(ROUNDS):
+        screen = _Screen(outcome, menu)
+        segment = screen.best()
+        if segment is None:
+            return
+        yield segment, tuple(earlier)
+        if sharper := screen.sharper(segment):
+            yield sharper, tuple(earlier)
+        earlier.append(segment)
+        outcome = outcome.without(segment)
+
+
+@dataclass(frozen=True, eq=False)
+class _Menu:
+    """The conditions worth trying. `meets` has a row for each of `who`, and `carried` for each item."""
+
+    who: IntArray
+    of_users: list[Condition]
+    meets: BoolArray
+    of_items: list[Condition]
+    carried: "sparse.csc_array[np.float64]"
+
+    @classmethod
+    def of(cls, outcome: Outcome, features: Features) -> "_Menu":
+        who, loss, weight = np.flatnonzero(outcome.present), outcome.cells["loss"], outcome.cells["weight"]
+        users, items = np.ones(outcome.shape[0]), np.ones(outcome.shape[1])
+        of_users = _promising(features.of_users, loss @ items, weight @ items)
+        of_items = []
+        if outcome.shape[1] > 1:
+            # A harm to one group is a gain to the others, so the groups are not added up.
+            sides = [group.holds.astype(np.float64) for group in outcome.groups[:MOST_OF_A_COLUMN]] or [users]
+            sums = [np.array([side @ cells for side in sides]).T for cells in (loss, weight)]
+            of_items = _promising(features.of_items, *sums)
+        meets = np.array([c.holds[who] for c in of_users], dtype=bool).reshape(len(of_users), len(who)).T
+        members = [np.arange(outcome.shape[1]), *(c.members for c in of_items)]
+        starts = np.cumsum([0, *map(len, members)])
+        shape = outcome.shape[1], len(members)
+        carried = sparse.csc_array((np.ones(starts[-1]), np.concatenate(members), starts), shape=shape)
+        return cls(who, of_users, meets, of_items, carried)
+
+
+def _promising(conditions: Sequence[Condition], sums: FloatArray, weights: FloatArray) -> list[Condition]:
+    """Where there are too many, those whose members differ most from the mean."""
+    columns = defaultdict(list)
+    for condition in conditions:
+        columns[condition.column].append(condition)
+    if len(conditions) <= MOST_IN_ALL and all(len(own) <= MOST_OF_A_COLUMN for own in columns.values()):
+        return list(conditions)
+    residual = sums - weights * sums.sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-12)
+    merit = {
+        c: float(np.max(residual[c.members].sum(axis=0) ** 2 / (weights[c.members].sum(axis=0) + 1e-12)))
+        for c in conditions
+    }
+    ranked = [sorted(own, key=lambda c: -merit[c])[:MOST_OF_A_COLUMN] for own in columns.values()]
+    kept = set(sorted((c for own in ranked for c in own), key=lambda c: -merit[c])[:MOST_IN_ALL])
+    return [condition for condition in conditions if condition in kept]
+
+
+class _Screen:
+    """Scores every way to add a condition on the users and one on the items to a segment, at once."""
+
+    def __init__(self, outcome: Outcome, menu: _Menu, on: Segment = ()) -> None:
+        self.outcome, self.menu, self.on = outcome, menu, on
+        carried = sparse.diags_array(outcome.items(on).astype(np.float64)) @ menu.carried
+
+        def by_user(source: Outcome, of: str) -> FloatArray:
+            return np.asarray((source.cells[of].tocsr()[menu.who] @ carried).toarray(), dtype=np.float32)
+
+        loss = by_user(outcome, "loss")
+        weight = np.ones_like(loss) if outcome.shares else by_user(outcome, "weight")
+        parts = [loss, weight, (weight > 0).astype(np.float32)]
+        if outcome.history is not None:
+            known = outcome.history.present[menu.who, None]
+            parts += [by_user(outcome.history, "level"), np.broadcast_to(known, loss.shape)]
+        self.sums = np.stack(parts, axis=1, dtype=np.float32)
+        self.totals = self.sums.sum(axis=0, dtype=np.float64)
+        total = np.maximum(self.totals[1], 1e-12)
+        self.noise = np.sum((loss - weight * self.totals[0] / total) ** 2, axis=0) / total
+        self._scored: dict[Segment, tuple[FloatArray, FloatArray]] = {}
+
+    @cached_property
+    def _meets(self) -> FloatArray:
+        return np.column_stack([np.ones(len(self.menu.who), dtype=np.float32), self.menu.meets])
+
+    def scores(self, base: Segment) -> tuple[FloatArray, FloatArray]:
+        """The penalised sum of squares explained, and the harm. Row and column 0 add no condition."""
+        if base not in self._scored:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                self._scored[base] = self._score(base)
+        return self._scored[base]
+
+    def _score(self, base: Segment) -> tuple[FloatArray, FloatArray]:
+        outcome, rows = self.outcome, self.outcome.users(base)[self.menu.who]
+        inside = np.tensordot(self._meets[rows], self.sums[rows], (0, 0)).swapaxes(0, 1).astype(np.float64)
+        loss, weight, users = inside[:3]
+        harm = loss / weight
+        if outcome.paired and outcome.shares:
+            excess, size = harm, weight
+        else:
+            whole = self._whole(base)[:, None] if outcome.paired else self.totals
+            rest = whole[:, None] - inside[: len(whole)]
+            expected = rest[0] / rest[1]
+            if outcome.history is not None:
+                expected = expected * np.fmin(inside[3] / inside[4] / (rest[3] / rest[4]), 1)
+            excess, size = harm - expected, weight * rest[1] / (weight + rest[1])
+            size = np.where(rest[1] > 1e-3 * weight, size, np.nan)
+            harm, excess = (harm, np.minimum(harm, excess)) if outcome.paired else (excess, excess)
+        added = np.add.outer(np.arange(len(loss)) > 0, (np.arange(loss.shape[1]) > 0).astype(int))
+        named = len(base) - bool(outcome.groups) + len(self.on) + added
+        score = size * excess**2 * 0.99**named - PENALTY * self.noise * named
+        fits = (users >= LEAST_USERS) & (excess > outcome.rounding) & (harm > 0) & ~np.isnan(score)
+        return np.where(fits, score, -np.inf), harm
+
+    def _whole(self, base: Segment) -> FloatArray:
+        """The loss and the weight of the group that the segment begins with, on all items."""
+        users = self.outcome.users(base[:1] if self.outcome.groups else ())
+        return np.array([self.outcome.sums(of, (), None) @ users for of in ("loss", "weight")])
+
+    def _extended(self, base: Segment, row: int, column: int) -> Segment:
+        users, items = self.menu.of_users, self.menu.of_items
+        return (*base, *users[row - 1 : row], *self.on, *items[column - 1 : column])
+
+    def _ranked(self, bases: Sequence[Segment]) -> list[tuple[float, Segment]]:
+        """For each base and each column of the users, the best segment."""
+        found: dict[tuple[Segment, str], tuple[float, Segment]] = {}
+        names = ["", *(condition.column for condition in self.menu.of_users)]
+        for base in bases:
+            score = self.scores(base)[0]
+            column, best = score.argmax(axis=1), score.max(axis=1)
+            for row in np.argsort(-best, kind="stable")[: np.sum(best > -np.inf)]:
+                if (base, names[row]) not in found:
+                    found[base, names[row]] = best[row], self._extended(base, row, column[row])
+        return sorted(found.values(), key=lambda entry: -entry[0])
+
+    def best(self) -> Segment | None:
+        """A beam search over the users' conditions, then one more on the items."""
+        bases: list[Segment] = [(group,) for group in self.outcome.groups] or [()]
+        ranked: list[tuple[float, Segment]] = []
+        while bases and len(bases[0]) < MOST_CONDITIONS[0]:
+            level = self._ranked(bases)
+            ranked += level
+            longer = {frozenset(own): own for _, s in level if len(own := _of_users(s)) > len(bases[0])}
+            bases = list(longer.values())[:BEAM]
+        ranked.sort(key=lambda entry: -entry[0])
+        for _, segment in [entry for entry in ranked if entry[0] > 0][:BEAM]:
+            if kept := self._pruned(self._polished(segment)):
+                return kept
+        return None
+
+    def _polished(self, segment: Segment) -> Segment:
+        """With each condition on the users chosen again given the others, and a second on the items."""
+        users, fixed = _of_users(segment), int(bool(self.outcome.groups))
+        others = [(*users[:at], *users[at + 1 :]) for at in range(fixed, len(users))] or [users]
+        score, segment = self._ranked(others)[0]
+        if on := tuple(c for c in segment if c.side == "item"):
+            users = _of_users(segment)
+            narrower = _Screen(self.outcome, self.menu, on)
+            scores = narrower.scores(users)[0][0]
+            if scores.max() > score:
+                return narrower._extended(users, 0, int(scores.argmax()))
+        return segment
+
+    def _pruned(self, segment: Segment) -> Segment | None:
+        outcome = self.outcome
+        while claims := _claims(outcome, segment):
+            if outcome.paired and not outcome.shares:
+                for condition in (c for c in claims if c.side == "item"):
+                    owed, freedom = outcome.owed_across_items(segment, condition)
+                    chance = owed.p_value(freedom=freedom) * len(self.menu.of_items) if freedom > 0 else 0
+                    claims[condition] = max(claims[condition], chance / 4)
+            weakest = max(claims, key=claims.__getitem__)
+            if claims[weakest] <= P_TO_KEEP:
+                return segment if outcome.harm(segment).p_value(outcome.rounding) <= P_TO_KEEP else None
+            if weakest == segment[0] and outcome.groups:
+                return None
+            segment = tuple(c for c in segment if c != weakest)
+        return None
+
+    def sharper(self, segment: Segment) -> Segment | None:
+        """A part of the segment where the harm is far larger, which a broad, mild harm would hide."""
+        outcome, users = self.outcome, _of_users(segment)
+        on = tuple(c for c in segment if c.side == "item")
+        screen = _Screen(outcome, self.menu, on) if on else self
+        score, harm = screen.scores(users)
+        score = np.where(harm >= SHARPER * harm[0, 0], score, -np.inf)
+        score[1:, 1:] = -np.inf
+        score[1:, 0] -= np.inf if len(users) >= MOST_CONDITIONS[0] else 0
+        score[0, 1:] -= np.inf if len(on) >= MOST_CONDITIONS[1] else 0
+        for at in np.argsort(-score, axis=None, kind="stable")[: min(BEAM, np.sum(score > 0))]:
+            part = screen._extended(users, *divmod(int(at), score.shape[1]))
+            (added,) = set(part) - set(segment)
+            worse = outcome.relative(part) >= SHARPER * outcome.relative(segment)
+            if worse and self._pruned(part) == part and _widens(outcome, segment, added):
+                return part
+        return None
+
+
+def _widens(outcome: Outcome, segment: Segment, added: Condition) -> bool:
+    """What lowers every user's outcome alike, such as a short history, does not widen a segment's harm."""
+    if outcome.paired or added.side == "item":
+        return True
+    own, beside = (outcome.of_users(side).harm(segment) for side in (added.holds, ~added.holds))
+    return (own - beside).p_value() <= P_TO_KEEP
+
+
+def _of_users(segment: Segment) -> Segment:
+    return tuple(condition for condition in segment if condition.side == "user")
