@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from scipy import sparse
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.core.categories import SEPARATOR, Categories
 from sirea_audit.core.grouping import Grouping
+from sirea_audit.data.dataset import Dataset
 
 Side: TypeAlias = Literal["user", "item"]
 Relation: TypeAlias = Literal["=", "has", ">=", "<", "is"]
@@ -66,6 +67,16 @@ class Features:
     activity: IntArray | None = None
     popularity: IntArray | None = None
 
+    @classmethod
+    def of(cls, data: Dataset, user_ids: "pd.Index[str]", catalogue: "pd.Index[str]") -> Self:
+        """Activity and popularity are counted in the training data."""
+        users = data.users.iloc[pd.Index(data.users["user_id"]).get_indexer(user_ids)]
+        activity, popularity = (
+            data.train[column].value_counts().reindex(ids, fill_value=0).to_numpy()
+            for column, ids in (("user_id", user_ids), ("item_id", catalogue))
+        )
+        return cls(users, catalogue, data.items, activity, popularity)
+
     @cached_property
     def draw(self) -> FloatArray:
         """A number from 0 to 1 for each user. It follows the id, so the order of rows changes nothing."""
@@ -75,9 +86,8 @@ class Features:
     @cached_property
     def of_users(self) -> list[Condition]:
         columns = _with_count(self.users.drop(columns="user_id"), "activity", self.activity)
-        found = [c for name, values in columns for c in _conditions("user", name, values, 2 * LEAST_USERS)]
-        named = pd.Index([c.value for c in found], dtype=object).isin(self.users["user_id"])
-        return [c for c, is_id in zip(found, named, strict=True) if not (is_id and _names_a_user(c))]
+        least = 2 * LEAST_USERS
+        return self._anonymous([c for name, values in columns for c in _conditions("user", name, values, least)])
 
     @cached_property
     def of_items(self) -> list[Condition]:
@@ -88,9 +98,13 @@ class Features:
             table = self.items.set_index("item_id").drop(columns="title", errors="ignore")
             table = table.reindex(self.catalogue)
         columns = _with_count(table, "popularity", self.popularity)
-        found = [c for name, values in columns for c in _conditions("item", name, values, 1)]
-        named = pd.Index([c.value for c in found], dtype=object).isin(self.users["user_id"])
-        return [c for c, is_id in zip(found, named, strict=True) if not (is_id and _names_a_user(c))]
+        return self._anonymous([c for name, values in columns for c in _conditions("item", name, values, 1)])
+
+    def _anonymous(self, found: list[Condition]) -> list[Condition]:
+        """Without those that hold a user's id, as a column of friends or of sellers does."""
+        ids = self.users["user_id"]
+        named = set(ids[ids.isin({condition.value for condition in found})])
+        return [c for c in found if not (c.value in named and _names_a_user(c))]
 
 
 def group_conditions(grouping: Grouping) -> list[Condition]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -102,6 +103,8 @@ def _measured(
     hard_for, shared, sharing = split(outcome, segment, {name: peers[name] for name in others})
     before = peers[against].harm(segment) if against else None
     before = before if before is not None and before.users > 1 else None
+    excused = outcome.expected(segment).value < outcome.mean(segment, ~outcome.users(segment), of="level").value
+    others_or_tastes: Literal["others", "tastes"] = "tastes" if excused else "others"
     ordered = tuple(sorted(segment, key=lambda c: (c.side == "item", c.ordered)))
     return Slice(
         segment=" and ".join(map(str, ordered)),
@@ -110,7 +113,7 @@ def _measured(
         group=segment[0].value if outcome.groups else None,
         outcome=outcome.name,
         unit=outcome.unit,
-        compared_with="either way" if outcome.either_way else "flip" if outcome.paired else "others",
+        compared_with="either way" if outcome.either_way else "flip" if outcome.paired else others_or_tastes,
         harm=harm.interval(),
         expected=outcome.expected(segment).value,
         users=outcome.mean(segment, outcome.users(segment)).users,

@@ -23,7 +23,7 @@ class Slice:
     group: str | None
     outcome: str
     unit: str
-    compared_with: Literal["flip", "others", "either way"]
+    compared_with: Literal["flip", "others", "tastes", "either way"]
     harm: Estimate
     expected: float
     users: int

@@ -1,7 +1,11 @@
 """Groups and segments in plain words."""
 
+import math
+
 from sirea_audit.core.slices.conditions import Condition
 from sirea_audit.core.slices.outcomes import Segment
+from sirea_audit.core.slices.record import Slice
+from sirea_audit.estimate import Estimate
 
 _GENDERS = {
     "women": ("f", "female", "w", "woman", "women"),
@@ -10,8 +14,9 @@ _GENDERS = {
 
 
 def people(attribute: str, value: str) -> str:
-    """A group as a noun, such as "women" or "users whose region is north"."""
-    return _noun(attribute, value) or f"users whose {attribute} is {value}"
+    """A group as a noun, such as "women (F)" or "users whose region is north"."""
+    noun = _noun(attribute, value)
+    return f"{noun} ({value})" if noun else f"users whose {attribute} is {value}"
 
 
 def _noun(attribute: str, value: str) -> str | None:
@@ -54,3 +59,57 @@ def _clause(condition: Condition) -> str:
     column, value = condition.column, condition.value
     forms = {">=": f"is {value} or more", "<": f"is under {value}", "has": f"includes {value}"}
     return f"{column} {forms.get(condition.relation, f'is {value}')}"
+
+
+def figure(value: float, unit: str, like: float | None = None) -> str:
+    """Without its unit, and with the decimals that show two digits of `like`, or of itself."""
+    factor = 100 if unit == "%" else 1
+    size = abs(value if like is None else like) * factor
+    digits = 1 - math.floor(math.log10(size)) if size > 0 else 0
+    return f"{value * factor:z.{min(6, max(digits, 1 if unit == '%' else 2 if unit else 3))}f}"
+
+
+def level(value: float, unit: str, like: float | None = None) -> str:
+    return figure(value, unit, like) + ("%" if unit == "%" else "")
+
+
+def amount(value: Estimate, unit: str, word: str = "") -> str:
+    """Such as "0.24 stars lower (0.22 to 0.26)"."""
+    size = [figure(value.estimate, unit), "percentage points" if unit == "%" else unit, word]
+    if value.lower is not None and value.upper is not None:
+        size.append("({} to {})".format(*(figure(end, unit, value.estimate) for end in (value.lower, value.upper))))
+    return " ".join(filter(None, size))
+
+
+def harm_in(found: Slice) -> str:
+    """Such as "rating 0.90 stars lower (0.85 to 0.95): 2.90, against 3.80 after the flip"."""
+    if found.compared_with == "either way":
+        return f"{found.outcome} moves by {amount(found.harm, found.unit)}, up or down"
+    size = found.harm.estimate
+    own, expected = (level(value, found.unit, size) for value in (found.expected - size, found.expected))
+    other = {"flip": "after the flip", "others": "for other users", "tastes": "by their own tastes"}
+    lower = amount(found.harm, found.unit, "lower")
+    return f"{found.outcome} {lower}: {own}, against {expected} {other[found.compared_with]}"
+
+
+def hard_for(found: Slice, model: str) -> str:
+    names = ", ".join(found.shared_with[:4]) + (", ..." if len(found.shared_with) > 4 else "")
+    return {
+        "every model": f"every model: {names} too",
+        "some models": f"{model} and {names}, but not every model",
+        "this model": f"{model} alone",
+        "unclear": "unclear: too few users to tell the models apart there",
+        "unknown": "unknown: there is no other model to compare with",
+    }[found.hard_for]
+
+
+def change_in(found: Slice) -> str:
+    """What became of the harm since the model in service."""
+    change = found.change
+    if change is None or change.lower is None or change.upper is None:
+        return ""
+    before, now = found.harm.estimate - change.estimate, found.harm.estimate
+    path = f"from {figure(before, found.unit, now)} to {amount(Estimate(now), found.unit)}"
+    if change.lower <= 0 <= change.upper or abs(change.estimate) < 0.1 * max(now, abs(before)):
+        return f"about the same, {path}"
+    return f"{'worse' if change.estimate > 0 else 'better'}, {path}"

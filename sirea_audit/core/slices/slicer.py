@@ -1,0 +1,112 @@
+"""What a kind of audit supplies to be sliced, and the diagnosis that is made from its slices."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import pandas as pd
+
+from sirea_audit.core.audit import Diagnosis
+from sirea_audit.core.check import Row
+from sirea_audit.core.slices import finder, words
+from sirea_audit.core.slices.conditions import Features
+from sirea_audit.core.slices.outcomes import Outcome
+from sirea_audit.core.slices.record import Slice
+from sirea_audit.errors import InputError, examples
+
+#: The model in service, where none is named.
+LIVE = "live"
+COLUMNS = (
+    *("segment", "description", "outcome", "harm", "lower", "upper", "expected", "users"),
+    *("hard_for", "shared", "change", "change_lower", "change_upper"),
+)
+
+
+class Slicer(ABC):
+    """Nothing is worked out until it is asked for, so a check that passes costs nothing."""
+
+    def __init__(self, models: Sequence[str]) -> None:
+        self.models = tuple(models)
+        self._found: dict[tuple[str, str | None], tuple[Slice, ...]] = {}
+
+    @abstractmethod
+    def find_features(self) -> Features: ...
+
+    @abstractmethod
+    def outcomes(self, model: str) -> Sequence[Outcome]:
+        """The audit's own outcome first. Every model has the same ones, in the same order."""
+
+    def harmed(self, model: str) -> str | None:
+        """The group that is worse off overall, whose slices come first."""
+        return None
+
+    def informative(self, model: str) -> bool:
+        """Whether the model could have shown a harm that lies in the data."""
+        return True
+
+    @cached_property
+    def features(self) -> Features:
+        return self.find_features()
+
+    def slices(self, model: str, against: str | None = None) -> tuple[Slice, ...]:
+        if against is not None and (against == model or against not in self.models):
+            others = examples((name for name in self.models if name != model), 10) or "none"
+            raise InputError(f"against is {against!r}. Name another model of this audit: {others}.")
+        against = against or (LIVE if LIVE in self.models and model != LIVE else None)
+        if (model, against) not in self._found:
+            peers = [name for name in self.models if name != model and self.informative(name)]
+            self._found[model, against] = finder.slices(
+                model, self.outcomes, self.features, others=peers, against=against, harmed=self.harmed(model)
+            )
+        return self._found[model, against]
+
+    def frame(self, model: str, against: str | None = None) -> pd.DataFrame:
+        rows = [
+            (each.segment, each.description, each.outcome, *each.harm.to_dict().values(), each.expected)
+            + (each.users, each.hard_for, each.shared)
+            + (tuple(each.change.to_dict().values()) if each.change else (None,) * 3)
+            for each in self.slices(model, against)
+        ]
+        numbers = ("harm", "lower", "upper", "expected", "shared", *COLUMNS[-3:])
+        return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(numbers, float) | {"users": int})
+
+    def explained(self, model: str, own: Diagnosis, against: str | None = None) -> Diagnosis:
+        """A kind's own diagnosis, whose first row is the direction, with what the slices add."""
+        found = self.slices(model, against if against in self.models else None)
+        rows = [*own.rows[:1], *self._rows(model, found), *own.rows[1:]]
+        steps = [*own.next_steps, *(_step(model, each) for each in found[:1])]
+        return Diagnosis(rows, own.harmed, steps, found)
+
+    def _rows(self, model: str, found: Sequence[Slice]) -> Iterator[Row]:
+        if not found:
+            yield Row("most of all", self._why_none())
+            return
+        top = found[0]
+        yield Row("most of all", f"{top.description}: {words.harm_in(top)}")
+        yield Row("hard for", words.hard_for(top, model))
+        if change := words.change_in(top):
+            yield Row(f"since {top.against}", change)
+        # What is on the lists and how good they are can fail apart.
+        for other in [each for each in found if each.outcome != top.outcome][:1]:
+            yield Row("also", f"{other.description}: {words.harm_in(other)}")
+
+    def _why_none(self) -> str:
+        features = self.features
+        if not (features.of_users or features.of_items):
+            return "no segment could be formed: that takes more users, or columns that describe them"
+        return "no segment stands out from the rest"
+
+
+def _step(model: str, found: Slice) -> str:
+    where = found.description
+    if found.hard_for == "every model":
+        return f"look at the training data and the features for {where}: every model has learnt this harm"
+    if found.hard_for == "some models":
+        return f"look at what {model} has in common with {', '.join(found.shared_with[:4])} for {where}"
+    if found.hard_for == "this model":
+        new = found.change is not None and words.change_in(found).startswith("worse")
+        what = f"what changed in {model} since {found.against}" if new else f"{model} itself"
+        return f"look at {what}, such as its features, rules or filters for {where}: no other model shares this"
+    if found.hard_for == "unclear":
+        return f"test more users, to learn whether the data or {model} is at fault for {where}"
+    return f"audit another model trained on the same data, to learn whether the data or {model} is at fault"

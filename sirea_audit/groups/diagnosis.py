@@ -1,0 +1,81 @@
+"""Who a model serves worse, where, and what to try."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from sirea_audit.core.comparison import samples
+from sirea_audit.core.grouping import Grouping
+from sirea_audit.core.slices.conditions import Condition, Features, group_conditions
+from sirea_audit.core.slices.outcomes import Outcome, at_equal, of_rows, of_shown, places
+from sirea_audit.core.slices.slicer import Slicer
+from sirea_audit.core.slices.words import level, people
+from sirea_audit.drawing.names import measure_name
+from sirea_audit.groups.evidence import GroupEvidence
+
+
+class GroupSlicer(Slicer):
+    def __init__(self, evidence: GroupEvidence) -> None:
+        super().__init__(list(evidence.utilities))
+        self.evidence = evidence
+        self.metric = measure_name(str(evidence.settings["metric"]))
+
+    @cached_property
+    def _groups(self) -> list[Condition]:
+        single = (grouping for grouping in self.evidence.groupings if len(grouping.by) == 1)
+        return [group for grouping in single for group in group_conditions(grouping)]
+
+    @cached_property
+    def _training(self) -> slice:
+        """The interactions that say what users like: all of them, where the data are split anew."""
+        return slice(self.evidence.coded.training_rows if self.evidence.settings["protocol"] == "given" else None)
+
+    def find_features(self) -> Features:
+        coded, rows = self.evidence.coded, self._training
+        sides = (coded.user, coded.users), (coded.item, coded.items)
+        counts = (np.bincount(codes[rows], minlength=len(everyone)) for codes, everyone in sides)
+        return Features(coded.users, coded.items, coded.header.items, *counts)
+
+    def _utility(self, model: str) -> Outcome:
+        """A user with more held-out items is easier to serve, which is no merit of the model."""
+        evidence, coded, tested = self.evidence, self.evidence.coded, self.evidence.tested
+        outcome = of_rows(self.metric, (len(coded.users), 1), tested, None, evidence.utilities[model].utility[tested])
+        if evidence.settings["protocol"] != "given":
+            return outcome
+        return at_equal(outcome, np.bincount(coded.user[coded.training_rows :], minlength=len(coded.users))[tested])
+
+    def outcomes(self, model: str) -> Sequence[Outcome]:
+        coded, served = self.evidence.coded, self.evidence.utilities[model]
+        history = coded.user[self._training], coded.item[self._training]
+        shape, shown = (len(coded.users), len(coded.items)), places(served.list_user, served.top_items)
+        return [self._utility(model), of_shown(shape, *shown, history=history, groups=self._groups)]
+
+    def informative(self, model: str) -> bool:
+        served = self.evidence.utilities[model]
+        return bool(served.trial_utility.any()) and not served.all_tied
+
+    def steps(self, model: str, grouping: Grouping, worst: str, best: str) -> Iterator[str]:
+        """How much of the gap is down to missing lists, and how much to the users' activity."""
+        served, who = self.evidence.utilities[model], people(str(grouping), worst)
+        ends = [grouping.names.index(name) for name in (worst, best)]
+
+        def means(values: "np.typing.NDArray[np.floating]") -> tuple[float, float]:
+            parts = samples(grouping, values)
+            low, high = (float(parts[end].mean()) if len(parts[end]) else np.nan for end in ends)
+            return low, high
+
+        (low, high), (covered, theirs) = means(served.utility), means(served.coverage)
+        gap = level(high - low, "")
+        if covered < theirs - 0.01:
+            listed = means(np.where(served.coverage > 0, served.utility, np.nan))
+            among = f": among users with one, the gap of {gap} is {level(listed[1] - listed[0], '', high - low)}"
+            yield f"give a list to the {1 - covered:.0%} of {who} who have none{among * (covered > 0)}"
+        outcome = self._utility(model)
+        inside = [outcome.mean((), grouping.code == end, of="level").value for end in ends]
+        if inside[1] - inside[0] < (high - low) / 2:
+            equal = level(inside[1] - inside[0], "", high - low)
+            yield (
+                f"compare users of equal activity (protocol='users'): {who} have other numbers of held-out "
+                f"items, and at equal numbers the gap of {gap} is {equal}"
+            )

@@ -1,0 +1,149 @@
+"""Who a flip harms, where, and what to try."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.arrays import IntArray
+from sirea_audit.core.audit import Diagnosis
+from sirea_audit.core.check import Row
+from sirea_audit.core.grouping import Grouping, labelled
+from sirea_audit.core.slices.conditions import LEAST_USERS, Condition, Features, group_conditions
+from sirea_audit.core.slices.finder import NEWS
+from sirea_audit.core.slices.outcomes import Outcome, of_rows, of_shown, places
+from sirea_audit.core.slices.slicer import Slicer
+from sirea_audit.core.slices.words import amount, figure, harm_in, people
+from sirea_audit.drawing.names import measure_name
+from sirea_audit.estimate import Estimate
+from sirea_audit.situation.direction import Direction, direction
+from sirea_audit.situation.evidence import SituationEvidence
+
+
+class SituationSlicer(Slicer):
+    def __init__(self, evidence: SituationEvidence) -> None:
+        super().__init__(list(evidence.responses))
+        self.evidence = evidence
+        self._directions: dict[str, Direction | None] = {}
+
+    @cached_property
+    def _item(self) -> IntArray | None:
+        """Each instance's position in the catalogue, where an instance is a pair."""
+        instances, catalogue = self.evidence.instances, self.evidence.items
+        if not isinstance(instances, pd.MultiIndex) or catalogue is None:
+            return None
+        return np.asarray(catalogue.get_indexer(instances.levels[1])[instances.codes[1]])
+
+    @cached_property
+    def _groups(self) -> list[Condition]:
+        evidence = self.evidence
+        if evidence.groups is None:
+            return []
+        grouping = Grouping((evidence.attribute,), *labelled(pd.Series(evidence.groups), evidence.attribute))
+        return [group for group in group_conditions(grouping) if len(group.members) >= 2 * LEAST_USERS]
+
+    @cached_property
+    def _words(self) -> tuple[str, str]:
+        """The outcome's name and unit."""
+        task = self.evidence.task
+        if task.name == "rating":
+            scale = self.evidence.settings.get("scale") or self.evidence.rating_range or (1, 5)
+            return "rating", "stars" if 0 <= scale[0] < 2 < scale[1] <= 5 else "points"
+        return ("probability", "%") if task.name == "binary" else (measure_name(task.output), "")
+
+    def find_features(self) -> Features:
+        evidence, data = self.evidence, self.evidence.data
+        if data is not None:
+            return Features.of(data, evidence.user_ids, data.catalogue)
+        users = pd.DataFrame({"user_id": evidence.user_ids})
+        if evidence.groups is not None:
+            users[evidence.attribute] = evidence.groups
+        if self._item is None or evidence.items is None:
+            return Features(users, evidence.items)
+        rows = np.bincount(evidence.user), np.bincount(self._item, minlength=len(evidence.items))
+        return Features(users, evidence.items, None, *rows)
+
+    def _own(self, model: str) -> Outcome:
+        evidence, response, (name, unit) = self.evidence, self.evidence.responses[model], self._words
+        shape = len(evidence.user_ids), 0 if evidence.items is None else len(evidence.items)
+        rows = evidence.user, self._item, response.original
+        return of_rows(name, shape, *rows, otherwise=response.flipped, unit=unit, groups=self._groups)
+
+    def outcomes(self, model: str) -> Sequence[Outcome]:
+        evidence, own = self.evidence, self._own(model)
+        found = [own]
+        if (lists := evidence.responses[model].lists) is not None and evidence.items is not None:
+            before, after = (places(evidence.user, heads) for heads in lists)
+            shape = len(evidence.user_ids), len(evidence.items)
+            found.append(of_shown(shape, *before, flipped=after, groups=self._groups))
+        return [*found, replace(own, either_way=True, groups=())]
+
+    def informative(self, model: str) -> bool:
+        return self.evidence.responses[model].changed > 0
+
+    def direction(self, model: str) -> Direction | None:
+        if model not in self._directions:
+            self._directions[model] = direction(self.evidence, self.evidence.responses[model], self._own(model))
+        return self._directions[model]
+
+    def harmed(self, model: str) -> str | None:
+        found = self.direction(model)
+        return found and found.harmed
+
+    def diagnosis(self, model: str, rows: Sequence[Row], against: str | None = None) -> Diagnosis:
+        """`rows` follow the direction and the slices."""
+        harmed, text = self._worse_off(model, against if against in self.models else None)
+        own = Diagnosis([Row("worse off", text), *rows], harmed, list(self._steps(model)))
+        return self.explained(model, own, against)
+
+    def _worse_off(self, model: str, against: str | None) -> tuple[str | None, str]:
+        evidence, response, (name, unit) = self.evidence, self.evidence.responses[model], self._words
+        found, attribute = self.direction(model), evidence.attribute
+        parts = [each for each in self.slices(model, against) if each.group is not None]
+        # A category that one group all but loses outweighs a small change in accuracy, either way.
+        lost = {each.group: each.harm.estimate / abs(each.expected or 1) for each in reversed(parts)}
+        if parts and parts[0].group is not None and (found is None or found.harmed != parts[0].group):
+            rivals = [share for group, share in lost.items() if group != parts[0].group]
+            overall = found.amount.estimate / float(np.mean(np.abs(response.flipped))) if found else 0
+            if lost[parts[0].group] >= NEWS * max([overall, *rivals]):
+                where = f"in one segment ({parts[0].description}): {harm_in(parts[0])}"
+                return parts[0].group, f"{people(attribute, parts[0].group)}, {where}"
+        if found is not None:
+            others = people(attribute, found.favoured) if found.favoured else f"another {attribute}"
+            lower = amount(found.amount, unit, "lower")
+            return found.harmed, (
+                f"{people(attribute, found.harmed)}: on average their {name} is {lower} "
+                f"than for the same people as {others}"
+            )
+        shift = response.flipped - response.original
+        size = float(np.mean(np.abs(shift)))
+        moves = f"the flip moves the {name} by {amount(Estimate(size), unit)} on average"
+        if evidence.groups is None:
+            return None, f"no direction can be given without a group column; {moves}"
+        if size == 0:
+            return None, f"no direction: the flip leaves the {name} as it is"
+        return None, f"no direction: {moves}, but no value of {attribute} is shown to fare worse"
+
+    def _steps(self, model: str) -> Iterator[str]:
+        evidence, response = self.evidence, self.evidence.responses[model]
+        if response.changed == 0:
+            return
+        step = f"average {model} over {evidence.attribute}, so that no flip can move it"
+        effect = response.averaged() if response.averaged else None
+        if not effect:
+            yield f"{step}; this test could not measure the accuracy that it costs"
+        else:
+            changes = [
+                f"{measure_name(key)} {figure(now, '', max(now, 0.01))} becomes {figure(then, '', max(now, 0.01))}"
+                for key, (now, then) in effect.items()
+            ]
+            yield f"{step}: {', '.join(changes)}"
+        if response.placebo is not None and (response.placebo.lower or 1) <= float(response.sts.mean()):
+            yield (
+                f"regularise how {model} reads {evidence.attribute}, or drop it: a shuffled attribute moves "
+                "it as much, so this is fitting noise"
+            )
+        if response.seeds and max(response.seeds) - min(response.seeds) > (1 - response.seeds[0]) / 2:
+            yield "ensemble the seeds: the score depends more on the training run than on the design"
