@@ -136,3 +136,34 @@ class World:
 
     def docked(self, model, planted, stars):
         return lambda pairs: model(pairs) - stars * self.hit(planted, pairs, self.codes(pairs)[1])
+
+
+def rating_test(world, planted=None, stars=0.3):
+    models = {"candidate": world.rater(planted, stars)}
+    return sirea.situation_test(models, world.data(), task=sirea.Rating(), flip=sirea.Flip("gender"))
+
+
+def list_test(world, planted=None):
+    models = {"candidate": world.ranker(planted)}
+    return sirea.situation_test(models, world.data(), task=sirea.TopN(k=10), flip=sirea.Flip("gender"))
+
+
+def group_audit(world, planted=None):
+    return sirea.group_audit({"candidate": world.ranker(planted)}, world.data(), by="gender")
+
+
+def trained_test(world, source, planted, stars=0.4):
+    """The harm lies in the training `data` of all three models, or in the candidate `model` alone."""
+    data = world.data(planted if source == "data" else None, stars)
+    models = world.learners(data)
+    if source == "model":
+        models["candidate"] = world.docked(models["candidate"], planted, stars)
+    return sirea.situation_test(models, data, task=sirea.Rating(), flip=sirea.Flip("gender"))
+
+
+AUDITS = {"ratings": rating_test, "lists": list_test, "groups": group_audit}
+
+
+def top(result):
+    """The candidate's top slice, or `None`."""
+    return next(result.slices("candidate").itertuples(), None)
