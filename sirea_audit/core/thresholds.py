@@ -11,7 +11,7 @@ from sirea_audit.estimate import Estimate
 
 #: How often a suggested threshold is to be met.
 ASSURANCE = 0.95
-_Z, _DRAWS = float(special.ndtri(0.975)), 2_000
+_Z, _DRAWS = float(special.ndtri(0.975)), 500
 
 
 @dataclass(frozen=True)
@@ -28,23 +28,56 @@ class Suggestion:
     basis: str
 
 
-def margin(value: Estimate, sign: int, seeds: Sequence[float] = ()) -> tuple[float, float] | None:
-    """How far the interval reaches on its worse side, and how far another run's estimate may lie."""
+def suggest(
+    value: Estimate,
+    sign: int,
+    ends: tuple[float | None, float | None],
+    users: int,
+    *,
+    seeds: Sequence[float] = (),
+    placebo: Estimate | None = None,
+    by_chance: float | None = None,
+) -> Suggestion | None:
+    """`sign` is 1 where a higher value is worse, and `ends` are those of the measure's range.
+
+    A fair model is known by its `placebo`, or by the threshold that groups served alike meet `by_chance`.
+    """
     if value.lower is None or value.upper is None:
         return None
-    reach = abs((value.upper if sign > 0 else value.lower) - value.estimate)
+    reach, spread = _margin(value, sign, seeds)
+    today, fair = value.estimate + sign * (reach + spread), by_chance
+    if placebo is not None:
+        fair = placebo.estimate + sign * sum(_margin(placebo, sign, seeds))
+    digits = min(6, max(2, 1 - math.floor(math.log10(reach + spread or 1e-6))))
+
+    def lenient(threshold: float) -> float:
+        return float(np.clip(sign * _rounded_up(sign * threshold, digits), *ends))
+
+    sources = ["the placebo"] * (placebo is not None) + [f"{len(seeds)} seeds"] * (len(seeds) > 1)
+    # A comparison's own interval has the error of two estimates, and covers the seeds too.
+    drop = math.hypot(math.sqrt(2) * reach, _retraining(seeds, 0.975) / math.sqrt(len(seeds) or 1)) + spread
+    basis = ", ".join([*sources, f"{users:,} users"])
+    return Suggestion(None if fair is None else lenient(fair), lenient(today), _rounded_up(drop, digits), basis)
+
+
+def _margin(value: Estimate, sign: int, seeds: Sequence[float]) -> tuple[float, float]:
+    """How far the interval reaches on its worse side, and how far another run's estimate may lie."""
+    worse = value.upper if sign > 0 else value.lower
+    reach = 0.0 if worse is None else abs(worse - value.estimate)
     # This run's estimate and the next one's both err, hence the root of 2.
     users = float(special.ndtri(ASSURANCE)) * math.sqrt(2) * reach / _Z
+    return reach, math.hypot(users, _retraining(seeds, ASSURANCE))
+
+
+def _retraining(seeds: Sequence[float], level: float) -> float:
+    """Student's bound on the difference between two trainings."""
     if len(seeds) < 2:
-        return reach, users
-    retraining = float(special.stdtrit(len(seeds) - 1, ASSURANCE) * np.std(seeds, ddof=1)) * math.sqrt(2)
-    return reach, math.hypot(users, retraining)
+        return 0.0
+    return float(special.stdtrit(len(seeds) - 1, level) * np.std(seeds, ddof=1)) * math.sqrt(2)
 
 
-def strictest(value: Estimate, sign: int, seeds: Sequence[float] = ()) -> float | None:
-    """`sign` is 1 where a higher value is worse."""
-    spread = margin(value, sign, seeds)
-    return None if spread is None else value.estimate + sign * sum(spread)
+def _rounded_up(value: float, digits: int) -> float:
+    return math.ceil(round(value * 10**digits, 6)) / 10.0**digits
 
 
 def gap_by_chance(means: Sequence[Estimate]) -> float | None:
@@ -57,9 +90,3 @@ def gap_by_chance(means: Sequence[Estimate]) -> float | None:
     drawn = np.random.default_rng(0).normal(0, (above + below) / 2 / _Z, (_DRAWS, len(widest)))
     reach = np.hypot(above[:, None], below) - np.diag(np.full(len(widest), np.inf))
     return float(np.quantile((drawn[:, :, None] - drawn[:, None] + reach).max(axis=(1, 2)), ASSURANCE))
-
-
-def rounded(value: float, sign: int, scale: float) -> float:
-    """Towards the lenient side, at the second digit of `scale`."""
-    digits = min(6, max(2, 1 - math.floor(math.log10(scale)))) if scale > 0 else 6
-    return sign * math.ceil(round(sign * value * 10**digits, 6)) / 10.0**digits
