@@ -55,7 +55,7 @@ class GroupSlicer(Slicer):
         served = self.evidence.utilities[model]
         return bool(served.trial_utility.any()) and not served.all_tied
 
-    def steps(self, model: str, grouping: Grouping, worst: str, best: str) -> Iterator[str]:
+    def what_ifs(self, model: str, grouping: Grouping, worst: str, best: str) -> Iterator[str]:
         """How much of the gap is down to missing lists, and how much to the users' activity."""
         served, who = self.evidence.utilities[model], people(str(grouping), worst)
         ends = [grouping.names.index(name) for name in (worst, best)]

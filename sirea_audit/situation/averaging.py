@@ -1,9 +1,9 @@
 """What it would cost in accuracy to average a model over the attribute, which no flip could then move."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,8 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import ModelError
 from sirea_audit.scoring.checked import CheckedModel
+from sirea_audit.situation.evidence import Effect
 from sirea_audit.situation.probes import ListProbe
-
-#: Each measure of accuracy, as it is and with the model averaged.
-Effect: TypeAlias = Mapping[str, tuple[float, float]]
-WhatIf: TypeAlias = Callable[[], Effect | None]
 
 #: Lists are ranked again for no more users than this, and not if that would take longer.
 MOST_USERS, MOST_SECONDS = 2_000, 20.0

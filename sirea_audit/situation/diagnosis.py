@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.core.audit import Diagnosis
-from sirea_audit.core.check import Row
 from sirea_audit.core.grouping import Grouping, labelled
 from sirea_audit.core.slices.conditions import LEAST_USERS, Condition, Features, group_conditions
 from sirea_audit.core.slices.finder import NEWS
@@ -18,8 +16,10 @@ from sirea_audit.core.slices.slicer import Slicer
 from sirea_audit.core.slices.words import amount, figure, harm_in, people
 from sirea_audit.drawing.names import measure_name
 from sirea_audit.estimate import Estimate
+from sirea_audit.scoring.ranking import from_lists
 from sirea_audit.situation.direction import Direction, direction
 from sirea_audit.situation.evidence import SituationEvidence
+from sirea_audit.situation.tasks import TopN
 
 
 class SituationSlicer(Slicer):
@@ -71,9 +71,32 @@ class SituationSlicer(Slicer):
         rows = evidence.user, self._item, response.original
         return of_rows(name, shape, *rows, otherwise=response.flipped, unit=unit, groups=self._groups)
 
+    def _signed(self, model: str) -> Outcome | None:
+        """Two lists' agreement has no direction, but their accuracy does, where there are test rows."""
+        evidence, task, data = self.evidence, self.evidence.task, self.evidence.data
+        if not task.compares_lists:
+            return self._own(model)
+        lists = evidence.responses[model].lists
+        if data is None or lists is None or not isinstance(task, TopN):
+            return None
+        test = data.test[data.test["user_id"].isin(evidence.user_ids)]
+        metric, users = task.measure(), len(evidence.user_ids)
+        if not ((gains := metric.gains(test)) > 0).any():
+            return None
+        held_out = evidence.user_ids.get_indexer(pd.Index(test["user_id"]))
+        wanted, utilities = data.catalogue.get_indexer(pd.Index(test["item_id"])), []
+        for heads in lists:
+            user, place = np.nonzero(heads >= 0)
+            ranking = from_lists(user, heads[user, place], -place.astype(float), held_out, wanted, users, task.k)
+            utilities.append(metric.per_user(ranking.ranks, gains))
+        tested = np.flatnonzero(~np.isnan(utilities[0]))
+        before, after = (each[tested] for each in utilities)
+        name = measure_name(str(metric))
+        return of_rows(name, (users, 1), tested, None, before, otherwise=after, groups=self._groups)
+
     def outcomes(self, model: str) -> Sequence[Outcome]:
-        evidence, own = self.evidence, self._own(model)
-        found = [own]
+        evidence, own, signed = self.evidence, self._own(model), self._signed(model)
+        found = [signed] if signed else []
         if (lists := evidence.responses[model].lists) is not None and evidence.items is not None:
             before, after = (places(evidence.user, heads) for heads in lists)
             shape = len(evidence.user_ids), len(evidence.items)
@@ -85,20 +108,16 @@ class SituationSlicer(Slicer):
 
     def direction(self, model: str) -> Direction | None:
         if model not in self._directions:
-            self._directions[model] = direction(self.evidence, self.evidence.responses[model], self._own(model))
+            signed = self._signed(model)
+            self._directions[model] = signed and direction(self.evidence, self.evidence.responses[model], signed)
         return self._directions[model]
 
     def harmed(self, model: str) -> str | None:
         found = self.direction(model)
         return found and found.harmed
 
-    def diagnosis(self, model: str, rows: Sequence[Row], against: str | None = None) -> Diagnosis:
-        """`rows` follow the direction and the slices."""
-        harmed, text = self._worse_off(model, against if against in self.models else None)
-        own = Diagnosis([Row("worse off", text), *rows], harmed, list(self._steps(model)))
-        return self.explained(model, own, against)
-
-    def _worse_off(self, model: str, against: str | None) -> tuple[str | None, str]:
+    def worse_off(self, model: str, against: str | None = None) -> tuple[str | None, str]:
+        """The harmed value, and a sentence on it."""
         evidence, response, (name, unit) = self.evidence, self.evidence.responses[model], self._words
         found, attribute = self.direction(model), evidence.attribute
         parts = [each for each in self.slices(model, against) if each.group is not None]
@@ -106,15 +125,15 @@ class SituationSlicer(Slicer):
         lost = {each.group: each.harm.estimate / abs(each.expected or 1) for each in reversed(parts)}
         if parts and parts[0].group is not None and (found is None or found.harmed != parts[0].group):
             rivals = [share for group, share in lost.items() if group != parts[0].group]
-            overall = found.amount.estimate / float(np.mean(np.abs(response.flipped))) if found else 0
+            overall = found.relative if found else 0
             if lost[parts[0].group] >= NEWS * max([overall, *rivals]):
                 where = f"in one segment ({parts[0].description}): {harm_in(parts[0])}"
                 return parts[0].group, f"{people(attribute, parts[0].group)}, {where}"
         if found is not None:
             others = people(attribute, found.favoured) if found.favoured else f"another {attribute}"
-            lower = amount(found.amount, unit, "lower")
+            lower = amount(found.amount, found.unit, "lower")
             return found.harmed, (
-                f"{people(attribute, found.harmed)}: on average their {name} is {lower} "
+                f"{people(attribute, found.harmed)}: on average their {found.outcome} is {lower} "
                 f"than for the same people as {others}"
             )
         shift = response.flipped - response.original
@@ -126,12 +145,14 @@ class SituationSlicer(Slicer):
             return None, f"no direction: the flip leaves the {name} as it is"
         return None, f"no direction: {moves}, but no value of {attribute} is shown to fare worse"
 
-    def _steps(self, model: str) -> Iterator[str]:
+    def steps(self, model: str) -> Iterator[str]:
         evidence, response = self.evidence, self.evidence.responses[model]
         if response.changed == 0:
             return
         step = f"average {model} over {evidence.attribute}, so that no flip can move it"
-        effect = response.averaged() if response.averaged else None
+        # A file holds one other value's prediction, which is all of them only if there are two values.
+        whole = evidence.alternatives or evidence.groups is None or len(set(evidence.groups) - {None}) <= 2
+        effect = response.averaged() if response.averaged and whole else None
         if not effect:
             yield f"{step}; this test could not measure the accuracy that it costs"
         else:

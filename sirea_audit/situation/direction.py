@@ -17,7 +17,11 @@ class Direction:
 
     harmed: str
     favoured: str | None
+    outcome: str
+    unit: str
     amount: Estimate
+    #: The amount as a share of the outcome's usual size.
+    relative: float
 
 
 def direction(evidence: SituationEvidence, response: Response, outcome: Outcome) -> Direction | None:
@@ -29,7 +33,8 @@ def direction(evidence: SituationEvidence, response: Response, outcome: Outcome)
         return None
     code, names = pd.factorize(evidence.groups, sort=True)
     own, gain = code[outcome.user], outcome.otherwise - outcome.received
-    taken = _taken(evidence, response, own, pd.Index(names))
+    taken = _taken(evidence, response, code[evidence.user], pd.Index(names))
+    taken = taken if len(taken) == len(own) else taken[outcome.user]
     everyone, found = np.ones(outcome.shape[0], dtype=bool), []
     for at, name in enumerate(names):
         sides = []
@@ -45,7 +50,8 @@ def direction(evidence: SituationEvidence, response: Response, outcome: Outcome)
         if both.p_value(outcome.rounding) <= 0.05 / len(names):
             shown = sides[0] if sides[0].p_value(outcome.rounding) <= 0.025 else both * 0.5
             other = str(names[1 - at]) if len(names) == 2 else None
-            found.append((both.value, Direction(str(name), other, shown.interval())))
+            size = shown.interval(), shown.value / (float(np.mean(np.abs(outcome.otherwise))) or 1)
+            found.append((both.value, Direction(str(name), other, outcome.name, outcome.unit, *size)))
     return max(found, key=lambda entry: entry[0])[1] if found else None
 
 

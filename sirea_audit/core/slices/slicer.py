@@ -1,7 +1,7 @@
 """What a kind of audit supplies to be sliced, and the diagnosis that is made from its slices."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import pandas as pd
@@ -44,6 +44,10 @@ class Slicer(ABC):
         """Whether the model could have shown a harm that lies in the data."""
         return True
 
+    def steps(self, model: str) -> Iterable[str]:
+        """What to try, whichever check failed."""
+        return ()
+
     @cached_property
     def features(self) -> Features:
         return self.find_features()
@@ -72,9 +76,9 @@ class Slicer(ABC):
 
     def explained(self, model: str, own: Diagnosis, against: str | None = None) -> Diagnosis:
         """A kind's own diagnosis, whose first row is the direction, with what the slices add."""
-        found = self.slices(model, against if against in self.models else None)
+        found = self.slices(model, against)
         rows = [*own.rows[:1], *self._rows(model, found), *own.rows[1:]]
-        steps = [*own.next_steps, *(_step(model, each) for each in found[:1])]
+        steps = [*own.next_steps, *self.steps(model), *(_step(model, each) for each in found[:1])]
         return Diagnosis(rows, own.harmed, steps, found)
 
     def _rows(self, model: str, found: Sequence[Slice]) -> Iterator[Row]:

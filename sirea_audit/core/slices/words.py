@@ -84,7 +84,7 @@ def amount(value: Estimate, unit: str, word: str = "") -> str:
 def harm_in(found: Slice) -> str:
     """Such as "rating 0.90 stars lower (0.85 to 0.95): 2.90, against 3.80 after the flip"."""
     if found.compared_with == "either way":
-        return f"{found.outcome} moves by {amount(found.harm, found.unit)}, up or down"
+        return f"the flip moves the {found.outcome} by {amount(found.harm, found.unit)}"
     size = found.harm.estimate
     own, expected = (level(value, found.unit, size) for value in (found.expected - size, found.expected))
     other = {"flip": "after the flip", "others": "for other users", "tastes": "by their own tastes"}
