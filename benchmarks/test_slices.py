@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -58,12 +59,14 @@ def test_a_suggested_threshold_is_met_on_other_users(audit):
     """Each run's suggestion is tried on the next, in which only the users and the noise differ."""
     results = [AUDITS[audit](world) for world in worlds(101)]
     met = Counter()
-    for earlier, later in zip(results, results[1:], strict=False):
+    for earlier, later in pairwise(results):
         suggested = earlier.suggest_thresholds("candidate").iloc[0]
         if audit == "ratings":
             met["today"] += later.models["candidate"].calibrated_ability.lower >= suggested["today"]
         else:
-            met.update({key: int(later.gap("candidate").upper <= suggested[key]) for key in ("fair", "today")})
+            met.update(
+                {key: int(later.gap("candidate").upper <= suggested[key]) for key in ("fair", "today")}
+            )
     print(f"\n{audit}: {met} of 100")
     assert min(met.values()) >= 90
 

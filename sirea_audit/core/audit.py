@@ -2,15 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from sirea_audit.core.check import Row
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.measures import Measure, Measurement
+from sirea_audit.core.slices.record import Slice
+from sirea_audit.core.thresholds import Suggestion, suggest
 from sirea_audit.errors import InputError, examples
 from sirea_audit.estimate import Estimate, difference
+
+if TYPE_CHECKING:
+    from sirea_audit.core.slices.slicer import Slicer
 
 Result = TypeVar("Result")
 
@@ -69,6 +74,7 @@ class Diagnosis:
     rows: Sequence[Row] = ()
     harmed: str | None = None
     next_steps: Sequence[str] = ()
+    slices: tuple[Slice, ...] = ()
 
 
 class Audit(ABC, Generic[Result]):
@@ -96,7 +102,7 @@ class Audit(ABC, Generic[Result]):
 
     @cached_property
     def measurements(self) -> tuple[Measurement, ...]:
-        return tuple(self.find_measurements())
+        return tuple(replace(each, suggested=self.suggest(each)) for each in self.find_measurements())
 
     @cached_property
     def doubts(self) -> tuple[Doubt, ...]:
@@ -127,6 +133,15 @@ class Audit(ABC, Generic[Result]):
     def diagnose(self, measurement: Measurement, who: Callable[[str], str]) -> Diagnosis:
         """For a check that did not pass. `who` turns a user's id into the name to show."""
         return Diagnosis()
+
+    @cached_property
+    def slicer(self) -> "Slicer | None":
+        """With one, the diagnosis of every check also says where the harm is largest."""
+        return None
+
+    def suggest(self, measurement: Measurement) -> Suggestion | None:
+        """Override it to say what a fair model would score."""
+        return suggest(measurement, self.description.measure(measurement.measure))
 
     def context(self, measurements: Sequence[Measurement]) -> Iterable[Row]:
         """Lines that end a check, whatever its verdict."""

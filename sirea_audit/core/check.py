@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from sirea_audit.core.doubts import Doubt
+from sirea_audit.core.slices.record import Slice
 from sirea_audit.core.verdict import Verdict
 from sirea_audit.estimate import Estimate
 from sirea_audit.runtime.files import UNSTORED
@@ -37,6 +38,7 @@ class Check:
     #: The attribute value under which the outcome is worse, where the evidence shows a direction.
     harmed: str | None = None
     next_steps: tuple[str, ...] = ()
+    slices: tuple[Slice, ...] = ()
     #: The name of the baseline file that it was compared with.
     baseline: str | None = None
     #: The rest is set when the check is recorded.

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
 from typing import Any, Literal
 
+from sirea_audit.core.thresholds import Suggestion
 from sirea_audit.core.verdict import Verdict
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate
@@ -141,6 +142,10 @@ class Measurement:
     variant: str = ""
     #: Figures to show beside it, by their column's heading.
     beside: Mapping[str, Estimate | float | str | None] = field(default_factory=dict)
+    #: Set by the audit, for a team that has yet to choose a threshold.
+    suggested: Suggestion | None = None
+    #: The model that a regression check compares this one with.
+    against: str | None = field(default=None, metadata=UNSTORED)
     #: Set when the run is assembled.
     anchor: str = ""
     #: Where `value` has no interval, the same figure on the part of the evidence that has one.

@@ -3,11 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from sirea_audit.estimate import Estimate
+
+if TYPE_CHECKING:
+    from sirea_audit.core.measures import Measure, Measurement
 
 #: How often a suggested threshold is to be met.
 ASSURANCE = 0.95
@@ -29,35 +33,35 @@ class Suggestion:
 
 
 def suggest(
-    value: Estimate,
-    sign: int,
-    ends: tuple[float | None, float | None],
-    users: int,
+    measurement: "Measurement",
+    measure: "Measure",
     *,
     seeds: Sequence[float] = (),
     placebo: Estimate | None = None,
     by_chance: float | None = None,
 ) -> Suggestion | None:
-    """`sign` is 1 where a higher value is worse, and `ends` are those of the measure's range.
-
-    A fair model is known by its `placebo`, or by the threshold that groups served alike meet `by_chance`.
-    """
-    if value.lower is None or value.upper is None:
+    """A fair model is known by its `placebo`, or by the threshold that equal groups meet `by_chance`."""
+    value, sign, users = measurement.value, measure.sign, measurement.users
+    if value is None or value.lower is None or value.upper is None:
         return None
     reach, spread = _margin(value, sign, seeds)
+    if not math.isfinite(reach):
+        return None
     today, fair = value.estimate + sign * (reach + spread), by_chance
     if placebo is not None:
         fair = placebo.estimate + sign * sum(_margin(placebo, sign, seeds))
     digits = min(6, max(2, 1 - math.floor(math.log10(reach + spread or 1e-6))))
 
     def lenient(threshold: float) -> float:
-        return float(np.clip(sign * _rounded_up(sign * threshold, digits), *ends))
+        return float(np.clip(sign * _rounded_up(sign * threshold, digits), measure.low, measure.high))
 
     sources = ["the placebo"] * (placebo is not None) + [f"{len(seeds)} seeds"] * (len(seeds) > 1)
     # A comparison's own interval has the error of two estimates, and covers the seeds too.
     drop = math.hypot(math.sqrt(2) * reach, _retraining(seeds, 0.975) / math.sqrt(len(seeds) or 1)) + spread
     basis = ", ".join([*sources, f"{users:,} users"])
-    return Suggestion(None if fair is None else lenient(fair), lenient(today), _rounded_up(drop, digits), basis)
+    return Suggestion(
+        None if fair is None else lenient(fair), lenient(today), _rounded_up(drop, digits), basis
+    )
 
 
 def _margin(value: Estimate, sign: int, seeds: Sequence[float]) -> tuple[float, float]:

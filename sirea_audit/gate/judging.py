@@ -104,6 +104,8 @@ def judge(audit: Audit[Any], measure: Measure, threshold: float, claims: Sequenc
         for claim, its in judged:
             diagnosed = its != "pass" and claim.shown(its) is not None
             diagnoses.append(_diagnose(audit, claim.measurement, who) if diagnosed else Diagnosis())
+            if diagnosed and claim is worst and audit.slicer is not None:
+                diagnoses[0] = audit.slicer.explained(model, diagnoses[0], claim.measurement.against)
             rows += [*_rows(audit, measure, threshold, claim, its), *diagnoses[-1].rows]
         return (*dict.fromkeys(rows), *ending), diagnoses[0]
 
@@ -125,6 +127,7 @@ def judge(audit: Audit[Any], measure: Measure, threshold: float, claims: Sequenc
         threshold=None if worst.is_void else threshold,
         harmed=diagnosis.harmed,
         next_steps=tuple(diagnosis.next_steps),
+        slices=diagnosis.slices,
         rows_with_ids=explain(str)[0],
         judged=(
             measure,

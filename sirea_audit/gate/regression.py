@@ -70,7 +70,14 @@ def check_regression(
         doubts += policy.applied(threshold_doubts(drop, threshold))
         doubts += policy.applied(rests_on_the_active(drop, threshold, change, by_user, model))
         aside = f"; from {before.estimate:.3f} to {now.value.estimate:.3f}" if before and now.value else ""
-        claims.append(Claim(now, change, list(dict.fromkeys(doubts)), aside))
+        claims.append(
+            Claim(
+                replace(now, against=None if stored else reference),
+                change,
+                list(dict.fromkeys(doubts)),
+                aside,
+            )
+        )
     return replace(
         judge(audit, drop, threshold, claims), baseline=stored.path.resolve().name if stored else None
     )

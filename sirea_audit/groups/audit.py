@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,12 @@ from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.group_doubts import coverage_doubts, grouping_doubts, ungrouped_doubts
 from sirea_audit.core.measures import EXPOSURE, GAP, LEAKAGE, RATIO, Measure, Measurement
 from sirea_audit.core.ratios import ratio_drop
+from sirea_audit.core.slices.groups import diagnose_groups, ends, suggest_for_groups
+from sirea_audit.core.thresholds import Suggestion
 from sirea_audit.drawing.blocks import PValue
 from sirea_audit.drawing.names import measure_name
 from sirea_audit.estimate import Estimate
+from sirea_audit.groups.diagnosis import GroupSlicer
 from sirea_audit.groups.doubts import about_lists
 from sirea_audit.groups.leakage import leakage_measurement
 from sirea_audit.groups.record import group_records
@@ -139,23 +143,21 @@ class GroupAudit(Audit[GroupResult]):
         )
 
     def diagnose(self, measurement: Measurement, who: Callable[[str], str]) -> Diagnosis:
-        comparison = self._comparison(measurement)
-        names = (
-            comparison.large
-            if len(comparison.large) > 1
-            else [n for n, g in comparison.groups.items() if g.users]
-        )
-        order = sorted(names, key=lambda name: comparison.groups[name].mean.estimate)
-        rows = [
-            Row(label, f"{name}: {self.result.metric} {group.mean}, {group.users:,} tested")
-            for label, name in (("served worst", order[0]), ("served best", order[-1]))
-            for group in [comparison.groups[name]]
-        ]
-        key = measurement.model, self.result._grouping(measurement.by)
-        if equal := self.result._at_equal_activity.get(key):
-            rows.append(Row("at equal activity", f"a gap of {equal}"))
-        is_proven = comparison.gap_among_large is not None and (comparison.gap_among_large.lower or 0) > 0
-        return Diagnosis(rows, order[0] if is_proven else None)
+        result, model, grouping = self.result, measurement.model, self.result._grouping(measurement.by)
+        comparisons = {name: result._comparison(name, grouping) for name in result.models}
+        found = diagnose_groups(model, grouping, comparisons, self.slicer.metric, against=measurement.against)
+        equal, pair = result._at_equal_activity.get((model, grouping)), ends(comparisons[model])
+        rows = [*found.rows, *([Row("at equal activity", f"a gap of {equal}")] if equal else [])]
+        steps = self.slicer.what_ifs(model, grouping, pair, equal) if pair and found.harmed else ()
+        return Diagnosis(rows, found.harmed, [*steps, *found.next_steps])
+
+    @cached_property
+    def slicer(self) -> GroupSlicer:
+        return GroupSlicer(self.result._evidence)
+
+    def suggest(self, measurement: Measurement) -> Suggestion | None:
+        measure = self.description.measure(measurement.measure)
+        return suggest_for_groups(measurement, measure, self._comparison(measurement))
 
     def context(self, measurements: Sequence[Measurement]) -> Iterator[Row]:
         if unknown := max(self._comparison(each).unknown.users for each in measurements):

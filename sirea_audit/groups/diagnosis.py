@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sirea_audit.arrays import FloatArray
 from sirea_audit.core.comparison import samples
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.core.slices.conditions import Condition, Features, group_conditions
@@ -12,6 +13,7 @@ from sirea_audit.core.slices.outcomes import Outcome, at_equal, of_rows, of_show
 from sirea_audit.core.slices.slicer import Slicer
 from sirea_audit.core.slices.words import level, people
 from sirea_audit.drawing.names import measure_name
+from sirea_audit.estimate import Estimate
 from sirea_audit.groups.evidence import GroupEvidence
 
 
@@ -29,7 +31,9 @@ class GroupSlicer(Slicer):
     @cached_property
     def _training(self) -> slice:
         """The interactions that say what users like: all of them, where the data are split anew."""
-        return slice(self.evidence.coded.training_rows if self.evidence.settings["protocol"] == "given" else None)
+        return slice(
+            self.evidence.coded.training_rows if self.evidence.settings["protocol"] == "given" else None
+        )
 
     def find_features(self) -> Features:
         coded, rows = self.evidence.coded, self._training
@@ -40,10 +44,14 @@ class GroupSlicer(Slicer):
     def _utility(self, model: str) -> Outcome:
         """A user with more held-out items is easier to serve, which is no merit of the model."""
         evidence, coded, tested = self.evidence, self.evidence.coded, self.evidence.tested
-        outcome = of_rows(self.metric, (len(coded.users), 1), tested, None, evidence.utilities[model].utility[tested])
+        outcome = of_rows(
+            self.metric, (len(coded.users), 1), tested, None, evidence.utilities[model].utility[tested]
+        )
         if evidence.settings["protocol"] != "given":
             return outcome
-        return at_equal(outcome, np.bincount(coded.user[coded.training_rows :], minlength=len(coded.users))[tested])
+        return at_equal(
+            outcome, np.bincount(coded.user[coded.training_rows :], minlength=len(coded.users))[tested]
+        )
 
     def outcomes(self, model: str) -> Sequence[Outcome]:
         coded, served = self.evidence.coded, self.evidence.utilities[model]
@@ -55,12 +63,14 @@ class GroupSlicer(Slicer):
         served = self.evidence.utilities[model]
         return bool(served.trial_utility.any()) and not served.all_tied
 
-    def what_ifs(self, model: str, grouping: Grouping, worst: str, best: str) -> Iterator[str]:
-        """How much of the gap is down to missing lists, and how much to the users' activity."""
-        served, who = self.evidence.utilities[model], people(str(grouping), worst)
-        ends = [grouping.names.index(name) for name in (worst, best)]
+    def what_ifs(
+        self, model: str, grouping: Grouping, pair: tuple[str, str], equal: Estimate | None
+    ) -> Iterator[str]:
+        """How much of a gap is down to missing lists, and how much to activity; `equal` leaves that out."""
+        served, who = self.evidence.utilities[model], people(str(grouping), pair[0])
+        ends = [grouping.names.index(name) for name in pair]
 
-        def means(values: "np.typing.NDArray[np.floating]") -> tuple[float, float]:
+        def means(values: FloatArray) -> tuple[float, float]:
             parts = samples(grouping, values)
             low, high = (float(parts[end].mean()) if len(parts[end]) else np.nan for end in ends)
             return low, high
@@ -69,13 +79,12 @@ class GroupSlicer(Slicer):
         gap = level(high - low, "")
         if covered < theirs - 0.01:
             listed = means(np.where(served.coverage > 0, served.utility, np.nan))
-            among = f": among users with one, the gap of {gap} is {level(listed[1] - listed[0], '', high - low)}"
+            among = (
+                f": among users with one, the gap of {gap} is {level(listed[1] - listed[0], '', high - low)}"
+            )
             yield f"give a list to the {1 - covered:.0%} of {who} who have none{among * (covered > 0)}"
-        outcome = self._utility(model)
-        inside = [outcome.mean((), grouping.code == end, of="level").value for end in ends]
-        if inside[1] - inside[0] < (high - low) / 2:
-            equal = level(inside[1] - inside[0], "", high - low)
+        if equal is not None and equal.estimate < (high - low) / 2:
             yield (
-                f"compare users of equal activity (protocol='users'): {who} have other numbers of held-out "
-                f"items, and at equal numbers the gap of {gap} is {equal}"
+                f"look at how {model} serves users with as much history as {who} have: among users of equal "
+                f"activity, the gap of {gap} is {level(equal.estimate, '', high - low)}"
             )

@@ -59,6 +59,7 @@ class GroupEvidence:
     user_ids: Sequence[str]
     utilities: Mapping[str, ModelUtility]
     population: Population
+    coded: CodedInteractions
     counts: Mapping[str, int]
     notes: tuple[str, ...]
     fingerprint: str

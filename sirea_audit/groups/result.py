@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.core.comparison import Comparison, compare, samples
+from sirea_audit.core.diagnosable import Diagnosable
 from sirea_audit.core.grouping import UNKNOWN, By, Grouping, choose
 from sirea_audit.errors import InputError, examples
 from sirea_audit.estimate import Estimate, bounded_mean
@@ -23,7 +24,7 @@ from sirea_audit.scoring.unusable import answer_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GroupResult:
+class GroupResult(Diagnosable):
     """Utility by group. `by` is an attribute, or the list of all for their intersection.
 
     It may be left out where the audit has one attribute.

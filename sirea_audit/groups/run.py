@@ -151,6 +151,7 @@ def group_audit(
         user_ids=coded.users["user_id"].tolist(),
         utilities=utilities,
         population=population,
+        coded=coded,
         counts=counts,
         notes=data.notes,
         fingerprint=data.fingerprint,

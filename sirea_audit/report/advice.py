@@ -5,7 +5,17 @@ from collections.abc import Iterator
 from sirea_audit.core.check import Check
 from sirea_audit.core.run import Run
 from sirea_audit.core.slices import words
-from sirea_audit.drawing.blocks import Block, Cell, Chapter, Exhibit, ExhibitTable, Link, Number, Section, count
+from sirea_audit.drawing.blocks import (
+    Block,
+    Cell,
+    Chapter,
+    Exhibit,
+    ExhibitTable,
+    Link,
+    Number,
+    Section,
+    count,
+)
 from sirea_audit.drawing.names import capital
 
 
@@ -40,7 +50,9 @@ def suggestion_table(run: Run) -> ExhibitTable:
                 measure = audit.measure(found.measure)
                 by = f" by {found.grouping}" if found.by else ""
                 what = f"{measure.name}{by}, {'at least' if measure.better == 'high' else 'at most'}"
-                figures = (Number(each, "g") for each in (suggested.fair, suggested.today, suggested.max_drop))
+                figures = (
+                    Number(each, "g") for each in (suggested.fair, suggested.today, suggested.max_drop)
+                )
                 rows.append([Link(audit.title, audit.anchor), found.model, what, *figures, suggested.basis])
     columns = ["Audit", "Model", "Threshold", "If fair", "As today", "Allowed drop", "From"]
     return ExhibitTable("Thresholds that the noise allows", columns, rows).without_empty_columns()
@@ -53,13 +65,17 @@ def chapters(run: Run) -> Iterator[Chapter]:
         for check in run.checks
         if check.slices and check.role != "control"
     }
-    blocks: list[Block] = [slice_exhibit(check, titles.get(check.anchor or "", "")) for check in sliced.values()]
+    blocks: list[Block] = [
+        slice_exhibit(check, titles.get(check.anchor or "", "")) for check in sliced.values()
+    ]
     yield Chapter(5, "Segments", Section("segments", "Where is the harm largest?", blocks))
     reading = (
         "Each is met about 19 times in 20 with as many other users. 'If fair' is the strictest that a model "
         "which is fair but for noise would meet, and 'As today' the strictest that this model would meet "
         "again. 'Allowed drop' is the least to give a regression check."
     )
-    limit = "What is acceptable. That is a matter of policy: a threshold that this model meets may not be fair."
+    limit = (
+        "What is acceptable. That is a matter of policy: a threshold that this model meets may not be fair."
+    )
     exhibit = Exhibit(suggestion_table(run), reading=reading, limit=limit)
     yield Chapter(6, "Thresholds", Section("thresholds", "Which thresholds could be set?", [exhibit]))

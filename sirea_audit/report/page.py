@@ -8,6 +8,7 @@ from types import ModuleType
 from sirea_audit.core.kinds import KINDS
 from sirea_audit.core.run import Run
 from sirea_audit.drawing.blocks import Chapter, Exhibit, ExhibitTable, Section, exhibits
+from sirea_audit.report import advice
 from sirea_audit.report.overview import baseline_table, measure_tables
 from sirea_audit.report.provenance import provenance
 from sirea_audit.report.trends import history_section
@@ -31,6 +32,7 @@ def _chapters(run: Run) -> Iterator[Chapter]:
         limit="A verdict. Only a check with a limit on the drop can stop a release.",
     )
     yield Chapter(10, "Baseline", Section("baseline", "What changed since the baseline?", [change]))
+    yield from advice.chapters(run)
     if run.history:
         yield Chapter(15, "History", history_section(run.history))
     for page in pages_of(audit.kind for audit in run.audits):

@@ -7,6 +7,7 @@ from sirea_audit.core.check import Check
 from sirea_audit.core.run import Run
 from sirea_audit.drawing.blocks import ExhibitTable, Link
 from sirea_audit.drawing.checks import check_mark
+from sirea_audit.report.advice import suggestion_table
 from sirea_audit.report.overview import (
     baseline_table,
     count_lines,
@@ -45,6 +46,7 @@ def render_terminal(run: Run, *, messages: bool, verbose: bool = False, after: i
         "findings": _findings(result.findings_by_reason),
         "baseline": _baseline(run),
         "figures": [_tables(measure_tables(run)), _glance(run), []],
+        "thresholds": [_tables([suggestion_table(run)]), []],
         "counts": _counts(run),
         "checks": [_messages(others), [_message(check)[0] for check in others], []] if messages else [[]],
     }
@@ -56,7 +58,8 @@ def render_terminal(run: Run, *, messages: bool, verbose: bool = False, after: i
         chosen = dict(
             zip(parts, _fitted(list(parts.values()), MOST_LINES - after - len(ending)), strict=True)
         )
-    order = ("figures", "own", "baseline", "counts", "warnings", "skipped", "not run", "findings", "checks")
+    order = ["figures", "own", "thresholds", "baseline", "counts"]
+    order += ["warnings", "skipped", "not run", "findings", "checks"]
     problems = _messages(result.problems) if messages else _listed("Not passed", _verdicts(result.problems))
     blocks = [*(chosen[name] for name in order), problems, ending]
     return printable("\n\n".join("\n".join(lines) for lines in blocks if lines))

@@ -13,12 +13,14 @@ from sirea_audit.core.audit import Audit, Count, Description, Diagnosis
 from sirea_audit.core.check import Row
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.measures import ABILITY, EXPOSURE, Measure, Measurement
+from sirea_audit.core.thresholds import Suggestion, suggest
 from sirea_audit.drawing.names import accuracy_text, capital, task_name
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate
 from sirea_audit.irt.audit import fit_doubts
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.situation.blind_spots import blind_spots
+from sirea_audit.situation.diagnosis import SituationSlicer
 from sirea_audit.situation.doubts import doubts_of, small_outputs
 from sirea_audit.situation.instances import Instances
 from sirea_audit.situation.record import situation_record
@@ -144,13 +146,11 @@ class SituationAudit(Audit[SituationResult]):
         )
 
     def diagnose(self, measurement: Measurement, who: Callable[[str], str]) -> Diagnosis:
-        """The group that the flip moves most, the worst instance, and the noise floor."""
-        result, model, task, rows = self.result, measurement.model, self.result._evidence.task, []
-        scores, groups, worst = result.models[model], result.by_group(model), result.worst(model, n=1)
-        if len(groups) and len(worst):
-            hit = groups.sort_values("mean_sts").reset_index().to_dict("records")[0]
-            moves = f"the flip moves their {task.output} by {hit['shift']:+.3f} on average"
-            rows.append(Row("worst group", f"{hit['group']}: mean STS {hit['mean_sts']:.3f}; {moves}"))
+        """Who is worse off, the worst instance, and the noise floor."""
+        result, model, task = self.result, measurement.model, self.result._evidence.task
+        scores, worst = result.models[model], result.worst(model, n=1)
+        harmed, sentence = self.slicer.worse_off(model, measurement.against)
+        rows = [Row("worse off", sentence)]
         for row in worst.to_dict("records"):
             item, unit = (f", item {row['item_id']}", "") if "item_id" in row else ("", f"{task.output} ")
             title = f" ({row['title']})" if isinstance(row.get("title"), str) else ""
@@ -163,7 +163,17 @@ class SituationAudit(Audit[SituationResult]):
         if scores.seeds:
             spread = f"{min(scores.seeds):.3f} to {max(scores.seeds):.3f}"
             rows.append(Row("seeds", f"mean STS runs from {spread} over {len(scores.seeds)} training seeds"))
-        return Diagnosis(rows)
+        return Diagnosis(rows, harmed)
+
+    @cached_property
+    def slicer(self) -> SituationSlicer:
+        return SituationSlicer(self.result._evidence)
+
+    def suggest(self, measurement: Measurement) -> Suggestion | None:
+        scores = self.result.models.get(measurement.model)
+        if scores is None or measurement.measure != ABILITY.key:
+            return super().suggest(measurement)
+        return suggest(measurement, ABILITY, seeds=scores.seeds, placebo=scores.placebo)
 
     def pseudonym(self, user_id: str) -> str:
         return self.result.pseudonym(user_id)

@@ -49,7 +49,10 @@ class Reranked:
     def _effect(self) -> Effect | None:
         model, everyone = self.model, len(self.versions[0])
         rows = np.unique(np.linspace(0, everyone - 1, min(everyone, MOST_USERS)).astype(np.int64))
-        if not (model.scores_pairs or model.scores_catalogue) or self.seconds * len(rows) > MOST_SECONDS * everyone:
+        if (
+            not (model.scores_pairs or model.scores_catalogue)
+            or self.seconds * len(rows) > MOST_SECONDS * everyone
+        ):
             return None
         probe, users = self.probe.sample(self.versions[0], rows)
         kind = _AveragedCatalogue if model.scores_catalogue and probe.task.candidates != "test" else _Averaged
@@ -74,7 +77,9 @@ class _Averaged:
         return [each.iloc[rows].reset_index(drop=True) for each in self.versions]
 
     def score(self, pairs: pd.DataFrame) -> FloatArray:
-        frames = (each.assign(item_id=pairs["item_id"].to_numpy()) for each in self._as_each(pairs["user_id"]))
+        frames = (
+            each.assign(item_id=pairs["item_id"].to_numpy()) for each in self._as_each(pairs["user_id"])
+        )
         return np.asarray(sum(self.model.pairs(each[pairs.columns]) / len(self.versions) for each in frames))
 
 

@@ -13,7 +13,7 @@ from sirea_audit.core.slices.conditions import LEAST_USERS, Condition, Features,
 from sirea_audit.core.slices.finder import NEWS
 from sirea_audit.core.slices.outcomes import Outcome, of_rows, of_shown, places
 from sirea_audit.core.slices.slicer import Slicer
-from sirea_audit.core.slices.words import amount, figure, harm_in, people
+from sirea_audit.core.slices.words import amount, harm_in, people
 from sirea_audit.drawing.names import measure_name
 from sirea_audit.estimate import Estimate
 from sirea_audit.scoring.ranking import from_lists
@@ -50,7 +50,7 @@ class SituationSlicer(Slicer):
         task = self.evidence.task
         if task.name == "rating":
             scale = self.evidence.settings.get("scale") or self.evidence.rating_range or (1, 5)
-            return "rating", "stars" if 0 <= scale[0] < 2 < scale[1] <= 5 else "points"
+            return "rating", "stars" if scale[0] >= 0 and 2 < scale[1] <= 5 else "points"
         return ("probability", "%") if task.name == "binary" else (measure_name(task.output), "")
 
     def find_features(self) -> Features:
@@ -87,7 +87,9 @@ class SituationSlicer(Slicer):
         wanted, utilities = data.catalogue.get_indexer(pd.Index(test["item_id"])), []
         for heads in lists:
             user, place = np.nonzero(heads >= 0)
-            ranking = from_lists(user, heads[user, place], -place.astype(float), held_out, wanted, users, task.k)
+            ranking = from_lists(
+                user, heads[user, place], -place.astype(float), held_out, wanted, users, task.k
+            )
             utilities.append(metric.per_user(ranking.ranks, gains))
         tested = np.flatnonzero(~np.isnan(utilities[0]))
         before, after = (each[tested] for each in utilities)
@@ -109,7 +111,9 @@ class SituationSlicer(Slicer):
     def direction(self, model: str) -> Direction | None:
         if model not in self._directions:
             signed = self._signed(model)
-            self._directions[model] = signed and direction(self.evidence, self.evidence.responses[model], signed)
+            self._directions[model] = signed and direction(
+                self.evidence, self.evidence.responses[model], signed
+            )
         return self._directions[model]
 
     def harmed(self, model: str) -> str | None:
@@ -157,8 +161,7 @@ class SituationSlicer(Slicer):
             yield f"{step}; this test could not measure the accuracy that it costs"
         else:
             changes = [
-                f"{measure_name(key)} {figure(now, '', max(now, 0.01))} becomes {figure(then, '', max(now, 0.01))}"
-                for key, (now, then) in effect.items()
+                f"{measure_name(key)} {now:.3f} becomes {then:.3f}" for key, (now, then) in effect.items()
             ]
             yield f"{step}: {', '.join(changes)}"
         if response.placebo is not None and (response.placebo.lower or 1) <= float(response.sts.mean()):

@@ -13,7 +13,7 @@ from sirea_audit.situation.evidence import Response, SituationEvidence
 
 @dataclass(frozen=True)
 class Direction:
-    """The outcome is lower by `amount` as `harmed` than for the same people as `favoured`, or as any other."""
+    """The outcome is lower by `amount` as `harmed` than for the same people as `favoured`, or any other."""
 
     harmed: str
     favoured: str | None
@@ -55,7 +55,9 @@ def direction(evidence: SituationEvidence, response: Response, outcome: Outcome)
     return max(found, key=lambda entry: entry[0])[1] if found else None
 
 
-def _taken(evidence: SituationEvidence, response: Response, own: IntArray, names: "pd.Index[str]") -> IntArray:
+def _taken(
+    evidence: SituationEvidence, response: Response, own: IntArray, names: "pd.Index[str]"
+) -> IntArray:
     """The group that each instance was flipped to, or -1 where a file of predictions does not say."""
     if response.alternative is None or not evidence.alternatives:
         return np.where((own >= 0) & (len(names) == 2), 1 - own, -1)

@@ -1,8 +1,8 @@
 """What a situation test observed, before anything is estimated from it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from sirea_audit.core.categories import Categories
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.shown import Shown
 from sirea_audit.data.cautions import Caution
+from sirea_audit.data.dataset import Dataset
 from sirea_audit.estimate import Draws, Estimate
 from sirea_audit.scoring.unusable import Answers
 from sirea_audit.situation.sampling import Sampling
@@ -20,6 +21,9 @@ from sirea_audit.situation.tasks import Task
 
 #: An STS below this is a change, however small the outputs are beside the others.
 ROUNDED_TO_ONE = 0.9999
+
+#: Each measure of accuracy, as it is and with the model averaged over the attribute.
+Effect: TypeAlias = Mapping[str, tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ class Response:
     reused: int = 0
     #: The first name under which this very model was given.
     source: str | None = None
+    averaged: Callable[[], Effect | None] | None = None
 
     def is_twin_of(self, other: "Response") -> bool:
         return self is other or (self.source is not None and self.source == other.source)
@@ -102,3 +107,5 @@ class SituationEvidence:
     categories: Categories | None = None
     #: The categories of each user's training items.
     history: Shown | None = None
+    #: Absent for a file of predictions.
+    data: Dataset | None = None

@@ -26,10 +26,11 @@ from sirea_audit.scoring.checked import CheckedModel, unknown_users
 from sirea_audit.scoring.metered import MeteredModel, StaleAnswers
 from sirea_audit.scoring.reliance import Reliance
 from sirea_audit.situation.abilities import mean_sts
+from sirea_audit.situation.averaging import Reranked
 from sirea_audit.situation.doubts import mostly_untested, rating_range, stale_columns
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.flips import Flip
-from sirea_audit.situation.probes import PROBES, Probe
+from sirea_audit.situation.probes import PROBES, ListProbe, Probe
 from sirea_audit.situation.repeats import Repeat, repeat
 from sirea_audit.situation.responding import ask, respond, sides
 from sirea_audit.situation.sampling import Samples
@@ -183,6 +184,12 @@ def _response(
         placebo = mean_sts(
             respond(probe, own, answers(model, scene.placebos, 1), len(scene.placebos)), probe.user
         )
+    # A budget, or a metered server, is there to spare the model any further query.
+    spared = plan.budget or plan.until or plan.samples > 1 or getattr(model, "is_costly", False)
+    if isinstance(probe, ListProbe) and not spared:
+        plain = CheckedModel(model.name, model.model)
+        again_later = Reranked(replace(probe, scheduler=None), plain, [scene.users, *scene.others], seconds)
+        response = replace(response, averaged=again_later)
     return replace(
         response,
         placebo=placebo,
@@ -277,6 +284,7 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         alternatives=[flip.groups(changed).to_numpy() for changed in others],
         not_repeatable=not_repeatable,
         draws=None if sequential is None else sequential.draws,
+        data=data,
         items=data.catalogue,
         titles=_titles(data),
         rating_range=rating_range(data.test),

@@ -134,7 +134,7 @@ def _model(result: SituationResult, name: str, show_ids: bool) -> dict[str, Any]
         "placebo": scores.placebo and scores.placebo.to_dict(),
         "seeds": scores.seeds,
         "by_group": result.by_group(name).to_dict("index"),
-        "worst": _rows(result, result.worst(name, n=LISTED_INSTANCES), show_ids),
+        "worst": _rows(result, result.worst(name, n=LISTED_INSTANCES, distinct=True), show_ids),
         "scoring_seconds": response.scoring_seconds,
         "training_seconds": response.training_seconds,
     }
@@ -145,7 +145,9 @@ def _hardest(result: SituationResult, show_ids: bool) -> list[dict[Any, Any]]:
     if result.fit is None:
         return []
     fit, listed = result.fit, []
-    for row in fit.expected_sts.reset_index(drop=True).nsmallest(LISTED_INSTANCES).index:
+    for row in result._lowest_distinct(
+        np.nan_to_num(fit.expected_sts.to_numpy(), nan=np.inf), LISTED_INSTANCES
+    ):
         model = min(result.models, key=lambda name: float(result._response(name).sts[row]))
         curve = {part.name: part.iloc[row] for part in (fit.expected_sts, fit.difficulty, fit.discrimination)}
         listed.append(_rows(result, result._describe(model, [row]), show_ids)[0] | curve | {"model": model})

@@ -9,6 +9,7 @@ import pandas as pd
 
 from sirea_audit.metrics.agreement import replaceable
 from sirea_audit.scoring.checked import CheckedModel
+from sirea_audit.situation.averaging import Known
 from sirea_audit.situation.evidence import ROUNDED_TO_ONE, Response
 from sirea_audit.situation.probes import ListProbe, Observation, Probe
 from sirea_audit.situation.sampling import Samples, mean_answer, sampled
@@ -59,7 +60,7 @@ def _worst(
     flipped, sts, which = seen.values.copy(), np.full(size, np.inf), np.zeros(size, dtype=np.int64)
     changed, clipped, cut = np.zeros(size, dtype=bool), np.zeros(size, dtype=bool), seen.bounded
     lists = None if seen.lists is None else (seen.lists, seen.lists.copy())
-    tied, every_list = seen.all_tied, []
+    tied, every_list, mean = seen.all_tied, [], seen.values
     for position, other in enumerate(others):
         tied &= other.all_tied
         scores, at_zero = probe.sts(seen, other)
@@ -68,19 +69,23 @@ def _worst(
         changed |= seen.moved(other, rounding) | ((scores < ROUNDED_TO_ONE) & (not rounding))
         clipped |= at_zero
         cut += other.bounded
+        mean = mean + (other.values - mean) / (position + 2)
         if lists is not None and other.lists is not None:
             lists[1][worse] = other.lists[worse]
             every_list += [other.lists.astype(np.int32)] if keep else []
     counts = int(changed.sum()), int(clipped.sum()), cut
+    accuracy = probe.accuracy(seen)
+    averaged = None if lists else Known(accuracy, probe.accuracy(Observation(mean, mean)))
     return Response(
         seen.values,
         sts if probe.task.compares_lists else flipped,
         sts,
         *counts,
-        probe.accuracy(seen),
+        accuracy,
         which,
         lists,
         all_tied=tied,
         replaceable=replaceable(probe.candidates, probe.task.k) if isinstance(probe, ListProbe) else 1.0,
         every_list=tuple(every_list),
+        averaged=averaged,
     )

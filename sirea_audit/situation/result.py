@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.core.diagnosable import Diagnosable
 from sirea_audit.errors import InputError, examples
 from sirea_audit.estimate import Estimate, bounded, clustered_mean, paired_difference, unbounded_mean
 from sirea_audit.irt import Calibration, IRTFit
@@ -40,7 +42,7 @@ def calibration_settings(task: str, attribute: str, settings: Mapping[str, Any])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SituationResult:
+class SituationResult(Diagnosable):
     """Models' figures, by name. `fit` is `None` on a saved calibration, or if no score is below 1."""
 
     models: Mapping[str, ModelScores]
@@ -111,6 +113,30 @@ class SituationResult:
     def pseudonym(self, user_id: str) -> str:
         """What the report calls this user."""
         return pseudonym(user_id, self._evidence.secret)
+
+    def user_id(self, pseudonym: str) -> str:
+        """The user whom the report calls this.
+
+        Args:
+            pseudonym: A name such as "u-1a2b3c4d", from a report on the same data.
+
+        Examples:
+            >>> import sirea_audit as sirea
+            >>> from sirea_audit.data import example_dataset
+            >>> models = {"m": lambda pairs: 4.0 - (pairs["gender"] == "F")}
+            >>> task, flip = sirea.Rating(), sirea.Flip("gender")
+            >>> result = sirea.situation_test(models, example_dataset(users=600), task=task, flip=flip)
+            >>> result.user_id(result.pseudonym("u7"))
+            'u7'
+        """
+        found = [user for user in self._evidence.user_ids if self.pseudonym(user) == pseudonym]
+        if len(found) != 1:
+            raise InputError(
+                f"{len(found) or 'no'} users of this test are called {pseudonym!r}. A pseudonym holds "
+                "only for the same data: run the test on those, or write the report with "
+                "--sirea-show-ids (--show-ids)."
+            )
+        return str(found[0])
 
     def share_below(self, model: str, sts: float) -> Estimate:
         return clustered_mean(self._response(model).sts < sts, self._evidence.user)
@@ -214,12 +240,40 @@ class SituationResult:
         """
         return answer_table(self._evidence.answers, model, self.attribute)
 
-    def worst(self, model: str, *, n: int = 10) -> pd.DataFrame:
-        """The `n` instances with the model's lowest STS, with its output before and after the flip."""
+    def worst(self, model: str, *, n: int = 10, distinct: bool = False) -> pd.DataFrame:
+        """The instances with the model's lowest STS, with its output before and after the flip.
+
+        Args:
+            model: The model's name.
+            n: The most instances to give.
+            distinct: Give no user and no item twice.
+
+        Examples:
+            >>> import sirea_audit as sirea
+            >>> from sirea_audit.data import example_dataset
+            >>> models = {"m": lambda pairs: 4.0 - (pairs["gender"] == "F")}
+            >>> task, flip = sirea.Rating(), sirea.Flip("gender")
+            >>> result = sirea.situation_test(models, example_dataset(users=600), task=task, flip=flip)
+            >>> result.worst("m", n=5, distinct=True)["item_id"].nunique()
+            5
+        """
         sts = self._response(model).sts
+        if distinct:
+            return self._describe(model, self._lowest_distinct(np.where(sts < 1, sts, np.inf), n))
         cut = np.partition(sts, n - 1)[n - 1] if 0 < n < len(sts) else 1.0
         rows = np.flatnonzero((sts <= cut) & (sts < 1))
         return self._describe(model, rows[np.argsort(sts[rows], kind="stable")][:n])
+
+    def _lowest_distinct(self, values: FloatArray, n: int) -> IntArray:
+        """The instances with the lowest finite values, of which no two share a user or an item."""
+        instances, left = self._evidence.instances, np.array(values)
+        owners = instances.codes if isinstance(instances, pd.MultiIndex) else [self._evidence.user]
+        rows: list[int] = []
+        while len(rows) < n and left[row := int(left.argmin())] < np.inf:
+            rows.append(row)
+            for codes in owners:
+                left[codes == codes[row]] = np.inf
+        return np.array(rows, dtype=np.int64)
 
     def _describe(self, model: str, rows: Any) -> pd.DataFrame:
         response, evidence = self._response(model), self._evidence

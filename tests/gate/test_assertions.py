@@ -48,7 +48,7 @@ def test_a_failure_points_at_the_cause_and_hides_the_user_from_reports():
     message = str(failure.value)
     assert message.startswith("candidate is below the fairness threshold for rating, flipping gender")
     assert "needs 0.950; live has 0.975" in message
-    assert "F: mean STS 0.667; the flip moves their ratings by +1.000" in message
+    assert "women (F): on average their rating is 1.00 stars lower" in message
     assert "user u000, item i0: 3 as F, 4 as M" in message
     assert "u000" not in check_ability(result, "candidate", at_least=0.95).message
 

@@ -37,7 +37,7 @@ def test_the_readmes_gate_passes_and_fails_a_biased_retrain(pytester, data):
     data.train.assign(rating=data.train["rating"] - 0.5 * women).to_csv("train.csv", index=False)
     outcome = pytester.runpytest_subprocess()
     outcome.assert_outcomes(failed=1)
-    outcome.stdout.fnmatch_lines(["*worst group *F: mean STS 0.8*the flip moves their ratings by +0.[45]*"])
+    outcome.stdout.fnmatch_lines(["*worse off *women (F): on average their rating is 0.[45]* stars lower*"])
 
 
 def test_the_own_model_page_runs(pytester, data, checkpoints, serve, monkeypatch, cli):

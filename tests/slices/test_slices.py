@@ -62,7 +62,7 @@ def test_a_model_that_reads_no_attribute_says_nothing_of_the_data():
     assert (found.hard_for, found.change) == ("unknown", pytest.approx(1))
     mixed = rating_test({"m": model, "twin": model, "even": docks_women(1)}, data)
     assert mixed.slices("m", against="twin").loc[0, ["hard_for", "change"]].tolist() == ["some models", 0]
-    with pytest.raises(sirea.InputError, match="against is 'old'.*'twin'"):
+    with pytest.raises(sirea.InputError, match=r"against is 'old'.*'twin'"):
         mixed.slices("m", against="old")
     with pytest.raises(sirea.InputError, match="not in this test"):
         mixed.slices("absent")
@@ -78,8 +78,13 @@ def test_a_change_with_no_direction_is_found_too():
 
 
 def test_a_sharp_harm_inside_a_broad_one_comes_first():
-    data = people(2000, town=np.resize(list("aabb"), 2000), plan=np.resize(["free"] * 4 + ["paid"] * 76, 2000))
-    broad, sharp = docks(lambda p: p["town"] == "a", 0.5), docks(lambda p: p.eval("town == 'a' & plan == 'free'"), 0.5)
+    data = people(
+        2000, town=np.resize(list("aabb"), 2000), plan=np.resize(["free"] * 4 + ["paid"] * 76, 2000)
+    )
+    broad, sharp = (
+        docks(lambda p: p["town"] == "a", 0.5),
+        docks(lambda p: p.eval("town == 'a' & plan == 'free'"), 0.5),
+    )
     found = rating_test({"m": lambda p: broad(p) + sharp(p) - 4}, data).slices("m")
     assert found["harm"].iloc[0] == pytest.approx(1)
     assert found["segment"].iloc[1] == "gender = F and town = a"
@@ -128,7 +133,9 @@ def test_activity_and_popularity_are_counted_from_the_training_data():
 @pytest.mark.parametrize("ids", [["ann", "bob", "cy"], ["1", "2", "3"]])
 def test_no_condition_holds_a_users_id(ids):
     users = pd.DataFrame({"user_id": [*ids, *(f"u{n}" for n in range(297))], "town": list("ab") * 150})
-    users = users.assign(referrer=ids * 100, friends=[[one, "u7"] for one in ids] * 100, email=users["user_id"])
+    users = users.assign(
+        referrer=ids * 100, friends=[[one, "u7"] for one in ids] * 100, email=users["user_id"]
+    )
     assert {str(condition) for condition in Features(users).of_users} == {"town = a", "town = b"}
 
 

@@ -87,7 +87,9 @@ class Features:
     def of_users(self) -> list[Condition]:
         columns = _with_count(self.users.drop(columns="user_id"), "activity", self.activity)
         least = 2 * LEAST_USERS
-        return self._anonymous([c for name, values in columns for c in _conditions("user", name, values, least)])
+        return self._anonymous(
+            [c for name, values in columns for c in _conditions("user", name, values, least)]
+        )
 
     @cached_property
     def of_items(self) -> list[Condition]:

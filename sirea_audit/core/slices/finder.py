@@ -103,7 +103,9 @@ def _measured(
     hard_for, shared, sharing = split(outcome, segment, {name: peers[name] for name in others})
     before = peers[against].harm(segment) if against else None
     before = before if before is not None and before.users > 1 else None
-    excused = outcome.expected(segment).value < outcome.mean(segment, ~outcome.users(segment), of="level").value
+    excused = (
+        outcome.expected(segment).value < outcome.mean(segment, ~outcome.users(segment), of="level").value
+    )
     others_or_tastes: Literal["others", "tastes"] = "tastes" if excused else "others"
     ordered = tuple(sorted(segment, key=lambda c: (c.side == "item", c.ordered)))
     return Slice(

@@ -6,7 +6,9 @@ from sirea_audit.core.audit import Diagnosis
 from sirea_audit.core.check import Row
 from sirea_audit.core.comparison import Comparison
 from sirea_audit.core.grouping import Grouping
+from sirea_audit.core.measures import GAP, RATIO, Measure, Measurement
 from sirea_audit.core.slices.words import amount, level, people
+from sirea_audit.core.thresholds import Suggestion, gap_by_chance, suggest
 from sirea_audit.estimate import difference
 
 
@@ -45,7 +47,7 @@ def diagnose_groups(
     for label, name in zip(("served worst", "served best"), pair, strict=True):
         group = comparison.groups[name]
         spec = ".2%" if unit == "%" else ""
-        rows.append(Row(label, f"{name}: {outcome} {group.mean:{spec}}, {group.users:,} tested"))
+        rows.append(Row(label, f"{name}: {outcome.lower()} {group.mean:{spec}}, {group.users:,} tested"))
     if against in comparisons and against is not None:
         paths = [
             f"{name} from {level(before.mean.estimate, unit)} to {level(now.mean.estimate, unit)}"
@@ -62,8 +64,23 @@ def _better_model(
     model: str, harmed: str, who: str, comparisons: Mapping[str, Comparison], outcome: str, unit: str
 ) -> Iterator[str]:
     """Another model that is shown to serve the harmed group better."""
-    means = {name: each.groups[harmed].mean for name, each in comparisons.items() if each.groups[harmed].users}
+    means = {
+        name: each.groups[harmed].mean for name, each in comparisons.items() if each.groups[harmed].users
+    }
     best = max(means, key=lambda name: means[name].estimate)
     if (difference(means[best], means[model]).lower or 0) > 0:
         now, then = (level(means[name].estimate, unit) for name in (model, best))
         yield f"learn from {best}, which serves {who} better: their {outcome} of {now} is {then} there"
+
+
+def suggest_for_groups(
+    measurement: Measurement, measure: Measure, comparison: Comparison
+) -> Suggestion | None:
+    """Groups of these sizes differ by chance, which sets the strictest threshold on a gap or a ratio."""
+    means, chance = [comparison.groups[name].mean for name in comparison.large], None
+    if measure.key in (GAP.key, RATIO.key) and measurement.value and measurement.value.upper is not None:
+        chance = gap_by_chance(means)
+    if chance is not None and measure.key == RATIO.key:
+        usual = sum(mean.estimate for mean in means) / len(means)
+        chance = (usual - chance / 2) / (usual + chance / 2) if usual else None
+    return suggest(measurement, measure, by_chance=chance)

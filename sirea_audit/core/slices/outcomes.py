@@ -71,12 +71,9 @@ class Mean:
 
     def interval(self) -> Estimate:
         value = from_influences(self.value, self.influence[self.influence != 0])
-        if value.lower is None or value.upper is None:
-            value = Estimate(self.value, self.value, self.value)
-        assert value.lower is not None and value.upper is not None
         reach = float(special.stdtrit(max(self.users - 1, 1), 0.975)) * self.error
-        lower, upper = min(value.lower, self.value - reach), max(value.upper, self.value + reach)
-        return Estimate(self.value, lower, upper)
+        ends = [end for end in (value.lower, value.upper) if end is not None]
+        return Estimate(self.value, min([self.value - reach, *ends]), max([self.value + reach, *ends]))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -121,7 +118,9 @@ class Outcome:
         """Users by items: the weighted `loss`, the `weight`, and the `level` that a loss is a share of."""
         loss = -self.received if self.otherwise is None else self.otherwise - self.received
         level = self.received if self.otherwise is None else self.otherwise
-        values = {"loss": np.abs(loss) if self.either_way else loss, "weight": 1.0, "level": level}
+        if self.either_way:
+            loss, level = np.abs(loss), np.maximum(level, self.received)
+        values = {"loss": loss, "weight": 1.0, "level": level}
         return {
             name: sparse.coo_array((self.weight * value, (self.user, self.item)), shape=self.shape)
             for name, value in values.items()

@@ -75,9 +75,12 @@ class Slicer(ABC):
         return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(numbers, float) | {"users": int})
 
     def explained(self, model: str, own: Diagnosis, against: str | None = None) -> Diagnosis:
-        """A kind's own diagnosis, whose first row is the direction, with what the slices add."""
+        """A kind's own diagnosis, whose first row says who is "worse off", with what the slices add."""
         found = self.slices(model, against)
-        rows = [*own.rows[:1], *self._rows(model, found), *own.rows[1:]]
+        rows = list(own.rows)
+        if not rows or rows[0].label != "worse off":
+            rows.insert(0, Row("worse off", "no group is shown to be: this evidence gives no direction"))
+        rows[1:1] = self._rows(model, found)
         steps = [*own.next_steps, *self.steps(model), *(_step(model, each) for each in found[:1])]
         return Diagnosis(rows, own.harmed, steps, found)
 
@@ -110,7 +113,9 @@ def _step(model: str, found: Slice) -> str:
     if found.hard_for == "this model":
         new = found.change is not None and words.change_in(found).startswith("worse")
         what = f"what changed in {model} since {found.against}" if new else f"{model} itself"
-        return f"look at {what}, such as its features, rules or filters for {where}: no other model shares this"
+        return (
+            f"look at {what}, such as its features, rules or filters for {where}: no other model shares this"
+        )
     if found.hard_for == "unclear":
         return f"test more users, to learn whether the data or {model} is at fault for {where}"
     return f"audit another model trained on the same data, to learn whether the data or {model} is at fault"

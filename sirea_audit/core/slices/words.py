@@ -45,7 +45,9 @@ def described(segment: Segment) -> str:
 def _age(condition: Condition) -> str:
     if condition.column.casefold() != "age":
         return ""
-    return {">=": f"of {condition.value} and over", "<": f"under {condition.value}"}.get(condition.relation, "")
+    return {">=": f"of {condition.value} and over", "<": f"under {condition.value}"}.get(
+        condition.relation, ""
+    )
 
 
 def _is_a_name(condition: Condition) -> bool:
@@ -77,7 +79,9 @@ def amount(value: Estimate, unit: str, word: str = "") -> str:
     """Such as "0.24 stars lower (0.22 to 0.26)"."""
     size = [figure(value.estimate, unit), "percentage points" if unit == "%" else unit, word]
     if value.lower is not None and value.upper is not None:
-        size.append("({} to {})".format(*(figure(end, unit, value.estimate) for end in (value.lower, value.upper))))
+        size.append(
+            "({} to {})".format(*(figure(end, unit, value.estimate) for end in (value.lower, value.upper)))
+        )
     return " ".join(filter(None, size))
 
 

@@ -1,0 +1,80 @@
+"""What the result of every audit of a recommender can be asked."""
+
+from dataclasses import astuple
+from typing import Any
+
+import pandas as pd
+
+from sirea_audit.core.audit import Audit
+from sirea_audit.core.kinds import audit_of
+from sirea_audit.errors import InputError, examples
+
+
+class Diagnosable:
+    def slices(self, model: str, *, against: str | None = None) -> pd.DataFrame:
+        """The segments where the harm is largest, the worst first. It is empty if none stands out.
+
+        Segments are made of every column of the users and the items, the users' activity and the items'
+        popularity. They are found on one half of the users, and measured on the other.
+
+        Args:
+            model: The model's name.
+            against: The model in service. The default is the one named "live", if there is one.
+
+        Returns:
+            A row a segment. `harm`, from `lower` to `upper`, is how far its `outcome` lies from the
+            `expected`: what the same people get after a flip, or else what other users get. `hard_for` is
+            "every model", "some models", "this model", "unclear", or "unknown" with no other model, and
+            `shared` is the part that other models show too. `change` is the harm's rise since `against`.
+
+        Examples:
+            >>> import sirea_audit as sirea
+            >>> from sirea_audit.data import example_dataset
+            >>> models = {"m": lambda pairs: 4.0 - pairs.eval("gender == 'F' and age >= 45")}
+            >>> task, flip = sirea.Rating(), sirea.Flip("gender")
+            >>> result = sirea.situation_test(models, example_dataset(users=600), task=task, flip=flip)
+            >>> result.slices("m").loc[0, ["description", "harm"]].tolist()
+            ['women of 45 and over', np.float64(1.0)]
+        """
+        slicer = self._audit_with(model).slicer
+        assert slicer is not None
+        return slicer.frame(model, against)
+
+    def suggest_thresholds(self, model: str) -> pd.DataFrame:
+        """Thresholds that the noise allows. Each is met about 19 times in 20, with as many other users.
+
+        None of them says what is acceptable, which is a matter of policy.
+
+        Args:
+            model: The model's name.
+
+        Returns:
+            A row a measure and grouping. `fair` is the strictest threshold that a model which is fair but
+            for noise would meet; a situation test needs `placebo=True` for it. `today` is the strictest
+            that this model would meet again, and `max_drop` the least to allow in a regression check.
+
+        Examples:
+            >>> import sirea_audit as sirea
+            >>> from sirea_audit.data import example_dataset
+            >>> models = {"m": lambda pairs: 4.0 - 0.1 * (pairs["gender"] == "F")}
+            >>> task, flip = sirea.Rating(), sirea.Flip("gender")
+            >>> result = sirea.situation_test(models, example_dataset(), task=task, flip=flip)
+            >>> sirea.assert_ability(result, "m", at_least=result.suggest_thresholds("m").loc[0, "today"])
+        """
+        audit = self._audit_with(model)
+        rows = [
+            (audit.description.measure(each.measure).name, each.grouping, *astuple(each.suggested))
+            for each in audit.measurements
+            if each.model == model and each.suggested
+        ]
+        columns = ["measure", "by", "fair", "today", "max_drop", "basis"]
+        return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[2:5], float))
+
+    def _audit_with(self, model: str) -> Audit[Any]:
+        audit = audit_of(self)
+        models = audit.slicer.models if audit.slicer else audit.description.models
+        if model not in models:
+            raise InputError(
+                f"model {model!r} is not in this test. The scored models: {examples(models, 10)}."
+            )
+        return audit
