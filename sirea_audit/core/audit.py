@@ -141,6 +141,8 @@ class Audit(ABC, Generic[Result]):
 
     def suggest(self, measurement: Measurement) -> Suggestion | None:
         """Override it to say what a fair model would score."""
+        if self.description.dataset is None:
+            return None
         return suggest(measurement, self.description.measure(measurement.measure))
 
     def context(self, measurements: Sequence[Measurement]) -> Iterable[Row]:

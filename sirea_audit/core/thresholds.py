@@ -81,7 +81,7 @@ def _retraining(seeds: Sequence[float], level: float) -> float:
 
 
 def _rounded_up(value: float, digits: int) -> float:
-    return math.ceil(round(value * 10**digits, 6)) / 10.0**digits
+    return round(math.ceil(round(value * 10.0**digits, 6)) / 10.0**digits, digits)
 
 
 def gap_by_chance(means: Sequence[Estimate]) -> float | None:

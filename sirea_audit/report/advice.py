@@ -78,4 +78,4 @@ def chapters(run: Run) -> Iterator[Chapter]:
         "What is acceptable. That is a matter of policy: a threshold that this model meets may not be fair."
     )
     exhibit = Exhibit(suggestion_table(run), reading=reading, limit=limit)
-    yield Chapter(6, "Thresholds", Section("thresholds", "Which thresholds could be set?", [exhibit]))
+    yield Chapter(85, "Thresholds", Section("thresholds", "Which thresholds could be set?", [exhibit]))

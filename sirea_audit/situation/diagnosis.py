@@ -110,15 +110,13 @@ class SituationSlicer(Slicer):
 
     def direction(self, model: str) -> Direction | None:
         if model not in self._directions:
-            signed = self._signed(model)
-            self._directions[model] = signed and direction(
-                self.evidence, self.evidence.responses[model], signed
-            )
+            signed, response = self._signed(model), self.evidence.responses[model]
+            self._directions[model] = direction(self.evidence, response, signed) if signed else None
         return self._directions[model]
 
     def harmed(self, model: str) -> str | None:
         found = self.direction(model)
-        return found and found.harmed
+        return found.harmed if found else None
 
     def worse_off(self, model: str, against: str | None = None) -> tuple[str | None, str]:
         """The harmed value, and a sentence on it."""

@@ -48,8 +48,8 @@ class Mean:
         return Mean(self.value - other.value, self.influence - other.influence, users, pooled=pooled)
 
     def __mul__(self, factor: float) -> "Mean":
-        scaled = {"spread": self.spread * factor**2, "pooled": self.pooled * factor**2}
-        return replace(self, value=self.value * factor, influence=self.influence * factor, **scaled)
+        spread, pooled = self.spread * factor**2, self.pooled * factor**2
+        return Mean(self.value * factor, self.influence * factor, self.users, spread, self.dilution, pooled)
 
     def over(self, others: "Mean") -> "Mean":
         """Less the mean of other users. A few users who happen to agree get the variance of all."""
@@ -206,7 +206,7 @@ class Outcome:
     def owed_across_items(self, segment: Segment, condition: Condition) -> tuple[Mean, int]:
         """The same with items as the sample, and its degrees of freedom: a few odd items are no category."""
         users = self.users(segment).astype(np.float64)
-        sums, weights = (np.reshape(users @ self.cells[of], self.shape[1]) for of in ("loss", "weight"))
+        sums, weights = (np.ravel(self.cells[of].T @ users) for of in ("loss", "weight"))
         inside, beside = (Mean.of(sums, weights, self.items(segment, c)) for c in (None, condition))
         return inside.over(beside), inside.users + beside.users - 2
 
@@ -236,7 +236,7 @@ def of_rows(
     )
 
 
-def at_equal(outcome: Outcome, counts: FloatArray) -> Outcome:
+def at_equal(outcome: Outcome, counts: IntArray) -> Outcome:
     """An outcome of a row a user, as if all had the same count, such as of held-out items to find.
 
     A segment's mean becomes its total over the total that its counts predict (indirect standardisation).

@@ -75,8 +75,8 @@ class _Menu:
     @classmethod
     def of(cls, outcome: Outcome, features: Features) -> "_Menu":
         who, loss, weight = np.flatnonzero(outcome.present), outcome.cells["loss"], outcome.cells["weight"]
-        users, items = np.ones(outcome.shape[0]), np.ones(outcome.shape[1])
-        of_users = _promising(features.of_users, loss @ items, weight @ items)
+        users = np.ones(outcome.shape[0])
+        of_users = _promising(features.of_users, *(outcome.sums(of, (), None) for of in ("loss", "weight")))
         of_items = []
         if outcome.shape[1] > 1:
             # A harm to one group is a gain to the others, so the groups are not added up.
