@@ -61,9 +61,9 @@ class SituationSlicer(Slicer):
         if evidence.groups is not None:
             users[evidence.attribute] = evidence.groups
         if self._item is None or evidence.items is None:
-            return Features(users, evidence.items)
+            return Features(users, evidence.items, evidence.item_table)
         rows = np.bincount(evidence.user), np.bincount(self._item, minlength=len(evidence.items))
-        return Features(users, evidence.items, None, *rows)
+        return Features(users, evidence.items, evidence.item_table, *rows)
 
     def _own(self, model: str) -> Outcome:
         evidence, response, (name, unit) = self.evidence, self.evidence.responses[model], self._words

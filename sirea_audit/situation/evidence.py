@@ -107,5 +107,6 @@ class SituationEvidence:
     categories: Categories | None = None
     #: The categories of each user's training items.
     history: Shown | None = None
-    #: Absent for a file of predictions.
+    #: A file of predictions has no `data`, but may come with a table of the items.
     data: Dataset | None = None
+    item_table: pd.DataFrame | None = None

@@ -27,6 +27,7 @@ from sirea_audit.runtime.device import resolve_device
 from sirea_audit.scoring.checked import differs
 from sirea_audit.scoring.ranking import Ranking, from_lists
 from sirea_audit.scoring.rows import ScoredRows, read_rows
+from sirea_audit.situation.averaging import Known
 from sirea_audit.situation.doubts import mostly_untested, rating_range
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.result import SituationResult
@@ -150,6 +151,7 @@ def score_predictions(
             *(scored.doubts if task.compares_lists or categories else ()),
         ),
         categories=categories,
+        item_table=None if catalogue is None else catalogue.frame,
     )
     del rows
     return estimate(evidence, device=device, scheduler=scheduler)
@@ -239,8 +241,11 @@ def _score_pairs(rows: ScoredRows, task: PairTask, test: pd.DataFrame | None) ->
         sts, clipped = task.sts(original, flipped)
         accuracy = {} if test is None else task.accuracy(original[match], test)
         changed = int(differs(original, flipped).sum())
+        averaged = Known(
+            accuracy, {} if test is None else task.accuracy((original + flipped)[match] / 2, test)
+        )
         responses[name] = Response(
-            original, flipped, sts, changed, int(clipped.sum()), first + second, accuracy
+            original, flipped, sts, changed, int(clipped.sum()), first + second, accuracy, averaged=averaged
         )
     return _Scored(instances, codes[0], responses, counts, "test_rows", {})
 

@@ -166,3 +166,10 @@ def test_the_report_holds_the_diagnosis_and_no_user_id(pytester):
     assert check["slices"][0]["segment"] == "gender = F and genres has Action"
     assert "Women, on Action" in page
     assert "u0-" not in stored + page
+
+
+def test_averaging_is_measured_from_a_file_too():
+    table = predictions(m=[0.5] * 40)
+    test = table[["user_id", "item_id"]].assign(rating=3.5)
+    result = sirea.score_predictions(table.assign(original=5.0), task=sirea.Rating(), test=test)
+    assert "RMSE 1.500 becomes 0.000" in ability(result)["to try"]
