@@ -5,9 +5,11 @@ import subprocess
 import sys
 from functools import cache
 
+import numpy as np
 import pytest
 
 from benchmarks.irt_peers import Fitted, clocks, fit_adam, fit_birt, quality
+from benchmarks.programs import ROOT, first_release, python
 from sirea_audit.irt import fit_irt, simulate
 
 SIZES = [20_000, 157_127, 202_308]
@@ -49,19 +51,48 @@ def test_autograd_and_adam(benchmark, instances):
 @pytest.mark.parametrize("instances", SIZES)
 def test_birt_gd(benchmark, instances, tmp_path):
     """The table's time includes the peer's start-up. The ratios and `seconds` are of its fit alone."""
-    if not (python := os.environ.get("SIREA_BIRT_PYTHON")):
+    if not (program := os.environ.get("SIREA_BIRT_PYTHON")):
         pytest.skip("set SIREA_BIRT_PYTHON to a Python that has birt-gd")
-    peer = benchmark.pedantic(fit_birt, (python, simulation(instances).responses.to_numpy(), tmp_path))
+    peer = benchmark.pedantic(fit_birt, (program, simulation(instances).responses.to_numpy(), tmp_path))
     ratios = {}
     for likelihood in ("icc", "beta"):
-        ours = sorted((fit_ours(instances, likelihood) for _ in range(3)), key=lambda fit: fit.seconds)[1]
+        ours = sorted((fit_ours(instances, likelihood) for _ in range(5)), key=lambda fit: fit.seconds)[2]
         ratios[likelihood] = round(peer.seconds / ours.seconds, 1)
         ratios[f"{likelihood}_cpu"] = round(peer.cpu_seconds / ours.cpu_seconds, 1)
     benchmark.extra_info["times_as_fast"] = ratios
     note(benchmark, instances, peer)
     if instances == max(SIZES):
-        assert ratios["icc"] >= 50
+        assert ratios["icc"] >= 200
         assert ratios["beta"] >= 10
+
+
+SAVE_FIT = """
+import sys, time
+import numpy as np
+from sirea_audit.irt import fit_irt, simulate
+
+responses, seconds = simulate(models=5, instances=int(sys.argv[1]), draws=True).responses, []
+for _ in range(5):
+    started = time.process_time()
+    fit = fit_irt(responses, device="cpu")
+    seconds.append(time.process_time() - started)
+np.savez(sys.argv[2], cpu_seconds=min(seconds), **{name: getattr(fit, name) for name in sys.argv[3:]})
+"""
+
+
+def test_icc_gives_the_first_releases_estimates(benchmark, tmp_path):
+    limits = {"ability": 1e-5, "difficulty": 1e-3, "discrimination": 1e-3}
+
+    def fit(source):
+        python("-c", SAVE_FIT, max(SIZES), tmp_path / "fit.npz", *limits, source=source)
+        with np.load(tmp_path / "fit.npz") as arrays:
+            return dict(arrays)
+
+    ours, theirs = benchmark.pedantic(fit, (ROOT,)), fit(first_release(tmp_path / "old"))
+    moved = {name: float(np.abs(ours[name] - theirs[name]).max()) for name in limits}
+    benchmark.extra_info.update(moved, times_as_fast=float(theirs["cpu_seconds"] / ours["cpu_seconds"]))
+    print(f"\n{benchmark.name}: {benchmark.extra_info}")
+    assert all(moved[name] <= limit for name, limit in limits.items())
 
 
 MEASURE = """

@@ -102,6 +102,13 @@ def _totals(terms: FloatArray, code: IntArray | None, groups: int) -> FloatArray
 def power_sums(e: FloatArray, b: FloatArray, code: IntArray | None = None, groups: int = 1) -> FloatArray:
     """Σ eᵏ⁻ⁱ bⁱ over each group's users, at [group, k - 1, i]."""
     sums, block = np.zeros((groups, ORDER, ORDER + 1)), max(_BLOCK, 4 * groups)
+    if code is None and len(b) > _BLOCK and b.min() == b.max():
+        # Users of equal weight need only the powers of e.
+        totals, term = [float(len(e)), e.sum()], e.copy()
+        totals += [np.multiply(term, e, out=term).sum() for _ in range(ORDER - 1)]
+        for k in range(1, ORDER + 1):
+            sums[0, k - 1, : k + 1] = totals[k::-1] * b[0] ** np.arange(k + 1)
+        return sums
     for start in range(0, len(e), block):
         part = slice(start, start + block)
         terms = np.ones((ORDER + 1, len(e[part])))

@@ -20,8 +20,10 @@ _ANCHOR_PULL = 0.1
 #: The dispersion is frozen once it moves by under 1%, or after this many rounds.
 _DISPERSION_ROUNDS = 10
 _SMALLEST_DISPERSION = 1e-5
-#: A matrix of this many cells is worked on in single precision, which is three times as fast.
-SINGLE_FROM = 1 << 18
+#: From this many cells, a fit takes two short cuts: single precision, and foreseeing the steps in t.
+LARGE = 1 << 18
+#: How many rounds may foresee, how many steps each, and how far t may be foreseen without another round.
+_FORESEEING_ROUNDS, _FORESEEN_STEPS, _FORESIGHT = 5, 50, 5e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +45,23 @@ def fit_icc(scores: FloatArray, users: IntArray | None, shards: Shards) -> IccSo
     anchors, freedom = safe_logit(means), max(cells - used, cells / 2)
 
     t, dispersion, converged, rounds = anchors, 0.1, False, 0
-    learning = True
+    learning, foreseen = True, 0
     while not converged and rounds < MAX_ROUNDS:
         rounds += 1
-        sums = shards.total(partial(newton_round, t, dispersion, _single(scores, dispersion, rounds)))
-        gradient, curvature = sums[:-3].reshape(2, -1)
-        squares, variance, saving = sums[-3:]
-        curvature = curvature + _ANCHOR_PULL
-        step = (gradient + _ANCHOR_PULL * (anchors - t)) / curvature
-        free = t + step / np.sqrt(1 + np.abs(step))
-        t, before = _pin(free, anchors), t
+        # Once the dispersion is frozen, rounds only move t. A sample's Hessian lets one stand for many.
+        foresee = not learning and scores.size >= LARGE and foreseen < _FORESEEING_ROUNDS
+        sums = shards.total(
+            partial(newton_round, t, dispersion, _single(scores, dispersion, rounds), foresee)
+        )
+        (gradient, curvature), (squares, variance, saving), hessian = _parts(sums, len(t))
+        curvature, before, foreseen = curvature + _ANCHOR_PULL, t, foreseen + foresee
+        for _ in range(_FORESEEN_STEPS if foresee else 1):
+            expected = gradient - hessian @ (t - before) if foresee else gradient
+            step = (expected + _ANCHOR_PULL * (anchors - t)) / curvature
+            free = t + step / np.sqrt(1 + np.abs(step))
+            t, last = _pin(free, anchors), t
+            if at_rest := np.abs(t - last).max() < TOLERANCE / (3 if foresee else 1):
+                break
         if learning:
             estimate = float(
                 np.clip(squares / max(variance, 1e-12) * cells / freedom, _SMALLEST_DISPERSION, 1)
@@ -61,7 +70,7 @@ def fit_icc(scores: FloatArray, users: IntArray | None, shards: Shards) -> IccSo
             dispersion = estimate
         else:
             stationary = saving / dispersion < TOLERANCE * scores.shape[1]
-            converged = bool(stationary and np.abs(t - before).max() < TOLERANCE)
+            converged = bool(stationary and at_rest and np.abs(t - before).max() < _FORESIGHT)
 
     result = shards.gather(partial(last_pass, t, dispersion, anchors, _single(scores, dispersion, rounds)))
     shards.forget()
@@ -71,9 +80,14 @@ def fit_icc(scores: FloatArray, users: IntArray | None, shards: Shards) -> IccSo
     return IccSolution(intervals, d, a, rounds, converged, intercept, slope, dispersion)
 
 
+def _parts(sums: FloatArray, models: int) -> tuple[FloatArray, FloatArray, FloatArray]:
+    by_model, totals, hessian = np.split(sums, [2 * models, 2 * models + 3])
+    return by_model.reshape(2, -1), totals, hessian.reshape(-1, models)
+
+
 def _single(scores: FloatArray, dispersion: float, rounds: int) -> bool:
     """Rounding counts for 1e-7 / dispersion of a standard error, and must not be what slows a fit."""
-    return scores.size >= SINGLE_FROM and dispersion >= 1e-3 and rounds <= 100
+    return scores.size >= LARGE and dispersion >= 1e-3 and rounds <= 100
 
 
 def _direction(values: FloatArray) -> FloatArray:

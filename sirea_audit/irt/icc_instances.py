@@ -23,6 +23,7 @@ SLOPE_FLOOR = 0.25
 _REFINING_STEPS = 3
 _AT_REST = 1e-3
 _RECENTRING_STEPS = 4
+_SAMPLE_STRIDE = 13
 
 
 class Quadratic(NamedTuple):
@@ -79,11 +80,12 @@ def _safe_share(reach: Tensor) -> Tensor:
     return reach.add(1).rsqrt_()
 
 
-def newton_round(t: FloatArray, dispersion: float, single: bool, device: torch.device) -> Step:
+def newton_round(t: FloatArray, dispersion: float, single: bool, foresee: bool, device: torch.device) -> Step:
     """One Newton step on each instance's (b, a), and the sums for one on each model's t.
 
     The sums are each model's gradient, then each model's curvature, then the squared residuals, the
-    variance function and the loss that the instances' steps expect to save.
+    variance function and the loss that the instances' steps expect to save. With `foresee`, the Hessian
+    in t follows, for instances that each keep to their own minimum.
     """
     panel = Panel(t, dispersion, device, single)
     ridge = dispersion / INTERCEPT_VARIANCE
@@ -106,9 +108,24 @@ def newton_round(t: FloatArray, dispersion: float, single: bool, device: torch.d
         moved = weight @ torch.stack([db, da, a]).mul_(a).T
         gradient = residual @ a - moved[:, 0] - panel.powers[1] * moved[:, 1]
         totals = torch.stack([residual.view(-1) @ residual.view(-1), variance, saving])
-        return (db.add_(b), da.add_(a)), torch.cat([gradient, moved[:, 2], totals])
+        sums = [gradient, moved[:, 2], totals]
+        if foresee:
+            gradient += residual @ da
+            few = (part[..., ::_SAMPLE_STRIDE].contiguous() for part in (residual, weight, a, hbb, hab, haa))
+            sums.append(_hessian(panel, *few, moved[:, 2]).view(-1))
+        return (db.add_(b), da.add_(a)), torch.cat(sums)
 
     return step
+
+
+def _hessian(panel: Panel, *sample: Tensor) -> Tensor:
+    """The Schur complement of a sample of instances, scaled to the whole block's `curvature`."""
+    residual, weight, a, hbb, hab, haa, curvature = sample
+    with_b, tilt = weight * a, hab / hbb
+    with_a = with_b * (panel.offset - tilt) - residual
+    followed = (with_b / hbb) @ with_b.T + (with_a / (haa - tilt * hab)) @ with_a.T
+    own = with_b @ a
+    return (own.diag() - followed) * (curvature.sum() / own.sum().clamp(min=1e-30))
 
 
 class _Profile:

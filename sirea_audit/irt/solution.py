@@ -33,4 +33,6 @@ def clustered_interval(estimate: float, users: IntArray | None, *influences: Flo
     accounts = [shares - shares.mean() for shares in influences]
     if users is not None:
         accounts = [np.bincount(users, weights=shares).astype(np.float64) for shares in accounts]
-    return from_influences(estimate, max(accounts, key=lambda shares: float(np.square(shares).sum())))
+    return from_influences(
+        estimate, max(accounts, key=lambda shares: float(np.einsum("n,n", shares, shares)))
+    )

@@ -1,0 +1,58 @@
+"""Timing whole programs, and getting the first release's source to time them against."""
+
+import io
+import os
+import subprocess
+import sys
+import tarfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+FIRST_RELEASE = "3e8bb91"
+
+
+class Timed(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    output: str
+
+
+def first_release(folder: Path) -> Path:
+    try:
+        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT, stderr=subprocess.PIPE)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip(f"needs git, and a clone that has commit {FIRST_RELEASE}")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+    return folder
+
+
+def python(*arguments, source: Path = ROOT, cwd: Path | None = None) -> Timed:
+    """Run Python with the package in `source`. The CPU time includes that of its workers."""
+    environment = os.environ | {"PYTHONPATH": str(source)}
+    started, cpu = time.perf_counter(), sum(os.times()[2:4])
+    ended = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd or source,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert ended.returncode == 0, ended.stdout[-3000:] + ended.stderr[-3000:]
+    return Timed(time.perf_counter() - started, sum(os.times()[2:4]) - cpu, ended.stdout)
+
+
+def compare(benchmark, ours: list[Timed], theirs: list[Timed]) -> float:
+    """Record and print the best of each side's runs, and return the ratio of their wall times."""
+    figures = {}
+    for clock in ("seconds", "cpu_seconds"):
+        own, other = (min(getattr(run, clock) for run in runs) for runs in (ours, theirs))
+        figures[clock] = {"ours": round(own, 2), "theirs": round(other, 2), "ratio": round(own / other, 3)}
+    benchmark.extra_info.update(figures)
+    print(f"\n{benchmark.name}: {figures}")
+    return figures["seconds"]["ratio"]
