@@ -62,14 +62,17 @@ def test_coverage_of_the_calibrated_ability(benchmark):
     assert coverage.drop("unclustered").between(0.92, 0.98).all()
 
 
-@pytest.mark.parametrize(("models", "instances", "seeds"), [(20, 50, 20), (5, 20_000, 20), (300, 50, 2)])
+@pytest.mark.parametrize(("models", "instances", "seeds"), [(20, 50, 20), (5, 20_000, 40), (300, 50, 10)])
 def test_coverage_of_the_beta_ability(benchmark, models, instances, seeds):
     def replicate(seed):
         simulation = simulate(models=models, instances=instances, draws=True, seed=seed)
         table = fit_irt(simulation.responses, likelihood="beta").to_frame()
-        return (table["lower"] <= simulation.ability) & (simulation.ability <= table["upper"])
+        covers = (table["lower"] <= simulation.ability) & (simulation.ability <= table["upper"])
+        return covers, table["upper"] - table["lower"]
 
-    report(benchmark, coverage=benchmark.pedantic(lambda: np.mean([replicate(n) for n in range(seeds)])))
+    coverage, width = benchmark.pedantic(lambda: np.mean([replicate(n) for n in range(seeds)], axis=(0, 2)))
+    report(benchmark, coverage=coverage, width=width)
+    assert coverage >= 0.9
 
 
 def test_distance_from_mean_sts_on_extreme_panels(benchmark):

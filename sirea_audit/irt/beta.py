@@ -8,15 +8,16 @@ from scipy import special
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.estimate import Estimate
-from sirea_audit.irt.beta_grid import ABILITY_VARIANCE, LOG_WEIGHT_VARIANCE, Grid
+from sirea_audit.irt.beta_grid import ABILITY_VARIANCE, Grid
 from sirea_audit.irt.beta_instances import information_pass, last_pass, likelihood_pass, spread_pass
+from sirea_audit.irt.beta_panel import fit_scale
 from sirea_audit.irt.quasi_newton import maximise
 from sirea_audit.irt.shards import LocalShards, Shards
 from sirea_audit.irt.solution import Solution, clustered_interval, safe_logit
 
 SAMPLE_CELLS = 50_000
 
-_PILOT_MODELS = 20
+_LARGE_PANEL = 40
 _WARM_UP_FROM = 2000
 
 
@@ -30,22 +31,21 @@ class BetaSolution(Solution):
 class _Objective:
     """The log-posterior of x: each model's t, then the logits of the grid's weights."""
 
-    def __init__(self, models: int, shards: Shards, *, fast: bool) -> None:
-        prior = Grid.for_models(models).prior
-        self.models, self.shards, self.fast = models, shards, fast
+    def __init__(self, grid: Grid, models: int, shards: Shards, *, fast: bool) -> None:
+        self.grid, self.shards, self.fast, prior = grid, shards, fast, grid.prior
         self.mean = np.concatenate([np.zeros(models), prior])
         # Dividing the prior on t among the models keeps a large panel from shrinking the scale.
-        self.precision = 1 / np.repeat([ABILITY_VARIANCE * models, LOG_WEIGHT_VARIANCE], [models, len(prior)])
+        self.precision = 1 / np.repeat([ABILITY_VARIANCE * models, grid.variance], [models, len(prior)])
 
     def __call__(self, x: FloatArray) -> tuple[float, FloatArray]:
-        sums = self.shards.total(partial(likelihood_pass, self.models, x, fast=self.fast))
+        sums = self.shards.total(partial(likelihood_pass, self.grid, x, fast=self.fast))
         pull = self.precision * (x - self.mean)
         return float(sums[0] - pull @ (x - self.mean) / 2), sums[1:] - pull
 
     def covariance(self, x: FloatArray) -> FloatArray:
         """The inverse of the information, with any direction of upward curvature turned over."""
         root = np.outer(self.precision, self.precision) ** 0.5
-        information = self.shards.total(partial(information_pass, self.models, x))
+        information = self.shards.total(partial(information_pass, self.grid, x))
         values, vectors = np.linalg.eigh(information / root + np.eye(len(x)))
         inverse: FloatArray = (vectors / np.maximum(np.abs(values), 0.5)) @ vectors.T / root
         return inverse
@@ -56,13 +56,22 @@ def fit_beta(scores: FloatArray, users: IntArray | None, shards: Shards, device:
     models, instances = scores.shape
     chosen = _sample(scores)
     whole = len(chosen) == instances
-    sample = _Objective(models, LocalShards(scores[:, chosen], device, finer=5), fast=not whole)
-    x = _start(scores, sample.mean[models:], device)
+    grid, blocks = Grid.for_models(models), LocalShards(scores[:, chosen], device, finer=10)
+    sample = _Objective(grid, models, blocks, fast=not whole)
+    anchors = safe_logit(np.nanmean(scores, axis=1))
+    # A mean over curves is flatter than the curves, so logit(mean STS) is spread out.
+    x = np.concatenate([(2 * anchors - anchors.mean()).clip(-3, 3), grid.prior])
+    scale = None
+    if models > _LARGE_PANEL and np.ptp(x[:models]) > 0.02:
+        scale = fit_scale(scores[:, chosen], x[:models])
+        x[:models] = scale.t.clip(-6, 6)
     if len(chosen) > _WARM_UP_FROM:
-        few = _Objective(models, LocalShards(scores[:, chosen[2::5]], device), fast=not whole)
+        few = _Objective(grid, models, LocalShards(scores[:, chosen[2::5]], device), fast=not whole)
         x = maximise(few, few.covariance, x, 1).x
+        grid, logits = grid.fitted(x[models:])
+        sample, x = _Objective(grid, models, blocks, fast=not whole), np.concatenate([x[:models], logits])
     x, passes, converged = maximise(sample, sample.covariance, x, 1e-7 if whole else 0.5)
-    squares, predicted = sample.shards.total(partial(spread_pass, models, x))
+    squares, predicted = sample.shards.total(partial(spread_pass, grid, x))
     inverse = sample.covariance(x)
     if whole:
         unseen_variance = inverse[:models] ** 2 @ sample.precision
@@ -71,33 +80,21 @@ def fit_beta(scores: FloatArray, users: IntArray | None, shards: Shards, device:
         given_weights[:models, :models] = np.linalg.inv(np.linalg.inv(inverse)[:models, :models])
         unseen_variance = (inverse - given_weights).diagonal()[:models].clip(0)
         inverse = given_weights * len(chosen) / instances
-        x, passes, stationary = maximise(_Objective(models, shards, fast=True), lambda _: inverse, x, 0.5)
+        x, passes, stationary = maximise(
+            _Objective(grid, models, shards, fast=True), lambda _: inverse, x, 0.5
+        )
         converged &= stationary
 
-    result = shards.gather(partial(last_pass, models, x, inverse[:models], fast=not whole))
+    if scale is not None:
+        x[:models], unseen_variance = scale.impose(x[:models]), unseen_variance + scale.variance
+    result = shards.gather(partial(last_pass, grid, x, inverse[:models], fast=not whole))
+    unseen_variance += (grid.scale_error(x[models:]) * x[:models]) ** 2
     intervals = [
         _add_variance(clustered_interval(t, users, influences), variance)
         for t, influences, variance in zip(x[:models].tolist(), result[2:], unseen_variance, strict=True)
     ]
     ratio = float(squares / predicted)
     return BetaSolution(intervals, special.logit(result[0]), result[1].copy(), passes, converged, ratio)
-
-
-def _start(scores: FloatArray, weights: FloatArray, device: str) -> FloatArray:
-    """A mean over curves is flatter than the curves, so logit(mean STS) is spread out.
-
-    A large panel pins every instance to one node, and the climb then keeps the scale it starts on.
-    There the scale comes from a fit of a few models across the range.
-    """
-    anchors = safe_logit(np.nanmean(scores, axis=1))
-    start: FloatArray = (2 * anchors - anchors.mean()).clip(-3, 3)
-    if len(scores) > 2 * _PILOT_MODELS and np.ptp(anchors) > 0.01:
-        few = np.argsort(anchors)[np.linspace(0, len(scores) - 1, _PILOT_MODELS, dtype=int)]
-        pilot = _Objective(_PILOT_MODELS, LocalShards(scores[few][:, _sample(scores)], device), fast=False)
-        x = maximise(pilot, pilot.covariance, np.concatenate([start[few], weights]), 0.01).x
-        start = np.polyval(np.polyfit(anchors[few], x[: len(few)], 1), anchors).clip(-6, 6)
-        weights = x[len(few) :]
-    return np.concatenate([start, weights])
 
 
 def _sample(scores: FloatArray) -> IntArray:

@@ -15,37 +15,85 @@ from sirea_audit.arrays import FloatArray
 #: A response this close to 0 or 1 is censored: only its being that close is used.
 EPSILON = 1e-6
 ABILITY_VARIANCE = 2.0**2
-LOG_WEIGHT_VARIANCE = 1.0
 
 _STEP = 1e-5
+#: A fitted grid leaves out this share of the weight at each end, and then reaches one node further.
+_TAIL = 0.005
+#: Its nodes of d are evenly spaced near 0, and ever further apart beyond this.
+_BEND = 2.5
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The nodes, and the prior's log-weights: first for each value of δ, then for each value of a.
+    """A node is one of the `deltas` with one of the `slopes`, and its weight is the product of theirs.
 
-    `margins` is nodes × values, and marks the two values that make each node.
+    The weights are learnt. `variance` is that of the prior on their logs.
     """
 
-    delta: FloatArray
-    a: FloatArray
-    margins: FloatArray
-    prior: FloatArray
-    difficulties: int
+    deltas: FloatArray
+    slopes: FloatArray
+    variance: float = 1.0
 
     @classmethod
     def for_models(cls, models: int) -> Self:
         """More models make an instance's posterior narrower, and so need a finer grid."""
         across, along = (15, 15) if models <= 8 else (31, 29)
         angles = (np.arange(across) + 0.5) / across * np.pi
-        delta, a = (1 - np.cos(angles)) / 2, np.linspace(-2.5, 4.5, along)
-        margins = np.hstack([np.repeat(np.eye(across), along, axis=0), np.tile(np.eye(along), (across, 1))])
-        prior = np.concatenate([np.log(np.sin(angles)), -((a - 1) ** 2) / 2])
-        return cls(np.repeat(delta, along), np.tile(a, across), margins, prior, across)
+        return cls((1 - np.cos(angles)) / 2, np.linspace(-2.5, 4.5, along))
+
+    def fitted(self, logits: FloatArray) -> tuple[Self, FloatArray]:
+        """A grid over just the range that has these weights, under a loose prior, and its own logits.
+
+        With thousands of instances, the scale of t follows a coarse grid or a firm prior, and not the data.
+        """
+        axes = np.arcsinh(special.logit(self.deltas) / _BEND), self.slopes
+        sizes, halves = (max(21, self.difficulties), len(self.slopes)), np.split(logits, [self.difficulties])
+        nodes, starts = [], []
+        for axis, size, half in zip(axes, sizes, halves, strict=True):
+            first, last = np.searchsorted(special.softmax(half).cumsum(), [_TAIL, 1 - _TAIL])
+            spacing = np.gradient(axis)
+            nodes.append(np.linspace(axis[first] - spacing[first], axis[last] + spacing[last], size))
+            starts.append(np.interp(nodes[-1], axis, half - np.log(spacing)))
+        return type(self)(special.expit(_BEND * np.sinh(nodes[0])), nodes[1], 16.0), np.concatenate(starts)
+
+    @property
+    def difficulties(self) -> int:
+        return len(self.deltas)
+
+    @property
+    def delta(self) -> FloatArray:
+        return np.repeat(self.deltas, len(self.slopes))
+
+    @property
+    def a(self) -> FloatArray:
+        return np.tile(self.slopes, self.difficulties)
+
+    @property
+    def margins(self) -> FloatArray:
+        """Nodes × values, first of δ and then of a: marks the two values that make each node."""
+        across, along = self.difficulties, len(self.slopes)
+        return np.hstack([np.repeat(np.eye(across), along, axis=0), np.tile(np.eye(along), (across, 1))])
+
+    @property
+    def prior(self) -> FloatArray:
+        """The prior's log-weights: δ is uniform, and a ~ N(1, 1)."""
+        angles = np.arccos(1 - 2 * self.deltas)
+        widths = np.sin(angles) * np.gradient(angles) / np.gradient(angles).max()
+        return np.concatenate([np.log(widths), -((self.slopes - 1) ** 2) / 2])
 
     def log_weights(self, logits: FloatArray) -> FloatArray:
         halves = np.split(logits, [self.difficulties])
         return np.concatenate([special.log_softmax(half) for half in halves])
+
+    def scale_error(self, logits: FloatArray) -> float:
+        """The relative error that the grid leaves in the scale of t, however many instances there are.
+
+        The data tell a from the scale of t only weakly, so a fit stretches t until its steepest slopes,
+        about twice the root mean square, sit on nodes. They may lie anywhere within a step of the grid.
+        """
+        slopes, weights = self.slopes, np.exp(self.log_weights(logits)[self.difficulties :])
+        step = slopes[1] - slopes[0]
+        return float(step / np.sqrt(12) / max(2 * np.sqrt(weights @ slopes**2), step))
 
     def shapes(self, t: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Eq. 6's α and β, as models × nodes."""
@@ -61,15 +109,15 @@ class Grid:
         inside = -special.betaln(alpha, beta)
         both = special.digamma(alpha + beta)
         d_inside = (both - special.digamma(alpha)) * d_alpha + (both - special.digamma(beta)) * d_beta
-        low, d_low = _log_tail(alpha, beta, inside, d_alpha, d_beta, d_inside)
-        high, d_high = _log_tail(beta, alpha, inside, d_beta, d_alpha, d_inside)
+        low, d_low = log_tail(alpha, beta, inside, d_alpha, d_beta, d_inside)
+        high, d_high = log_tail(beta, alpha, inside, d_beta, d_alpha, d_inside)
         return (
             np.stack([alpha - 1, beta - 1, inside, low, high]),
             np.stack([d_alpha, d_beta, d_inside, d_low, d_high]),
         )
 
 
-def _log_tail(
+def log_tail(
     alpha: FloatArray,
     beta: FloatArray,
     inside: FloatArray,

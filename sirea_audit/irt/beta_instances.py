@@ -49,11 +49,11 @@ def _features(block: Block, columns: Tensor, plain: bool) -> Tensor:
 class Posterior:
     """With `fast`, the masses are float32. Their logs, which are differences of huge terms, never are."""
 
-    def __init__(self, models: int, x: FloatArray, device: torch.device, fast: bool = False) -> None:
+    def __init__(self, grid: Grid, x: FloatArray, device: torch.device, fast: bool = False) -> None:
         self.dtype = torch.float32 if fast else torch.float64
         # Above the slow subnormal numbers. The information multiplies it by squared slopes of 1e30.
         self._floor = -90 if fast else -300
-        self.grid = grid = Grid.for_models(models)
+        models = len(x) - len(grid.prior)
         self.t = x[:models]
         self._cells = cells_at_once(device)
         self.weights = on_device(np.exp(grid.log_weights(x[models:])), device)
@@ -97,9 +97,9 @@ class Posterior:
         return (kinds * (self._narrow_slope[: len(kinds)] @ chunk.mass.T)).sum(0).div_(chunk.total.T)
 
 
-def likelihood_pass(models: int, x: FloatArray, device: torch.device, *, fast: bool = False) -> Step:
+def likelihood_pass(grid: Grid, x: FloatArray, device: torch.device, *, fast: bool = False) -> Step:
     """The marginal log-likelihood, then its gradient in x."""
-    posterior = Posterior(models, x, device, fast)
+    posterior = Posterior(grid, x, device, fast)
 
     def step(block: Block, state: Any) -> tuple[Any, Tensor]:
         state = state or _sort(block)
@@ -117,12 +117,12 @@ def likelihood_pass(models: int, x: FloatArray, device: torch.device, *, fast: b
     return step
 
 
-def information_pass(models: int, x: FloatArray, device: torch.device) -> Step:
+def information_pass(grid: Grid, x: FloatArray, device: torch.device) -> Step:
     """Minus the Hessian of the marginal log-likelihood, by Louis's (1982) identity."""
-    posterior = Posterior(models, x, device)
-    bend = (on_device(posterior.grid.tables(posterior.t + 1e-4)[1], device) - posterior.slope) / 1e-4
-    margins = posterior.margins
-    weights, split = posterior.weights, posterior.grid.difficulties
+    posterior = Posterior(grid, x, device)
+    bend = (on_device(grid.tables(posterior.t + 1e-4)[1], device) - posterior.slope) / 1e-4
+    margins, models = posterior.margins, len(posterior.t)
+    weights, split = posterior.weights, grid.difficulties
     multinomial = weights.diag() - weights.outer(weights)
     multinomial[:split, split:] = multinomial[split:, :split] = 0
 
@@ -152,10 +152,10 @@ def information_pass(models: int, x: FloatArray, device: torch.device) -> Step:
     return step
 
 
-def spread_pass(models: int, x: FloatArray, device: torch.device) -> Step:
+def spread_pass(grid: Grid, x: FloatArray, device: torch.device) -> Step:
     """The squared residuals, and the variance that Eq. 6 predicts for them, under the posterior."""
-    posterior = Posterior(models, x, device)
-    alpha, beta = (on_device(shape, device) for shape in posterior.grid.shapes(posterior.t))
+    posterior = Posterior(grid, x, device)
+    alpha, beta = (on_device(shape, device) for shape in grid.shapes(posterior.t))
     mean = alpha / (alpha + beta)
     moments = torch.stack([mean, mean**2, mean * (1 - mean) / (alpha + beta + 1)])
 
@@ -172,11 +172,12 @@ def spread_pass(models: int, x: FloatArray, device: torch.device) -> Step:
     return step
 
 
-def last_pass(models: int, x: FloatArray, inverse: FloatArray, device: torch.device, *, fast: bool) -> Step:
+def last_pass(grid: Grid, x: FloatArray, inverse: FloatArray, device: torch.device, *, fast: bool) -> Step:
     """For each instance: the posterior means of δ and a, then its influence on each model's t."""
-    posterior = Posterior(models, x, device, fast)
+    posterior = Posterior(grid, x, device, fast)
+    models = len(posterior.t)
     in_t, in_weights = on_device(inverse, device).tensor_split([models], dim=1)
-    nodes = on_device(np.stack([posterior.grid.delta, posterior.grid.a]), device)
+    nodes = on_device(np.stack([grid.delta, grid.a]), device)
     nodes = torch.cat([nodes, in_weights @ (posterior.margins - posterior.weights).T]).to(posterior.dtype)
 
     def step(block: Block, state: Any) -> tuple[None, Tensor]:

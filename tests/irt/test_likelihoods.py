@@ -49,7 +49,7 @@ def torch_log_likelihood(values, x):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_marginal_likelihood_is_scipys_with_censored_and_missing_cells(seed):
     values, x = scores(seed, awkward=True), parameters(seed)
-    found = LocalShards(values, "cpu").total(partial(likelihood_pass, 3, x))
+    found = LocalShards(values, "cpu").total(partial(likelihood_pass, GRID, x))
     reference = partial(scipy_log_likelihood, values)
     assert found[0] == pytest.approx(reference(x), abs=1e-6)
     slopes = [(reference(x + step) - reference(x - step)) / 2e-4 for step in 1e-4 * np.eye(len(x))[:6]]
@@ -62,8 +62,8 @@ def test_the_beta_gradient_and_information_are_autograds(seed):
     shards, reference = LocalShards(values, "cpu"), partial(torch_log_likelihood, values)
     gradient = torch.autograd.functional.jacobian(reference, torch.tensor(x)).numpy()
     hessian = torch.autograd.functional.hessian(reference, torch.tensor(x)).numpy()
-    assert shards.total(partial(likelihood_pass, 3, x))[1:] == pytest.approx(gradient, abs=1e-7)
-    assert shards.total(partial(information_pass, 3, x)) == pytest.approx(-hessian, abs=1e-2)
+    assert shards.total(partial(likelihood_pass, GRID, x))[1:] == pytest.approx(gradient, abs=1e-7)
+    assert shards.total(partial(information_pass, GRID, x)) == pytest.approx(-hessian, abs=1e-2)
 
 
 def test_the_icc_gradient_and_hessian_are_autograds():
@@ -106,9 +106,10 @@ def test_each_instance_is_at_the_minimum_that_scipy_finds(kind):
 def test_the_information_holds_on_the_fine_grid_whose_corner_nodes_have_huge_slopes():
     simulation = simulate(models=12, instances=10, draws=True)
     shards = LocalShards(simulation.responses.to_numpy().T.copy(), "cpu")
-    x = np.concatenate([special.logit(simulation.ability), Grid.for_models(12).prior])
+    grid = Grid.for_models(12)
+    x = np.concatenate([special.logit(simulation.ability), grid.prior])
     step = 1e-5 * np.eye(len(x))[0]
-    above, below = (shards.total(partial(likelihood_pass, 12, point))[1:] for point in (x + step, x - step))
-    assert shards.total(partial(information_pass, 12, x))[0] == pytest.approx(
+    above, below = (shards.total(partial(likelihood_pass, grid, point))[1:] for point in (x + step, x - step))
+    assert shards.total(partial(information_pass, grid, x))[0] == pytest.approx(
         (below - above) / 2e-5, abs=1e-2
     )
