@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 import torch
 
-from sirea_audit import Binary, Flip, Rating, TopN, fit_irt, simulate
+from sirea_audit import Binary, Flip, ModelError, Rating, TopN, fit_irt, group_audit, simulate, situation_test
 from sirea_audit.models import train_knowledge_aware
 from sirea_audit.models.recbole import training
 from sirea_audit.models.recbole.coded import Vocabulary, encode
 from sirea_audit.models.recbole.isolation import seeded
 from sirea_audit.runtime.device import block_cells
+from sirea_audit.scoring import ranking
+from sirea_audit.scoring.checked import CheckedModel
 from tests.pretend_card import CARD, on_card, pretend_card
 
 NETWORKS = ["CFKG", "CKE", "KGAT", "KGCN", "KGIN"]
@@ -82,3 +84,55 @@ def test_an_epoch_and_its_validation_wait_for_the_card_once(example, monkeypatch
         session.epoch()
         assert np.isfinite(session.validation_loss())
     assert card.waits - before == 1
+
+
+class Table:
+    """Scores with many ties, on a card or not. It records the size of each block."""
+
+    def __init__(self, data, convert):
+        self.users, self.convert, self.blocks = pd.Index(data.users["user_id"]), convert, []
+        self.matrix = np.random.default_rng(0).integers(40, size=(len(self.users), len(data.catalogue))) * 1.0
+
+    def score_catalogue(self, users, items):
+        self.blocks.append(len(users))
+        return self.convert(self.matrix[self.users.get_indexer(users["user_id"])])
+
+
+def on_the_card(scores):
+    return torch.tensor(scores, dtype=torch.bfloat16, device="cuda").requires_grad_()
+
+
+def ranked(data, model, depth=5):
+    job = ranking.RankingJob.prepare(data, data.users, data.test)
+    found = ranking.rank(CheckedModel("m", model), job, depth=depth, top=5)
+    return found.ranks.above, found.ranks.tied, found.top_items, found.top_scores
+
+
+@pytest.mark.parametrize("depth", [5, None])
+def test_scores_on_a_card_are_ranked_there_in_blocks_that_fit_it(example, monkeypatch, depth):
+    monkeypatch.setattr(ranking, "BLOCK_CELLS", 3 * len(example.catalogue))
+    model, cells = Table(example, on_the_card), 1 << 12
+    with pretend_card(free_bytes=4 * 32 * cells) as card:
+        found = ranked(example, model, depth)
+    np.testing.assert_equal(found, ranked(example, Table(example, np.asarray), depth))
+    assert model.blocks[:2] == [3, cells // len(example.catalogue)]
+    assert card.fetched <= 12 * len(example.users) + 3 * len(example.test)
+
+
+def test_a_nan_on_a_card_is_named(example):
+    model = Table(example, on_the_card)
+    model.matrix[7] = np.nan
+    with pretend_card(), pytest.raises(ModelError, match=f"NaN.*first for user '{model.users[7]}'"):
+        ranked(example, model)
+
+
+def test_both_audits_take_a_model_on_a_card(example):
+    def figures(convert):
+        models = {"m": Table(example, convert)}
+        flipped = situation_test(models, example, task=TopN(k=5), flip=Flip("gender"), device="cpu")
+        return flipped.to_frame(), group_audit(models, example, by="gender").scores
+
+    with pretend_card():
+        found = figures(on_the_card)
+    for ours, expected in zip(found, figures(np.asarray), strict=True):
+        pd.testing.assert_frame_equal(ours, expected)
