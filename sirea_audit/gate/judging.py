@@ -105,7 +105,7 @@ def judge(audit: Audit[Any], measure: Measure, threshold: float, claims: Sequenc
             diagnosed = its != "pass" and claim.shown(its) is not None
             diagnoses.append(_diagnose(audit, claim.measurement, who) if diagnosed else Diagnosis())
             if diagnosed and claim is worst and audit.slicer is not None:
-                diagnoses[0] = audit.slicer.explained(model, diagnoses[0], claim.measurement.against)
+                diagnoses[0] = audit.slicer.explained(claim.measurement, diagnoses[0])
             rows += [*_rows(audit, measure, threshold, claim, its), *diagnoses[-1].rows]
         return (*dict.fromkeys(rows), *ending), diagnoses[0]
 

@@ -9,6 +9,7 @@ from sirea_audit.arrays import FloatArray
 from sirea_audit.core.comparison import samples
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.core.slices.conditions import Condition, Features, group_conditions
+from sirea_audit.core.slices.groups import worse_off
 from sirea_audit.core.slices.outcomes import Outcome, at_equal, of_rows, of_shown, places
 from sirea_audit.core.slices.slicer import Slicer
 from sirea_audit.core.slices.words import level, people
@@ -58,6 +59,11 @@ class GroupSlicer(Slicer):
         history = coded.user[self._training], coded.item[self._training]
         shape, shown = (len(coded.users), len(coded.items)), places(served.list_user, served.top_items)
         return [self._utility(model), of_shown(shape, *shown, history=history, groups=self._groups)]
+
+    def harmed(self, model: str) -> str | None:
+        grouping, *others = self.evidence.groupings
+        utility = self.evidence.utilities[model].utility
+        return None if others else worse_off(self.evidence.compare(grouping, utility))
 
     def informative(self, model: str) -> bool:
         served = self.evidence.utilities[model]

@@ -53,11 +53,12 @@ def find(outcomes: Sequence[Outcome], features: Features, harmed: str | None = N
             rest = rest.without(other)
         enough = rest.mean(segment, rest.users(segment)).users >= LEAST_USERS
         if enough and p_value(rest, segment) <= ALPHA / len(proposals) and held.harm(segment).value > 0:
-            favoured = held.groups and harmed not in (None, segment[0].value)
-            # The favoured group misses the obscure items that fill the other's spoiled lists: no harm.
-            if favoured and held.shares and all(c.ordered for c in segment if c.side == "item"):
+            favoured = bool(held.groups) and harmed not in (None, segment[0].value)
+            # A list that has less of one range of popularity has more of another, which may be no harm.
+            unnamed = held.shares and all(c.ordered for c in segment if c.side == "item")
+            if favoured and unnamed:
                 continue
-            severity = held.relative(segment) / (NEWS if favoured else 1)
+            severity = held.relative(segment) / (NEWS if favoured or unnamed else 1)
             found += _ranked(Found(segment, kind, held, severity), found)
     return sorted(found, key=lambda each: -each.severity)[:MOST_SLICES]
 

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import pandas as pd
 
 from sirea_audit.core.audit import Diagnosis
 from sirea_audit.core.check import Row
+from sirea_audit.core.measures import LEAKAGE, Measurement
 from sirea_audit.core.slices import finder, words
 from sirea_audit.core.slices.conditions import Features
 from sirea_audit.core.slices.outcomes import Outcome
@@ -74,27 +76,33 @@ class Slicer(ABC):
         numbers = ("harm", "lower", "upper", "expected", "shared", *COLUMNS[-3:])
         return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(numbers, float) | {"users": int})
 
-    def explained(self, model: str, own: Diagnosis, against: str | None = None) -> Diagnosis:
+    def explained(self, measurement: Measurement, own: Diagnosis) -> Diagnosis:
         """A kind's own diagnosis, whose first row says who is "worse off", with what the slices add."""
-        found = self.slices(model, against)
-        rows = list(own.rows)
+        model, rows = measurement.model, list(own.rows)
+        if measurement.measure == LEAKAGE.key:
+            return replace(own, rows=[Row("worse off", "no group: leakage has no direction"), *rows])
         if not rows or rows[0].label != "worse off":
             rows.insert(0, Row("worse off", "no group is shown to be: this evidence gives no direction"))
-        rows[1:1] = self._rows(model, found)
+        found = self.slices(model, measurement.against)
+        rows[1:1] = self._rows(model, found, f"{measurement.grouping} = {own.harmed}")
         steps = [*own.next_steps, *self.steps(model), *(_step(model, each) for each in found[:1])]
         return Diagnosis(rows, own.harmed, steps, found)
 
-    def _rows(self, model: str, found: Sequence[Slice]) -> Iterator[Row]:
+    def _rows(self, model: str, found: Sequence[Slice], harmed: str) -> Iterator[Row]:
+        """The `harmed` group has its figure already, from all the users."""
         if not found:
             yield Row("most of all", self._why_none())
             return
         top = found[0]
-        yield Row("most of all", f"{top.description}: {words.harm_in(top)}")
+        detail = (
+            " as a whole: no part of them stands out" if top.segment == harmed else f": {words.harm_in(top)}"
+        )
+        yield Row("most of all", top.description + detail)
         yield Row("hard for", words.hard_for(top, model))
         if change := words.change_in(top):
             yield Row(f"since {top.against}", change)
         # What is on the lists and how good they are can fail apart.
-        for other in [each for each in found if each.outcome != top.outcome][:1]:
+        for other in [each for each in found if each.outcome != top.outcome and each.segment != harmed][:1]:
             yield Row("also", f"{other.description}: {words.harm_in(other)}")
 
     def _why_none(self) -> str:
@@ -107,7 +115,7 @@ class Slicer(ABC):
 def _step(model: str, found: Slice) -> str:
     where = found.description
     if found.hard_for == "every model":
-        return f"look at the training data and the features for {where}: every model has learnt this harm"
+        return f"look at the training data and the features for {where}: every model shows this harm"
     if found.hard_for == "some models":
         return f"look at what {model} has in common with {', '.join(found.shared_with[:4])} for {where}"
     if found.hard_for == "this model":

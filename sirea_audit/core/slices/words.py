@@ -1,6 +1,8 @@
 """Groups and segments in plain words."""
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 
 from sirea_audit.core.slices.conditions import Condition
 from sirea_audit.core.slices.outcomes import Segment
@@ -30,14 +32,14 @@ def described(segment: Segment) -> str:
     nouns = {c: noun for c in segment if c.side == "user" and (noun := _noun(c.column, c.value))}
     users = [c for c in segment if c.side == "user" and c not in nouns]
     ages = [_age(c) for c in users if _age(c)]
-    clauses = " and ".join(_clause(c) for c in users if not _age(c))
+    clauses = _clauses([c for c in users if not _age(c)])
     who = " ".join([next(iter(nouns.values()), "users"), *([" and ".join(ages)] if ages else [])])
     who += f" whose {clauses}" if clauses else ""
     items = [c for c in segment if c.side == "item"]
     if not items:
         return who
     names = " and ".join(c.value for c in items if _is_a_name(c))
-    clauses = " and ".join(_clause(c) for c in items if not _is_a_name(c))
+    clauses = _clauses([c for c in items if not _is_a_name(c)])
     what = f"{names} items whose {clauses}".lstrip() if clauses else names
     return f"{who if users or nouns else 'everyone'}, on {what}"
 
@@ -57,10 +59,15 @@ def _is_a_name(condition: Condition) -> bool:
     return named and condition.column.casefold().startswith(kinds)
 
 
-def _clause(condition: Condition) -> str:
-    column, value = condition.column, condition.value
-    forms = {">=": f"is {value} or more", "<": f"is under {value}", "has": f"includes {value}"}
-    return f"{column} {forms.get(condition.relation, f'is {value}')}"
+def _clauses(conditions: Sequence[Condition]) -> str:
+    forms = {">=": "{} or more", "<": "under {}"}
+    columns: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for each in sorted(conditions, key=lambda c: c.relation == "<"):
+        verb = "includes" if each.relation == "has" else "is"
+        columns[each.column, verb].append(forms.get(each.relation, "{}").format(each.value))
+    return " and ".join(
+        f"{column} {verb} {' and '.join(values)}" for (column, verb), values in columns.items()
+    )
 
 
 def figure(value: float, unit: str, like: float | None = None) -> str:
@@ -100,7 +107,7 @@ def hard_for(found: Slice, model: str) -> str:
     names = ", ".join(found.shared_with[:4]) + (", ..." if len(found.shared_with) > 4 else "")
     return {
         "every model": f"every model: {names} too",
-        "some models": f"{model} and {names}, but not every model",
+        "some models": f"some models: {names} too",
         "this model": f"{model} alone",
         "unclear": "unclear: too few users to tell the models apart there",
         "unknown": "unknown: there is no other model to compare with",
