@@ -30,11 +30,11 @@ def is_even(rows: FloatArray | IntArray) -> bool:
     return len(np.unique(rows[rows > 0])) < 2
 
 
-def few_hold_most(user: IntArray) -> Iterator[Doubt]:
-    rows = np.sort(np.bincount(user))[::-1]
-    few, users = int(np.searchsorted(rows.cumsum(), len(user) / 2, side="right")) + 1, np.count_nonzero(rows)
+def few_hold_most(rows: IntArray) -> Iterator[Doubt]:
+    rows = np.sort(rows)[::-1]
+    few, users = int(np.searchsorted(rows.cumsum(), rows.sum() / 2, side="right")) + 1, np.count_nonzero(rows)
     if few <= FEW * users:
-        held = f"{few:,} of the {users:,} users hold {rows[:few].sum() / len(user):.0%} of the rows"
+        held = f"{few:,} of the {users:,} users hold {rows[:few].sum() / rows.sum():.0%} of the rows"
         yield Doubt("uneven_activity", f"{held}, so a mean over rows says little of the rest.", _REMEDY)
 
 

@@ -1,11 +1,16 @@
 """A situation test's means, each with the interval that suits the way its instances were asked."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.core.activity import is_even
+from sirea_audit.core.doubts import Doubt
+from sirea_audit.core.measures import Measurement
 from sirea_audit.estimate import Draws, Estimate, Means, by_user, clustered_mean
 from sirea_audit.situation.evidence import Response, SituationEvidence
+from sirea_audit.situation.sampling import hidden_by_noise, noisy_instances
 
 
 def mean_sts(
@@ -54,3 +59,24 @@ def differences(first: Response, second: Response) -> tuple[FloatArray, float]:
         return first.sts - second.sts, 1
     (one, low, high), (other, least, most) = first.sampling.linearised(), second.sampling.linearised()
     return one - other, max(high - least, most - low)
+
+
+def noise_doubts(evidence: SituationEvidence, found: Measurement, threshold: float) -> Iterator[Doubt]:
+    """Noise must neither pass a model's ability nor fail its tail."""
+    response = evidence.responses[found.model]
+    if response.sampling is None or not response.sampling.is_noisy or found.value is None:
+        return
+    if "below" not in found.settings:
+        yield from hidden_by_noise(found.model, response.sampling, response.sts, evidence.user, threshold)
+    elif (found.value.upper or 1) > threshold:
+        yield noisy_instances(found.model, response.sampling)
+
+
+def asking(evidence: SituationEvidence, model: str) -> dict[str, float | str]:
+    """Figures to show beside an ability, where the asking was costly or the model samples."""
+    response, shown = evidence.responses[model], dict[str, float | str]()
+    if response.sampling is not None:
+        shown["Agrees with itself"] = float(response.sampling.within.mean())
+    if response.queries is not None and (shown or response.is_costly or evidence.draws is not None):
+        shown["Queries"] = f"{response.queries:,}" + f" (and {response.reused:,} stored)" * bool(response.reused)
+    return shown

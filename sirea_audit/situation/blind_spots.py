@@ -53,7 +53,9 @@ def blind_spots(
     if response.sampling is not None:
         return
     rows = np.bincount(evidence.user).astype(np.float64)
-    lost = np.bincount(evidence.user, weights=loss(response.sts))
+    # Noise lowers each instance's own score, and not its part in the ratio.
+    scores = response.sampling.linearised()[0] if response.sampling and below is None else response.sts
+    lost = np.bincount(evidence.user, weights=loss(scores))
     if task.instance == "list":
         reached = reached_rows = float(response.changed)
     else:
@@ -88,11 +90,12 @@ def _far_below(
     """The groups, by any attribute of the users, whose loss is proven to be far too large."""
     far, groupings = max(FAR[0] * allowed, allowed + FAR[1]), list(_groupings(evidence))
     tail = 0.025 / max(sum(len(names) for _, _, names in groupings), 1)
+    within = min(float(loss.min()), 0), max(float(loss.max()), 1)
     for column, code, names in groupings:
         means = np.bincount(code, weights=loss * rows) / np.bincount(code, weights=rows)
         for group in np.flatnonzero(means > far):
             own = code == group
-            if (bounded_mean(loss[own], rows[own], tail=tail).lower or 0) > far:
+            if (bounded_mean(loss[own], rows[own], within=within, tail=tail).lower or 0) > far:
                 name = "missing" if pd.isna(names[group]) else names[group]
                 yield float(means[group]), f"{column} {name}", int(own.sum())
 
