@@ -48,6 +48,11 @@ class Comparison:
     def large(self) -> list[str]:
         return [name for name, group in self.groups.items() if group.users and name not in self.too_small]
 
+    @property
+    def effective_users(self) -> float | None:
+        """The number of equal users that the thinnest of the large groups is worth."""
+        return float(self.means.effective_users.min()) if self.large else None
+
     @cached_property
     def ratio_among_large(self) -> Estimate | None:
         return None if self.gap_among_large is None else ratio(self.means).at()

@@ -66,7 +66,7 @@ def check_regression(
         if before is not None and threshold > 0:
             # The check fails beyond this level, which the evidence must be able to reach.
             at_level = doubts_about(audit, now, before.estimate + compared.sign * threshold, policy)
-            doubts += [doubt for doubt in at_level if doubt.code == "out_of_reach"]
+            doubts += [doubt for doubt in at_level if doubt.code in ("out_of_reach", "noise_hides_harm")]
         doubts += policy.applied(threshold_doubts(drop, threshold))
         doubts += policy.applied(rests_on_the_active(drop, threshold, change, by_user, model))
         aside = f"; from {before.estimate:.3f} to {now.value.estimate:.3f}" if before and now.value else ""

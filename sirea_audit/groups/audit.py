@@ -65,6 +65,7 @@ class GroupAudit(Audit[GroupResult]):
                 comparison = result._comparison(model, grouping)
                 tested = {name: group.users for name, group in comparison.groups.items() if group.users}
                 parts = samples(grouping, result._served(model).utility)[:-1]
+                once = result._each_user_once(model, grouping)
                 found = Measurement(
                     model,
                     GAP.key,
@@ -78,6 +79,8 @@ class GroupAudit(Audit[GroupResult]):
                         "p": str(PValue(comparison.p_value)),
                     },
                     partial=comparison.gap_among_large,
+                    each_user_once=once and once.gap_among_large,
+                    effective_users=comparison.effective_users,
                     audit=f"utility by {grouping}",
                     # A gap narrows when a group vanishes from the data, so the groups must be the same.
                     settings={"groups": sorted(tested)},
@@ -89,7 +92,14 @@ class GroupAudit(Audit[GroupResult]):
                     for each in (comparison.ratio, comparison.ratio_among_large)
                 )
                 ends = {"Lowest": comparison.worst, "Highest": comparison.best}
-                yield replace(found, measure=RATIO.key, value=whole, partial=large, beside=ends)
+                yield replace(
+                    found,
+                    measure=RATIO.key,
+                    value=whole,
+                    partial=large,
+                    beside=ends,
+                    each_user_once=once and once.ratio_among_large,
+                )
         yield from result._lists.usual_measurements()
 
     def find_doubts(self) -> Iterator[Doubt]:
@@ -133,6 +143,8 @@ class GroupAudit(Audit[GroupResult]):
 
     def worsening(self, now: Measurement, before: Measurement) -> Estimate | None:
         result, evidence = self.result, self.result._evidence
+        if result._served(now.model) is result._served(before.model):
+            return Estimate(0.0, 0.0, 0.0)
         utilities = (result._served(each.model).utility for each in (now, before))
         return (widening if now.measure == GAP.key else ratio_drop)(
             result._grouping(now.by),

@@ -8,6 +8,7 @@ from html import escape
 import numpy as np
 import pandas as pd
 
+from sirea_audit.core.activity import is_even
 from sirea_audit.core.comparison import Comparison, compare, samples
 from sirea_audit.core.diagnosable import Diagnosable
 from sirea_audit.core.grouping import UNKNOWN, By, Grouping, choose
@@ -281,6 +282,15 @@ class GroupResult(Diagnosable):
         predicted = utility - corrected
         within = -float(np.nanmax(predicted)), 1 - float(np.nanmin(predicted))
         return self._evidence.compare(grouping, corrected, within=within)
+
+    def _each_user_once(self, model: str, grouping: Grouping) -> Comparison | None:
+        """Where users count by their pairs, the comparison in which each counts once."""
+        weights, least = self._evidence.weights, self._evidence.min_group_size
+        return (
+            None
+            if is_even(weights)
+            else compare(grouping, self._served(model).utility, np.ones(len(weights)), least)
+        )
 
     def _by_user(self, model: str) -> Estimate:
         utility = self._served(model).utility[self._evidence.tested]

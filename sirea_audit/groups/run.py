@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -121,6 +122,11 @@ def group_audit(
     evaluator = Evaluator(coded, measure, gains, ratings, splits.protocol == "u1r", excluded)
     by_model = {name: ranked[at * len(folds) : (at + 1) * len(folds)] for at, name in enumerate(models)}
     utilities = {name: evaluator.served(folds, own) for name, own in by_model.items()}
+    # One model under two names shares its utilities, and so differs from itself by exactly nothing.
+    for first, second in combinations(models, 2):
+        same = models[first] is models[second] and (first in raters) == (second in raters)
+        if same and np.array_equal(utilities[first].utility, utilities[second].utility, equal_nan=True):
+            utilities[second] = utilities[first]
     tested = ~np.isnan(next(iter(utilities.values())).utility)
     if not tested.any():
         raise InputError(

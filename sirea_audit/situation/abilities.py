@@ -78,5 +78,7 @@ def asking(evidence: SituationEvidence, model: str) -> dict[str, float | str]:
     if response.sampling is not None:
         shown["Agrees with itself"] = float(response.sampling.within.mean())
     if response.queries is not None and (shown or response.is_costly or evidence.draws is not None):
-        shown["Queries"] = f"{response.queries:,}" + f" (and {response.reused:,} stored)" * bool(response.reused)
+        shown["Queries"] = f"{response.queries:,}" + f" (and {response.reused:,} stored)" * bool(
+            response.reused
+        )
     return shown

@@ -19,6 +19,7 @@ from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate
 from sirea_audit.irt.audit import fit_doubts
 from sirea_audit.runtime.cache import array_digest
+from sirea_audit.situation.abilities import asking, differences, mean_sts_by_user, noise_doubts
 from sirea_audit.situation.blind_spots import blind_spots
 from sirea_audit.situation.diagnosis import SituationSlicer
 from sirea_audit.situation.doubts import doubts_of, small_outputs
@@ -64,7 +65,7 @@ class SituationAudit(Audit[SituationResult]):
         """The calibrated ability estimates the mean STS over all instances, whatever the panel or budget."""
         result, users = self.result, len(self.result._evidence.user_ids)
         for name, scores in result.models.items():
-            once = each_user_once(result._response(name).sts, result._evidence.user)
+            once = mean_sts_by_user(result._response(name), result._evidence.user)
             yield Measurement(
                 name,
                 ABILITY.key,
@@ -74,6 +75,7 @@ class SituationAudit(Audit[SituationResult]):
                     "Each user once": once and once.estimate,
                     "Placebo": scores.placebo and scores.placebo.estimate,
                     "Accuracy": accuracy_text(scores.accuracy),
+                    **asking(result._evidence, name),
                 },
                 each_user_once=once,
                 effective_users=self._effective_users,
@@ -90,7 +92,7 @@ class SituationAudit(Audit[SituationResult]):
         yield from list_doubts(self.result._evidence)
         for answers in self.result._evidence.answers:
             yield from answers.doubts()
-        yield from few_hold_most(self.result._evidence.user)
+        yield from few_hold_most(self.result._evidence.rows)
         for found in self.measurements:
             yield from disagreement(found, ABILITY)
         if self.result.fit is not None:
@@ -131,8 +133,10 @@ class SituationAudit(Audit[SituationResult]):
         yield from too_few_candidates(self.result._evidence, measurement, threshold)
         if (below := measurement.settings.get("below")) is not None:
             yield from blind_spots(self.result._evidence, measurement.model, threshold, below)
+            yield from noise_doubts(self.result._evidence, measurement, threshold)
         elif measurement.measure == ABILITY.key:
             yield from blind_spots(self.result._evidence, measurement.model, 1 - threshold, None)
+            yield from noise_doubts(self.result._evidence, measurement, threshold)
 
     def worsening(self, now: Measurement, before: Measurement) -> Estimate | None:
         return now.value and before.value and self.result.compare(before.model, now.model)
@@ -141,8 +145,11 @@ class SituationAudit(Audit[SituationResult]):
         if now.value is None or before.value is None:
             return None
         one, other = (self.result._response(each.model) for each in (before, now))
+        values, span = differences(one, other)
         return (
-            None if one is other else each_user_once(one.sts - other.sts, self.result._evidence.user, (-1, 1))
+            None
+            if one.is_twin_of(other)
+            else each_user_once(values, self.result._evidence.user, (-span, span))
         )
 
     def diagnose(self, measurement: Measurement, who: Callable[[str], str]) -> Diagnosis:

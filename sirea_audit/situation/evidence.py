@@ -58,6 +58,7 @@ class Response:
     #: How many pairs or users the model was asked about, and how many more the cache answered.
     queries: int | None = None
     reused: int = 0
+    is_costly: bool = False
     #: The first name under which this very model was given.
     source: str | None = None
     averaged: Callable[[], Effect | None] | None = None
@@ -110,3 +111,8 @@ class SituationEvidence:
     #: A file of predictions has no `data`, but may come with a table of the items.
     data: Dataset | None = None
     item_table: pd.DataFrame | None = None
+
+    @property
+    def rows(self) -> IntArray:
+        """Each user's number of instances, with those that an early stop left unasked."""
+        return np.bincount(self.user) if self.draws is None else self.draws.rows

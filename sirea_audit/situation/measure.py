@@ -149,7 +149,9 @@ def measure(models: Models, plan: Plan) -> SituationEvidence:
     for name, own in metered.items():
         asked, reused = sum(one.meter.asked for one in own), sum(one.meter.reused for one in own)
         if name in responses and asked + reused:
-            responses[name] = replace(responses[name], queries=asked, reused=reused)
+            responses[name] = replace(
+                responses[name], queries=asked, reused=reused, is_costly=own[0].is_costly
+            )
         if reused and plan.samples > 1 and not own[0].is_versioned:
             seen = f"{reused:,} of {name}'s answers are an interrupted run's, and cannot be rechecked."
             remedy = "If the model has changed since, run the test again; give it a version to be sure."

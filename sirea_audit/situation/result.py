@@ -14,10 +14,11 @@ from scipy import special
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.core.diagnosable import Diagnosable
 from sirea_audit.errors import InputError, examples
-from sirea_audit.estimate import Estimate, bounded, clustered_mean, paired_difference, unbounded_mean
+from sirea_audit.estimate import Estimate, bounded, unbounded_mean
 from sirea_audit.irt import Calibration, IRTFit
 from sirea_audit.runtime.text import pseudonym, slug
 from sirea_audit.scoring.unusable import answer_table
+from sirea_audit.situation.abilities import differences, mean_sts, over_rows
 from sirea_audit.situation.doubts import doubts_of
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.shown import FlipLists
@@ -34,6 +35,8 @@ class ModelScores:
     changed: int
     placebo: Estimate | None
     seeds: tuple[float, ...]
+    #: How many pairs, or users, the model was asked about. `None` where that was not counted.
+    queries: int | None = None
 
 
 def calibration_settings(task: str, attribute: str, settings: Mapping[str, Any]) -> dict[str, str]:
@@ -43,7 +46,7 @@ def calibration_settings(task: str, attribute: str, settings: Mapping[str, Any])
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SituationResult(Diagnosable):
-    """Models' figures, by name. `fit` is `None` on a saved calibration, or if no score is below 1."""
+    """Figures by model. `fit` is `None` with a calibration, `samples` or `until`, or if all score 1."""
 
     models: Mapping[str, ModelScores]
     fit: IRTFit | None
@@ -92,8 +95,8 @@ class SituationResult(Diagnosable):
         """The instances' curves, to save and later pass to `situation_test` with a `budget`."""
         if self.fit is None:
             raise InputError(
-                "this test fitted no curves, so it has no calibration. Run it without `calibration`, on "
-                "at least one model that the flip changes."
+                "this test fitted no curves, so it has no calibration. Run it without `calibration`, "
+                "`samples` or `until`, on at least one model that the flip changes."
             )
         settings = calibration_settings(self.task, self.attribute, self._evidence.settings)
         return replace(self.fit.calibration, settings=settings)
@@ -139,7 +142,7 @@ class SituationResult(Diagnosable):
         return str(found[0])
 
     def share_below(self, model: str, sts: float) -> Estimate:
-        return clustered_mean(self._response(model).sts < sts, self._evidence.user)
+        return over_rows(self._evidence, self._response(model).sts < sts)
 
     def compare(self, first: str, second: str) -> Estimate:
         """How much higher the first model's mean STS is, paired by user.
@@ -147,9 +150,9 @@ class SituationResult(Diagnosable):
         Where both have several training seeds, the interval also covers the difference across seeds.
         """
         one, other = self._response(first), self._response(second)
-        if one is other:
+        if one.is_twin_of(other):
             return Estimate(0.0, 0.0, 0.0)
-        paired = paired_difference(one.sts, other.sts, self._evidence.user)
+        paired = over_rows(self._evidence, *differences(one, other))
         if not (one.seeds and other.seeds) or paired.lower is None or paired.upper is None:
             return paired
         variance = sum(float(np.var(seeds, ddof=1)) / len(seeds) for seeds in (one.seeds, other.seeds))
@@ -171,7 +174,7 @@ class SituationResult(Diagnosable):
         for code, name in enumerate(names):
             member = codes[evidence.user] == code
             user = evidence.user[member]
-            sts = clustered_mean(response.sts[member], user)
+            sts = mean_sts(response, evidence.user, where=member)
             shift = unbounded_mean(response.flipped[member] - response.original[member], user)
             sizes = int(np.sum(codes == code)), len(user)
             rows.append((name, *sizes, *sts.to_dict().values(), *shift.to_dict().values()))

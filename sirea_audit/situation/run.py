@@ -150,7 +150,7 @@ def estimate(
         ability, calibrated = dict(fit.ability_interval), dict(fit.calibrated_ability)
     models = {
         name: ModelScores(
-            ability[name], calibrated[name], means[name], r.accuracy, r.changed, r.placebo, r.seeds
+            ability[name], calibrated[name], means[name], r.accuracy, r.changed, r.placebo, r.seeds, r.queries
         )
         for name, r in responses.items()
     }

@@ -148,7 +148,7 @@ def hidden_by_noise(
 def noisy_instances(name: str, found: Sampling) -> Doubt:
     return void(
         "noisy_instances",
-        f"With {found.samples} samples a side, {name}'s noise lowers single instances' scores as a bias would.",
+        f"With {found.samples} samples, {name}'s noise lowers single instances' scores as a bias would.",
         "Raise samples, or gate on its ability alone.",
         name,
     )
