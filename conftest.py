@@ -1,3 +1,3 @@
 """Makes the data sets and trained models in fixtures/ available to audits/."""
 
-pytest_plugins = ["fixtures.datasets", "fixtures.knowledge_aware", "fixtures.classical"]
+pytest_plugins = ["fixtures.datasets", "fixtures.knowledge_aware", "fixtures.classical", "fixtures.collector"]

@@ -120,7 +120,7 @@ class Means:
         with np.errstate(all="ignore"):
             ends = np.stack([self._polynomial(end, imagined=True) for end in (0, 1)])
             limit = np.stack([self._room(0), self._room(1)])
-            below, above = reach(lambda step: _evaluate(ends, step), _z(tail), limit)
+            below, above = reach(_evaluate, _z(tail), limit, ends)
         return _intervals(self.estimate, below, above, self.users, self.within)
 
     def minus(self, other: "Means", tail: float = TAIL) -> Intervals:
@@ -130,7 +130,7 @@ class Means:
             share = own[..., 1, 0] / np.maximum(own[..., 1, 0] + their[..., 1, 0], 1e-300)
             joined = own * _powers(share)[..., None, :] + their * _powers(1 - share)[..., None, :]
             room = np.stack([self._room(end) + other._room(1 - end) for end in (0, 1)])
-            below, above = reach(lambda step: _evaluate(joined, step), _z(tail), np.stack([room] * 2)).max(0)
+            below, above = reach(_evaluate, _z(tail), np.stack([room] * 2), joined).max(0)
         within = self.within[0] - other.within[1], self.within[1] - other.within[0]
         users = np.minimum(self.users, other.users)
         return _intervals(self.estimate - other.estimate, below, above, users, within)
@@ -145,14 +145,9 @@ class Means:
             top = np.stack(np.broadcast_arrays(other.estimate, self.estimate))
             bottom = top[::-1]
 
-            def sums_at(step: FloatArray) -> FloatArray:
-                ratio = top / bottom + step
-                rise, fall = rising[..., 1, 0], ratio * falling[..., 1, 0]
-                pull = step * bottom / np.maximum(rise + ratio * fall, 1e-300)
-                scaled = _evaluate(falling, pull * fall) * _powers(ratio)[..., 1:]
-                return _evaluate(rising, pull * rise) + scaled
-
-            steps = reach(sums_at, _z(tail), np.full(rising.shape[:-2], np.inf), bottom).max(axis=0)
+            shape = rising.shape[:-2]
+            operands = rising, falling, np.broadcast_to(top / bottom, shape), np.broadcast_to(bottom, shape)
+            steps = reach(_ratio_sums, _z(tail), np.full(shape, np.inf), *operands, slope=operands[3]).max(0)
             inverse, upper = np.where((bottom > 0) & ~np.isnan(steps), top / bottom + steps, np.inf)
             enough = np.minimum(self.users, other.users) >= 2
             ratio = self.estimate / other.estimate
@@ -235,12 +230,22 @@ def _z(tail: float) -> float:
 
 
 def _powers(values: FloatArray) -> FloatArray:
-    return np.asarray(values)[..., None] ** _POWERS
+    return np.vander(np.ravel(values), ORDER + 1, increasing=True).reshape(*np.shape(values), ORDER + 1)
 
 
-def _evaluate(polynomial: FloatArray, step: FloatArray) -> FloatArray:
+def _evaluate(step: FloatArray, polynomial: FloatArray) -> FloatArray:
     sums: FloatArray = np.einsum("...ki,...i->...k", polynomial, _powers(step))
     return sums
+
+
+def _ratio_sums(
+    step: FloatArray, rising: FloatArray, falling: FloatArray, start: FloatArray, bottom: FloatArray
+) -> FloatArray:
+    """Σ cᵏ for a ratio that has risen by `step` from `start`."""
+    ratio = start + step
+    rise, fall = rising[..., 1, 0], ratio * falling[..., 1, 0]
+    pull = step * bottom / np.maximum(rise + ratio * fall, 1e-300)
+    return _evaluate(pull * rise, rising) + _evaluate(pull * fall, falling) * _powers(ratio)[..., 1:]
 
 
 def _intervals(

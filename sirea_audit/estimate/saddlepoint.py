@@ -21,12 +21,14 @@ def z_score(sums: FloatArray) -> FloatArray:
     takes two values. Their saddlepoint is the root of a quadratic, and z is Barndorff-Nielsen's r*.
     """
     scale = np.sqrt(np.maximum(sums[..., 1], _TINY))
-    mean, s3, s4, s5 = (sums[..., k - 1] / scale**k for k in (1, 3, 4, 5))
+    cube = scale * scale * scale
+    mean, s3 = sums[..., 0] / scale, sums[..., 2] / cube
+    s4, s5 = sums[..., 3] / (cube * scale), sums[..., 4] / (cube * scale * scale)
     spread = np.maximum(s4 - s3 * s3, 1e-12)
     lean = (s5 - s3 * (3 * s4 - 2 * s3 * s3)) / (2 * spread)
     half = np.sqrt(lean * lean + spread)
-    nodes = np.stack([s3 + lean + half, s3 + lean - half])
-    masses = np.stack([half - lean, half + lean]) / (2 * half)
+    nodes = np.array([s3 + lean + half, s3 + lean - half])
+    masses = np.array([half - lean, half + lean]) / (2 * half)
 
     total, product = nodes[0] + nodes[1], nodes[0] * nodes[1]
     linear = 1 - mean * total
@@ -43,19 +45,26 @@ def z_score(sums: FloatArray) -> FloatArray:
 
 
 def reach(
-    sums_at: Callable[[FloatArray], FloatArray], z: float, limit: FloatArray, slope: FloatArray | float = 1.0
+    sums_at: Callable[..., FloatArray],
+    z: float,
+    limit: FloatArray,
+    *operands: FloatArray,
+    slope: FloatArray | float = 1.0,
 ) -> FloatArray:
-    """The step, from 0 to `limit`, at which `sums_at(step)` has this z-score. Σ c falls by `slope` a unit.
+    """The step, from 0 to `limit`, at which `sums_at(step, *operands)` has this z-score.
 
-    Secant steps inside a bracket. Each entry stops by itself, so none depends on its neighbours.
+    Σ c falls by `slope` a unit. The operands' first axes are those of `limit`. Secant steps inside a
+    bracket: each entry stops by itself, so none depends on its neighbours, and those that have are dropped.
     """
-    low, high = np.zeros_like(limit), limit
-    start = sums_at(low)
+    found, at = np.empty(limit.size), np.arange(limit.size)
+    operands = tuple(part.reshape(limit.size, *part.shape[limit.ndim :]) for part in operands)
+    low, high = np.zeros(limit.size), limit.ravel()
+    start = sums_at(low, *operands)
     before, missed = low, z_score(start) - z
-    step = np.minimum((np.maximum(start[..., 0], 0) + z * np.sqrt(start[..., 1])) / slope, high)
+    step = np.minimum((np.maximum(start[:, 0], 0) + z * np.sqrt(start[:, 1])) / np.ravel(slope), high)
     done = ~(step > 1e-14)
     for _ in range(100):
-        miss = z_score(sums_at(step)) - z
+        miss = z_score(sums_at(step, *operands)) - z
         low, high = np.where(miss < 0, step, low), np.where(miss < 0, high, step)
         done |= (np.abs(miss) < 1e-6) | (high - low < 1e-9 * step)
         if done.all():
@@ -64,4 +73,11 @@ def reach(
         halved = np.minimum((low + high) / 2, 2 * step)
         before, missed = step, miss
         step = np.where(done, step, np.where((secant > low) & (secant < high), secant, halved))
-    return step
+        if np.count_nonzero(done) > max(len(done) // 3, 30):
+            found[at], left = step, np.flatnonzero(~done)
+            at, done, step, low, high, before, missed = (
+                part[left] for part in (at, done, step, low, high, before, missed)
+            )
+            operands = tuple(part[left] for part in operands)
+    found[at] = step
+    return found.reshape(limit.shape)

@@ -9,7 +9,7 @@ from scipy import special
 
 from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import InputError
-from sirea_audit.estimate import Estimate, clustered_mean
+from sirea_audit.estimate import Estimate, Means, by_user, clustered_mean
 from sirea_audit.irt.calibrated import calibrated_ability
 from sirea_audit.irt.calibration import Calibration
 from sirea_audit.irt.responses import Labels, Matrix, Responses, read_responses
@@ -58,10 +58,10 @@ def fit_irt(
         beta = fit_beta(scores, data.users, shards, device) if likelihood == "beta" else None
     solution = beta or icc
 
-    mean_sts, calibrated, ability = {}, {}, {}
+    mean_sts = dict(zip(data.models, _means(data), strict=True))
+    calibrated, ability = dict(mean_sts), {}
     fitted = dict(zip(np.flatnonzero(panel).tolist(), solution.t_interval, strict=True))
     for position, (model, row) in enumerate(zip(data.models, data.scores, strict=True)):
-        mean_sts[model] = calibrated[model] = clustered_mean(row, data.users)
         if np.isnan(row).any():
             calibrated[model] = calibrated_ability(row, icc.intercept, icc.slope, data.users, cautious=True)
         ability[model] = calibrated[model] if extreme[position] else _from_logits(fitted[position])
@@ -89,6 +89,18 @@ def fit_irt(
         diagnostics=diagnostics | {"seconds": time.perf_counter() - started},
         calibration=Calibration(data.index, icc.intercept, icc.slope, data.users),
     )
+
+
+def _means(data: Responses) -> list[Estimate]:
+    """Each model's `clustered_mean`. Where all have the same rows, their intervals are solved together."""
+    if np.isnan(data.scores).any():
+        return [clustered_mean(row, data.users) for row in data.scores]
+    values, rows = data.scores, None
+    if data.users is not None:
+        means, counts = zip(*(by_user(row, data.users) for row in data.scores), strict=True)
+        values, rows = np.array(means), counts[0]
+    found = Means.of(values.T, rows).interval()
+    return [found.at(model) for model in range(len(values))]
 
 
 def _from_logits(value: Estimate) -> Estimate:

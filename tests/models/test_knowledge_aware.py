@@ -47,7 +47,7 @@ def test_frozen_scores_equal_recboles_own_when_one_user_is_flipped(example, name
             )
             own = network.predict({"user": user, "item": item})
             embedding.own.weight[one] = before
-        pairs = scorer.pairs(user, scorer.embed(user, value.expand(len(item), 1)), item)
+        pairs = scorer.pairs(chosen, scorer.embed(chosen, attributes), torch.full_like(item, row), item)
         torch.testing.assert_close(pairs, own, atol=1e-5, rtol=1e-4)
         torch.testing.assert_close(catalogue[row], own, atol=1e-5, rtol=1e-4)
     assert (catalogue[0] - catalogue[2]).abs().max() > 1e-3
@@ -153,6 +153,17 @@ def test_the_cache_is_keyed_by_content_and_a_seed_repeats(example, tmp_path, mon
     monkeypatch.setattr(trained, "source_version", lambda *paths: "other code")
     predictions(example, cache=tmp_path)
     assert len(fits) == 6
+
+
+def test_a_pair_is_scored_with_its_own_rows_attributes(example):
+    (model,) = train_knowledge_aware(example, task=Rating(), attributes=["gender"], names=["KGCN"])["KGCN"]
+    pairs = example.test.merge(example.users).head(40)
+    women, men = (model.score(pairs.assign(gender=value)) for value in "FM")
+    mixed = model.score(pairs.assign(gender=np.resize(["F", "M"], 40)))
+    assert pairs["user_id"].duplicated().any()
+    assert np.abs(women - men).min() > 1e-4
+    np.testing.assert_allclose(mixed, np.where(np.arange(40) % 2, men, women), atol=1e-6)
+    assert model.score(pairs.head(0)).shape == (0,)
 
 
 def test_a_cluster_trains_the_local_models(example, scheduler, tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.data.attributes import find_attribute
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.graphs import ensure_graph
 from sirea_audit.errors import InputError, examples
@@ -43,6 +44,21 @@ class Vocabulary:
             codes[:, column] = np.where(position < 0, 0, position + offset)
             offset += len(values)
         return codes
+
+    def people(self, pairs: pd.DataFrame) -> tuple[IntArray, IntArray, IntArray]:
+        """The users' codes and attribute codes, and each pair's row among them.
+
+        A user has one row, unless their attributes differ from pair to pair.
+        """
+        user = self.codes("user", pairs["user_id"])
+        row, distinct = pd.factorize(user)
+        chosen = np.empty_like(distinct)
+        chosen[row] = np.arange(len(row))
+        people = pairs.take(chosen)
+        names = (find_attribute(people, name) for flip, _ in self.attributes for name in flip.attributes)
+        if all(people[name].array.take(row).equals(pairs[name].array) for name in names):
+            return distinct, self.attribute_codes(people), row
+        return user, self.attribute_codes(pairs), np.arange(len(user))
 
     def codes(self, kind: str, ids: "Sequence[str] | pd.Series[str] | pd.Index[str]") -> IntArray:
         wanted = pd.Index(ids)
@@ -89,7 +105,9 @@ def encode(data: Dataset, vocabulary: Vocabulary, binary: Binary) -> Coded:
         )
     relation, names = pd.factorize(graph.triples["relation"][kept], sort=True)
     code = entity.to_numpy(dtype=np.int64)
-    triples = np.unique(np.stack([code[head[kept]], relation + 1, code[tail[kept]]], axis=1), axis=0)
+    shape = code.max() + 1, len(names) + 1, code.max() + 1
+    facts = np.unique(np.ravel_multi_index((code[head[kept]], relation + 1, code[tail[kept]]), shape))
+    triples = np.stack(np.unravel_index(facts, shape), axis=1)
 
     targets: dict[str, FloatArray] = {}
     if "rating" in data.train:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu, linear, normalize
 
-from sirea_audit.models.recbole.vectors import CHUNK_CELLS, attentive_catalogue
+from sirea_audit.models.recbole.vectors import CHUNK_CELLS, AttentiveVectors
 from sirea_audit.runtime.device import block_cells
 
 
@@ -31,8 +31,13 @@ class Frozen:
     def items(self) -> Tensor:
         return self.arrays["items"]
 
-    def pairs(self, user: Tensor, vector: Tensor, item: Tensor) -> Tensor:
-        return (self.users(user, vector) * self.items[item]).sum(dim=1)
+    def _items_for(self, user: Tensor, vector: Tensor, row: Tensor, item: Tensor) -> Tensor:
+        return self.items.index_select(0, item)
+
+    def pairs(self, user: Tensor, vector: Tensor, row: Tensor, item: Tensor) -> Tensor:
+        """A pair is a `row` of the users, and an `item`."""
+        items = self._items_for(user, vector, row, item)
+        return items.mul_(self.users(user, vector).index_select(0, row)).sum(dim=1)
 
     def catalogue(self, user: Tensor, vector: Tensor) -> Tensor:
         return self.users(user, vector) @ self.items.T
@@ -68,13 +73,13 @@ class _KGAT(Frozen):
         own, neighbours = (self.arrays[key].index_select(0, item) for key in ("items", "item_neighbours"))
         return self._layer(own, neighbours.addcmul_(self.arrays["edge_weight"][edge, None], change))
 
-    def pairs(self, user: Tensor, vector: Tensor, item: Tensor) -> Tensor:
-        keys, key = self.arrays["edge_key"], user * len(self.items) + item
+    def _items_for(self, user: Tensor, vector: Tensor, row: Tensor, item: Tensor) -> Tensor:
+        keys, key = self.arrays["edge_key"], user.index_select(0, row) * len(self.items) + item
         edge = torch.searchsorted(keys, key).clamp(max=len(keys) - 1)
-        used, items = (keys[edge] == key).nonzero()[:, 0], self.items[item]
-        change = vector[used] - self.arrays["trained_users"][user[used]]
-        items[used] = self._used_items(edge[used], change, item[used])
-        return (self.users(user, vector) * items).sum(dim=1)
+        used, items = (keys[edge] == key).nonzero()[:, 0], self.items.index_select(0, item)
+        change = vector - self.arrays["trained_users"][user]
+        items[used] = self._used_items(edge[used], change[row[used]], item[used])
+        return items
 
     def catalogue(self, user: Tensor, vector: Tensor) -> Tensor:
         keys, width, users = self.arrays["edge_key"], len(self.items), self.users(user, vector)
@@ -95,15 +100,18 @@ class _KGAT(Frozen):
 class _KGCN(Frozen):
     """An item's vector depends on the user, through their attention to its neighbours' relations."""
 
-    def pairs(self, user: Tensor, vector: Tensor, item: Tensor) -> Tensor:
-        liking = (vector @ self.arrays["relations"].T).gather(1, self.arrays["neighbour_relations"][item])
-        mixed = (torch.softmax(liking, dim=1)[:, :, None] * self.arrays["neighbours"][item]).sum(dim=1)
-        return (torch.tanh(self.items[item] + mixed) * vector).sum(dim=1)
+    def users(self, user: Tensor, vector: Tensor) -> Tensor:
+        return vector
+
+    def _vectors(self, vector: Tensor) -> AttentiveVectors:
+        keys = "items", "neighbours", "neighbour_relations", "relations"
+        return AttentiveVectors(vector, *(self.arrays[key] for key in keys))
+
+    def _items_for(self, user: Tensor, vector: Tensor, row: Tensor, item: Tensor) -> Tensor:
+        return self._vectors(vector).items_for(row, item)
 
     def catalogue(self, user: Tensor, vector: Tensor) -> Tensor:
-        neighbours, relations = self.arrays["neighbours"], self.arrays["neighbour_relations"]
-        liking = self.arrays["relations"] @ vector.T
-        return attentive_catalogue(vector, liking, self.items, neighbours, relations)
+        return self._vectors(vector).catalogue(torch.arange(len(user), device=user.device))
 
 
 SCORERS: dict[str, type[Frozen]] = {
@@ -115,12 +123,10 @@ SCORERS: dict[str, type[Frozen]] = {
 }
 
 
-def with_biases(
-    arrays: Mapping[str, Tensor], score: Tensor, user: Tensor, attributes: Tensor, item: Tensor
-) -> Tensor:
-    """A rating, or the logit of a like, from a network's score.
+def user_biases(arrays: Mapping[str, Tensor], user: Tensor, attributes: Tensor) -> Tensor:
+    """What a rating, or the logit of a like, adds to a network's score and to the item's bias.
 
     A user's bias is built as their vector is: their own part, plus one for each attribute's value.
     """
     shared = (arrays["value_bias"][attributes] * (attributes > 0)).sum(dim=-1)
-    return arrays["mean"] + arrays["user_bias"][user] + shared + arrays["item_bias"][item] + score
+    return arrays["mean"] + arrays["user_bias"][user] + shared

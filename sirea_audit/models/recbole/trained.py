@@ -5,15 +5,16 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from sirea_audit.arrays import FloatArray
+from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.models.recbole.coded import Vocabulary, encode
-from sirea_audit.models.recbole.frozen import SCORERS, Frozen, with_biases
+from sirea_audit.models.recbole.frozen import SCORERS, Frozen, user_biases
 from sirea_audit.models.recbole.isolation import one_thread
 from sirea_audit.models.recbole.training import STEPS_AN_EPOCH, Fit, train
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, source_version
@@ -56,31 +57,35 @@ class KnowledgeAwareModel:
         arrays = {key: torch.tensor(value, device=self.device) for key, value in self._arrays.items()}
         return SCORERS[self._fit.name](arrays)
 
-    def _codes(self, kind: str, ids: "Sequence[str] | pd.Series[str]") -> Tensor:
-        return torch.as_tensor(self._vocabulary.codes(kind, ids), device=self.device)
+    def _tensor(self, codes: IntArray) -> Tensor:
+        return torch.as_tensor(codes, device=self.device)
 
-    def _users(self, rows: pd.DataFrame) -> tuple[Tensor, Tensor]:
-        attributes = torch.as_tensor(self._vocabulary.attribute_codes(rows), device=self.device)
-        return self._codes("user", rows["user_id"]), attributes
-
-    def _output(self, score: Tensor, user: Tensor, attributes: Tensor, item: Tensor) -> Tensor:
+    def _output(self, score: Tensor, user: Tensor, attributes: Tensor, row: Tensor, item: Tensor) -> Tensor:
         if self._fit.task != "topn":
-            score = with_biases(self._scorer.arrays, score, user, attributes, item)
+            arrays = self._scorer.arrays
+            score = user_biases(arrays, user, attributes)[row] + arrays["item_bias"][item] + score
         return torch.sigmoid(score) if self._fit.task == "binary" else score
 
     @one_thread()
     def score(self, pairs: pd.DataFrame) -> FloatArray:
-        (user, attributes), item = self._users(pairs), self._codes("item", pairs["item_id"])
-        score = self._scorer.pairs(user, self._scorer.embed(user, attributes), item)
-        return self._output(score, user, attributes, item).cpu().numpy()
+        user, attributes, row = map(self._tensor, self._vocabulary.people(pairs))
+        item = self._tensor(self._vocabulary.codes("item", pairs["item_id"]))
+        score = self._scorer.pairs(user, self._scorer.embed(user, attributes), row, item)
+        return self._output(score, user, attributes, row, item).cpu().numpy()
 
     @one_thread()
     def score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> FloatArray | Tensor:
-        (user, attributes), item = self._users(users), self._codes("item", items)
+        known = self._vocabulary
+        codes = (
+            known.codes("user", users["user_id"]),
+            known.attribute_codes(users),
+            known.codes("item", items),
+        )
+        user, attributes, item = map(self._tensor, codes)
         scores = self._scorer.catalogue(user, self._scorer.embed(user, attributes))
-        if not self._vocabulary.items.equals(pd.Index(items)):
+        if not np.array_equal(codes[2], np.arange(len(known.items))):
             scores = scores[:, item]
-        scores = self._output(scores, user[:, None], attributes[:, None], item)
+        scores = self._output(scores, user, attributes, self._tensor(np.arange(len(user))[:, None]), item)
         return scores.numpy() if self.device.type == "cpu" else scores
 
 

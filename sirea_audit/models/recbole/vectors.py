@@ -47,10 +47,11 @@ class AttentiveVectors(Vectors):
     neighbour_relations: Tensor
     relations: Tensor
 
-    def _items_for(self, user: Tensor, item: Tensor) -> Tensor:
+    def items_for(self, user: Tensor, item: Tensor) -> Tensor:
+        """Each pair's item, as its user sees it."""
         places = self.neighbour_relations.index_select(0, item).T + user * len(self.relations)
         liking = (self.users @ self.relations.T).view(-1).index_select(0, places.reshape(-1))
-        attention = torch.softmax(liking.view(-1, len(item)), dim=0)
+        attention = torch.softmax(liking.view(places.shape), dim=0)
         weights = torch.cat([torch.ones_like(attention[:1]), attention])
         doubled = mixture(weights, item, 2 * torch.cat([self.items[:, None], self.neighbours], dim=1))
         # tanh(x) = 2 sigmoid(2x) - 1, and torch's sigmoid is several times as fast on a CPU.
@@ -61,7 +62,7 @@ class AttentiveVectors(Vectors):
         return Pattern(user, row, (len(self.users), len(user))).dots(self.users, items)
 
     def scores(self, user: Tensor, item: Tensor) -> Tensor:
-        return self._scores(user, self._items_for(user, item))
+        return self._scores(user, self.items_for(user, item))
 
     def catalogue(self, user: Tensor) -> Tensor:
         liking = self.relations @ self.users[user].T
@@ -70,7 +71,7 @@ class AttentiveVectors(Vectors):
         )
 
     def contrast(self, user: Tensor, item: Tensor, negative: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        used, unused = self._items_for(user, item), self._items_for(user, negative)
+        used, unused = self.items_for(user, item), self.items_for(user, negative)
         lengths = _length(self.users, user) + sum(v.view(-1).dot(v.view(-1)).sqrt() for v in (used, unused))
         return self._scores(user, used), self._scores(user, unused), lengths / len(user)
 
@@ -87,5 +88,5 @@ def attentive_catalogue(
         part = slice(start, start + step)
         attention = torch.softmax(liking[relations[part]], dim=1)
         doubled = table[part] @ pad(attention, (0, 0, 1, 0), value=1)
-        scores[part] = doubled.sigmoid_().sub_(0.5).mul_(across).sum(dim=1)
-    return scores.mul_(2).T.contiguous()
+        scores[part] = doubled.sigmoid_().mul_(across).sum(dim=1)
+    return scores.mul_(2).sub_(users.sum(dim=1)).T.contiguous()
