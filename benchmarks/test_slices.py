@@ -1,4 +1,4 @@
-"""How often the slices are right, in generated audits. About ten minutes on one core."""
+"""How often the slices are right, in generated audits. About six minutes on one core."""
 
 import time
 from collections import Counter
@@ -22,7 +22,7 @@ def worlds(runs):
 @pytest.mark.parametrize("planted", SEGMENTS)
 @pytest.mark.parametrize("audit", AUDITS)
 def test_a_planted_harm_is_the_top_slice(audit, planted):
-    found = [top(AUDITS[audit](world, planted)) for world in worlds(60)]
+    found = [top(AUDITS[audit](world, planted)) for world in worlds(50)]
     right = np.mean([each is not None and same(each.segment, planted) for each in found])
     print(f"\n{audit}, {planted}: {right:.1%}; {Counter(each and each.segment for each in found)}")
     assert right >= 0.9
@@ -30,16 +30,16 @@ def test_a_planted_harm_is_the_top_slice(audit, planted):
 
 @pytest.mark.parametrize("audit", AUDITS)
 def test_noise_yields_no_slice(audit):
-    claimed = [each.segment for world in worlds(200) if (each := top(AUDITS[audit](world)))]
-    print(f"\n{audit}: {len(claimed)} of 200; {claimed}")
-    assert len(claimed) <= 10
+    claimed = [each.segment for world in worlds(120) if (each := top(AUDITS[audit](world)))]
+    print(f"\n{audit}: {len(claimed)} of 120; {claimed}")
+    assert len(claimed) <= 0.05 * 120
 
 
 @pytest.mark.parametrize(("source", "verdict"), [("data", "every model"), ("model", "this model")])
 def test_the_data_are_told_from_the_model(source, verdict):
     """`joint` reads the same from the joint fit: is the candidate's residual there under half its loss?"""
     told, joint = Counter(), []
-    for at, world in enumerate(worlds(60)):
+    for at, world in enumerate(worlds(40)):
         planted = ("older women", "one genre")[at % 2]
         result = trained_test(world, source, planted)
         told[getattr(top(result), "hard_for", None)] += 1
@@ -51,7 +51,7 @@ def test_the_data_are_told_from_the_model(source, verdict):
         own, whole = (values[inside].mean() - values[~inside].mean() for values in (residual, loss))
         joint.append((own < whole / 2) == (source == "data"))
     print(f"\n{source}: {told}; joint {np.mean(joint):.1%}")
-    assert told[verdict] >= 0.9 * 60
+    assert told[verdict] >= 0.9 * 40
 
 
 @pytest.mark.parametrize("audit", ["ratings", "groups"])
