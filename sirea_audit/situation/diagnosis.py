@@ -13,7 +13,7 @@ from sirea_audit.core.slices.conditions import LEAST_USERS, Condition, Features,
 from sirea_audit.core.slices.finder import NEWS
 from sirea_audit.core.slices.outcomes import Outcome, of_rows, of_shown, places
 from sirea_audit.core.slices.slicer import Slicer
-from sirea_audit.core.slices.words import amount, harm_in, people
+from sirea_audit.core.slices.words import amount, people
 from sirea_audit.drawing.names import measure_name
 from sirea_audit.estimate import Estimate
 from sirea_audit.scoring.ranking import from_lists
@@ -103,7 +103,9 @@ class SituationSlicer(Slicer):
             before, after = (places(evidence.user, heads) for heads in lists)
             shape = len(evidence.user_ids), len(evidence.items)
             found.append(of_shown(shape, *before, flipped=after, groups=self._groups))
-        return [*found, replace(own, either_way=True, groups=())]
+        # A model that samples moves with no flip at all, and more for some users than for others.
+        samples = evidence.responses[model].sampling is not None
+        return found if samples else [*found, replace(own, either_way=True, groups=())]
 
     def informative(self, model: str) -> bool:
         return self.evidence.responses[model].changed > 0
@@ -129,7 +131,8 @@ class SituationSlicer(Slicer):
             rivals = [share for group, share in lost.items() if group != parts[0].group]
             overall = found.relative if found else 0
             if lost[parts[0].group] >= NEWS * max([overall, *rivals]):
-                where = f"in one segment ({parts[0].description}): {harm_in(parts[0])}"
+                lower = amount(parts[0].harm, parts[0].unit, "lower")
+                where = f"in one segment ({parts[0].description}): their {parts[0].outcome} is {lower}"
                 return parts[0].group, f"{people(attribute, parts[0].group)}, {where}"
         if found is not None:
             others = people(attribute, found.favoured) if found.favoured else f"another {attribute}"

@@ -1,6 +1,9 @@
 """What a failure says: who is worse off, where, and what to try."""
 
 import json
+import re
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -173,3 +176,36 @@ def test_averaging_is_measured_from_a_file_too():
     test = table[["user_id", "item_id"]].assign(rating=3.5)
     result = sirea.score_predictions(table.assign(original=5.0), task=sirea.Rating(), test=test)
     assert "RMSE 1.500 becomes 0.000" in ability(result)["to try"]
+
+
+def test_lists_with_no_test_rows_take_their_direction_from_a_lost_category():
+    world = World(0, users=400, items=60)
+    data = replace(world.data(), test=world.data().test[:0])
+    result = rating_test({"m": world.ranker("one genre")}, data, task=sirea.TopN(metric="overlap"))
+    assert ability(result)["worse off"].startswith("women (F), in one segment (women, on Action)")
+
+
+def test_a_gap_from_missing_lists_says_so():
+    data = people(200, items=1, age=np.resize([20, 20, 60, 60], 200))
+
+    class Lists:
+        def recommend(self, users, k):
+            return users.query("gender == 'M' or age < 30")[["user_id"]].assign(item_id="i0", rank=1)
+
+    lines = failure(
+        sirea.assert_group_gap, sirea.group_audit({"m": Lists()}, data, by="gender"), "m", at_most=0.1
+    )
+    assert (
+        "50% of women (F) who have none: among users with one, the gap of 0.500 is 0.000" in lines["to try"]
+    )
+
+
+def test_the_manuals_example_prints_what_the_manual_shows(capsys):
+    page = (Path(__file__).parents[2] / "docs/how-to/fix-a-failure.md").read_text()
+    blocks, names = re.findall(r"^```(python|text)\n(.*?)^```", page, re.DOTALL | re.MULTILINE), {}
+    assert len(blocks) > 4
+    for language, block in blocks:
+        if language == "python":
+            exec(block, names)
+        else:
+            assert capsys.readouterr().out.split() == block.split()

@@ -97,6 +97,7 @@ COLUMNS = {
     "missing text": (["a", None, "b"], lambda x: x.isna(), "x is missing"),
     "missing number": ([1.5, np.nan, 2.5, np.inf, 7], lambda x: x.isna(), "x is missing"),
     "flag": ([True, False, False], lambda x: x.astype(bool), "x = True"),
+    "bytes": ([b"\xff", b"a", b"b"], lambda x: x == b"a", "x = b'a'"),
     "code": (range(7), lambda x: x == 3, "x = 3"),
     "skewed": (np.arange(1, 60) ** 4, lambda x: x >= 2e6, "x >= 2000000"),
     "many values": ([f"v{n}" if n % 9 else "hot" for n in range(N)], lambda x: x == "hot", "x = hot"),

@@ -144,13 +144,13 @@ def _conditions(side: Side, name: str, values: "pd.Series[Any]", least: int) -> 
         name, values = f"year of {name}", values.dt.year
     elif values.dtype == object:
         values = values.infer_objects()
-    if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
+    if pd.api.types.is_any_real_numeric_dtype(values):
         numbers = values.to_numpy(dtype=np.float64, na_value=np.nan)
         parts += _ranges(numbers)
         codes = np.unique(numbers[np.isfinite(numbers)])
         if len(codes) <= MOST_CODES and np.all(codes % 1 == 0):
-            equal = [("=", f"{code:.0f}", np.flatnonzero(numbers == code)) for code in codes]
-            parts = equal if len(codes) <= 2 else [*parts, *equal]  # type: ignore[assignment, list-item]
+            parts = parts if len(codes) > 2 else []
+            parts += [("=", f"{code:.0f}", np.flatnonzero(numbers == code)) for code in codes]
         missing = np.isnan(numbers)
     else:
         categories, missing = _categories(values, least)
@@ -165,7 +165,8 @@ def _categories(
 ) -> tuple[list[tuple[Relation, str, IntArray]], BoolArray]:
     """Each frequent value's members, and who has no value. A list or `a|b` counts for each of its values."""
     cells = values.astype(object).explode()
-    code, distinct = pd.factorize(cells.dropna().astype(str))
+    known = cells.dropna()
+    code, distinct = pd.factorize(known if pd.api.types.infer_dtype(known) == "string" else known.map(str))
     owner = cells.index.to_numpy()[cells.notna()]
     missing = np.bincount(owner, minlength=len(values)) == 0
     parts = pd.Series(distinct, dtype=object).str.split(SEPARATOR, regex=False).explode()

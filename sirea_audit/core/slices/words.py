@@ -45,10 +45,16 @@ def described(segment: Segment) -> str:
 
 
 def _age(condition: Condition) -> str:
+    """A flip's own groups are called "under 35" and "35 or over"."""
+    value = condition.value
     if condition.column.casefold() != "age":
         return ""
-    return {">=": f"of {condition.value} and over", "<": f"under {condition.value}"}.get(
-        condition.relation, ""
+    if condition.relation == ">=" or value.endswith(" or over"):
+        return f"of {value.removesuffix(' or over')} and over"
+    return (
+        f"under {value.removeprefix('under ')}"
+        if condition.relation == "<" or value.startswith("under ")
+        else ""
     )
 
 
