@@ -82,6 +82,7 @@ FORMS = {
     "adjacency with an idle user": lines(lambda u, v: " ".join([u, *v, ""])) + "10\n",
     "a list after a tab": lines(lambda u, v: f"{u}\t{','.join(v)}"),
     "qrels": rows("{} 0 {} 1"),
+    "qrels with a last space": rows("{} 0 {} 1 "),
     "padded qrels": rows("{}  0\t{}   1 "),
     "no header": rows("{},{}"),
     "MovieLens 100K": rows("{}\t{}\t4\t881250949"),

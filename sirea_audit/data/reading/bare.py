@@ -24,7 +24,7 @@ _PLACEHOLDER = re.compile(r"(\D*)\d+")
 
 def _tabbed(text: str, gap: str) -> str:
     """The text with a tab for each gap that is outside quotes, and none at either end of a line."""
-    if not any(padding in f"\n{text}" for padding in ("  ", " \n", "\n ", "\t", '"')):
+    if not any(padding in f"\n{text}\n" for padding in ("  ", " \n", "\n ", "\t", '"')):
         return text.replace(" ", "\t") if gap == _ANY_GAP else text
     text = "\n".join(line.strip(" \t") for line in text.split("\n"))
     if '"' not in text:
