@@ -19,7 +19,7 @@ from sirea_audit.irt import Calibration, IRTFit
 from sirea_audit.runtime.text import pseudonym, slug
 from sirea_audit.scoring.unusable import answer_table
 from sirea_audit.situation.abilities import differences, mean_sts, over_rows
-from sirea_audit.situation.doubts import doubts_of
+from sirea_audit.situation.doubts import doubts_of, small_outputs
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.shown import FlipLists
 
@@ -77,7 +77,8 @@ class SituationResult(Diagnosable):
     @cached_property
     def warnings(self) -> tuple[str, ...]:
         """Signs that a high score may mislead."""
-        return tuple(doubt.text for doubt in doubts_of(self._evidence) if not doubt.voids)
+        doubts = (doubt.text for doubt in doubts_of(self._evidence) if not doubt.voids)
+        return (*doubts, *small_outputs(self._evidence))
 
     @property
     def anchor(self) -> str:
