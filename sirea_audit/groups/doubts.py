@@ -47,9 +47,10 @@ def about_model(
 
 
 def _as_if_indices(name: str, served: ModelUtility, coded: CodedInteractions) -> Iterator[Doubt]:
-    """Saved lists that name items which the data lack, and that do no better than random ones."""
+    """Saved lists of whole numbers, some of which the data lack, that do no better than random ones."""
     known, filled = int(coded.item.max()) + 1, served.top_items >= 0
-    if not (served.top_items >= known).any():
+    listed = np.unique(served.top_items[filled])
+    if not (listed >= known).any() or not all(item.isdecimal() for item in coded.items[listed]):
         return
     wanted = coded.matrix(slice(coded.training_rows, None))
     user = np.broadcast_to(served.list_user[:, None], filled.shape)[filled]
