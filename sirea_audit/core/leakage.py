@@ -3,6 +3,9 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,9 +16,11 @@ from sirea_audit.core.categories import Matrix
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.estimate import TAIL, Estimate, Means, Range
 from sirea_audit.metrics.agreement import EMPTY
+from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, source_version
 
 FOLDS = 5
 _USERS_AT_ONCE = 2_000
+_NO_CACHE = Cache(None)
 
 
 def guess(features: Matrix, labels: BoolArray, seed: int = 0, *, halved: bool = False) -> FloatArray:
@@ -64,8 +69,13 @@ class Guesses:
         return cls(labels, np.where(labels, placements, 1 - placements))
 
     @classmethod
-    def learnt(cls, features: Matrix, labels: BoolArray, seed: int) -> "Guesses":
-        whole, half = (cls.of(guess(features, labels, seed, halved=h), labels) for h in (False, True))
+    def learnt(cls, features: Matrix, labels: BoolArray, seed: int, cache: Cache = _NO_CACHE) -> "Guesses":
+        def fit() -> Arrays:
+            return {"scores": np.array([guess(features, labels, seed, halved=h) for h in (False, True)])}
+
+        inputs = array_digest([features.indptr, features.indices, features.data, labels])
+        scores = cache.get_or_build(content_key(_version(), inputs, seed), fit)["scores"]
+        whole, half = (cls.of(each, labels) for each in scores)
         return replace(whole, unlearnt=whole.placements - half.placements)
 
     def auc(self, tail: float = TAIL) -> Estimate:
@@ -76,6 +86,11 @@ class Guesses:
 
     def rise_from(self, before: "Guesses", tail: float) -> Estimate:
         return _two_sample(self.placements - before.placements, self.labels, (-1, 1), tail)
+
+
+@cache
+def _version() -> tuple[str, str]:
+    return source_version(Path(__file__)), version("scikit-learn")
 
 
 def _ranks(scores: FloatArray) -> FloatArray:
@@ -100,7 +115,7 @@ class Leakage:
 
     @classmethod
     def of(
-        cls, features: Matrix, grouping: Grouping, tested: BoolArray, min_size: int, seed: int
+        cls, features: Matrix, grouping: Grouping, tested: BoolArray, min_size: int, seed: int, cache: Cache = _NO_CACHE
     ) -> "Leakage":
         """`features` has a row a user and a column an item."""
         users = np.flatnonzero(tested & (grouping.code >= 0))
@@ -111,7 +126,7 @@ class Leakage:
             return cls({})
         if np.count_nonzero(sizes) == 2:
             values = values[[sizes[values].argmin()]]
-        return cls({grouping.names[at]: Guesses.learnt(rows, code == at, seed) for at in values})
+        return cls({grouping.names[at]: Guesses.learnt(rows, code == at, seed, cache) for at in values})
 
     @property
     def users(self) -> int:

@@ -30,7 +30,7 @@ from sirea_audit.drawing.names import grouping_name
 from sirea_audit.drawing.stored import Count, Figure, Placed, StoredEstimate
 from sirea_audit.estimate import Estimate
 
-MOST_CATEGORIES = 20
+MOST_CATEGORIES = 14
 MOST_GROUPS = 4
 
 

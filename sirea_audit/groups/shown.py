@@ -72,9 +72,10 @@ class Lists:
         return "parity" if self.shares(model, grouping).history is None else USUAL_REFERENCE
 
     def usual_measurements(self) -> Iterator[Measurement]:
-        """Each model's exposure, wherever it needs no option."""
+        """Each model's exposure. An intersection has many pairs of groups, and waits for a check to ask."""
         if self._evidence.population.item_groups is not None:
-            for grouping, model in product(self._evidence.groupings, self._evidence.utilities):
+            singles = [grouping for grouping in self._evidence.groupings if len(grouping.by) == 1]
+            for grouping, model in product(singles, self._evidence.utilities):
                 if is_comparable(self.shares(model, grouping)):
                     yield self.exposure_measurement(
                         model, grouping, reference=self.usable_reference(model, grouping)
@@ -119,4 +120,5 @@ class Lists:
         return list_matrix(served.list_user, served.top_items, self._users)
 
     def _guess(self, rows: Matrix, grouping: Grouping) -> Leakage:
-        return Leakage.of(rows, grouping, self._tested, self._evidence.min_group_size, self._evidence.seed)
+        evidence = self._evidence
+        return Leakage.of(rows, grouping, self._tested, evidence.min_group_size, evidence.seed, evidence.cache)

@@ -1,6 +1,7 @@
 """A live result as typed data, which can travel from a pytest-xdist worker as JSON text."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -8,8 +9,9 @@ from sirea_audit.core.audit import Audit, Description
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.exposure_basis import ExposureBasis
 from sirea_audit.core.kinds import audit_of, kind_of
-from sirea_audit.core.measures import GAP, LEAKAGE, Measure, Measurement
+from sirea_audit.core.measures import EXPOSURE, GAP, LEAKAGE, Measure, Measurement
 from sirea_audit.drawing.shown import shares_record
+from sirea_audit.errors import InputError
 from sirea_audit.gate.baseline import Entry
 from sirea_audit.gate.judging import measurements_of
 from sirea_audit.runtime.cache import content_key
@@ -38,7 +40,7 @@ class Part:
 def to_part(result: object, *, show_ids: bool = False, for_baseline: bool = False) -> Part:
     audit = audit_of(result)
     if for_baseline:
-        _ask_for_leakage(audit)
+        _ask_for_the_rest(audit)
     description, found = replace(audit.description, kind=kind_of(result)), audit.measurements
     entries = _entries(description, found)
     records = to_jsonable(audit.records(show_ids=show_ids))
@@ -51,16 +53,19 @@ def to_part(result: object, *, show_ids: bool = False, for_baseline: bool = Fals
     return joined(part, asked_part(result, identity))
 
 
-def _ask_for_leakage(audit: Audit[Any]) -> None:
-    """A later run may want it from the baseline. Where it would be slow, only a check puts it there."""
-    work = sum(
-        each.users * len(each.settings.get("groups", ()))
-        for each in audit.measurements
-        if each.measure == GAP.key
-    )
-    if LEAKAGE in audit.description.measures and work <= MOST_UNASKED_GUESSES:
-        for model in audit.description.models:
+def _ask_for_the_rest(audit: Audit[Any]) -> None:
+    """A later run may want these from the baseline. Where leakage would be slow, only a check asks for it."""
+    gaps = [each for each in audit.measurements if each.measure == GAP.key]
+    guesses = sum(each.users * len(each.settings.get("groups", ())) for each in gaps)
+    references = {
+        each.basis.exposure.reference for each in audit.measurements if isinstance(each.basis, ExposureBasis)
+    }
+    for model in dict.fromkeys(each.model for each in gaps):
+        if LEAKAGE in audit.description.measures and guesses <= MOST_UNASKED_GUESSES:
             measurements_of(audit, model, LEAKAGE)
+        for reference in references:
+            with suppress(InputError):  # Too many groups to compare.
+                measurements_of(audit, model, EXPOSURE, reference=reference)
 
 
 def asked_part(result: object, identity: str) -> Part:
