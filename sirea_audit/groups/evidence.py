@@ -17,7 +17,7 @@ from sirea_audit.groups.interactions import CodedInteractions
 from sirea_audit.groups.population import Population
 from sirea_audit.groups.splits import Fold
 from sirea_audit.metrics.ranking import Metric, Ranks
-from sirea_audit.runtime.cache import Arrays
+from sirea_audit.runtime.cache import Arrays, Cache
 from sirea_audit.scoring.unusable import Answers
 
 
@@ -69,6 +69,8 @@ class GroupEvidence:
     answers: tuple[Answers, ...] = ()
     #: For saved lists that hold training items: their utility without those.
     without_training: Mapping[str, ModelUtility] = field(default_factory=dict)
+    #: Keeps the fits of leakage.
+    cache: Cache = field(default_factory=lambda: Cache(None))
 
     @property
     def tested(self) -> IntArray:

@@ -16,6 +16,8 @@ from sirea_audit.core.measures import ABILITY, EXPOSURE, MIN_SHARE, Measurement
 from sirea_audit.core.shares import FlipShares
 from sirea_audit.core.shown import Shown
 from sirea_audit.errors import InputError
+from sirea_audit.metrics.agreement import overlap
+from sirea_audit.situation.blind_spots import blind_spots
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.tasks import TopN
 
@@ -109,14 +111,12 @@ def list_doubts(evidence: SituationEvidence) -> Iterator[Doubt]:
 
 
 def too_few_candidates(evidence: SituationEvidence, found: Measurement, threshold: float) -> Iterator[Doubt]:
-    """A list that holds all of its candidates can only be reordered."""
+    """A list that holds all of its candidates can only be reordered, and a flip may reach few lists."""
     task, response = evidence.task, evidence.responses.get(found.model)
+    if response is None or response.lists is None or threshold <= 0:
+        return
     by_overlap = found.measure == ABILITY.key and isinstance(task, TopN) and task.metric == "overlap"
-    if (
-        response
-        and (by_overlap or found.measure == EXPOSURE.key)
-        and 1 - response.replaceable >= threshold > 0
-    ):
+    if (by_overlap or found.measure == EXPOSURE.key) and 1 - response.replaceable >= threshold:
         yield Doubt(
             "out_of_reach",
             f"The users have so few candidates that a flip could replace only {response.replaceable:.0%} of "
@@ -125,3 +125,7 @@ def too_few_candidates(evidence: SituationEvidence, found: Measurement, threshol
             blocks=True,
             model=found.model,
         )
+    if found.measure == EXPOSURE.key:
+        on_lists = replace(evidence, responses={found.model: replace(response, sts=overlap(*response.lists))})
+        doubts = blind_spots(on_lists, found.model, 1 - threshold, None)
+        yield from (doubt for doubt in doubts if doubt.code == "few_reached")

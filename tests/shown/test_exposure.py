@@ -233,3 +233,18 @@ def test_lists_of_all_the_candidates_cannot_pass(world):
     )
     for verdict, message in exposure(result), outcome(sa.assert_ability, result, "m", at_least=0.9):
         assert (verdict, "so few candidates" in message) == ("inconclusive", True)
+
+
+def test_a_flip_that_reaches_few_users_does_not_pass(world, lists):
+    honest, harmed = lists["honest"], world.lists(np.ones(len(world.ids), bool), horror=0)
+    mixed = pd.concat([harmed[harmed["user_id"] < "u00030"], honest[honest["user_id"] >= "u00030"]])
+    verdict, message = exposure(world.flip({"m": {"F": mixed, "M": honest}}), at_least=0.8)
+    assert (verdict, "few_reached" in message) == ("inconclusive", True)
+
+
+def test_an_intersection_is_checked_with_its_attributes(world):
+    young = np.arange(len(world.ids)) % 4 < 2
+    data = world.data(users=world.users.assign(age_band=np.where(young, "young", "old")))
+    harmed = world.lists(world.women & young, horror=0)
+    check = check_threshold(world.audit({"m": harmed}, data, by=["gender", "age_band"]), "m", EXPOSURE, 0.3)
+    assert (check.verdict, check.harmed) == ("fail", "F × young")
