@@ -115,7 +115,13 @@ class Leakage:
 
     @classmethod
     def of(
-        cls, features: Matrix, grouping: Grouping, tested: BoolArray, min_size: int, seed: int, cache: Cache = _NO_CACHE
+        cls,
+        features: Matrix,
+        grouping: Grouping,
+        tested: BoolArray,
+        min_size: int,
+        seed: int,
+        cache: Cache = _NO_CACHE,
     ) -> "Leakage":
         """`features` has a row a user and a column an item."""
         users = np.flatnonzero(tested & (grouping.code >= 0))

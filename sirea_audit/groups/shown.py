@@ -121,4 +121,6 @@ class Lists:
 
     def _guess(self, rows: Matrix, grouping: Grouping) -> Leakage:
         evidence = self._evidence
-        return Leakage.of(rows, grouping, self._tested, evidence.min_group_size, evidence.seed, evidence.cache)
+        return Leakage.of(
+            rows, grouping, self._tested, evidence.min_group_size, evidence.seed, evidence.cache
+        )
