@@ -1,4 +1,4 @@
-"""The recovery and coverage figures of docs/beta-irt.md. Run with -s to see them."""
+"""The recovery and coverage figures of docs/explanation/beta-irt.md. Run with -s to see them."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""The one reader behind every command and data set. docs/files.md says what it accepts."""
+"""The one reader behind every command and data set. docs/reference/files.md says what it accepts."""
 
 import os
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence

@@ -12,7 +12,7 @@ from sirea_audit.data import example_dataset
 from tests.helpers import predictions
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -47,19 +47,19 @@ def test_the_own_model_page_runs(pytester, data, checkpoints, serve, monkeypatch
     url = serve(lambda body, _: {"scores": [4 + 0.01 * (pair["gender"] == "F") for pair in body["pairs"]]})
     monkeypatch.setenv("MODEL_URL", url)
     monkeypatch.setenv("MODEL_TOKEN", "made-up-token")
-    pytester.makepyfile(test_page="\n\n".join(blocks("docs/own-model.md", "python")))
+    pytester.makepyfile(test_page="\n\n".join(blocks("docs/how-to/own-model.md", "python")))
 
     saving = pytester.runpytest_subprocess("-k", "last_release", "--sirea-save-baseline", "fairness.json")
     saving.assert_outcomes(failed=1)
     pytester.runpytest_subprocess().assert_outcomes(passed=11)
     assert not any("made-up-token" in file.read_text() for file in Path("reports").iterdir())
-    (command,) = blocks("docs/own-model.md", "sh")
+    (command,) = blocks("docs/how-to/own-model.md", "sh")
     assert cli(*shlex.split(command)[1:])[0] == 0
 
 
 @pytest.mark.skipif(shutil.which("actionlint") is None, reason="needs actionlint on PATH")
 def test_the_workflow_passes_actionlint():
-    (workflow,) = blocks("docs/ci.md", "yaml")
+    (workflow,) = blocks("docs/how-to/ci.md", "yaml")
     ended = subprocess.run(["actionlint", "-"], input=workflow, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stdout
 

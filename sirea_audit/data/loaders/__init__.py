@@ -1,4 +1,4 @@
-"""The public data sets, by name. docs/datasets.md gives their layouts, filters and terms."""
+"""The public data sets, by name. docs/reference/datasets.md gives their layouts, filters and terms."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
