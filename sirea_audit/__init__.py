@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sirea_audit.gate.recovery import assert_recovery
     from sirea_audit.groups import Splits, group_audit, load_lists
     from sirea_audit.irt import Calibration, fit_irt, recover, simulate
+    from sirea_audit.logs import log_audit
     from sirea_audit.situation import (
         Binary,
         Flip,
@@ -49,6 +50,7 @@ _HOMES = {
     "gate.recovery": ("assert_recovery",),
     "groups": ("Splits", "group_audit", "load_lists"),
     "irt": ("Calibration", "fit_irt", "recover", "simulate"),
+    "logs": ("log_audit",),
     "situation": ("Binary", "Flip", "Rating", "TopN", "score_predictions", "situation_test", "with_placebo"),
 }
 
@@ -77,6 +79,7 @@ __all__ = [
     "group_audit",
     "load_dataset",
     "load_lists",
+    "log_audit",
     "recover",
     "score_predictions",
     "simulate",

@@ -1,4 +1,9 @@
+import sys
+from pathlib import Path
+
 import pytest
+
+ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture(scope="session")
@@ -35,3 +40,16 @@ def cli(capsys):
         return stop.value.code, printed.out + printed.err
 
     return run
+
+
+@pytest.fixture
+def pytester(monkeypatch, pytester):
+    """pytester forgets the modules first imported in a run, and compiled ones cannot be imported twice."""
+
+    def forget_audit_files(snapshot):
+        for name in {"conftest", "test_audit", "test_more", "test_optional", "test_other"}:
+            if name in sys.modules and not str(sys.modules[name].__file__).startswith(str(ROOT)):
+                del sys.modules[name]
+
+    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", forget_audit_files)
+    return pytester

@@ -15,8 +15,17 @@ from sirea_audit.plugin.fixture import Sirea
 from sirea_audit.plugin.options import add_options
 from tests.helpers import result_with
 
-MODULES = ["", ".analysis", ".data", ".groups", ".irt", ".models", ".situation", ".strategies"]
-RESULTS = {"GroupResult", "IRTFit", "Recovery", "Simulation", "SituationResult", "Calibration", "Cluster"}
+MODULES = ["", ".analysis", ".data", ".groups", ".irt", ".logs", ".models", ".situation", ".strategies"]
+RESULTS = {
+    "GroupResult",
+    "IRTFit",
+    "LogResult",
+    "Recovery",
+    "Simulation",
+    "SituationResult",
+    "Calibration",
+    "Cluster",
+}
 #: Shared between layers, and not promised to users.
 TASK = {"accuracy", "bound", "instance", "is_relative", "output", "resolved", "settings", "sts"}
 INTERNAL = {

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sirea_audit.cli import common, shown
-from sirea_audit.errors import InputError
+from sirea_audit.cli import by_group, common, shown
 from sirea_audit.runtime.options import RunOptions
 
 
@@ -21,11 +20,8 @@ def groups(
     test: Annotated[
         Path, typer.Option(metavar="FILE", help="Held-out user_id and item_id, and optionally rating.")
     ],
-    users: Annotated[Path, typer.Option(metavar="FILE", help="user_id and the users' attributes.")],
-    by: Annotated[
-        list[str],
-        typer.Option(metavar="COLUMN[,COLUMN]", help="Attributes to group by; age_band is made from age."),
-    ],
+    users: by_group.Users,
+    by: by_group.By,
     out: common.Out,
     train: Annotated[
         Path | None,
@@ -38,18 +34,8 @@ def groups(
     ] = "ndcg@10",
     discount: Annotated[str, typer.Option(metavar="standard|jarvelin", help="nDCG's discount.")] = "standard",
     gain: Annotated[str, typer.Option(metavar="rating|count|binary", help="A test item's worth.")] = "rating",
-    max_gap: Annotated[
-        float | None,
-        typer.Option(metavar="X", help="The widest gap allowed between two groups.", rich_help_panel="Gate"),
-    ] = None,
-    min_ratio: Annotated[
-        float | None,
-        typer.Option(
-            metavar="X",
-            help="The least ratio of the worst group's mean to the best's.",
-            rich_help_panel="Gate",
-        ),
-    ] = None,
+    max_gap: by_group.MaxGap = None,
+    min_ratio: by_group.MinRatio = None,
     min_exposure: shown.MinExposure = None,
     reference: Annotated[
         str | None,
@@ -66,27 +52,20 @@ def groups(
             metavar="X", help="The highest AUC of guessing the group from a list.", rich_help_panel="Gate"
         ),
     ] = None,
-    min_group_size: Annotated[
-        int, typer.Option(metavar="N", help="A smaller group is inconclusive.", rich_help_panel="Gate")
-    ] = 20,
+    min_group_size: by_group.MinGroupSize = 20,
     model: common.ModelName = None,
     baseline: common.BaselineFile = None,
     against: common.Against = None,
     max_drop: common.MaxDrop = None,
     measure: shown.Compared = None,
     save_baseline: common.SaveBaseline = None,
+    history: common.HistoryFile = None,
+    label: common.Label = "",
     accept: common.Accept = None,
     strict: common.Strict = False,
     export: common.Export = False,
     verbose: common.Verbose = False,
-    missing: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="TEXT",
-            help="A word that means a missing attribute, in place of the usual ones; repeatable.",
-            rich_help_panel="Reading files",
-        ),
-    ] = None,
+    missing: by_group.Missing = None,
     day_first: Annotated[
         bool | None,
         typer.Option(
@@ -110,12 +89,10 @@ def groups(
 ) -> None:
     """Measure how well saved recommendations serve each group of users, and what they show to it."""
     from sirea_audit.core.grouping import groupings
-    from sirea_audit.core.measures import EXPOSURE, FRACTION, GAP, LEAKAGE, RATIO
+    from sirea_audit.core.measures import EXPOSURE, GAP, LEAKAGE, RATIO
     from sirea_audit.data import Dataset
     from sirea_audit.data.assembly import Assembly
     from sirea_audit.gate.policy import Policy
-    from sirea_audit.gate.regression import check_regression
-    from sirea_audit.gate.threshold import check_threshold
     from sirea_audit.groups import group_audit
     from sirea_audit.metrics.ranking import Metric
     from sirea_audit.scoring.lists import load_lists
@@ -124,15 +101,15 @@ def groups(
     Metric.parse(metric, discount=discount, gain=gain)
     given = {"--reference": reference, "--only": only}
     shown.require_exposure_options(items, item_groups, min_exposure, max_drop, measure, given)
-    limits = {
-        "--max-gap": max_gap,
-        "--min-ratio": min_ratio,
-        "--min-exposure": min_exposure,
-        "--max-leakage": max_leakage,
-    }
-    for option, limit in (*limits.items(), ("--max-drop", max_drop)):
-        if limit is not None:
-            FRACTION.require(option, limit)
+    by_group.require_limits(
+        {
+            "--max-gap": max_gap,
+            "--min-ratio": min_ratio,
+            "--min-exposure": min_exposure,
+            "--max-leakage": max_leakage,
+            "--max-drop": max_drop,
+        }
+    )
     files = {"recommendations": recommendations, "test": test, "train": train, "users": users, "items": items}
     options = common.file_options(columns, decimal, encoding, separator, names, item_separator, files)
     assembly = Assembly(
@@ -141,7 +118,7 @@ def groups(
         keep_repeats=keep_repeats,
         unrated=["train"] if gain == "rating" else ["train", "test"],
     )
-    attributes = [name.strip() for listed in by for name in listed.split(",")]
+    attributes = by_group.attributes(by)
     groupings(assembly.people(users).frame, attributes)  # Before any large file is read.
     data = Dataset(**assembly.of_parts(train, test, users, items))
     lists = load_lists(recommendations, data, order=order, drop_train_items=drop_train_items, **options)
@@ -157,31 +134,18 @@ def groups(
     )
     gated = list(result.models) if model is None else [model]
     result.overall(gated[0])
-    policy = Policy.of(accept, strict=strict)
-    checks = [
-        check_threshold(result, name, each, limit, policy=policy, reference=reference, only=only or None)
-        for name in gated
-        for each, limit in zip((GAP, RATIO, EXPOSURE, LEAKAGE), limits.values(), strict=True)
-        if limit is not None
-    ]
-    if max_drop is not None:
-        compared = [name for name in gated if baseline is not None or name != against]
-        if not compared:
-            raise InputError(f"--against {against} leaves no other model to compare. Name another one.")
-        checks += [
-            check_regression(
-                result,
-                name,
-                max_drop=max_drop,
-                against=against,
-                baseline=baseline,
-                measure=measure,
-                policy=policy,
-                reference=reference,
-                only=only or None,
-            )
-            for name in compared
-        ]
+    checks = by_group.checks(
+        result,
+        gated,
+        {GAP: max_gap, RATIO: min_ratio, EXPOSURE: min_exposure, LEAKAGE: max_leakage},
+        Policy.of(accept, strict=strict),
+        max_drop=max_drop,
+        against=against,
+        baseline=baseline,
+        measure=measure,
+        reference=reference,
+        only=only or None,
+    )
     ending = RunOptions(
         report=out,
         export=export,
@@ -189,5 +153,7 @@ def groups(
         strict=strict,
         baseline=baseline,
         save_baseline=save_baseline,
+        history=history,
+        label=label,
     )
     common.finish("groups", result, checks, ending)

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sirea_audit.data import Dataset, load_dataset
+from sirea_audit.data.tables import TableSource
 from sirea_audit.errors import InputError
 from sirea_audit.groups import GroupResult, group_audit
+from sirea_audit.logs import LogResult, log_audit
 from sirea_audit.plugin.options import Options
 from sirea_audit.runtime.device import limit_threads
 from sirea_audit.runtime.workers import local_cores
@@ -58,3 +60,19 @@ class Sirea:
         __tracebackhide__ = True
         options = {"cache": self.cache, "scheduler": self.scheduler} | options
         return self.record(group_audit(models, data, **options))
+
+    def log_audit(self, impressions: TableSource, users: TableSource, **options: Any) -> LogResult:
+        """Audit a production log, and put the result in the report.
+
+        Args:
+            impressions: A file, a folder or a DataFrame, with a row an impression.
+            users: `user_id` and the users' attributes.
+            **options: Those of `sirea_audit.log_audit`.
+
+        Examples:
+            >>> def test_click_rates(sirea):
+            ...     result = sirea.log_audit("impressions/", "users.csv", by="gender")
+            ...     assert_group_ratio(result, "model", at_least=0.8)
+        """
+        __tracebackhide__ = True
+        return self.record(log_audit(impressions, users, **options))

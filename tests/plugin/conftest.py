@@ -1,24 +1,8 @@
 import json
-import sys
-from pathlib import Path
 
 import pytest
 
 from tests.plugin.audit_files import HEADER
-
-ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture(autouse=True)
-def _keep_imports(monkeypatch):
-    """pytester forgets the modules first imported in a run, and compiled ones cannot be imported twice."""
-
-    def forget_audit_files(snapshot):
-        for name in {"conftest", "test_audit", "test_more", "test_optional", "test_other"}:
-            if name in sys.modules and not str(sys.modules[name].__file__).startswith(str(ROOT)):
-                del sys.modules[name]
-
-    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", forget_audit_files)
 
 
 @pytest.fixture

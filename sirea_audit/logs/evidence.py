@@ -1,0 +1,83 @@
+"""What a log leaves once it has been read: a few sums for each user of each arm."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.core.grouping import Grouping
+from sirea_audit.core.shown import Shown
+from sirea_audit.data.cautions import Caution
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """Each user's mean score and mean outcome, over their impressions that have a score; NaN for none.
+
+    `curve` holds the sums of impressions, scores and outcomes, by cell of users and band of scores.
+    """
+
+    predicted: FloatArray
+    observed: FloatArray
+    curve: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """`shown` and `outcomes` have a row for each of `user`, and a column for each of the log's positions."""
+
+    users: int
+    user: IntArray
+    shown: IntArray
+    outcomes: FloatArray
+    scored: Scored | None
+    categories: Shown | None
+
+    def spread(self, values: FloatArray | IntArray, fill: float = np.nan) -> FloatArray:
+        """One value for every user of the log."""
+        whole = np.full(self.users, fill, dtype=np.float64)
+        whole[self.user] = values
+        return whole
+
+    @cached_property
+    def impressions(self) -> FloatArray:
+        return self.spread(row_sums(self.shown), 0)
+
+    @cached_property
+    def rate(self) -> FloatArray:
+        """NaN for a user who is not in this arm."""
+        return np.minimum(self.spread(row_sums(self.outcomes)) / self.impressions, 1)
+
+
+def row_sums(table: FloatArray | IntArray) -> FloatArray:
+    """`einsum` adds short rows several times as fast as `sum` does."""
+    return np.asarray(np.einsum("ij->i", table), dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class LogEvidence:
+    """Users are those of the users table, and after the first `known` those whom only the log has."""
+
+    dataset: str
+    outcome: str
+    arm_column: str | None
+    control: str | None
+    arms: Mapping[str, Arm]
+    groupings: tuple[Grouping, ...]
+    known: int
+    #: Each user's cell in `Scored.curve`.
+    cell: IntArray
+    positions: tuple[str, ...]
+    min_group_size: int
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    cautions: tuple[Caution, ...]
+    #: The views that this log cannot support, and why.
+    unavailable: Mapping[str, str]
+
+    @cached_property
+    def active(self) -> BoolArray:
+        """Which users are in the log."""
+        return np.asarray(np.any([arm.impressions > 0 for arm in self.arms.values()], axis=0))
