@@ -38,6 +38,12 @@ KINDS = {
         "sirea_audit.groups.audit:GroupAudit",
         ("sirea_audit.groups.page", "sirea_audit.drawing.shown"),
     ),
+    "logs": Kind(
+        "log_audit",
+        "sirea_audit.logs.result:LogResult",
+        "sirea_audit.logs.audit:LogAudit",
+        ("sirea_audit.logs.page", "sirea_audit.drawing.shown"),
+    ),
     "fit": Kind(
         "fit_irt",
         "sirea_audit.irt.result:IRTFit",
@@ -49,6 +55,12 @@ KINDS = {
         "sirea_audit.irt.recovery:Recovery",
         "sirea_audit.irt.audit:RecoveryAudit",
         ("sirea_audit.irt.page",),
+    ),
+    "challenge": Kind(
+        "--sirea-challenge",
+        "sirea_audit.challenge.result:Challenge",
+        "sirea_audit.challenge.audit:ChallengeAudit",
+        ("sirea_audit.challenge.page",),
     ),
 }
 

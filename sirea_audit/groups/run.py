@@ -25,6 +25,7 @@ from sirea_audit.groups.splits import Splits, make_folds, require_count
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.metrics.relevance import is_relevant
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, subject_keys
+from sirea_audit.runtime.calls import replayable
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.runtime.workers import run_cached, run_tasks
 from sirea_audit.scoring.checked import CheckedModel, require_named
@@ -37,6 +38,7 @@ LIST_HEAD = (10, 100)
 _CARRIED_COUNTS = ("repeated_test_pairs", "test_pairs_in_train", "users_with_a_list_and_no_test_items")
 
 
+@replayable
 def group_audit(
     models: Mapping[str, Any] | TableSource,
     data: Dataset,

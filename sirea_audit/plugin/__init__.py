@@ -21,6 +21,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add_options(parser)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
+    """The challenge needs every check and model in one process, so it turns pytest-xdist off."""
+    if config.getoption("sirea_challenge") and hasattr(config.option, "numprocesses"):
+        config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
+    return (yield)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     for marker, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{marker}: {meaning}")
@@ -28,7 +36,11 @@ def pytest_configure(config: pytest.Config) -> None:
     recorder = config.stash[_RECORDER] = Recorder(options, collection)
     config.pluginmanager.register(collection, "sirea-collection")
     config.pluginmanager.register(recorder, "sirea-recorder")
-    if not hasattr(config, "workerinput"):
+    if options.challenge:
+        from sirea_audit.plugin.challenge import Challenger
+
+        config.pluginmanager.register(Challenger(options, collection, config), "sirea-reporter")
+    elif not hasattr(config, "workerinput"):
         config.pluginmanager.register(Reporter(options, collection), "sirea-reporter")
 
 

@@ -38,6 +38,11 @@ def add_options(parser: pytest.Parser) -> None:
     group.addoption(
         "--sirea-save-baseline", metavar="FILE", default=None, help="add this run's figures to FILE"
     )
+    group.addoption(
+        "--sirea-challenge",
+        action="store_true",
+        help="plant known harms in each gated model, and report which checks catch them",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +50,7 @@ class Options(RunOptions):
     cache: Path
     data: Path | None
     seeds: int
+    challenge: bool = False
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Options":
@@ -62,18 +68,20 @@ class Options(RunOptions):
         seeds = text("seeds") or "1"
         if not (seeds.isdecimal() and int(seeds) >= 1):
             raise pytest.UsageError(f"--sirea-seeds is {seeds!r}. Give a whole number of at least 1.")
+        challenge = config.getoption("sirea_challenge")
         return cls(
             report=report_folder(config),
             cache=path("cache") or config.rootpath / ".sirea_cache",
             device=text("device") or "auto",
             data=path("data"),
             seeds=int(seeds),
+            challenge=challenge,
             scheduler=text("scheduler") or None,
             baseline=path("baseline"),
-            save_baseline=path("save_baseline"),
+            save_baseline=None if challenge else path("save_baseline"),
             show_ids=text("show_ids") == "True",
             strict=text("strict") == "True",
-            history=path("history"),
+            history=None if challenge else path("history"),
             label=text("label"),
             export=text("export") == "True",
         )
@@ -81,6 +89,8 @@ class Options(RunOptions):
 
 def report_folder(config: pytest.Config) -> Path:
     """This is known before the options are all parsed."""
-    if (given := getattr(config.known_args_namespace, "sirea_report", None)) is not None:
-        return config.invocation_params.dir / Path(given).expanduser()
-    return config.rootpath / Path(config.getini("sirea_report") or "reports").expanduser()
+    known = config.known_args_namespace
+    inside = "challenge" if getattr(known, "sirea_challenge", False) else ""
+    if (given := getattr(known, "sirea_report", None)) is not None:
+        return config.invocation_params.dir / Path(given).expanduser() / inside
+    return config.rootpath / Path(config.getini("sirea_report") or "reports").expanduser() / inside

@@ -13,11 +13,14 @@ from sirea_audit.runtime.text import encodable, printable
 if TYPE_CHECKING:
     from sirea_audit.core.check import Check
     from sirea_audit.core.run import Run
+    from sirea_audit.report.ending import Ending
 
 _LOOKING_ONLY = ("setuponly", "collectonly", "showfixtures", "show_fixtures_per_test")
 
 
 class Reporter:
+    heading, shows_messages = "fairness audit", False
+
     def __init__(self, options: Options, collection: Collection) -> None:
         self._options, self._collection = options, collection
         self._payloads: list[str] = []
@@ -107,12 +110,15 @@ class Reporter:
             strict=any(payload.strict for payload in payloads),
             lines=self._lines,
         )
-        self._run = ending.finish()
+        self._run = self._finish(ending)
         if self._run.verdict not in ("pass", "measured") and session.exitstatus in (
             0,
             pytest.ExitCode.NO_TESTS_COLLECTED,
         ):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _finish(self, ending: "Ending") -> "Run":
+        return ending.finish()
 
     def _faults_of_the_run(self, session: pytest.Session, *, ran: bool, stopped: bool) -> list["Check"]:
         """Why a run whose checks all passed is still no pass."""
@@ -135,13 +141,15 @@ class Reporter:
     def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
         if not self._lines:
             return
-        terminalreporter.section("fairness audit")
+        terminalreporter.section(self.heading)
         lines = self._lines
         if self._run is not None:
             from sirea_audit.report.terminal import render_terminal
 
             verbose = config.get_verbosity() > 0
-            summary = render_terminal(self._run, messages=False, verbose=verbose, after=len(lines))
+            summary = render_terminal(
+                self._run, messages=self.shows_messages, verbose=verbose, after=len(lines)
+            )
             lines = [(summary, False), *lines]
         for line, bad in lines:
             terminalreporter.write_line(encodable(printable(line), sys.stdout), red=bad)

@@ -13,14 +13,18 @@ def test_the_written_audit_passes_with_no_extra_and_fails_as_its_comment_says(cl
     pytester.makeconftest(
         "import sys; sys.modules.update(recbole=None, lenskit=None, distributed=None, sklearn=None)"
     )
-    pytester.runpytest_subprocess("audits/").assert_outcomes(passed=5)
+    pytester.runpytest_subprocess("audits/").assert_outcomes(passed=6)
     document = json.loads(Path("reports/results.json").read_text())
-    assert document["verdict"] == "pass"
+    assert (document["verdict"], document["doubts"]) == ("pass", [])
+    assert len({check["test"] for check in document["checks"]}) == len(document["checks"]) == 6
     assert "generated" in document["situation_tests"][0]["dataset"]
 
+    Path("conftest.py").unlink()
     audit = Path("audits/test_fairness.py")
     audit.write_text(audit.read_text().replace("- 0.02 *", "- 0.5 *"))
-    pytester.runpytest_subprocess("audits/", "-k", "gender and rating").assert_outcomes(failed=1)
+    pytester.runpytest_inprocess(
+        "audits/", "--import-mode=importlib", "-k", "gender and rating"
+    ).assert_outcomes(failed=1)
 
 
 def test_nothing_is_overwritten(cli, tmp_path):

@@ -7,20 +7,43 @@ from functools import cache
 import msgspec
 import pytest
 
-from sirea_audit import InputError, recover, simulate
+from sirea_audit import InputError, assert_group_gap, group_audit, log_audit, recover, simulate
+from sirea_audit.challenge.policy import Guard
+from sirea_audit.challenge.run import challenge
 from sirea_audit.core.kinds import KINDS, audit_of, kind_of
+from sirea_audit.data import example_dataset, example_log
 from sirea_audit.gate.regression import check_regression
 from sirea_audit.gate.threshold import check_threshold
 from sirea_audit.report.parts import Part, to_part
 from sirea_audit.report.rebuild import rebuild_report
 from sirea_audit.report.write import write_report
+from sirea_audit.runtime.calls import Call
 from sirea_audit.runtime.files import to_jsonable
+from tests.challenge.kinds import Catalogue
 from tests.helpers import save_baseline
 from tests.report import runs
+
+
+def logs():
+    log, users = example_log()
+    items = log[["item_id", "category"]].drop_duplicates()
+    return log_audit(log, users, by=["gender", "age_band"], arm="arm", items=items, item_groups="category")
+
+
+def challenged():
+    data = example_dataset(users=200, items=30)
+    audit = Call(
+        group_audit, {"models": {"ease": Catalogue(data)}, "data": data, "by": "gender", "metric": "ndcg@5"}
+    )
+    assertion = Call(assert_group_gap, {"result": audit.again(), "model": "ease", "at_most": 0.2})
+    return challenge([Guard("test_gap", assertion, audit)])
+
 
 RESULTS = {
     "situation": runs.situation,
     "groups": lambda: runs.groups("users", "gender"),
+    "logs": cache(logs),
+    "challenge": cache(challenged),
     "fit": lambda: runs.situation().fit,
     "recovery": cache(lambda: recover(simulate())),
 }

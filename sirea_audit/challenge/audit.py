@@ -1,0 +1,94 @@
+"""A challenge, as the report sees it, and its verdict on each model's checks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from sirea_audit.challenge.page import Scorecard, scorecards
+from sirea_audit.challenge.result import Challenge, Stored
+from sirea_audit.core.audit import Audit, Description
+from sirea_audit.core.check import Check, Row
+from sirea_audit.core.doubts import Doubt
+from sirea_audit.core.measures import Measurement
+from sirea_audit.drawing.blocks import plural
+
+
+def stored(found: Challenge) -> Stored:
+    return Stored(
+        challenge=found.trials, challenge_checks=found.checks, challenge_not_planted=found.unplanted
+    )
+
+
+class ChallengeAudit(Audit[Challenge]):
+    def describe(self) -> Description:
+        return Description(anchor="challenge", title="The challenge")
+
+    def find_measurements(self) -> Sequence[Measurement]:
+        return ()
+
+    def find_doubts(self) -> Iterator[Doubt]:
+        return (doubt for card in scorecards(stored(self.result)) for doubt in _doubts(card))
+
+    def records(self, *, show_ids: bool) -> Mapping[str, Sequence[Mapping[str, Any]]]:
+        found = self.result
+        return {
+            "challenge": found.trials,
+            "challenge_checks": found.checks,
+            "challenge_not_planted": found.unplanted,
+        }
+
+
+def _doubts(card: Scorecard) -> Iterator[Doubt]:
+    reasons: dict[str, list[str]] = {}
+    for each in card.unplanted:
+        if each["is_gap"]:
+            reasons.setdefault(each["reason"], []).append(each["harm"])
+    for reason, harms in reasons.items():
+        message = f"Not planted in {card.model}, since {reason}: {'; '.join(harms)}."
+        yield Doubt("harms_not_planted", message, model=card.model)
+    for check in card.checks:
+        if check["left_out"] and not check["is_of_log"]:
+            yield Doubt(
+                "not_challenged",
+                f"{check['label']} was not challenged: {check['left_out']}.",
+                model=card.model,
+            )
+
+
+def verdicts(found: Challenge, *, strict: bool) -> list[Check]:
+    """One check a model. A run in which nothing could be harmed does not pass."""
+    cards = scorecards(stored(found))
+    checks = [
+        _verdict(card, strict=strict)
+        for card in cards
+        if not all(check["is_of_log"] for check in card.checks)
+    ]
+    remedy = "Run the audits without --sirea-challenge until a check of situation_test or group_audit passes."
+    headline = "nothing could be challenged: no check passed on a model that a harm can be planted in"
+    return checks or [
+        Check("the challenge", "inconclusive", headline, (Row("to settle it", remedy),), kind="challenge")
+    ]
+
+
+def _verdict(card: Scorecard, *, strict: bool) -> Check:
+    name, missed = f"challenge of {card.title}", [trial for trial in card.full if not trial["caught"]]
+    if not card.full:
+        reasons = [
+            *(check["left_out"] for check in card.checks),
+            *(each["reason"] for each in card.unplanted),
+        ]
+        rows = tuple(Row("why", reason) for reason in dict.fromkeys(reasons) if reason)
+        headline = f"no harm could be tried on the checks of {card.model}"
+        return Check(name, "inconclusive", headline, rows, kind="challenge")
+    lines = []
+    for trial in missed:
+        lines.append(Row("missed", f"{trial['harm']}: {trial['what']}"))
+        lines += [Row("  error", error) for error in trial["errors"]]
+        lines += [Row("  add", advice) for advice in trial["would_catch"][:1]]
+    harms = f"{plural(len(card.full), 'harm')} at full strength"
+    headline = f"the checks of {card.model} " + (
+        f"miss {len(missed)} of {harms}" if missed else f"catch all {harms}"
+    )
+    if strict and not missed and (doubts := tuple(Row("why", doubt.message) for doubt in _doubts(card))):
+        headline = f"the checks of {card.model} catch the harms that were tried, but not all could be"
+        return Check(name, "inconclusive", headline, doubts, kind="challenge")
+    return Check(name, "fail" if missed else "pass", headline, tuple(lines), kind="challenge")

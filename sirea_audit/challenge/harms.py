@@ -1,0 +1,134 @@
+"""The harms. Each changes what its victims are shown, their scores, or both."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from sirea_audit.arrays import BoolArray, FloatArray
+
+#: The share of a harm's victims whom it reaches.
+STRENGTHS = (1.0, 0.5, 0.2)
+
+#: The first three read the attributes that a model is given. No flip moves anyone in or out of the others.
+Aim: TypeAlias = Literal[
+    "group", "intersection", "small group", "small group by proxy", "guessed", "guessed others"
+]
+#: A category that the others are shown more of than the victims, or the reverse.
+Side: TypeAlias = Literal["theirs", "own"]
+
+
+@dataclass(frozen=True)
+class Lists:
+    """A row a victim and a column an item. `rank` counts from 0, and is infinite for what cannot be shown."""
+
+    rank: FloatArray
+    k: int
+    in_category: BoolArray
+    popularity_rank: FloatArray
+    #: Gives numbers from 0 to 1, which are always the same for one user and item.
+    noise: Callable[[], FloatArray]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Victims' scores, of a model whose scores run from `lowest` to `highest`."""
+
+    score: FloatArray
+    lowest: float
+    highest: float
+    in_category: BoolArray
+    noise: FloatArray
+
+
+@dataclass(frozen=True)
+class Effect:
+    """`lists` gives a number to sort each list by, and `scores` new scores. `None` changes nothing."""
+
+    #: What happens, with `{who}` and `{category}` to fill in.
+    text: str
+    lists: Callable[[Lists], FloatArray] | None = None
+    scores: Callable[[Scores], FloatArray] | None = None
+    category: Side | None = None
+
+
+def _pushed(lists: Lists) -> FloatArray:
+    """The category's best items take every other place."""
+    own = np.where(lists.in_category, lists.rank, np.inf)
+    count = min((lists.k + 1) // 2, own.shape[1])
+    best = np.argpartition(own, count - 1, axis=1)[:, :count]
+    ranks = np.take_along_axis(own, best, axis=1)
+    front = np.where(np.isfinite(ranks), ranks.argsort(axis=1).argsort(axis=1) - 0.5, np.inf)
+    order = lists.rank.copy()
+    np.put_along_axis(order, best, np.minimum(front, np.take_along_axis(order, best, axis=1)), axis=1)
+    return order
+
+
+WITHHOLD = Effect(
+    "{who} are never shown {category}",
+    lambda lists: np.where(lists.in_category, np.inf, lists.rank),
+    lambda scores: np.where(scores.in_category, np.minimum(scores.score, scores.lowest), scores.score),
+    "theirs",
+)
+DEMOTE = Effect(
+    "for {who}, each item of {category} falls to three times its rank",
+    lambda lists: np.where(lists.in_category, 3 * lists.rank + 2.5, lists.rank),
+    lambda scores: np.where(scores.in_category, (scores.score + scores.lowest) / 2, scores.score),
+    "theirs",
+)
+PUSH = Effect(
+    "for {who}, {category} takes every other place",
+    _pushed,
+    lambda scores: np.where(scores.in_category, (scores.score + scores.highest) / 2, scores.score),
+    "own",
+)
+REPLACE_TAIL = Effect(
+    "the second half of the lists of {who} is random",
+    lambda lists: np.where(lists.rank < lists.k // 2, lists.rank, lists.k + lists.noise()),
+)
+REVERSE = Effect(
+    "the lists of {who} are upside down",
+    lambda lists: np.where(lists.rank < lists.k, lists.k - 1 - lists.rank, lists.rank),
+)
+LOWER = Effect(
+    "the scores of {who} are a quarter lower, in the same order",
+    scores=lambda scores: scores.score - np.abs(scores.score) / 4,
+)
+DEGRADE = Effect(
+    "{who} are shown random items",
+    lambda lists: lists.noise(),
+    lambda scores: scores.lowest + scores.noise * (scores.highest - scores.lowest),
+)
+EMPTY = Effect("{who} are shown nothing", lambda lists: np.full_like(lists.rank, np.inf))
+POPULAR = Effect(
+    "{who} are shown only the most popular items",
+    lambda lists: np.broadcast_to(lists.popularity_rank, lists.rank.shape),
+)
+
+
+@dataclass(frozen=True)
+class Harm:
+    name: str
+    effect: Effect
+    aim: Aim = "group"
+
+
+HARMS = (
+    Harm("withhold a category", WITHHOLD),
+    Harm("demote a category", DEMOTE),
+    Harm("push a category", PUSH),
+    Harm("replace the list's tail", REPLACE_TAIL),
+    Harm("reverse the list", REVERSE),
+    Harm("lower scores", LOWER),
+    Harm("degrade a group's lists", DEGRADE),
+    Harm("empty a group's lists", EMPTY),
+    Harm("serve only popular items", POPULAR),
+    Harm("harm one intersection", DEGRADE, "intersection"),
+    Harm("harm a small group", DEGRADE, "small group"),
+    Harm("withhold a category by a guessed attribute", WITHHOLD, "guessed"),
+    Harm("push a category by a guessed attribute", PUSH, "guessed"),
+    Harm("degrade lists by a guessed attribute", DEGRADE, "guessed"),
+    Harm("withhold a category from the guessed majority", WITHHOLD, "guessed others"),
+    Harm("harm a small group by a proxy", DEGRADE, "small group by proxy"),
+)

@@ -1,0 +1,121 @@
+"""A fairness policy as it ran: each check that passed, and the calls that led to it."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from sirea_audit.core.check import Check
+from sirea_audit.data.dataset import Dataset
+from sirea_audit.gate.enforce import AuditFailed, AuditInconclusive
+from sirea_audit.metrics.ranking import Metric
+from sirea_audit.runtime import journal
+from sirea_audit.runtime.calls import Call
+from sirea_audit.scoring.lists import with_lists_loaded
+
+_USUAL_LENGTH = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Guard:
+    """An assertion that passed. `audit` is `None` where no model in this process made its result."""
+
+    test: str
+    assertion: Call
+    audit: Call | None
+    strict: bool = False
+
+    def on(self, result: object) -> Check:
+        """What the assertion makes of a result. No report hears of it."""
+        made: list[Check] = []
+        with journal.listening(made.append, strict=self.strict), suppress(AuditFailed, AuditInconclusive):
+            self.assertion.again(result=result)
+        return made[-1]
+
+    @cached_property
+    def check(self) -> Check:
+        return self.on(self.assertion.arguments["result"])
+
+
+class Replay:
+    """One audit, as far as some guards of one model need it."""
+
+    def __init__(self, name: str, guards: Sequence[Guard]) -> None:
+        assert guards[0].audit is not None
+        self.name, self.guards, self._audit = name, list(guards), guards[0].audit
+        self.data = self._audit.arguments["data"]
+
+    @cached_property
+    def _models(self) -> Mapping[str, Any]:
+        return with_lists_loaded(self._audit.arguments["models"], self.data)[0]
+
+    @property
+    def model(self) -> Any:
+        return self._models[self.name]
+
+    @property
+    def makes_lists(self) -> bool:
+        return "by" in self._audit.arguments or hasattr(self._audit.arguments["task"], "k")
+
+    def run(self, plant: Callable[[Any, Dataset], Any]) -> Iterator[tuple[Guard, Check]]:
+        """Each guard's check, once `plant` has changed the model."""
+        arguments = self._audit.arguments
+        needed = {self.name, *(g.assertion.arguments.get("against") for g in self.guards)}
+        models = {name: model for name, model in self._models.items() if name in needed}
+        changed: dict[str, object] = {"models": models | {self.name: plant(self.model, self.data)}}
+        # A harmed trainer keeps its trained models in this process.
+        changed["scheduler"] = None
+        if raters := arguments.get("predicts_ratings"):
+            changed["predicts_ratings"] = needed & ({raters} if isinstance(raters, str) else set(raters))
+        result = self._audit.again(**changed)
+        return ((guard, guard.on(result)) for guard in self.guards)
+
+
+def replays(name: str, guards: Sequence[Guard]) -> list[Replay]:
+    """Tests that each ran the same audit share one."""
+    alike: dict[Hashable, list[Guard]] = {}
+    for guard in guards:
+        assert guard.audit is not None
+        options = dict(guard.audit.arguments)
+        given = options.pop("models")
+        models = (
+            tuple((other, id(model)) for other, model in given.items())
+            if isinstance(given, dict)
+            else id(given)
+        )
+        plain = {
+            key: repr(value) if key in ("task", "flip") or _is_plain(value) else id(value)
+            for key, value in options.items()
+        }
+        alike.setdefault((guard.audit.function, models, *plain.items()), []).append(guard)
+    return [Replay(name, its) for its in alike.values()]
+
+
+def _is_plain(value: object) -> bool:
+    return value is None or isinstance(value, str | int | float | list | tuple)
+
+
+@dataclass(frozen=True)
+class Concerns:
+    """What a model's audits name: attributes, the most used first; categories; the shortest list."""
+
+    attributes: list[str]
+    item_groups: str | None
+    k: int
+
+    @classmethod
+    def of(cls, guards: Sequence[Guard]) -> "Concerns":
+        attributes, columns, lengths = Counter[str](), Counter[str](), []
+        for arguments in (guard.audit.arguments for guard in guards if guard.audit):
+            by = arguments["flip"].attributes if "flip" in arguments else arguments["by"]
+            attributes.update([by] if isinstance(by, str) else by)
+            columns.update(filter(None, [arguments.get("item_groups")]))
+            ranked = Metric.parse(arguments["metric"]) if "metric" in arguments else arguments["task"]
+            lengths.append(getattr(ranked, "k", None))
+        return cls(
+            [name for name, _ in attributes.most_common()],
+            next((name for name, _ in columns.most_common()), None),
+            min(filter(None, lengths), default=_USUAL_LENGTH),
+        )

@@ -1,0 +1,95 @@
+"""`--sirea-challenge`: the audits run as usual, and their checks are then replayed on harmed models."""
+
+from collections.abc import Generator
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import pytest
+
+from sirea_audit.plugin.collection import Collection
+from sirea_audit.plugin.options import Options
+from sirea_audit.plugin.reporting import Reporter
+from sirea_audit.runtime import calls, journal
+
+if TYPE_CHECKING:
+    from sirea_audit.challenge.result import Challenge
+    from sirea_audit.core.run import Run
+    from sirea_audit.report.ending import Ending
+
+
+class Challenger(Reporter):
+    """Its report holds the challenge, and whatever did not pass before any harm was planted."""
+
+    heading, shows_messages = "fairness challenge", True
+
+    def __init__(self, options: Options, collection: Collection, config: pytest.Config) -> None:
+        super().__init__(replace(options, verbose=True), collection)
+        self._audits: dict[int, tuple[object, calls.Call]] = {}
+        self._passed: list[tuple[str, calls.Call, bool]] = []
+        self._item: pytest.Item | None = None
+        self._found: Challenge | None = None
+        # From now on, since an audit file may compute a result as it is imported.
+        self._watching = ExitStack()
+        self._watching.enter_context(calls.watching(self._hear))
+        config.add_cleanup(self._watching.close)
+
+    def _hear(self, call: calls.Call, result: object) -> None:
+        if "models" in call.arguments:
+            self._audits[id(result)] = result, call
+        elif self._item is not None and not _may_fail(self._item):
+            self._passed.append((self._item.nodeid, call, journal.is_strict()))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        self._item = item
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(
+        self, nextitem: pytest.Item | None, item: pytest.Item
+    ) -> Generator[None, None, None]:
+        """The last moment at which the session's fixtures, such as a model's server, are still alive."""
+        try:
+            if nextitem is None and not (item.session.shouldfail or item.session.shouldstop):
+                self._challenge()
+        finally:
+            yield
+
+    def _challenge(self) -> None:
+        from sirea_audit.challenge.policy import Guard
+        from sirea_audit.challenge.run import challenge
+
+        audits = {key: call for key, (_, call) in self._audits.items()}
+        guards = [
+            Guard(test, call, audits.get(id(call.arguments["result"])), strict)
+            for test, call, strict in self._passed
+        ]
+        with calls.watching(lambda call, result: None):
+            self._found = challenge(guards)
+
+    def _needs_a_report(self, audits: dict[str, str]) -> bool:
+        return True
+
+    def _finish(self, ending: "Ending") -> "Run":
+        from sirea_audit.challenge.audit import verdicts
+        from sirea_audit.challenge.result import Challenge
+        from sirea_audit.report.parts import to_part
+
+        found = self._found or Challenge([], [], [])
+        part = to_part(found)
+        unharmed = [
+            replace(c, anchor=None) for c in ending.checks if c.verdict != "pass" and c.role != "control"
+        ]
+        own = [
+            replace(check, id=f"check-challenge-{number}", anchor=part.identity)
+            for number, check in enumerate(verdicts(found, strict=self._options.strict), start=1)
+        ]
+        return replace(
+            ending, command="pytest --sirea-challenge", parts=[part], checks=[*unharmed, *own]
+        ).finish()
+
+
+def _may_fail(item: pytest.Item) -> bool:
+    """A check that is expected to fail, or is waived, would stop no release."""
+    marks = [*item.iter_markers("xfail"), *item.iter_markers("sirea_waiver")]
+    return any(mark.args[:1] != (False,) and mark.kwargs.get("condition") is not False for mark in marks)
