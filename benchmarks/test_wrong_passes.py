@@ -10,7 +10,7 @@ from scipy import special
 from benchmarks.families import FAMILIES, FEW_HOLD_MOST
 from sirea_audit.core.comparison import gap, gap_change, ratio
 from sirea_audit.estimate import Means, difference
-from sirea_audit.irt.calibrated import calibrated_ability
+from sirea_audit.irt.calibrated import calibrated_ability, calibrated_mean
 
 RUNS, SIZES, MOST_WRONG = 2_000, (30, 100, 300, 1_000, 3_000), 0.04
 
@@ -103,15 +103,23 @@ def baseline_gap(family, rng, users):
 
 def budgeted(family, rng, users):
     """As many rows as there are users are scored, on the curves of a panel that shares half the loss."""
-    passed = np.zeros(RUNS, dtype=bool)
-    for run in range(RUNS):
+    truth, seeds = 1 - mean_loss(family), rng.integers(2**63, size=RUNS)
+
+    def run(seed):
+        rng = np.random.default_rng(seed)
         (loss, rows), own = family.draw(rng, users), family.draw(rng, users)[0]
         user = np.repeat(np.arange(users), rows.astype(int))
         chosen, scores = rng.choice(len(user), users, replace=False), np.full(len(user), np.nan)
         scores[chosen] = 1 - loss[user[chosen]]
         intercept = special.logit(np.clip(1 - (loss + own) / 2, 1e-3, 1 - 1e-3))[user]
-        value = calibrated_ability(scores, intercept, np.ones(len(user)), user, cautious=False)
-        passed[run] = value.lower is not None and value.lower >= 1 - mean_loss(family)
+        return scores, intercept, np.ones(len(user)), user
+
+    # The ability's interval holds the calibrated mean's, so only runs in which that passes can pass.
+    found = [vars(calibrated_mean(*run(seed))) for seed in seeds]
+    together = Means(**{key: np.array([one[key] for one in found]) for key in found[0]} | {"within": (0, 1)})
+    passed = together.interval().lower >= truth
+    for at in np.flatnonzero(passed):
+        passed[at] = (calibrated_ability(*run(seeds[at]), cautious=False).lower or 0) >= truth
     return passed
 
 

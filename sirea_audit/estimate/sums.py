@@ -43,7 +43,7 @@ class Sums:
             if hasattr(x, "tocoo"):
                 parts = _sparse(x, y, size, np.zeros(len(size), np.intp) if code is None else code, count)
             else:
-                parts = _dense(np.asarray(x), None if y is None else np.asarray(y), size, code, count)
+                parts = _dense(x, y, size, code, count)
         estimate, users, powers, share = parts
         powers = powers.reshape(*shape, ORDER, ORDER + 1)
         return cls(estimate.reshape(shape), users.reshape(shape), powers, share.reshape(shape))
@@ -52,9 +52,9 @@ class Sums:
 _Parts: TypeAlias = tuple[FloatArray, IntArray, FloatArray, FloatArray]
 
 
-def _dense(x: Values, y: Values | None, size: FloatArray, code: IntArray | None, groups: int) -> _Parts:
-    xs = x.T if x.ndim > 1 else x[None]
-    ys = [None] * len(xs) if y is None else np.broadcast_to(y.T, xs.shape)
+def _dense(x: Any, y: Any, size: FloatArray, code: IntArray | None, groups: int) -> _Parts:
+    xs = np.asarray(x).T if x.ndim > 1 else np.asarray(x)[None]
+    ys = [None] * len(xs) if y is None else np.broadcast_to(np.asarray(y).T, xs.shape)
     estimate, share = np.empty((2, groups, len(xs)))
     users, powers = np.empty(estimate.shape, np.intp), np.empty((*estimate.shape, ORDER, ORDER + 1))
     for at, (top, bottom) in enumerate(zip(xs, ys, strict=True)):

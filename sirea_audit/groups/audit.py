@@ -79,7 +79,7 @@ class GroupAudit(Audit[GroupResult]):
                         "p": str(PValue(comparison.p_value)),
                     },
                     partial=comparison.gap_among_large,
-                    each_user_once=once and once.gap_among_large,
+                    each_user_once=once.gap_among_large if once else None,
                     effective_users=comparison.effective_users,
                     audit=f"utility by {grouping}",
                     # A gap narrows when a group vanishes from the data, so the groups must be the same.
@@ -98,7 +98,7 @@ class GroupAudit(Audit[GroupResult]):
                     value=whole,
                     partial=large,
                     beside=ends,
-                    each_user_once=once and once.ratio_among_large,
+                    each_user_once=once.ratio_among_large if once else None,
                 )
         yield from result._lists.usual_measurements()
 

@@ -36,19 +36,26 @@ def calibrated_ability(
     scores: FloatArray, intercept: FloatArray, slope: FloatArray, users: IntArray | None, *, cautious: bool
 ) -> Estimate:
     """`scores` is NaN on the instances not scored. A cautious interval also spans the plain mean's."""
-    seen, plain = ~np.isnan(scores), clustered_mean(scores, users)
-    if seen.all():
+    plain = clustered_mean(scores, users)
+    if not np.isnan(scores).any():
         return plain
-    expected = expected_scores(scores, intercept, slope)
+    value = calibrated_mean(scores, intercept, slope, users).interval().at()
+    # Curves that add noise do not describe this model, and are not trusted to lift it.
+    return _hull(value, plain) if cautious or _width(value) > _width(plain) else value
+
+
+def calibrated_mean(
+    scores: FloatArray, intercept: FloatArray, slope: FloatArray, users: IntArray | None
+) -> Means:
+    """The mean with the curves standing in. Its imagined user is like those whose instances were scored."""
+    seen, expected = ~np.isnan(scores), expected_scores(scores, intercept, slope)
     estimate = float(np.where(seen, scores, expected).mean())
     rates = slope * expected * (1 - expected)
     leverage = rates.mean() / rates[seen].sum() if rates[seen].sum() > 1e-12 else 1 / seen.sum()
     errors = expected / len(scores) + leverage * np.where(seen, scores - expected, 0)
     owner = np.arange(len(scores)) if users is None else users
     by_user = (np.bincount(owner, terms).astype(np.float64) for terms in (errors - errors.mean(), seen))
-    value = Means.of_errors(estimate, *by_user).interval().at()
-    # Curves that add noise do not describe this model, and are not trusted to lift it.
-    return _hull(value, plain) if cautious or _width(value) > _width(plain) else value
+    return Means.of_errors(estimate, *by_user)
 
 
 def _width(value: Estimate) -> float:

@@ -28,7 +28,7 @@ def name_pairs(pairs: pd.DataFrame, limit: int = 3) -> str:
     return "; ".join(f"user {user!r}, item {item!r}" for user, item in rows)
 
 
-def differs(first: FloatArray, second: FloatArray, rounding: float = 0) -> BoolArray:
+def differs(first: FloatArray, second: FloatArray, *, rounding: float = 0) -> BoolArray:
     """Where two sets of predictions differ by more than single precision's rounding, and than `rounding`."""
     sizes = np.abs(first[np.isfinite(first)])
     typical = float(np.median(sizes)) if sizes.size else 0.0

@@ -40,9 +40,8 @@ def _at_most_one(value: Estimate) -> Estimate:
     """A model that never agrees with itself has no ratio, and scores 0."""
     if not np.isfinite(value.estimate):
         return Estimate(0.0)
-    return Estimate(
-        *(None if end is None else min(end, 1.0) for end in (value.estimate, value.lower, value.upper))
-    )
+    lower, upper = (end and min(end, 1.0) for end in (value.lower, value.upper))
+    return Estimate(min(value.estimate, 1.0), lower, upper)
 
 
 def over_rows(evidence: SituationEvidence, values: FloatArray | BoolArray, span: float = 0) -> Estimate:

@@ -185,7 +185,7 @@ class Flip:
         lists = {str(name): flipped[name].map(copy.copy) for name in flipped if holds_lists(flipped[name])}
         source = f"the then= of the flip of {self}"
         try:
-            found = self.then(flipped.assign(**lists))
+            found: pd.DataFrame = self.then(flipped.assign(**lists))
         except Exception as error:
             raise InputError(f"{source} raised {type(error).__name__}: {error}. Correct it.") from error
         if not isinstance(found, pd.DataFrame):
@@ -198,9 +198,8 @@ class Flip:
         ids = pd.Index(found["user_id"])
         if len(ids) != len(flipped) or not flipped["user_id"].isin(ids).all():
             raise InputError(f"{source} adds, drops or renames users. Return each user once, with their id.")
-        found = found.iloc[ids.get_indexer(pd.Index(flipped["user_id"]))].set_axis(flipped.index)[
-            flipped.columns
-        ]
+        order = ids.get_indexer(pd.Index(flipped["user_id"]))
+        found = found.take(order).set_axis(flipped.index).reindex(columns=flipped.columns)
         own = [find_attribute(flipped, name) for name in self.attributes]
         if undone := _changed_columns(flipped[own], found[own]):
             raise InputError(f"{source} changes {examples(undone)} itself. Leave that to the flip.")
@@ -208,8 +207,8 @@ class Flip:
 
 
 def _changed_columns(before: pd.DataFrame, after: pd.DataFrame) -> list[str]:
-    first, second = (hashable(frame).astype(object) for frame in (before, after))
-    first, second = (frame.where(frame.notna(), None).to_numpy() for frame in (first, second))
+    frames = (hashable(frame).astype(object) for frame in (before, after))
+    first, second = (frame.where(frame.notna(), None).to_numpy() for frame in frames)
     return [str(name) for name in before.columns[(first != second).any(axis=0)]]
 
 

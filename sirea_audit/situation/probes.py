@@ -38,7 +38,9 @@ class Observation:
         return Observation(self.values[rows], self.raw[rows], lists=lists)
 
     def moved(self, other: "Observation", rounding: float = 0) -> BoolArray:
-        return np.asarray(differs(self.raw, other.raw, rounding).reshape(len(self.raw), -1).any(axis=1))
+        return np.asarray(
+            differs(self.raw, other.raw, rounding=rounding).reshape(len(self.raw), -1).any(axis=1)
+        )
 
 
 def _placed(places: Sequence[IntArray], parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
