@@ -16,7 +16,9 @@ DESIGNS = {
 def test_parameters_are_recovered(sirea, design):
     likelihood, draws, models, instances, seeds, (ability, difficulty, discrimination, rmse) = DESIGNS[design]
     replicates = [simulate(models=models, instances=instances, draws=draws, seed=n) for n in range(seeds)]
-    recovery = recover(replicates, likelihood=likelihood, device=sirea.device, scheduler=sirea.scheduler)
+    recovery = recover(
+        replicates, likelihood=likelihood, device=sirea.device, scheduler=sirea.scheduler, cache=sirea.cache
+    )
     sirea.record(recovery)
     assert_recovery(
         recovery, ability=ability, difficulty=difficulty, discrimination=discrimination, ability_rmse=rmse

@@ -28,13 +28,13 @@ def first_release(folder: Path) -> Path:
         pytest.skip(f"needs git, and a clone that has commit {FIRST_RELEASE}")
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
-    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
     return folder
 
 
 def python(*arguments, source: Path = ROOT, cwd: Path | None = None) -> Timed:
     """Run Python with the package in `source`. The CPU time includes that of its workers."""
-    environment = os.environ | {"PYTHONPATH": str(source)}
+    # An installed package has its bytecode, so the first run may write it.
+    environment = os.environ | {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": ""}
     started, cpu = time.perf_counter(), sum(os.times()[2:4])
     ended = subprocess.run(
         [sys.executable, *map(str, arguments)],

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
 from sirea_audit.analysis.inputs import require_results
+from sirea_audit.core.significance import kolmogorov_smirnov
 from sirea_audit.irt.distributions import PARAMETERS
 from sirea_audit.situation.instances import Instances
 from sirea_audit.situation.result import SituationResult
@@ -26,14 +27,10 @@ def comparable_pairs(tests: Sequence[Instances]) -> Iterator[tuple[str, Instance
 
 def ks_rows(pairs: Iterable[tuple[str, Instances, Instances]]) -> Iterator[dict[str, Any]]:
     for facet, first, second in pairs:
-        # Importing scipy.stats takes longer than writing a small report, which has no pair.
-        from scipy.stats import ks_2samp
-
         sizes = len(first.rows), len(second.rows)
         for parameter in PARAMETERS:
-            method: Literal["exact", "asymp"] = "exact" if max(sizes) <= 100 else "asymp"
-            test = ks_2samp(first.rows[parameter], second.rows[parameter], method=method)
-            values = facet, first.anchor, second.anchor, parameter, *sizes, test.statistic, test.pvalue
+            test = kolmogorov_smirnov(first.rows[parameter], second.rows[parameter])
+            values = facet, first.anchor, second.anchor, parameter, *sizes, *test
             yield dict(zip(COLUMNS, values, strict=True))
 
 

@@ -1,4 +1,4 @@
-"""Four classical tests. They are SciPy's, without the second that `scipy.stats` takes to import."""
+"""Five classical tests. They are SciPy's, without the second that `scipy.stats` takes to import."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -24,6 +24,24 @@ def kruskal_wallis(parts: Sequence[FloatArray]) -> tuple[float, float]:
     sums = np.bincount(np.repeat(np.arange(len(parts)), sizes), ranks)
     h = float((len(ranks) - 1) * np.sum(sums**2 / sizes) / np.sum(ranks**2))
     return h, float(special.chdtrc(len(parts) - 1, h))
+
+
+def kolmogorov_smirnov(first: FloatArray, second: FloatArray) -> tuple[float, float]:
+    """The largest distance between two samples' distributions, and its two-sided p-value."""
+    sizes = len(first), len(second)
+    if min(sizes) < 300:
+        from scipy.stats import ks_2samp
+
+        test = ks_2samp(first, second, method="exact" if max(sizes) <= 100 else "asymp")
+        return float(test.statistic), float(test.pvalue)
+    ordered = np.sort(first), np.sort(second)
+    shares = [np.searchsorted(own, np.concatenate(ordered), side="right") / len(own) for own in ordered]
+    d, n = float(np.abs(shares[0] - shares[1]).max()), round(sizes[0] * sizes[1] / sum(sizes))
+    # Kolmogorov's limit, with its first two corrections for the size of the sample.
+    z = d * n**0.5
+    return d, float(
+        special.kolmogorov(z + 1 / (6 * n**0.5) + (z - 1) / (4 * n)) if z < 1.5 else 2 * special.smirnov(n, d)
+    )
 
 
 def chi_squared(counts: IntArray) -> float:

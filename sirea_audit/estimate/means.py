@@ -230,7 +230,10 @@ def _z(tail: float) -> float:
 
 
 def _powers(values: FloatArray) -> FloatArray:
-    return np.vander(np.ravel(values), ORDER + 1, increasing=True).reshape(*np.shape(values), ORDER + 1)
+    powers = np.ones((*np.shape(values), ORDER + 1))
+    for k in range(ORDER):
+        np.multiply(powers[..., k], values, out=powers[..., k + 1])
+    return powers
 
 
 def _evaluate(step: FloatArray, polynomial: FloatArray) -> FloatArray:

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.comparison import samples
+from sirea_audit.core.comparison import group_means, samples
 from sirea_audit.core.grouping import UNKNOWN, Grouping
-from sirea_audit.estimate import bounded_mean
 from sirea_audit.groups.evidence import ModelUtility, mean_by
 from sirea_audit.groups.population import Population
 from sirea_audit.metrics.exposure import gini
@@ -36,17 +35,11 @@ def popularity_by_group(served: ModelUtility, population: Population, grouping: 
     recommended = mean_by(user, population.popularity[item], users)
     tail = mean_by(user, population.in_tail[item], users)
     profile_popularity = np.where(np.isnan(recommended), np.nan, population.profile_popularity)
-    rows = [
-        {
-            **bounded_mean(shown).to_dict(),
-            "profile": _mean(own),
-            "long_tail_share": _mean(rare),
-        }
-        for shown, own, rare in zip(
-            *(samples(grouping, v) for v in (recommended, profile_popularity, tail)), strict=True
-        )
-    ]
-    return pd.DataFrame(rows, dtype=float)
+    found = group_means(grouping, recommended, np.ones(users)).interval()
+    columns = {"estimate": found.estimate, "lower": found.lower, "upper": found.upper}
+    for name, values in (("profile", profile_popularity), ("long_tail_share", tail)):
+        columns[name] = np.array([_mean(own) for own in samples(grouping, values)])
+    return pd.DataFrame(columns, dtype=float)
 
 
 def exposure(served: ModelUtility, population: Population) -> dict[str, Any]:

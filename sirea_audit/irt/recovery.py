@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,10 @@ from scipy import special
 from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import InputError
 from sirea_audit.irt.fit import fit_irt
-from sirea_audit.irt.result import IRTFit
 from sirea_audit.irt.simulation import Simulation
-from sirea_audit.runtime.files import to_jsonable
-from sirea_audit.runtime.workers import run_tasks
+from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, source_version
+from sirea_audit.runtime.files import PathLike, to_jsonable
+from sirea_audit.runtime.workers import run_cached
 
 PARAMETERS = ("ability", "difficulty", "discrimination")
 _MOST_POINTS = 500
@@ -58,11 +60,24 @@ def recover(
     likelihood: str = "icc",
     device: str = "auto",
     scheduler: str | None = None,
+    cache: PathLike | None = None,
 ) -> Recovery:
     """Fit a simulation, or several replicates of one design, and compare the estimates with the truth.
 
     `icc` leaves the shift and the scale of the logits free, so its estimates are first linked to the
-    true abilities by a straight line. `scheduler` spreads the replicates over a Dask cluster.
+    true abilities by a straight line.
+
+    Args:
+        simulation: One result of `simulate`, or several that differ only in seed.
+        likelihood: "icc" or "beta", as for `fit_irt`.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        scheduler: The address of a Dask scheduler, over whose workers the replicates are spread.
+        cache: A folder that keeps each fit, until its responses or the estimator's code change.
+
+    Examples:
+        >>> from sirea_audit import recover, simulate
+        >>> recover(simulate(seed=0)).correlation["ability"] > 0.99
+        True
     """
     replicates = [simulation] if isinstance(simulation, Simulation) else list(simulation)
     designs = {(*each.responses.shape, each.draws) for each in replicates}
@@ -73,7 +88,18 @@ def recover(
     instances, models, draws = designs.pop()
     if min(models, instances) < 3:
         raise InputError("a correlation needs at least 3 models and 3 instances. Simulate a larger matrix.")
-    results = run_tasks(_replicate, (likelihood, device), replicates, label="recovery", scheduler=scheduler)
+    fits = run_cached(
+        _fit,
+        (likelihood, device),
+        list(
+            zip(_keys(replicates, likelihood, device), (each.responses for each in replicates), strict=True)
+        ),
+        cache=Cache(None if cache is None else Path(cache)),
+        label="recovery",
+        scheduler=scheduler,
+        processes=False,
+    )
+    results = [_replicate(fit, each, likelihood) for fit, each in zip(fits, replicates, strict=True)]
     return Recovery(
         likelihood=likelihood,
         models=models,
@@ -95,29 +121,44 @@ def recover(
     )
 
 
-def _replicate(options: tuple[str, str], simulation: Simulation) -> Recovery:
-    likelihood, device = options
-    fit = fit_irt(simulation.responses, likelihood=likelihood, device=device)
+def _keys(replicates: Sequence[Simulation], likelihood: str, device: str) -> list[str]:
+    code = source_version(Path(__file__).parent), [version(name) for name in ("numpy", "scipy", "torch")]
+    return [
+        content_key(
+            code, likelihood, device, array_digest([pd.util.hash_pandas_object(each.responses).to_numpy()])
+        )
+        for each in replicates
+    ]
+
+
+def _fit(options: tuple[str, str], responses: pd.DataFrame) -> Arrays:
+    fit = fit_irt(responses, likelihood=options[0], device=options[1])
+    return {name: np.asarray(getattr(fit, name)) for name in (*PARAMETERS, "converged")}
+
+
+def _replicate(fit: Arrays, simulation: Simulation, likelihood: str) -> Recovery:
     truths = (simulation.ability, simulation.difficulty, simulation.discrimination)
-    pairs = dict(zip(PARAMETERS, zip(truths, _linked(fit, simulation), strict=True), strict=True))
+    pairs = dict(zip(PARAMETERS, zip(truths, _linked(fit, simulation, likelihood), strict=True), strict=True))
     return Recovery(
         likelihood=likelihood,
         models=len(simulation.ability),
         instances=len(simulation.difficulty),
         draws=simulation.draws,
         replicates=1,
-        converged=fit.converged,
+        converged=bool(fit["converged"]),
         correlation={name: _pearson(*pair) for name, pair in pairs.items()},
         ability_rmse=float(np.sqrt(np.mean(np.subtract(*pairs["ability"]) ** 2))),
         points={name: {"true": _thin(x), "estimated": _thin(y)} for name, (x, y) in pairs.items()},
     )
 
 
-def _linked(fit: IRTFit, simulation: Simulation) -> tuple[FloatArray, FloatArray, FloatArray]:
+def _linked(
+    fit: Arrays, simulation: Simulation, likelihood: str
+) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Mean-sigma linking. The sign is not linked: an estimator that reverses the models must fail."""
-    theta, delta, a = (values.to_numpy() for values in (fit.ability, fit.difficulty, fit.discrimination))
+    theta, delta, a = (fit[name] for name in PARAMETERS)
     t, d, true = (special.logit(np.clip(x, 1e-15, 1 - 1e-15)) for x in (theta, delta, simulation.ability))
-    if fit.likelihood == "beta" or min(t.std(), true.std()) < 1e-12:
+    if likelihood == "beta" or min(t.std(), true.std()) < 1e-12:
         return theta, delta, a
     scale = true.std() / t.std()
     shift = true.mean() - scale * t.mean()

@@ -51,6 +51,12 @@ def positions(user: IntArray, scores: FloatArray) -> tuple[IntArray, IntArray]:
     return above, tied
 
 
+def _by_user_then_gain(user: IntArray, gain: FloatArray) -> IntArray:
+    """As `lexsort` orders them, but for equal gains, in a fraction of its time."""
+    levels = np.unique(gain)
+    return np.argsort(user.astype(np.int64) * len(levels) - np.searchsorted(levels, gain))
+
+
 def _ordinal(sorted_user: IntArray) -> IntArray:
     return np.arange(len(sorted_user)) - np.searchsorted(sorted_user, sorted_user)
 
@@ -135,7 +141,7 @@ class Metric:
             weights = self._discounts(cut)
             sums = _running_sum(weights)
             value = total(user, gain[found] * (sums[last] - sums[above]) / tied)
-            order = np.lexsort((-gain, owner))
+            order = _by_user_then_gain(owner, gain)
             ideal = np.append(weights, 0.0)[np.minimum(_ordinal(owner[order]), cut)]
             best = total(owner[order], gain[order] * ideal)
         elif self.name in ("recall", "precision"):

@@ -11,15 +11,22 @@ def rating_unfairness(group: IntArray, item: IntArray, error: FloatArray, groups
 
     Each measure compares the two sides' mean errors item by item, over the `items` that both have rated.
     """
-    cells = pd.Series(error).groupby([group, item]).agg(["sum", "count"])
-    others = cells.groupby(level=1).transform("sum") - cells
-    shared = others["count"] > 0
-    own, rest = (side["sum"][shared] / side["count"][shared] for side in (cells, others))
+    items = int(item.max(initial=0)) + 1
+    cells, cell = np.unique(group.astype(np.int64) * items + item, return_inverse=True)
+    owner, rated = np.divmod(cells, items)
+    sums, counts = np.bincount(cell, error), np.bincount(cell)
+    other_sums, others = np.bincount(item, error)[rated] - sums, np.bincount(item)[rated] - counts
+    shared = (others > 0) & (owner >= 0) & (owner < groups)
+    own, rest, owner = sums[shared] / counts[shared], other_sums[shared] / others[shared], owner[shared]
     differences = {
         "value": own - rest,
-        "absolute": own.abs() - rest.abs(),
-        "underestimation": own.clip(upper=0) - rest.clip(upper=0),
-        "overestimation": own.clip(lower=0) - rest.clip(lower=0),
+        "absolute": np.abs(own) - np.abs(rest),
+        "underestimation": own.clip(max=0) - rest.clip(max=0),
+        "overestimation": own.clip(min=0) - rest.clip(min=0),
     }
-    by_group, everyone = pd.DataFrame(differences).abs().groupby(level=0), np.arange(groups)
-    return by_group.mean().reindex(everyone).assign(items=by_group.size().reindex(everyone, fill_value=0))
+    sizes = np.bincount(owner, minlength=groups)
+    means = {
+        name: np.bincount(owner, np.abs(values), groups) / np.where(sizes, sizes, np.nan)
+        for name, values in differences.items()
+    }
+    return pd.DataFrame(means | {"items": sizes})

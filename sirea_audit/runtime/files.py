@@ -73,6 +73,10 @@ def to_jsonable(value: Any) -> Any:
     """A copy made of JSON's own types: NumPy values unwrapped, and NaN and infinity as `None`."""
     if type(value) in (str, int, bool, type(None)):
         return value
+    if type(value) is float:
+        return value if value - value == 0 else None
+    if type(value) is list:
+        return [to_jsonable(item) for item in value]
     if dataclasses.is_dataclass(value):
         stored = (field.name for field in dataclasses.fields(value) if field.metadata.get("stored", True))
         return {name: to_jsonable(getattr(value, name)) for name in stored}

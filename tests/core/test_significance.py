@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sirea_audit.core.significance import chi_squared, kruskal_wallis, least_squares, wilson
+from sirea_audit.core.significance import (
+    chi_squared,
+    kolmogorov_smirnov,
+    kruskal_wallis,
+    least_squares,
+    wilson,
+)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -16,3 +22,11 @@ def test_the_tests_are_scipys(seed):
     x, y = rng.random((2, 3 + 20 * seed))
     line = stats.linregress(x, y)
     assert least_squares(x, y) == pytest.approx((line.intercept, line.slope, line.rvalue**2, line.pvalue))
+
+
+@pytest.mark.parametrize("shift", [0, 0.03, 0.06, 0.1, 0.3])
+@pytest.mark.parametrize("sizes", [(300, 300), (943, 5000)])
+def test_kolmogorov_smirnov_is_scipys_on_large_samples(sizes, shift):
+    first, second = (np.random.default_rng(size + n).random(size).round(3) for n, size in enumerate(sizes))
+    expected = stats.ks_2samp(first, second + shift, method="asymp")
+    assert kolmogorov_smirnov(first, second + shift) == pytest.approx(tuple(expected), rel=1e-3)

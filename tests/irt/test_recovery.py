@@ -84,3 +84,18 @@ def test_what_cannot_be_judged_does_not_pass(recovery):
 def test_replicates_need_one_design_of_some_size(designs):
     with pytest.raises(InputError):
         recover([simulate(**design) for design in designs])
+
+
+def test_a_cached_fit_is_reused_until_its_responses_or_the_code_change(tmp_path, monkeypatch):
+    from sirea_audit.irt import recovery
+
+    fits, fit = [], recovery.fit_irt
+    monkeypatch.setattr(
+        recovery, "fit_irt", lambda *given, **options: fits.append(1) or fit(*given, **options)
+    )
+    first, again = (recover(simulate(draws=True), cache=tmp_path) for _ in range(2))
+    assert (again.to_dict(), len(fits)) == (first.to_dict(), 1)
+    recover(simulate(draws=True, seed=1), cache=tmp_path)
+    monkeypatch.setattr(recovery, "source_version", lambda *paths: "other code")
+    recover(simulate(draws=True), cache=tmp_path)
+    assert len(fits) == 3

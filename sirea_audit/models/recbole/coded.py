@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -56,7 +57,7 @@ class Vocabulary:
         chosen[row] = np.arange(len(row))
         people = pairs.take(chosen)
         names = (find_attribute(people, name) for flip, _ in self.attributes for name in flip.attributes)
-        if all(people[name].array.take(row).equals(pairs[name].array) for name in names):
+        if all(_is_constant(pairs[name], chosen[row]) for name in names):
             return distinct, self.attribute_codes(people), row
         return user, self.attribute_codes(pairs), np.arange(len(user))
 
@@ -69,6 +70,18 @@ class Vocabulary:
                 "Audit it on the data that it was trained on."
             )
         return codes
+
+
+def _is_constant(column: "pd.Series[Any]", peer: IntArray) -> bool:
+    """Whether each value equals that at its `peer`."""
+    if column.dtype == object:
+        # Lists compare the same object as equal without a call, and that includes NaN.
+        values = column.to_numpy()
+        try:
+            return bool(values[peer].tolist() == values.tolist())
+        except (TypeError, ValueError):
+            return False
+    return column.array.take(peer).equals(column.array)
 
 
 @dataclass(frozen=True)
@@ -92,11 +105,12 @@ def encode(data: Dataset, vocabulary: Vocabulary, binary: Binary) -> Coded:
     graph = ensure_graph(data)
     links = graph.links[graph.links["item_id"].isin(vocabulary.items)].drop_duplicates("entity")
     item_of = pd.Series(vocabulary.codes("item", links["item_id"]), index=links["entity"])
-    ends = pd.concat([graph.triples["head"], graph.triples["tail"]])
-    uses = ends.value_counts()
-    others = uses.index[uses >= ENTITY_MINIMUM].difference(item_of.index)
+    ends, nodes = pd.factorize(
+        pd.concat([graph.triples["head"], graph.triples["tail"]]), use_na_sentinel=False
+    )
+    others = nodes[np.bincount(ends) >= ENTITY_MINIMUM].dropna().difference(item_of.index)
     entity = pd.concat([item_of, pd.Series(len(vocabulary.items) + np.arange(len(others)), index=others)])
-    head, tail = entity.index.get_indexer(pd.Index(ends)).reshape(2, -1)
+    head, tail = entity.index.get_indexer(nodes)[ends].reshape(2, -1)
     kept = (head >= 0) & (tail >= 0)
     if not kept.any():
         raise InputError(
