@@ -75,9 +75,8 @@ def reach(
         step = np.where(done, step, np.where((secant > low) & (secant < high), secant, halved))
         if np.count_nonzero(done) > max(len(done) // 3, 30):
             found[at], left = step, np.flatnonzero(~done)
-            at, done, step, low, high, before, missed = (
-                part[left] for part in (at, done, step, low, high, before, missed)
-            )
+            at, done = at[left], done[left]
+            step, low, high, before, missed = (part[left] for part in (step, low, high, before, missed))
             operands = tuple(part[left] for part in operands)
     found[at] = step
     return found.reshape(limit.shape)

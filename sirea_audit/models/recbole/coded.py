@@ -81,7 +81,7 @@ def _is_constant(column: "pd.Series[Any]", peer: IntArray) -> bool:
             return bool(values[peer].tolist() == values.tolist())
         except (TypeError, ValueError):
             return False
-    return column.array.take(peer).equals(column.array)
+    return bool(column.array.take(peer).equals(column.array))
 
 
 @dataclass(frozen=True)
