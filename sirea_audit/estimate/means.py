@@ -163,7 +163,7 @@ class Means:
             error, share = self._imagined[..., end, 0], self._imagined[..., end, 1]
             sums = sums + _powers(error)[..., _REST] * _powers(share)[..., None, :]
             sums = sums / _powers(1 + share)[..., 1:, None]
-        return sums * (_BINOMIAL if end else _BINOMIAL * (-1.0) ** _REST)
+        return np.asarray(sums * (_BINOMIAL if end else _BINOMIAL * (-1.0) ** _REST))
 
 
 def bounded_mean(

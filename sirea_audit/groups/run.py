@@ -241,7 +241,8 @@ def _rank_all(
     names = subject_keys({request.name: request.subject for request in requests if request.trains})
     keyed = [request for request in requests if request.name in names]
     unkeyed = [r for r in requests if r.trains and r not in keyed]
-    tasks = [(_key(data, request, names[request.name]), request) for request in keyed]
+    inputs = _inputs(data) if keyed else ""
+    tasks = [(_key(inputs, request, names[request.name]), request) for request in keyed]
     done = run_cached(
         rank_fold, coded, tasks, cache=cache, label="Training on each fold", scheduler=scheduler
     )
@@ -253,14 +254,15 @@ def _rank_all(
     ]
 
 
-def _key(data: Dataset, request: Request, trainer: str) -> str:
+def _inputs(data: Dataset) -> str:
+    items = [] if data.items is None else [pd.util.hash_pandas_object(hashable(data.items)).to_numpy()]
+    return content_key(code_version(), data.fingerprint, array_digest(items))
+
+
+def _key(inputs: str, request: Request, trainer: str) -> str:
     fold = request.fold
     return content_key(
-        code_version(),
-        data.fingerprint,
-        None
-        if data.items is None
-        else array_digest([pd.util.hash_pandas_object(hashable(data.items)).to_numpy()]),
+        inputs,
         trainer,
         array_digest([fold.test_rows, fold.population]),
         [request.depth, request.top, request.predicts_ratings, request.unknown_users],
