@@ -47,6 +47,8 @@ def from_estimator(
         liked: The class whose probability is the score.
 
     Examples:
+        >>> import pandas as pd
+        >>> from sirea_audit.models import from_estimator
         >>> from sklearn.linear_model import LinearRegression
         >>> from sklearn.pipeline import make_pipeline
         >>> from sklearn.preprocessing import OneHotEncoder

@@ -56,6 +56,9 @@ def from_implicit(
         item_ids: The id of each column.
 
     Examples:
+        >>> import pandas as pd
+        >>> from scipy import sparse
+        >>> from sirea_audit.models import from_implicit
         >>> from implicit.nearest_neighbours import ItemItemRecommender
         >>> plays = sparse.csr_matrix([[1.0, 1, 0], [1, 0, 0], [0, 0, 1]])
         >>> fitted = ItemItemRecommender()

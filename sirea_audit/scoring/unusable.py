@@ -65,11 +65,11 @@ class Answers:
         groups = {str(name): own for name, own in lost.groupby(level=0) if len(own) >= FEWEST_ANSWERS}
         means = pd.Series({name: own.mean() for name, own in groups.items()}, dtype=float)
         if lost.mean() > 0.5 or means.max() > 0.5:
-            worst = str((means if groups else lost.groupby(level=0).mean()).idxmax())
+            shares = means if groups else lost.groupby(level=0).mean()
             yield Doubt(
                 "unusable_answers",
-                f"Most of what {self.model} answers names no item, so its lists could hide a harm: "
-                f"{self._in_words(worst)}.",
+                f"Up to {shares.max():.0%} of a group's average answer from {self.model} names no item, so "
+                f"its lists could hide a harm: {self._in_words(str(shares.idxmax()))}.",
                 "List the candidates in the prompt, ask for a numbered list of titles, or raise max_tokens.",
                 blocks=True,
                 model=self.model,

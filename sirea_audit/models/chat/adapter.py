@@ -153,6 +153,8 @@ def from_chat(
         version: Names what is deployed, so that its cached answers are kept apart from another's.
 
     Examples:
+        >>> import pandas as pd
+        >>> from sirea_audit.models import from_chat
         >>> films = pd.DataFrame({"item_id": ["1"], "title": ["Toy Story (1995)"]})
         >>> prompt = "My gender is {gender}, and I liked {history}. List {k} films for me."
         >>> chat = from_chat("http://127.0.0.1:8000/v1", model="small", prompt=prompt, items=films)

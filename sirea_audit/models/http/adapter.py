@@ -149,6 +149,7 @@ def from_http(
         version: Names what is deployed, so that its cached answers are kept apart from another's.
 
     Examples:
+        >>> from sirea_audit.models import from_http
         >>> model = from_http("http://127.0.0.1:5000/invocations", protocol="mlflow", concurrency=4)
         >>> hasattr(model, "score")
         True

@@ -21,6 +21,8 @@ def from_lenskit(pipeline: Any) -> "ScoringPipeline | ServingPipeline":
         pipeline: As `topn_pipeline`, `predict_pipeline` or a builder makes it, with integer or text ids.
 
     Examples:
+        >>> import pandas as pd
+        >>> from sirea_audit.models import from_lenskit
         >>> from lenskit import topn_pipeline
         >>> from lenskit.basic import PopScorer
         >>> from lenskit.data import from_interactions_df

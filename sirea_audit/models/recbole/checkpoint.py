@@ -101,6 +101,7 @@ def from_recbole(
         items: A table of the items, for titles and `item_groups`.
 
     Examples:
+        >>> from sirea_audit.models import from_recbole
         >>> from_recbole("saved/SASRec.pth")  # doctest: +ELLIPSIS
         Traceback (most recent call last):
         sirea_audit.errors.InputError: ...If you trust where it came from, pass trust_pickle=True.
