@@ -11,6 +11,7 @@ import typer.main
 from sirea_audit import recover, simulate
 from sirea_audit.cli import app
 from sirea_audit.cli.common import EXIT_CODES
+from sirea_audit.core.diagnosable import Diagnosable
 from sirea_audit.plugin.fixture import Sirea
 from sirea_audit.plugin.options import add_options
 from tests.helpers import result_with
@@ -58,7 +59,8 @@ def members(name, owner):
         fields = (
             [field.name for field in dataclasses.fields(owner)] if dataclasses.is_dataclass(owner) else []
         )
-        for key in {*fields, *vars(owner)} - INTERNAL.get(owner.__name__, set()):
+        inherited = vars(Diagnosable) if issubclass(owner, Diagnosable) else ()
+        for key in {*fields, *inherited, *vars(owner)} - INTERNAL.get(owner.__name__, set()):
             if not key.startswith("_"):
                 yield f"{name}.{key}"
                 if inspect.isfunction(value := getattr(owner, key, None)) or inspect.ismethod(value):

@@ -15,7 +15,7 @@ from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.group_doubts import coverage_doubts, grouping_doubts, ungrouped_doubts
 from sirea_audit.core.measures import EXPOSURE, GAP, LEAKAGE, RATIO, Measure, Measurement
 from sirea_audit.core.ratios import ratio_drop
-from sirea_audit.core.slices.groups import diagnose_groups, ends, suggest_for_groups
+from sirea_audit.core.slices.groups import suggest_for_groups
 from sirea_audit.core.thresholds import Suggestion
 from sirea_audit.drawing.blocks import PValue
 from sirea_audit.drawing.names import measure_name
@@ -157,11 +157,8 @@ class GroupAudit(Audit[GroupResult]):
     def diagnose(self, measurement: Measurement, who: Callable[[str], str]) -> Diagnosis:
         result, model, grouping = self.result, measurement.model, self.result._grouping(measurement.by)
         comparisons = {name: result._comparison(name, grouping) for name in result.models}
-        found = diagnose_groups(model, grouping, comparisons, self.slicer.metric, against=measurement.against)
-        equal, pair = result._at_equal_activity.get((model, grouping)), ends(comparisons[model])
-        rows = [*found.rows, *([Row("at equal activity", f"a gap of {equal}")] if equal else [])]
-        steps = self.slicer.what_ifs(model, grouping, pair, equal) if pair and found.harmed else ()
-        return Diagnosis(rows, found.harmed, [*steps, *found.next_steps])
+        equal = result._at_equal_activity.get((model, grouping))
+        return self.slicer.diagnosis(measurement, grouping, comparisons, equal)
 
     @cached_property
     def slicer(self) -> GroupSlicer:

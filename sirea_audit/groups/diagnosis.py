@@ -1,21 +1,25 @@
 """Who a model serves worse, where, and what to try."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.core.comparison import samples
+from sirea_audit.core.audit import Diagnosis
+from sirea_audit.core.check import Row
+from sirea_audit.core.comparison import Comparison, samples
 from sirea_audit.core.grouping import Grouping
+from sirea_audit.core.measures import Measurement
 from sirea_audit.core.slices.conditions import Condition, Features, group_conditions
-from sirea_audit.core.slices.groups import worse_off
+from sirea_audit.core.slices.groups import direction_row, ends, worse_off
 from sirea_audit.core.slices.outcomes import Outcome, at_equal, of_rows, of_shown, places
 from sirea_audit.core.slices.slicer import Slicer
 from sirea_audit.core.slices.words import level, people
 from sirea_audit.drawing.names import measure_name
-from sirea_audit.estimate import Estimate
+from sirea_audit.estimate import Estimate, difference
 from sirea_audit.groups.evidence import GroupEvidence
+from sirea_audit.metrics.relevance import is_relevant
 
 
 class GroupSlicer(Slicer):
@@ -51,7 +55,11 @@ class GroupSlicer(Slicer):
         if evidence.settings["protocol"] != "given":
             return outcome
         return at_equal(
-            outcome, np.bincount(coded.user[coded.training_rows :], minlength=len(coded.users))[tested]
+            outcome,
+            np.bincount(
+                coded.user[coded.training_rows :][is_relevant(coded.values.iloc[coded.training_rows :])],
+                minlength=len(coded.users),
+            )[tested],
         )
 
     def outcomes(self, model: str) -> Sequence[Outcome]:
@@ -69,7 +77,45 @@ class GroupSlicer(Slicer):
         served = self.evidence.utilities[model]
         return bool(served.trial_utility.any()) and not served.all_tied
 
-    def what_ifs(
+    def diagnosis(
+        self,
+        measurement: Measurement,
+        grouping: Grouping,
+        comparisons: Mapping[str, Comparison],
+        equal: Estimate | None,
+    ) -> Diagnosis:
+        """`comparisons` holds every model's on this grouping, and `equal` is the gap at equal activity."""
+        model, comparison = measurement.model, comparisons[measurement.model]
+        rows, pair = [direction_row(grouping, comparison, self.metric)], ends(comparison)
+        if pair is None:
+            return Diagnosis(rows)
+        for label, name in zip(("served worst", "served best"), pair, strict=True):
+            group, metric = comparison.groups[name], self.evidence.settings["metric"]
+            rows.append(Row(label, f"{name}: {metric} {group.mean}, {group.users:,} tested"))
+        means = {name: [each.groups[end].mean for end in pair] for name, each in comparisons.items()}
+        if against := measurement.against:
+            paths = zip(pair, means[against], means[model], strict=True)
+            moved = (
+                f"{name} from {before.estimate:.3f} to {now.estimate:.3f}" for name, before, now in paths
+            )
+            rows.append(Row(f"against {against}", f"{self.metric} of {', and of '.join(moved)}"))
+        if equal:
+            rows.append(Row("at equal activity", f"a gap of {equal}"))
+        if (harmed := worse_off(comparison)) is None:
+            return Diagnosis(rows)
+        steps, best = (
+            list(self._what_ifs(model, grouping, pair, equal)),
+            max(means, key=lambda m: means[m][0].estimate),
+        )
+        now, then = means[model][0], means[best][0]
+        if (difference(then, now).lower or 0) > 0:
+            steps.append(
+                f"learn from {best}, which serves {people(str(grouping), harmed)} better: their "
+                f"{self.metric} of {now.estimate:.3f} is {then.estimate:.3f} there"
+            )
+        return Diagnosis(rows, harmed, steps)
+
+    def _what_ifs(
         self, model: str, grouping: Grouping, pair: tuple[str, str], equal: Estimate | None
     ) -> Iterator[str]:
         """How much of a gap is down to missing lists, and how much to activity; `equal` leaves that out."""

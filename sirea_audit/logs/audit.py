@@ -16,10 +16,13 @@ from sirea_audit.core.exposure_basis import ExposureBasis, exposure_measurement,
 from sirea_audit.core.group_doubts import grouping_doubts, ungrouped_doubts
 from sirea_audit.core.measures import EXPOSURE, GAP, RATIO, Measure, Measurement
 from sirea_audit.core.reading import doubts_of, warnings_of
+from sirea_audit.core.slices.groups import direction_row, suggest_for_groups, worse_off
+from sirea_audit.core.thresholds import Suggestion
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate, Means, difference
 from sirea_audit.logs import doubts
 from sirea_audit.logs.analysis import Analysis
+from sirea_audit.logs.diagnosis import LogSlicer
 from sirea_audit.logs.effects import Effects
 from sirea_audit.logs.record import log_record
 from sirea_audit.logs.result import LogResult
@@ -179,6 +182,7 @@ class LogAudit(Audit[LogResult]):
             Row(label, f"{name}: {rates.groups[name].mean:.2%}, {rates.groups[name].users:,} users")
             for label, name in (("lowest rate", order[0]), ("highest rate", order[-1]))
         ]
+        rows.insert(0, direction_row(found.grouping, rates, self.slicer.rate, "%"))
         steps = []
         raw = _known(rates.ratio_among_large)
         if raw and found.positions and (equal := _known(ratio(found.positions.means).at())):
@@ -191,8 +195,15 @@ class LogAudit(Audit[LogResult]):
                 steps.append(f"look at which items {order[0]} is shown: positions do not explain all of it")
         if effects := self._effects.get((measurement.model, measurement.by)):
             rows.append(Row(f"against {self.result.control}", effects.in_words(measurement.model)))
-        is_proven = rates.gap_among_large is not None and (rates.gap_among_large.lower or 0) > 0
-        return Diagnosis(rows, order[0] if is_proven else None, steps)
+        return Diagnosis(rows, worse_off(rates), steps)
+
+    @cached_property
+    def slicer(self) -> LogSlicer:
+        return LogSlicer(self.result._evidence)
+
+    def suggest(self, measurement: Measurement) -> Suggestion | None:
+        measure = self.description.measure(measurement.measure)
+        return suggest_for_groups(measurement, measure, self._analysis(measurement).rates)
 
     def context(self, measurements: Sequence[Measurement]) -> Iterator[Row]:
         if unknown := max(self._analysis(each).rates.unknown.users for each in measurements):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.core.grouping import Grouping
@@ -34,6 +36,8 @@ class Arm:
     outcomes: FloatArray
     scored: Scored | None
     categories: Shown | None
+    #: Where there is a table of items: the user, item and outcome of the sampled users' impressions.
+    sample: tuple[IntArray, IntArray, FloatArray] | None = None
 
     def spread(self, values: FloatArray | IntArray, fill: float = np.nan) -> FloatArray:
         """One value for every user of the log."""
@@ -76,6 +80,13 @@ class LogEvidence:
     cautions: tuple[Caution, ...]
     #: The views that this log cannot support, and why.
     unavailable: Mapping[str, str]
+    people: pd.DataFrame
+    items: pd.DataFrame | None
+    #: By their codes.
+    user_ids: NDArray[np.object_]
+    item_ids: NDArray[np.object_]
+    #: How often the share of users in the arms' samples was halved.
+    halvings: int
 
     @cached_property
     def active(self) -> BoolArray:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.core.comparison import ratio
+from sirea_audit.core.diagnosable import Diagnosable
 from sirea_audit.core.exposure import Exposure
 from sirea_audit.core.grouping import By, choose
 from sirea_audit.errors import InputError, examples
@@ -21,7 +22,7 @@ _NOTHING = Estimate(float("nan"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LogResult:
+class LogResult(Diagnosable):
     """What `log_audit` found. Each arm is a model, and a log without arms has the one model `model`.
 
     In every method, `by` is an attribute, or the list of all for their intersection. It may be left out

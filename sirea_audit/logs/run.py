@@ -145,6 +145,11 @@ def log_audit(
         warnings=warnings,
         cautions=concerning([*cautions, *reader.notes.cautions()], attributes=divisions[-1].by),
         unavailable=unavailable,
+        people=frame,
+        items=None if item_codes is None else listed.frame,
+        user_ids=np.append(frame["user_id"].to_numpy(), reader.users.names[len(frame) :].to_pylist()),
+        item_ids=np.empty(0, dtype=object) if item_codes is None else item_codes.ids(),
+        halvings=tally.sample.halvings,
     )
     return LogResult(evidence)
 
@@ -223,7 +228,9 @@ def _arm(
         )
         labelled = arm.spread(1 - tally.categories.unlabelled.table(height)[own, 0] / impressions, 0)
         exposed = Shown(categories, shares, rows >= 0, (rows >= 0) * 1.0, labelled)
-    return replace(arm, scored=scores, categories=exposed)
+    return replace(
+        arm, scored=scores, categories=exposed, sample=tally.sample.of_arm(at) if exposed else None
+    )
 
 
 def _control(

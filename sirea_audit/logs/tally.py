@@ -10,6 +10,7 @@ from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.core.categories import Categories, Matrix
+from sirea_audit.logs.sample import Sample
 
 #: Where each band of positions starts. Attention falls slowly far down a page, so those are pooled.
 _POSITION_STARTS = (*range(22), 26, 31, 41, 51, 76, 101, 201)
@@ -162,6 +163,7 @@ class Tally:
         self.curve = [Sums(np.float64, self.cells, SCORE_BANDS) for _ in range(3)]
         self.score_range = (np.inf, -np.inf)
         self._items = Sums(np.int64)
+        self.sample = Sample()
 
     def items_shown(self, items: int) -> BoolArray:
         return self._items.table(items)[:, 0] > 0
@@ -176,6 +178,7 @@ class Tally:
         if self.categories is not None and batch.item is not None:
             self.categories.add(row, batch.item)
             self._items.add(batch.item)
+            self.sample.add(batch.user, batch.item, batch.outcome, batch.arm)
         if batch.score is None:
             self.unscored.add(row)
             self.unscored_outcomes.add(row[hits], values=batch.outcome[hits])

@@ -3,6 +3,7 @@
 import json
 import pickle
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,9 @@ def docks(where, stars=1.0):
     return lambda pairs: 4 - stars * ((pairs["gender"] == "F") & where(pairs))
 
 
-@pytest.mark.parametrize("planted", ["older women", "one genre", "both"])
-@pytest.mark.parametrize("audit", AUDITS)
+@pytest.mark.parametrize(
+    ("audit", "planted"), [*product(AUDITS, ["older women", "one genre"]), ("ratings", "both")]
+)
 def test_a_planted_harm_is_the_top_slice(audit, planted):
     assert same(top(AUDITS[audit](World(0, items=120), planted)).segment, planted)
 

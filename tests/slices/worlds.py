@@ -152,6 +152,11 @@ def group_audit(world, planted=None):
     return sirea.group_audit({"candidate": world.ranker(planted)}, world.data(), by="gender")
 
 
+def log_audit(world, planted=None):
+    log = world.log(planted, arm="candidate")
+    return sirea.log_audit(log, world.people, by="gender", arm="arm", items=world.films, item_groups="genres")
+
+
 def trained_test(world, source, planted, stars=0.4):
     """The harm lies in the training `data` of all three models, or in the candidate `model` alone."""
     data = world.data(planted if source == "data" else None, stars)
@@ -161,7 +166,7 @@ def trained_test(world, source, planted, stars=0.4):
     return sirea.situation_test(models, data, task=sirea.Rating(), flip=sirea.Flip("gender"))
 
 
-AUDITS = {"ratings": rating_test, "lists": list_test, "groups": group_audit}
+AUDITS = {"ratings": rating_test, "lists": list_test, "groups": group_audit, "logs": log_audit}
 
 
 def top(result):

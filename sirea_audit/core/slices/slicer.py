@@ -27,8 +27,8 @@ COLUMNS = (
 class Slicer(ABC):
     """Nothing is worked out until it is asked for, so a check that passes costs nothing."""
 
-    def __init__(self, models: Sequence[str]) -> None:
-        self.models = tuple(models)
+    def __init__(self, models: Sequence[str], live: str | None = LIVE) -> None:
+        self.models, self.live = tuple(models), live
         self._found: dict[tuple[str, str | None], tuple[Slice, ...]] = {}
 
     @abstractmethod
@@ -58,7 +58,7 @@ class Slicer(ABC):
         if against is not None and (against == model or against not in self.models):
             others = examples((name for name in self.models if name != model), 10) or "none"
             raise InputError(f"against is {against!r}. Name another model of this audit: {others}.")
-        against = against or (LIVE if LIVE in self.models and model != LIVE else None)
+        against = against or (self.live if self.live in self.models and model != self.live else None)
         if (model, against) not in self._found:
             peers = [name for name in self.models if name != model and self.informative(name)]
             self._found[model, against] = finder.slices(
