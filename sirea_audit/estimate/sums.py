@@ -1,5 +1,6 @@
 """A sample of users, reduced to the few sums that its interval needs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -16,6 +17,7 @@ Table: TypeAlias = "Values | sparse.csr_array[Any]"
 
 #: Users are summed in blocks that stay in the processor's cache.
 _BLOCK = 1 << 14
+_ENTRIES = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,17 +80,33 @@ def _column(
 
 def _sparse(x: Any, y: Any, size: FloatArray, code: IntArray, groups: int) -> _Parts:
     """Only the stored entries are visited: the users without one differ by their weights alone."""
-    # A complex sum puts both matrices on one pattern.
-    both, columns, tested = (x if y is None else x + 1j * y).tocoo(), x.shape[1], size > 0
-    kept = tested[both.row]
-    user, values, cells = both.row[kept], both.data[kept], groups * columns
-    cell = code[user].astype(np.intp) * columns + both.col[kept]
+    columns, tested, cells = x.shape[1], size > 0, groups * x.shape[1]
     totals = np.stack([_totals(size[tested] ** k, code[tested], groups) for k in range(ORDER + 1)], axis=1)
     totals = totals.repeat(columns, axis=0)
-    top, bottom = size[user] * values.real, size[user] * (1 if y is None else values.imag)
-    whole = totals[:, 1] if y is None else _totals(bottom, cell, cells)
-    estimate = _totals(top, cell, cells) / whole
-    powers = power_sums((top - estimate[cell] * bottom) / whole[cell], bottom / whole[cell], cell, cells)
+    # A complex sum puts both matrices on one pattern.
+    both = (x if y is None else x + 1j * y).tocsr()
+
+    def entries() -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
+        """Some users at a time, so that the working memory stays small."""
+        step = max(1, len(size) * max(_ENTRIES, 4 * cells) // max(both.nnz, 1))
+        for start in range(0, len(size), step):
+            ends = both.indptr[start : start + step + 1]
+            weight, group = (np.repeat(own[start : start + step], np.diff(ends)) for own in (size, code))
+            column, values = both.indices[ends[0] : ends[-1]], both.data[ends[0] : ends[-1]]
+            if not (kept := weight > 0).all():
+                weight, group, column, values = weight[kept], group[kept], column[kept], values[kept]
+            cell = group.astype(np.intp) * columns + column
+            yield cell, weight * values.real, weight if y is None else weight * values.imag
+
+    tops, bottoms, powers = np.zeros(cells), np.zeros(cells), np.zeros((cells, ORDER, ORDER + 1))
+    for cell, top, bottom in entries():
+        tops += _totals(top, cell, cells)
+        bottoms += _totals(bottom, cell, cells)
+    whole = totals[:, 1] if y is None else bottoms
+    estimate = tops / whole
+    for cell, top, bottom in entries():
+        scale = whole[cell]
+        powers += power_sums((top - estimate[cell] * bottom) / scale, bottom / scale, cell, cells)
     for k in range(1, ORDER + 1) if y is None else ():
         absent = np.maximum(totals[:, k] / whole**k - powers[:, k - 1, k], 0)
         powers[:, k - 1, : k + 1] += absent[:, None] * (-estimate[:, None]) ** np.arange(k, -1, -1)
