@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from sirea_audit.core.check import Check
 from sirea_audit.drawing.stored import StoredEstimate
 from sirea_audit.estimate import Estimate
 
@@ -140,12 +141,16 @@ class Details:
 
 @dataclass(frozen=True)
 class Section:
-    """A `background` chapter decides no release, and starts folded."""
+    """A `background` chapter decides no release, and starts folded.
+
+    `checks` are those whose evidence is here, and not in their audit's own section.
+    """
 
     anchor: str
     title: str
     blocks: Sequence["Block"]
     background: bool = False
+    checks: Sequence[Check] = ()
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
             title = f"{record['model']}: shares of {record['column']}{by}"
             blocks.append(Details(title, [_shares(record)], opened=opened or record is records[0]))
         if blocks:
-            sections.append(Section(f"{audit.anchor}-shown", audit.title, blocks))
+            sections.append(Section(f"{audit.anchor}-shown", audit.title, blocks, checks=checks))
     introduction = (
         "A list can be as accurate for one group as for another, and still keep a kind of item from it. "
         "These figures look at the lists themselves."

@@ -9,6 +9,7 @@ from sirea_audit.drawing.blocks import (
     Block,
     Cell,
     Chapter,
+    Details,
     Exhibit,
     ExhibitTable,
     Link,
@@ -17,6 +18,7 @@ from sirea_audit.drawing.blocks import (
     count,
 )
 from sirea_audit.drawing.names import capital
+from sirea_audit.report.summary import gravity
 
 
 def slice_exhibit(check: Check, title: str) -> Exhibit:
@@ -65,9 +67,9 @@ def chapters(run: Run) -> Iterator[Chapter]:
         for check in run.checks
         if check.slices and check.role != "control"
     }
-    blocks: list[Block] = [
-        slice_exhibit(check, titles.get(check.anchor or "", "")) for check in sliced.values()
-    ]
+    gravest = sorted(sliced.values(), key=gravity)
+    drawn = [slice_exhibit(check, titles.get(check.anchor or "", "")) for check in gravest]
+    blocks: list[Block] = [*drawn[:1], Details("In the other checks that did not pass", drawn[1:])]
     yield Chapter(5, "Segments", Section("segments", "Where is the harm largest?", blocks))
     reading = (
         "Each is met about 19 times in 20 with as many other users. 'If fair' is the strictest that a model "

@@ -1,7 +1,7 @@
 """A run as one self-contained page."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
@@ -28,7 +28,7 @@ from sirea_audit.runtime.text import printable
 MOST_ROWS = 400
 TALL_ROWS = 24
 MOST_CARDS = 3
-#: In a run with more audits than this, only those of the gravest problems start open.
+#: The sections of the gravest problems start open or, with no problem, those of up to this many audits.
 MOST_OPEN = 3
 #: The characters that fit across a phone's screen. A wider table is stacked there, a row to a paragraph.
 PHONE_CHARACTERS = 45
@@ -108,7 +108,16 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
     listed: dict[str, list[tuple[int, Exhibit]]] = {}
     for number, (anchor, exhibit) in enumerate(exhibits(list(sections.values())), start=1):
         listed.setdefault(anchor, []).append((number, exhibit))
-    cards, audits = _cards(outcome.problems), [audit.anchor for audit in run.audits if not audit.is_control]
+    cards = _cards(outcome.problems)
+    inner = [section for chapter in sections.values() for section in _inner_sections(chapter.blocks)]
+    evidence = {id(check): check.anchor for check in run.checks}
+    evidence |= {id(check): section.anchor for section in inner for check in section.checks}
+    judged = defaultdict(list)
+    for check in run.checks:
+        judged[evidence[id(check)]].append(check)
+    controls = {audit.anchor for audit in run.audits if audit.is_control}
+    anchors = {section.anchor for section in inner}
+    few = anchors - controls if len(run.audits) - len(controls) <= MOST_OPEN else set()
     page = _environment().get_template("page.html")
     text = page.render(
         run=run,
@@ -127,8 +136,9 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
         sections=sections,
         listed=listed,
         numbers={id(exhibit): number for its in listed.values() for number, exhibit in its},
-        marks={audit.anchor: worst_mark(run.checks_of(audit.anchor)) for audit in run.audits},
-        opened={*(audits if len(audits) <= MOST_OPEN else ()), *(card.anchor for card in cards)},
+        evidence=evidence,
+        marks={anchor: worst_mark(checks) for anchor, checks in judged.items()},
+        opened={evidence[id(card)] for card in cards} & anchors or few,
         glossary=Glossary(run),
     )
     return printable(text)

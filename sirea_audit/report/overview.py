@@ -54,27 +54,27 @@ def measure_tables(run: Run, audits: Sequence[Description] | None = None) -> lis
 
 
 def glance_table(run: Run) -> ExhibitTable:
-    """One row an audit, for the first screen."""
+    """One row an audit. Where it has checks, the figures are those that they judged, so the two agree."""
     rows: list[list[Cell]] = []
     for audit in (audit for audit in audited(run) if audit.measures):
         names, figures = {measure.key: measure.name for measure in audit.measures}, defaultdict(list)
-        for found in run.measurements:
-            if found.anchor == audit.anchor and found.value and len(found.by) < 2:
-                figures[f"{found.grouping} {names.get(found.measure, found.measure)}".strip()].append(
-                    found.value.estimate
-                )
+        checks = run.checks_of(audit.anchor)
+        asked = {(check.model, check.measure, by) for check in checks for by in check.by}
+        own = [found for found in run.measurements if found.anchor == audit.anchor]
+        shown = [found for found in own if (found.model, found.measure, found.by) in asked]
+        for found in shown or [found for found in own if len(found.by) < 2 and not checks]:
+            if found.value:
+                name = f"{found.grouping} {names.get(found.measure, found.measure)}"
+                figures[name.strip()].append(found.value.estimate)
         ranges = [
             f"{name} {' to '.join(dict.fromkeys(str(Number(end(its))) for end in (min, max)))}"
             for name, its in figures.items()
         ]
-        checks = run.checks_of(audit.anchor)
         judged = f"{len({check.model for check in checks} & {*audit.models}):,} of {len(audit.models):,}"
         rows.append(
             [Link(audit.title, audit.anchor), worst_mark(checks) or "not judged", judged, "; ".join(ranges)]
         )
-    return ExhibitTable(
-        "At a glance", ["Audit", "Worst check", "Models judged", "Range over the models"], rows
-    )
+    return ExhibitTable("At a glance", ["Audit", "Worst check", "Models judged", "Lowest to highest"], rows)
 
 
 def _change_mark(worsening: Estimate | None) -> Mark:

@@ -59,7 +59,7 @@ def drifts(run: Run) -> list[Trend]:
     return [trend for trend in run.history.trends if trend.drift] if run.history else []
 
 
-def _gravity(check: Check) -> tuple[int, float]:
+def gravity(check: Check) -> tuple[int, float]:
     """Sorts by verdict, and failures by how far beyond their threshold they are."""
     beyond = 0.0
     if check.verdict == "fail" and check.value is not None and check.threshold is not None:
@@ -102,6 +102,6 @@ def summarise(run: Run) -> RunSummary:
             + ["Run all of the audits before any release."] * bool(run.not_run)
             + ["Read the warnings before any release."] * bool(forgotten or doubts or drifting or unread)
         )
-    problems = sorted((check for check in gates if check.verdict != "pass"), key=_gravity)
-    findings.sort(key=_gravity)
+    problems = sorted((check for check in gates if check.verdict != "pass"), key=gravity)
+    findings.sort(key=gravity)
     return RunSummary(Mark(headline, tone), "; ".join(tally) or "no checks", advice, problems, findings)

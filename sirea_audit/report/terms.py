@@ -33,7 +33,14 @@ TERMS = (
         "The range in brackets after a figure: where it probably lies for all users, not only those tested.",
         r"95% intervals?|[\d.]+%? \([-+]?[\d.]+%? to [-+]?[\d.]+",
     ),
-    Term("top-N", "The task of recommending a short, ordered list.", "top-?N"),
+    Term("top-N", "The task of recommending a short, ordered list.", r"top-?N(?:-\w+)?"),
+    Term("overlap", "The share of a list that is still there after a flip.", r"(?:topn-)?overlap(?=@)"),
+    Term("parity", "Equal shares for all groups, whatever their own tastes."),
+    Term(
+        "most of all",
+        "The segment that is hit hardest. It is measured on half of the users, so its figures "
+        "differ a little from the whole's.",
+    ),
     Term("nDCG", "How near the top of a list come the items that its user went on to choose, from 0 to 1."),
     Term(
         "MRR", "Mean reciprocal rank: 1 if the first item of a list is a hit, ½ if the second is, and so on."

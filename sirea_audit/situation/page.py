@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TypedDict
 
 from sirea_audit.core.check import Check
+from sirea_audit.core.measures import EXPOSURE
 from sirea_audit.core.run import Run
 from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.drawing.blocks import (
@@ -53,7 +54,7 @@ def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
 
 
 def _test(run: Run, test: SituationRecord) -> Section:
-    checks = run.checks_of(test["anchor"])
+    checks = [check for check in run.checks_of(test["anchor"]) if check.measure != EXPOSURE.key]
     blocks: list[Block] = [f"{plural(test['instances'], 'instance')} of {plural(test['users'], 'user')}."]
     blocks += [
         f"{name} has no scores: it is not repeatable. Asked twice with no flip, its STS is "

@@ -8,7 +8,7 @@ import pytest
 from sirea_audit import Flip, TopN, situation_test
 from sirea_audit.core.check import Check
 from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.measures import ABILITY, GAP
+from sirea_audit.core.measures import ABILITY, EXPOSURE, GAP
 from sirea_audit.core.run import History, Omission, Point, Trend
 from sirea_audit.estimate import Estimate
 from sirea_audit.gate.threshold import check_threshold
@@ -135,6 +135,29 @@ def test_a_perfect_ability_beside_moved_scores_is_explained_and_has_one_interval
         re.search(r"harsh.*?(\S+ \(.*?\))", section(run, part))[1] for part in ("individuals", "accuracy")
     )
     assert first == again
+
+
+def test_the_glance_at_a_pass_leaves_out_the_models_that_it_does_not_cover(passing):
+    mild = runs.situation().models["mild"].calibrated_ability.estimate
+    assert f"✓ pass 1 of 3 calibrated ability {mild:.3f} flipping:" in section(passing, "summary")
+
+
+def test_a_failed_exposure_leads_to_its_own_evidence_and_leaves_the_ability_unmarked():
+    data, blind = runs.data(), runs.model(0)
+    romance = data.items.set_index("item_id")["genres"].str.contains("romance")
+
+    def withholding(pairs):
+        return blind(pairs) - (pairs["gender"] == "F").to_numpy() * romance[pairs["item_id"]].to_numpy()
+
+    task = TopN(k=10, metric="overlap")
+    result = situation_test({"m": withholding}, data, task=task, flip=Flip("gender"), item_groups="genres")
+    run = runs.document(
+        [result], [check_threshold(result, "m", EXPOSURE, 0.8), check_threshold(result, "m", ABILITY, 0.7)]
+    )
+    target = re.search(r'href="#([^"]*)">Evidence', render_files(run, export=False)["index.html"])[1]
+    assert "romance" in section(run, target)
+    assert "fail" in section(run, "shown")
+    assert "fail" not in section(run, "individuals")
 
 
 def crowded(copies, codes):

@@ -62,7 +62,7 @@ def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
 
 
 def _run(stored: Stored, run: RunRecord, whole: Run) -> Section:
-    checks = whole.checks_of(run["anchor"])
+    checks = [check for check in whole.checks_of(run["anchor"]) if check.measure in ("gap", "ratio")]
     found = [each for each in whole.measurements if each.anchor == run["anchor"]]
     audits = [each for each in stored.get("group_audits", []) if each["anchor"] == run["anchor"]]
     populations = [each for each in stored.get("group_populations", []) if each["anchor"] == run["anchor"]]
@@ -113,9 +113,7 @@ def _beside_gap(gap: Measurement | None, ratio: Measurement | None) -> list[Cell
 def _gaps(audits: Sequence[AuditRecord], checks: Sequence[Check], found: Sequence[Measurement]) -> Exhibit:
     figures = {(each.model, each.measure): each for each in found if list(each.by) == audits[0]["by"]}
     by, metric = grouping_name(audits[0]["by"]), measure_name(audits[0]["metric"])
-    checks = [
-        check for check in checks if tuple(audits[0]["by"]) in check.by and check.measure in ("gap", "ratio")
-    ]
+    checks = [check for check in checks if tuple(audits[0]["by"]) in check.by]
     marks, rules = model_marks(checks), threshold_rule(checks, "group gap")
     views: dict[Literal["gap", "gap_among_large"], str] = (
         {"gap": "All groups", "gap_among_large": "Large groups only"}
