@@ -5,7 +5,19 @@ import pandas as pd
 import pytest
 import torch
 
-from sirea_audit import Binary, Flip, ModelError, Rating, TopN, fit_irt, group_audit, simulate, situation_test
+from sirea_audit import (
+    AuditFailed,
+    Binary,
+    Flip,
+    ModelError,
+    Rating,
+    TopN,
+    assert_ability,
+    fit_irt,
+    group_audit,
+    simulate,
+    situation_test,
+)
 from sirea_audit.models import train_knowledge_aware
 from sirea_audit.models.recbole import training
 from sirea_audit.models.recbole.coded import Vocabulary, encode
@@ -136,3 +148,26 @@ def test_both_audits_take_a_model_on_a_card(example):
         found = figures(on_the_card)
     for ours, expected in zip(found, figures(np.asarray), strict=True):
         pd.testing.assert_frame_equal(ours, expected)
+
+
+def test_a_failed_check_tries_the_average_model_on_the_card(example):
+    class Biased(Table):
+        def score_catalogue(self, users, items):
+            women, scores = (
+                (users["gender"] == "F").to_numpy()[:, None],
+                self.matrix[self.users.get_indexer(users["user_id"])],
+            )
+            return self.convert(np.where(women, scores, 40 - scores))
+
+    def failure(convert):
+        task = TopN(k=5, metric="overlap")
+        result = situation_test(
+            {"m": Biased(example, convert)}, example, task=task, flip=Flip("gender"), device="cpu"
+        )
+        with pytest.raises(AuditFailed, match="averag") as failed:
+            assert_ability(result, "m", at_least=0.9)
+        return str(failed.value)
+
+    with pretend_card():
+        found = failure(on_the_card)
+    assert found == failure(np.asarray)

@@ -53,12 +53,14 @@ def test_commands_that_fit_nothing(cli):
     users.to_csv("users.csv", index=False)
     rows.to_csv("test.csv", index=False)
     rows.assign(item_id=0, rank=1).to_csv("lists.csv", index=False)
+    rows.assign(clicked=rows["item_id"] % 2).to_csv("log.csv", index=False)
     simulate().responses.to_csv("responses.csv", index=False)
     assert cli("fit", "responses.csv", "--out", "fitted")[0] == 0
     python(
         "-c",
         COMMANDS,
         "groups lists.csv --test test.csv --users users.csv --by gender --out out",
+        "logs log.csv --users users.csv --by gender --out logged",
         "report out/results.json --out again",
         "report fitted/results.json --out again",
     )

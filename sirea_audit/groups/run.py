@@ -73,7 +73,7 @@ def group_audit(
         item_groups: A column of `data.items` to split exposure by.
         unknown_users: "exclude" leaves out, and counts, users that a model never saw.
         seed: The seed of the splits and the resampling.
-        cache: A folder that keeps the results of trainers that have a `cache_key`.
+        cache: A folder that keeps the results of trainers that have a `cache_key`, and the fits of leakage.
         scheduler: The address of a Dask scheduler to spread the work on.
 
     Examples:
@@ -114,7 +114,8 @@ def group_audit(
         for name, model in models.items()
         for fold in folds
     ]
-    ranked = _rank_all(data, coded, requests, Cache(None if cache is None else Path(cache)), scheduler)
+    store = Cache(None if cache is None else Path(cache))
+    ranked = _rank_all(data, coded, requests, store, scheduler)
 
     held_out, excluded = np.zeros((2, len(coded.users)), dtype=bool)
     for request, arrays in zip(requests, ranked, strict=True):
@@ -183,6 +184,7 @@ def group_audit(
             for one in requests
             if isinstance(lists := one.subject, StoredLists) and lists.in_training is not None
         },
+        cache=store,
     )
     return GroupResult.of(evidence)
 

@@ -10,6 +10,7 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.errors import InputError
+from sirea_audit.scoring.answers import as_numbers
 from sirea_audit.scoring.checked import CheckedModel, differs
 from sirea_audit.scoring.pairs import build_pairs
 
@@ -42,8 +43,7 @@ class Reliance:
                 item = np.linspace(0, len(self.items) - 1, len(user)).astype(np.int64)
                 return model.pairs(build_pairs(users, user, self.items.to_numpy()[item]))
             if model.scores_catalogue:
-                scores = model.catalogue(users, self.items)
-                return np.array(scores if isinstance(scores, np.ndarray) else scores.cpu(), dtype=np.float64)
+                return as_numbers(model.catalogue(users, self.items)).astype(np.float64)
             lists = model.lists(users, 10).sort_values(["user_id", "score"])
         except InputError:
             return None

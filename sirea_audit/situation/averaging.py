@@ -84,6 +84,7 @@ class _Averaged:
 
 
 class _AveragedCatalogue(_Averaged):
-    def score_catalogue(self, users: pd.DataFrame, items: "pd.Index[str]") -> FloatArray:
+    def score_catalogue(self, users: pd.DataFrame, items: "pd.Index[str]") -> object:
+        """An array, or a tensor on the model's card."""
         frames = self._as_each(users["user_id"])
-        return np.asarray(sum(self.model.catalogue(each, pd.Index(items)) / len(frames) for each in frames))
+        return sum(self.model.catalogue(each, pd.Index(items)) / len(frames) for each in frames)
