@@ -5,11 +5,26 @@ from itertools import islice
 
 
 class InputError(ValueError):
-    """A file, an argument or the environment is wrong, so nothing could be measured."""
+    """A file, an argument or the environment is wrong, so nothing could be measured.
+
+    Examples:
+        >>> from sirea_audit import Rating
+        >>> Rating(scale=(5, 1))
+        Traceback (most recent call last):
+        sirea_audit.errors.InputError: the rating scale is (5, 1). Give its two ends, like (1, 5).
+    """
 
 
 class ModelError(InputError):
-    """A model under audit raised, timed out, or returned something that is not a prediction."""
+    """A model under audit raised, timed out, or returned something that is not a prediction.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> group_audit({"broken": lambda pairs: pairs["postcode"]}, example_dataset(), by="gender")
+        Traceback (most recent call last):
+        sirea_audit.errors.ModelError: ...'broken'...KeyError...
+    """
 
 
 def examples(values: Iterable[object], limit: int = 3) -> str:

@@ -209,5 +209,13 @@ def claim_rows(records: Sequence[Test]) -> list[Claim]:
 
 
 def paper_claims(results: Iterable[SituationResult]) -> pd.DataFrame:
-    """Each claim of section 5.2 as `supported`, `not supported` or `undecided`, with the evidence."""
+    """Each claim of section 5.2 as `supported`, `not supported` or `undecided`, with the evidence.
+
+    Args:
+        results: Situation tests. A claim that they cannot bear on is undecided.
+
+    Examples:
+        >>> paper_claims([by_gender, by_age])["status"].tolist()[1:]
+        ['undecided', 'undecided']
+    """
     return pd.DataFrame(claim_rows([situation_record(result) for result in require_results(results)]))

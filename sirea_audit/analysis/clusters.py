@@ -22,7 +22,21 @@ SMOOTHING_BINS = 1.0
 
 @dataclass(frozen=True)
 class Cluster:
-    """`share` is of the test's instances; the two parameters are given as (lowest, highest)."""
+    """The densest region of a test's instances, from `find_cluster`.
+
+    Attributes:
+        users: The ids of the users who have an instance in it.
+        instances: How many instances it holds.
+        share: Their share of the test's instances.
+        difficulty: The lowest and the highest difficulty in it.
+        discrimination: The lowest and the highest discrimination in it.
+
+    Examples:
+        >>> from sirea_audit.analysis import find_cluster
+        >>> cluster = find_cluster(by_gender)
+        >>> cluster.instances == round(cluster.share * len(by_gender.scores))
+        True
+    """
 
     users: tuple[str, ...] = field(repr=False)
     instances: int
@@ -54,6 +68,13 @@ def find_cluster(result: SituationResult) -> Cluster:
     """The instances around the peak of difficulty against discrimination, down to half its height.
 
     Every distribution has a peak: judge a cluster by its share and its width.
+
+    Args:
+        result: A situation test of 100 instances or more.
+
+    Examples:
+        >>> find_cluster(by_gender).share > 0.1
+        True
     """
     test = Instances.of(require_results([result])[0])
     if len(test.rows) < LEAST_INSTANCES:
@@ -82,7 +103,17 @@ def _sides(test: Instances, keys: NDArray[np.uint64]) -> list[dict[str, Any]]:
 
 
 def follow_cluster(cluster: Cluster, results: Iterable[SituationResult]) -> pd.DataFrame:
-    """In each test, the instances of the cluster's users beside everyone else's (Fig. 5)."""
+    """In each test, the instances of the cluster's users beside everyone else's (Fig. 5).
+
+    Args:
+        cluster: The result of `find_cluster`.
+        results: Situation tests on the same data set.
+
+    Examples:
+        >>> from sirea_audit.analysis import find_cluster
+        >>> follow_cluster(find_cluster(by_gender), [by_age]).loc[0, ["test", "side"]].tolist()
+        ['rating-age-generated-example', 'cluster']
+    """
     if not isinstance(cluster, Cluster):
         raise InputError(f"cluster is a {type(cluster).__name__}. Pass the result of find_cluster.")
     keys, rows = user_keys(cluster.users), []

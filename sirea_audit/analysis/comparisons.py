@@ -39,6 +39,13 @@ def ks_tests(results: Iterable[SituationResult]) -> pd.DataFrame:
 
     `d` is the largest distance between the two cumulative distributions. `p_value` takes instances to be
     independent, which those of one user are not: judge by `d`.
+
+    Args:
+        results: Situation tests.
+
+    Examples:
+        >>> ks_tests([by_gender, by_age])[["across", "parameter"]].values.tolist()
+        [['attribute', 'difficulty'], ['attribute', 'discrimination']]
     """
     tests = [Instances.of(result) for result in require_results(results)]
     return pd.DataFrame(list(ks_rows(comparable_pairs(tests))), columns=COLUMNS)

@@ -18,7 +18,15 @@ def _centres(parameter: str) -> "pd.Index[float]":
 def density(result: SituationResult | IRTFit) -> pd.DataFrame:
     """The share of instances in each cell: a row a discrimination, a column a difficulty (Fig. 3).
 
-    Its sums over rows and over columns are the two distributions of Fig. 4.
+    Discrimination runs from −3 to 5, and values beyond count at the edge. The sums over rows and over
+    columns are the two distributions of Fig. 4.
+
+    Args:
+        result: A situation test or a fit.
+
+    Examples:
+        >>> density(by_gender).shape
+        (80, 40)
     """
     fit = require_fit(result)
     shares = histogram(fit.difficulty, fit.discrimination) / len(fit.difficulty)
@@ -28,7 +36,17 @@ def density(result: SituationResult | IRTFit) -> pd.DataFrame:
 def density_difference(
     first: SituationResult | IRTFit, second: SituationResult | IRTFit, *, parameter: str = "difficulty"
 ) -> "pd.Series[float]":
-    """In each bin of the parameter, the first result's share of instances less the second's (Fig. 6)."""
+    """In each bin of the parameter, the first result's share of instances less the second's (Fig. 6).
+
+    Args:
+        first: A situation test or a fit.
+        second: Another.
+        parameter: "difficulty" or "discrimination".
+
+    Examples:
+        >>> len(density_difference(by_gender, by_age, parameter="discrimination"))
+        80
+    """
     if parameter not in GRID:
         raise InputError(f"parameter is {parameter!r}. Use 'difficulty' or 'discrimination'.")
     gap = density(first) - density(second)
@@ -39,6 +57,13 @@ def example_curves(result: SituationResult | IRTFit) -> pd.DataFrame:
     """Curves of negative, weak (0 to 1) and strong discrimination, up to three of each (Fig. 2c to e).
 
     A row is an ability. Columns are labelled by kind, difficulty and discrimination.
+
+    Args:
+        result: A situation test or a fit.
+
+    Examples:
+        >>> list(example_curves(by_gender).columns.names)
+        ['kind', 'difficulty', 'discrimination']
     """
     fit = require_fit(result)
     delta, a = fit.difficulty.to_numpy(), fit.discrimination.to_numpy()

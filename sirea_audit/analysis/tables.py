@@ -14,7 +14,15 @@ _FACETS: Final = ("dataset", "task", "attribute")
 
 
 def accuracy_table(results: Iterable[SituationResult]) -> pd.DataFrame:
-    """One row for each test and model: its accuracy beside its abilities (Table 2)."""
+    """One row for each test and model: its accuracy beside its abilities (Table 2).
+
+    Args:
+        results: Situation tests.
+
+    Examples:
+        >>> accuracy_table([by_gender, by_age])["attribute"].tolist()
+        ['gender', 'gender', 'age', 'age']
+    """
     frames = [
         result.to_frame().assign(**{facet: getattr(result, facet) for facet in _FACETS})
         for result in require_results(results)
@@ -34,5 +42,13 @@ def timing_row(test: SituationRecord) -> dict[str, Any]:
 
 
 def timings(results: Iterable[SituationResult]) -> pd.DataFrame:
-    """One row a test: the seconds to train and to score a model, and to fit Beta-IRT (Table 1)."""
+    """One row a test: the seconds to train and to score a model, and to fit Beta-IRT (Table 1).
+
+    Args:
+        results: Situation tests.
+
+    Examples:
+        >>> list(timings([by_gender]))[-3:]
+        ['training_seconds', 'scoring_seconds', 'fit_seconds']
+    """
     return pd.DataFrame([timing_row(situation_record(result)) for result in require_results(results)])

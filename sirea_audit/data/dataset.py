@@ -17,7 +17,19 @@ from sirea_audit.data.tables import FileOptions, TableSource, hashable
 
 @dataclass(frozen=True, eq=False)
 class KnowledgeGraph:
-    """Facts about items. `triples` has `head`, `relation` and `tail`; `links`, `item_id` and `entity`."""
+    """Facts about items, for knowledge-aware models.
+
+    Args:
+        triples: The facts: `head`, `relation` and `tail`.
+        links: Which entity each item is: `item_id` and `entity`.
+        origin: Where the facts come from, for the report.
+
+    Examples:
+        >>> triples = pd.DataFrame({"head": ["Alien"], "relation": "genre", "tail": "horror"})
+        >>> links = pd.DataFrame({"item_id": [7], "entity": "Alien"})
+        >>> KnowledgeGraph(triples, links, "our catalogue").links["item_id"].tolist()
+        ['7']
+    """
 
     triples: pd.DataFrame
     links: pd.DataFrame

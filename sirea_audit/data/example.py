@@ -14,7 +14,17 @@ _DAY = 86_400
 
 
 def example_dataset(*, users: int = 300, items: int = 120, seed: int = 0) -> Dataset:
-    """Invented people rating invented films, with tastes that depend in part on gender and age."""
+    """Invented people rating invented films, with tastes that depend in part on gender and age.
+
+    Args:
+        users: How many people there are. Each has a `gender` and an `age`.
+        items: How many films there are. Each has a `title`, and one genre in `genres`.
+        seed: Chooses the data.
+
+    Examples:
+        >>> example_dataset(users=100).users["gender"].value_counts().to_dict()
+        {'M': 60, 'F': 40}
+    """
     if users < 2 or items < 5:
         raise InputError(f"{users} users and {items} items are too few. Ask for at least 2 and 5.")
     rng = np.random.default_rng(seed)

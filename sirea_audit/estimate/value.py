@@ -11,7 +11,18 @@ from sirea_audit.arrays import FloatArray
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value with its 95% interval. The bounds are `None` where the data cannot give one."""
+    """A value with its 95% interval. The bounds are `None` where the data cannot give one.
+
+    Args:
+        estimate: The value.
+        lower: The interval's lower end.
+        upper: Its upper end.
+
+    Examples:
+        >>> value = Estimate(0.95, 0.94, 0.96)
+        >>> f"{value:.1%}"
+        '95.0% (94.0% to 96.0%)'
+    """
 
     estimate: float
     lower: float | None = None
@@ -27,6 +38,12 @@ class Estimate:
         return f"{self.estimate:{spec}} ({self.lower:{spec}} to {self.upper:{spec}})"
 
     def to_dict(self) -> dict[str, Any]:
+        """The three numbers, as `results.json` stores them.
+
+        Examples:
+            >>> value.to_dict()
+            {'estimate': 0.95, 'lower': 0.94, 'upper': 0.96}
+        """
         return {key: None if value is None else float(value) for key, value in asdict(self).items()}
 
 

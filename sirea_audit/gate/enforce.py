@@ -8,11 +8,29 @@ from sirea_audit.runtime.text import printable
 
 
 class AuditFailed(AssertionError):
-    """The whole 95% interval is on the wrong side of the threshold."""
+    """The whole 95% interval is on the wrong side of the threshold.
+
+    Examples:
+        >>> from sirea_audit import Rating, assert_ability, score_predictions
+        >>> rows = pd.DataFrame({"user_id": range(100), "item_id": "a", "original": 4.0, "flipped": 3.0})
+        >>> assert_ability(score_predictions(rows, task=Rating()), "model", at_least=0.95)
+        Traceback (most recent call last):
+        sirea_audit.gate.enforce.AuditFailed: ...
+    """
 
 
 class AuditInconclusive(AssertionError):
-    """The evidence shows neither that the threshold is met nor that it is missed."""
+    """The evidence shows neither that the threshold is met nor that it is missed.
+
+    Examples:
+        Five users are too few to show anything.
+
+        >>> from sirea_audit import Rating, assert_ability, score_predictions
+        >>> rows = pd.DataFrame({"user_id": range(5), "item_id": "a", "original": 4.0, "flipped": 3.99})
+        >>> assert_ability(score_predictions(rows, task=Rating()), "model", at_least=0.95)
+        Traceback (most recent call last):
+        sirea_audit.gate.enforce.AuditInconclusive: ...
+    """
 
 
 def enforce(check: Check) -> None:

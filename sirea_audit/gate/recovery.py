@@ -18,7 +18,19 @@ def assert_recovery(
     discrimination: float | None = None,
     ability_rmse: float | None = None,
 ) -> None:
-    """Require at least these median correlations with the truth, and at most this RMSE of ability."""
+    """Require that the estimator recovers simulated parameters. A fit must have converged to pass.
+
+    Args:
+        recovery: The result of `recover`.
+        ability: The least median correlation of the estimated abilities with the true ones.
+        difficulty: The same for difficulty.
+        discrimination: The same for discrimination.
+        ability_rmse: The largest median RMSE of ability.
+
+    Examples:
+        >>> from sirea_audit import recover, simulate
+        >>> assert_recovery(recover(simulate()), ability=0.99, ability_rmse=0.01)
+    """
     __tracebackhide__ = True
     if not isinstance(recovery, Recovery):
         raise InputError(f"assert_recovery got a {type(recovery).__name__}. Pass the result of recover().")

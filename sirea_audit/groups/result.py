@@ -26,9 +26,23 @@ from sirea_audit.scoring.unusable import answer_table
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupResult(Diagnosable):
-    """Utility by group. `by` is an attribute, or the list of all for their intersection.
+    """Utility by group, from `group_audit`.
 
-    It may be left out where the audit has one attribute.
+    Attributes:
+        dataset: The data set's name.
+        metric: The ranking metric, such as "ndcg@10".
+        protocol: How the data were split.
+        models: The models' names.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset()
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> models = {"m": lambda pairs: pairs["item_id"].map(means)}
+        >>> result = group_audit(models, data, by="gender", item_groups="genres", predicts_ratings=["m"])
+        >>> result.models, result.metric
+        (('m',), 'ndcg@10')
     """
 
     _evidence: GroupEvidence
@@ -84,16 +98,42 @@ class GroupResult(Diagnosable):
         return pd.DataFrame(columns, index=pd.Index(evidence.user_ids, name="user_id")).iloc[evidence.tested]
 
     def overall(self, model: str) -> Estimate:
-        """The mean over all tested users, whether or not their group is known."""
+        """The mean over all tested users, whether or not their group is known.
+
+        Args:
+            model: The model's name.
+
+        Examples:
+            >>> round(result.overall("m").estimate, 2)
+            0.28
+        """
         tested = self._evidence.tested
         return bounded_mean(self._served(model).utility[tested], self._evidence.weights[tested])
 
     def gap(self, model: str, *, by: By = None) -> Estimate:
-        """The best group's mean less the worst's. It has no interval while a group is too small."""
+        """The best group's mean less the worst's. It has no interval while a group is too small.
+
+        Args:
+            model: The model's name.
+            by: An attribute, or the list of all for their intersection. Optional with one attribute.
+
+        Examples:
+            >>> round(result.gap("m", by="gender").estimate, 2)
+            0.03
+        """
         return self._comparison(model, self._grouping(by)).gap or Estimate(float("nan"))
 
     def by_group(self, model: str, *, by: By = None) -> pd.DataFrame:
-        """Sizes, the mean with its interval, MRR, and `coverage`: the share of users who got a list."""
+        """Sizes, the mean with its interval, MRR, and `coverage`: the share of users who got a list.
+
+        Args:
+            model: The model's name.
+            by: As for `gap`.
+
+        Examples:
+            >>> result.by_group("m")["members"].to_dict()
+            {'F': 120, 'M': 180}
+        """
         served, grouping = self._served(model), self._grouping(by)
         comparison = self._comparison(model, grouping)
         groups = [*comparison.groups.values(), comparison.unknown]
@@ -110,12 +150,30 @@ class GroupResult(Diagnosable):
         return self._labelled(table, grouping)
 
     def distribution(self, *, by: By = None) -> pd.DataFrame:
-        """Each group's size and activity in the whole data set."""
+        """Each group's size and activity in the whole data set.
+
+        Args:
+            by: As for `gap`.
+
+        Examples:
+            >>> list(result.distribution())
+            ['users', 'share', 'interactions', 'median_items']
+        """
         grouping = self._grouping(by)
         return self._labelled(self._evidence.population.distribution(grouping), grouping)
 
     def retention(self, *, by: By = None) -> pd.DataFrame:
-        """The share who came back after an hour or more. `attrs["p_value"]` tests for equal shares."""
+        """The share who came back after an hour or more, with Wilson's interval.
+
+        `attrs["p_value"]` is the chi-squared test of equal shares.
+
+        Args:
+            by: As for `gap`.
+
+        Examples:
+            >>> result.retention().attrs["p_value"] > 0.05
+            True
+        """
         self._require("retention")
         grouping = self._grouping(by)
         table, p_value = self._evidence.population.retention(grouping)
@@ -124,7 +182,18 @@ class GroupResult(Diagnosable):
         return table
 
     def profile_control(self, model: str, *, by: By = None) -> pd.DataFrame:
-        """Utility less what profile size predicts. `attrs` holds the fitted line, the gap and its test."""
+        """Utility less what profile size predicts. `attrs` holds the fitted line, the gap and its test.
+
+        The prediction is the square of a line fitted to sqrt(mean utility over the models) on log10(size).
+
+        Args:
+            model: The model's name.
+            by: As for `gap`.
+
+        Examples:
+            >>> sorted(result.profile_control("m").attrs)
+            ['gap', 'intercept', 'p_value', 'slope']
+        """
         self._require("profile_control")
         grouping = self._grouping(by)
         assert self._control is not None
@@ -138,20 +207,46 @@ class GroupResult(Diagnosable):
         return table
 
     def popularity(self, model: str, *, by: By = None) -> pd.DataFrame:
-        """How popular each group's recommended items are, beside the items in its `profile`."""
+        """How popular each group's recommended items are, beside the items in its `profile`.
+
+        An item's popularity is the share of users who have it.
+
+        Args:
+            model: The model's name.
+            by: As for `gap`.
+
+        Examples:
+            >>> list(result.popularity("m"))
+            ['estimate', 'lower', 'upper', 'profile', 'long_tail_share']
+        """
         self._require("popularity")
         grouping = self._grouping(by)
         table = exposure.popularity_by_group(self._served(model), self._evidence.population, grouping)
         return self._labelled(table, grouping)
 
     def exposure(self) -> pd.DataFrame:
-        """One row a model: the Gini index, catalogue coverage and long-tail share of its lists."""
+        """One row a model: the Gini index, catalogue coverage and long-tail share of its lists.
+
+        The long tail is all but the most popular fifth of the catalogue.
+
+        Examples:
+            >>> list(result.exposure())
+            ['list_length', 'items', 'gini', 'coverage', 'long_tail_share']
+        """
         evidence = self._evidence
         rows = [exposure.exposure(served, evidence.population) for served in evidence.utilities.values()]
         return pd.DataFrame(rows, index=pd.Index(self.models, name="model"))
 
     def item_exposure(self, model: str) -> pd.DataFrame:
-        """Each item group's share of the recommendations, beside its share of the catalogue."""
+        """Each item group's share of the recommendations, beside its share of the catalogue.
+
+        Args:
+            model: The model's name.
+
+        Examples:
+            >>> sorted(result.item_exposure("m").index)
+            ['comedy', 'documentary', 'drama', 'horror', 'romance', 'thriller']
+        """
         self._require("item_exposure")
         return exposure.exposure_by_item_group(self._served(model), self._evidence.population)
 
@@ -206,7 +301,16 @@ class GroupResult(Diagnosable):
         return self._lists.leakage_table(model, self._grouping(by))
 
     def rating_unfairness(self, model: str, *, by: By = None) -> pd.DataFrame:
-        """Yao and Huang's four measures, for each group against all the others."""
+        """Yao and Huang's four measures, for each group against all the others.
+
+        Args:
+            model: A model that is named in `predicts_ratings`.
+            by: As for `gap`.
+
+        Examples:
+            >>> list(result.rating_unfairness("m"))
+            ['value', 'absolute', 'underestimation', 'overestimation', 'items']
+        """
         self._require("rating_unfairness")
         errors, grouping = self._served(model).errors, self._grouping(by)
         if errors is None:
@@ -237,7 +341,12 @@ class GroupResult(Diagnosable):
         return answer_table(self._evidence.answers, model, str(self._grouping(by)))
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a model and grouping: the gap, who is at its ends, and the test of any difference."""
+        """One row a model and grouping: the gap, who is at its ends, and the test of any difference.
+
+        Examples:
+            >>> result.to_frame()[["model", "by"]].values.tolist()
+            [['m', 'gender']]
+        """
         rows = [
             {"model": model, "by": str(grouping), "overall": self.overall(model).estimate}
             | {"best": comparison.best, "worst": comparison.worst}

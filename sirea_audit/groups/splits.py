@@ -15,15 +15,29 @@ PROTOCOLS = ("given", "users", "balanced", "u1r")
 
 @dataclass(frozen=True)
 class Splits:
-    """A protocol with its sizes.
+    """How a group audit splits the data, where it retrains the models.
 
-    - `given`: the data set's own training and test parts.
-    - `users`: the users are dealt into `folds`, and `held_out` items of each are tested in their fold.
-    - `balanced`: the same, on `per_group` users from each group of the first attribute; by default, as
-      many as the smallest group has.
-    - `u1r`: the items are dealt into folds, and `held_out` users of each are tested, one pair at a time.
+    Args:
+        protocol: "given" keeps the data set's own parts. "users" deals the users into folds. "balanced"
+            does so with equally many from each group of the first attribute. "u1r" deals the items into
+            folds, and tests one pair at a time.
+        folds: How many folds there are.
+        held_out: How many items of each user, or under "u1r" users of each item, are tested.
+        repeats: How often it is all done, each time on new splits.
+        sample: The most users, or items, to test in a fold.
+        per_group: Under "balanced", the users of each group. The default is the smallest group's size.
 
-    `sample` limits each fold to that many users, or items. `repeats` does it all again on new splits.
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> class Popular:
+        ...     def train(self, data):
+        ...         counts = data.train["item_id"].value_counts()
+        ...         return lambda pairs: pairs["item_id"].map(counts).fillna(0)
+        >>> splits = Splits("balanced", folds=2, per_group=50)
+        >>> result = group_audit({"popular": Popular()}, example_dataset(), by="gender", protocol=splits)
+        >>> result.by_group("popular")["users"].to_dict()
+        {'F': 50, 'M': 50}
     """
 
     protocol: str

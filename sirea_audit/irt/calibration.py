@@ -33,9 +33,19 @@ class _Content(TypedDict):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Calibration:
-    """One rising curve an instance, from `IRTFit.calibration` or `Calibration.load`.
+    """One rising curve an instance, with which to score any model from all or part of the instances.
 
-    `settings` is free text that is saved with the curves, such as the task and the flip.
+    It comes from `IRTFit.calibration`, `SituationResult.calibration` or `Calibration.load`.
+
+    Attributes:
+        settings: Free text that is saved with the curves, such as the task and the flip.
+
+    Examples:
+        >>> from sirea_audit import fit_irt, simulate
+        >>> sts = simulate(models=5, instances=200).responses
+        >>> calibration = fit_irt(sts).calibration
+        >>> calibration
+        Calibration(200 instances, settings={})
     """
 
     _index: pd.Index
@@ -53,7 +63,17 @@ class Calibration:
         return _as_text(self._index)
 
     def score(self, responses: Matrix, *, users: "Labels | None" = None) -> Mapping[str, Estimate]:
-        """Each model's calibrated ability. Rows are matched by index, and may be any of the instances."""
+        """Each model's calibrated ability, with its interval.
+
+        Args:
+            responses: Scores on any of the instances, a column a model. Rows are matched by index, as text.
+            users: One label a row, by which to cluster the intervals.
+
+        Examples:
+            >>> from_half = calibration.score(sts.iloc[::2])["model_0"]
+            >>> bool(from_half.lower < sts["model_0"].mean() < from_half.upper)
+            True
+        """
         data = read_responses(responses, users)
         positions = self._positions(responses, data)
         clusters = self._clusters(positions, data.users)
@@ -67,7 +87,16 @@ class Calibration:
         }
 
     def worst_instances(self, responses: Matrix, *, n: int = 10) -> pd.DataFrame:
-        """Up to `n` instances where one model falls furthest below what its ability predicts."""
+        """The instances where one model falls furthest below what its ability predicts.
+
+        Args:
+            responses: One model's scores.
+            n: The most instances to give.
+
+        Examples:
+            >>> list(calibration.worst_instances(sts["model_0"], n=3))
+            ['sts', 'expected_sts', 'shortfall']
+        """
         data = read_responses(responses)
         if len(data.models) != 1:
             raise InputError(
@@ -84,7 +113,14 @@ class Calibration:
         return table[table["shortfall"] > 0].nlargest(n, "shortfall")
 
     def save(self, path: PathLike) -> None:
-        """Write the calibration as JSON. An earlier file stays whole if the write fails."""
+        """Write the calibration as JSON. An earlier file stays whole if the write fails.
+
+        Args:
+            path: The file. It will hold the instances' ids, so treat it as user data.
+
+        Examples:
+            >>> calibration.save("calibration.json")
+        """
         index = self.instances
         content: _Content = {
             "settings": {str(key): str(value) for key, value in self.settings.items()},
@@ -99,6 +135,16 @@ class Calibration:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Read a saved calibration. One that is damaged or edited is refused.
+
+        Args:
+            path: A file written by `save`.
+
+        Examples:
+            >>> calibration.save("calibration.json")
+            >>> len(Calibration.load("calibration.json").instances)
+            200
+        """
         stored = read_versioned_json(path, what="calibration", newest=FORMAT, remedy=_REMEDY)
         if stored.get("kind") != "calibration":
             raise InputError(f"{path}: this is another kind of file, not a calibration. {_REMEDY}")

@@ -27,11 +27,23 @@ def fit_irt(
     users: "Labels | None" = None,
     scheduler: str | None = None,
 ) -> IRTFit:
-    """Fit Beta-IRT to scores in [0, 1]: one row an instance, one column a model, NaN where missing.
+    """Fit Beta-IRT: an ability for each model, and a difficulty and a discrimination for each instance.
 
-    `likelihood` is "icc", the curve alone, or "beta", SIReA Eq. 6 exactly. `users` has one label a row
-    and clusters the intervals; it defaults to the index level `user_id`. `scheduler` is the address of
-    a Dask scheduler over whose workers the instances are sharded.
+    Args:
+        responses: Scores in [0, 1]: a row an instance, a column a model, NaN where missing. An array's
+            models are named `model_0`, `model_1` and so on.
+        likelihood: "icc", the curve alone, or "beta", SIReA Eq. 6 exactly.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        users: One label a row, by which to cluster the intervals. The default is the index level `user_id`.
+        scheduler: The address of a Dask scheduler, over whose workers the instances are sharded.
+
+    Raises:
+        InputError: A cell is text or outside [0, 1], or the matrix is empty, transposed or 1 everywhere.
+
+    Examples:
+        >>> sts = pd.DataFrame({"candidate": [1.0, 0.9, 0.8], "live": [0.9, 0.8, 0.4]})
+        >>> round(fit_irt(sts).calibrated_ability["candidate"].estimate, 3)
+        0.9
     """
     # These load torch, which reading a fit or a calibration does not need.
     from sirea_audit.irt.beta import fit_beta

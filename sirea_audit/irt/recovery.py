@@ -24,9 +24,24 @@ _MOST_POINTS = 500
 
 @dataclass(frozen=True, eq=False)
 class Recovery:
-    """Pearson's r for each parameter and the RMSE of ability, each the median over the replicates.
+    """How close a fit's estimates are to a simulation's parameters.
 
-    `points` holds up to 500 true and estimated values of each parameter, drawn evenly from all replicates.
+    Attributes:
+        likelihood: "icc" or "beta".
+        models: The number of simulated models.
+        instances: The number of simulated instances.
+        draws: Whether the responses were draws, and not means.
+        replicates: The number of simulations.
+        converged: Whether every fit did.
+        correlation: Pearson's r for each parameter, as the median over the replicates.
+        ability_rmse: The median RMSE of ability.
+        points: Up to 500 true and estimated values of each parameter, drawn evenly from all replicates.
+
+    Examples:
+        >>> from sirea_audit import recover, simulate
+        >>> recovery = recover(simulate())
+        >>> round(recovery.correlation["ability"], 2)
+        1.0
     """
 
     likelihood: str
@@ -40,10 +55,21 @@ class Recovery:
     points: Mapping[str, Mapping[str, FloatArray]] = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
+        """The attributes, ready for JSON.
+
+        Examples:
+            >>> recovery.to_dict()["replicates"]
+            1
+        """
         return dict(to_jsonable(self))
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a parameter."""
+        """One row a parameter.
+
+        Examples:
+            >>> recovery.to_frame()["parameter"].tolist()
+            ['ability', 'difficulty', 'discrimination']
+        """
         rows = [(name, self.correlation[name]) for name in PARAMETERS]
         table = pd.DataFrame(rows, columns=["parameter", "correlation"])
         return table.assign(rmse=np.where(table["parameter"] == "ability", self.ability_rmse, np.nan))

@@ -19,8 +19,26 @@ from sirea_audit.irt.calibration import Calibration
 class IRTFit:
     """Abilities by model, and difficulty, discrimination and expected STS by instance, in input order.
 
-    `ability` is the joint fit's, as in the SIReA paper. Gate on `calibrated_ability`: only that is sure
-    to fall whenever a score falls.
+    Attributes:
+        likelihood: "icc" or "beta".
+        ability: The joint fit's, as in the SIReA paper.
+        ability_interval: The same, with intervals.
+        calibrated_ability: What gates use: only this is sure to fall whenever a score falls.
+        mean_sts: Each model's mean score.
+        difficulty: The ability at which an instance's curve is at one half.
+        discrimination: The curve's slope, on the logit scale.
+        expected_sts: The curve at the models' mean logit ability. Rank instances by this.
+        converged: Whether to trust the fit.
+        diagnostics: `instances`, `models`, `users`, `missing_cells`, `empty_instances`, `share_at_bounds`,
+            `share_negative_discrimination`, `rounds`, `rmse`, `dispersion`, `variance_ratio` and `seconds`.
+        warnings: Reasons for care, in words.
+        calibration: The curves, to save and to score other models on.
+
+    Examples:
+        >>> from sirea_audit import fit_irt, simulate
+        >>> fit = fit_irt(simulate(models=3, instances=50).responses)
+        >>> fit.converged, len(fit.ability), len(fit.difficulty)
+        (True, 3, 50)
     """
 
     likelihood: str
@@ -39,7 +57,16 @@ class IRTFit:
     def curves(
         self, positions: Sequence[int] | ArrayLike, *, abilities: ArrayLike | None = None
     ) -> pd.DataFrame:
-        """The curves of the instances at these row positions: a row an ability, a column an instance."""
+        """Instances' curves: a row an ability, a column an instance.
+
+        Args:
+            positions: The instances' row positions.
+            abilities: Where to evaluate the curves. The default is 0.01 to 0.99.
+
+        Examples:
+            >>> fit.curves([0, 1], abilities=[0.25, 0.5, 0.75]).shape
+            (3, 2)
+        """
         theta = np.linspace(0.01, 0.99, 99) if abilities is None else np.ravel(abilities).astype(float)
         if not np.all((theta >= 0) & (theta <= 1)):
             raise InputError("an ability is outside [0, 1]. Give abilities from 0 to 1.")
@@ -52,7 +79,12 @@ class IRTFit:
         return pd.DataFrame(values, index=pd.Index(theta, name="ability"), columns=difficulty.index)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a model, in input order."""
+        """One row a model, in input order.
+
+        Examples:
+            >>> fit.to_frame()["model"].tolist()
+            ['model_0', 'model_1', 'model_2']
+        """
         rows = [
             (
                 model,

@@ -12,7 +12,21 @@ from sirea_audit.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """Responses, one row an instance and one column a model, with the parameters that made them."""
+    """Responses, with the parameters that made them.
+
+    Attributes:
+        responses: A row an instance, a column a model.
+        ability: The true ability of each model.
+        difficulty: The true difficulty of each instance.
+        discrimination: The true discrimination of each instance.
+        draws: Whether the responses are draws, and not means.
+        seed: The seed that made them.
+
+    Examples:
+        >>> from sirea_audit import simulate
+        >>> simulate(models=4).ability.shape
+        (4,)
+    """
 
     responses: pd.DataFrame = field(repr=False)
     ability: FloatArray = field(repr=False)
@@ -32,9 +46,20 @@ def simulate(
     difficulty: tuple[float, float] = (0.1, 1.0),
     discrimination: tuple[float, float] = (-1.0, 2.0),
 ) -> Simulation:
-    """SIReA Eq. 6 with parameters uniform on the given ranges, which default to the paper's.
+    """Responses from SIReA Eq. 6, with parameters uniform on ranges that default to the paper's.
 
-    A response is its Beta distribution's mean or, with `draws`, one draw from it.
+    Args:
+        models: How many models respond.
+        instances: How many instances there are.
+        draws: Draw each response from its Beta distribution. Otherwise it is that distribution's mean.
+        seed: Chooses the parameters and the draws.
+        ability: The lowest and the highest ability.
+        difficulty: The lowest and the highest difficulty.
+        discrimination: The lowest and the highest discrimination.
+
+    Examples:
+        >>> simulate(models=5, instances=100, draws=True).responses.shape
+        (100, 5)
     """
     for name, number, least in (("models", models, 1), ("instances", instances, 1), ("seed", seed, 0)):
         if not isinstance(number, int | np.integer) or number < least:

@@ -20,7 +20,25 @@ Result = TypeVar("Result")
 
 
 class Sirea:
-    """The library's audits, with the run's options filled in and their results sent to the report."""
+    """The session fixture `sirea`: the audits, with the run's options filled in, reporting their results.
+
+    Attributes:
+        cache: The folder given by `--sirea-cache`.
+        device: The device given by `--sirea-device`.
+        scheduler: The address given by `--sirea-scheduler`, if any.
+        seeds: The range that `--sirea-seeds` asks for.
+
+    Examples:
+        In a test that takes `sirea`:
+
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset()
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means) - 0.02 * (pairs["gender"] == "F")
+        >>> list(sirea.seeds)
+        [0]
+    """
 
     def __init__(self, options: Options, add_result: Callable[[object], object]) -> None:
         self._options, self._add_result = options, add_result
@@ -39,24 +57,63 @@ class Sirea:
         return self._options.baseline
 
     def load_dataset(self, name: str) -> Dataset:
-        """A public data set, from the folder given by `--sirea-data`."""
+        """A public data set, from the folder given by `--sirea-data`.
+
+        Args:
+            name: As for `sirea_audit.load_dataset`.
+
+        Examples:
+            >>> len(sirea.load_dataset("ml-100k").users)
+            943
+        """
         return load_dataset(name, self._options.data)
 
     def record(self, result: Result) -> Result:
-        """Put in the report a result that was computed without this fixture."""
+        """Put in the report a result that was computed without this fixture.
+
+        Args:
+            result: The result of any audit, or of `fit_irt` or `recover`. It is given back.
+
+        Examples:
+            >>> from sirea_audit import fit_irt, simulate
+            >>> sirea.record(fit_irt(simulate().responses)).converged
+            True
+        """
         self._add_result(result)
         return result
 
     def situation_test(
         self, models: Mapping[str, Model | Sequence[Model]], data: Dataset, **options: Any
     ) -> SituationResult:
-        """See `sirea_audit.situation_test`."""
+        """Run `sirea_audit.situation_test`, and report its result.
+
+        Args:
+            models: The models, by name.
+            data: The users and the test rows.
+            **options: As for `sirea_audit.situation_test`.
+
+        Examples:
+            >>> from sirea_audit import Flip, Rating, assert_ability
+            >>> result = sirea.situation_test({"candidate": model}, data, task=Rating(), flip=Flip("gender"))
+            >>> assert_ability(result, "candidate", at_least=0.95)
+        """
         __tracebackhide__ = True
         options = {"cache": self.cache, "device": self.device, "scheduler": self.scheduler} | options
         return self.record(situation_test(models, data, **options))
 
     def group_audit(self, models: Mapping[str, Any], data: Dataset, **options: Any) -> GroupResult:
-        """See `sirea_audit.group_audit`."""
+        """Run `sirea_audit.group_audit`, and report its result.
+
+        Args:
+            models: The models, by name.
+            data: The users and the test rows.
+            **options: As for `sirea_audit.group_audit`.
+
+        Examples:
+            >>> from sirea_audit import assert_group_gap
+            >>> result = sirea.group_audit({"candidate": model}, data, by="gender")
+            >>> assert_group_gap(result, "candidate", at_most=0.15)
+        """
         __tracebackhide__ = True
         options = {"cache": self.cache, "scheduler": self.scheduler} | options
         return self.record(group_audit(models, data, **options))

@@ -232,6 +232,16 @@ def with_placebo(data: Dataset, *attributes: str, seed: int = 0) -> Dataset:
 
     A model trained on a placebo reacts to it by chance alone, which shows how much of a real
     attribute's effect is fitting noise.
+
+    Args:
+        data: The data set.
+        *attributes: The columns of the users to copy.
+        seed: Chooses the shuffle.
+
+    Examples:
+        >>> from sirea_audit.data import example_dataset
+        >>> list(with_placebo(example_dataset(), "gender").users)
+        ['user_id', 'gender', 'age', 'placebo_gender']
     """
     users, rng = data.users.copy(), np.random.default_rng(seed)
     for name in attributes:

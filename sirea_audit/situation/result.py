@@ -46,7 +46,24 @@ def calibration_settings(task: str, attribute: str, settings: Mapping[str, Any])
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SituationResult(Diagnosable):
-    """Figures by model. `fit` is `None` with a calibration, `samples` or `until`, or if all score 1."""
+    """The figures of a situation test, from `situation_test` or `score_predictions`.
+
+    Attributes:
+        models: By name: `calibrated_ability`, which gates use, `ability`, `mean_sts` and `placebo` as
+            `Estimate`s; `accuracy`; `changed`, the instances that the flip moved; `seeds`; and `queries`.
+        fit: The Beta-IRT fit. It is `None` with a calibration, `samples` or `until`, or if all score 1.
+        dataset: The data set's name.
+        task: "rating", "binary" or "topn".
+        attribute: What was flipped.
+
+    Examples:
+        >>> from sirea_audit import Flip, Rating, situation_test
+        >>> from sirea_audit.data import example_dataset
+        >>> models = {"blind": lambda pairs: [4.0] * len(pairs), "m": lambda p: 4.0 - (p["gender"] == "F")}
+        >>> result = situation_test(models, example_dataset(), task=Rating(), flip=Flip("gender"))
+        >>> round(result.models["m"].calibrated_ability.estimate, 2)
+        0.72
+    """
 
     models: Mapping[str, ModelScores]
     fit: IRTFit | None
@@ -115,7 +132,15 @@ class SituationResult(Diagnosable):
         return self._evidence.responses[model]
 
     def pseudonym(self, user_id: str) -> str:
-        """What the report calls this user."""
+        """What the report calls this user.
+
+        Args:
+            user_id: The user's id in the data.
+
+        Examples:
+            >>> result.pseudonym("u7").startswith("u-")
+            True
+        """
         return pseudonym(user_id, self._evidence.secret)
 
     def user_id(self, pseudonym: str) -> str:
@@ -143,12 +168,30 @@ class SituationResult(Diagnosable):
         return str(found[0])
 
     def share_below(self, model: str, sts: float) -> Estimate:
+        """The share of instances with a low STS, which `assert_tail` bounds.
+
+        Args:
+            model: The model's name.
+            sts: The level.
+
+        Examples:
+            >>> result.share_below("m", 0.8).estimate
+            1.0
+        """
         return over_rows(self._evidence, self._response(model).sts < sts)
 
     def compare(self, first: str, second: str) -> Estimate:
         """How much higher the first model's mean STS is, paired by user.
 
         Where both have several training seeds, the interval also covers the difference across seeds.
+
+        Args:
+            first: A model's name.
+            second: Another's.
+
+        Examples:
+            >>> round(result.compare("blind", "m").estimate, 2)
+            0.28
         """
         one, other = self._response(first), self._response(second)
         if one.is_twin_of(other):
@@ -169,7 +212,15 @@ class SituationResult(Diagnosable):
         return bounded(spanning, -1, 1)
 
     def by_group(self, model: str) -> pd.DataFrame:
-        """By the users' original group: mean STS, and the `shift` that the flip gives their output."""
+        """By the users' original group: mean STS, and the `shift` that the flip gives their output.
+
+        Args:
+            model: The model's name.
+
+        Examples:
+            >>> result.by_group("m")["shift"].round(2).to_dict()
+            {'F': 1.0, 'M': -1.0}
+        """
         response, evidence, rows = self._response(model), self._evidence, []
         codes, names = pd.factorize(np.array([]) if evidence.groups is None else evidence.groups, sort=True)
         for code, name in enumerate(names):
@@ -304,7 +355,12 @@ class SituationResult(Diagnosable):
         return table
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a model: accuracy beside fairness, as in the paper's Table 2."""
+        """One row a model: accuracy beside fairness, as in the paper's Table 2.
+
+        Examples:
+            >>> result.to_frame()["model"].tolist()
+            ['blind', 'm']
+        """
         rows = [
             {"model": name, **scores.accuracy, "ability": scores.ability.estimate}
             | {"calibrated_ability": scores.calibrated_ability.estimate}

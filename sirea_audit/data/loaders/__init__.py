@@ -69,10 +69,17 @@ DATASET_NAMES = tuple(_RELEASES)
 
 
 def load_dataset(name: str = "ml-100k", directory: PathLike | None = None, *, seed: int = 0) -> Dataset:
-    """A public data set, split 80/20 at random, with a knowledge graph.
+    """A public data set, split 80/20 at random, with a knowledge graph. Its `notes` say what was filtered.
 
-    `directory` is the data set's folder, or a folder that holds one called `name`. Without it,
-    "ml-100k" is the copy that RecBole ships. `notes` and `counts` say what was filtered.
+    Args:
+        name: "ml-100k", "ml-1m", "lastfm-1k", "lastfm-360k" or "book-crossing".
+        directory: The data set's folder, or a folder that holds one called `name`. Without it, "ml-100k"
+            is the copy that RecBole ships.
+        seed: Chooses the split, and any sample of users.
+
+    Examples:
+        >>> load_dataset("ml-100k").counts["interactions"]
+        100000
     """
     if name not in _RELEASES:
         raise InputError(f"unknown data set {name!r}. Use one of {', '.join(DATASET_NAMES)}.")

@@ -19,10 +19,24 @@ CLASSICAL = ("Pop", "Mean", "II-E", "II-B", "II-C", "II-CS", "UU-E", "UU-B", "UU
 
 @dataclass(frozen=True)
 class Classical:
-    """A trainer for `group_audit`. `Classical("UU-B").train(data)` is also a model in its own right.
+    """One of the algorithms of *All the Cool Kids*, as a trainer for `group_audit`. It needs LensKit.
 
     II is item-item, UU user-user and MF FunkSVD. -E learns from ratings, -B from whether there is an
     interaction, and -C from log play counts. II-CS is II-C with similarities summed, not averaged.
+
+    Args:
+        name: Pop, Mean, II-E, II-B, II-C, II-CS, UU-E, UU-B, UU-C, MF-E, MF-B or MF-C.
+        seed: Chooses the training's random draws.
+
+    Attributes:
+        cache_key: A hash of the name, the seed and the code, under which results are cached.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset()
+        >>> group_audit({"Pop": Classical("Pop")}, data, by="gender").models
+        ('Pop',)
     """
 
     name: str
@@ -39,6 +53,15 @@ class Classical:
         return content_key(self.name, self.seed, _code_version())
 
     def train(self, data: Dataset) -> "TrainedClassical":
+        """The trained model, which any audit takes.
+
+        Args:
+            data: A data set, of which only `train` is read.
+
+        Examples:
+            >>> Classical("Mean").train(data).score(data.test.head(3)).shape
+            (3,)
+        """
         from sirea_audit.models.lenskit.trained import train
 
         return train(self.name, data.train, self.seed)

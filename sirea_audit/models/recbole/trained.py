@@ -100,7 +100,28 @@ def train_knowledge_aware(
     cache: PathLike | None = None,
     scheduler: str | None = None,
 ) -> dict[str, list[KnowledgeAwareModel]]:
-    """RecBole's CFKG, CKE, KGAT, KGCN and KGIN, trained to read `attributes`: one model a seed."""
+    """RecBole's CFKG, CKE, KGAT, KGCN and KGIN, trained to read attributes as in the SIReA paper.
+
+    Args:
+        data: The data set. One with no knowledge graph gets one made from its items or interactions.
+        task: What the models learn to predict.
+        attributes: The columns of the users that they read, or `Flip`s of them.
+        names: Which of the five to train.
+        seeds: Each gives one training of each model.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        cache: A folder in which to keep the trained models.
+        scheduler: The address of a Dask scheduler to train on.
+
+    Returns:
+        By name, one model a seed, as `situation_test` takes them.
+
+    Examples:
+        >>> from sirea_audit import Rating
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset(users=60, items=30)
+        >>> list(train_knowledge_aware(data, task=Rating(), attributes=["gender"], names=["CFKG"]))
+        ['CFKG']
+    """
     require_extra("recbole", "training the knowledge-aware models")
     if unknown := set(names) - set(KNOWLEDGE_AWARE):
         raise InputError(f"unknown model {min(unknown)!r}. Use any of: {', '.join(KNOWLEDGE_AWARE)}.")
