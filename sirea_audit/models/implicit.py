@@ -60,6 +60,7 @@ def from_implicit(
         >>> from scipy import sparse
         >>> from sirea_audit.models import from_implicit
         >>> from implicit.nearest_neighbours import ItemItemRecommender
+        >>> from scipy import sparse
         >>> plays = sparse.csr_matrix([[1.0, 1, 0], [1, 0, 0], [0, 0, 1]])
         >>> fitted = ItemItemRecommender()
         >>> fitted.fit(plays, show_progress=False)

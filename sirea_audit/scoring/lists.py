@@ -97,7 +97,7 @@ def load_lists(
         **options: How the file is written, as for `Dataset.from_files`.
 
     Examples:
-        >>> from sirea_audit import group_audit
+        >>> from sirea_audit import Dataset, group_audit
         >>> users = pd.DataFrame({"user_id": [1, 2], "gender": ["F", "M"]})
         >>> data = Dataset.from_files(test=pd.DataFrame({"user_id": [1, 2], "item_id": "a"}), users=users)
         >>> saved = pd.DataFrame({"user_id": [1, 2], "items": [["b", "a"], ["a", "b"]]})

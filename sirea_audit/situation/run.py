@@ -65,7 +65,7 @@ def situation_test(
         scheduler: The address of a Dask scheduler.
 
     Examples:
-        >>> from sirea_audit import TopN
+        >>> from sirea_audit import Flip, TopN
         >>> from sirea_audit.data import example_dataset
         >>> data = example_dataset()
         >>> means = data.train.groupby("item_id")["rating"].mean()

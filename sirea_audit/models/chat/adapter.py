@@ -153,13 +153,20 @@ def from_chat(
         version: Names what is deployed, so that its cached answers are kept apart from another's.
 
     Examples:
+<<<<<<< ours
         >>> import pandas as pd
         >>> from sirea_audit.models import from_chat
+=======
+        With a server at `CHAT_URL` that answers "1. Toy Story":
+
+        >>> from os import environ
+>>>>>>> theirs
         >>> films = pd.DataFrame({"item_id": ["1"], "title": ["Toy Story (1995)"]})
         >>> prompt = "My gender is {gender}, and I liked {history}. List {k} films for me."
-        >>> chat = from_chat("http://127.0.0.1:8000/v1", model="small", prompt=prompt, items=films)
-        >>> hasattr(chat, "recommend")
-        True
+        >>> chat = from_chat(environ["CHAT_URL"], model="small", prompt=prompt, items=films)
+        >>> user = pd.DataFrame({"user_id": ["u1"], "gender": "F", "history": [["Heat"]]})
+        >>> chat.recommend(user, 1)["item_id"].tolist()
+        ['1']
     """
     __tracebackhide__ = True
     if not (
