@@ -153,14 +153,9 @@ def from_chat(
         version: Names what is deployed, so that its cached answers are kept apart from another's.
 
     Examples:
-<<<<<<< ours
-        >>> import pandas as pd
-        >>> from sirea_audit.models import from_chat
-=======
         With a server at `CHAT_URL` that answers "1. Toy Story":
 
         >>> from os import environ
->>>>>>> theirs
         >>> films = pd.DataFrame({"item_id": ["1"], "title": ["Toy Story (1995)"]})
         >>> prompt = "My gender is {gender}, and I liked {history}. List {k} films for me."
         >>> chat = from_chat(environ["CHAT_URL"], model="small", prompt=prompt, items=films)

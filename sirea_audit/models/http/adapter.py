@@ -149,19 +149,12 @@ def from_http(
         version: Names what is deployed, so that its cached answers are kept apart from another's.
 
     Examples:
-<<<<<<< ours
-        >>> from sirea_audit.models import from_http
-        >>> model = from_http("http://127.0.0.1:5000/invocations", protocol="mlflow", concurrency=4)
-        >>> hasattr(model, "score")
-        True
-=======
         With an MLflow server at `MODEL_URL`:
 
         >>> from os import environ
         >>> model = from_http(environ["MODEL_URL"], protocol="mlflow", concurrency=4)
         >>> len(model.score(pd.DataFrame({"user_id": "1", "item_id": ["7", "8"], "gender": "F"})))
         2
->>>>>>> theirs
     """
     __tracebackhide__ = True
     if batch_size < 1:

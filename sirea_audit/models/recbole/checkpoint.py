@@ -101,16 +101,9 @@ def from_recbole(
         items: A table of the items, for titles and `item_groups`.
 
     Examples:
-<<<<<<< ours
-        >>> from sirea_audit.models import from_recbole
-        >>> from_recbole("saved/SASRec.pth")  # doctest: +ELLIPSIS
-        Traceback (most recent call last):
-        sirea_audit.errors.InputError: ...If you trust where it came from, pass trust_pickle=True.
-=======
         >>> model, data = from_recbole("saved/FM.pth", trust_pickle=True)
         >>> sorted(data.users)
         ['age', 'gender', 'user_id']
->>>>>>> theirs
     """
     path = Path(checkpoint)
     if trust_pickle is not True:
