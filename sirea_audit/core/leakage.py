@@ -1,6 +1,5 @@
 """Leakage: how well an attribute can be guessed from a user's list."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -28,7 +27,6 @@ def guess(features: Matrix, labels: BoolArray, seed: int = 0, *, halved: bool = 
 
     With `halved` it learns from half of those rows.
     """
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import StratifiedKFold
     from sklearn.preprocessing import normalize
@@ -36,18 +34,17 @@ def guess(features: Matrix, labels: BoolArray, seed: int = 0, *, halved: bool = 
     scores = np.zeros(len(labels))
     if features.nnz == 0:
         return scores
-    rows = normalize(features[:, np.unique(features.indices)].astype(np.float64))
-    folds = StratifiedKFold(
-        min(FOLDS, labels.sum(), (~labels).sum()), shuffle=True, random_state=seed % 2**32
-    )
-    # Balanced classes keep each fold's intercept near 0, so that the folds' scores can be pooled.
-    learner, rng = LogisticRegression(class_weight="balanced", max_iter=300), np.random.default_rng(seed)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        for train, test in folds.split(rows, labels):
-            if halved:
-                train = np.concatenate([rng.permutation(train[labels[train] == y])[::2] for y in (0, 1)])
-            scores[test] = learner.fit(rows[train], labels[train]).decision_function(rows[test])
+    rows = normalize(features.astype(np.float64))
+    rows.indices, rows.indptr = rows.indices.astype(np.int32), rows.indptr.astype(np.int32)
+    count = min(FOLDS, labels.sum(), (~labels).sum())
+    folds, rng = StratifiedKFold(count, shuffle=True, random_state=seed % 2**32), np.random.default_rng(seed)
+    # Balanced classes keep each fold's intercept near 0, so that the folds' scores can be pooled. liblinear's
+    # tolerance is relative: the default solver's is not, and with many users and items it learns nothing.
+    learner = LogisticRegression(solver="liblinear", tol=0.02, class_weight="balanced", random_state=0)
+    for train, test in folds.split(rows, labels):
+        if halved:
+            train = np.concatenate([rng.permutation(train[labels[train] == y])[::2] for y in (0, 1)])
+        scores[test] = learner.fit(rows[train], labels[train]).decision_function(rows[test])
     return scores
 
 

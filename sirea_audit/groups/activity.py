@@ -7,6 +7,7 @@ from sirea_audit.core.comparison import gap
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.estimate import Estimate, Means
 from sirea_audit.groups.evidence import GroupEvidence
+from sirea_audit.metrics.relevance import is_relevant
 
 MOST_BANDS = 10
 #: The smallest group has about this many users a band.
@@ -18,8 +19,10 @@ def gaps_at_equal_activity(evidence: GroupEvidence) -> dict[tuple[str, Grouping]
     tested, gaps = evidence.tested, dict[tuple[str, Grouping], Estimate]()
     weights = np.bincount(tested, evidence.weights[tested], len(evidence.user_ids)).astype(np.float64)
     utilities = np.column_stack([served.utility for served in evidence.utilities.values()])
+    coded = evidence.coded
+    activity = np.bincount(coded.user[is_relevant(coded.values)], minlength=len(weights))
     for grouping in evidence.groupings:
-        equal = _equal_weights(grouping, evidence.population.activity, weights, evidence.min_group_size)
+        equal = _equal_weights(grouping, activity, weights, evidence.min_group_size)
         if equal is not None:
             means = Means.of(utilities, equal, code=grouping.code, groups=len(grouping.names))
             found = gap(means[means.users[:, 0] > 0])

@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 
 import sirea_audit as sa
 from sirea_audit.core.grouping import groupings
-from sirea_audit.core.leakage import Guesses, Leakage, popular_lists
+from sirea_audit.core.leakage import Guesses, Leakage, guess, popular_lists
 from sirea_audit.core.measures import RATIO
 from sirea_audit.gate.threshold import check_threshold
 from tests.shown.worlds import World, outcome
@@ -86,6 +86,13 @@ def test_lists_that_give_gender_away_fail(served):
         sa.assert_no_regression, served, "tastes", against="alike", max_drop=0.1, measure="leakage"
     )
     assert regression[0] == "fail"
+
+
+def test_a_leak_is_found_however_thinly_it_is_spread():
+    """Each of 20,000 items is shown to four users, all women or all men."""
+    item = np.arange(80_000) // 4
+    rows = sparse.csr_array((np.ones(80_000), (np.arange(80_000), item)))
+    assert roc_auc_score(item % 2, guess(rows, item % 2 == 1)) > 0.99
 
 
 def test_the_worst_of_several_values_counts(world, lists):
