@@ -1,5 +1,6 @@
 """The categories of the items. An item may have several, or none."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ Matrix: TypeAlias = "sparse.csr_array[np.float64]"
 
 SEPARATOR = "|"
 MOST_CATEGORIES = 10_000
+_QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +90,13 @@ class Categories:
         """Which items have a category."""
         return np.diff(self.matrix.indptr) > 0
 
+    @property
+    def joined(self) -> list[str]:
+        """Names that seem to be several, as in "Action, Comedy": their parts recur in other names."""
+        parts = {name: {_plain(part) for part in re.split("[,;]", name)} for name in self.names}
+        uses = Counter(chain.from_iterable(parts.values()))
+        return [name for name, own in parts.items() if len(own) > 1 and all(uses[part] > 1 for part in own)]
+
     def shares(self, user: IntArray, item: IntArray, places: FloatArray | IntArray) -> Matrix:
         """For each user, the fraction of their `places` that carries each category."""
         shape = len(places), self.matrix.shape[0]
@@ -121,6 +130,10 @@ def _names_in(cell: object) -> list[str]:
         return [name for part in cell for name in _names_in(part)]
     if cell is None or cell is pd.NA or cell != cell:
         return []
+    if isinstance(cell, str) and cell.startswith("[") and cell.endswith("]"):
+        # A list as pandas or JSON writes it, or as NumPy does, with no commas.
+        quoted = [first or second for first, second in _QUOTED.findall(cell)]
+        return _names_in(quoted or cell[1:-1].split(","))
     return [name for part in _text(cell).split(SEPARATOR) if (name := part.strip())]
 
 

@@ -77,6 +77,9 @@ class ExposureBasis(Basis):
         if np.all(shares.categories.sizes[exposure.columns[shown]] == shares.categories.matrix.shape[0]):
             seen = f"Every item is {examples(exposure.names(shown))}, so no list could hold less of it."
             yield Doubt("one_category", seen, "Name a column that tells the items apart.", blocks=True)
+        if joined := shares.categories.joined:
+            seen = f"The items' {column} has values such as {examples(joined)}, each read as one category."
+            yield Doubt("joined_categories", seen, "Separate an item's categories with |.", blocks=True)
         if not exposure.is_chosen and shares.labelled < 0.9:
             seen = f"{1 - shares.labelled:.0%} of what {model} shows has no {column}, and is not compared."
             remedy = f"{fill} If only some items matter, name their categories with only=."

@@ -65,7 +65,13 @@ def check_regression(
                 doubts += policy.applied([void("thin_baseline", seen, "Save a baseline from more users.")])
         if before is not None and threshold > 0:
             # The check fails beyond this level, which the evidence must be able to reach.
-            at_level = doubts_about(audit, now, before.estimate + compared.sign * threshold, policy)
+            level = before.estimate + compared.sign * threshold
+            at_level = doubts_about(audit, now, level, policy)
+            if compared.worst is not None and compared.sign * level >= compared.sign * compared.worst:
+                seen = f"The {compared.name} of {named} is already {before.estimate:.3f}, so none could be {threshold:g} worse."
+                at_level += policy.applied(
+                    [Doubt("out_of_reach", seen, "Hold the model to a threshold instead.", blocks=True)]
+                )
             doubts += [doubt for doubt in at_level if doubt.code in ("out_of_reach", "noise_hides_harm")]
         doubts += policy.applied(threshold_doubts(drop, threshold))
         doubts += policy.applied(rests_on_the_active(drop, threshold, change, by_user, model))

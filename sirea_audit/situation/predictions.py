@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sirea_audit.arrays import IntArray
+from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.core.categories import Categories
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.reading import concerning
@@ -289,7 +289,8 @@ def _score_lists(rows: ScoredRows, task: TopN, test: pd.DataFrame | None) -> _Sc
         before, after = (_ranking(rows, own, column, codes, task.k) for column in rows.values)
         lists = before.top_items[tested], after.top_items[tested]
         if task.compares_lists:
-            original, flipped = np.ones(len(tested)), AGREEMENTS[task.metric](*lists)
+            original: FloatArray = np.ones(len(tested))
+            flipped = AGREEMENTS[task.metric](*lists)
         else:
             original, flipped = (metric.per_user(side.ranks, gains)[tested] for side in (before, after))
         if rows.first_rank is not None:

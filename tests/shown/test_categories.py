@@ -21,6 +21,16 @@ def test_an_item_has_several_categories_or_none():
     assert carried(found) == [["a", "b"], ["b", "c"], ["c"], ["a"], [], [], [], [], []]
 
 
+@pytest.mark.parametrize("cell", ["['a', \"b's\"]", '["a","b\'s"]', "['a' \"b's\"]", "[a, b's]"])
+def test_a_list_that_was_saved_as_text_is_a_list(cell):
+    assert carried(categories(cell, "[]")) == [["a", "b's"], [], []]
+
+
+def test_a_comma_joins_categories_only_if_its_parts_recur():
+    assert categories("Food, drink", "Home; garden", "Toys").joined == []
+    assert categories("Action, Comedy", "Action", "Comedy;Drama").joined == ["Action, Comedy"]
+
+
 def test_spellings_are_merged_and_numbers_keep_their_order():
     assert categories("Sci Fi", "sci  fi", "Sci Fi", 10, 2.0, "2").names == ("2", "10", "Sci Fi")
 

@@ -248,3 +248,18 @@ def test_an_intersection_is_checked_with_its_attributes(world):
     harmed = world.lists(world.women & young, horror=0)
     check = check_threshold(world.audit({"m": harmed}, data, by=["gender", "age_band"]), "m", EXPOSURE, 0.3)
     assert (check.verdict, check.harmed) == ("fail", "F × young")
+
+
+def test_categories_joined_by_commas_do_not_pass(world, lists):
+    joined = world.items["genres"] + np.resize([", old", ", new"], len(world.items))
+    result = world.audit({"m": lists["honest"]}, world.data(items=world.items.assign(genres=joined)))
+    verdict, message = exposure(result, at_least=0.5)
+    assert (verdict, "joined_categories" in message) == ("inconclusive", True)
+
+
+def test_no_model_can_regress_from_an_exposure_of_zero(world, lists):
+    result = world.audit({"live": lists["no horror"], "m": world.lists(horror=0, comedy=0)})
+    verdict, message = outcome(
+        sa.assert_no_regression, result, "m", against="live", max_drop=0.2, measure="exposure"
+    )
+    assert (verdict, "is already 0.000" in message) == ("inconclusive", True)
