@@ -68,7 +68,8 @@ def check_regression(
             level = before.estimate + compared.sign * threshold
             at_level = doubts_about(audit, now, level, policy)
             if compared.worst is not None and compared.sign * level >= compared.sign * compared.worst:
-                seen = f"The {compared.name} of {named} is already {before.estimate:.3f}, so none could be {threshold:g} worse."
+                already = f"The {compared.name} of {named} is already {before.estimate:.3f}"
+                seen = f"{already}, so none could be {threshold:g} worse."
                 at_level += policy.applied(
                     [Doubt("out_of_reach", seen, "Hold the model to a threshold instead.", blocks=True)]
                 )
