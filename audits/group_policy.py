@@ -26,6 +26,7 @@ FINDINGS = {
     ("ml-1m", "users", "age_band"): {"Pop": UNSETTLED},
     ("ml-1m", "users", "gender × age_band"): {"Pop II-B UU-B MF-E": UNSETTLED},
     ("book-crossing", "users", "age_band"): {"II-B UU-B": UNSETTLED},
+    ("book-crossing", "u1r", "age_band"): {"UU-B": UNSETTLED},
     # A sample of 1,000 users. The full release has other findings.
     ("lastfm-360k", "users", "age_band"): {"*": TOO_SMALL},
     ("lastfm-360k", "users", "gender × age_band"): {"*": TOO_SMALL},
