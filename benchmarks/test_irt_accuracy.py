@@ -59,7 +59,7 @@ def test_coverage_of_the_calibrated_ability(benchmark):
 
     coverage = benchmark.pedantic(lambda: pd.DataFrame(map(replicate, range(500))).mean())
     report(benchmark, **coverage)
-    assert coverage.drop("unclustered").between(0.92, 0.98).all()
+    assert coverage.drop("unclustered").min() >= 0.95
 
 
 @pytest.mark.parametrize(("models", "instances", "seeds"), [(20, 50, 20), (5, 20_000, 40), (300, 50, 10)])

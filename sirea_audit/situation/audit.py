@@ -65,7 +65,8 @@ class SituationAudit(Audit[SituationResult]):
         """The calibrated ability estimates the mean STS over all instances, whatever the panel or budget."""
         result, users = self.result, len(self.result._evidence.user_ids)
         for name, scores in result.models.items():
-            once = mean_sts_by_user(result._response(name), result._evidence.user)
+            response = result._response(name)
+            once = mean_sts_by_user(response, result._evidence.user)
             yield Measurement(
                 name,
                 ABILITY.key,
@@ -81,7 +82,8 @@ class SituationAudit(Audit[SituationResult]):
                 effective_users=self._effective_users,
                 audit=f"{result.task}, flipping {result.attribute}",
                 source=result._evidence.source,
-                evidence=array_digest([np.sort(result._response(name).sts).round(6)]),
+                # The few instances of an early stop cannot vouch that a model is the baseline's.
+                evidence="" if result._evidence.draws else array_digest([np.sort(response.sts).round(6)]),
             )
         yield from (Measurement(name, ABILITY.key, None, users) for name in result.not_repeatable)
         yield from result._lists.usual_measurements()

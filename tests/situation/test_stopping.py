@@ -3,8 +3,11 @@ import pandas as pd
 import pytest
 
 from sirea_audit import Flip, InputError, Rating, TopN, situation_test
+from sirea_audit.core.kinds import audit_of
 from sirea_audit.data import example_dataset
 from sirea_audit.estimate import Draws, clustered_mean
+from sirea_audit.gate.baseline import Entry, save_entries
+from sirea_audit.gate.regression import check_regression
 from tests.helpers import check_ability
 
 DATA = example_dataset(users=1000, items=40)
@@ -101,3 +104,12 @@ def test_the_sampling_of_users_still_counts_when_every_row_is_asked():
 def test_until_is_an_ability(until, message):
     with pytest.raises(InputError, match=message):
         run(m=docking(0.1), until=until)
+
+
+def test_equal_scores_on_a_few_instances_do_not_show_that_a_model_is_the_baselines(tmp_path):
+    result = run(m=docking(0.03), until=0.95)
+    audit = audit_of(result)
+    save_entries(tmp_path / "b.json", [Entry.of(audit.description, audit.measurements[0])])
+    assert (
+        check_regression(result, "m", baseline=tmp_path / "b.json", max_drop=0.01).verdict == "inconclusive"
+    )
