@@ -169,7 +169,8 @@ class Scene:
     def _guessed(self, *, inside: bool) -> Victims:
         member, guessed = self._group.among(self.users), self._guess
         if not guessed[member].mean() > _USEFUL_GUESS * guessed[~member].mean():
-            raise CannotPlant(f"{self.attributes[0]} cannot be guessed from the training data")
+            reason = f"{self.attributes[0]} cannot be guessed from the training data"
+            raise CannotPlant(reason, is_gap=not len(self.data.train))
         member, guessed = member == inside, guessed == inside
         suggests = "suggests" if inside else "does not suggest"
         label = f"the {guessed.sum():,} users whose history {suggests} {self._group.label}"

@@ -19,7 +19,7 @@ from sirea_audit.drawing.blocks import (
 
 __all__ = ["Stored", "chapters", "tables"]
 
-MISSED = Mark("missed", "bad")
+_MARKS = (Mark("missed", "bad"), Mark("only inconclusive", "warn"), Mark("caught", "good"))
 
 
 @dataclass(frozen=True)
@@ -55,24 +55,13 @@ class Scorecard:
 
     def matrix(self) -> ExhibitTable:
         rows: list[list[Cell]] = []
-        for harm, failed in ((trial["harm"], trial["failed"]) for trial in self.full):
-            weakest = self.weakest(harm)
-            cells = [self.weakest(harm, check["label"]) for check in self.tried]
-            mark = (
-                MISSED
-                if weakest is None
-                else Mark("caught", "good")
-                if failed
-                else Mark("only inconclusive", "warn")
-            )
-            rows.append(
-                [
-                    harm,
-                    mark,
-                    Number(weakest, ".0%"),
-                    *("·" if cell is None else f"{cell:.0%}" for cell in cells),
-                ]
-            )
+        for trial in self.full:
+            weakest = [self.weakest(trial["harm"], check["label"]) for check in self.tried]
+            cells = ["·" if strength is None else f"{strength:.0%}" for strength in weakest]
+            mark = _MARKS[trial["caught"] + trial["failed"]]
+            rows.append([trial["harm"], mark, Number(self.weakest(trial["harm"]), ".0%"), *cells])
+        blanks = [""] * (1 + len(self.tried))
+        rows += [[each["harm"], Mark("not planted", "plain"), *blanks] for each in self.unplanted]
         columns = ["Harm", "In full", "Weakest caught", *(str(n) for n in range(1, len(self.tried) + 1))]
         return ExhibitTable(f"Harms against checks: {self.title}", columns, rows)
 

@@ -101,7 +101,7 @@ class LogAudit(Audit[LogResult]):
                 sum(tested.values()),
                 by=by,
                 partial=rates.gap_among_large,
-                effective_users=min((groups[name].users for name in rates.large), default=None),
+                effective_users=rates.effective_users,
                 audit=f"rate of {found.evidence.outcome} by {found.grouping}",
                 # A gap narrows when a group vanishes from the log, so the groups must be the same.
                 settings={"groups": sorted(tested)},

@@ -31,7 +31,7 @@ class Codes:
     @property
     def rows_at_once(self) -> int:
         """Arrow hashes the known ids anew for each lookup, so a lookup should be far longer than they are."""
-        return 0 if self._table is not None else 4 * len(self)
+        return 0 if self._table is not None and len(self) == self.known else 4 * len(self)
 
     def of(self, values: Column, where: Where, notes: Notes) -> IntArray:
         if values.type not in self._met:
@@ -78,7 +78,10 @@ class Codes:
         return np.append(codes, np.int32(-1)).take(found)
 
     def _number(self, ids: Column) -> IntArray:
-        codes = np.array(pc.fill_null(pc.index_in(ids, self.names), -1))
+        """The codes of distinct ids. They are few beside the names, so it is they that are hashed."""
+        position = pc.fill_null(pc.index_in(self.names, ids), -1).to_numpy()
+        codes = np.full(len(ids), -1, dtype=np.int32)
+        codes[position[position >= 0]] = np.flatnonzero(position >= 0)
         new = codes < 0
         codes[new] = len(self) + np.arange(new.sum())
         self.names = pa.concat_arrays([self.names, ids.filter(new)])

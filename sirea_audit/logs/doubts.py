@@ -35,13 +35,15 @@ def arm_doubts(evidence: LogEvidence, model: str, arm: Arm) -> Iterator[Doubt]:
         yield unsound(
             "no_outcomes", f"{outcome} is 0 for every row {where}.", remedy, OF_OUTCOMES, voids=True
         )
-    elif rates.min() > 0 and np.all(arm.outcomes % 1 == 0):
+    elif (silent := int(np.sum(rates == 0))) < len(rates) / 10 and np.all(
+        arm.outcomes == arm.outcomes.round()
+    ):
         # Users who differ from each other only add to the number who never click.
         due = float(np.sum((1 - arm.outcomes.sum() / arm.impressions.sum()) ** arm.impressions[arm.user]))
-        if due >= max(_SILENT_USERS, _SILENT_SHARE * len(rates)):
+        if due >= max(_SILENT_USERS, _SILENT_SHARE * len(rates), 10 * silent):
             seen = (
-                f"Every user {where} has {outcome} at least once, though at this rate about {due:,.0f} of "
-                f"{len(rates):,} would not. The users or pages with no click seem to have been left out."
+                f"{silent:,} of the {len(rates):,} users {where} never have {outcome}, where at this rate "
+                f"about {due:,.0f} should. The users or pages with no click seem to have been left out."
             )
             yield unsound("clickers_only", seen, everything, OF_OUTCOMES, voids=False)
 

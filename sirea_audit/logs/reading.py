@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.reading.cells import CellReader
 from sirea_audit.data.reading.dates import DateReader
-from sirea_audit.data.reading.headers import plain_name
+from sirea_audit.data.reading.headers import Wanted, plain_name
 from sirea_audit.data.reading.numbers import NumberReader
-from sirea_audit.data.reading.source import Column, Notes, first, is_list, is_text, trimmed
+from sirea_audit.data.reading.source import Column, Notes, Source, first, is_list, is_text, trimmed
+from sirea_audit.data.spellings import other_spellings
 from sirea_audit.data.tables import Columns, FileOptions, TableSource, read_columns
 from sirea_audit.errors import InputError, examples
 from sirea_audit.logs.codes import Codes
@@ -40,6 +42,9 @@ class LogReader:
 
     def __post_init__(self) -> None:
         self.arms, self.notes = Codes(self.arm or "arm"), Notes("")
+        #: For each value of the arm: the code of the first that is the same word, and its rows.
+        self._same_arm: IntArray = np.empty(0, dtype=np.intp)
+        self._arm_rows = np.zeros(MOST_ARMS, dtype=np.int64)
         self._ids = {"user_id": self.users} | ({} if self.items is None else {"item_id": self.items})
         taken = {plain_name(name) for name in (self.outcome, self.arm or "")}
         self._numeric = [name for name in ("position", "score") if name not in taken]
@@ -53,6 +58,7 @@ class LogReader:
             optional=["item_id", *arm, *self._numeric],
             numeric=self._numeric,
             rest="ignore",
+            refine=self._require_outcome,
             **self.options,
         )
         # Arrow reads and looks ids up outside Python's lock, so the next batch is made while one is added.
@@ -62,6 +68,16 @@ class LogReader:
             while (impressions := waiting.result()) is not None:
                 waiting = pool.submit(next, coded, None)
                 self.tally.add(impressions)
+
+    def _require_outcome(self, wanted: Wanted, source: Source, notes: Notes) -> Wanted:
+        found = wanted.candidates(source.header)
+        if "user_id" in found and self.outcome not in found and self.outcome not in wanted.mapping:
+            raise InputError(
+                f"{notes.name}: has no column for {self.outcome}; its columns are "
+                f"{examples(filter(None, source.header), 12)}. Name the outcome's with --outcome (outcome=). "
+                "A log of clicks alone gives no rates: it needs the impressions that were not clicked too."
+            )
+        return wanted
 
     def _gathered(self, batches: Iterator[Columns]) -> Iterator[list[Columns]]:
         """As many batches as are best looked up together."""
@@ -140,7 +156,25 @@ class LogReader:
                 f"{batch.name}: {self.arm} has more than {MOST_ARMS} values ({examples(self.arms.ids())}), "
                 "and each would be a model. Name the column that holds the experiment's arm."
             )
-        return arm
+        if len(self.arms) > len(self._same_arm):
+            names = self.arms.ids().tolist()
+            spellings = other_spellings(pd.Series(names))
+            usual = [spellings.get(name, name) for name in names]
+            self._same_arm = np.array([usual.index(name) for name in usual])
+        self._arm_rows += np.bincount(arm, minlength=MOST_ARMS)
+        return np.asarray(self._same_arm.take(arm))
+
+    def arm_codes(self) -> dict[str, int]:
+        """Values that differ only in case, width or a full stop are one arm, under the usual spelling."""
+        names, codes = self.arms.ids(), {}
+        for code in np.unique(self._same_arm):
+            usual, *others = sorted(
+                np.flatnonzero(self._same_arm == code), key=lambda at: -self._arm_rows[at]
+            )
+            codes[str(names[usual])] = int(code)
+            if others:
+                self.notes.warn(f"{examples(names[others])} in {self.arm} was read as {names[usual]!r}.")
+        return codes
 
 
 def _rows(batch: Columns) -> int:

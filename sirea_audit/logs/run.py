@@ -110,23 +110,24 @@ def log_audit(
     tally, everyone, unavailable = reader.tally, len(reader.users), {}
     if arm is None:
         active = row_sums(tally.shown.table(everyone, len(tally.bands))) > 0
-        rows = {UNNAMED: np.where(active, np.arange(everyone), -1)}
+        codes, rows = {UNNAMED: 0}, np.where(active, np.arange(everyone), -1)[None]
     else:
-        rows = dict(zip(reader.arms.ids(), tally.rows.table(everyone, len(reader.arms)).T, strict=True))
-    _check_ids(reader, np.max(list(rows.values()), axis=0) >= 0, people.name)
+        codes, rows = reader.arm_codes(), tally.rows.table(everyone, len(reader.arms)).T
+    _check_ids(reader, rows.max(axis=0) >= 0, people.name)
     low, high = tally.score_range
     if low > high:
         unavailable["calibration"] = "the log has no scores"
     elif low < 0 or high > 1:
         unavailable["calibration"] = f"the scores run from {low:g} to {high:g}, so they are not probabilities"
+        reader.notes.warn(f"{unavailable['calibration']}, and have no calibration.")
     if tally.bands == [len(POSITIONS) - 1]:
         unavailable["positions"] = "the log has no positions"
     if categories is None:
         unavailable["exposure"] = "no column of the items was named in item_groups"
     counted = None if tally.categories is None else tally.categories.table(tally.rows.count or everyone)
     arms = {
-        model: _arm(tally, at, own, categories, counted, scored="calibration" not in unavailable)
-        for at, (model, own) in enumerate(rows.items())
+        model: _arm(tally, at, rows[at], categories, counted, scored="calibration" not in unavailable)
+        for model, at in codes.items()
     }
     control, warnings = _control(arm, control, sorted(arms))
     strangers = np.full(everyone - len(frame), -1)

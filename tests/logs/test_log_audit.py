@@ -138,6 +138,14 @@ def test_batches_folders_row_order_and_types_change_nothing(example, tmp_path, m
         )
 
 
+def test_an_arm_is_one_however_it_is_spelt(example):
+    log, users, _ = example
+    respelt = log.assign(arm=log["arm"].mask(log.index % 9 == 0, log["arm"].str.upper() + "."))
+    found, expected = (log_audit(each, users, by="gender", arm="arm") for each in (respelt, log))
+    assert found.models == ("control", "treatment")
+    assert figures(found) == pytest.approx(figures(expected))
+
+
 def test_the_arm_may_be_a_column_of_the_users(example):
     log, users, _ = example
     assigned = users.merge(log[["user_id", "arm"]].drop_duplicates())
