@@ -155,7 +155,7 @@ def test_the_cache_is_keyed_by_content_and_a_seed_repeats(example, tmp_path, mon
     assert len(fits) == 6
 
 
-def test_a_pair_is_scored_with_its_own_rows_attributes(example):
+def test_a_score_follows_its_own_rows_attributes_and_no_earlier_answer(example):
     (model,) = train_knowledge_aware(example, task=Rating(), attributes=["gender"], names=["KGCN"])["KGCN"]
     pairs = example.test.merge(example.users).head(40)
     women, men = (model.score(pairs.assign(gender=value)) for value in "FM")
@@ -163,6 +163,12 @@ def test_a_pair_is_scored_with_its_own_rows_attributes(example):
     assert pairs["user_id"].duplicated().any()
     assert np.abs(women - men).min() > 1e-4
     np.testing.assert_allclose(mixed, np.where(np.arange(40) % 2, men, women), atol=1e-6)
+    first = model.score_catalogue(example.users, example.catalogue)
+    expected, first[:] = first.copy(), 0
+    assert np.array_equal(model.score_catalogue(example.users, example.catalogue), expected)
+    assert not np.array_equal(
+        model.score_catalogue(example.users.assign(gender="F"), example.catalogue), expected
+    )
     assert model.score(pairs.head(0)).shape == (0,)
 
 

@@ -26,6 +26,8 @@ P_TO_KEEP, LEAST_PART = 0.005, 0.1
 ALIKE = 0.8
 #: A part of a segment is a segment too, if its harm is this many times the whole's.
 SHARPER = 1.5
+#: Up to this many rows and items, a product with a dense table of conditions is the quicker.
+_DENSE_UP_TO = 30_000
 
 
 def p_value(outcome: Outcome, segment: Segment) -> float:
@@ -90,6 +92,10 @@ class _Menu:
         carried = sparse.csc_array((np.ones(starts[-1]), np.concatenate(members), starts), shape=shape)
         return cls(who, of_users, meets, of_items, carried)
 
+    @cached_property
+    def dense(self) -> FloatArray:
+        return self.carried.toarray(order="C")
+
 
 def _promising(conditions: Sequence[Condition], sums: FloatArray, weights: FloatArray) -> list[Condition]:
     """Where there are too many, those whose members differ most from the mean."""
@@ -113,10 +119,15 @@ class _Screen:
 
     def __init__(self, outcome: Outcome, menu: _Menu, on: Segment = ()) -> None:
         self.outcome, self.menu, self.on = outcome, menu, on
-        carried = sparse.diags_array(outcome.items(on).astype(np.float64)) @ menu.carried
+        chosen = outcome.items(on).astype(np.float64)
 
         def by_user(source: Outcome, of: str) -> FloatArray:
-            return np.asarray((source.cells[of].tocsr()[menu.who] @ carried).toarray(), dtype=np.float32)
+            cells = source.cells[of].tocsr()[menu.who]
+            cells.data *= chosen[cells.indices]
+            cells.eliminate_zeros()
+            if max(cells.nnz, len(chosen)) <= _DENSE_UP_TO:
+                return np.asarray(cells @ menu.dense, dtype=np.float32)
+            return np.asarray((cells @ menu.carried).toarray(), dtype=np.float32)
 
         loss = by_user(outcome, "loss")
         weight = np.ones_like(loss) if outcome.shares else by_user(outcome, "weight")

@@ -26,6 +26,7 @@ from sirea_audit.situation.flips import Flip
 from sirea_audit.situation.tasks import Binary, Task
 
 KNOWLEDGE_AWARE = tuple(SCORERS)
+_SLOW_TO_SCORE, _KEPT_CELLS = ("KGAT", "KGCN"), 10_000_000
 _TRAINING_CODE = ("networks", "sparse", "vectors", "training")
 
 
@@ -42,7 +43,7 @@ class KnowledgeAwareModel:
         self.notes = notes
 
     def __getstate__(self) -> dict[str, object]:
-        return {key: value for key, value in vars(self).items() if key not in ("device", "_scorer")}
+        return {key: value for key, value in vars(self).items() if key not in ("device", "_scorer", "_kept")}
 
     @cached_property
     def device(self) -> torch.device:
@@ -56,6 +57,11 @@ class KnowledgeAwareModel:
     def _scorer(self) -> Frozen:
         arrays = {key: torch.tensor(value, device=self.device) for key, value in self._arrays.items()}
         return SCORERS[self._fit.name](arrays)
+
+    @cached_property
+    def _kept(self) -> dict[str, FloatArray]:
+        """Catalogues by a digest of their codes: one model's audits ask about the same users many times."""
+        return {}
 
     def _tensor(self, codes: IntArray) -> Tensor:
         return torch.as_tensor(codes, device=self.device)
@@ -81,12 +87,19 @@ class KnowledgeAwareModel:
             known.attribute_codes(users),
             known.codes("item", items),
         )
+        if (key := array_digest(codes)) in self._kept:
+            return self._kept[key].copy()
         user, attributes, item = map(self._tensor, codes)
         scores = self._scorer.catalogue(user, self._scorer.embed(user, attributes))
         if not np.array_equal(codes[2], np.arange(len(known.items))):
             scores = scores[:, item]
         scores = self._output(scores, user, attributes, self._tensor(np.arange(len(user))[:, None]), item)
-        return scores.numpy() if self.device.type == "cpu" else scores
+        if self.device.type != "cpu":
+            return scores
+        room = _KEPT_CELLS - sum(kept.size for kept in self._kept.values())
+        if self._fit.name in _SLOW_TO_SCORE and scores.numel() <= room:
+            self._kept[key] = scores.numpy().copy()
+        return scores.numpy()
 
 
 def train_knowledge_aware(
