@@ -116,23 +116,17 @@ def _intervals(
     anchors = safe_logit(means)
     rates = special.expit(anchors) * special.expit(-anchors)
 
-    def anchor_error(model: int) -> FloatArray:
-        error: FloatArray = scores[model] - means[model]
-        missing = np.isnan(error)
-        error[missing] = 0
-        error /= rates[model] * (len(error) - np.count_nonzero(missing))
-        return error
-
-    shape = _direction(t)
+    errors = np.subtract(scores, means[:, None], out=np.empty_like(steps), casting="same_kind")
+    counts = np.full(len(t), scores.shape[1])
+    if (missing := np.isnan(errors)).any():
+        errors[missing], counts = 0, counts - missing.sum(axis=1)
+    errors *= (1 / (rates * counts)).astype(steps.dtype)[:, None]
     steps *= float(t.std() / max(free.std(), 1e-12))
-    weights = np.stack([np.full(len(t), 1 / len(t)), shape])
-    level, spread = (-weights.astype(steps.dtype) @ steps).astype(np.float64)
-    for model, share in enumerate(_direction(anchors)):
-        error = anchor_error(model)
-        level += error / len(t)
-        spread += share * error
+    shape, even = _direction(t), np.full(len(t), 1 / len(t))
+    own, theirs = (np.array([even, way], steps.dtype) for way in (shape, _direction(anchors)))
+    level, spread = theirs @ errors - own @ steps
     # Among models of nearly equal mean the linearisation fails, so the anchor's own error is a floor.
     return [
-        clustered_interval(value, users, share * spread + level + steps[model], anchor_error(model))
-        for model, (value, share) in enumerate(zip(t.tolist(), shape, strict=True))
+        clustered_interval(value, users, share * spread + level + steps[model], errors[model])
+        for model, (value, share) in enumerate(zip(t.tolist(), shape.tolist(), strict=True))
     ]

@@ -177,11 +177,17 @@ class _Profile:
         return best
 
 
-def _refine(panel: Panel, block: Block, b: Tensor, a: Tensor, *, scan: bool) -> tuple[Tensor, Tensor]:
-    """Each instance's (d, a) under the prior on d, from its (b, a). `scan` looks for the better minimum."""
+def _refine(
+    panel: Panel, block: Block, b: Tensor, a: Tensor, start: tuple[Tensor, Tensor] | None = None
+) -> tuple[Tensor, Tensor]:
+    """Each instance's (d, a) under the prior on d, from its (b, a).
+
+    `start` holds the residuals at the first (b, a) of all, from where the better minimum is looked for.
+    """
     for number in range(_REFINING_STEPS):
-        profile = _Profile(panel, panel.quadratic(*panel.residuals(block, b, a), a), b, a)
-        slope = profile.best_slope() if scan and number == 0 else a
+        first = start if number == 0 else None
+        profile = _Profile(panel, panel.quadratic(*(first or panel.residuals(block, b, a)), a), b, a)
+        slope = profile.best_slope() if first else a
         limit = slope.abs().add_(profile.noise.sqrt().clamp_(max=1)).mul_(0.5)
         slope = slope + profile.newton_step(slope).clamp_(-limit, limit)
         d = profile.difficulty(slope)
@@ -189,17 +195,19 @@ def _refine(panel: Panel, block: Block, b: Tensor, a: Tensor, *, scan: bool) -> 
         move = db.abs().add_(da.abs(), alpha=panel.reach)
         share = move.clamp(min=1)
         b, a = b.addcdiv(db, share), a.addcdiv(da, share)
-    if scan and len(moving := (move.add_(da.abs_()) > _AT_REST).nonzero()[:, 0]):
-        d[moving], slope[moving] = _refine(panel, block.columns(moving), b[moving], a[moving], scan=False)
+    if start and len(moving := (move.add_(da.abs_()) > _AT_REST).nonzero()[:, 0]):
+        d[moving], slope[moving] = _refine(panel, block.columns(moving), b[moving], a[moving])
     return d, slope
 
 
 def _recentre(panel: Panel, block: Block, b: Tensor, slope: Tensor) -> Tensor:
     """The b at which a curve of the given slope reproduces the panel's mean response."""
     ridge = 1e-3
+    ones, wanted = panel.powers[0], (panel.powers[0] @ block.scores).add_(ridge * panel.centre)
     for _ in range(_RECENTRING_STEPS):
-        residual, weight = panel.residuals(block, b, slope)
-        db = residual.sum(0).add_(panel.centre - b, alpha=ridge).div_(weight.sum(0).add_(ridge))
+        mean = block.observed(panel.logits(b, slope).sigmoid_())
+        db = (wanted - ones @ mean).sub_(b, alpha=ridge)
+        db.div_((ones @ mean.addcmul_(mean, mean, value=-1)).add_(ridge))
         b = b.addcmul(db, _safe_share(db.abs()))
     return b
 
@@ -212,8 +220,8 @@ def last_pass(
 
     def step(block: Block, state: tuple[Tensor, Tensor]) -> tuple[None, Tensor]:
         block, (b, a) = panel.cast(block), (part.to(panel.dtype) for part in state)
-        gradients = panel.residuals(block, b, a)[0].mul_(a)
-        d, slope = _refine(panel, block, b, a, scan=True)
+        start = panel.residuals(block, b, a)
+        (d, slope), gradients = _refine(panel, block, b, a, start), start[0].mul_(a)
         rising = slope.clamp(min=SLOPE_FLOOR)
         intercept = _recentre(scale, block, b, rising).sub_(rising, alpha=scale.centre)
         return None, torch.cat([torch.stack([d, slope, intercept, rising]), gradients])

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -61,6 +62,7 @@ def tidy_name(cell: object) -> str:
     return "" if _UNNAMED.fullmatch(name) else name
 
 
+@lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
     """What `User ID`, `userId` and `user_id:token` have in common."""
     return re.sub(r"[\s_#.\-]+", "", unicodedata.normalize("NFKC", tidy_name(name)).casefold())
