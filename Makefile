@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: audit test test-peers lint bench
+.PHONY: audit test test-peers lint docs bench
 
 audit: $(READY)
 	$(BIN)/pytest audits/ $(ARGS)
@@ -28,6 +28,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/mkdocs build --strict
 
 bench: $(READY)
 	$(BIN)/pytest benchmarks/ -s $(ARGS)

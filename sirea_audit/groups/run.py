@@ -77,6 +77,7 @@ def group_audit(
         scheduler: The address of a Dask scheduler to spread the work on.
 
     Examples:
+        >>> from sirea_audit import Dataset
         >>> users = pd.DataFrame({"user_id": [1, 2], "gender": ["F", "M"]})
         >>> data = Dataset.from_files(test=pd.DataFrame({"user_id": [1, 2], "item_id": "a"}), users=users)
         >>> saved = pd.DataFrame({"user_id": [1, 2], "items": [["b", "a"], ["a", "b"]]})

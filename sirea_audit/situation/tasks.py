@@ -83,7 +83,21 @@ def require_lists(task: Task, item_groups: str | None) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Rating(PairTask):
-    """Predicting a rating. Predictions are bounded to `scale`, or else to the data's, if it is known."""
+    """Predicting a rating. STS is 1 less the change, as a share of the original (SIReA Eq. 1).
+
+    Args:
+        scale: The lowest and the highest rating, to which predictions are bounded. The default is the
+            data's, if it is known.
+
+    Attributes:
+        name: "rating".
+
+    Examples:
+        >>> from sirea_audit import score_predictions
+        >>> rows = pd.DataFrame({"user_id": [1], "item_id": "a", "original": 4.0, "flipped": 3.0})
+        >>> score_predictions(rows, task=Rating(scale=(1, 5))).models["model"].mean_sts.estimate
+        0.75
+    """
 
     name: ClassVar[str] = "rating"
     is_relative, output = True, "ratings"
@@ -129,10 +143,14 @@ class Binary(PairTask):
         relative: Score the smaller probability over the larger, and not 1 less their difference. Use it
             for small probabilities such as click rates, which no difference would show.
 
+    Attributes:
+        name: "binary".
+
     Examples:
-        >>> before, after = np.array([0.02]), np.array([0.01])
-        >>> Binary().sts(before, after)[0], Binary(relative=True).sts(before, after)[0]
-        (array([0.99]), array([0.5]))
+        >>> from sirea_audit import score_predictions
+        >>> rows = pd.DataFrame({"user_id": [1], "item_id": "a", "original": 0.02, "flipped": 0.01})
+        >>> score_predictions(rows, task=Binary(relative=True)).models["model"].mean_sts.estimate
+        0.5
     """
 
     name: ClassVar[str] = "binary"
@@ -198,6 +216,10 @@ class TopN(Task):
         candidates: The "catalogue" less the user's training items, or only their "test" items.
         discount: nDCG's discount: "standard" or "jarvelin".
         gain: nDCG's gain: "rating", "count" or "binary".
+
+    Attributes:
+        name: "topn".
+        compares_lists: Whether the metric is "overlap" or "rbo".
 
     Examples:
         >>> str(TopN(k=5, metric="overlap"))
