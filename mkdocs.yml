@@ -61,6 +61,8 @@ nav:
       - explanation/situation-tests.md
       - explanation/groups.md
       - explanation/shown.md
+      - explanation/intervals.md
+      - explanation/sampling-and-stopping.md
       - explanation/beta-irt.md
       - explanation/sirea.md
       - explanation/cool-kids.md

@@ -36,14 +36,19 @@ class Flip:
             flip: a first name, a title, a postcode, a derived feature.
 
     Examples:
-        >>> import pandas as pd
-        >>> from sirea_audit import Flip
-        >>> users = pd.DataFrame({"user_id": ["a", "b"], "gender": ["F", "M"], "title": ["Ms", "Mr"]})
-        >>> titled = lambda users: users.assign(title=users["gender"].map({"F": "Ms", "M": "Mr"}))
-        >>> next(Flip("gender", then=titled).alternatives(users))
-          user_id gender title
-        0       a      M    Mr
-        1       b      F    Ms
+        This model reads only a title, which a plain flip would leave as it was.
+
+        >>> from dataclasses import replace
+        >>> from sirea_audit import Rating, situation_test
+        >>> from sirea_audit.data import example_dataset
+        >>> def titled(users):
+        ...     return users.assign(title=users["gender"].map({"F": "Ms", "M": "Mr"}))
+        >>> data = example_dataset()
+        >>> data = replace(data, users=titled(data.users))
+        >>> models = {"m": lambda pairs: 4.0 - (pairs["title"] == "Ms")}
+        >>> result = situation_test(models, data, task=Rating(), flip=Flip("gender", then=titled))
+        >>> result.by_group("m")["shift"].round(2).to_dict()
+        {'F': 1.0, 'M': -1.0}
     """
 
     attributes: tuple[str, ...]

@@ -21,38 +21,34 @@ def blocks(page, language):
 
 @pytest.fixture
 def data(pytester):
-    data = example_dataset(users=1000)
-    for name in ("train", "test", "users"):
+    data = example_dataset(users=1500)
+    for name in ("train", "test", "users", "items"):
         getattr(data, name).to_csv(f"{name}.csv", index=False)
     return data
 
 
-def test_the_readmes_gate_passes_and_fails_a_biased_retrain(pytester, data):
+def test_the_readmes_gate_passes_and_fails_a_model_that_withholds_a_genre(pytester, data):
     (example,) = blocks("README.md", "python")
     assert len(example.splitlines()) < 25
     pytester.makepyfile(test_gate=example)
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
 
-    women = data.train["user_id"].isin(data.users.loc[data.users["gender"] == "F", "user_id"])
-    data.train.assign(rating=data.train["rating"] - 0.5 * women).to_csv("train.csv", index=False)
+    horror = data.items.query("genres == 'horror'")["item_id"].tolist()
+    docked = f"map(item_mean) - 2 * (rows.gender.eq('F') & rows.item_id.isin({horror}))"
+    pytester.makepyfile(test_gate=example.replace("map(item_mean)", docked))
     outcome = pytester.runpytest_subprocess()
     outcome.assert_outcomes(failed=1)
-    outcome.stdout.fnmatch_lines(["*worse off *women (F): on average their rating is 0.[45]* stars lower*"])
+    outcome.stdout.fnmatch_lines(["*worse off *horror fills 0.0% of the lists of F*"])
 
 
-def test_the_own_model_page_runs(pytester, data, checkpoints, serve, monkeypatch, cli):
+def test_the_own_model_page_runs(pytester, data, cli):
     pytest.importorskip("lenskit", reason="needs the lenskit extra")
-    shutil.copy(checkpoints / "FM.pth", "FM.pth")
     predictions(m=[0.97, 0.99] * 50).drop(columns="model").to_csv("predictions.csv", index=False)
-    url = serve(lambda body, _: {"scores": [4 + 0.01 * (pair["gender"] == "F") for pair in body["pairs"]]})
-    monkeypatch.setenv("MODEL_URL", url)
-    monkeypatch.setenv("MODEL_TOKEN", "made-up-token")
     pytester.makepyfile(test_page="\n\n".join(blocks("docs/how-to/own-model.md", "python")))
 
     saving = pytester.runpytest_subprocess("-k", "last_release", "--sirea-save-baseline", "fairness.json")
     saving.assert_outcomes(failed=1)
-    pytester.runpytest_subprocess().assert_outcomes(passed=11)
-    assert not any("made-up-token" in file.read_text() for file in Path("reports").iterdir())
+    pytester.runpytest_subprocess().assert_outcomes(passed=9)
     (command,) = blocks("docs/how-to/own-model.md", "sh")
     assert cli(*shlex.split(command)[1:])[0] == 0
 

@@ -49,3 +49,4 @@ def test_a_model_server_and_a_language_model_are_gated(pytester, serve, monkeypa
     for name in ("MODEL_TOKEN", "CHAT_KEY"):
         monkeypatch.setenv(name, "made-up-key")
     run(pytester, "model-servers.md", "language-models.md", users=150).assert_outcomes(**{outcome: 2})
+    assert not any("made-up-key" in file.read_text() for file in Path("reports").iterdir())
