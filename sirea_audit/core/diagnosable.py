@@ -56,9 +56,10 @@ class Diagnosable:
         Examples:
             >>> import sirea_audit as sirea
             >>> from sirea_audit.data import example_dataset
-            >>> models = {"m": lambda pairs: 4.0 - 0.1 * (pairs["gender"] == "F")}
-            >>> task, flip = sirea.Rating(), sirea.Flip("gender")
-            >>> result = sirea.situation_test(models, example_dataset(), task=task, flip=flip)
+            >>> data = example_dataset()
+            >>> means = data.train.groupby("item_id")["rating"].mean()
+            >>> models = {"m": lambda pairs: pairs["item_id"].map(means) - 0.1 * (pairs["gender"] == "F")}
+            >>> result = sirea.situation_test(models, data, task=sirea.Rating(), flip=sirea.Flip("gender"))
             >>> sirea.assert_ability(result, "m", at_least=result.suggest_thresholds("m").loc[0, "today"])
         """
         audit = self._audit_with(model)
