@@ -22,6 +22,7 @@ theme:
       scheme: default
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
+extra_css: [style.css]
 
 markdown_extensions:
   - pymdownx.highlight

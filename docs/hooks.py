@@ -79,7 +79,7 @@ def api(page):
             for member in one.members
             if hasattr(value := inspect.getattr_static(one.value, member, None), "__get__") and value.__doc__
         ]
-        options = {"members": members, "inherited_members": True}
+        options = {"members": members, "inherited_members": members}
         if inspect.isclass(one.value) and "" in one.parameters:
             all_public = set(inspect.signature(one.value).parameters) == set(one.parameters[""])
             options["merge_init_into_class"] = all_public
@@ -97,12 +97,18 @@ def _code(text):
 def commands():
     for name, command in typer.main.get_command(app).commands.items():
         context = typer.Context(command, info_name=f"sirea-audit {name}")
-        usage = " ".join(command.collect_usage_pieces(context))
-        yield f"## {name}\n\n```\nsirea-audit {name} {usage}\n```\n\n{command.help}\n"
+        arguments = {
+            one.name: one.name.upper() if one.required else one.metavar
+            for one in command.params
+            if one.param_type_name == "argument"
+        }
+        usage = " ".join(["sirea-audit", name, *arguments.values(), "[OPTIONS]"])
+        yield f"## {name}\n\n```\n{usage}\n```\n\n{command.help}\n"
         yield "| Argument | Meaning |\n|---|---|"
         for one in command.params:
             if record := one.get_help_record(context):
-                yield _row(_code(record[0]), record[1].replace("|", "\\|").replace("[", "\\["))
+                shown = arguments.get(one.name, record[0])
+                yield _row(_code(shown), record[1].replace("|", "\\|").replace("[", "\\["))
         yield ""
 
 

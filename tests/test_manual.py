@@ -16,12 +16,6 @@ def blocks(page):
     return re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
-def edit(file, diff):
-    old, new = ("".join(line[1:] for line in diff.splitlines(True) if line[0] == sign) for sign in "-+")
-    assert file.read_text().count(old) == 1, old
-    file.write_text(file.read_text().replace(old, new))
-
-
 def test_the_tutorial_runs_as_written(tmp_path):
     """All but its first block, which installs what these tests already run in."""
     (_, install), *steps = blocks("docs/tutorial.md")
@@ -29,17 +23,18 @@ def test_the_tutorial_runs_as_written(tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     env |= {"PATH": path, "COLUMNS": "200"}
-    codes = []
-    for language, text in steps:
-        if language == "diff":
-            edit(tmp_path / "audits/test_fairness.py", text)
+    audit, codes, remaining = tmp_path / "audits/test_fairness.py", [], iter(steps)
+    for language, text in remaining:
+        if language == "text":  # An edit: these lines, and in the next block their replacement.
+            assert audit.read_text().count(text) == 1, text
+            audit.write_text(audit.read_text().replace(text, next(remaining)[1]))
         for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
             command, *shown = step.splitlines()
             ended = subprocess.run(command.split(), cwd=tmp_path, env=env, capture_output=True, text=True)
             codes.append(ended.returncode)
             printed = " ".join(ended.stdout.split())
             for line in shown:
-                assert " ".join(line.removesuffix("...").split()) in printed, ended.stdout + ended.stderr
+                assert " ".join(line.split()) in printed, ended.stdout + ended.stderr
     assert codes == [0, 0, 1, 1, 1, 0]
 
 

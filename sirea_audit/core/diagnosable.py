@@ -28,11 +28,11 @@ class Diagnosable:
             `shared` is the part that other models show too. `change` is the harm's rise since `against`.
 
         Examples:
-            >>> import sirea_audit as sirea
+            >>> import sirea_audit as sa
             >>> from sirea_audit.data import example_dataset
             >>> models = {"m": lambda pairs: 4.0 - pairs.eval("gender == 'F' and age >= 45")}
-            >>> task, flip = sirea.Rating(), sirea.Flip("gender")
-            >>> result = sirea.situation_test(models, example_dataset(users=600), task=task, flip=flip)
+            >>> task, flip = sa.Rating(), sa.Flip("gender")
+            >>> result = sa.situation_test(models, example_dataset(users=600), task=task, flip=flip)
             >>> result.slices("m").loc[0, ["description", "harm"]].tolist()
             ['women of 45 and over', np.float64(1.0)]
         """
@@ -54,13 +54,13 @@ class Diagnosable:
             that this model would meet again, and `max_drop` the least to allow in a regression check.
 
         Examples:
-            >>> import sirea_audit as sirea
+            >>> import sirea_audit as sa
             >>> from sirea_audit.data import example_dataset
             >>> data = example_dataset()
             >>> means = data.train.groupby("item_id")["rating"].mean()
             >>> models = {"m": lambda pairs: pairs["item_id"].map(means) - 0.1 * (pairs["gender"] == "F")}
-            >>> result = sirea.situation_test(models, data, task=sirea.Rating(), flip=sirea.Flip("gender"))
-            >>> sirea.assert_ability(result, "m", at_least=result.suggest_thresholds("m").loc[0, "today"])
+            >>> result = sa.situation_test(models, data, task=sa.Rating(), flip=sa.Flip("gender"))
+            >>> sa.assert_ability(result, "m", at_least=result.suggest_thresholds("m").loc[0, "today"])
         """
         audit = self._audit_with(model)
         rows = [

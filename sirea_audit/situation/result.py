@@ -150,11 +150,11 @@ class SituationResult(Diagnosable):
             pseudonym: A name such as "u-1a2b3c4d", from a report on the same data.
 
         Examples:
-            >>> import sirea_audit as sirea
+            >>> import sirea_audit as sa
             >>> from sirea_audit.data import example_dataset
             >>> models = {"m": lambda pairs: 4.0 - (pairs["gender"] == "F")}
-            >>> task, flip = sirea.Rating(), sirea.Flip("gender")
-            >>> result = sirea.situation_test(models, example_dataset(users=600), task=task, flip=flip)
+            >>> task, flip = sa.Rating(), sa.Flip("gender")
+            >>> result = sa.situation_test(models, example_dataset(users=600), task=task, flip=flip)
             >>> result.user_id(result.pseudonym("u7"))
             'u7'
         """
@@ -304,11 +304,11 @@ class SituationResult(Diagnosable):
             distinct: Give no user and no item twice.
 
         Examples:
-            >>> import sirea_audit as sirea
+            >>> import sirea_audit as sa
             >>> from sirea_audit.data import example_dataset
             >>> models = {"m": lambda pairs: 4.0 - (pairs["gender"] == "F")}
-            >>> task, flip = sirea.Rating(), sirea.Flip("gender")
-            >>> result = sirea.situation_test(models, example_dataset(users=600), task=task, flip=flip)
+            >>> task, flip = sa.Rating(), sa.Flip("gender")
+            >>> result = sa.situation_test(models, example_dataset(users=600), task=task, flip=flip)
             >>> result.worst("m", n=5, distinct=True)["item_id"].nunique()
             5
         """
