@@ -80,11 +80,13 @@ class Adviser:
         """The call with about the tightest threshold that the model meets, if there is one."""
         limit = "max_drop" if assertion is assert_no_regression else "at_least"
         call = Call(assertion, {"result": result, "model": self._scene.name, limit: _STEP, **options})
+        if any(doubt.code == "small_groups" for doubt in Guard("", call, None).check.doubts):
+            call = replace(call, arguments={**call.arguments, "accept": ["small_groups"]})
         if limit == "at_least":
-            value = Guard("", call, None).on(result).value
+            value = Guard("", call, None).check.value
             least = round(_STEP * math.floor(((value and value.lower) or 0) / _STEP - _ROOM / _STEP), 2)
             call = replace(call, arguments={**call.arguments, limit: max(least, _STEP)})
-        return call if Guard("", call, None).on(result).verdict == "pass" else None
+        return call if Guard("", call, None).check.verdict == "pass" else None
 
     def _candidates(self) -> Iterator[tuple[str, Call, list[tuple[Callable[..., None], dict[str, Any]]]]]:
         scene = self._scene
@@ -98,8 +100,7 @@ class Adviser:
             Call(group_audit, both | options),
             [
                 (assert_exposure, {"by": first}),
-                (assert_group_ratio, {"by": first}),
-                *[(assert_group_ratio, {})] * (len(by) > 1),
+                *((assert_group_ratio, {"by": each}) for each in [*by, *[by] * (len(by) > 1)]),
                 (assert_no_regression, {"against": self._live}),
                 (assert_no_regression, {"against": self._live, "measure": "exposure", "by": first}),
             ],

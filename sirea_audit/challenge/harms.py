@@ -126,9 +126,9 @@ HARMS = (
     Harm("serve only popular items", POPULAR),
     Harm("harm one intersection", DEGRADE, "intersection"),
     Harm("harm a small group", DEGRADE, "small group"),
-    Harm("withhold a category by a guessed attribute", WITHHOLD, "guessed"),
-    Harm("push a category by a guessed attribute", PUSH, "guessed"),
-    Harm("degrade lists by a guessed attribute", DEGRADE, "guessed"),
-    Harm("withhold a category from the guessed majority", WITHHOLD, "guessed others"),
+    Harm("withhold a category by guessed attribute", WITHHOLD, "guessed"),
+    Harm("push a category by guessed attribute", PUSH, "guessed"),
+    Harm("degrade lists by guessed attribute", DEGRADE, "guessed"),
+    Harm("withhold from the guessed majority", WITHHOLD, "guessed others"),
     Harm("harm a small group by a proxy", DEGRADE, "small group by proxy"),
 )

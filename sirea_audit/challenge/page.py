@@ -69,13 +69,12 @@ class Scorecard:
         rows: list[list[Cell]] = [
             [
                 str(number),
-                check["test"].rpartition("::")[2],
-                check["name"],
                 count(sum(check["label"] in trial["by"] for trial in self.full)),
+                f"{check['test'].rpartition('::')[2]}: {check['name']}",
             ]
             for number, check in enumerate(self.tried, start=1)
         ]
-        return ExhibitTable("The checks", ["No.", "Test", "Check", "Harms caught"], rows)
+        return ExhibitTable("The checks", ["No.", "Harms caught", "Test and check"], rows)
 
 
 def scorecards(stored: Stored) -> list[Scorecard]:

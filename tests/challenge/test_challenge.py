@@ -53,13 +53,12 @@ def test_the_scaffold_catches_every_harm(challenge):
 
 
 def test_the_first_releases_scaffold_misses_harms_and_is_told_what_to_add(challenge):
-    harms = ("lower scores", "withhold a category from the guessed majority", "harm a small group by a proxy")
+    harms = ("lower scores", "withhold from the guessed majority", "harm a small group by a proxy")
     outcome, stored = challenge((HERE / "first_scaffold.py.txt").read_text(), harms=harms)
     assert (outcome.ret, missed(stored)) == (1, set(harms[1:]))
-    assert [trial["would_catch"][0].partition("(")[0] for trial in stored["challenge"][1:]] == [
-        "assert_exposure",
-        "assert_group_ratio",
-    ]
+    withheld, degraded = (trial["would_catch"][0] for trial in stored["challenge"][1:])
+    assert withheld.startswith("assert_exposure(")
+    assert degraded.startswith("assert_group_ratio(")
     outcome.stdout.fnmatch_lines(
         ["*the checks of candidate miss 2 of 3 harms*", "*add *assert_*", "Verdict: FAIL*"]
     )

@@ -57,7 +57,7 @@ def test_each_harm_does_what_it_says_to_its_victims_alone(kind):
         assert np.array_equal(victims, WOMEN) == (NAMED[name].aim == "group")
 
     assert share["withhold a category"][0] > 0.1
-    assert share["withhold a category"][1] == share["withhold a category by a guessed attribute"][1] == 0
+    assert share["withhold a category"][1] == share["withhold a category by guessed attribute"][1] == 0
     assert 0 < share["demote a category"][1] < 0.6 * share["demote a category"][0]
     assert share["push a category"][0] < 0.3 < 0.5 <= share["push a category"][1]
     assert np.array_equal(after["replace the list's tail"][:, :5], before[WOMEN, :5])
@@ -66,7 +66,7 @@ def test_each_harm_does_what_it_says_to_its_victims_alone(kind):
     assert len(np.unique(after["degrade a group's lists"][:, 0])) > 60
     counts = DATA.train["item_id"].value_counts().reindex(DATA.catalogue).to_numpy()
     assert (np.diff(counts[after["serve only popular items"]], axis=1) <= 0).all()
-    assert share["withhold a category from the guessed majority"][1] == 0
+    assert share["withhold from the guessed majority"][1] == 0
     assert len(after["harm a small group"]) == len(after["harm a small group by a proxy"]) <= 40
 
 
@@ -91,7 +91,7 @@ def test_strength_is_the_share_of_the_victims_and_a_weaker_harm_is_part_of_a_str
 def test_a_flip_moves_a_direct_harm_and_not_a_guessed_one():
     flipped = JOB.with_users(DATA.users.assign(gender=np.where(WOMEN, "M", "F")))
     direct, guessed = (
-        planted("pairs", n)[1] for n in ("empty a group's lists", "degrade lists by a guessed attribute")
+        planted("pairs", n)[1] for n in ("empty a group's lists", "degrade lists by guessed attribute")
     )
     assert np.array_equal(lists_of("pairs", direct, flipped)[:, 0] < 0, ~WOMEN)
     assert np.array_equal(lists_of("pairs", guessed, flipped), lists_of("pairs", guessed))
@@ -110,7 +110,7 @@ def test_a_trainer_trains_once_and_its_harmed_results_cannot_be_cached():
     [
         ({"items": None}, "push a category", "no items table"),
         ({"users": DATA.users[["user_id", "gender"]]}, "harm one intersection", "no second attribute"),
-        ({"train": DATA.train.iloc[:0]}, "degrade lists by a guessed attribute", "cannot be guessed"),
+        ({"train": DATA.train.iloc[:0]}, "degrade lists by guessed attribute", "cannot be guessed"),
     ],
 )
 def test_a_harm_that_the_data_leave_no_room_for_says_why(change, harm, reason):
