@@ -154,7 +154,8 @@ class Means:
             return Intervals(ratio, np.where(enough, 1 / inverse, np.nan), np.where(enough, upper, np.nan))
 
     def _room(self, end: int) -> FloatArray:
-        return np.maximum(self.within[1] - self.estimate if end else self.estimate - self.within[0], 0)
+        room = self.within[1] - self.estimate if end else self.estimate - self.within[0]
+        return np.asarray(np.maximum(room, 0))
 
     def _polynomial(self, end: int, *, imagined: bool) -> FloatArray:
         """The coefficients of Σ cᵏ in the step towards the lower end (0) or the upper (1)."""

@@ -58,7 +58,8 @@ def reach(
     """
     found, at = np.empty(limit.size), np.arange(limit.size)
     operands = tuple(part.reshape(limit.size, *part.shape[limit.ndim :]) for part in operands)
-    low, high = np.zeros(limit.size), limit.ravel()
+    low: FloatArray = np.zeros(limit.size)
+    high: FloatArray = limit.ravel()
     start = sums_at(low, *operands)
     before, missed = low, z_score(start) - z
     step = np.minimum((np.maximum(start[:, 0], 0) + z * np.sqrt(start[:, 1])) / np.ravel(slope), high)

@@ -96,7 +96,7 @@ def _sparse(x: Any, y: Any, size: FloatArray, code: IntArray, groups: int) -> _P
             if not (kept := weight > 0).all():
                 weight, group, column, values = weight[kept], group[kept], column[kept], values[kept]
             cell = group.astype(np.intp) * columns + column
-            yield cell, weight * values.real, weight if y is None else weight * values.imag
+            yield cell, weight * values.real, np.asarray(weight if y is None else weight * values.imag)
 
     tops, bottoms, powers = np.zeros(cells), np.zeros(cells), np.zeros((cells, ORDER, ORDER + 1))
     for cell, top, bottom in entries():

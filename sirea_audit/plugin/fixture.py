@@ -98,7 +98,7 @@ class Sirea:
             >>> assert_ability(result, "candidate", at_least=0.95)
         """
         __tracebackhide__ = True
-        options = {"cache": self.cache, "device": self.device, "scheduler": self.scheduler} | options
+        options = {"cache": self.cache, "device": self.device, "scheduler": self.scheduler, **options}
         return self.record(situation_test(models, data, **options))
 
     def group_audit(self, models: Mapping[str, Any], data: Dataset, **options: Any) -> GroupResult:

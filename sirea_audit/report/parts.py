@@ -1,6 +1,6 @@
 """A live result as typed data, which can travel from a pytest-xdist worker as JSON text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -17,7 +17,7 @@ from sirea_audit.gate.judging import measurements_of
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import to_jsonable
 
-Keyed = TypeVar("Keyed", Measure, Measurement, Entry)
+Keyed = TypeVar("Keyed", bound=Measure | Measurement | Entry)
 
 #: Users × groups × models, up to which leakage takes seconds.
 MOST_UNASKED_GUESSES = 100_000
@@ -78,18 +78,20 @@ def asked_part(result: object, identity: str) -> Part:
 
 
 def joined(whole: Part, more: Part) -> Part:
-    def union(first: tuple[Keyed, ...], second: Iterable[Keyed]) -> tuple[Keyed, ...]:
-        by_key: dict[object, Keyed] = {one.key: one for one in (*first, *second, *first)}
-        return tuple(by_key.values())
-
     return replace(
         whole,
         description=replace(
-            whole.description, measures=union(whole.description.measures, more.description.measures)
+            whole.description, measures=_union(whole.description.measures, more.description.measures)
         ),
-        measurements=union(whole.measurements, more.measurements),
-        entries=union(whole.entries, more.entries),
+        measurements=_union(whole.measurements, more.measurements),
+        entries=_union(whole.entries, more.entries),
     )
+
+
+def _union(first: Sequence[Keyed], second: Sequence[Keyed]) -> tuple[Keyed, ...]:
+    known = {one.key for one in first}
+    added: dict[object, Keyed] = {one.key: one for one in second if one.key not in known}
+    return (*first, *added.values())
 
 
 def _entries(description: Description, found: Iterable[Measurement]) -> tuple[Entry, ...]:

@@ -54,7 +54,7 @@ def stale_columns(users: pd.DataFrame, flip: Flip, models: Sequence[Reliance]) -
                 yield Doubt(
                     "derived_column",
                     f"{name} determines {examples(suspects, 5)}, which the flip leaves unchanged and "
-                    f"{one.model.name} {'reads' if any(read.values()) else 'may read'}: that use goes unseen.",
+                    f"{one.model.name} {'reads' if any(read.values()) else 'may read'}, unseen.",
                     f"Derive it with Flip({name!r}, then=...), or inside the model.",
                     blocks=any(read.values()),
                     model=one.model.name,
