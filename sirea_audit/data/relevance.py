@@ -24,6 +24,7 @@ _AMOUNTS = ("weight", "confidence", "reward", "target", "value", "feedback", "pu
 _REJECTIONS = {
     *("dislike", "disliked", "skip", "skipped", "negative", "irrelevant", "notrelevant", "impression"),
     *("thumbsdown", "notinterested", "noclick", "notclicked", "hide", "dismiss", "dismissed"),
+    *("down", "downvote", "downvoted", "neg", "notliked", "ignored", "rejected", "unclicked", "nonclick"),
 }
 
 

@@ -8,6 +8,7 @@ from typing import Self
 
 from sirea_audit.core.check import Check, Row
 from sirea_audit.errors import InputError
+from sirea_audit.gate.judging import threshold_doubts
 
 _FORM = 'Write it like sirea_waiver(reason="ticket 412", until="2027-03-01", limit=0.08).'
 
@@ -51,6 +52,12 @@ class Waiver:
                 check, f"does not cover {estimate:.4g}: its limit is {self.limit:g} ({self.reason})"
             )
         reason = f"{self.reason} (waived until {self.until}, while no worse than {self.limit:g})"
+        if measure.lenient is not None and measure.sign * estimate <= measure.sign * measure.lenient:
+            lenient = (
+                replace(doubt, message=f"The waiver's limit: {doubt.message}", model=check.model)
+                for doubt in threshold_doubts(measure, self.limit)
+            )
+            check = replace(check, doubts=(*check.doubts, *lenient))
         return replace(check, role="finding", reason=reason, waived=True)
 
 

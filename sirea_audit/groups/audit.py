@@ -21,7 +21,7 @@ from sirea_audit.drawing.blocks import PValue
 from sirea_audit.drawing.names import measure_name
 from sirea_audit.estimate import Estimate
 from sirea_audit.groups.diagnosis import GroupSlicer
-from sirea_audit.groups.doubts import about_lists
+from sirea_audit.groups.doubts import about_lists, nothing_left_off
 from sirea_audit.groups.leakage import leakage_measurement
 from sirea_audit.groups.record import group_records
 from sirea_audit.groups.result import GroupResult
@@ -110,6 +110,7 @@ class GroupAudit(Audit[GroupResult]):
             yield from answers.doubts()
         for name, served in evidence.utilities.items():
             yield from about_lists(name, served)
+            yield from nothing_left_off(name, evidence)
         for grouping in evidence.groupings:
             comparison = result._comparison(result.models[0], grouping)
             yield from grouping_doubts(grouping, comparison, evidence.min_group_size)

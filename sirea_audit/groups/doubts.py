@@ -8,9 +8,10 @@ import numpy as np
 from scipy import special
 
 from sirea_audit.core.doubts import Doubt, void
-from sirea_audit.core.measures import GAP, RATIO
-from sirea_audit.groups.evidence import ModelUtility
+from sirea_audit.core.measures import EXPOSURE, GAP, LEAKAGE, RATIO
+from sirea_audit.groups.evidence import GroupEvidence, ModelUtility
 from sirea_audit.groups.interactions import CodedInteractions
+from sirea_audit.metrics.ranking import Metric
 from sirea_audit.scoring.checked import CheckedModel, own_doubts
 from sirea_audit.scoring.lists import StoredLists
 from sirea_audit.scoring.reliance import Reliance
@@ -34,16 +35,55 @@ def about_lists(name: str, served: ModelUtility) -> Iterator[Doubt]:
         yield Doubt("few_lists", seen, remedy, blocks=True, model=name)
 
 
+def nothing_left_off(name: str, evidence: GroupEvidence) -> Iterator[Doubt]:
+    """A list that holds every candidate differs only in its order, which some measures do not see."""
+    served, coded = evidence.utilities[name], evidence.coded
+    metric = Metric.parse(evidence.settings["metric"])
+    candidates = len(coded.items) - (0 if coded.header.keep_repeats else served.profile[served.list_user])
+    is_whole = np.mean(np.count_nonzero(served.top_items >= 0, axis=1) >= candidates) > 0.5
+    is_uncut = metric.k is None and served.trial_utility.min(initial=1) == 1
+    blind = [GAP.key, RATIO.key] if metric.name in ("recall", "precision") and (is_whole or is_uncut) else []
+    if is_whole and (blind or evidence.population.item_groups is not None):
+        blind += [EXPOSURE.key, LEAKAGE.key]
+    if blind:
+        yield Doubt(
+            "out_of_reach",
+            f"Under {metric}, {name}'s lists hold all of a user's candidates, so they could lack nothing.",
+            f"Cut the lists well short of the {len(coded.items):,} items, with the metric's @k.",
+            blocks=True,
+            model=name,
+            measures=tuple(blind),
+        )
+
+
 def about_model(
     name: str, model: Any, served: ModelUtility, coded: CodedInteractions, *, trains: bool
 ) -> Iterator[Doubt]:
     yield from own_doubts(name, model)
     if isinstance(model, StoredLists):
         yield from _as_if_indices(name, served, coded)
+        yield from _unordered(name, model, served)
     elif not trains:
         yield from Reliance(
             CheckedModel(name, model), coded.users.iloc[served.list_user], coded.items
         ).lookup_doubts()
+
+
+def _unordered(name: str, lists: StoredLists, served: ModelUtility) -> Iterator[Doubt]:
+    """Saved lists with one score throughout count as shuffled, so no harm in their order could show."""
+    if served.all_tied or lists.first_rank is not None:
+        return
+    same_user = lists.user.codes[1:] == lists.user.codes[:-1]
+    if same_user.any() and not np.any(same_user & (lists.score[1:] != lists.score[:-1])):
+        is_cut = len(lists.score) > len(lists.user.categories) * served.top_items.shape[1]
+        yield Doubt(
+            "all_tied",
+            f"Each list of {name} has one score throughout, so it has no order, and counts as shuffled.",
+            "Save the real scores, or give --order rows (order=) if each list is written from its best item.",
+            blocks=True,
+            model=name,
+            measures=None if is_cut else (GAP.key, RATIO.key),
+        )
 
 
 def _as_if_indices(name: str, served: ModelUtility, coded: CodedInteractions) -> Iterator[Doubt]:

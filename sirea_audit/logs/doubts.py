@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sirea_audit.core.doubts import Doubt
+from sirea_audit.data.reading.headers import plain_name
 from sirea_audit.logs.analysis import Analysis
 from sirea_audit.logs.effects import Effects
 from sirea_audit.logs.evidence import Arm, LogEvidence
@@ -14,6 +15,8 @@ OF_OUTCOMES = ("gap", "ratio", "ratio_at_equal_positions", "calibration")
 #: A log that lacks the users who never click is suspected once this many, and this share, were due.
 _SILENT_USERS, _SILENT_SHARE = 20, 0.02
 _MISSING_SHARE = 0.1
+#: No real rate of clicks is above this.
+_MOST_CLICKED = 0.98
 _FOUR_FIFTHS = 0.8
 
 
@@ -30,6 +33,9 @@ def arm_doubts(evidence: LogEvidence, model: str, arm: Arm) -> Iterator[Doubt]:
     if rates.min() == 1:
         seen = f"{outcome} is 1 for every row {where}, as in a log of clicks only, so no rates could differ."
         yield unsound("clicks_only", seen, everything, None, voids=True)
+    elif rates.mean() > _MOST_CLICKED and plain_name(outcome).removeprefix("is").startswith("click"):
+        seen = f"{outcome} is 1 for {rates.mean():.1%} of the rows {where}, as in a log of little but clicks."
+        yield unsound("clicks_only", seen, everything, None, voids=False)
     elif rates.max() == 0:
         remedy = "Check the join with the clicks, and the name of the outcome's column."
         yield unsound(

@@ -25,6 +25,7 @@ from sirea_audit.logs.codes import Codes
 from sirea_audit.logs.tally import Impressions, Tally
 
 MOST_ARMS = 50
+_ARM_NAMES = ("arm", "variant", "treatment", "abgroup", "experimentarm", "experimentgroup", "model")
 _TRUTHS = {"true": "1", "t": "1", "yes": "1", "y": "1", "false": "0", "f": "0", "no": "0", "n": "0"}
 
 
@@ -76,6 +77,12 @@ class LogReader:
                 f"{notes.name}: has no column for {self.outcome}; its columns are "
                 f"{examples(filter(None, source.header), 12)}. Name the outcome's with --outcome (outcome=). "
                 "A log of clicks alone gives no rates: it needs the impressions that were not clicked too."
+            )
+        unused = [name for name in source.header if name and plain_name(name) in _ARM_NAMES]
+        if self.arm is None and unused:
+            notes.warn(
+                f"column {unused[0]!r} is not used, so its arms are pooled, and one can hide another's harm. "
+                f"Give --arm {unused[0]} (arm=)."
             )
         return wanted
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.core.activity import is_even
@@ -10,7 +11,7 @@ from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.measures import Measurement
 from sirea_audit.estimate import Draws, Estimate, Means, by_user, clustered_mean
 from sirea_audit.situation.evidence import Response, SituationEvidence
-from sirea_audit.situation.sampling import hidden_by_noise, noisy_instances
+from sirea_audit.situation.sampling import hidden_by_noise, noisy_instances, proven_loss
 
 
 def mean_sts(
@@ -66,7 +67,12 @@ def noise_doubts(evidence: SituationEvidence, found: Measurement, threshold: flo
     if response.sampling is None or not response.sampling.is_noisy or found.value is None:
         return
     if "below" not in found.settings:
-        yield from hidden_by_noise(found.model, response.sampling, response.sts, evidence.user, threshold)
+        user, proven = evidence.user, 0.0
+        # The worst of several alternatives is picked by its noise, which then does not cancel.
+        if evidence.groups is not None and len(evidence.alternatives) == 1:
+            group = pd.factorize(evidence.groups)[0][user]
+            proven = proven_loss(evidence.task, response.original, response.flipped, user, group)
+        yield from hidden_by_noise(found.model, response.sampling, response.sts, user, threshold, proven)
     elif (found.value.upper or 1) > threshold:
         yield noisy_instances(found.model, response.sampling)
 

@@ -50,8 +50,6 @@ def blind_spots(
             seen = f"{small}, so this threshold lets the flip change it by {allowed / most:.0%}."
             yield Doubt("small_output", seen, remedy, model=model)
 
-    if response.sampling is not None:
-        return
     rows = np.bincount(evidence.user).astype(np.float64)
     # Noise lowers each instance's own score, and not its part in the ratio.
     scores = response.sampling.linearised()[0] if response.sampling and below is None else response.sts
@@ -73,7 +71,8 @@ def blind_spots(
             model=model,
         )
 
-    if below is None and (worst := max(_far_below(evidence, lost / rows, rows, allowed), default=None)):
+    hidden = below is None and lost.sum() / rows.sum() <= allowed
+    if hidden and (worst := max(_far_below(evidence, lost / rows, rows, allowed), default=None)):
         mean, group, users = worst
         yield Doubt(
             "group_far_below",

@@ -11,6 +11,7 @@ from sirea_audit.core.doubts import Doubt, void
 from sirea_audit.estimate import unbounded_mean
 from sirea_audit.metrics.agreement import overlap
 from sirea_audit.situation.probes import Observation, Probe
+from sirea_audit.situation.tasks import Task
 
 #: A model's answers to one side of the flip.
 Samples: TypeAlias = Sequence[Observation]
@@ -117,13 +118,28 @@ def unsteady(name: str, found: Sampling) -> Iterator[Doubt]:
         )
 
 
+def proven_loss(
+    task: Task, original: FloatArray, flipped: FloatArray, user: IntArray, group: IntArray
+) -> float:
+    """The loss that each group's mean shift proves. Noise cancels in it, however large it is."""
+    total = 0.0
+    for own in (group == code for code in np.unique(group)):
+        shift = unbounded_mean((flipped - original)[own], user[own])
+        if shift.lower is not None and shift.upper is not None:
+            centre = original[own].mean(keepdims=True)
+            kept = task.sts(centre, centre + np.clip(0, shift.lower, shift.upper))[0]
+            total += float(own.mean() * (1 - kept[0]))
+    return total
+
+
 def hidden_by_noise(
-    name: str, found: Sampling, sts: FloatArray, user: IntArray, least: float
+    name: str, found: Sampling, sts: FloatArray, user: IntArray, least: float, proven: float
 ) -> Iterator[Doubt]:
     """Noise adds to both of the ratio's terms, so a shift in the mean answer costs less than it would.
 
     The loss without noise is at most that of the mean answers, `1 - sts`, and at most the root of
-    `squared_loss`. Where a shift is proven, the smaller must be allowed at its upper end.
+    `squared_loss`. Where a shift is proven, the smaller must be allowed at its upper end. Neither is taken
+    to be less than the `proven` loss.
     """
     if found.squared_loss is None or not found.is_noisy:
         return
@@ -131,7 +147,7 @@ def hidden_by_noise(
     if plain.upper is None or squared.lower is None or squared.upper is None:
         return
     loss, most = (
-        min(a, max(b, 0) ** 0.5)
+        max(proven, min(a, max(b, 0) ** 0.5))
         for a, b in ((plain.estimate, squared.estimate), (plain.upper, squared.upper))
     )
     if (most if squared.lower > 0 else loss) > 1 - least:
