@@ -45,7 +45,7 @@ def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
         "at random show what a change caused."
     )
     yield Chapter(
-        55,
+        47,
         "Logs",
         Section("logs", "What happened in production?", [introduction, *sections] if sections else []),
     )

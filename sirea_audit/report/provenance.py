@@ -35,7 +35,9 @@ def identity(run: Run) -> dict[str, str]:
     data = _named(name + f" ({_named(its)})" * bool(its) for name, its in prints.items())
     stored = run.provenance
     facts = {
-        "models": _named(model for audit in audits for model in audit.models) or "no model",
+        "models": _named(model for audit in audits for model in audit.models)
+        or _named(audit.title.lower() for audit in audits)
+        or "no model",
         "label": run.label and f"version: {run.label}",
         "data": data and f"data: {data}",
         "time": f"{stored.created[:16].replace('T', ' ')} UTC",

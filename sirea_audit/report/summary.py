@@ -91,6 +91,8 @@ def summarise(run: Run) -> RunSummary:
     if controls:
         tally.append(f"{plural(len(controls), 'control')} stopped by the gate, as intended")
     headline, tone, advice = verdict.upper(), TONES[verdict], _ADVICE[verdict]
+    if verdict == "fail" and all(check.kind == "challenge" for check in gates if check.verdict == "fail"):
+        advice = "The audits would miss a harm: add the checks that would catch it."
     if run.not_run:
         headline += " (partial run)"
     if caveats and verdict in ("pass", "measured"):

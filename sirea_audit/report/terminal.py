@@ -1,11 +1,12 @@
 """A run as plain text."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from sirea_audit.core.check import Check
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import ExhibitTable, Link
+from sirea_audit.drawing.blocks import ExhibitTable, Link, Number
 from sirea_audit.drawing.checks import check_mark
 from sirea_audit.report.advice import suggestion_table
 from sirea_audit.report.overview import (
@@ -38,14 +39,15 @@ def render_terminal(run: Run, *, messages: bool, verbose: bool = False, after: i
     """
     result = summarise(run)
     others = [check for check in run.checks if check.verdict == "pass" or check.role != "gate"]
+    own = own_tables(run)
     parts = {
         "warnings": list(_warnings(run)),
-        "own": [_tables(own_tables(run)), []],
+        "own": [_tables(own[at:]) for at in range(len(own) + 1)],
         "skipped": _shortening("Skipped", omission_lines(run.skipped)),
         "not run": _shortening("Not run", omission_lines(run.not_run)),
         "findings": _findings(result.findings_by_reason),
         "baseline": _baseline(run),
-        "figures": [_tables(measure_tables(run)), _glance(run), []],
+        "figures": [_tables(measure_tables(run)), _glance(run), _by_kind(run), []],
         "thresholds": [_tables([suggestion_table(run)]), []],
         "counts": _counts(run),
         "checks": [_messages(others), [_message(check)[0] for check in others], []] if messages else [[]],
@@ -58,6 +60,8 @@ def render_terminal(run: Run, *, messages: bool, verbose: bool = False, after: i
         chosen = dict(
             zip(parts, _fitted(list(parts.values()), MOST_LINES - after - len(ending)), strict=True)
         )
+    if result.problems:
+        chosen["own"] = parts["own"][0]
     order = ["figures", "own", "thresholds", "baseline", "counts"]
     order += ["warnings", "skipped", "not run", "findings", "checks"]
     problems = _messages(result.problems) if messages else _listed("Not passed", _verdicts(result.problems))
@@ -124,6 +128,18 @@ def _baseline(run: Run) -> Forms:
 def _glance(run: Run) -> list[str]:
     table = glance_table(run)
     return _listed(table.caption, [f"{mark}: {audit}: {figures}" for audit, mark, _, figures in table.rows])
+
+
+def _by_kind(run: Run) -> list[str]:
+    """The range of the figures that passed."""
+    passed = defaultdict(list)
+    for check in run.checks:
+        if check.verdict == "pass" and check.role == "gate" and check.value is not None:
+            passed[check.kind].append(check.value.estimate)
+    ranges = [
+        f"{kind} {Number(min(its))} to {Number(max(its))} ({len(its):,})" for kind, its in passed.items()
+    ]
+    return [_one_line(f"Passed: {'; '.join(ranges)}")] * bool(ranges)
 
 
 def _message(check: Check) -> list[str]:
