@@ -74,7 +74,7 @@ def glance_table(run: Run) -> ExhibitTable:
         rows.append(
             [Link(audit.title, audit.anchor), worst_mark(checks) or "not judged", judged, "; ".join(ranges)]
         )
-    return ExhibitTable("At a glance", ["Audit", "Worst check", "Models judged", "Lowest to highest"], rows)
+    return ExhibitTable("At a glance", ["Audit", "Worst check", "Models judged", "Figures"], rows)
 
 
 def _change_mark(worsening: Estimate | None) -> Mark:

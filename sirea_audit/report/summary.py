@@ -93,6 +93,8 @@ def summarise(run: Run) -> RunSummary:
     headline, tone, advice = verdict.upper(), TONES[verdict], _ADVICE[verdict]
     if verdict == "fail" and all(check.kind == "challenge" for check in gates if check.verdict == "fail"):
         advice = "The audits would miss a harm: add the checks that would catch it."
+    elif verdict == "pass" and all(check.kind == "challenge" for check in gates):
+        advice = "The audits caught every harm that was planted in full."
     if run.not_run:
         headline += " (partial run)"
     if caveats and verdict in ("pass", "measured"):

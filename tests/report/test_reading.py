@@ -3,6 +3,8 @@
 import re
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from sirea_audit import Flip, TopN, situation_test
@@ -207,3 +209,15 @@ def test_a_summary_with_no_room_for_tables_still_gives_the_range_of_what_passed(
     assert f"Passed: ability {mild:.3f} to {mild:.3f} (200)" in render_terminal(
         crowded(200, 1), messages=False
     )
+
+
+def test_a_command_prints_the_rest_under_v(cli, tmp_path):
+    scores = pd.DataFrame(np.random.default_rng(0).uniform(0.5, 1, (40, 35))).add_prefix("model_")
+    scores.rename_axis("user_id").to_csv(tmp_path / "scores.csv")
+    (_, short), (code, whole) = (
+        cli("fit", tmp_path / "scores.csv", "--out", tmp_path, *v) for v in ([], ["-v"])
+    )
+    assert code == 0
+    assert len(short.splitlines()) <= 30
+    assert "-v prints everything" in short
+    assert all(f" {name} " in whole for name in scores)
