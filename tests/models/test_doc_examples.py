@@ -43,7 +43,7 @@ def test_the_readmes_gate_passes_and_fails_a_model_that_withholds_a_genre(pytest
 
 def test_the_own_model_page_runs(pytester, data, cli):
     pytest.importorskip("lenskit", reason="needs the lenskit extra")
-    predictions(m=[0.97, 0.99] * 50).drop(columns="model").to_csv("predictions.csv", index=False)
+    predictions(m=[0.97, 0.99] * 150).drop(columns="model").to_csv("predictions.csv", index=False)
     pytester.makepyfile(test_page="\n\n".join(blocks("docs/how-to/own-model.md", "python")))
 
     saving = pytester.runpytest_subprocess("-k", "last_release", "--sirea-save-baseline", "fairness.json")
