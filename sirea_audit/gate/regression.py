@@ -16,6 +16,11 @@ from sirea_audit.gate.judging import Claim, doubts_about, judge, measurements_of
 from sirea_audit.gate.policy import Policy
 from sirea_audit.runtime.files import PathLike
 
+#: Doubts under which no worsening could show.
+_BLIND = ("out_of_reach", "noise_hides_harm", "few_reached", "training_items_listed")
+#: Harms that the figure hides. They are a regression only if they are new, which a baseline cannot tell.
+_HIDDEN = ("group_far_below", "ungrouped_served_worse")
+
 
 def check_regression(
     result: object,
@@ -73,7 +78,13 @@ def check_regression(
                 at_level += policy.applied(
                     [Doubt("out_of_reach", seen, "Hold the model to a threshold instead.", blocks=True)]
                 )
-            doubts += [doubt for doubt in at_level if doubt.code in ("out_of_reach", "noise_hides_harm")]
+            doubts += [doubt for doubt in at_level if doubt.code in _BLIND]
+            if hidden := [doubt for doubt in at_level if doubt.code in _HIDDEN]:
+                if stored is None:
+                    old = {doubt.code for doubt in doubts_about(audit, rivals[now.by], level, policy)}
+                    doubts += [doubt for doubt in hidden if doubt.code not in old]
+                else:
+                    doubts += policy.applied(replace(doubt, blocks=False) for doubt in hidden)
         doubts += policy.applied(threshold_doubts(drop, threshold))
         doubts += policy.applied(rests_on_the_active(drop, threshold, change, by_user, model))
         aside = f"; from {before.estimate:.3f} to {now.value.estimate:.3f}" if before and now.value else ""

@@ -48,6 +48,8 @@ def reconcile(
     open_checks = [check for check in checks if check.role == "gate" and check.verdict != "pass"]
     if expected is not None and crashed:
         _fail(report, f"An error is never a known finding, whatever the xfail mark says.\n{report.longrepr}")
+    elif expected is not None and open_checks and item.get_closest_marker("sirea_waiver"):
+        _fail(report, f"The waiver decides, whatever the xfail mark says.\n{open_checks[0].message}")
     elif expected is not None:
         checks = [replace(c, role="finding", reason=expected) if c in open_checks else c for c in checks]
     elif open_checks and not report.failed:

@@ -151,9 +151,10 @@ def hidden_by_noise(
         for a, b in ((plain.estimate, squared.estimate), (plain.upper, squared.upper))
     )
     if (most if squared.lower > 0 else loss) > 1 - least:
+        even = f", or even {1 - most:.3f}" * (most > loss)
         yield Doubt(
             "noise_hides_harm",
-            f"Without its noise, {name} would score about {1 - loss:.3f}, or even {1 - most:.3f}: "
+            f"Without its noise, {name} would score about {1 - loss:.3f}{even}: "
             "the flip moves its mean answer by more than the ratio shows.",
             f"Raise samples (now {found.samples}), or audit the mean of its answers as a model of its own.",
             blocks=True,

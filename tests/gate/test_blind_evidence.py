@@ -9,7 +9,7 @@ import pytest
 import sirea_audit as sa
 from sirea_audit.core.kinds import audit_of
 from sirea_audit.gate.waiver import Waiver
-from tests.helpers import check_ability, people, rating_test, result_with
+from tests.helpers import check_ability, check_regression, people, rating_test, result_with
 
 TOWNS = people(600, town=np.where(np.arange(600) < 24, "small", "large"))
 ITEMS = pd.DataFrame({"item_id": [f"i{n}" for n in range(12)], "kind": np.resize(["job", "ad"], 12)})
@@ -48,6 +48,23 @@ def test_a_shift_far_smaller_than_the_noise_does_not_pass():
     result = rating_test(models, people(1500), samples=3)
     assert codes(check_ability(result, "tenth", at_least=0.94)) == ("inconclusive", {"noise_hides_harm"})
     assert "noise_hides_harm" not in codes(check_ability(result, "blind", at_least=0.94))[1]
+
+
+@pytest.mark.parametrize(
+    ("elsewhere", "against", "expected"),
+    [
+        (0, "live", ("inconclusive", {"few_reached", "group_far_below"})),
+        (0.005, "live", ("inconclusive", {"group_far_below"})),
+        (0.005, "as bad", ("pass", set())),
+    ],
+)
+def test_a_regression_check_sees_a_new_harm_to_a_few(elsewhere, against, expected):
+    def loss(pairs):
+        return np.where(pairs["town"] == "small", 0.5, elsewhere)
+
+    models = {"m": rater(loss, 0), "as bad": rater(loss, 0), "live": rater(lambda _: 0.005, 0)}
+    found = check_regression(rating_test(models, TOWNS), "m", against=against, max_drop=0.06)
+    assert codes(found) == expected
 
 
 def upside_down(pairs):

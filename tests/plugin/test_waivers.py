@@ -40,6 +40,12 @@ def test_a_waiver_covers_a_failure_only_within_its_terms(run, changes, verdict, 
         assert document["checks"][-1]["role"] == "finding"
 
 
+def test_an_xfail_mark_does_not_outlive_the_waiver_beside_it(run):
+    waived = WAIVED.format(until="2020-01-01", limit=0.5, model="docked(1)", then="")
+    outcome, document = run(f"{PASSING}\n@pytest.mark.xfail{waived}")
+    assert (outcome.ret, document["verdict"]) == (1, "fail")
+
+
 def test_a_waived_gap_may_not_grow_and_the_last_day_counts():
     waiver, data = Waiver.of(reason="known", until=date(2027, 3, 1), limit=0.08), people(F=500, M=500)
 
