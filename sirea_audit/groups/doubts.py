@@ -61,7 +61,7 @@ def about_model(
 ) -> Iterator[Doubt]:
     yield from own_doubts(name, model)
     if isinstance(model, StoredLists):
-        yield from _as_if_indices(name, served, coded)
+        yield from _by_chance(name, served, coded)
         yield from _unordered(name, model, served)
     elif not trains:
         yield from Reliance(
@@ -86,22 +86,24 @@ def _unordered(name: str, lists: StoredLists, served: ModelUtility) -> Iterator[
         )
 
 
-def _as_if_indices(name: str, served: ModelUtility, coded: CodedInteractions) -> Iterator[Doubt]:
-    """Saved lists of whole numbers, some of which the data lack, that do no better than random ones."""
+def _by_chance(name: str, served: ModelUtility, coded: CodedInteractions) -> Iterator[Doubt]:
+    """Saved lists that do no better than random ones, as when their ids are not the data's."""
     known, filled = int(coded.item.max()) + 1, served.top_items >= 0
     listed = np.unique(served.top_items[filled])
-    if not (listed >= known).any() or not all(item.isdecimal() for item in coded.items[listed]):
-        return
+    like_indices = (listed >= known).any() and all(item.isdecimal() for item in coded.items[listed])
     wanted = coded.matrix(slice(coded.training_rows, None))
     user = np.broadcast_to(served.list_user[:, None], filled.shape)[filled]
     hits = int(np.sum(wanted[user, served.top_items[filled]]))
     by_chance = float(np.diff(wanted.indptr)[user].sum()) / len(coded.items)
-    if hits and special.pdtrc(hits - 1, 1.5 * by_chance) > 0.001 and hits < 2 * by_chance:
+    # Where chance alone fills much of a list, a good model is hardly better.
+    telling = like_indices or 10 <= by_chance < len(user) / 4
+    if telling and hits and special.pdtrc(hits - 1, 1.5 * by_chance) > 0.001 and hits < 2 * by_chance:
         yield Doubt(
             "no_better_than_chance",
             f"The lists of {name} hold {hits:,} held-out items, where random ones would hold "
-            f"{by_chance:,.0f}, and they name items that the data lack. They may hold a model's own indices.",
-            "Map the indices back to the data's item and user ids.",
+            f"{by_chance:,.0f}. They may hold a model's own indices, or belong to other users.",
+            "Map them back to the data's item and user ids.",
+            measures=None if like_indices else (GAP.key, RATIO.key),
             blocks=True,
             model=name,
         )

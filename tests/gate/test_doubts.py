@@ -191,6 +191,18 @@ def test_lists_of_a_models_own_indices(data, stars):
     assert doubts(check_group_gap(found[1], "model", at_most=0.05))[1]["no_better_than_chance"]
 
 
+def test_lists_under_other_users_ids():
+    ids = [f"u{n}" for n in range(2000)]
+    users = pd.DataFrame({"user_id": ids, "gender": ["F", "M"] * 1000})
+    test = users[["user_id"]].assign(item_id=[f"i{n % 10}" for n in range(2000)])
+    lists = test.assign(user_id=np.random.default_rng(0).permutation(ids), rank=1)
+    result = group_audit({"m": lists}, Dataset(None, test, users), by="gender", metric="ndcg@1")
+    assert doubts(check_group_gap(result, "m", at_most=0.08)) == (
+        "inconclusive",
+        {"no_better_than_chance": True},
+    )
+
+
 def test_no_mean_above_the_allowed_gap():
     check = check_group_gap(audit(people(F=2000, M=2000), m=hitting(F=0, M=0.03)), "m", at_most=0.05)
     assert doubts(check) == ("inconclusive", {"out_of_reach": True})
