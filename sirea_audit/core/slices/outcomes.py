@@ -126,6 +126,10 @@ class Outcome:
             for name, value in values.items()
         }
 
+    @cached_property
+    def by_user(self) -> dict[str, "sparse.csr_array[np.float64, tuple[int, int]]"]:
+        return {name: cells.tocsr() for name, cells in self.cells.items()}
+
     def rows(self, kept: BoolArray) -> "Outcome":
         otherwise = None if self.otherwise is None else self.otherwise[kept]
         own = {name: getattr(self, name)[kept] for name in ("user", "item", "weight", "received")}

@@ -122,7 +122,7 @@ class _Screen:
         chosen = outcome.items(on).astype(np.float64)
 
         def by_user(source: Outcome, of: str) -> FloatArray:
-            cells = source.cells[of].tocsr()[menu.who]
+            cells = source.by_user[of][menu.who]
             cells.data *= chosen[cells.indices]
             cells.eliminate_zeros()
             if max(cells.nnz, len(chosen)) <= _DENSE_UP_TO:
