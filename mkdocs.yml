@@ -62,6 +62,7 @@ nav:
   - Explanation:
       - explanation/situation-tests.md
       - explanation/groups.md
+      - explanation/slices.md
       - explanation/shown.md
       - explanation/intervals.md
       - explanation/sampling-and-stopping.md

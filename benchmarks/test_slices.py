@@ -1,4 +1,4 @@
-"""How often the slices are right, in generated audits. About six minutes on one core."""
+"""How often the slices are right, in generated audits. About eight minutes on one core."""
 
 import time
 from collections import Counter
