@@ -96,7 +96,13 @@ def _distinct(names: Sequence[str], numbered: str) -> list[str]:
 def _doubts(located: Sequence[tuple[Part, str]], checks: Sequence[Check]) -> Iterator[Doubt]:
     """Each audit's own and those of its checks, as the checks took them."""
     for part, anchor in located:
-        found = {(doubt.code, doubt.message): doubt for doubt in part.doubts}
+        # A check that passed without the doubt was told that its model reads no attribute.
+        passed = {
+            check.model for check in checks if check.anchor == part.identity and check.verdict == "pass"
+        }
+        found = {
+            (d.code, d.message): d for d in part.doubts if d.code != "invariant" or d.model not in passed
+        }
         judged = [doubt for check in checks if check.anchor == part.identity for doubt in check.doubts]
         found |= {
             (doubt.code, doubt.message): doubt for doubt in sorted(judged, key=lambda doubt: doubt.accepted)

@@ -105,7 +105,7 @@ def test_a_clusters_users_are_followed_into_another_task(clustered):
 
 def test_the_report_stores_what_the_library_returns(clustered):
     results = [runs.situation(), clustered]
-    stored = runs.document(results)["analyses"]
+    stored = runs.document(results).records["analyses"]
     assert stored["ks_tests"] == analysis.ks_tests(results).to_dict("records")
     assert stored["claims"] == analysis.paper_claims(results).to_dict("records")
     followed = analysis.follow_cluster(analysis.find_cluster(clustered), results[:1])

@@ -263,6 +263,13 @@ def test_a_doubt_can_be_accepted_by_name_and_strictness_makes_any_block(check):
     assert check("p.csv", UNFAIR, "--min-ability", 0.95, "--accept", "out_of_reach")[0] == 1
 
 
+def test_a_model_declared_invariant_raises_no_doubt(check):
+    code, printed, results = check(
+        "p.csv", np.ones(1000), "--min-ability", 0.95, "--allow-invariant", "--strict"
+    )
+    assert (code, results["doubts"], "broken adapter" in printed) == (0, [], False)
+
+
 def test_baselines_of_two_unnamed_attributes_are_not_mixed_up(check, tmp_path):
     save, compare = (
         ["--save-baseline", tmp_path / "b.json"],
