@@ -109,7 +109,13 @@ def judge(audit: Audit[Any], measure: Measure, threshold: float, claims: Sequenc
             rows += [*_rows(audit, measure, threshold, claim, its), *diagnoses[-1].rows]
         return (*dict.fromkeys(rows), *ending), diagnoses[0]
 
-    rows, diagnosis = explain(audit.pseudonym)
+    named: list[str] = []
+
+    def pseudonym(user_id: str) -> str:
+        named.append(user_id)
+        return audit.pseudonym(user_id)
+
+    rows, diagnosis = explain(pseudonym)
     figures = [claim.shown("inconclusive") for claim in claims]
     words = {"pass": f"{model} {measure.passes}", "fail": f"{model} {measure.fails}"}
     kind = measure.check or measure.name
@@ -128,7 +134,7 @@ def judge(audit: Audit[Any], measure: Measure, threshold: float, claims: Sequenc
         harmed=diagnosis.harmed,
         next_steps=tuple(diagnosis.next_steps),
         slices=diagnosis.slices,
-        rows_with_ids=explain(str)[0],
+        rows_with_ids=explain(str)[0] if named else None,
         judged=(
             measure,
             None

@@ -23,9 +23,9 @@ FIRST_KINDS = {
 def first_keys() -> Json:
     """Every file has these, whichever audits ran."""
     analyses = {"claims": [], "timings": [], "ks_tests": [], "pairs_not_tested": 0, "clusters": []}
-    return {key: [] for key in (*FIRST_KINDS, "group_audits", "group_populations", "group_exposure")} | {
-        "analyses": analyses
-    }
+    return {
+        key: [] for key in (*FIRST_KINDS, "group_audits", "group_populations", "group_exposure", "challenge")
+    } | {"analyses": analyses}
 
 
 def upgrade(stored: Json) -> Json:
@@ -40,6 +40,7 @@ def upgrade(stored: Json) -> Json:
         "measurements": list(_measurements(stored)),
         "doubts": list(_doubts(stored)),
         "not_run": [],
+        "challenge": [],
         "checks": [check | _fields(check, stored) for check in stored["checks"]],
     }
 
