@@ -210,7 +210,7 @@ class Outcome:
     def owed_across_items(self, segment: Segment, condition: Condition) -> tuple[Mean, int]:
         """The same with items as the sample, and its degrees of freedom: a few odd items are no category."""
         users = self.users(segment).astype(np.float64)
-        sums, weights = (np.ravel(self.cells[of].T @ users) for of in ("loss", "weight"))
+        sums, weights = (np.asarray(self.cells[of].T @ users).ravel() for of in ("loss", "weight"))
         inside, beside = (Mean.of(sums, weights, self.items(segment, c)) for c in (None, condition))
         return inside.over(beside), inside.users + beside.users - 2
 
