@@ -48,7 +48,7 @@ def fit_irt(
     # These load torch, which reading a fit or a calibration does not need.
     from sirea_audit.irt.beta import fit_beta
     from sirea_audit.irt.icc import fit_icc
-    from sirea_audit.irt.shards import open_shards
+    from sirea_audit.irt.shards import open_shards, quick_work
 
     started = time.perf_counter()
     if likelihood not in LIKELIHOODS:
@@ -66,11 +66,13 @@ def fit_irt(
     scores = data.scores if panel.all() else data.scores[panel]
 
     with open_shards(scores, device, scheduler) as shards:
-        icc = fit_icc(scores, data.users, shards)
+        with quick_work(scores.size):
+            icc = fit_icc(scores, data.users, shards)
+            means = _means(data)
         beta = fit_beta(scores, data.users, shards, device) if likelihood == "beta" else None
     solution = beta or icc
 
-    mean_sts = dict(zip(data.models, _means(data), strict=True))
+    mean_sts = dict(zip(data.models, means, strict=True))
     calibrated, ability = dict(mean_sts), {}
     fitted = dict(zip(np.flatnonzero(panel).tolist(), solution.t_interval, strict=True))
     for position, (model, row) in enumerate(zip(data.models, data.scores, strict=True)):

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
@@ -24,6 +25,8 @@ BLOCK_CELLS = {"cpu": 1 << 18}
 SHARD_CELLS = 1 << 23
 
 _MOST_THREADS = 4
+#: Up to this many cells, an `icc` pass is over before a second thread has paid for itself.
+_QUICK_CELLS = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +88,26 @@ def split(scores: FloatArray, device: str, finer: int = 1) -> list[Block]:
         else:
             blocks.append(Block(on_device(part, target), None))
     return blocks
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def quick_work(cells: int) -> Iterator[None]:
+    """Keep torch and BLAS to one thread, unless the matrix is large."""
+    if cells > _QUICK_CELLS:
+        yield
+        return
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with _libraries().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @contextmanager
