@@ -96,7 +96,9 @@ def _by_chance(name: str, served: ModelUtility, coded: CodedInteractions) -> Ite
     hits = int(np.sum(wanted[user, served.top_items[filled]]))
     by_chance = float(np.diff(wanted.indptr)[user].sum()) / len(coded.items)
     # Where chance alone fills much of a list, a good model is hardly better.
-    telling = like_indices or 10 <= by_chance < len(user) / 4
+    # One list for everybody is the same under any user ids.
+    personal = len(listed) > filled.sum(axis=1).max()
+    telling = like_indices or (personal and 10 <= by_chance < len(user) / 4)
     if telling and hits and special.pdtrc(hits - 1, 1.5 * by_chance) > 0.001 and hits < 2 * by_chance:
         yield Doubt(
             "no_better_than_chance",
