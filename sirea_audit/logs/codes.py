@@ -1,6 +1,7 @@
 """Numbering a log's ids as they stream past. Each distinct value is cleaned and checked once."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -74,8 +75,14 @@ class Codes:
             if numbers.min() >= 0 and numbers.max() < len(self._table):
                 return np.asarray(self._table.take(numbers))
         met, codes = self._met[values.type]
-        found: IntArray = pc.fill_null(pc.index_in(values, met), -1).to_numpy()
-        return np.append(codes, np.int32(-1)).take(found)
+        # A lookup waits on memory, so two halves at once take little longer than one.
+        middle = len(values) // 2
+        halves = (
+            [values.slice(0, middle), values.slice(middle)] if middle >= max(len(met), 2**16) else [values]
+        )
+        with ThreadPoolExecutor(2) as pool:
+            found = list(pool.map(lambda half: pc.fill_null(pc.index_in(half, met), -1).to_numpy(), halves))
+        return np.asarray(np.append(codes, np.int32(-1)).take(np.concatenate(found)))
 
     def _number(self, ids: Column) -> IntArray:
         """The codes of distinct ids. They are few beside the names, so it is they that are hashed."""
