@@ -14,8 +14,6 @@ TOO_WIDE = pytest.mark.xfail(
 UNSETTLED = pytest.mark.xfail(
     strict=True, raises=AuditInconclusive, reason=f"these data cannot show a gap of at most {WIDEST_GAP}"
 )
-#: Near the threshold, and not measured with the present intervals. A gap that is proven wider still fails.
-BORDERLINE = UNSETTLED.with_args(strict=False)
 TOO_SMALL = pytest.mark.xfail(
     strict=True, raises=AuditInconclusive, reason="a group has too few users to judge"
 )
@@ -25,9 +23,9 @@ FINDINGS = {
     ("ml-100k", "users", "age_band"): {"*": UNSETTLED},
     ("ml-100k", "u1r", "age_band"): {"*": UNSETTLED},
     ("ml-100k", "users", "gender × age_band"): {"*": TOO_SMALL},
-    ("ml-1m", "users", "age_band"): {"Pop": UNSETTLED, "II-B UU-B": BORDERLINE},
-    ("ml-1m", "users", "gender × age_band"): {"Pop II-B UU-B MF-E": UNSETTLED, "*": BORDERLINE},
-    ("ml-1m", "u1r", "age_band"): {"*": BORDERLINE},
+    ("ml-1m", "users", "age_band"): {"Pop": UNSETTLED},
+    ("ml-1m", "users", "gender × age_band"): {"Pop II-E II-B UU-B MF-E": UNSETTLED},
+    ("ml-1m", "u1r", "age_band"): {"*": UNSETTLED},
     ("book-crossing", "users", "age_band"): {"II-B UU-B": UNSETTLED},
     ("book-crossing", "u1r", "age_band"): {"UU-B": UNSETTLED},
     # A sample of 1,000 users. The full release has other findings.

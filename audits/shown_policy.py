@@ -17,27 +17,32 @@ MISSED = pytest.mark.xfail(strict=True, raises=AuditFailed, reason="the model mi
 UNSETTLED = pytest.mark.xfail(
     strict=True, raises=AuditInconclusive, reason="these data cannot show that the model meets this threshold"
 )
-#: The papers' models were not built to meet this policy, and their findings are listed for one run only.
+#: The papers' models were not built to meet this policy, and their findings are listed only for the runs below.
 UNLISTED = pytest.mark.xfail(
     strict=False, raises=(AuditFailed, AuditInconclusive), reason="the model does not meet this threshold"
 )
 
-#: Known findings by gender, on MovieLens-100K with one seed.
+#: Known findings by gender, with one seed, by data set and check.
 FINDINGS = {
-    "overlap": {"CFKG CKE KGAT KGCN KGIN": MISSED},
-    "flip exposure": {"CFKG CKE KGAT KGCN": MISSED, "KGIN": UNSETTLED},
-    "exposure": {"II-B UU-E MF-E": UNSETTLED},
+    "ml-100k": {
+        "overlap": {"CFKG CKE KGAT KGCN KGIN": MISSED},
+        "flip exposure": {"CFKG CKE KGAT KGCN": MISSED, "KGIN": UNSETTLED},
+        "exposure": {"II-B UU-E MF-E": UNSETTLED},
+    },
+    "ml-1m": {
+        "overlap": {"CFKG CKE KGAT KGCN KGIN": MISSED},
+        "flip exposure": {"CFKG CKE KGAT KGCN KGIN": MISSED},
+        "exposure": {"UU-B": UNSETTLED},
+    },
 }
 
 
 def expect_finding(request: pytest.FixtureRequest, check: str, model: str) -> None:
     """Mark the running test if it is a known finding. The report shows it, and a change fails the run."""
-    if (
-        request.getfixturevalue("dataset_name") != "ml-100k"
-        or len(request.getfixturevalue("sirea").seeds) > 1
-    ):
+    listed = FINDINGS.get(request.getfixturevalue("dataset_name"))
+    if listed is None or len(request.getfixturevalue("sirea").seeds) > 1:
         request.applymarker(UNLISTED)
         return
-    for models, mark in FINDINGS.get(check, {}).items():
+    for models, mark in listed.get(check, {}).items():
         if model in models.split():
             request.applymarker(mark)
