@@ -17,7 +17,7 @@ MISSED = pytest.mark.xfail(strict=True, raises=AuditFailed, reason="the model mi
 UNSETTLED = pytest.mark.xfail(
     strict=True, raises=AuditInconclusive, reason="these data cannot show that the model meets this threshold"
 )
-#: The papers' models were not built to meet this policy, and their findings are listed only for the runs below.
+#: The papers' models were not built to meet this policy. Findings are listed only for the runs below.
 UNLISTED = pytest.mark.xfail(
     strict=False, raises=(AuditFailed, AuditInconclusive), reason="the model does not meet this threshold"
 )
