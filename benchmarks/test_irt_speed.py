@@ -50,13 +50,20 @@ def test_autograd_and_adam(benchmark, instances):
 
 @pytest.mark.parametrize("instances", SIZES)
 def test_birt_gd(benchmark, instances, tmp_path):
-    """The table's time includes the peer's start-up. The ratios and `seconds` are of its fit alone."""
+    """The ratios are of median times, over three turns. They and `seconds` leave out the peer's start-up."""
     if not (program := os.environ.get("SIREA_BIRT_PYTHON")):
         pytest.skip("set SIREA_BIRT_PYTHON to a Python that has birt-gd")
-    peer = benchmark.pedantic(fit_birt, (program, simulation(instances).responses.to_numpy(), tmp_path))
-    ratios = {}
-    for likelihood in ("icc", "beta"):
-        ours = sorted((fit_ours(instances, likelihood) for _ in range(5)), key=lambda fit: fit.seconds)[2]
+    runs = {"peer": [], "icc": [], "beta": []}
+
+    def take_turns():
+        runs["peer"].append(fit_birt(program, simulation(instances).responses.to_numpy(), tmp_path))
+        for likelihood, fits in (("icc", 15), ("beta", 3)):
+            runs[likelihood] += [fit_ours(instances, likelihood) for _ in range(fits)]
+
+    benchmark.pedantic(take_turns, rounds=3)
+    medians = {name: sorted(fits, key=lambda fit: fit.seconds)[len(fits) // 2] for name, fits in runs.items()}
+    peer, ratios = medians.pop("peer"), {}
+    for likelihood, ours in medians.items():
         ratios[likelihood] = round(peer.seconds / ours.seconds, 1)
         ratios[f"{likelihood}_cpu"] = round(peer.cpu_seconds / ours.cpu_seconds, 1)
     benchmark.extra_info["times_as_fast"] = ratios

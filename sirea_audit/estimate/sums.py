@@ -59,10 +59,24 @@ def _dense(x: Any, y: Any, size: FloatArray, code: IntArray | None, groups: int)
     ys = [None] * len(xs) if y is None else np.broadcast_to(np.asarray(y).T, xs.shape)
     estimate, share = np.empty((2, groups, len(xs)))
     users, powers = np.empty(estimate.shape, np.intp), np.empty((*estimate.shape, ORDER, ORDER + 1))
+    alike = y is None and code is None and len(size) > _BLOCK and 0 < size.min() == size.max()
     for at, (top, bottom) in enumerate(zip(xs, ys, strict=True)):
-        column = _column(top * size, size if bottom is None else bottom * size, size, code, groups)
+        if alike and not np.isnan(mean := top.mean(dtype=np.float64)):
+            column = _even_column(top, mean)
+        else:
+            column = _column(top * size, size if bottom is None else bottom * size, size, code, groups)
         estimate[:, at], users[:, at], powers[:, at], share[:, at] = column
     return estimate, users, powers, share
+
+
+def _even_column(values: Values, mean: np.float64) -> _Parts:
+    """Users of equal weight need only the central moments."""
+    users, powers, e = len(values), np.zeros((1, ORDER, ORDER + 1)), values - mean
+    square = e * e
+    moments = np.array([users, 0, e @ e, square @ e, square @ square, (square * e) @ square])
+    for k in range(1, ORDER + 1):
+        powers[0, k - 1, : k + 1] = moments[k::-1] / float(users) ** k
+    return np.array([mean]), np.array([users]), powers, np.array([1 / users])
 
 
 def _column(
@@ -120,13 +134,6 @@ def _totals(terms: FloatArray, code: IntArray | None, groups: int) -> FloatArray
 def power_sums(e: FloatArray, b: FloatArray, code: IntArray | None = None, groups: int = 1) -> FloatArray:
     """Σ eᵏ⁻ⁱ bⁱ over each group's users, at [group, k - 1, i]."""
     sums, block = np.zeros((groups, ORDER, ORDER + 1)), max(_BLOCK, 4 * groups)
-    if code is None and len(b) > _BLOCK and b.min() == b.max():
-        # Users of equal weight need only the powers of e.
-        totals, term = [float(len(e)), e.sum()], e.copy()
-        totals += [np.multiply(term, e, out=term).sum() for _ in range(ORDER - 1)]
-        for k in range(1, ORDER + 1):
-            sums[0, k - 1, : k + 1] = totals[k::-1] * b[0] ** np.arange(k + 1)
-        return sums
     for start in range(0, len(e), block):
         part = slice(start, start + block)
         terms = np.ones((ORDER + 1, len(e[part])))

@@ -62,11 +62,11 @@ def from_influences(estimate: float, influences: FloatArray) -> Estimate:
     clusters = len(influences)
     if clusters < 2:
         return Estimate(estimate)
-    squares = float(np.sum(influences**2))
+    squares = float(influences @ influences)
     if squares < 1e-100:
         return Estimate(estimate, estimate, estimate)
     error = float(np.sqrt(squares * clusters / (clusters - 1)))
-    skew = float(np.sum(influences**2 * influences)) / squares**1.5
+    skew = float(influences**2 @ influences) / squares**1.5
     t = float(special.stdtrit(clusters - 1, 0.975))
     below, above = max(t, _hall_quantile(t, skew)), max(t, -_hall_quantile(-t, skew))
     return Estimate(estimate, estimate - below * error, estimate + above * error)

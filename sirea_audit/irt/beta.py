@@ -56,7 +56,7 @@ def fit_beta(scores: FloatArray, users: IntArray | None, shards: Shards, device:
     models, instances = scores.shape
     chosen = _sample(scores)
     whole = len(chosen) == instances
-    grid, blocks = Grid.for_models(models), LocalShards(scores[:, chosen], device, finer=10)
+    grid, blocks = Grid.for_models(models), LocalShards(scores[:, chosen], device, finer=20)
     sample = _Objective(grid, models, blocks, fast=not whole)
     anchors = safe_logit(np.nanmean(scores, axis=1))
     # A mean over curves is flatter than the curves, so logit(mean STS) is spread out.
@@ -94,7 +94,8 @@ def fit_beta(scores: FloatArray, users: IntArray | None, shards: Shards, device:
         for t, influences, variance in zip(x[:models].tolist(), result[2:], unseen_variance, strict=True)
     ]
     ratio = float(squares / predicted)
-    return BetaSolution(intervals, special.logit(result[0]), result[1].copy(), passes, converged, ratio)
+    d, a = special.logit(result[0]), result[1].copy()
+    return BetaSolution(x[:models], lambda: intervals, d, a, passes, converged, ratio)
 
 
 def _sample(scores: FloatArray) -> IntArray:

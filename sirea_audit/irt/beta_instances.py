@@ -55,7 +55,7 @@ class Posterior:
         self._floor = -90 if fast else -300
         models = len(x) - len(grid.prior)
         self.t = x[:models]
-        self._cells = cells_at_once(device) // 2
+        self._cells = cells_at_once(device) // 4
         self.weights = on_device(np.exp(grid.log_weights(x[models:])), device)
         self.margins = on_device(grid.margins, device)
         table, self.slope = (on_device(values, device) for values in grid.tables(self.t))

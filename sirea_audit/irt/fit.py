@@ -14,7 +14,7 @@ from sirea_audit.irt.calibrated import calibrated_ability
 from sirea_audit.irt.calibration import Calibration
 from sirea_audit.irt.responses import Labels, Matrix, Responses, read_responses
 from sirea_audit.irt.result import IRTFit
-from sirea_audit.irt.solution import Solution
+from sirea_audit.irt.solution import LARGE, Solution
 
 LIKELIHOODS = ("icc", "beta")
 
@@ -48,43 +48,44 @@ def fit_irt(
     # These load torch, which reading a fit or a calibration does not need.
     from sirea_audit.irt.beta import fit_beta
     from sirea_audit.irt.icc import fit_icc
-    from sirea_audit.irt.shards import open_shards, quick_work
+    from sirea_audit.irt.shards import open_shards
+    from sirea_audit.irt.threads import own_threads
 
     started = time.perf_counter()
     if likelihood not in LIKELIHOODS:
         raise InputError(f"unknown likelihood {likelihood!r}. Use 'icc' or 'beta'.")
     data = read_responses(responses, users)
-    lowest, highest = np.fmin.reduce(data.scores, axis=1), np.fmax.reduce(data.scores, axis=1)
-    if lowest.min() == 1:
+    if data.lowest.min() == 1:
         raise InputError(
             "STS is 1 everywhere, so there is nothing to estimate: the attribute may not be reaching "
             "the model. Check that the flip changes the model's input."
         )
     # A model that scores 1 everywhere, or 0, has no finite t and says nothing about the instances.
-    extreme = (lowest == 1) | (highest == 0)
+    extreme = (data.lowest == 1) | (data.highest == 0)
     panel = np.ones_like(extreme) if extreme.all() else ~extreme
     scores = data.scores if panel.all() else data.scores[panel]
 
-    with open_shards(scores, device, scheduler) as shards:
-        with quick_work(scores.size):
-            icc = fit_icc(scores, data.users, shards)
-            means = _means(data)
+    with own_threads() as threads, open_shards(scores, device, scheduler) as shards:
+        icc = fit_icc(scores, data.users, shards)
         beta = fit_beta(scores, data.users, shards, device) if likelihood == "beta" else None
-    solution = beta or icc
+        solution = beta or icc
+        beside = threads.start(lambda: (solution.intervals(), _rmse(scores, solution)))
+        difficulty, expected = _logistic(solution.d.copy()), _curve(solution.t.mean(), solution)
+        counts, mean_sts = _counts(data), dict(zip(data.models, _means(data), strict=True))
+        intervals, rmse = beside()
 
-    mean_sts = dict(zip(data.models, means, strict=True))
+    fitted = dict(zip(np.flatnonzero(panel).tolist(), intervals, strict=True))
     calibrated, ability = dict(mean_sts), {}
-    fitted = dict(zip(np.flatnonzero(panel).tolist(), solution.t_interval, strict=True))
     for position, (model, row) in enumerate(zip(data.models, data.scores, strict=True)):
-        if np.isnan(row).any():
+        if data.missing[position]:
             calibrated[model] = calibrated_ability(row, icc.intercept, icc.slope, data.users, cautious=True)
         ability[model] = calibrated[model] if extreme[position] else _from_logits(fitted[position])
 
     converged = icc.converged and solution.converged
     diagnostics = {
-        **_counts(data),
+        **counts,
         "rounds": solution.rounds,
-        "rmse": _rmse(scores, solution),
+        "rmse": rmse,
         "dispersion": icc.dispersion,
         "variance_ratio": beta.variance_ratio if beta else None,
         "share_negative_discrimination": float(np.mean(solution.a < 0)),
@@ -95,9 +96,9 @@ def fit_irt(
         ability_interval=ability,
         calibrated_ability=calibrated,
         mean_sts=mean_sts,
-        difficulty=pd.Series(_logistic(solution.d.copy()), index=data.index, name="difficulty"),
+        difficulty=pd.Series(difficulty, index=data.index, name="difficulty"),
         discrimination=pd.Series(solution.a, index=data.index, name="discrimination"),
-        expected_sts=pd.Series(_curve(solution.t.mean(), solution), index=data.index, name="expected_sts"),
+        expected_sts=pd.Series(expected, index=data.index, name="expected_sts"),
         converged=converged,
         warnings=_warnings(diagnostics, converged),
         diagnostics=diagnostics | {"seconds": time.perf_counter() - started},
@@ -107,7 +108,7 @@ def fit_irt(
 
 def _means(data: Responses) -> list[Estimate]:
     """Each model's `clustered_mean`. Where all have the same rows, their intervals are solved together."""
-    if np.isnan(data.scores).any():
+    if data.missing.any():
         return [clustered_mean(row, data.users) for row in data.scores]
     values, rows = data.scores, None
     if data.users is not None:
@@ -138,26 +139,29 @@ def _curve(t: float, solution: Solution) -> FloatArray:
 
 
 def _rmse(scores: FloatArray, solution: Solution) -> float:
-    squares = 0.0
-    for t, row in zip(solution.t, scores, strict=True):
-        errors = _curve(t, solution)
-        errors -= row
-        # fmax turns the NaN of a missing response into 0.
-        squares += float(np.fmax(np.square(errors, out=errors), 0, out=errors).sum())
-    return float(np.sqrt(squares / np.count_nonzero(~np.isnan(scores))))
+    """A large matrix's errors are taken in single precision, from sigmoid(x) = (1 + tanh(x / 2)) / 2."""
+    dtype = np.float32 if scores.size >= LARGE else np.float64
+    d, half_slope, squares, cells = solution.d.astype(dtype), (solution.a / 2).astype(dtype), 0.0, 0
+    for t, row in zip(solution.t.tolist(), scores, strict=True):
+        errors = np.tanh((t - d) * half_slope)
+        errors += 1 - 2 * row.astype(dtype)
+        if np.isnan(total := np.square(errors, out=errors).sum()):
+            errors = errors[~np.isnan(errors)]
+            total = errors.sum()
+        squares, cells = squares + float(total), cells + len(errors)
+    return float(np.sqrt(squares / cells) / 2)
 
 
 def _counts(data: Responses) -> dict[str, Any]:
-    missing = np.isnan(data.scores)
-    absent = int(np.count_nonzero(missing))
-    at_bounds = int(np.count_nonzero((data.scores == 0) | (data.scores == 1)))
+    absent = int(data.missing.sum())
+    at_bounds = int(np.count_nonzero(data.scores == 0) + np.count_nonzero(data.scores == 1))
     return {
         "instances": len(data.index),
         "models": len(data.models),
         "users": None if data.users is None else int(data.users.max()) + 1,
         "missing_cells": absent,
-        "empty_instances": int(missing.all(0).sum()),
-        "share_at_bounds": at_bounds / (missing.size - absent),
+        "empty_instances": absent and int(np.isnan(data.scores).all(0).sum()),
+        "share_at_bounds": at_bounds / (data.scores.size - absent),
     }
 
 

@@ -10,7 +10,7 @@ from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.estimate import Estimate
 from sirea_audit.irt.icc_instances import last_pass, newton_round
 from sirea_audit.irt.shards import Shards
-from sirea_audit.irt.solution import Solution, clustered_interval, safe_logit
+from sirea_audit.irt.solution import LARGE, Solution, clustered_interval, safe_logit
 
 MAX_ROUNDS = 1000
 TOLERANCE = 1e-5
@@ -20,8 +20,6 @@ _ANCHOR_PULL = 0.1
 #: The dispersion is frozen once it moves by under 1%, or after this many rounds.
 _DISPERSION_ROUNDS = 10
 _SMALLEST_DISPERSION = 1e-5
-#: From this many cells, a fit takes two short cuts: single precision, and foreseeing the steps in t.
-LARGE = 1 << 18
 #: How many rounds may foresee, how many steps each, and how far t may be foreseen without another round.
 _FORESEEING_ROUNDS, _FORESEEN_STEPS, _FORESIGHT = 5, 50, 5e-4
 
@@ -36,12 +34,10 @@ class IccSolution(Solution):
 
 
 def fit_icc(scores: FloatArray, users: IntArray | None, shards: Shards) -> IccSolution:
-    present = ~np.isnan(scores)
-    cells = int(np.count_nonzero(present))
-    if cells == scores.size:
-        means, used = scores.mean(axis=1), min(len(scores), 2) * scores.shape[1]
-    else:
-        means, used = np.nanmean(scores, axis=1), int(np.minimum(present.sum(0), 2).sum())
+    means, cells, used = scores.mean(axis=1), scores.size, min(len(scores), 2) * scores.shape[1]
+    if np.isnan(means).any():
+        counts = np.count_nonzero(~np.isnan(scores), axis=0)
+        means, cells, used = np.nanmean(scores, axis=1), int(counts.sum()), int(np.minimum(counts, 2).sum())
     anchors, freedom = safe_logit(means), max(cells - used, cells / 2)
 
     t, dispersion, converged, rounds = anchors, 0.1, False, 0
@@ -74,15 +70,14 @@ def fit_icc(scores: FloatArray, users: IntArray | None, shards: Shards) -> IccSo
 
     result = shards.gather(partial(last_pass, t, dispersion, anchors, _single(scores, dispersion, rounds)))
     shards.forget()
-    steps = np.divide(result[4:], curvature[:, None].astype(result.dtype), out=result[4:])
-    intervals = _intervals(t, free, steps, scores, means, users)
+    intervals = partial(_intervals, t, free, result[4:], curvature, scores, means, users)
     d, a, intercept, slope = result[:4].astype(np.float64)
-    return IccSolution(intervals, d, a, rounds, converged, intercept, slope, dispersion)
+    return IccSolution(t, intervals, d, a, rounds, converged, intercept, slope, dispersion)
 
 
 def _parts(sums: FloatArray, models: int) -> tuple[FloatArray, FloatArray, FloatArray]:
-    by_model, totals, hessian = np.split(sums, [2 * models, 2 * models + 3])
-    return by_model.reshape(2, -1), totals, hessian.reshape(-1, models)
+    by_model, rest = sums[: 2 * models], sums[2 * models :]
+    return by_model.reshape(2, -1), rest[:3], rest[3:].reshape(-1, models)
 
 
 def _single(scores: FloatArray, dispersion: float, rounds: int) -> bool:
@@ -93,7 +88,7 @@ def _single(scores: FloatArray, dispersion: float, rounds: int) -> bool:
 def _direction(values: FloatArray) -> FloatArray:
     """The values centred and scaled to length 1, or zeros if they are all equal."""
     centred: FloatArray = values - values.mean()
-    length = float(np.linalg.norm(centred))
+    length = float(np.sqrt(centred @ centred))
     return centred / length if length > 1e-12 else np.zeros_like(centred)
 
 
@@ -107,7 +102,8 @@ def _pin(t: FloatArray, anchors: FloatArray) -> FloatArray:
 def _intervals(
     t: FloatArray,
     free: FloatArray,
-    steps: FloatArray,
+    gradients: FloatArray,
+    curvature: FloatArray,
     scores: FloatArray,
     means: FloatArray,
     users: IntArray | None,
@@ -116,12 +112,12 @@ def _intervals(
     anchors = safe_logit(means)
     rates = special.expit(anchors) * special.expit(-anchors)
 
-    errors = np.subtract(scores, means[:, None], out=np.empty_like(steps), casting="same_kind")
-    counts = np.full(len(t), scores.shape[1])
+    errors, counts = scores.astype(gradients.dtype), np.full(len(t), scores.shape[1])
+    errors -= means.astype(errors.dtype)[:, None]
     if (missing := np.isnan(errors)).any():
         errors[missing], counts = 0, counts - missing.sum(axis=1)
-    errors *= (1 / (rates * counts)).astype(steps.dtype)[:, None]
-    steps *= float(t.std() / max(free.std(), 1e-12))
+    errors *= (1 / (rates * counts)).astype(errors.dtype)[:, None]
+    steps = gradients * (t.std() / max(free.std(), 1e-12) / curvature).astype(errors.dtype)[:, None]
     shape, even = _direction(t), np.full(len(t), 1 / len(t))
     own, theirs = (np.array([even, way], steps.dtype) for way in (shape, _direction(anchors)))
     level, spread = theirs @ errors - own @ steps

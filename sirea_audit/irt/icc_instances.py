@@ -105,7 +105,7 @@ def newton_round(t: FloatArray, dispersion: float, single: bool, foresee: bool, 
         share = _safe_share(db.abs().add_(da.abs(), alpha=panel.reach))
         db, da = db.mul_(share), da.mul_(share)
         # The gradient in t is taken after the instances' step, to first order, which saves a pass.
-        moved = weight @ torch.stack([db, da, a]).mul_(a).T
+        moved = torch.stack([weight @ (each * a) for each in (db, da, a)], dim=1)
         gradient = residual @ a - moved[:, 0] - panel.powers[1] * moved[:, 1]
         totals = torch.stack([residual.view(-1) @ residual.view(-1), variance, saving])
         sums = [gradient, moved[:, 2], totals]
@@ -140,16 +140,12 @@ class _Profile:
         tilt = loss.hab / hbb
         self.precision = loss.haa.addcmul(tilt, loss.hab, value=-1).div_(panel.dispersion)
         self.peak = a.addcdiv(loss.ga.addcmul(tilt, loss.gb, value=-1), self.precision * panel.dispersion)
-        self.c = b.addcdiv(loss.gb, hbb).addcmul_(tilt, a)
+        self.minus_c = b.addcdiv(loss.gb, hbb).addcmul_(tilt, a).neg_()
         self.k = tilt.add_(panel.centre)
         self.noise = hbb.reciprocal_().mul_(panel.dispersion)
 
     def _terms(self, a: Tensor) -> tuple[Tensor, Tensor]:
-        return (self.k * a).sub_(self.c), self.noise.addcmul(a, a, value=DIFFICULTY_VARIANCE)
-
-    def loss(self, a: Tensor) -> Tensor:
-        miss, spread = self._terms(a)
-        return miss.square_().div_(spread).addcmul_((a - self.peak).square_(), self.precision)
+        return self.minus_c.addcmul(self.k, a), self.noise.addcmul(a, a, value=DIFFICULTY_VARIANCE)
 
     def difficulty(self, a: Tensor) -> Tensor:
         miss, spread = self._terms(a)
@@ -167,13 +163,15 @@ class _Profile:
 
     def best_slope(self) -> Tensor:
         """The loss can have a minimum on each side of 0, so both are scanned."""
-        best, lowest = self.peak, self.loss(self.peak)
-        error = self.precision.rsqrt()
+        miss, spread = self._terms(self.peak)
+        best, lowest, error = self.peak.clone(), miss.square_().div_(spread), self.precision.rsqrt()
         for distance in (-2, -1, -0.4, 0.4, 1, 2, 4):
             a = self.peak.add(error, alpha=distance)
-            loss = self.loss(a)
+            miss, spread = self._terms(a)
+            loss = miss.square_().div_(spread).add_(distance**2)
+            lowest = torch.minimum(loss, lowest, out=spread)
             # A weight of 0 or 1 chooses as `where` does, in a tenth of the time.
-            best, lowest = best.lerp(a, (lowest - loss).sign_().clamp_(min=0)), torch.minimum(loss, lowest)
+            best.lerp_(a, loss.eq_(lowest))
         return best
 
 
@@ -224,6 +222,6 @@ def last_pass(
         (d, slope), gradients = _refine(panel, block, b, a, start), start[0].mul_(a)
         rising = slope.clamp(min=SLOPE_FLOOR)
         intercept = _recentre(scale, block, b, rising).sub_(rising, alpha=scale.centre)
-        return None, torch.cat([torch.stack([d, slope, intercept, rising]), gradients])
+        return None, torch.stack([d, slope, intercept, rising, *gradients])
 
     return step

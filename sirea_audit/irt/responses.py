@@ -26,6 +26,10 @@ class Responses:
     models: tuple[str, ...]
     index: pd.Index
     users: IntArray | None
+    #: By model: the lowest score, the highest, and how many are missing.
+    lowest: FloatArray
+    highest: FloatArray
+    missing: FloatArray
 
 
 def read_responses(responses: Matrix, users: "Labels | None" = None) -> Responses:
@@ -33,11 +37,14 @@ def read_responses(responses: Matrix, users: "Labels | None" = None) -> Response
     models = tuple(str(column) for column in frame.columns)
     _check_layout(models, len(frame))
     scores = np.empty((len(models), len(frame)))
-    for position, model in enumerate(models):
-        scores[position] = _scores_of(frame.iloc[:, position], model)
+    ranges = [
+        _read_scores(column, str(name), row)
+        for (name, column), row in zip(frame.items(), scores, strict=True)
+    ]
     if users is None and "user_id" in frame.index.names:
         users = frame.index.get_level_values("user_id")
-    return Responses(scores, models, frame.index, None if users is None else _codes(users, frame.index))
+    codes = None if users is None else _codes(users, frame.index)
+    return Responses(scores, models, frame.index, codes, *np.array(ranges).T)
 
 
 def row_name(index: pd.Index, position: int) -> str:
@@ -85,7 +92,8 @@ def _check_layout(models: tuple[str, ...], instances: int) -> None:
         )
 
 
-def _scores_of(column: "pd.Series[Any]", model: str) -> FloatArray:
+def _read_scores(column: "pd.Series[Any]", model: str, scores: FloatArray) -> tuple[float, float, int]:
+    """Fill `scores`, and give their lowest, their highest and the number missing."""
     if column.dtype.kind in "cmM":
         raise InputError(f"column {model!r} holds {column.dtype} values. Scores are numbers from 0 to 1.")
     if column.dtype.kind not in "biuf":
@@ -97,7 +105,7 @@ def _scores_of(column: "pd.Series[Any]", model: str) -> FloatArray:
                     "Give a score from 0 to 1, or leave a missing response blank."
                 )
         column = numbers
-    scores: FloatArray = np.ascontiguousarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
+    scores[:] = column.to_numpy(dtype=np.float64, na_value=np.nan)
     lowest, highest = np.fmin.reduce(scores), np.fmax.reduce(scores)
     if lowest < 0 or highest > 1:
         outside = np.flatnonzero((scores < 0) | (scores > 1))
@@ -108,7 +116,7 @@ def _scores_of(column: "pd.Series[Any]", model: str) -> FloatArray:
         )
     if np.isnan(lowest):
         raise InputError(f"column {model!r} has no responses. Remove the column, or fill in its scores.")
-    return scores
+    return lowest, highest, int(np.count_nonzero(np.isnan(scores)))
 
 
 def _codes(users: Labels, index: pd.Index) -> IntArray:

@@ -5,28 +5,23 @@ therefore bounded by the block, and Dask can rebuild whatever a lost worker held
 """
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
+from sirea_audit.irt.threads import own_threads
 from sirea_audit.runtime.device import block_cells, resolve_device
 from sirea_audit.runtime.workers import connect, place
 
-#: A CPU block's temporaries stay in cache. A card's block follows its memory.
-BLOCK_CELLS = {"cpu": 1 << 18}
+#: A CPU block's temporaries stay in cache, and its operations are long beside a thread's wait for the GIL.
+BLOCK_CELLS = {"cpu": 1 << 19}
 SHARD_CELLS = 1 << 23
-
-_MOST_THREADS = 4
-#: Up to this many cells, an `icc` pass is over before a second thread has paid for itself.
-_QUICK_CELLS = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +73,10 @@ def cells_at_once(device: torch.device) -> int:
 
 def split(scores: FloatArray, device: str, finer: int = 1) -> list[Block]:
     target = resolve_device(device)
-    width = max(1, cells_at_once(target) // finer // len(scores))
-    blocks = []
-    for start in range(0, scores.shape[1], width):
-        part = scores[:, start : start + width]
+    widest, blocks = max(1, cells_at_once(target) // finer // len(scores)), []
+    count = -(-scores.shape[1] // widest)
+    # An even number of equal blocks leaves no thread waiting for another.
+    for part in np.array_split(scores, min(count + count % 2 * (count > 1), scores.shape[1]), axis=1):
         missing = np.isnan(part)
         if missing.any():
             blocks.append(Block(on_device(np.nan_to_num(part), target), on_device(1.0 - missing, target)))
@@ -90,47 +85,14 @@ def split(scores: FloatArray, device: str, finer: int = 1) -> list[Block]:
     return blocks
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-@contextmanager
-def quick_work(cells: int) -> Iterator[None]:
-    """Keep torch and BLAS to one thread, unless the matrix is large."""
-    if cells > _QUICK_CELLS:
-        yield
-        return
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with _libraries().limit(limits=1, user_api="blas"):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-
-
 @contextmanager
 def _run(work: Pass, blocks: list[Block], before: Progress | None) -> Iterator[Iterator[tuple[Any, Tensor]]]:
-    """Each block's result, in order. On a CPU the threads share out whole blocks.
-
-    Torch would share out each small operation instead, and its spinning threads then make a fit
-    dozens of times slower on a busy machine.
-    """
-    device, threads = blocks[0].scores.device, torch.get_num_threads()
-    states = before[0] if before else [None] * len(blocks)
-    if device.type != "cpu" or threads == 1:
-        yield map(work(device), blocks, states)
-        return
-    # The count is kept for each thread, and a new one starts from the machine's default.
-    pool = ThreadPoolExecutor(min(threads, _MOST_THREADS), initializer=torch.set_num_threads, initargs=(1,))
-    torch.set_num_threads(1)
-    try:
-        step = work(device)
-        yield pool.map(step, blocks, states) if len(blocks) > 1 else map(step, blocks, states)
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)
+    """Each block's result, in order."""
+    device, states = blocks[0].scores.device, before[0] if before else [None] * len(blocks)
+    with own_threads() as threads:
+        step = torch.inference_mode()(work(device))
+        calls = [partial(step, block, state) for block, state in zip(blocks, states, strict=True)]
+        yield threads.run(calls) if device.type == "cpu" else (call() for call in calls)
 
 
 def _total(work: Pass, blocks: list[Block], before: Progress | None) -> Progress:
