@@ -144,7 +144,7 @@ class Leakage:
         if not self.guesses:
             return None
         own = [each.auc() for each in self.guesses.values()]
-        shared = [each.auc(TAIL / len(own)) for each in self.guesses.values()]
+        shared = own if len(own) == 1 else [each.auc(TAIL / len(own)) for each in self.guesses.values()]
         return Estimate(
             max(each.estimate for each in own),
             max(each.lower or 0.0 for each in shared),

@@ -38,7 +38,8 @@ def kolmogorov_smirnov(first: FloatArray, second: FloatArray) -> tuple[float, fl
     shares = [np.searchsorted(own, np.concatenate(ordered), side="right") / len(own) for own in ordered]
     d, n = float(np.abs(shares[0] - shares[1]).max()), round(sizes[0] * sizes[1] / sum(sizes))
     # Kolmogorov's limit, with its first two corrections for the size of the sample.
-    z = d * n**0.5
+    if (z := d * n**0.5) > 20:
+        return d, 0.0
     return d, float(
         special.kolmogorov(z + 1 / (6 * n**0.5) + (z - 1) / (4 * n)) if z < 1.5 else 2 * special.smirnov(n, d)
     )

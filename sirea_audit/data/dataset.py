@@ -40,6 +40,16 @@ class KnowledgeGraph:
     def __post_init__(self) -> None:
         object.__setattr__(self, "links", with_text_ids(self.links, "the links DataFrame"))
 
+    @cached_property
+    def _hashed(self) -> bytes:
+        """Data sets that differ in their users or their split share one graph."""
+        return _row_hashes(self.triples) + _row_hashes(self.links)
+
+
+def _row_hashes(frame: pd.DataFrame) -> bytes:
+    rows = pd.util.hash_pandas_object(hashable(frame), index=False).to_numpy()
+    return repr([len(frame), *frame.columns]).encode() + rows.tobytes()
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
@@ -194,8 +204,7 @@ class Dataset:
     def fingerprint(self) -> str:
         """A hash of everything that a model can learn from or be tested on."""
         digest = hashlib.sha256(repr(self.rating_scale).encode() + b"repeats" * self.keep_repeats)
-        graph = [] if self.graph is None else [self.graph.triples, self.graph.links]
-        for frame in [self.train, self.test, self.users, *graph]:
-            digest.update(repr([len(frame), *frame.columns]).encode())
-            digest.update(pd.util.hash_pandas_object(hashable(frame), index=False).to_numpy().tobytes())
+        for frame in (self.train, self.test, self.users):
+            digest.update(_row_hashes(frame))
+        digest.update(b"" if self.graph is None else self.graph._hashed)
         return digest.hexdigest()[:16]

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.core.activity import is_even
-from sirea_audit.core.comparison import Comparison, compare, samples
+from sirea_audit.core.comparison import Comparison, compare, group_means, samples
 from sirea_audit.core.diagnosable import Diagnosable
 from sirea_audit.core.grouping import UNKNOWN, By, Grouping, choose
 from sirea_audit.errors import InputError, examples
-from sirea_audit.estimate import Estimate, bounded_mean
+from sirea_audit.estimate import Estimate, Means, bounded_mean
 from sirea_audit.groups import exposure
 from sirea_audit.groups.activity import gaps_at_equal_activity
 from sirea_audit.groups.evidence import GroupEvidence, ModelUtility, mean_by
@@ -107,8 +107,8 @@ class GroupResult(Diagnosable):
             >>> round(result.overall("m").estimate, 2)
             0.28
         """
-        tested = self._evidence.tested
-        return bounded_mean(self._served(model).utility[tested], self._evidence.weights[tested])
+        self._served(model)
+        return self._overall[model]
 
     def gap(self, model: str, *, by: By = None) -> Estimate:
         """The best group's mean less the worst's. It has no interval while a group is too small.
@@ -139,8 +139,7 @@ class GroupResult(Diagnosable):
         groups = [*comparison.groups.values(), comparison.unknown]
         table = pd.DataFrame([{"members": g.members, "users": g.users, **g.mean.to_dict()} for g in groups])
         table = table.astype({"lower": float, "upper": float})
-        ranks = self._evidence.compare(grouping, served.reciprocal_rank)
-        table["mrr"] = [group.mean.estimate for group in (*ranks.groups.values(), ranks.unknown)]
+        table["mrr"] = group_means(grouping, served.reciprocal_rank, self._evidence.weights).estimate
         table["coverage"] = [p.mean() if len(p) else np.nan for p in samples(grouping, served.coverage)]
         table["too_small"] = [*(name in comparison.too_small for name in grouping.names), False]
         if self.protocol == "u1r":
@@ -361,6 +360,12 @@ class GroupResult(Diagnosable):
         ]
         numbers = ["lower", "upper", "p_value", "p_adjusted", "effect_size", "ratio", "gap_at_equal_activity"]
         return pd.DataFrame(rows).astype(dict.fromkeys(numbers, float))
+
+    @cached_property
+    def _overall(self) -> dict[str, Estimate]:
+        utilities = np.column_stack([served.utility for served in self._evidence.utilities.values()])
+        found = Means.of(utilities, self._evidence.weights).interval()
+        return {model: found.at(at) for at, model in enumerate(self.models)}
 
     @cached_property
     def _lists(self) -> Lists:

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import TypeVar
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
+
+from sirea_audit.runtime.device import small_products
 
 T = TypeVar("T")
 
@@ -42,11 +42,6 @@ class Threads:
 _OPEN: ContextVar[Threads] = ContextVar("threads")
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 @contextmanager
 def own_threads() -> Iterator[Threads]:
     """As many as torch may use. Inside another call it gives the same ones, whose memory is then warm."""
@@ -59,7 +54,7 @@ def own_threads() -> Iterator[Threads]:
     token = _OPEN.set(threads := Threads(min(before, _MOST_THREADS)))
     torch.set_num_threads(1)
     try:
-        with _libraries().limit(limits=1, user_api="blas"):
+        with small_products():
             yield threads
     finally:
         threads.pool.shutdown(cancel_futures=True)

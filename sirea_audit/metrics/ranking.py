@@ -58,7 +58,8 @@ def _by_user_then_gain(user: IntArray, gain: FloatArray) -> IntArray:
 
 
 def _ordinal(sorted_user: IntArray) -> IntArray:
-    return np.arange(len(sorted_user)) - np.searchsorted(sorted_user, sorted_user)
+    counts = np.bincount(sorted_user)
+    return np.arange(len(sorted_user)) - np.repeat(counts.cumsum() - counts, counts)
 
 
 def _running_sum(weights: FloatArray) -> FloatArray:

@@ -3,7 +3,12 @@
 import os
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
+
+from threadpoolctl import ThreadpoolController
 
 from sirea_audit.errors import InputError
 
@@ -53,6 +58,18 @@ def limit_threads(threads: int) -> None:
         sys.modules["torch"].set_num_threads(threads)
     else:
         os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def small_products() -> Iterator[None]:
+    """Keep BLAS to one thread. On small matrices its threads gain nothing, and wait for each other."""
+    with _libraries().limit(limits=1, user_api="blas"):
+        yield
 
 
 def block_cells(device: "torch.device", on_cpu: int, *, bytes_a_cell: int) -> int:

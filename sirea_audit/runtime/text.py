@@ -23,7 +23,13 @@ def without_controls(text: object) -> str:
 
 def printable(text: object) -> str:
     """The text, with whatever a terminal or a CI log would act on spelled out."""
-    return _LOG_COMMAND.sub(lambda match: match[0][:-1] + _spelled(match[0][-1]), without_controls(text))
+    lines = without_controls(text).split("\n")
+    # Few lines can hold a command, and the search is slow on a whole page.
+    return "\n".join(_LOG_COMMAND.sub(_disarmed, line) if "::" in line or "##" in line else line for line in lines)
+
+
+def _disarmed(command: re.Match[str]) -> str:
+    return command[0][:-1] + _spelled(command[0][-1])
 
 
 def encodable(text: str, stream: TextIO | None) -> str:

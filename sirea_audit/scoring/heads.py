@@ -80,7 +80,8 @@ class _OnHost:
         ties = np.append(0, np.cumsum(at_floor := values == floor[user]))
         kept = ~at_floor | (ties[1:] - ties[np.searchsorted(user, np.arange(users))][user] <= length)
         places, user, values = places[kept], user[kept], values[kept]
-        order = np.lexsort((-values, user))
+        order = np.argsort(-values, kind="stable")
+        order = order[np.argsort(user[order].astype(np.min_scalar_type(users)), kind="stable")]
         best = order[np.searchsorted(user, np.arange(users))[:, None] + np.arange(length)]
         return values[best], places[best] % items
 

@@ -8,6 +8,7 @@ from sirea_audit.arrays import IntArray
 
 def build_pairs(users: pd.DataFrame, user: IntArray, item_ids: ArrayLike) -> pd.DataFrame:
     """One row an item id, with the columns of the user at that position."""
-    pairs = users.take(user).reset_index(drop=True)
+    pairs = users.take(user)
+    pairs.index = pd.RangeIndex(len(pairs))
     pairs.insert(1, "item_id", item_ids)  # type: ignore[arg-type]
     return pairs

@@ -27,6 +27,7 @@ class SituationSlicer(Slicer):
         super().__init__(list(evidence.responses))
         self.evidence = evidence
         self._directions: dict[str, Direction | None] = {}
+        self._accuracies: dict[str, Outcome | None] = {}
 
     @cached_property
     def _item(self) -> IntArray | None:
@@ -73,9 +74,14 @@ class SituationSlicer(Slicer):
 
     def _signed(self, model: str) -> Outcome | None:
         """Two lists' agreement has no direction, but their accuracy does, where there are test rows."""
-        evidence, task, data = self.evidence, self.evidence.task, self.evidence.data
-        if not task.compares_lists:
+        if not self.evidence.task.compares_lists:
             return self._own(model)
+        if model not in self._accuracies:
+            self._accuracies[model] = self._accuracy(model)
+        return self._accuracies[model]
+
+    def _accuracy(self, model: str) -> Outcome | None:
+        evidence, task, data = self.evidence, self.evidence.task, self.evidence.data
         lists = evidence.responses[model].lists
         if data is None or lists is None or not isinstance(task, TopN):
             return None

@@ -119,10 +119,6 @@ class Flip:
     def _sides(self, users: pd.DataFrame, name: str) -> tuple[IntArray, list[str]]:
         """Each user's group as a code (-1 where the value is missing), and the groups' names."""
         threshold, column = self._threshold(users, name), users[find_attribute(users, name)]
-        if holds_lists(column):
-            raise InputError(
-                f"cannot flip {name!r}: it holds lists. Flip an attribute, and change the lists in then=."
-            )
         if threshold is None:
             codes, values = pd.factorize(column, sort=True)
             return codes, [f"{value:g}" if isinstance(value, float) else str(value) for value in values]
@@ -133,6 +129,8 @@ class Flip:
     def groups(self, users: pd.DataFrame) -> "pd.Series[Any]":
         """Each user's group by name; missing where any flipped attribute is."""
         sides = [self._sides(users, name) for name in self.attributes]
+        if len(sides) == 1:
+            return pd.Series(np.array([*sides[0][1], None], dtype=object)[sides[0][0]], users.index, object)
         known = np.all([codes >= 0 for codes, _ in sides], axis=0)
         sizes = [len(names) for _, names in sides]
         cell, cells = pd.factorize(

@@ -12,6 +12,7 @@ from sirea_audit.core.slices.outcomes import Outcome, Segment
 from sirea_audit.core.slices.record import HardFor, Slice
 from sirea_audit.core.slices.search import p_value, propose
 from sirea_audit.core.slices.words import described
+from sirea_audit.runtime.device import small_products
 
 #: The chance that noise alone yields any slice.
 ALPHA = 0.025
@@ -76,6 +77,7 @@ def _ranked(new: Found, found: Sequence[Found]) -> list[Found]:
     return [replace(new, severity=severity)]
 
 
+@small_products()
 def slices(
     model: str,
     outcomes: Callable[[str], Sequence[Outcome]],

@@ -86,10 +86,7 @@ class _Menu:
             sums = [np.array([side @ cells for side in sides]).T for cells in (loss, weight)]
             of_items = _promising(features.of_items, *sums)
         meets = np.array([c.holds[who] for c in of_users], dtype=bool).reshape(len(of_users), len(who)).T
-        members = [np.arange(outcome.shape[1]), *(c.members for c in of_items)]
-        starts = np.cumsum([0, *map(len, members)])
-        shape = outcome.shape[1], len(members)
-        carried = sparse.csc_array((np.ones(starts[-1]), np.concatenate(members), starts), shape=shape)
+        carried = _membership([np.arange(outcome.shape[1]), *(c.members for c in of_items)], outcome.shape[1])
         return cls(who, of_users, meets, of_items, carried)
 
     @cached_property
@@ -100,18 +97,25 @@ class _Menu:
 def _promising(conditions: Sequence[Condition], sums: FloatArray, weights: FloatArray) -> list[Condition]:
     """Where there are too many, those whose members differ most from the mean."""
     columns = defaultdict(list)
-    for condition in conditions:
-        columns[condition.column].append(condition)
+    for at, condition in enumerate(conditions):
+        columns[condition.column].append(at)
     if len(conditions) <= MOST_IN_ALL and all(len(own) <= MOST_OF_A_COLUMN for own in columns.values()):
         return list(conditions)
     residual = sums - weights * sums.sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-12)
-    merit = {
-        c: float(np.max(residual[c.members].sum(axis=0) ** 2 / (weights[c.members].sum(axis=0) + 1e-12)))
-        for c in conditions
-    }
-    ranked = [sorted(own, key=lambda c: -merit[c])[:MOST_OF_A_COLUMN] for own in columns.values()]
-    kept = set(sorted((c for own in ranked for c in own), key=lambda c: -merit[c])[:MOST_IN_ALL])
-    return [condition for condition in conditions if condition in kept]
+    members = _membership([condition.members for condition in conditions], len(sums)).T
+    merit = ((members @ residual) ** 2 / (members @ weights + 1e-12)).reshape(len(conditions), -1).max(axis=1)
+
+    def best(among: list[int], most: int) -> list[int]:
+        return sorted(among, key=lambda at: -merit[at])[:most]
+
+    ranked = [at for own in columns.values() for at in best(own, MOST_OF_A_COLUMN)]
+    return [conditions[at] for at in sorted(best(ranked, MOST_IN_ALL))]
+
+
+def _membership(members: Sequence[IntArray], size: int) -> "sparse.csc_array[np.float64]":
+    """A column for each set of members."""
+    starts, shape = np.cumsum([0, *map(len, members)]), (size, len(members))
+    return sparse.csc_array((np.ones(starts[-1]), np.concatenate(members), starts), shape=shape)
 
 
 class _Screen:
@@ -140,6 +144,12 @@ class _Screen:
         total = np.maximum(self.totals[1], 1e-12)
         self.noise = np.sum((loss - weight * self.totals[0] / total) ** 2, axis=0) / total
         self._scored: dict[Segment, tuple[FloatArray, FloatArray]] = {}
+        self._narrower: dict[Segment, _Screen] = {}
+
+    def _on(self, items: Segment) -> "_Screen":
+        if items not in self._narrower:
+            self._narrower = {items: _Screen(self.outcome, self.menu, items)}
+        return self._narrower[items]
 
     @cached_property
     def _meets(self) -> FloatArray:
@@ -185,15 +195,16 @@ class _Screen:
 
     def _ranked(self, bases: Sequence[Segment]) -> list[tuple[float, Segment]]:
         """For each base and each column of the users, the best segment."""
-        found: dict[tuple[Segment, str], tuple[float, Segment]] = {}
+        found: list[tuple[float, Segment]] = []
         names = ["", *(condition.column for condition in self.menu.of_users)]
         for base in bases:
-            score = self.scores(base)[0]
+            score, taken = self.scores(base)[0], set()
             column, best = score.argmax(axis=1), score.max(axis=1)
-            for row in np.argsort(-best, kind="stable")[: np.sum(best > -np.inf)]:
-                if (base, names[row]) not in found:
-                    found[base, names[row]] = best[row], self._extended(base, row, column[row])
-        return sorted(found.values(), key=lambda entry: -entry[0])
+            for row in np.argsort(-best, kind="stable")[: np.sum(best > -np.inf)].tolist():
+                if names[row] not in taken:
+                    taken.add(names[row])
+                    found.append((best[row], self._extended(base, row, column[row])))
+        return sorted(found, key=lambda entry: -entry[0])
 
     def best(self) -> Segment | None:
         """A beam search over the users' conditions, then one more on the items."""
@@ -217,7 +228,7 @@ class _Screen:
         score, segment = self._ranked(others)[0]
         if on := tuple(c for c in segment if c.side == "item"):
             users = _of_users(segment)
-            narrower = _Screen(self.outcome, self.menu, on)
+            narrower = self._on(on)
             scores = narrower.scores(users)[0][0]
             if scores.max() > score:
                 return narrower._extended(users, 0, int(scores.argmax()))
@@ -243,7 +254,7 @@ class _Screen:
         """A part of the segment where the harm is far larger, which a broad, mild harm would hide."""
         outcome, users = self.outcome, _of_users(segment)
         on = tuple(c for c in segment if c.side == "item")
-        screen = _Screen(outcome, self.menu, on) if on else self
+        screen = self._on(on) if on else self
         score, harm = screen.scores(users)
         score = np.where(harm >= SHARPER * harm[0, 0], score, -np.inf)
         score[1:, 1:] = -np.inf

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.attributes import find_attribute
-from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.dataset import Dataset, KnowledgeGraph
 from sirea_audit.data.graphs import ensure_graph
 from sirea_audit.errors import InputError, examples
 from sirea_audit.situation.flips import Flip
@@ -101,20 +102,33 @@ class Coded:
     notes: tuple[str, ...]
 
 
-def encode(data: Dataset, vocabulary: Vocabulary, binary: Binary) -> Coded:
-    graph = ensure_graph(data)
-    links = graph.links[graph.links["item_id"].isin(vocabulary.items)].drop_duplicates("entity")
-    item_of = pd.Series(vocabulary.codes("item", links["item_id"]), index=links["entity"])
+class _Facts(NamedTuple):
+    items: "pd.Index[str]"
+    triples: IntArray
+    entities: int
+    relations: int
+    linked: int
+
+
+#: A graph is coded once for all the tasks that are trained on it.
+_FACTS: WeakKeyDictionary[KnowledgeGraph, _Facts] = WeakKeyDictionary()
+
+
+def _facts(graph: KnowledgeGraph, items: "pd.Index[str]", name: str) -> _Facts:
+    if graph in _FACTS and _FACTS[graph].items.equals(items):
+        return _FACTS[graph]
+    links = graph.links[graph.links["item_id"].isin(items)].drop_duplicates("entity")
+    item_of = pd.Series(items.get_indexer(pd.Index(links["item_id"])), index=links["entity"])
     ends, nodes = pd.factorize(
         pd.concat([graph.triples["head"], graph.triples["tail"]]), use_na_sentinel=False
     )
     others = nodes[np.bincount(ends) >= ENTITY_MINIMUM].dropna().difference(item_of.index)
-    entity = pd.concat([item_of, pd.Series(len(vocabulary.items) + np.arange(len(others)), index=others)])
+    entity = pd.concat([item_of, pd.Series(len(items) + np.arange(len(others)), index=others)])
     head, tail = entity.index.get_indexer(nodes)[ends].reshape(2, -1)
     kept = (head >= 0) & (tail >= 0)
     if not kept.any():
         raise InputError(
-            f"the knowledge graph of {data.name} has no fact about its items. Check the graph's links, or "
+            f"the knowledge graph of {name} has no fact about its items. Check the graph's links, or "
             "leave the graph out to have one built."
         )
     relation, names = pd.factorize(graph.triples["relation"][kept], sort=True)
@@ -122,7 +136,13 @@ def encode(data: Dataset, vocabulary: Vocabulary, binary: Binary) -> Coded:
     shape = code.max() + 1, len(names) + 1, code.max() + 1
     facts = np.unique(np.ravel_multi_index((code[head[kept]], relation + 1, code[tail[kept]]), shape))
     triples = np.stack(np.unravel_index(facts, shape), axis=1)
+    _FACTS[graph] = _Facts(items, triples, len(items) + len(others), len(names) + 2, item_of.nunique())
+    return _FACTS[graph]
 
+
+def encode(data: Dataset, vocabulary: Vocabulary, binary: Binary) -> Coded:
+    graph = ensure_graph(data)
+    _, triples, entities, relations, linked = _facts(graph, vocabulary.items, data.name)
     targets: dict[str, FloatArray] = {}
     if "rating" in data.train:
         targets["rating"] = data.train["rating"].to_numpy(dtype=np.float32)
@@ -132,7 +152,7 @@ def encode(data: Dataset, vocabulary: Vocabulary, binary: Binary) -> Coded:
     note = (
         f"The knowledge-aware models learn from {len(triples):,} of the graph's {len(graph.triples):,} "
         f"triples, leaving out repeats and entities that occur in fewer than {ENTITY_MINIMUM}. Items that "
-        f"are not in the graph, and are kept: {len(vocabulary.items) - item_of.nunique():,}. "
+        f"are not in the graph, and are kept: {len(vocabulary.items) - linked:,}. "
         f"The graph's source: {graph.origin}."
     )
     return Coded(
@@ -144,7 +164,7 @@ def encode(data: Dataset, vocabulary: Vocabulary, binary: Binary) -> Coded:
         triples=triples,
         users=len(vocabulary.users),
         items=len(vocabulary.items),
-        entities=len(vocabulary.items) + len(others),
-        relations=len(names) + 2,
+        entities=entities,
+        relations=relations,
         notes=(note,),
     )
