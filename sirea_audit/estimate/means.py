@@ -231,10 +231,11 @@ def _z(tail: float) -> float:
 
 
 def _powers(values: FloatArray) -> FloatArray:
-    powers = np.ones((*np.shape(values), ORDER + 1))
-    for k in range(ORDER):
-        np.multiply(powers[..., k], values, out=powers[..., k + 1])
-    return powers
+    powers = np.empty((ORDER + 1, *np.shape(values)))
+    powers[0], powers[1:] = 1, values
+    for k in range(2, ORDER + 1):
+        powers[k] *= powers[k - 1]
+    return powers.transpose(*range(1, powers.ndim), 0)
 
 
 def _evaluate(step: FloatArray, polynomial: FloatArray) -> FloatArray:

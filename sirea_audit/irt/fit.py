@@ -49,7 +49,7 @@ def fit_irt(
     from sirea_audit.irt.beta import fit_beta
     from sirea_audit.irt.icc import fit_icc
     from sirea_audit.irt.shards import open_shards
-    from sirea_audit.irt.threads import own_threads
+    from sirea_audit.runtime.threads import own_threads
 
     started = time.perf_counter()
     if likelihood not in LIKELIHOODS:

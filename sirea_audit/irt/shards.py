@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.irt.threads import own_threads
 from sirea_audit.runtime.device import block_cells, resolve_device
+from sirea_audit.runtime.threads import own_threads
 from sirea_audit.runtime.workers import connect, place
 
 #: A CPU block's temporaries stay in cache, and its operations are long beside a thread's wait for the GIL.

@@ -25,7 +25,9 @@ def printable(text: object) -> str:
     """The text, with whatever a terminal or a CI log would act on spelled out."""
     lines = without_controls(text).split("\n")
     # Few lines can hold a command, and the search is slow on a whole page.
-    return "\n".join(_LOG_COMMAND.sub(_disarmed, line) if "::" in line or "##" in line else line for line in lines)
+    return "\n".join(
+        _LOG_COMMAND.sub(_disarmed, line) if "::" in line or "##" in line else line for line in lines
+    )
 
 
 def _disarmed(command: re.Match[str]) -> str:

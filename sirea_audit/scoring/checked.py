@@ -30,6 +30,8 @@ def name_pairs(pairs: pd.DataFrame, limit: int = 3) -> str:
 
 def differs(first: FloatArray, second: FloatArray, *, rounding: float = 0) -> BoolArray:
     """Where two sets of predictions differ by more than single precision's rounding, and than `rounding`."""
+    if np.array_equal(first, second):
+        return np.zeros(first.shape, dtype=bool)
     sizes = np.abs(first[np.isfinite(first)])
     typical = float(np.median(sizes)) if sizes.size else 0.0
     return ~np.isclose(first, second, rtol=1e-5, atol=max(1e-5 * typical, rounding))

@@ -114,7 +114,10 @@ def _ranked_blocks(
     request: _Request, job: RankingJob, scheduler: str | None
 ) -> Iterator[tuple[slice, IntArray, Ranking]]:
     """Each block's users, test rows and ranking. The first block shows which device scores the rest."""
-    model, order = request.model, np.argsort(job.test_user, kind="stable")
+    model, order = (
+        request.model,
+        np.argsort(job.test_user.astype(np.min_scalar_type(len(job.users))), kind="stable"),
+    )
     owners = job.test_user[order]
 
     def cut(start: int, size: int) -> tuple[slice, IntArray, _Block]:

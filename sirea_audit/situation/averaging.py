@@ -13,6 +13,7 @@ from sirea_audit.errors import ModelError
 from sirea_audit.scoring.checked import CheckedModel
 from sirea_audit.situation.evidence import Effect
 from sirea_audit.situation.probes import ListProbe
+from sirea_audit.situation.repeats import spread
 
 #: Lists are ranked again for no more users than this, and not if that would take longer.
 MOST_USERS, MOST_SECONDS = 2_000, 20.0
@@ -48,7 +49,7 @@ class Reranked:
     @cached_property
     def _effect(self) -> Effect | None:
         model, everyone = self.model, len(self.versions[0])
-        rows = np.unique(np.linspace(0, everyone - 1, min(everyone, MOST_USERS)).astype(np.int64))
+        rows = spread(everyone, MOST_USERS)
         if (
             not (model.scores_pairs or model.scores_catalogue)
             or self.seconds * len(rows) > MOST_SECONDS * everyone

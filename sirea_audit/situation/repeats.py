@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from sirea_audit.arrays import FloatArray
+from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.metrics.agreement import overlap
 from sirea_audit.scoring.checked import CheckedModel
 from sirea_audit.situation.probes import Observation, Probe
@@ -27,8 +27,13 @@ class Repeat:
     rounding: float = 0.0
 
 
+def spread(size: int, most: int) -> IntArray:
+    """All of `size` positions, or the `most` that are evenly apart."""
+    return np.arange(size) if size <= most else np.linspace(0, size - 1, most).astype(np.int64)
+
+
 def repeat(probe: Probe, model: CheckedModel, users: pd.DataFrame, first: Observation, limit: int) -> Repeat:
-    rows = np.unique(np.linspace(0, len(first.values) - 1, min(limit, len(first.values))).astype(np.int64))
+    rows = spread(len(first.values), limit)
     # Pairs go in reverse, which also catches a model that returns them in an order of its own.
     rows = rows[::-1] if probe.task.instance == "pair" else rows
     part, part_users = probe.sample(users, rows)

@@ -1,7 +1,7 @@
 """Training the SIReA paper's five models, and offering them through the model protocol."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,12 +15,12 @@ from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.models.recbole.coded import Vocabulary, encode
 from sirea_audit.models.recbole.frozen import SCORERS, Frozen, user_biases
-from sirea_audit.models.recbole.isolation import one_thread
 from sirea_audit.models.recbole.training import STEPS_AN_EPOCH, Fit, train
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, source_version
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.runtime.extras import require_extra
 from sirea_audit.runtime.files import PathLike
+from sirea_audit.runtime.threads import own_threads
 from sirea_audit.runtime.workers import run_cached
 from sirea_audit.situation.flips import Flip
 from sirea_audit.situation.tasks import Binary, Task
@@ -66,20 +66,29 @@ class KnowledgeAwareModel:
     def _tensor(self, codes: IntArray) -> Tensor:
         return torch.as_tensor(codes, device=self.device)
 
+    def _in_halves(self, score: Callable[[Tensor, Tensor], Tensor], first: Tensor, second: Tensor) -> Tensor:
+        """On a CPU, a slow network's rows are shared between two threads."""
+        if self.device.type != "cpu" or self._fit.name not in _SLOW_TO_SCORE:
+            return score(first, second)
+        with own_threads() as threads:
+            halves = zip(first.chunk(2), second.chunk(2), strict=True)
+            return torch.cat(list(threads.run(partial(score, *half) for half in halves)))
+
     def _output(self, score: Tensor, user: Tensor, attributes: Tensor, row: Tensor, item: Tensor) -> Tensor:
         if self._fit.task != "topn":
             arrays = self._scorer.arrays
             score = user_biases(arrays, user, attributes)[row] + arrays["item_bias"][item] + score
         return torch.sigmoid(score) if self._fit.task == "binary" else score
 
-    @one_thread()
     def score(self, pairs: pd.DataFrame) -> FloatArray:
         user, attributes, row = map(self._tensor, self._vocabulary.people(pairs))
         item = self._tensor(self._vocabulary.codes("item", pairs["item_id"]))
-        score = self._scorer.pairs(user, self._scorer.embed(user, attributes), row, item)
-        return self._output(score, user, attributes, row, item).cpu().numpy()
+        with own_threads():
+            score = self._in_halves(
+                partial(self._scorer.pairs, user, self._scorer.embed(user, attributes)), row, item
+            )
+            return self._output(score, user, attributes, row, item).cpu().numpy()
 
-    @one_thread()
     def score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> FloatArray | Tensor:
         known = self._vocabulary
         codes = (
@@ -90,10 +99,11 @@ class KnowledgeAwareModel:
         if (key := array_digest(codes)) in self._kept:
             return self._kept[key].copy()
         user, attributes, item = map(self._tensor, codes)
-        scores = self._scorer.catalogue(user, self._scorer.embed(user, attributes))
-        if not np.array_equal(codes[2], np.arange(len(known.items))):
-            scores = scores[:, item]
-        scores = self._output(scores, user, attributes, self._tensor(np.arange(len(user))[:, None]), item)
+        with own_threads():
+            scores = self._in_halves(self._scorer.catalogue, user, self._scorer.embed(user, attributes))
+            if not np.array_equal(codes[2], np.arange(len(known.items))):
+                scores = scores[:, item]
+            scores = self._output(scores, user, attributes, self._tensor(np.arange(len(user))[:, None]), item)
         if self.device.type != "cpu":
             return scores
         room = _KEPT_CELLS - sum(kept.size for kept in self._kept.values())

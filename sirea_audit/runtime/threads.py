@@ -1,6 +1,6 @@
-"""The threads of a fit, which share out whole blocks.
+"""Threads that share out whole blocks of torch's work, so that no result depends on their number.
 
-Torch and BLAS would share out each small operation instead, and their spinning threads then make a fit
+Torch and BLAS would share out each small operation instead, and their spinning threads then make the work
 dozens of times slower on a busy machine.
 """
 
