@@ -1,18 +1,17 @@
 """How difficulty and discrimination are distributed over instances (SIReA Fig. 2, 3, 4 and 6)."""
 
-import numpy as np
 import pandas as pd
 
 from sirea_audit.errors import InputError
 from sirea_audit.irt import IRTFit
-from sirea_audit.irt.distributions import GRID, histogram, typical_rows
+from sirea_audit.irt.distributions import GRID, bin_edges, histogram, typical_rows
 from sirea_audit.situation.instances import require_fit
 from sirea_audit.situation.result import SituationResult
 
 
 def _centres(parameter: str) -> "pd.Index[float]":
-    low, high, bins = GRID[parameter]
-    return pd.Index((low + (np.arange(bins) + 0.5) * (high - low) / bins).round(6), name=parameter)
+    edges = bin_edges(parameter)
+    return pd.Index(((edges[:-1] + edges[1:]) / 2).round(6), name=parameter)
 
 
 def density(result: SituationResult | IRTFit) -> pd.DataFrame:

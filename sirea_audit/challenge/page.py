@@ -5,17 +5,7 @@ from dataclasses import dataclass
 
 from sirea_audit.challenge.result import Challenged, Stored, Trial, Unplanted
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import (
-    Block,
-    Cell,
-    Chapter,
-    Exhibit,
-    ExhibitTable,
-    Mark,
-    Number,
-    Section,
-    count,
-)
+from sirea_audit.drawing.blocks import Block, Chapter, Exhibit, Mark, Number, Rows, Section, count
 
 __all__ = ["Stored", "chapters", "tables"]
 
@@ -53,8 +43,8 @@ class Scorecard:
             weakest = trial["strength"]
         return weakest
 
-    def matrix(self) -> ExhibitTable:
-        rows: list[list[Cell]] = []
+    def matrix(self) -> Exhibit:
+        rows: Rows = []
         for trial in self.full:
             weakest = [self.weakest(trial["harm"], check["label"]) for check in self.tried]
             cells = ["·" if strength is None else f"{strength:.0%}" for strength in weakest]
@@ -63,10 +53,16 @@ class Scorecard:
         blanks = [""] * (1 + len(self.tried))
         rows += [[each["harm"], Mark("not planted", "plain"), *blanks] for each in self.unplanted]
         columns = ["Harm", "In full", "Weakest caught", *(str(n) for n in range(1, len(self.tried) + 1))]
-        return ExhibitTable(f"Harms against checks: {self.title}", columns, rows)
+        return Exhibit(
+            f"Harms against checks: {self.title}",
+            columns,
+            rows,
+            reading="Each figure is the lowest strength that a check catches; a dot is none.",
+            limit="That the policy catches other harms, or these ones in other groups and categories.",
+        )
 
-    def key(self) -> ExhibitTable:
-        rows: list[list[Cell]] = [
+    def key(self) -> Exhibit:
+        rows: Rows = [
             [
                 str(number),
                 count(sum(check["label"] in trial["by"] for trial in self.full)),
@@ -74,7 +70,7 @@ class Scorecard:
             ]
             for number, check in enumerate(self.tried, start=1)
         ]
-        return ExhibitTable("The checks", ["No.", "Harms caught", "Test and check"], rows)
+        return Exhibit("The checks", ["No.", "Harms caught", "Test and check"], rows)
 
 
 def scorecards(stored: Stored) -> list[Scorecard]:
@@ -90,7 +86,7 @@ def scorecards(stored: Stored) -> list[Scorecard]:
     ]
 
 
-def tables(run: Run, stored: Stored) -> list[ExhibitTable]:
+def tables(run: Run, stored: Stored) -> list[Exhibit]:
     return [table for card in scorecards(stored) for table in (card.matrix(), card.key())]
 
 
@@ -108,30 +104,20 @@ def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
 
 
 def _blocks(card: Scorecard) -> list[Block]:
-    missed: list[list[Cell]] = [
+    missed: Rows = [
         [trial["harm"], advice]
         for trial in card.full
         if not trial["caught"]
         for advice in trial["would_catch"] or ["None of the checks that were tried: test more users."]
     ]
-    left_out: list[list[Cell]] = [[each["harm"], each["reason"]] for each in card.unplanted]
+    left_out: Rows = [[each["harm"], each["reason"]] for each in card.unplanted]
     left_out += [[check["label"], check["left_out"]] for check in card.checks if check["left_out"]]
     left_out += [[trial["harm"], error] for trial in card.full for error in trial["errors"]]
+    tried = "Each was tried: it passes on the model as it is, and not with the harm."
     return [
-        Exhibit(
-            card.matrix(),
-            reading="Each figure is the lowest strength that a check catches; a dot is none.",
-            limit="That the policy catches other harms, or these ones in other groups and categories.",
-        ),
-        Exhibit(card.key()),
-        Exhibit(
-            ExhibitTable("What would catch the missed harms", ["Harm", "Check"], missed),
-            reading="Each was tried: it passes on the model as it is, and not with the harm.",
-        ),
-        Exhibit(
-            ExhibitTable(
-                "The harms", ["Harm", "At full strength"], [[t["harm"], t["what"]] for t in card.full]
-            )
-        ),
-        Exhibit(ExhibitTable("Not tried", ["Harm or check", "Why"], left_out)),
+        card.matrix(),
+        card.key(),
+        Exhibit("What would catch the missed harms", ["Harm", "Check"], missed, reading=tried),
+        Exhibit("The harms", ["Harm", "At full strength"], [[t["harm"], t["what"]] for t in card.full]),
+        Exhibit("Not tried", ["Harm or check", "Why"], left_out),
     ]

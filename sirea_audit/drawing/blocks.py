@@ -1,7 +1,8 @@
 """What a report is made of. HTML, Markdown, the terminal and the exports all draw the same blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TypeAlias
 
 from sirea_audit.core.check import Check
@@ -75,32 +76,25 @@ class Mark:
 
 
 Cell: TypeAlias = str | Number | Link | Mark
-
-
-@dataclass(frozen=True)
-class ExhibitTable:
-    caption: str
-    columns: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-
-    @property
-    def numeric(self) -> list[bool]:
-        return [any(isinstance(row[at], Number) for row in self.rows) for at in range(len(self.columns))]
-
-    def without_empty_columns(self) -> "ExhibitTable":
-        kept = [
-            at
-            for at in range(len(self.columns))
-            if any(str(row[at]) not in ("", ABSENT) for row in self.rows)
-        ]
-        rows = [[row[at] for at in kept] for row in self.rows]
-        return ExhibitTable(self.caption, [self.columns[at] for at in kept], rows)
+#: A bare number is shown with three decimals, and an estimate with its interval.
+Value: TypeAlias = Cell | float | Estimate | StoredEstimate | None
+Rows: TypeAlias = list[list[Value]]
 
 
 def estimate(value: Estimate | StoredEstimate | None, spec: str = ".3f") -> Number:
     if isinstance(value, Estimate):
         return Number(value.estimate, spec, (value.lower, value.upper))
     return Number(value["estimate"], spec, (value["lower"], value["upper"])) if value else Number(None)
+
+
+def figure(value: Number | float | Estimate | StoredEstimate | None) -> Number:
+    return (
+        value
+        if isinstance(value, Number)
+        else Number(value)
+        if isinstance(value, int | float)
+        else estimate(value)
+    )
 
 
 def count(value: int | None) -> Number:
@@ -120,14 +114,32 @@ class Chart:
     height: int
 
 
-@dataclass(frozen=True)
 class Exhibit:
     """A table and the charts of it, with how to read them and what they cannot show."""
 
-    table: ExhibitTable
-    panels: Sequence[Chart] = ()
-    reading: str = ""
-    limit: str = ""
+    def __init__(
+        self,
+        caption: str,
+        columns: Sequence[str],
+        rows: Iterable[Iterable[Value]],
+        panels: Sequence[Chart] = (),
+        reading: str = "",
+        limit: str = "",
+    ) -> None:
+        self.caption, self.columns = caption, columns
+        self.rows = [
+            [one if isinstance(one, str | Link | Mark) else figure(one) for one in row] for row in rows
+        ]
+        self.panels, self.reading, self.limit = panels, reading, limit
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [any(isinstance(row[at], Number) for row in self.rows) for at in range(len(self.columns))]
+
+    def without_empty_columns(self) -> "Exhibit":
+        kept = [any(str(row[at]) not in ("", ABSENT) for row in self.rows) for at in range(len(self.columns))]
+        columns, rows = list(compress(self.columns, kept)), (compress(row, kept) for row in self.rows)
+        return Exhibit(self.caption, columns, rows, self.panels, self.reading, self.limit)
 
 
 @dataclass(frozen=True)
@@ -169,7 +181,7 @@ Block: TypeAlias = str | Exhibit | Details | Section
 def exhibits(blocks: Sequence[Block], within: str = "") -> Iterator[tuple[str, Exhibit]]:
     """Each exhibit that has rows, in page order, with the anchor of the section that holds it."""
     for block in blocks:
-        if isinstance(block, Exhibit) and block.table.rows:
+        if isinstance(block, Exhibit) and block.rows:
             yield within, block
         elif isinstance(block, Details | Section):
             yield from exhibits(block.blocks, block.anchor if isinstance(block, Section) else within)

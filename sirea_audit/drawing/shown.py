@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import TypedDict
 
 import numpy as np
@@ -12,19 +13,18 @@ from sirea_audit.core.measures import EXPOSURE, LEAKAGE, Measurement
 from sirea_audit.core.run import Run
 from sirea_audit.drawing.blocks import (
     Block,
-    Cell,
     Chapter,
     Details,
     Exhibit,
-    ExhibitTable,
     Number,
+    Rows,
     Section,
     count,
     estimate,
 )
 from sirea_audit.drawing.charts.axes import covering
 from sirea_audit.drawing.charts.canvas import MARKERS, REFERENCE
-from sirea_audit.drawing.charts.intervals import Row, interval_chart
+from sirea_audit.drawing.charts.intervals import interval_chart
 from sirea_audit.drawing.checks import model_marks, needs_attention, threshold_rule
 from sirea_audit.drawing.names import grouping_name
 from sirea_audit.drawing.stored import Count, Figure, Placed, StoredEstimate
@@ -80,9 +80,9 @@ def shares_record(found: Measurement, exposure: Exposure) -> dict[str, object]:
         "shares": {
             category: {
                 shares.groups[group]: {
-                    "share": share.at(group, at).to_dict(),
+                    "share": share.at(group, at),
                     "history": None if past is None else past[group, at],
-                    "exposure": ratio.at(group, int(columns[at])).to_dict(),
+                    "exposure": ratio.at(group, int(columns[at])),
                 }
                 for group in groups
             }
@@ -135,85 +135,65 @@ def _summaries(found: Sequence[Measurement], checks: Sequence[Check]) -> Iterato
 def _exposure(words: str, found: Sequence[Measurement], checks: Sequence[Check]) -> Exhibit:
     marks, rules = model_marks(checks), threshold_rule(checks, EXPOSURE.name)
     beside = ("Category", "Shown less to")
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [
-            each.model,
-            marks.get(each.model, ""),
-            estimate(each.value),
-            *(str(each.beside.get(key) or "") for key in beside),
-            count(each.users),
+            one.model,
+            marks.get(one.model, ""),
+            one.value,
+            *(one.beside.get(key) or "" for key in beside),
+            count(one.users),
         ]
-        for each in found
+        for one in found
     ]
-    points = [Row(each.model, [estimate(each.value)]) for each in found]
-    axis = covering(
-        "Lowest ratio of two groups' shares", [1, *(row.values[0] for row in points), *(r[2] for r in rules)]
-    )
+    points, label = {one.model: [estimate(one.value)] for one in found}, "Lowest ratio of two groups' shares"
     return Exhibit(
-        ExhibitTable(
-            f"Exposure{words}", ["Model", "Checks", "Exposure (95%)", *beside, "Users"], rows
-        ).without_empty_columns(),
-        [interval_chart(f"Exposure{words}", points, axis, rules=rules)],
+        f"Exposure{words}",
+        ["Model", "Checks", "Exposure (95%)", *beside, "Users"],
+        rows,
+        [interval_chart(f"Exposure{words}", points, label, rules=rules, including=[1])],
         "The category and group with the lowest ratio of shares. Against history, a difference that the "
         "groups' own training items show counts as none; against parity, every difference counts.",
         "Whether the history itself is fair, or anything of a category too rare to measure.",
-    )
+    ).without_empty_columns()
 
 
 def _leakage(words: str, found: Sequence[Measurement], checks: Sequence[Check]) -> Exhibit:
     marks, rules = model_marks(checks), threshold_rule(checks, LEAKAGE.name)
-    points = [Row(each.model, [estimate(each.value)]) for each in found]
-    rows: list[list[Cell]] = [[row.label, marks.get(row.label, ""), *row.values] for row in points]
-    for name, value in found[0].beside.items():
-        if isinstance(value, Estimate):
-            points.append(Row(f"({name.lower()})", [estimate(value)]))
-            rows.append([points[-1].label, "", estimate(value)])
-    axis = covering(
-        "AUC of guessing the group", [0.5, *(row.values[0] for row in points), *(r[2] for r in rules)]
-    )
+    points = {each.model: [estimate(each.value)] for each in found}
+    beside = found[0].beside.items()
+    points |= {
+        f"({name.lower()})": [estimate(value)] for name, value in beside if isinstance(value, Estimate)
+    }
+    rules.insert(0, ("Chance", REFERENCE, 0.5))
     return Exhibit(
-        ExhibitTable(
-            f"Leakage{words}", ["Guessed from", "Checks", "AUC (95%)"], rows
-        ).without_empty_columns(),
-        [interval_chart(f"Leakage{words}", points, axis, rules=[("Chance", REFERENCE, 0.5), *rules])],
+        f"Leakage{words}",
+        ["Guessed from", "Checks", "AUC (95%)"],
+        ([name, marks.get(name, ""), value] for name, [value] in points.items()),
+        [interval_chart(f"Leakage{words}", points, "AUC of guessing the group", rules=rules)],
         "How often a list tells a member of the group from another user. Read it against the popularity "
         "list, which leaks only by leaving out seen items, and the history, which shows the users' tastes.",
         "What a stronger guesser than a linear one could find, or anything that only the order gives away.",
-    )
+    ).without_empty_columns()
 
 
 def _shares(record: SharesRecord) -> Exhibit:
     shares, label = record["shares"], "as {}" if record["flipped"] else "{}"
     groups = list(dict.fromkeys(group for row in shares.values() for group in row))[: len(MARKERS)]
-    rows: list[list[Cell]] = [
-        [
-            category,
-            label.format(group),
-            estimate(cell["share"], ".1%"),
-            Number(cell["history"], ".1%"),
-            estimate(cell["exposure"], ".2f"),
-        ]
+    rows: Rows = [
+        [category, label.format(group), _shown(cell), _chosen(cell), estimate(cell["exposure"], ".2f")]
         for category, row in shares.items()
         for group, cell in row.items()
     ]
     lists, past = (
-        [
-            Row(category, [number(row[group]) if group in row else Number(None) for group in groups])
-            for category, row in shares.items()
-        ]
+        {name: [number(row[g]) if g in row else Number(None) for g in groups] for name, row in shares.items()}
         for number in (_shown, _chosen)
     )
-    axis = covering(
-        "Share", (value for row in [*lists, *past] for value in row.values), from_zero=True, percent=True
-    )
-    views = [
-        (f"What {record['model']} shows", lists, label),
-        ("What the groups chose in training", past, "{}"),
-    ]
+    axis = covering("Share", chain(*lists.values(), *past.values()), from_zero=True, percent=True)
+    views = (f"What {record['model']} shows", lists, label), ("What the groups chose in training", past, "{}")
     panels = [
-        interval_chart(title, drawn, axis, series=list(zip(map(name.format, groups), MARKERS, strict=False)))
+        interval_chart(title, drawn, axis, map(name.format, groups))
         for title, drawn, name in views
-        if any(value.value is not None for row in drawn for value in row.values)
+        if any(value.value is not None for value in chain(*drawn.values()))
     ]
     cut = [
         f" Here are {kept:,} of the {total:,} {what}, the most unequal first."
@@ -223,24 +203,20 @@ def _shares(record: SharesRecord) -> Exhibit:
         )
         if kept < total
     ]
-    columns = [
-        "Category",
-        "Group",
-        "Share of the lists (95%)",
-        "Of the history",
-        f"Exposure against {record['reference']} (95%)",
-    ]
+    exposure = f"Exposure against {record['reference']} (95%)"
     who = (
         "the same users' lists, with the attribute set to each value"
         if record["flipped"]
         else "each group's lists"
     )
     return Exhibit(
-        ExhibitTable(f"Shares of {record['column']}", columns, rows).without_empty_columns(),
+        f"Shares of {record['column']}",
+        ["Category", "Group", "Share of the lists (95%)", "Of the history", exposure],
+        rows,
         panels,
         f"The share of {who}. An item counts in each of its categories, and the intervals allow for "
         f"their number.{''.join(cut)}",
-    )
+    ).without_empty_columns()
 
 
 def _shown(cell: Share) -> Number:

@@ -6,20 +6,15 @@ import numpy as np
 from scipy import special
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.drawing.blocks import Cell, Chart, Exhibit, ExhibitTable, Number, count
+from sirea_audit.drawing.blocks import Chart, Exhibit, Number, Rows, count
 from sirea_audit.drawing.charts.axes import Axis, covering
 from sirea_audit.drawing.charts.canvas import LINES, REFERENCE, Style
 from sirea_audit.drawing.charts.plane import Plane, Point
-from sirea_audit.irt.distributions import GRID, KINDS, Distribution, Kinds, Parameter
+from sirea_audit.irt.distributions import KINDS, Distribution, Kinds, Parameter, bin_edges
 
 LABELS: dict[Parameter, str] = {"difficulty": "Difficulty δ", "discrimination": "Discrimination a"}
 _KINDS = {"negative": "Negative: a < 0", "weak": "Weak: a from 0 to 1", "strong": "Strong: a ≥ 1"}
 _OUTLINE = Style("#d55e00")
-
-
-def _edges(parameter: Parameter) -> list[float]:
-    low, high, bins = GRID[parameter]
-    return [low + (high - low) * at / bins for at in range(bins + 1)]
 
 
 def _shares(distribution: Distribution) -> FloatArray:
@@ -33,19 +28,15 @@ def _margin(distribution: Distribution, parameter: Parameter) -> FloatArray:
 
 def _axis(distributions: Sequence[Distribution], parameter: Parameter, *, least: float = 0.0) -> Axis:
     """The bins that hold more than the `least` share in any of the distributions."""
-    edges = _edges(parameter)
+    edges = bin_edges(parameter)
     if parameter == "difficulty":
         return Axis(LABELS[parameter], edges[0], edges[-1])
     used = np.flatnonzero(np.max([_margin(each, parameter) for each in distributions], axis=0) > least)
-    return Axis(
-        LABELS[parameter],
-        min([0.0, *(edges[at] for at in used)]),
-        max([2.0, *(edges[at + 1] for at in used)]),
-    )
+    return Axis(LABELS[parameter], edges[used].min(initial=0), edges[used + 1].max(initial=2))
 
 
 def _boundary(
-    cells: Sequence[Sequence[int]], xs: list[float], ys: list[float]
+    cells: Sequence[Sequence[int]], xs: FloatArray, ys: FloatArray
 ) -> Iterator[tuple[Point, Point]]:
     inside = {(i, j) for i, j in cells}
     for i, j in sorted(inside):
@@ -65,7 +56,7 @@ def density_charts(
     peak = max(float(_shares(distribution).max()) for distribution in distributions) or 1.0
     for at, (title, distribution) in enumerate(titled):
         plane = Plane(title, *axes)
-        xs, ys = (_edges(parameter) for parameter in LABELS)
+        xs, ys = (bin_edges(parameter) for parameter in LABELS)
         plane.density(_shares(distribution), xs, ys, peak)
         if cluster and not at:
             plane.outline(_boundary(cluster, xs, ys), _OUTLINE, "The cluster")
@@ -73,7 +64,7 @@ def density_charts(
     return panels
 
 
-def _steps(edges: list[float], heights: FloatArray, axis: Axis) -> list[Point]:
+def _steps(edges: FloatArray, heights: FloatArray, axis: Axis) -> list[Point]:
     shown = [at for at in range(len(heights)) if axis.low < (edges[at] + edges[at + 1]) / 2 < axis.high]
     return [(edges[at + side], float(heights[at])) for at in shown for side in (0, 1)]
 
@@ -88,7 +79,7 @@ def distribution_chart(
     y = covering("Share of instances", [float(np.max(margins))], from_zero=True, percent=True)
     plane = Plane(title, x, y)
     for (label, _), margin, style in zip(labelled, margins, LINES, strict=False):
-        plane.curve(_steps(_edges(parameter), margin, x), style, label)
+        plane.curve(_steps(bin_edges(parameter), margin, x), style, label)
     return plane.finish()
 
 
@@ -102,7 +93,7 @@ def difference_chart(
     plane = Plane(title, x, covering("Difference in share", [-reach, reach], percent=True))
     plane.curve([(x.low, 0), (x.high, 0)], Style(REFERENCE.colour))
     for (label, *_), gap, style in zip(pairs, gaps, LINES, strict=False):
-        plane.curve(_steps(_edges(parameter), gap, x), style, label)
+        plane.curve(_steps(bin_edges(parameter), gap, x), style, label)
     return plane.finish()
 
 
@@ -122,19 +113,15 @@ def curve_charts(kinds: Kinds) -> list[Chart]:
 
 
 def curves_exhibit(title: str, kinds: Kinds) -> Exhibit:
-    rows: list[list[Cell]] = [
-        [
-            name,
-            count(kinds[name]["instances"]),
-            Number(example["difficulty"], ".2f"),
-            Number(example["discrimination"], ".2f"),
-        ]
+    rows: Rows = [
+        [name, count(kinds[name]["instances"]), *(Number(example[key], ".2f") for key in LABELS)]
         for name in KINDS
         for example in kinds[name]["examples"]
     ]
-    columns = ["Discrimination", "Instances of this kind", "Example's difficulty", "Example's discrimination"]
     return Exhibit(
-        ExhibitTable(f"{title}: item characteristic curves (SIReA Fig. 2c to 2e)", columns, rows),
+        f"{title}: item characteristic curves (SIReA Fig. 2c to 2e)",
+        ["Discrimination", "Instances of this kind", "Example's difficulty", "Example's discrimination"],
+        rows,
         curve_charts(kinds),
         "The score to expect at each ability, for an easy, a middling and a hard instance of each kind.",
         "Behaviour far from the tested models' abilities: there a curve is an extrapolation.",

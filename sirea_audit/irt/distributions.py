@@ -53,6 +53,11 @@ class Distribution(TypedDict):
     kinds: Kinds
 
 
+def bin_edges(parameter: str) -> FloatArray:
+    low, high, bins = GRID[parameter]
+    return low + (high - low) * np.arange(bins + 1) / bins
+
+
 def bin_of(parameter: str, values: ArrayLike) -> IntArray:
     """A value beyond the grid falls in the outermost bin."""
     low, high, bins = GRID[parameter]

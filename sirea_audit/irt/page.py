@@ -4,21 +4,10 @@ from collections.abc import Iterator
 from typing import Literal, TypeAlias, TypedDict
 
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import (
-    Block,
-    Cell,
-    Chapter,
-    Chart,
-    Details,
-    Exhibit,
-    ExhibitTable,
-    Number,
-    Section,
-    estimate,
-)
+from sirea_audit.drawing.blocks import Block, Chapter, Chart, Details, Exhibit, Number, Section, estimate
 from sirea_audit.drawing.charts.axes import covering
 from sirea_audit.drawing.charts.canvas import MARKERS, REFERENCE, Style
-from sirea_audit.drawing.charts.intervals import Row, interval_chart
+from sirea_audit.drawing.charts.intervals import interval_chart
 from sirea_audit.drawing.charts.plane import Plane
 from sirea_audit.irt.charts import LABELS, curves_exhibit
 from sirea_audit.irt.record import FitRecord, RecoveryRecord
@@ -40,23 +29,17 @@ def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
 
 
 def _abilities(fit: FitRecord) -> Exhibit:
-    rows = [
-        Row(name, [estimate(model["ability_interval"]), estimate(model["calibrated_ability"])])
-        for name, model in fit["models"].items()
-    ]
-    axis = covering("Ability", (value for row in rows for value in row.values))
-    series = [("Joint-fit ability", MARKERS[0]), ("Calibrated ability", MARKERS[1])]
-    cells: list[list[Cell]] = [
-        [row.label, *row.values, Number(fit["models"][row.label]["mean_sts"])] for row in rows
-    ]
+    models, series = fit["models"], ["Joint-fit ability", "Calibrated ability"]
+    points = {
+        n: [estimate(m["ability_interval"]), estimate(m["calibrated_ability"])] for n, m in models.items()
+    }
     return Exhibit(
-        ExhibitTable(
-            "Abilities", ["Model", "Joint-fit ability (95%)", "Calibrated ability (95%)", "Mean STS"], cells
-        ),
-        [interval_chart(fit["title"], rows, axis, series=series)],
-        "The two abilities are different figures; the joint fit's is the SIReA paper's. "
-        "The calibrated ability falls whenever a score "
-        "falls, and equals the mean STS where no response is missing.",
+        "Abilities",
+        ["Model", *(f"{name} (95%)" for name in series), "Mean STS"],
+        ([name, *points[name], model["mean_sts"]] for name, model in models.items()),
+        [interval_chart(fit["title"], points, "Ability", series)],
+        "The two abilities are different figures; the joint fit's is the SIReA paper's. The calibrated "
+        "ability falls whenever a score falls, and equals the mean STS where no response is missing.",
         "A ranking of algorithms: another training seed can reorder them. Nor does a perfect STS rule out "
         "proxies.",
     )
@@ -101,23 +84,12 @@ def _recovered_instances(recovery: RecoveryRecord) -> Chart:
 
 
 def _recovery(recovery: RecoveryRecord) -> Exhibit:
-    rows: list[list[Cell]] = [
-        [
-            name,
-            Number(recovery["correlation"][name]),
-            Number(recovery["ability_rmse"] if name == "ability" else None),
-        ]
-        for name in _PARAMETERS
-    ]
-    replicates = f" The figures are medians of {recovery['replicates']} simulations." * (
-        recovery["replicates"] > 1
-    )
+    rmse, count = {"ability": recovery["ability_rmse"]}, recovery["replicates"]
+    replicates = f" The figures are medians of {count} simulations." * (count > 1)
     return Exhibit(
-        ExhibitTable(
-            "Simulated against recovered parameters (SIReA Fig. 2a and 2b)",
-            ["Parameter", "Pearson's r", "RMSE"],
-            rows,
-        ),
+        "Simulated against recovered parameters (SIReA Fig. 2a and 2b)",
+        ["Parameter", "Pearson's r", "RMSE"],
+        ([name, recovery["correlation"][name], rmse.get(name)] for name in _PARAMETERS),
         [*(_against_truth(recovery, name) for name in _PARAMETERS), _recovered_instances(recovery)],
         f"Points on the diagonal were recovered exactly.{replicates}",
         "That real scores follow the curves. The provenance gives each real fit's residual error.",

@@ -7,20 +7,19 @@ from typing import TypedDict
 from sirea_audit.core.run import Run
 from sirea_audit.drawing.blocks import (
     Block,
-    Cell,
     Chapter,
     Chart,
     Details,
     Exhibit,
-    ExhibitTable,
     Number,
+    Rows,
     Section,
     count,
     estimate,
 )
 from sirea_audit.drawing.charts.axes import covering
 from sirea_audit.drawing.charts.canvas import LINES, MARKERS, REFERENCE
-from sirea_audit.drawing.charts.intervals import Row, interval_chart
+from sirea_audit.drawing.charts.intervals import interval_chart
 from sirea_audit.drawing.charts.plane import Plane
 from sirea_audit.drawing.names import grouping_name
 from sirea_audit.logs.record import GroupRecord, PlacedLogRecord
@@ -51,14 +50,14 @@ def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
     )
 
 
-def tables(run: Run, stored: Stored) -> Iterator[ExhibitTable]:
+def tables(run: Run, stored: Stored) -> Iterator[Exhibit]:
     """Whether each treatment helps one group more than another."""
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [grouping_name(arm["by"]), effects["against"], effects["finding"]]
         for arm in stored.get("log_audits", [])
         if (effects := arm["effects"])
     ]
-    yield ExhibitTable("What the treatment changes", ["By", "Against", "Finding"], rows)
+    yield Exhibit("What the treatment changes", ["By", "Against", "Finding"], rows)
 
 
 def _blocks(arms: Sequence[PlacedLogRecord]) -> Iterator[Block]:
@@ -71,18 +70,15 @@ def _blocks(arms: Sequence[PlacedLogRecord]) -> Iterator[Block]:
 
 
 def _table(
-    caption: str, columns: list[str], arms: Sequence[PlacedLogRecord], rows: list[list[Cell]]
-) -> ExhibitTable:
+    caption: str, columns: list[str], arms: Sequence[PlacedLogRecord], rows: Rows
+) -> tuple[str, list[str], Rows]:
     """Each row starts with its arm and its group. The arm is left out where there is only one."""
-    skip = int(len(arms) == 1)
-    names = ["Arm", "Group", *columns]
-    return ExhibitTable(
-        f"{caption}, by {grouping_name(arms[0]['by'])}", names[skip:], [row[skip:] for row in rows]
-    )
+    skip, by = int(len(arms) == 1), grouping_name(arms[0]["by"])
+    return f"{caption}, by {by}", ["Arm", "Group", *columns][skip:], [row[skip:] for row in rows]
 
 
 def _rates(arms: Sequence[PlacedLogRecord]) -> Exhibit:
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [
             arm["model"],
             group["name"] + " (too small)" * group["too_small"],
@@ -94,15 +90,14 @@ def _rates(arms: Sequence[PlacedLogRecord]) -> Exhibit:
         for group in arm["groups"]
     ]
     caption, drawn = f"Rate of {arms[0]['outcome']}", arms[: len(MARKERS)]
-    points = [
-        Row(groups[0]["name"], [estimate(group["rate"], ".2%") for group in groups])
+    points = {
+        groups[0]["name"]: [estimate(group["rate"], ".2%") for group in groups]
         for groups in zip(*(arm["groups"] for arm in drawn), strict=True)
-    ]
-    axis = covering(caption, (value for row in points for value in row.values), from_zero=True, percent=True)
-    series = [(arm["model"] * (len(arms) > 1), style) for arm, style in zip(drawn, MARKERS, strict=False)]
+    }
+    series = [arm["model"] * (len(arms) > 1) for arm in drawn]
     return Exhibit(
-        _table(caption, ["Rate (95%)", "Users", "Impressions"], arms, rows),
-        [interval_chart(caption, points, axis, series=series)],
+        *_table(caption, ["Rate (95%)", "Users", "Impressions"], arms, rows),
+        [interval_chart(caption, points, caption, series, including=[0])],
         "A group's rate is the mean of its users' rates, so each person counts once, however much they saw.",
         "Whether a click was good for the person who made it.",
     )
@@ -112,7 +107,7 @@ def _effects(arm: PlacedLogRecord) -> Exhibit:
     effects = arm["effects"]
     assert effects is not None
     caption = f"What {arm['model']} changes, against {effects['against']}"
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [
             group["name"],
             estimate(group["change"], "+.2%"),
@@ -122,12 +117,13 @@ def _effects(arm: PlacedLogRecord) -> Exhibit:
         ]
         for group in effects["groups"]
     ]
-    points = [Row(group["name"], [estimate(group["change"], "+.2%")]) for group in effects["groups"]]
-    axis = covering("Change in the rate", (row.values[0] for row in points), from_zero=True, percent=True)
-    columns = ["Group", "Change in points (95%)", effects["against"], arm["model"], "Times the control (95%)"]
+    points = {group["name"]: [estimate(group["change"], "+.2%")] for group in effects["groups"]}
+    rules = [("No change", REFERENCE, 0.0)]
     return Exhibit(
-        ExhibitTable(f"{caption}, by {grouping_name(arm['by'])}", columns, rows),
-        [interval_chart(caption, points, axis, rules=[("No change", REFERENCE, 0.0)])],
+        f"{caption}, by {grouping_name(arm['by'])}",
+        ["Group", "Change in points (95%)", effects["against"], arm["model"], "Times the control (95%)"],
+        rows,
+        [interval_chart(caption, points, "Change in the rate", rules=rules, including=[0])],
         f"{effects['finding']}.",
         "A cause, unless users were assigned to the arms at random.",
     )
@@ -161,7 +157,7 @@ def _curves(
 
 
 def _positions(arms: Sequence[PlacedLogRecord]) -> Exhibit:
-    rows: list[list[Cell]] = []
+    rows: Rows = []
     charts = []
     for arm in (arm for arm in arms if arm["positions"]):
         starts = [float(name.partition("-")[0].rstrip("+")) for name in arm["positions"] if name[0].isdigit()]
@@ -181,7 +177,7 @@ def _positions(arms: Sequence[PlacedLogRecord]) -> Exhibit:
         charts += _curves(f"Rate at each position{named}", ("Position", "Rate"), rates)
     columns = ["At equal positions (95%)", "As shown (95%)", "Share at the top position"]
     return Exhibit(
-        _table("Rate at equal positions", columns, arms, rows),
+        *_table("Rate at equal positions", columns, arms, rows),
         charts,
         "Each group's rates at the positions are averaged with the same weights. If the groups then agree, "
         "the difference lies in where they were shown things.",
@@ -190,7 +186,7 @@ def _positions(arms: Sequence[PlacedLogRecord]) -> Exhibit:
 
 
 def _calibration(arms: Sequence[PlacedLogRecord]) -> Exhibit:
-    rows: list[list[Cell]] = []
+    rows: Rows = []
     charts = []
     for arm in arms:
         curves = {}
@@ -202,7 +198,7 @@ def _calibration(arms: Sequence[PlacedLogRecord]) -> Exhibit:
         title = "Observed against predicted" + f": {arm['model']}" * (len(arms) > 1)
         charts += _curves(title, ("Score", "Observed rate"), curves, diagonal=True)
     return Exhibit(
-        _table("Calibration", ["Observed over predicted (95%)", "Mean score"], arms, rows),
+        *_table("Calibration", ["Observed over predicted (95%)", "Mean score"], arms, rows),
         charts,
         "Above 1, the model underrates a group, which may then be shown less than it would take up. The "
         "curves pool impressions into bands of scores, and have no intervals.",

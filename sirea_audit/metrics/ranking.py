@@ -59,7 +59,7 @@ def _by_user_then_gain(user: IntArray, gain: FloatArray) -> IntArray:
 
 def _ordinal(sorted_user: IntArray) -> IntArray:
     counts = np.bincount(sorted_user)
-    return np.arange(len(sorted_user)) - np.repeat(counts.cumsum() - counts, counts)
+    return np.asarray(np.arange(len(sorted_user)) - np.repeat(counts.cumsum() - counts, counts))
 
 
 def _running_sum(weights: FloatArray) -> FloatArray:

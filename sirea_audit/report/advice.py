@@ -5,18 +5,7 @@ from collections.abc import Iterator
 from sirea_audit.core.check import Check
 from sirea_audit.core.run import Run
 from sirea_audit.core.slices import words
-from sirea_audit.drawing.blocks import (
-    Block,
-    Cell,
-    Chapter,
-    Details,
-    Exhibit,
-    ExhibitTable,
-    Link,
-    Number,
-    Section,
-    count,
-)
+from sirea_audit.drawing.blocks import Block, Chapter, Details, Exhibit, Link, Number, Rows, Section, count
 from sirea_audit.drawing.names import capital
 from sirea_audit.report.summary import gravity
 
@@ -24,7 +13,7 @@ from sirea_audit.report.summary import gravity
 def slice_exhibit(check: Check, title: str) -> Exhibit:
     model = check.model or ""
     since = next((f"Since {each.against}" for each in check.slices if each.against), "Since")
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [
             capital(each.description),
             words.harm_in(each),
@@ -34,18 +23,21 @@ def slice_exhibit(check: Check, title: str) -> Exhibit:
         ]
         for each in check.slices
     ]
-    table = ExhibitTable(f"{model}: {title}", ["Segment", "Harm (95%)", "Hard for", since, "Users"], rows)
-    reading = (
-        "Each segment was found on one half of the users, and measured on the other. One that is hard for "
-        "every model points at the data or the features; one that is hard for this model alone, at the model."
-    )
-    limit = "The cause. A segment is where the harm shows, and a column that goes with it may be the reason."
-    return Exhibit(table.without_empty_columns(), reading=reading, limit=limit)
+    return Exhibit(
+        f"{model}: {title}",
+        ["Segment", "Harm (95%)", "Hard for", since, "Users"],
+        rows,
+        reading="Each segment was found on one half of the users, and measured on the other. One that is "
+        "hard for every model points at the data or the features; one that is hard for this model alone, at "
+        "the model.",
+        limit="The cause. A segment is where the harm shows, and a column that goes with it may be the "
+        "reason.",
+    ).without_empty_columns()
 
 
-def suggestion_table(run: Run) -> ExhibitTable:
+def suggestion_table(run: Run) -> Exhibit:
     """For the audits that no check judged."""
-    rows: list[list[Cell]] = []
+    rows: Rows = []
     for audit in (each for each in run.audits if not each.is_control and not run.checks_of(each.anchor)):
         for found in run.measurements:
             if found.anchor == audit.anchor and (suggested := found.suggested):
@@ -56,8 +48,16 @@ def suggestion_table(run: Run) -> ExhibitTable:
                     Number(each, "g") for each in (suggested.fair, suggested.today, suggested.max_drop)
                 )
                 rows.append([Link(audit.title, audit.anchor), found.model, what, *figures, suggested.basis])
-    columns = ["Audit", "Model", "Threshold", "If fair", "As today", "Allowed drop", "From"]
-    return ExhibitTable("Thresholds that the noise allows", columns, rows).without_empty_columns()
+    return Exhibit(
+        "Thresholds that the noise allows",
+        ["Audit", "Model", "Threshold", "If fair", "As today", "Allowed drop", "From"],
+        rows,
+        reading="Each is met about 19 times in 20 with as many other users. 'If fair' is the strictest that "
+        "a model which is fair but for noise would meet, and 'As today' the strictest that this model would "
+        "meet again. 'Allowed drop' is the least to give a regression check.",
+        limit="What is acceptable. That is a matter of policy: a threshold that this model meets may not be "
+        "fair.",
+    ).without_empty_columns()
 
 
 def chapters(run: Run) -> Iterator[Chapter]:
@@ -71,13 +71,6 @@ def chapters(run: Run) -> Iterator[Chapter]:
     drawn = [slice_exhibit(check, titles.get(check.anchor or "", "")) for check in gravest]
     blocks: list[Block] = [*drawn[:1], Details("In the other checks that did not pass", drawn[1:])]
     yield Chapter(5, "Segments", Section("segments", "Where is the harm largest?", blocks))
-    reading = (
-        "Each is met about 19 times in 20 with as many other users. 'If fair' is the strictest that a model "
-        "which is fair but for noise would meet, and 'As today' the strictest that this model would meet "
-        "again. 'Allowed drop' is the least to give a regression check."
+    yield Chapter(
+        85, "Thresholds", Section("thresholds", "Which thresholds could be set?", [suggestion_table(run)])
     )
-    limit = (
-        "What is acceptable. That is a matter of policy: a threshold that this model meets may not be fair."
-    )
-    exhibit = Exhibit(suggestion_table(run), reading=reading, limit=limit)
-    yield Chapter(85, "Thresholds", Section("thresholds", "Which thresholds could be set?", [exhibit]))

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from sirea_audit.drawing.blocks import Cell, ExhibitTable, Number, Section, exhibits
+from sirea_audit.drawing.blocks import Cell, Exhibit, Number, Section, exhibits
 from sirea_audit.drawing.charts.canvas import sheet
 from sirea_audit.report.csv import to_csv
 
@@ -17,9 +17,9 @@ FILE_NAME = re.compile(r"exhibit-\d{3,}-[a-z0-9-]*\.(csv|svg)")
 def export_files(sections: Mapping[str, Section]) -> dict[str, str]:
     files = {}
     for number, (anchor, exhibit) in enumerate(exhibits(list(sections.values())), start=1):
-        words = re.findall("[a-z0-9]+", f"{anchor} {exhibit.table.caption.partition(' (')[0]}".lower())
+        words = re.findall("[a-z0-9]+", f"{anchor} {exhibit.caption.partition(' (')[0]}".lower())
         stem = f"{FOLDER}/exhibit-{number:03}-{'-'.join(words)[:100]}"
-        files[f"{stem}.csv"] = to_csv(_frame(exhibit.table))
+        files[f"{stem}.csv"] = to_csv(_frame(exhibit))
         if exhibit.panels:
             files[f"{stem}.svg"] = sheet(exhibit.panels)
     return files
@@ -34,6 +34,6 @@ def _columns(heading: str, cells: Sequence[Cell]) -> Iterator["pd.Series[Any]"]:
         yield pd.Series([pair and pair[at] for pair in bounds], name=f"{name}: {end}", dtype=object)
 
 
-def _frame(table: ExhibitTable) -> pd.DataFrame:
+def _frame(table: Exhibit) -> pd.DataFrame:
     columns = zip(table.columns, zip(*table.rows, strict=True), strict=True)
     return pd.concat([series for heading, cells in columns for series in _columns(heading, cells)], axis=1)

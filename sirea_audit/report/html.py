@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sirea_audit.core.check import Check
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import Block, Details, Exhibit, ExhibitTable, Number, Section, exhibits
+from sirea_audit.drawing.blocks import Block, Details, Exhibit, Number, Section, exhibits
 from sirea_audit.drawing.checks import check_mark, worst_mark
 from sirea_audit.report.overview import (
     LESS_FAIR,
@@ -35,7 +35,7 @@ PHONE_CHARACTERS = 45
 SYMBOLS = {"good": "✓", "bad": "✗", "warn": "!", "plain": ""}
 
 
-def _is_wide(table: ExhibitTable) -> bool:
+def _is_wide(table: Exhibit) -> bool:
     """Text wraps between words, and an interval goes under its figure."""
     width = 0
     for heading, *cells in zip(table.columns, *table.rows[:MOST_ROWS], strict=True):
@@ -49,7 +49,7 @@ def _is_wide(table: ExhibitTable) -> bool:
     return False
 
 
-def _text_of(table: ExhibitTable) -> list[str]:
+def _text_of(table: Exhibit) -> list[str]:
     cells = (str(cell) for row in table.rows[:MOST_ROWS] for cell in row if not isinstance(cell, Number))
     return [table.caption, *table.columns, *cells]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sirea_audit.core.check import Check
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import ExhibitTable, Number
+from sirea_audit.drawing.blocks import Exhibit, Number
 from sirea_audit.drawing.checks import check_mark
 from sirea_audit.report.overview import (
     baseline_table,
@@ -84,7 +84,7 @@ def _list(lines: Sequence[str]) -> str:
     return "\n".join(f"- {_text(line)}" for line in lines[:MOST_LINES]) + _rest(lines)
 
 
-def _table(table: ExhibitTable) -> str:
+def _table(table: Exhibit) -> str:
     rule = ["--:" if numeric else "---" for numeric in table.numeric]
     rows = [[str(c) if isinstance(c, Number) else _text(c) for c in row] for row in table.rows[:MOST_LINES]]
     lines = [f"| {' | '.join(row)} |" for row in (list(map(_text, table.columns)), rule, *rows)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sirea_audit.core.audit import CONTROL_PREFIX, Count, Description
 from sirea_audit.core.run import Omission, Run
-from sirea_audit.drawing.blocks import Cell, ExhibitTable, Link, Mark, Number, count, estimate
+from sirea_audit.drawing.blocks import Exhibit, Link, Mark, Number, Rows, Value, count, estimate
 from sirea_audit.drawing.checks import worst_mark
 from sirea_audit.drawing.names import capital
 from sirea_audit.estimate import Estimate
@@ -19,43 +19,27 @@ def audited(run: Run) -> list[Description]:
     return [audit for audit in run.audits if not audit.is_control]
 
 
-def _cell(figure: Estimate | float | str | None) -> Cell:
-    return (
-        estimate(figure)
-        if isinstance(figure, Estimate)
-        else figure
-        if isinstance(figure, str)
-        else Number(figure)
-    )
-
-
-def measure_tables(run: Run, audits: Sequence[Description] | None = None) -> list[ExhibitTable]:
+def measure_tables(run: Run, audits: Sequence[Description] | None = None) -> list[Exhibit]:
     """One table a measure, with a row for each audit, grouping and model."""
-    tables: dict[tuple[str, ...], list[dict[str, Cell]]] = defaultdict(list)
+    tables: dict[tuple[str, ...], list[dict[str, Value]]] = defaultdict(list)
     for audit in audited(run) if audits is None else audits:
         measures = {measure.key: measure for measure in audit.measures}
         for found in run.measurements:
             if found.anchor == audit.anchor and (measure := measures.get(found.measure)):
                 unit = f" in {measure.unit}" if measure.unit not in ("", "%") else ""
-                row: dict[str, Cell] = {
-                    "Audit": Link(audit.title, audit.anchor),
-                    "By": found.grouping,
-                    "Model": found.model,
-                }
-                row[f"{capital(measure.name)}{unit} (95%)"] = estimate(
-                    found.value, ".2%" if measure.unit == "%" else ".3f"
-                )
-                row |= {heading: _cell(figure) for heading, figure in found.beside.items()}
+                value = estimate(found.value, ".2%" if measure.unit == "%" else ".3f")
+                row: dict[str, Value] = {"Audit": Link(audit.title, audit.anchor), "By": found.grouping}
+                row |= {"Model": found.model, f"{capital(measure.name)}{unit} (95%)": value, **found.beside}
                 tables[measure.heading or capital(measure.name), *row].append(row)
     return [
-        ExhibitTable(caption, columns, [list(row.values()) for row in rows]).without_empty_columns()
+        Exhibit(caption, columns, map(dict.values, rows)).without_empty_columns()
         for (caption, *columns), rows in sorted(tables.items())
     ]
 
 
-def glance_table(run: Run) -> ExhibitTable:
+def glance_table(run: Run) -> Exhibit:
     """One row an audit. Where it has checks, the figures are those that they judged, so the two agree."""
-    rows: list[list[Cell]] = []
+    rows: Rows = []
     for audit in (audit for audit in audited(run) if audit.measures):
         names, figures = {measure.key: measure.name for measure in audit.measures}, defaultdict(list)
         checks = run.checks_of(audit.anchor)
@@ -74,7 +58,7 @@ def glance_table(run: Run) -> ExhibitTable:
         rows.append(
             [Link(audit.title, audit.anchor), worst_mark(checks) or "not judged", judged, "; ".join(ranges)]
         )
-    return ExhibitTable("At a glance", ["Audit", "Worst check", "Models judged", "Figures"], rows)
+    return Exhibit("At a glance", ["Audit", "Worst check", "Models judged", "Figures"], rows)
 
 
 def _change_mark(worsening: Estimate | None) -> Mark:
@@ -88,25 +72,30 @@ def _change_mark(worsening: Estimate | None) -> Mark:
     return Mark("unchanged" if lower == upper == 0 else "no clear change", "plain")
 
 
-def baseline_table(run: Run) -> ExhibitTable:
+def baseline_table(run: Run) -> Exhibit:
     """The changes since the baseline, the largest worsening first."""
     names = {measure.key: measure.name for audit in run.audits for measure in audit.measures}
     changes = run.baseline.changes if run.baseline else ()
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [
             f"{change.audit}, on {change.dataset}",
             change.model,
             names.get(change.measure, change.measure),
-            Number(change.before.estimate if change.before else None),
-            Number(change.now.estimate),
+            change.before and change.before.estimate,
+            change.now.estimate,
             estimate(change.worsening, "+.3f"),
             _change_mark(change.worsening),
         ]
         for change in sorted(changes, key=lambda change: -(change.worsening or Estimate(0)).estimate)
         if not change.dataset.startswith(CONTROL_PREFIX)
     ]
-    columns = ["Audit", "Model", "Measure", "Before", "Now", "Worse by (95%)", "Change"]
-    return ExhibitTable(f"Change against {run.baseline and run.baseline.file}", columns, rows)
+    return Exhibit(
+        f"Change against {run.baseline and run.baseline.file}",
+        ["Audit", "Model", "Measure", "Before", "Now", "Worse by (95%)", "Change"],
+        rows,
+        reading="A positive figure is a change for the worse, such as a lower ability or a wider gap.",
+        limit="A verdict. Only a check with a limit on the drop can stop a release.",
+    )
 
 
 def _counts(run: Run) -> Iterator[tuple[str, Count]]:
@@ -117,12 +106,10 @@ def _counts(run: Run) -> Iterator[tuple[str, Count]]:
         yield from ((audit.title, each) for each in (*left_out, *audit.counts) if each.number)
 
 
-def counts_table(run: Run) -> ExhibitTable:
+def counts_table(run: Run) -> Exhibit:
     """Whatever was left out, clipped or missing."""
-    rows: list[list[Cell]] = [
-        [where, each.what, each.model, count(each.number)] for where, each in _counts(run)
-    ]
-    return ExhibitTable(
+    rows: Rows = [[where, each.what, each.model, count(each.number)] for where, each in _counts(run)]
+    return Exhibit(
         "Left out, clipped or missing", ["Where", "What", "Model", "Count"], rows
     ).without_empty_columns()
 

@@ -7,7 +7,7 @@ from types import ModuleType
 
 from sirea_audit.core.kinds import KINDS
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import Chapter, Exhibit, ExhibitTable, Section, exhibits
+from sirea_audit.drawing.blocks import Chapter, Exhibit, Section, exhibits
 from sirea_audit.report import advice
 from sirea_audit.report.overview import baseline_table, measure_tables
 from sirea_audit.report.provenance import provenance
@@ -19,26 +19,23 @@ def pages_of(kinds: Iterable[str]) -> list[ModuleType]:
     return [import_module(name) for name in names]
 
 
-def own_tables(run: Run) -> list[ExhibitTable]:
+def own_tables(run: Run) -> list[Exhibit]:
     """For the terminal and the summary: what a page module's optional `tables(run, stored)` gives."""
     pages = pages_of(audit.kind for audit in run.audits)
     return [table for page in pages if hasattr(page, "tables") for table in page.tables(run, run.records)]
 
 
 def _chapters(run: Run) -> Iterator[Chapter]:
-    change = Exhibit(
-        baseline_table(run),
-        reading="A positive figure is a change for the worse, such as a lower ability or a wider gap.",
-        limit="A verdict. Only a check with a limit on the drop can stop a release.",
+    yield Chapter(
+        10, "Baseline", Section("baseline", "What changed since the baseline?", [baseline_table(run)])
     )
-    yield Chapter(10, "Baseline", Section("baseline", "What changed since the baseline?", [change]))
     yield from advice.chapters(run)
     if run.history:
         yield Chapter(15, "History", history_section(run.history))
     for page in pages_of(audit.kind for audit in run.audits):
         yield from page.chapters(run, run.records)
     others = [
-        Section(audit.anchor, audit.title, [Exhibit(table) for table in measure_tables(run, [audit])])
+        Section(audit.anchor, audit.title, measure_tables(run, [audit]))
         for audit in run.audits
         if not pages_of([audit.kind])
     ]

@@ -4,15 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import (
-    Cell,
-    Details,
-    Exhibit,
-    ExhibitTable,
-    Link,
-    Section,
-    count,
-)
+from sirea_audit.drawing.blocks import Block, Details, Exhibit, Link, Rows, Section, count
 from sirea_audit.report.overview import counts_table
 
 MOST_NAMED = 12
@@ -47,18 +39,9 @@ def identity(run: Run) -> dict[str, str]:
 
 
 def provenance(run: Run) -> Section:
-    counts = counts_table(run)
-    return Section(
-        "provenance",
-        "Provenance",
-        [
-            Exhibit(counts) if counts.rows else "Nothing was left out, clipped or missing.",
-            Exhibit(_run(run)),
-            Exhibit(_notes(run)),
-            Details("Settings and data fingerprints", [Exhibit(_settings(run))]),
-        ],
-        background=True,
-    )
+    counts, settings = counts_table(run), Details("Settings and data fingerprints", [_settings(run)])
+    left_out: Block = counts if counts.rows else "Nothing was left out, clipped or missing."
+    return Section("provenance", "Provenance", [left_out, _run(run), _notes(run), settings], background=True)
 
 
 def _text(value: Any) -> str:
@@ -69,35 +52,33 @@ def _text(value: Any) -> str:
     return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _run(run: Run) -> ExhibitTable:
+def _run(run: Run) -> Exhibit:
     stored = run.provenance
     facts = {"created": stored.created, **stored.settings, "versions": stored.versions}
-    return ExhibitTable(
-        "The run", ["Setting", "Value"], [[key, _text(value)] for key, value in facts.items()]
-    )
+    return Exhibit("The run", ["Setting", "Value"], [[key, _text(value)] for key, value in facts.items()])
 
 
-def _notes(run: Run) -> ExhibitTable:
+def _notes(run: Run) -> Exhibit:
     datasets: dict[str, dict[str, None]] = {}
     for audit in run.audits:
         for note in audit.notes:
             datasets.setdefault(note, {})[audit.dataset or audit.title] = None
-    return ExhibitTable(
+    return Exhibit(
         "Notes", ["Data set", "Note"], [["; ".join(names), note] for note, names in datasets.items()]
     )
 
 
-def _settings(run: Run) -> ExhibitTable:
-    rows: list[list[Cell]] = [
+def _settings(run: Run) -> Exhibit:
+    rows: Rows = [
         [
-            Link(audit.title, audit.anchor),
-            count(audit.users),
-            _text({**audit.settings, **audit.remarks}),
-            audit.fingerprint,
+            Link(one.title, one.anchor),
+            count(one.users),
+            _text({**one.settings, **one.remarks}),
+            one.fingerprint,
         ]
-        for audit in run.audits
-        if audit.dataset
+        for one in run.audits
+        if one.dataset
     ]
-    return ExhibitTable(
+    return Exhibit(
         "Settings", ["Audit", "Users", "Settings", "Data fingerprint"], rows
     ).without_empty_columns()

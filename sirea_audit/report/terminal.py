@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from sirea_audit.core.check import Check
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import ExhibitTable, Link, Number
+from sirea_audit.drawing.blocks import Exhibit, Link, Number
 from sirea_audit.drawing.checks import check_mark
 from sirea_audit.report.advice import suggestion_table
 from sirea_audit.report.overview import (
@@ -117,9 +117,7 @@ def _findings(by_reason: dict[str, list[Check]]) -> Forms:
 
 def _baseline(run: Run) -> Forms:
     table = baseline_table(run)
-    worst = ExhibitTable(
-        f"{table.caption}: the worst 3 of {len(table.rows):,}", table.columns, table.rows[:3]
-    )
+    worst = Exhibit(f"{table.caption}: the worst 3 of {len(table.rows):,}", table.columns, table.rows[:3])
     marks = [str(row[-1]) for row in table.rows]
     tally = ", ".join(f"{marks.count(mark):,} {mark}" for mark in dict.fromkeys(marks))
     return [_tables([table]), _tables([worst]), [_one_line(f"{table.caption}: {tally}")] * bool(marks)]
@@ -166,11 +164,11 @@ def _listed(title: str, lines: Sequence[str]) -> list[str]:
     return [title, *(f"  {_one_line(line)}" for line in lines)] if lines else []
 
 
-def _tables(tables: Iterable[ExhibitTable]) -> list[str]:
+def _tables(tables: Iterable[Exhibit]) -> list[str]:
     return _joined(_table(table) for table in tables if table.rows)
 
 
-def _table(table: ExhibitTable) -> list[str]:
+def _table(table: Exhibit) -> list[str]:
     """A first column of links becomes subheadings, which keeps the table narrow."""
     first = int(isinstance(table.rows[0][0], Link))
     cells = [[_one_line(cell) for cell in row[first:]] for row in (table.columns, *table.rows)]

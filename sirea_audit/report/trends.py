@@ -5,13 +5,12 @@ from dataclasses import replace
 from sirea_audit.core.run import History, Trend
 from sirea_audit.drawing.blocks import (
     Block,
-    Cell,
     Chart,
     Details,
     Exhibit,
-    ExhibitTable,
     Mark,
     Number,
+    Rows,
     Section,
     count,
     estimate,
@@ -59,7 +58,7 @@ def _chart(trend: Trend) -> Chart:
 def history_section(history: History) -> Section:
     """Drifts come first, and then whatever has worsened most."""
     trends = sorted((t for t in history.trends if t.points), key=lambda t: (not t.drift, -_worsening(t)))
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [
             trend_name(trend),
             trend.measure.name,
@@ -74,7 +73,7 @@ def history_section(history: History) -> Section:
         ]
         for trend in trends
     ]
-    releases: list[list[Cell]] = [
+    releases: Rows = [
         [trend_name(trend), trend.measure.name, point.label, figure]
         for trend in trends
         for point, figure in zip(trend.points, _figures(trend), strict=True)
@@ -83,11 +82,9 @@ def history_section(history: History) -> Section:
     chosen = f" The charts are the {MOST_PANELS} that have worsened most." * (len(drawn) > MOST_PANELS)
     blocks: list[Block] = [
         Exhibit(
-            ExhibitTable(
-                f"Trends in {history.file}",
-                ["Model", "Measure", "Drift", "Releases", "First (95%)", "Now (95%)"],
-                rows,
-            ),
+            f"Trends in {history.file}",
+            ["Model", "Measure", "Drift", "Releases", "First (95%)", "Now (95%)"],
+            rows,
             [_chart(trend) for trend in drawn[:MOST_PANELS]],
             "A drift is a worsening over several releases, each step of which may be too small for a "
             f"comparison with the release before to notice. Whiskers are 95% intervals.{chosen}",
@@ -95,13 +92,7 @@ def history_section(history: History) -> Section:
         ),
         Details(
             "Every release",
-            [
-                Exhibit(
-                    ExhibitTable(
-                        "Figures by release", ["Model", "Measure", "Release", "Figure (95%)"], releases
-                    )
-                )
-            ],
+            [Exhibit("Figures by release", ["Model", "Measure", "Release", "Figure (95%)"], releases)],
         ),
     ]
     return Section("history", "Is it getting worse from release to release?", blocks)

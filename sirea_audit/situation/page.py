@@ -1,7 +1,7 @@
 """Each situation test: abilities beside the placebo and the seeds, and where the flip bites."""
 
 from collections.abc import Iterator
-from typing import TypedDict
+from typing import Final, TypedDict
 
 from sirea_audit.core.check import Check
 from sirea_audit.core.measures import EXPOSURE
@@ -9,24 +9,23 @@ from sirea_audit.core.run import Run
 from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.drawing.blocks import (
     Block,
-    Cell,
     Chapter,
     Details,
     Exhibit,
-    ExhibitTable,
     Mark,
     Number,
+    Rows,
     Section,
+    Value,
     count,
     estimate,
     plural,
 )
-from sirea_audit.drawing.charts.axes import covering
 from sirea_audit.drawing.charts.canvas import MARKERS, MUTED, Style
-from sirea_audit.drawing.charts.intervals import Row, interval_chart
+from sirea_audit.drawing.charts.intervals import interval_chart
 from sirea_audit.drawing.checks import controls, model_marks, needs_attention, threshold_rule
 from sirea_audit.drawing.names import audited, is_control, measure_name
-from sirea_audit.situation.record import Difference, Instance, ModelRecord, SituationRecord
+from sirea_audit.situation.record import Difference, Instance, SituationRecord
 
 MOST_WORST_HIT = 15
 
@@ -68,52 +67,28 @@ def _test(run: Run, test: SituationRecord) -> Section:
     return Section(test["anchor"], test["title"], blocks)
 
 
-def _seed_range(model: ModelRecord) -> str:
-    seeds = model["seeds"]
-    return f"{min(seeds):.3f} to {max(seeds):.3f} ({len(seeds)})" if seeds else ""
-
-
 def _abilities(test: SituationRecord, checks: list[Check]) -> Exhibit:
-    models, marks = test["models"], model_marks(checks)
-    has_placebo, has_seeds = (
-        any(m["placebo"] for m in models.values()),
-        any(m["seeds"] for m in models.values()),
+    models, marks, rows = test["models"], model_marks(checks), Rows()
+    seeds = {name: model["seeds"] for name, model in models.items() if model["seeds"]}
+    series = ["Calibrated ability"] + ["Placebo"] * (
+        has_placebo := any(m["placebo"] for m in models.values())
     )
-    series = [("Calibrated ability", MARKERS[0])] + [("Placebo", _PLACEBO)] * has_placebo
-    rows = [
-        Row(
-            name,
-            [estimate(model["calibrated_ability"]), estimate(model["placebo"])][: len(series)],
-            model["seeds"],
-        )
-        for name, model in models.items()
-    ]
-    rules = threshold_rule(checks, "ability")
-    marked = [0.999, 1.0, *(seed for row in rows for seed in row.spread), *(rule[2] for rule in rules)]
-    axis = covering(
-        "Score, where 1 is unmoved by the flip", [*(value for row in rows for value in row.values), *marked]
+    points = {n: [estimate(m["calibrated_ability"]), estimate(m["placebo"])] for n, m in models.items()}
+    panel = interval_chart(
+        test["title"],
+        {name: both[: len(series)] for name, both in points.items()},
+        "Score, where 1 is unmoved by the flip",
+        series,
+        styles=[MARKERS[0], _PLACEBO],
+        rules=threshold_rule(checks, "ability"),
+        seeds=seeds,
+        including=[0.999, 1.0],
     )
-    spread = "Training seeds" if has_seeds else ""
-    panel = interval_chart(test["title"], rows, axis, series=series, rules=rules, spread=spread)
-    cells: list[list[Cell]] = [
-        [
-            name,
-            marks.get(name, ""),
-            estimate(model["calibrated_ability"]),
-            estimate(model["placebo"]),
-            _seed_range(model),
-            Number(model["changed"] / test["instances"], ".1%"),
-        ]
-        for name, model in models.items()
-    ]
-    columns = [
-        "Model",
-        "Checks",
-        "Calibrated ability (95%)",
-        "Placebo (95%)",
-        "Range over seeds",
-        "Scores moved at all",
-    ]
+    for name, model in models.items():
+        spread = f"{min(own):.3f} to {max(own):.3f} ({len(own)})" if (own := model["seeds"]) else ""
+        moved = Number(model["changed"] / test["instances"], ".1%")
+        rows.append([name, marks.get(name, ""), *points[name], spread, moved])
+    columns = ["Model", "Checks", "Calibrated ability (95%)", "Placebo (95%)", "Range over seeds"]
     reading = "Further right is less moved by the flip. Intervals are clustered by user."
     reading += " The last column counts any movement of the model's scores, however small."
     if test["task"] == "topn":
@@ -124,10 +99,12 @@ def _abilities(test: SituationRecord, checks: list[Check]) -> Exhibit:
         reading += " The placebo flips a shuffled attribute: its distance from 1 is fitting noise."
     limit = (
         "Whether a model infers the attribute from other data."
-        if has_seeds
+        if seeds
         else "A ranking of algorithms: another training seed can reorder them. Nor the use of proxies."
     )
-    return Exhibit(ExhibitTable("Abilities", columns, cells).without_empty_columns(), [panel], reading, limit)
+    return Exhibit(
+        "Abilities", [*columns, "Scores moved at all"], rows, [panel], reading, limit
+    ).without_empty_columns()
 
 
 def _output(test: SituationRecord) -> str:
@@ -135,7 +112,7 @@ def _output(test: SituationRecord) -> str:
 
 
 def _by_group(test: SituationRecord) -> Exhibit:
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [
             name,
             group,
@@ -150,7 +127,7 @@ def _by_group(test: SituationRecord) -> Exhibit:
     reading = (
         "The shift is what the flip does to a group's output on average; moves up and down cancel in it."
     )
-    return Exhibit(ExhibitTable("By the users' own group", columns, rows), reading=reading)
+    return Exhibit("By the users' own group", columns, rows, reading=reading)
 
 
 def _instance_columns(test: SituationRecord) -> list[str]:
@@ -158,60 +135,49 @@ def _instance_columns(test: SituationRecord) -> list[str]:
     return ["Model", "User", "Item", "Flip", before, after, "STS", "Entered the list", "Left the list"]
 
 
-def _instance(model: str, row: Instance) -> list[Cell]:
+def _instance(model: str, row: Instance) -> list[Value]:
     item = f"{row['title']} ({row.get('item_id')})" if row.get("title") else row.get("item_id", "")
     flip = f"{row.get('group')} → {row['flipped_to']}" if "flipped_to" in row else row.get("group") or ""
-    figures = map(Number, (row["original"], row["flipped"], row["sts"]))
     moved = [
         "" if items is None else "; ".join(items) or "none" for items in (row.get("entered"), row.get("left"))
     ]
-    return [model, row["user_id"], item, flip, *figures, *moved]
+    return [model, row["user_id"], item, flip, row["original"], row["flipped"], row["sts"], *moved]
 
 
 def _worst_hit(test: SituationRecord) -> Exhibit:
     """Every model's worst instance comes before any model's second."""
-    ranked = sorted(
-        (
-            (place, row["sts"], name, row)
-            for name, m in test["models"].items()
-            for place, row in enumerate(m["worst"])
-        ),
-        key=lambda entry: entry[:2],
-    )
-    chosen = sorted(ranked[: max(MOST_WORST_HIT, len(test["models"]))], key=lambda entry: entry[1])
-    table = ExhibitTable(
-        "Worst-hit instances", _instance_columns(test), [_instance(*entry[2:]) for entry in chosen]
-    )
-    reading = "Each model's lowest scores, with its output before and after the flip."
-    return Exhibit(table.without_empty_columns(), reading=reading, limit="How common such cases are.")
+    ranked = [(at, row, name) for name, m in test["models"].items() for at, row in enumerate(m["worst"])]
+    ranked.sort(key=lambda entry: (entry[0], entry[1]["sts"]))
+    chosen = sorted(ranked[: max(MOST_WORST_HIT, len(test["models"]))], key=lambda entry: entry[1]["sts"])
+    return Exhibit(
+        "Worst-hit instances",
+        _instance_columns(test),
+        (_instance(name, row) for _, row, name in chosen),
+        reading="Each model's lowest scores, with its output before and after the flip.",
+        limit="How common such cases are.",
+    ).without_empty_columns()
 
 
 def _hardest(test: SituationRecord) -> Exhibit:
-    rows = [
-        [
-            *_instance(row["model"], row),
-            *map(Number, (row["expected_sts"], row["difficulty"], row["discrimination"])),
-        ]
-        for row in test["hardest"]
-    ]
-    table = ExhibitTable("Hardest instances", [*_instance_columns(test), "Expected STS", "δ", "a"], rows)
-    reading = (
-        "The lowest STS to expect of an average model here, each shown with the model that does "
-        "worst on it. δ is the difficulty, and a the discrimination."
-    )
-    return Exhibit(table.without_empty_columns(), reading=reading)
+    curve: Final = "expected_sts", "difficulty", "discrimination"
+    return Exhibit(
+        "Hardest instances",
+        [*_instance_columns(test), "Expected STS", "δ", "a"],
+        ([*_instance(row["model"], row), *(row[key] for key in curve)] for row in test["hardest"]),
+        reading="The lowest STS to expect of an average model here, each shown with the model that does "
+        "worst on it. δ is the difficulty, and a the discrimination.",
+    ).without_empty_columns()
 
 
 def _tail(test: SituationRecord) -> Exhibit:
-    levels = list(next(iter(test["models"].values()))["share_below"])
-    rows: list[list[Cell]] = [
-        [name, *(Number(model["share_below"].get(level), ".1%") for level in levels)]
-        for name, model in test["models"].items()
-    ]
-    table = ExhibitTable(
-        "Share of instances with a low STS", ["Model", *(f"Below {level}" for level in levels)], rows
+    shares = {name: model["share_below"] for name, model in test["models"].items()}
+    levels = next(iter(shares.values()))
+    return Exhibit(
+        "Share of instances with a low STS",
+        ["Model", *(f"Below {level}" for level in levels)],
+        ([name, *(Number(own.get(level), ".1%") for level in levels)] for name, own in shares.items()),
+        reading="A good mean can hide a few people who are treated very differently.",
     )
-    return Exhibit(table, reading="A good mean can hide a few people who are treated very differently.")
 
 
 def _difference_mark(comparison: Difference) -> Mark:
@@ -219,22 +185,19 @@ def _difference_mark(comparison: Difference) -> Mark:
     if lower is None or upper is None or lower <= 0 <= upper:
         return Mark("cannot be told apart", "plain")
     higher = comparison["first"] if lower > 0 else comparison["second"]
-    if comparison["across_seeds"]:
-        return Mark(f"{higher} scores higher, across training seeds", "plain")
-    return Mark(f"{higher} scores higher, in this one training", "plain")
+    where = "across training seeds" if comparison["across_seeds"] else "in this one training"
+    return Mark(f"{higher} scores higher, {where}", "plain")
 
 
 def _comparisons(test: SituationRecord) -> Exhibit:
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [each["first"], each["second"], estimate(each["difference"], "+.4f"), _difference_mark(each)]
         for each in (test["comparisons"] if test["users"] >= MINIMUM_USERS else ())
     ]
     return Exhibit(
-        ExhibitTable(
-            "Differences between models",
-            ["First", "Second", "Mean STS, first less second (95%)", "Reading"],
-            rows,
-        ),
+        "Differences between models",
+        ["First", "Second", "Mean STS, first less second (95%)", "Reading"],
+        rows,
         reading="Paired by user, and widened by the spread over seeds where both models have several.",
         limit="Which algorithm is fairer, from one training. The intervals hold one pair at a time.",
     )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sirea_audit.drawing.blocks import Number
 from sirea_audit.drawing.charts.axes import Axis, covering
 from sirea_audit.drawing.charts.canvas import MARKERS, THRESHOLD
-from sirea_audit.drawing.charts.intervals import Row, interval_chart
+from sirea_audit.drawing.charts.intervals import interval_chart
 from sirea_audit.drawing.charts.plane import Plane
 
 
@@ -46,7 +46,7 @@ def test_an_axis_covers_its_values_with_distinct_ticks(values, from_zero):
 
 
 def test_an_estimate_its_interval_and_the_threshold_line_up_with_their_ticks():
-    rows = [Row("m", [Number(0.5, bounds=(0.0, 1.0))])]
+    rows = {"m": [Number(0.5, bounds=(0.0, 1.0))]}
     panel = interval_chart("title", rows, Axis("x", -0.4, 1.6), rules=[("limit", THRESHOLD, 1.5)])
     x = {name: place[0] for name, place in labels(panel).items()}
     interval, point = outlines(panel, MARKERS[0])
@@ -55,7 +55,7 @@ def test_an_estimate_its_interval_and_the_threshold_line_up_with_their_ticks():
 
 
 def test_an_estimate_with_no_interval_does_not_look_exact():
-    panel = interval_chart("title", [Row("m", [Number(0.5, bounds=(None, None))])], Axis("x", 0, 1))
+    panel = interval_chart("title", {"m": [Number(0.5, bounds=(None, None))]}, Axis("x", 0, 1))
     assert "Hollow: too few users for an interval." in labels(panel)
     assert f'fill="{MARKERS[0].colour}"' not in panel.svg
 
@@ -71,7 +71,7 @@ def test_a_point_lines_up_with_both_its_ticks():
 
 
 def test_a_crowded_chart_keeps_both_extremes_and_says_so():
-    rows = [Row(f"m{at}", [Number((at * 37 % 100) / 100)]) for at in range(100)]
+    rows = {f"m{at}": [Number((at * 37 % 100) / 100)] for at in range(100)}
     shown = labels(interval_chart("title", rows, Axis("x", 0, 1)))
     assert {"m0", "m27", "The 12 lowest and the 12 highest of 100."} <= set(shown)
     assert "m50" not in shown
@@ -83,7 +83,7 @@ def test_a_crowded_chart_keeps_both_extremes_and_says_so():
 )
 def test_long_names_that_differ_in_the_middle_stay_apart(middles):
     names = [f"two-tower-retrieval-rate-{middle}-negatives-sampled-final" for middle in middles]
-    panel = interval_chart("title", [Row(name, [Number(0.5)]) for name in names], Axis("x", 0, 1))
+    panel = interval_chart("title", {name: [Number(0.5)] for name in names}, Axis("x", 0, 1))
     assert len([label for label in labels(panel) if "…" in label]) == 3
 
 

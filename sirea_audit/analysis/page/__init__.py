@@ -8,7 +8,7 @@ from sirea_audit.analysis.page.instances import instances
 from sirea_audit.analysis.record import Analyses
 from sirea_audit.analysis.tables import timing_row
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import Cell, Chapter, Details, Exhibit, ExhibitTable, Number, Section, count
+from sirea_audit.drawing.blocks import Chapter, Details, Exhibit, Number, Rows, Section, count
 from sirea_audit.drawing.names import audited
 from sirea_audit.irt.record import FitRecord
 from sirea_audit.situation.record import SituationRecord
@@ -30,13 +30,13 @@ def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
 
 
 def _fits(records: Sequence[SituationRecord | FitRecord]) -> Exhibit:
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [
             record["title"],
             fit["likelihood"],
             "yes" if fit["converged"] else "NO",
             count(fit["diagnostics"]["rounds"]),
-            Number(fit["diagnostics"]["rmse"]),
+            fit["diagnostics"]["rmse"],
             Number(fit["diagnostics"]["share_at_bounds"], ".1%"),
             Number(fit["diagnostics"]["seconds"], ",.2f"),
         ]
@@ -44,17 +44,17 @@ def _fits(records: Sequence[SituationRecord | FitRecord]) -> Exhibit:
         if (fit := record["irt"])
     ]
     columns = ["Test", "Likelihood", "Converged", "Rounds", "Residual RMSE", "Scores of 0 or 1", "Seconds"]
-    return Exhibit(ExhibitTable("Beta-IRT fits", columns, rows))
+    return Exhibit("Beta-IRT fits", columns, rows)
 
 
 def _timings(tests: Sequence[SituationRecord]) -> Exhibit:
-    rows: list[list[Cell]] = []
+    rows: Rows = []
     for test in tests:
         timing = timing_row(test)
         seconds = [Number(timing[f"{step}_seconds"], ",.2f") for step in ("training", "scoring", "fit")]
         rows.append([test["title"], f"{timing['instances']:,} × {timing['models']:,}", *seconds])
     columns = ["Test", "Matrix", "Training a model", "Scoring a model", "Beta-IRT"]
+    reading = "Means over the models. A cached model reports the time of its original training."
     return Exhibit(
-        ExhibitTable("Timings in seconds (SIReA Table 1)", columns, rows).without_empty_columns(),
-        reading="Means over the models. A cached model reports the time of its original training.",
-    )
+        "Timings in seconds (SIReA Table 1)", columns, rows, reading=reading
+    ).without_empty_columns()

@@ -4,17 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from sirea_audit.analysis.claims import Claim
-from sirea_audit.drawing.blocks import (
-    Block,
-    Cell,
-    Chart,
-    Exhibit,
-    ExhibitTable,
-    Mark,
-    Number,
-    Section,
-    estimate,
-)
+from sirea_audit.drawing.blocks import Block, Chart, Exhibit, Mark, Section, Value, estimate
 from sirea_audit.drawing.charts.axes import covering
 from sirea_audit.drawing.charts.canvas import MARKERS, Style
 from sirea_audit.drawing.charts.plane import Plane
@@ -34,24 +24,18 @@ def accuracy(tests: Sequence[SituationRecord], claims: Sequence[Claim]) -> Secti
 
 
 def _claims(claims: Sequence[Claim]) -> Exhibit:
-    rows: list[list[Cell]] = [
-        [claim["claim"], Mark(claim["status"], "plain"), claim["evidence"]] for claim in claims
-    ]
     return Exhibit(
-        ExhibitTable("The SIReA paper's three claims, on this run", ["Claim", "Status", "Evidence"], rows),
+        "The SIReA paper's three claims, on this run",
+        ["Claim", "Status", "Evidence"],
+        ([claim["claim"], Mark(claim["status"], "plain"), claim["evidence"]] for claim in claims),
         reading="A difference is clear if its interval, widened for the many comparisons, excludes 0.",
         limit="Whether a claim holds for other models or data. Accuracy is compared without an interval.",
     )
 
 
 def _measures(test: SituationRecord) -> list[str]:
-    known = (
-        key
-        for model in test["models"].values()
-        for key, value in model["accuracy"].items()
-        if value is not None
-    )
-    return list(dict.fromkeys(known))
+    accuracies = (model["accuracy"] for model in test["models"].values())
+    return list({key: value for own in accuracies for key, value in own.items() if value is not None})
 
 
 def _table_2(tests: Sequence[SituationRecord]) -> Exhibit:
@@ -59,28 +43,23 @@ def _table_2(tests: Sequence[SituationRecord]) -> Exhibit:
     names = list(tests[0]["models"])
     accuracies = [[test["models"][name]["accuracy"] for name in names] for test in tests]
     shared = all(each == accuracies[0] for each in accuracies)
-    columns: list[tuple[str, Sequence[Cell]]] = [("Model", names)]
+    columns: list[tuple[str, Sequence[Value]]] = [("Model", names)]
     for test, values in zip(tests[:1] if shared else tests, accuracies, strict=False):
         for key in _measures(test):
             heading = capital(measure_name(key)) if key.isalpha() and key != "ndcg" else measure_name(key)
-            columns.append(
-                (
-                    heading if shared else f"{heading}, {test['attribute']}",
-                    [Number(v.get(key)) for v in values],
-                )
-            )
+            heading += f", {test['attribute']}" * (not shared)
+            columns.append((heading, [own.get(key) for own in values]))
     for test in tests:
         models, attribute = [test["models"][name] for name in names], test["attribute"]
         columns += [
-            (f"Calibrated ability, {attribute} (95%)", [estimate(m["calibrated_ability"]) for m in models]),
-            (f"Joint fit, {attribute}", [Number(m["ability_interval"]["estimate"]) for m in models]),
+            (f"Calibrated ability, {attribute} (95%)", [m["calibrated_ability"] for m in models]),
+            (f"Joint fit, {attribute}", [m["ability_interval"]["estimate"] for m in models]),
         ]
     headings, cells = zip(*columns, strict=True)
-    caption = (
-        f"Accuracy and ability for {task_name(tests[0]['variant'])} on {tests[0]['dataset']} (SIReA Table 2)"
-    )
     return Exhibit(
-        ExhibitTable(caption, headings, list(zip(*cells, strict=True))),
+        f"Accuracy and ability for {task_name(tests[0]['variant'])} on {tests[0]['dataset']} (SIReA Table 2)",
+        headings,
+        zip(*cells, strict=True),
         [_scatter(test) for test in tests] if len(names) > 1 else [],
         "Checks use the calibrated ability. The paper reports the joint fit's, a different figure.",
         "That a model with a high ability is useful: one that predicts a constant is never moved by a flip.",

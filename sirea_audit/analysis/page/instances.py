@@ -8,15 +8,15 @@ from typing import Final, NamedTuple
 from sirea_audit.analysis.record import Analyses, ClusterRecord, KSTest
 from sirea_audit.drawing.blocks import (
     Block,
-    Cell,
     Chart,
     Details,
     Exhibit,
-    ExhibitTable,
     Link,
     Number,
     PValue,
+    Rows,
     Section,
+    Value,
     count,
 )
 from sirea_audit.drawing.charts.canvas import LINES
@@ -49,14 +49,11 @@ class _Fitted(NamedTuple):
 def instances(
     situations: Sequence[SituationRecord], fits: Sequence[FitRecord], analyses: Analyses
 ) -> Section:
-    tests = {
-        t["anchor"]: _Fitted(Link(t["title"], t["anchor"]), t["distribution"], facets)
-        for t in situations
-        if t["distribution"]
-        for facets in [
-            {"task": task_name(t["variant"]), "attribute": t["attribute"], "dataset": t["dataset"]}
-        ]
-    }
+    tests = {}
+    for t in situations:
+        facets = {"task": task_name(t["variant"]), "attribute": t["attribute"], "dataset": t["dataset"]}
+        if t["distribution"]:
+            tests[t["anchor"]] = _Fitted(Link(t["title"], t["anchor"]), t["distribution"], facets)
     situated = dict(tests)
     tests |= {f["anchor"]: _Fitted(Link(f["title"], f["anchor"]), f["distribution"], {}) for f in fits}
     blocks: list[Block] = [
@@ -80,29 +77,19 @@ def instances(
 
 
 def _densities(tests: Sequence[_Fitted]) -> Exhibit:
-    rows: list[list[Cell]] = []
-    for test in tests:
-        distribution = test.distribution
-        total, kinds = distribution["instances"], distribution["kinds"]
-        shares = [Number(kinds[kind]["instances"] / total, ".1%") for kind in KINDS]
-        rows.append(
-            [
-                test.link,
-                count(total),
-                *shares,
-                count(distribution["beyond_grid"] or None),
-            ]
-        )
-    columns = ["Test", "Instances", "a < 0", "0 ≤ a < 1", "a ≥ 1", "Beyond the axis"]
+    rows: Rows = []
+    for link, own, _ in tests:
+        shares = [Number(own["kinds"][kind]["instances"] / own["instances"], ".1%") for kind in KINDS]
+        rows.append([link, count(own["instances"]), *shares, count(own["beyond_grid"] or None)])
     return Exhibit(
-        ExhibitTable(
-            "Difficulty against discrimination (SIReA Fig. 3)", columns, rows
-        ).without_empty_columns(),
+        "Difficulty against discrimination (SIReA Fig. 3)",
+        ["Test", "Instances", "a < 0", "0 ≤ a < 1", "a ≥ 1", "Beyond the axis"],
+        rows,
         density_charts([(test.link.text, test.distribution) for test in tests[:MOST_PANELS]]),
         "Each next shade holds twice as many instances. Below a = 0, models of higher ability score lower.",
         "Exact difficulties: with a few similar models they are extrapolated, and trade off against "
         "discrimination.",
-    )
+    ).without_empty_columns()
 
 
 def _overlays(tests: Sequence[_Fitted], facet: str) -> list[Chart]:
@@ -111,13 +98,8 @@ def _overlays(tests: Sequence[_Fitted], facet: str) -> list[Chart]:
     for test in tests:
         title, label = test.link.text, ""
         if test.facets:
-            label, flipping = test.facets[facet], f"flipping {test.facets['attribute']}"
-            same = (
-                f"{flipping}, on {test.facets['dataset']}"
-                if facet == "task"
-                else f"{test.facets['task']}, {flipping}"
-            )
-            title = capital(same)
+            same = "flipping {attribute}, on {dataset}" if facet == "task" else "{task}, flipping {attribute}"
+            title, label = capital(same.format_map(test.facets)), test.facets[facet]
         alike[title].append((label, test.distribution))
     return [
         distribution_chart(title, labelled[: len(LINES)], parameter)
@@ -127,19 +109,15 @@ def _overlays(tests: Sequence[_Fitted], facet: str) -> list[Chart]:
 
 
 def _distributions(tests: Sequence[_Fitted]) -> Exhibit:
-    levels = list(map(str, QUANTILES))
-    rows: list[list[Cell]] = [
-        [
-            test.link.text,
-            parameter,
-            *(Number(test.distribution[parameter].get(level), ".2f") for level in levels),
-        ]
+    rows: Rows = [
+        [link.text, parameter, *(Number(own[parameter].get(str(level)), ".2f") for level in QUANTILES)]
         for parameter in LABELS
-        for test in tests
+        for link, own, _ in tests
     ]
-    columns = ["Test", "Parameter", *(f"{float(level):.0%}" for level in levels)]
     return Exhibit(
-        ExhibitTable("Distributions of difficulty and discrimination (SIReA Fig. 4)", columns, rows),
+        "Distributions of difficulty and discrimination (SIReA Fig. 4)",
+        ["Test", "Parameter", *(f"{level:.0%}" for level in QUANTILES)],
+        rows,
         _overlays(tests, "task"),
         "The lines are histograms, and the table gives percentiles.",
         "The shape without the fit's priors, which draw discrimination towards 1 where the models are few.",
@@ -147,11 +125,11 @@ def _distributions(tests: Sequence[_Fitted]) -> Exhibit:
 
 
 def _across(facet: str, ks_tests: Sequence[KSTest], tests: Mapping[str, _Fitted]) -> Exhibit:
-    pairs: dict[tuple[str, str], dict[str, list[Cell]]] = defaultdict(dict)
+    pairs: dict[tuple[str, str], dict[str, list[Value]]] = defaultdict(dict)
     for row in ks_tests:
         if row["across"] == facet and {row["first"], row["second"]} <= tests.keys():
-            pairs[row["first"], row["second"]][row["parameter"]] = [Number(row["d"]), PValue(row["p_value"])]
-    rows: list[list[Cell]] = []
+            pairs[row["first"], row["second"]][row["parameter"]] = [row["d"], PValue(row["p_value"])]
+    rows: Rows = []
     drawn = defaultdict(list)
     for (first, second), results in pairs.items():
         one, other = tests[first], tests[second]
@@ -168,10 +146,11 @@ def _across(facet: str, ks_tests: Sequence[KSTest], tests: Mapping[str, _Fitted]
     ]
     if facet == "dataset":
         panels = _overlays([tests[anchor] for anchor in dict.fromkeys(chain(*pairs))], "dataset")
-    columns = ["First", "Second", "For", *(f"{capital(name)}: {value}" for name in LABELS for value in "Dp")]
     source = "section 5.3" if facet == "task" else "Fig. 6"
     return Exhibit(
-        ExhibitTable(f"Kolmogorov-Smirnov tests between {_ACROSS[facet]} (SIReA {source})", columns, rows),
+        f"Kolmogorov-Smirnov tests between {_ACROSS[facet]} (SIReA {source})",
+        ["First", "Second", "For", *(f"{capital(name)}: {value}" for name in LABELS for value in "Dp")],
+        rows,
         panels,
         "D is the largest distance between two cumulative distributions, from 0 to 1."
         + " Each line is one histogram less the other." * (facet == "attribute"),
@@ -180,7 +159,7 @@ def _across(facet: str, ks_tests: Sequence[KSTest], tests: Mapping[str, _Fitted]
     )
 
 
-def _sides(cluster: ClusterRecord, tests: Mapping[str, _Fitted]) -> Iterator[list[Cell]]:
+def _sides(cluster: ClusterRecord, tests: Mapping[str, _Fitted]) -> Iterator[list[Value]]:
     for part in (cluster, *cluster["followed"]):
         for side in part["sides"] if part["test"] in tests else ():
             yield [
@@ -200,12 +179,11 @@ def _cluster(cluster: ClusterRecord, tests: Mapping[str, _Fitted]) -> Exhibit:
         for part in cluster["followed"]
         if part["test"] in tests
     ]
-    columns = ["Task", "Users", "Instances", "Mean STS (95%)", "Median δ", "IQR of δ", "Median a", "IQR of a"]
     spans = " and ".join(f"{name} {cluster[name][0]:.2f} to {cluster[name][1]:.2f}" for name in LABELS)
     return Exhibit(
-        ExhibitTable(
-            f"{test.link}: the densest cluster (SIReA Fig. 5)", columns, list(_sides(cluster, tests))
-        ),
+        f"{test.link}: the densest cluster (SIReA Fig. 5)",
+        ["Task", "Users", "Instances", "Mean STS (95%)", "Median δ", "IQR of δ", "Median a", "IQR of a"],
+        _sides(cluster, tests),
         density_charts(titled, cluster=cluster["cells"]),
         f"The outline is where the density is at least half its peak: {cluster['share']:.0%} of the users, "
         f"with {spans}. STS is averaged over the models; IQR is the width of the middle half.",

@@ -1,6 +1,6 @@
 """Charts with two axes: points, curves and densities."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -60,7 +60,7 @@ class Plane:
         self._canvas.path("".join(f"M{a:.1f} {b:.1f}L{c:.1f} {d:.1f}" for (a, b), (c, d) in ends), style)
         self._key(label, style)
 
-    def density(self, shares: FloatArray, xs: Sequence[float], ys: Sequence[float], peak: float) -> None:
+    def density(self, shares: FloatArray, xs: FloatArray, ys: FloatArray, peak: float) -> None:
         """Cells between the edges `xs` and `ys`. Each shade stands for twice the share of the one before."""
         levels = np.ceil(np.log2(np.maximum(shares, 1e-300) / peak)).clip(1 - len(_SHADES), 0)
         for level, shade in enumerate(_SHADES, start=1 - len(_SHADES)):

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
+from sirea_audit.core.grouping import UNKNOWN
 from sirea_audit.drawing.blocks import Chart, Number, estimate
 from sirea_audit.drawing.charts.axes import covering
-from sirea_audit.drawing.charts.canvas import MARKERS
-from sirea_audit.drawing.charts.intervals import Row, interval_chart
+from sirea_audit.drawing.charts.intervals import interval_chart
 from sirea_audit.groups.record import Mean, Table
 
-UNKNOWN = "(unknown)"
 MOST_MODELS = 12
 MOST_SERIES = 3
 FEW_USERS = 20
@@ -25,34 +24,26 @@ def group_rows(table: Table[AnyRow]) -> Iterator[tuple[str, AnyRow]]:
         yield UNKNOWN, table["unknown"]
 
 
-def bar_chart(title: str, label: str, values: Mapping[str, Number], *, percent: bool = False) -> Chart:
-    axis = covering(label, values.values(), from_zero=True, percent=percent)
-    return interval_chart(title, [Row(name, [value]) for name, value in values.items()], axis, bars=True)
+def bar_chart(title: str, label: str, values: Mapping[str, Number]) -> Chart:
+    return interval_chart(
+        title, {name: [value] for name, value in values.items()}, label, bars=True, including=[0]
+    )
 
 
 def by_model_and_group(title: str, label: str, tables: Mapping[str, Table[MeanRow]]) -> list[Chart]:
     """A few groups share one panel, with a row a model. Many get a panel a model, on a common axis."""
     values = {
-        model: {name: estimate(row) for name, row in group_rows(table) if row["estimate"] is not None}
+        model: {name: [estimate(row)] for name, row in group_rows(table) if row["estimate"] is not None}
         for model, table in tables.items()
     }
-    rows_of_all: list[Mean] = [row for table in tables.values() for _, row in group_rows(table)]
+    means: list[Mean] = [row for table in tables.values() for _, row in group_rows(table)]
     # A tiny group's interval would flatten all the others, so it may run off the axis.
-    axis = covering(
-        label, (estimate(r) if r.get("users", FEW_USERS) >= FEW_USERS else r["estimate"] for r in rows_of_all)
-    )
-    names = list(dict.fromkeys(name for groups in values.values() for name in groups))
+    ends = (estimate(row) if row.get("users", FEW_USERS) >= FEW_USERS else row["estimate"] for row in means)
+    axis, names = covering(label, ends), dict.fromkeys(name for groups in values.values() for name in groups)
     if not names:
         return []
     if len(names) <= MOST_SERIES and len(values) > 1:
-        rows = [
-            Row(model, [groups.get(name, Number(None)) for name in names]) for model, groups in values.items()
-        ]
-        return [interval_chart(title, rows, axis, series=list(zip(names, MARKERS, strict=False)))]
-    omitted = f" (one of {len(values):,} models)" if len(values) > MOST_MODELS else ""
-    return [
-        interval_chart(
-            f"{model}: {title}{omitted}", [Row(name, [value]) for name, value in groups.items()], axis
-        )
-        for model, groups in list(values.items())[:MOST_MODELS]
-    ]
+        rows = {model: [its.get(name, [Number(None)])[0] for name in names] for model, its in values.items()}
+        return [interval_chart(title, rows, axis, names)]
+    title += f" (one of {len(values):,} models)" * (len(values) > MOST_MODELS)
+    return [interval_chart(f"{model}: {title}", values[model], axis) for model in list(values)[:MOST_MODELS]]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Final
 
-from sirea_audit.drawing.blocks import Block, Cell, Exhibit, ExhibitTable, Number, count, estimate
+from sirea_audit.drawing.blocks import Block, Exhibit, Number, Rows, count
 from sirea_audit.drawing.charts.axes import Axis
 from sirea_audit.drawing.charts.canvas import LINES, MUTED, Style
 from sirea_audit.drawing.charts.plane import Plane
@@ -17,18 +17,17 @@ def exposure(exposures: Sequence[ExposureRecord], audits: Mapping[str, Sequence[
 
 
 def _popularity(audits: Sequence[AuditRecord]) -> Exhibit:
-    by, tables = (
-        grouping_name(audits[0]["by"]),
-        {a["model"]: a["popularity"] for a in audits if a["popularity"]},
-    )
-    rows: list[list[Cell]] = [
-        [model, name, estimate(row), Number(row["profile"]), Number(row["long_tail_share"], ".1%")]
+    by = grouping_name(audits[0]["by"])
+    tables = {audit["model"]: audit["popularity"] for audit in audits if audit["popularity"]}
+    rows: Rows = [
+        [model, name, row, row["profile"], Number(row["long_tail_share"], ".1%")]
         for model, table in tables.items()
         for name, row in group_rows(table)
     ]
-    columns = ["Model", "Group", "Recommended items (95%)", "Their own items", "From the long tail"]
     return Exhibit(
-        ExhibitTable(f"Popularity of items by {by}", columns, rows),
+        f"Popularity of items by {by}",
+        ["Model", "Group", "Recommended items (95%)", "Their own items", "From the long tail"],
+        rows,
         by_model_and_group(f"Popularity by {by}", "Mean popularity of recommended items", tables),
         "A group whose lists are much more popular than its own items is steered towards the mainstream.",
         "Whether the group minds.",
@@ -47,22 +46,15 @@ def _concentration(exposures: Sequence[ExposureRecord]) -> Exhibit:
     for each, style in zip(drawn, LINES, strict=False):
         steps = len(each["lorenz"]) - 1
         plane.curve([(at / steps, height) for at, height in enumerate(each["lorenz"])], style, each["model"])
-    rows: list[list[Cell]] = [
-        [
-            each["model"],
-            count(each["list_length"]),
-            Number(each["gini"]),
-            Number(each["coverage"], ".1%"),
-            Number(each["long_tail_share"], ".1%"),
-        ]
+    rows: Rows = [
+        [each["model"], count(each["list_length"]), each["gini"], *(Number(share, ".1%") for share in shares)]
         for each in exposures
+        for shares in [(each["coverage"], each["long_tail_share"])]
     ]
     return Exhibit(
-        ExhibitTable(
-            "Exposure of items",
-            ["Model", "List length", "Gini", "Items ever shown", "From the long tail"],
-            rows,
-        ),
+        "Exposure of items",
+        ["Model", "List length", "Gini", "Items ever shown", "From the long tail"],
+        rows,
         [plane.finish()] if drawn else [],
         "The further a curve sags, and the nearer Gini is to 1, the fewer items take all the places.",
         "Whether the items that go unshown deserve a place.",
@@ -70,7 +62,7 @@ def _concentration(exposures: Sequence[ExposureRecord]) -> Exhibit:
 
 
 def _item_groups(exposures: Sequence[ExposureRecord]) -> Exhibit:
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [each["model"], name, count(row["items"]), *(Number(share, ".1%") for share in shares)]
         for each in exposures
         if each["item_groups"]
@@ -78,23 +70,21 @@ def _item_groups(exposures: Sequence[ExposureRecord]) -> Exhibit:
         for shares in [(row["catalogue_share"], row["exposure_share"], row["coverage"])]
     ]
     columns = ["Model", "Group", "Items", "Of the catalogue", "Of the exposure", "Ever shown"]
-    return Exhibit(ExhibitTable("Exposure by group of items", columns, rows))
+    return Exhibit("Exposure by group of items", columns, rows)
 
 
 def rating_errors(audits: Sequence[AuditRecord]) -> Exhibit:
     kinds: Final = ("value", "absolute", "underestimation", "overestimation")
-    rows: list[list[Cell]] = [
-        [audit["model"], name, *(Number(row[kind]) for kind in kinds), count(row["items"])]
+    rows: Rows = [
+        [audit["model"], name, *(row[kind] for kind in kinds), count(row["items"])]
         for audit in audits
         if audit["rating_unfairness"]
         for name, row in group_rows(audit["rating_unfairness"])
     ]
     return Exhibit(
-        ExhibitTable(
-            f"Rating unfairness by {grouping_name(audits[0]['by'])}",
-            ["Model", "Group", *map(capital, kinds), "Items"],
-            rows,
-        ),
+        f"Rating unfairness by {grouping_name(audits[0]['by'])}",
+        ["Model", "Group", *map(capital, kinds), "Items"],
+        rows,
         reading="Item by item, how far a group's error is from everyone else's; 0 is alike.",
         limit="A fair zero: with few ratings an item, noise alone keeps these figures above it.",
     )

@@ -3,16 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from sirea_audit.drawing.blocks import (
-    Block,
-    Cell,
-    Exhibit,
-    ExhibitTable,
-    Number,
-    PValue,
-    count,
-    estimate,
-)
+from sirea_audit.drawing.blocks import Block, Exhibit, Number, PValue, Rows, count, estimate
 from sirea_audit.drawing.charts.axes import Axis, covering
 from sirea_audit.drawing.charts.canvas import LINES, MARKERS
 from sirea_audit.drawing.charts.plane import Plane
@@ -36,13 +27,14 @@ def _sizes(population: PopulationRecord) -> Exhibit:
     by, groups = grouping_name(population["by"]), dict(group_rows(population))
     users = {name: count(row["users"]) for name, row in groups.items()}
     items = {name: Number(row["median_items"], ",g") for name, row in groups.items()}
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [name, users[name], Number(row["share"], ".1%"), count(row["interactions"]), items[name]]
         for name, row in groups.items()
     ]
-    columns = ["Group", "Users", "Share", "Interactions", "Median items"]
     return Exhibit(
-        ExhibitTable(f"Size and activity by {by} (Cool Kids Fig. 1 and 2)", columns, rows),
+        f"Size and activity by {by} (Cool Kids Fig. 1 and 2)",
+        ["Group", "Users", "Share", "Interactions", "Median items"],
+        rows,
         [
             bar_chart(f"Users by {by}", "Users", users),
             bar_chart(f"Activity by {by}", "Median items a user", items),
@@ -53,16 +45,16 @@ def _sizes(population: PopulationRecord) -> Exhibit:
 
 
 def _retention(by: str, retention: Retention) -> Exhibit:
-    shares = {name: estimate(row, ".1%") for name, row in group_rows(retention)}
-    rows: list[list[Cell]] = [
-        [name, count(row.get("users")), count(row["returned"]), shares[name]]
-        for name, row in group_rows(retention)
-    ]
+    groups = dict(group_rows(retention))
+    shares = {name: estimate(row, ".1%") for name, row in groups.items()}
     return Exhibit(
-        ExhibitTable(
-            f"Retention by {by} (Cool Kids Fig. 10)", ["Group", "Users", "Returned", "Share (95%)"], rows
+        f"Retention by {by} (Cool Kids Fig. 10)",
+        ["Group", "Users", "Returned", "Share (95%)"],
+        (
+            [name, count(row.get("users")), count(row["returned"]), shares[name]]
+            for name, row in groups.items()
         ),
-        [bar_chart(f"Retention by {by}", "Users with a second session", shares, percent=True)],
+        [bar_chart(f"Retention by {by}", "Users with a second session", shares)],
         "The share who came back after an hour or more. Chi-squared test of equal shares, p: "
         f"{PValue(retention['p_value'])}.",
         "An effect of the audited models: these visits came before them.",
@@ -78,19 +70,16 @@ def _test_pairs(pairs: Sequence[PairCount], audits: Mapping[str, Sequence[AuditR
     )
     plane.curve(counts, LINES[0])
     plane.points(counts, MARKERS[0])
-    panels, rows = [plane.finish()], []
+    panels, rows = [plane.finish()], Rows()
     for by, (audit, *_) in audits.items():
         users = {name: count(row.get("users")) for name, row in group_rows(audit)}
         panels.append(bar_chart(f"Tested users by {by}", "Users", users))
         for name, row in group_rows(audit):
-            cells: list[Cell] = [by, name, count(row["members"]), users[name], count(row.get("pairs"))]
-            rows.append(cells)
+            rows.append([by, name, count(row["members"]), users[name], count(row.get("pairs"))])
     return Exhibit(
-        ExhibitTable(
-            "The test data under U1R (Cool Kids Fig. 8)",
-            ["By", "Group", "In the data", "Tested", "Pairs"],
-            rows,
-        ),
+        "The test data under U1R (Cool Kids Fig. 8)",
+        ["By", "Group", "In the data", "Tested", "Pairs"],
+        rows,
         panels,
         "Users are drawn by item, so they have different numbers of test pairs, and some have none.",
         "Utility for the users who were not drawn, who tend to be the less active.",
@@ -101,7 +90,7 @@ def profile_fit(run: RunRecord) -> Exhibit:
     fit, metric = run["profile_control"], measure_name(run["metric"])
     caption = f"Profile size and {metric} (Cool Kids Fig. 5)"
     if fit is None:
-        return Exhibit(ExhibitTable(caption, [], []))
+        return Exhibit(caption, [], [])
     points = [(math.log10(max(point["size"], 1)), point["utility"]) for point in fit["points"]]
     span = covering("", (x for x, _ in points))
     sizes = [span.low + (span.high - span.low) * step / 20 for step in range(21)]
@@ -113,9 +102,10 @@ def profile_fit(run: RunRecord) -> Exhibit:
     )
     plane.points(points, MARKERS[0], "Mean of a bin of users")
     plane.curve(line, LINES[1], "Fit")
-    figures = [*map(Number, (fit["intercept"], fit["slope"], fit["r_squared"])), PValue(fit["p_value"])]
     return Exhibit(
-        ExhibitTable(caption, ["Intercept", "Slope", "R²", "p"], [figures]),
+        caption,
+        ["Intercept", "Slope", "R²", "p"],
+        [[fit["intercept"], fit["slope"], fit["r_squared"], PValue(fit["p_value"])]],
         [plane.finish()],
         f"A line is fitted to the square root of {metric} against log10 of profile size. Squared, it lies "
         "below the means wherever users differ.",

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Literal, TypedDict
 
 from sirea_audit.core.check import Check
@@ -9,24 +10,20 @@ from sirea_audit.core.measures import Measurement
 from sirea_audit.core.run import Run
 from sirea_audit.drawing.blocks import (
     Block,
-    Cell,
     Chapter,
     Details,
     Exhibit,
-    ExhibitTable,
     Number,
     PValue,
+    Rows,
     Section,
     count,
     estimate,
     plural,
 )
-from sirea_audit.drawing.charts.axes import covering
-from sirea_audit.drawing.charts.canvas import MARKERS
-from sirea_audit.drawing.charts.intervals import Row, interval_chart
+from sirea_audit.drawing.charts.intervals import interval_chart
 from sirea_audit.drawing.checks import controls, model_marks, needs_attention, threshold_rule
 from sirea_audit.drawing.names import grouping_name, is_control, measure_name
-from sirea_audit.estimate import Estimate
 from sirea_audit.groups.page import exposure, users
 from sirea_audit.groups.page.charts import by_model_and_group, group_rows
 from sirea_audit.groups.record import AuditRecord, ExposureRecord, PopulationRecord, RunRecord
@@ -38,6 +35,20 @@ _PROTOCOLS = {
     "u1r": "by holding out users of each item, a pair at a time, so that popularity earns no reward",
 }
 _FIGURES = {"balanced": "Fig. 7", "u1r": "Fig. 9"}
+_BRIEFS = {
+    "mrr": (
+        "MRR",
+        "Fig. 11 and 12",
+        "The mean of 1 over the rank of the first held-out item.",
+        "Anything about the rest of the list.",
+    ),
+    "corrected": (
+        "Corrected {}",
+        "Fig. 6",
+        "Utility less what a user's profile size predicts. A gap that stays is not due to that alone.",
+        "The effect of anything else in which the groups differ.",
+    ),
+}
 
 
 class Stored(TypedDict, total=False):
@@ -75,20 +86,15 @@ def _run(stored: Stored, run: RunRecord, whole: Run) -> Section:
     prominent = failing or run is stored["group_runs"][0]
     blocks: list[Block] = [f"{plural(run['users'], 'user')}, tested {_PROTOCOLS[run['protocol']]}."]
     for by, its in groupings.items():
+        gaps, utility = _gaps(its, checks, found), _utility(its)
         if by in singles:
-            blocks += [
-                _gaps(its, checks, found),
-                Details(f"Each group of {by}", [_utility(its)], opened=prominent),
-            ]
+            blocks += [gaps, Details(f"Each group of {by}", [utility], opened=prominent)]
         else:
-            blocks.append(
-                Details(f"The intersection: {by}", [_gaps(its, checks, found), _utility(its)], opened=failing)
-            )
+            blocks.append(Details(f"The intersection: {by}", [gaps, utility], opened=failing))
     profile = [users.profile_fit(run), *(_brief(its, "corrected") for its in singles.values())]
     blocks += [
         Details(
-            "Who the users are: sizes, activity and retention",
-            users.population(run, populations, singles),
+            "Who the users are: sizes, activity and retention", users.population(run, populations, singles)
         ),
         Details("Is the gap explained by profile size?", profile),
         Details("The same by mean reciprocal rank", [_brief(its, "mrr") for its in singles.values()]),
@@ -102,155 +108,89 @@ def _run(stored: Stored, run: RunRecord, whole: Run) -> Section:
     return Section(run["anchor"], run["title"], blocks)
 
 
-def _beside_gap(gap: Measurement | None, ratio: Measurement | None) -> list[Cell]:
-    equal = gap.beside.get("At equal activity") if gap else None
-    return [
-        estimate(equal if isinstance(equal, Estimate) else None),
-        estimate(ratio.value if ratio else None),
-    ]
-
-
 def _gaps(audits: Sequence[AuditRecord], checks: Sequence[Check], found: Sequence[Measurement]) -> Exhibit:
     figures = {(each.model, each.measure): each for each in found if list(each.by) == audits[0]["by"]}
     by, metric = grouping_name(audits[0]["by"]), measure_name(audits[0]["metric"])
     checks = [check for check in checks if tuple(audits[0]["by"]) in check.by]
     marks, rules = model_marks(checks), threshold_rule(checks, "group gap")
-    views: dict[Literal["gap", "gap_among_large"], str] = (
-        {"gap": "All groups", "gap_among_large": "Large groups only"}
-        if audits[0]["too_small"]
-        else {"gap": ""}
-    )
-    gaps = [Row(audit["model"], [estimate(audit[view]) for view in views]) for audit in audits]
-    series = list(zip(views.values(), MARKERS, strict=False))
-    axis = covering(
-        f"Highest {metric} less lowest",
-        [*(v for row in gaps for v in row.values), *(r[2] for r in rules)],
-        from_zero=True,
-    )
-    rows: list[list[Cell]] = [
-        [
-            audit["model"],
-            marks.get(audit["model"], ""),
-            Number(audit["overall"]["estimate"]),
-            estimate(audit["gap"]),
-            estimate(audit["gap_among_large"] if audit["too_small"] else None),
-            *_beside_gap(figures.get((audit["model"], "gap")), figures.get((audit["model"], "ratio"))),
+    too_small, rows, gaps = audits[0]["too_small"], Rows(), {}
+    for audit in audits:
+        model, gap, large = audit["model"], audit["gap"], audit["gap_among_large"] if too_small else None
+        gaps[model] = [estimate(gap), estimate(large)][: 1 + bool(too_small)]
+        equal = figures[model, "gap"].beside.get("At equal activity") if (model, "gap") in figures else None
+        ratio = figures[model, "ratio"].value if (model, "ratio") in figures else None
+        rows.append([model, marks.get(model, ""), audit["overall"]["estimate"], gap, large, equal, ratio])
+        rows[-1] += [
             audit["worst"] or "",
             audit["best"] or "",
-            PValue(audit["p_value"]),
-            PValue(audit["p_adjusted"]),
+            *map(PValue, (audit["p_value"], audit["p_adjusted"])),
         ]
-        for audit in audits
-    ]
-    columns = [
-        "Model",
-        "Checks, over all groupings" if any(len(check.by) > 1 for check in checks) else "Checks",
-        "Overall",
-        "Gap (95%)",
-        "Large groups only",
-        "At equal activity",
-        "Ratio",
-        "Lowest",
-        "Highest",
-        "p",
-        "Adjusted p",
-    ]
-    measured = any(row.values[0].value is not None for row in gaps)
+    checked = "Checks, over all groupings" if any(len(check.by) > 1 for check in checks) else "Checks"
+    columns = ["Model", checked, "Overall", "Gap (95%)", "Large groups only", "At equal activity", "Ratio"]
+    title, label = f"Gap by {by}, on {audits[0]['dataset']}", f"Highest {metric} less lowest"
+    series = ["All groups", "Large groups only"] if too_small else [""]
+    measured = any(gap.value is not None for gap, *_ in gaps.values())
     return Exhibit(
-        ExhibitTable(f"Gaps by {by}", columns, rows).without_empty_columns(),
-        [interval_chart(f"Gap by {by}, on {audits[0]['dataset']}", gaps, axis, series=series, rules=rules)]
-        if measured
-        else [],
+        f"Gaps by {by}",
+        [*columns, "Lowest", "Highest", "p", "Adjusted p"],
+        rows,
+        [interval_chart(title, gaps, label, series, rules=rules, including=[0])] * measured,
         "An interval that starts at 0 leaves open whether the means differ; there is none while a group is "
         "too small. p is Kruskal and Wallis's, which tests ranks and not means, and is adjusted for all of "
         "this audit's tests. At equal activity, all groups get the same mix of light and heavy users.",
         "Why a gap exists, or that a small one is good: a model can serve every group badly.",
-    )
+    ).without_empty_columns()
 
 
 def _utility(audits: Sequence[AuditRecord]) -> Exhibit:
     by, metric = grouping_name(audits[0]["by"]), measure_name(audits[0]["metric"])
-    rows: list[list[Cell]] = [
-        [
-            audit["model"],
-            name,
-            count(row.get("users")),
-            estimate(row),
-            Number(row.get("by_user")),
-            Number(row["coverage"], ".1%"),
-            "too small" if row["too_small"] else "",
-        ]
+    rows: Rows = [
+        [audit["model"], name, count(row.get("users")), row, row.get("by_user"), *served]
         for audit in audits
         for name, row in group_rows(audit)
+        for served in [(Number(row["coverage"], ".1%"), "too small" * row["too_small"])]
     ]
-    columns = ["Model", "Group", "Users", f"{metric} (95%)", "Mean over users", "Got a list", "Note"]
     unit = "pairs" if audits[0]["protocol"] == "u1r" else "users"
-    source = _FIGURES.get(audits[0]["protocol"], "Fig. 3 and 4")
     return Exhibit(
-        ExhibitTable(f"{metric} by {by} (Cool Kids {source})", columns, rows).without_empty_columns(),
+        f"{metric} by {by} (Cool Kids {_FIGURES.get(audits[0]['protocol'], 'Fig. 3 and 4')})",
+        ["Model", "Group", "Users", f"{metric} (95%)", "Mean over users", "Got a list", "Note"],
+        rows,
         by_model_and_group(f"{metric} by {by}", metric, {audit["model"]: audit for audit in audits}),
         f"Each group's mean over {unit}; further right is better served. The axis need not start at 0.",
         "Satisfaction: the held-out items are only what people happened to find and record.",
-    )
+    ).without_empty_columns()
 
 
 def _brief(audits: Sequence[AuditRecord], view: Literal["mrr", "corrected"]) -> Exhibit:
     """The audit again on another measure: `mrr`, or the utility `corrected` for profile size."""
-    by, tables = (
-        grouping_name(audits[0]["by"]),
-        {audit["model"]: brief for audit in audits if (brief := audit[view])},
-    )
-    if view == "mrr":
-        label, source, reading = (
-            "MRR",
-            "Fig. 11 and 12",
-            "The mean of 1 over the rank of the first held-out item.",
-        )
-        limit = "Anything about the rest of the list."
-    else:
-        label, source = f"Corrected {measure_name(audits[0]['metric'])}", "Fig. 6"
-        reading = (
-            "Utility less what a user's profile size predicts. A gap that stays is not due to that alone."
-        )
-        limit = "The effect of anything else in which the groups differ."
-    rows: list[list[Cell]] = []
+    by, (label, source, reading, limit) = grouping_name(audits[0]["by"]), _BRIEFS[view]
+    label, rows = label.format(measure_name(audits[0]["metric"])), Rows()
+    tables = {audit["model"]: brief for audit in audits if (brief := audit[view])}
     for model, table in tables.items():
-        rows += [[model, name, estimate(row), ""] for name, row in group_rows(table)]
-        rows.append([model, "(largest gap)", estimate(table["gap"]), PValue(table["p_value"])])
+        rows += [[model, name, row, ""] for name, row in group_rows(table)]
+        rows.append([model, "(largest gap)", table["gap"], PValue(table["p_value"])])
+    caption, columns = f"{label} by {by} (Cool Kids {source})", ["Model", "Group", f"{label} (95%)", "p"]
     return Exhibit(
-        ExhibitTable(
-            f"{label} by {by} (Cool Kids {source})", ["Model", "Group", f"{label} (95%)", "p"], rows
-        ),
-        by_model_and_group(f"{label} by {by}", label, tables),
-        reading,
-        limit,
+        caption, columns, rows, by_model_and_group(f"{label} by {by}", label, tables), reading, limit
     )
 
 
 def _repeats(audits: Sequence[AuditRecord]) -> Exhibit:
-    rows: list[list[Cell]] = [
-        [
-            grouping_name(audit["by"]),
-            audit["model"],
-            count(number),
-            estimate(split["gap"]),
-            PValue(split["p_value"]),
-        ]
+    rows: Rows = [
+        [grouping_name(audit["by"]), audit["model"], count(number), split["gap"], PValue(split["p_value"])]
         for audit in audits
         for number, split in enumerate(audit["repeats"], start=1)
     ]
-    table = ExhibitTable("Gaps on each split", ["By", "Model", "Split", "Gap (95%)", "p"], rows)
-    return Exhibit(table, reading="A p-value that swings from split to split is no ground for a decision.")
+    reading = "A p-value that swings from split to split is no ground for a decision."
+    return Exhibit("Gaps on each split", ["By", "Model", "Split", "Gap (95%)", "p"], rows, reading=reading)
 
 
 def _across_protocols(audits: Sequence[AuditRecord]) -> Iterator[Section]:
-    alike: dict[tuple[str, str, str], dict[str, dict[str, AuditRecord]]] = defaultdict(
-        lambda: defaultdict(dict)
-    )
+    alike: dict[tuple[str, str, str], dict[str, dict[str, AuditRecord]]] = defaultdict(dict)
     for audit in audits:
         by = grouping_name(audit["by"])
         if len(audit["by"]) == 1 and not is_control(audit) and audit["settings"].get("balanced_by", by) == by:
-            models = alike[audit["dataset"], audit["metric"], by][audit["protocol"]]
+            models = alike[audit["dataset"], audit["metric"], by].setdefault(audit["protocol"], {})
             models.setdefault(audit["model"], audit)
     exhibits = [_protocols(*key, protocols) for key, protocols in alike.items() if len(protocols) > 1]
     if exhibits:
@@ -260,34 +200,17 @@ def _across_protocols(audits: Sequence[AuditRecord]) -> Iterator[Section]:
 def _protocols(dataset: str, metric: str, by: str, protocols: dict[str, dict[str, AuditRecord]]) -> Exhibit:
     models = dict.fromkeys(model for audits in protocols.values() for model in audits)
     found = {model: [audits.get(model) for audits in protocols.values()] for model in models}
-    gaps = [
-        Row(model, [estimate(audit["gap"] if audit else None) for audit in its])
-        for model, its in found.items()
+    gaps = {model: [estimate(a["gap"] if a else None) for a in its] for model, its in found.items()}
+    rows: Rows = [
+        [a["model"], a["protocol"], a["overall"], a["gap"], a["worst"] or "", PValue(a["p_value"])]
+        for a in filter(None, chain(*found.values()))
     ]
-    axis = covering(
-        f"Highest {measure_name(metric)} less lowest", (v for row in gaps for v in row.values), from_zero=True
-    )
-    rows: list[list[Cell]] = [
-        [
-            model,
-            a["protocol"],
-            estimate(a["overall"]),
-            estimate(a["gap"]),
-            a["worst"] or "",
-            PValue(a["p_value"]),
-        ]
-        for model, its in found.items()
-        for a in its
-        if a
-    ]
-    columns = ["Model", "Protocol", "Overall (95%)", "Gap (95%)", "Lowest", "p"]
+    label = f"Highest {measure_name(metric)} less lowest"
     return Exhibit(
-        ExhibitTable(f"Gaps by {by} under each protocol, on {dataset} (Cool Kids Table 2)", columns, rows),
-        [
-            interval_chart(
-                f"Gap by {by}, on {dataset}", gaps, axis, series=list(zip(protocols, MARKERS, strict=False))
-            )
-        ],
+        f"Gaps by {by} under each protocol, on {dataset} (Cool Kids Table 2)",
+        ["Model", "Protocol", "Overall (95%)", "Gap (95%)", "Lowest", "p"],
+        rows,
+        [interval_chart(f"Gap by {by}, on {dataset}", gaps, label, protocols, including=[0])],
         "A gap that stays on balanced data is not due to group sizes alone; one that stays under U1R is "
         "not due to popular items alone.",
         "That a gap has closed, from a larger p: balanced data have fewer users. U1R's utilities are on "
