@@ -13,6 +13,7 @@ from sirea_audit.cli.fit import fit
 from sirea_audit.cli.groups import groups
 from sirea_audit.cli.init import init
 from sirea_audit.cli.logs import logs
+from sirea_audit.cli.options import unbundled
 from sirea_audit.cli.report import report
 from sirea_audit.errors import InputError
 from sirea_audit.report.stale import replace_with_error, stamp
@@ -21,7 +22,7 @@ from sirea_audit.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (init, check, groups, logs, fit, report):
-    app.command()(command)
+    app.command()(unbundled(command))
 
 
 def _show_version(wanted: bool) -> None:

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from sirea_audit.cli import common
+from sirea_audit.cli.options import Export, Out
 from sirea_audit.runtime.text import printable
 
 
 def report(
     results: Annotated[Path, typer.Argument(help="The results.json of an earlier run.")],
-    out: common.Out,
-    export: common.Export = False,
+    out: Out,
+    export: Export = False,
 ) -> None:
     """Rebuild a report from its results.json. This judges nothing, so it exits 0 whatever the verdict."""
     from sirea_audit.report.rebuild import rebuild_report

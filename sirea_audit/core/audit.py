@@ -59,6 +59,11 @@ class Description:
     def is_control(self) -> bool:
         return (self.dataset or "").startswith(CONTROL_PREFIX)
 
+    def model(self, name: str) -> str:
+        if name not in self.models:
+            raise InputError(f"model {name!r} is not in this test. Its models: {examples(self.models, 10)}.")
+        return name
+
     def measure(self, key: str | None) -> Measure:
         for measure in self.measures:
             if key in (None, measure.key, measure.name, measure.check):

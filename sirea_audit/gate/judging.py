@@ -10,7 +10,7 @@ from sirea_audit.core.check import Check, Row
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.measures import Measure, Measurement
 from sirea_audit.core.verdict import GRAVEST_FIRST, Verdict
-from sirea_audit.errors import InputError, examples
+from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate, growth_needed
 from sirea_audit.gate.policy import Policy
 from sirea_audit.runtime.text import spelled_counts
@@ -46,9 +46,7 @@ class Claim:
 
 
 def measurements_of(audit: Audit[Any], model: str, measure: Measure, **options: Any) -> Sequence[Measurement]:
-    if model not in (models := audit.description.models):
-        raise InputError(f"model {model!r} is not in this test. Its models: {examples(models, 10)}.")
-    if not (found := audit.measure(model, measure, **options)):
+    if not (found := audit.measure(audit.description.model(model), measure, **options)):
         raise InputError(
             f"{audit.description.title} has no {measure.name} of {model!r}, so nothing can be judged."
         )

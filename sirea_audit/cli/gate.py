@@ -1,0 +1,95 @@
+"""The options of every command that gates, and the checks that they ask for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from sirea_audit.cli.options import gating, limit, option
+from sirea_audit.errors import InputError
+
+if TYPE_CHECKING:
+    from sirea_audit.core.check import Check
+    from sirea_audit.core.measures import Measure
+    from sirea_audit.gate.policy import Policy
+
+
+@dataclass
+class Gate:
+    """A flag that would have no effect, or that lacks its input, is refused before any file is read."""
+
+    items: Annotated[Path | None, option("item_id and the column for --item-groups.", "FILE")] = None
+    item_groups: Annotated[
+        str | None, option("The column of --items with their categories, as a|b.", "COLUMN")
+    ] = None
+    min_exposure: Annotated[float | None, limit("The least ratio of two groups' shares of a category.")] = (
+        None
+    )
+    only: Annotated[
+        list[str] | None, gating("Check the exposure of this category alone; repeatable.", "CATEGORY")
+    ] = None
+    model: Annotated[str | None, gating("Gate this model only. The default is every model.", "NAME")] = None
+    baseline: Annotated[Path | None, gating("Compare with this baseline.", "FILE")] = None
+    against: Annotated[
+        str | None, gating("Compare with this model: the baseline's, or else the file's.", "NAME")
+    ] = None
+    max_drop: Annotated[float | None, limit("The most that a model may worsen.")] = None
+    measure: Annotated[str | None, gating("What --max-drop compares, such as exposure.", "NAME")] = None
+    save_baseline: Annotated[Path | None, gating("Add this run's figures to a baseline.", "FILE")] = None
+    history: Annotated[
+        Path | None, gating("Add this run's figures to a history, and draw their trend.", "FILE")
+    ] = None
+    label: Annotated[str, gating("What to call this run, such as a version.", "TEXT")] = ""
+    accept: Annotated[list[str] | None, gating("Let this doubt through, and say so; repeatable.", "CODE")] = (
+        None
+    )
+    strict: Annotated[bool, gating("Make every doubt block its check.", flag="--strict")] = False
+
+    def __post_init__(self) -> None:
+        if (self.max_drop is None) != (self.baseline is None and self.against is None):
+            raise InputError("--max-drop goes together with --baseline or --against. Give both, or neither.")
+        if self.measure is not None and self.max_drop is None:
+            raise InputError("--measure says what --max-drop compares. Add --max-drop, or leave it out.")
+        self.require_exposure("--only", self.only)
+        if self.baseline is not None:
+            from sirea_audit.gate.baseline import Baseline
+
+            Baseline.load(self.baseline)
+
+    def require_exposure(self, flag: str, given: object) -> None:
+        gated = self.min_exposure is not None or self.measure == "exposure"
+        if (gated or self.item_groups is not None) and None in (self.items, self.item_groups):
+            raise InputError(
+                "exposure needs the items' categories. Give --items FILE and --item-groups COLUMN."
+            )
+        if given and not gated:
+            raise InputError(f"{flag} is for a check of exposure. Add --min-exposure, or leave it out.")
+
+    @property
+    def live(self) -> str | None:
+        """The file's own model that the others are compared with."""
+        return self.against if self.baseline is None else None
+
+    def policy(self, *, allow_invariant: bool = False) -> "Policy":
+        from sirea_audit.gate.policy import Policy
+
+        return Policy.of(self.accept, allow_invariant=allow_invariant, strict=self.strict)
+
+    def checks(
+        self, result: object, models: Sequence[str], limits: Mapping["Measure", float | None], **options: Any
+    ) -> list["Check"]:
+        """The checks of the `limits` that are given, and then those of `--max-drop`."""
+        from sirea_audit.core.kinds import audit_of
+        from sirea_audit.gate.regression import check_regression
+        from sirea_audit.gate.threshold import check_threshold
+
+        gated = [audit_of(result).description.model(self.model)] if self.model is not None else models
+        options = {"policy": self.policy(), "only": self.only or None, **options}
+        given = [(measure, at) for measure, at in limits.items() if at is not None]
+        found = [check_threshold(result, name, *each, **options) for name in gated for each in given]
+        if self.max_drop is None:
+            return found
+        if not (compared := [name for name in gated if name != self.live]):
+            raise InputError(f"--against {self.against} leaves no other model to compare. Name another one.")
+        options |= {name: getattr(self, name) for name in ("max_drop", "against", "baseline", "measure")}
+        return found + [check_regression(result, name, **options) for name in compared]

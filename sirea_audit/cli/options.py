@@ -1,0 +1,138 @@
+"""Declaring options, and the bundles of them that several commands take."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import partial, wraps
+from inspect import Parameter, Signature, signature
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sirea_audit.errors import InputError
+
+if TYPE_CHECKING:
+    from sirea_audit.data.tables import FileOptions
+
+
+def option(text: str, metavar: str | None = None, flag: str = "", **details: Any) -> Any:
+    return typer.Option(*[flag] * bool(flag), metavar=metavar, help=text, **details)
+
+
+def _fraction(parameter: typer.CallbackParam, value: float | None) -> float | None:
+    """Refuse a threshold that cannot be one, before any file is read."""
+    from sirea_audit.core.measures import FRACTION
+
+    return value if value is None else FRACTION.require(parameter.opts[0], value)
+
+
+gating, reading = (partial(option, rich_help_panel=panel) for panel in ("Gate", "Reading files"))
+limit = partial(gating, metavar="X", callback=_fraction)
+Discount = Annotated[str, option("nDCG's discount.", "standard|jarvelin")]
+Order = Annotated[str | None, reading("What orders a list, where a file leaves it open.", "rank|score|rows")]
+Out = Annotated[Path, option("Where to write the report.", "DIR", show_default=False)]
+Export = Annotated[bool, option("Also write tables as CSV and charts as SVG.", flag="--export")]
+
+
+def unbundled(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer takes it: a parameter that is a dataclass becomes one option a field."""
+    own = signature(command).parameters
+    bundles: dict[str, Any] = {
+        name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)
+    }
+    parts = {
+        name: signature(bundles[name]).parameters if name in bundles else {name: own[name]} for name in own
+    }
+
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def flat(**given: Any) -> None:
+        built = {name: kind(**{key: given.pop(key) for key in parts[name]}) for name, kind in bundles.items()}
+        command(**given, **built)
+
+    every = [one.replace(kind=Parameter.KEYWORD_ONLY) for part in parts.values() for one in part.values()]
+    flat.__dict__["__signature__"], flat.__annotations__ = Signature(every), {}
+    return flat
+
+
+@dataclass
+class Output:
+    out: Out
+    export: Export = False
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Print every figure and every check.")] = (
+        False
+    )
+
+
+@dataclass
+class Fitting:
+    device: Annotated[str, option("Where to fit.", "auto|cpu|cuda")] = "auto"
+    scheduler: Annotated[str | None, option("A Dask scheduler to spread the work on.", "ADDRESS")] = None
+    show_ids: Annotated[
+        bool, option("Show real user ids in the report, not pseudonyms.", flag="--show-ids")
+    ] = False
+
+
+@dataclass
+class Files:
+    columns: Annotated[
+        list[str] | None, reading("Say which header a column has; repeatable.", "NAME=HEADER", "--column")
+    ] = None
+    names: Annotated[
+        list[str] | None, reading("The columns of a file that has no header; repeatable.", "[FILE=]A,B,...")
+    ] = None
+    decimal: Annotated[str | None, reading("The decimal mark.", ".|,")] = None
+    encoding: Annotated[str | None, reading("The text encoding.", "NAME")] = None
+    separator: Annotated[str | None, reading("The field separator.", "TEXT")] = None
+
+    def options(self, **files: Path | None) -> "FileOptions":
+        """`files` are the command's, by the role that `--names` may call them by."""
+        from sirea_audit.data.tables import ANY_FILE, FileOptions, require_named_files
+
+        mapping: dict[str, str | None] = {}
+        for given in self.columns or ():
+            name, equals, header = given.partition("=")
+            if not (name and equals):
+                raise InputError(f"--column is {given!r}. Write it as NAME=HEADER, like user_id=Customer.")
+            mapping[name.strip()] = header or None
+        by_file: dict[str, list[str]] = {}
+        for file, _, listed in (given.rpartition("=") for given in self.names or ()):
+            if (file or ANY_FILE) in by_file:
+                raise InputError(
+                    "--names is given twice. Say which file each is for, like test=user_id,item_id."
+                )
+            by_file[file or ANY_FILE] = [name.strip() for name in listed.split(",")]
+        require_named_files(by_file, files)
+        text = FileOptions(decimal=self.decimal, encoding=self.encoding, separator=_with_tab(self.separator))
+        return text | {"columns": mapping, "names": by_file}
+
+
+@dataclass
+class FilesOfItems(Files):
+    item_separator: Annotated[
+        str | None, reading("What stands between the items of one cell.", "TEXT|none")
+    ] = None
+
+    def options(self, **files: Path | None) -> "FileOptions":
+        return super().options(**files) | {"item_separator": _with_tab(self.item_separator)}
+
+
+def _with_tab(separator: str | None) -> str | None:
+    return "\t" if separator == "\\t" else separator
+
+
+@dataclass
+class Grouped:
+    users: Annotated[Path, option("user_id and the users' attributes.", "FILE")]
+    by: Annotated[list[str], option("Attributes to group by; age_band is made from age.", "COLUMN[,COLUMN]")]
+    max_gap: Annotated[float | None, limit("The widest gap allowed between two groups.")] = None
+    min_ratio: Annotated[float | None, limit("The least ratio of the worst group's mean to the best's.")] = (
+        None
+    )
+    min_group_size: Annotated[int, gating("A smaller group is inconclusive.", "N")] = 20
+    missing: Annotated[
+        list[str] | None,
+        reading("A word that means a missing attribute, in place of the usual ones; repeatable.", "TEXT"),
+    ] = None
+
+    def __post_init__(self) -> None:
+        self.by = [name.strip() for listed in self.by for name in listed.split(",")]
