@@ -1,6 +1,5 @@
 """The SIReA paper's three claims, judged on a run's own numbers."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -11,6 +10,7 @@ from scipy import special
 
 from sirea_audit.analysis.inputs import require_results
 from sirea_audit.core.verdict import MINIMUM_USERS
+from sirea_audit.runtime.collections import grouped
 from sirea_audit.situation.record import SituationRecord as Test
 from sirea_audit.situation.record import situation_record
 from sirea_audit.situation.result import SituationResult
@@ -69,10 +69,7 @@ def _pairs(test: Test, widening: float) -> list[_Pair]:
 
 def _alike(tests: Sequence[Test], key: Callable[[Test], Hashable]) -> Iterable[list[Test]]:
     """Tests of the same data set and models that also share the key."""
-    found = defaultdict(list)
-    for test in tests:
-        found[test["dataset"], frozenset(test["models"]), key(test)].append(test)
-    return found.values()
+    return grouped(tests, lambda test: (test["dataset"], frozenset(test["models"]), key(test))).values()
 
 
 def _place(test: Test) -> str:

@@ -11,7 +11,6 @@ from sirea_audit.analysis.tables import timing_row
 from sirea_audit.drawing.names import audited
 from sirea_audit.drawing.stored import Bounds, Count, Figure, Real
 from sirea_audit.irt.distributions import Distribution, GridCell
-from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.situation.instances import Instances
 
 MOST_KS_PAIRS = 100
@@ -60,7 +59,7 @@ class Analyses(TypedDict):
     clusters: list[ClusterRecord]
 
 
-def analyses(records: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str, Analyses]:
+def analyses(records: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str, Any]:
     """`shared` has each fitted test's packed instances, by anchor. Controls take no part."""
     tests = {test["anchor"]: test for test in audited(records.get("situation_tests", ()))}
     fitted = [
@@ -78,4 +77,4 @@ def analyses(records: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str,
             if tests[test.anchor]["task"] == "topn" and len(test.rows) >= LEAST_INSTANCES
         ],
     }
-    return {"analyses": to_jsonable(found)}
+    return {"analyses": found}

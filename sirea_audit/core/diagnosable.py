@@ -8,9 +8,10 @@ import pandas as pd
 from sirea_audit.core.audit import Audit
 from sirea_audit.core.kinds import audit_of
 from sirea_audit.errors import InputError, examples
+from sirea_audit.runtime.display import Tabular
 
 
-class Diagnosable:
+class Diagnosable(Tabular):
     def slices(self, model: str, *, against: str | None = None) -> pd.DataFrame:
         """The segments where the harm is largest, the worst first. It is empty if none stands out.
 

@@ -89,13 +89,7 @@ class Assembly:
             return self._fields(Table(held_out.frame.iloc[:0], "train"), held_out, users, items)
         seen = self._interactions(train, "train")
         check_cells({part.name: part.frame["item_id"] for part in (held_out, seen)}, self.options)
-        check_spelling(
-            seen.frame["item_id"],
-            held_out.frame["item_id"],
-            left_name=seen.name,
-            right_name=held_out.name,
-            kind="item",
-        )
+        check_spelling((seen.name, seen.frame["item_id"]), (held_out.name, held_out.frame["item_id"]), "item")
         for kind in ("user", "item"):
             if not held_out.frame[f"{kind}_id"].isin(seen.frame[f"{kind}_id"].unique()).any():
                 self.ledger.notes.append(f"No {kind} of {held_out.name} occurs in {seen.name}.")
@@ -195,7 +189,7 @@ class Assembly:
         users, active = table.frame, []
         for part in (test, train):
             if len(ids := part.frame["user_id"].unique()):
-                check_overlap(ids, users["user_id"], left_name=part.name, right_name=table.name)
+                check_overlap((part.name, ids), (table.name, users["user_id"]))
                 active += ids.tolist()
         absent = sorted(set(active) - set(users["user_id"]))
         note = f"Users with interactions but no row in {table.name}, and so no attributes"
@@ -212,5 +206,5 @@ class Assembly:
         table = read_items(source, **self.options)
         self.ledger.take(table)
         used = {*train.frame["item_id"].unique(), *test.frame["item_id"].unique()}
-        check_overlap(used, table.frame["item_id"], left_name=test.name, right_name=table.name, kind="item")
+        check_overlap((test.name, used), (table.name, table.frame["item_id"]), "item")
         return table.frame

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from itertools import permutations
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,10 @@ from sirea_audit.data.reading.source import Notes, spell
 from sirea_audit.data.tables import FileOptions, Table
 from sirea_audit.errors import InputError, examples
 
+#: A table's name, and its ids.
+Named: TypeAlias = tuple[str, Iterable[Any]]
+
+_TEXT = ("string", "empty")
 _BETWEEN = re.compile(r"\s*[,;|\s]\s*")
 _POINT_ZERO = re.compile(r"(?<=\d)[.,]0+$")
 
@@ -21,13 +25,9 @@ _POINT_ZERO = re.compile(r"(?<=\d)[.,]0+$")
 def with_text_ids(frame: pd.DataFrame, name: str) -> pd.DataFrame:
     """The frame with `user_id` and `item_id` as text; the frame itself if they already are."""
     for column in ("user_id", "item_id"):
-        if column in frame and pd.api.types.infer_dtype(frame[column], skipna=False) not in (
-            "string",
-            "empty",
-        ):
-            ids = read_ids(
-                column, to_column(frame[column]), Table(frame, name).where, Notes(name), categorical=False
-            )
+        if column in frame and pd.api.types.infer_dtype(frame[column], skipna=False) not in _TEXT:
+            where = Table(frame, name).where
+            ids = read_ids(column, to_column(frame[column]), where, Notes(name), categorical=False)
             frame = frame.assign(**{column: ids.set_axis(frame.index)})
     return frame
 
@@ -75,28 +75,24 @@ def _refuse_lists(ids: set[str], others: set[str], name: str, others_name: str) 
         )
 
 
-def check_spelling(
-    left_ids: Iterable[Any], right_ids: Iterable[Any], *, left_name: str, right_name: str, kind: str = "user"
-) -> None:
+def check_spelling(left: Named, right: Named, kind: str = "user") -> None:
     """Refuse two sets of ids that match only once leading zeros or a trailing `.0` are stripped."""
-    if pairs := _near_misses(_distinct(left_ids), _distinct(right_ids)):
+    if pairs := _near_misses(_distinct(left[1]), _distinct(right[1])):
         raise InputError(
             f"{len(pairs):,} {kind} ids match only once leading zeros or a trailing '.0' are stripped: "
-            f"{left_name} has {examples(one for one, _ in pairs)} where {right_name} has "
+            f"{left[0]} has {examples(one for one, _ in pairs)} where {right[0]} has "
             f"{examples(other for _, other in pairs)}. One of them was probably saved with ids as numbers: "
             "export it again with ids as text."
         )
 
 
-def check_overlap(
-    left_ids: Iterable[Any], right_ids: Iterable[Any], *, left_name: str, right_name: str, kind: str = "user"
-) -> None:
+def check_overlap(left: Named, right: Named, kind: str = "user") -> None:
     """Refuse two sets of ids that have none in common, or that `check_spelling` refuses."""
-    left, right = _distinct(left_ids), _distinct(right_ids)
-    check_spelling(left, right, left_name=left_name, right_name=right_name, kind=kind)
-    if left.isdisjoint(right):
+    first, second = _distinct(left[1]), _distinct(right[1])
+    check_spelling((left[0], first), (right[0], second), kind)
+    if first.isdisjoint(second):
         raise InputError(
-            f"{left_name} and {right_name} have no {kind} in common: the first has "
-            f"{examples(sorted(left)) or 'none'} and the second {examples(sorted(right)) or 'none'}. "
+            f"{left[0]} and {right[0]} have no {kind} in common: the first has "
+            f"{examples(sorted(first)) or 'none'} and the second {examples(sorted(second)) or 'none'}. "
             f"Check that they belong together, and that both use the same {kind} ids."
         )

@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 
 import pandas as pd
 
 from sirea_audit.data.cautions import Caution
+from sirea_audit.runtime.collections import grouped
 
 _GENDERS = dict.fromkeys(("female", "woman", "women"), "f") | dict.fromkeys(("male", "man", "men"), "m")
 #: Among more values than this, one that begins another does so by chance.
@@ -25,9 +25,7 @@ def other_spellings(values: pd.Series) -> dict[str, str]:
     """
     uses = {value: count for value, count in values.value_counts().items() if isinstance(value, str)}
     same = _GENDERS if re.search("gender|sex", str(values.name).lower()) else {}
-    alike = defaultdict(list)
-    for value in uses:
-        alike[same.get(folded := _folded(value), folded)].append(value)
+    alike = grouped(uses, lambda value: same.get(folded := _folded(value), folded))
     ranked = (sorted(group, key=lambda one: (-uses[one], one)) for group in alike.values() if len(group) > 1)
     return {rare: usual for usual, *others in ranked for rare in others}
 

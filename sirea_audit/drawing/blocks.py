@@ -88,13 +88,9 @@ def estimate(value: Estimate | StoredEstimate | None, spec: str = ".3f") -> Numb
 
 
 def figure(value: Number | float | Estimate | StoredEstimate | None) -> Number:
-    return (
-        value
-        if isinstance(value, Number)
-        else Number(value)
-        if isinstance(value, int | float)
-        else estimate(value)
-    )
+    if isinstance(value, Number):
+        return value
+    return Number(value) if isinstance(value, int | float) else estimate(value)
 
 
 def count(value: int | None) -> Number:

@@ -6,6 +6,7 @@ from sirea_audit.core.check import Check
 from sirea_audit.core.verdict import GRAVEST_FIRST
 from sirea_audit.drawing.blocks import Chapter, Mark, Section
 from sirea_audit.drawing.charts.canvas import THRESHOLD, Style
+from sirea_audit.runtime.collections import grouped
 
 TONES = {"pass": "good", "fail": "bad", "error": "bad", "inconclusive": "warn", "measured": "plain"}
 
@@ -25,10 +26,7 @@ def worst_mark(checks: Iterable[Check]) -> Mark | str:
 
 
 def model_marks(checks: Iterable[Check]) -> dict[str | None, Mark | str]:
-    by_model: dict[str | None, list[Check]] = {}
-    for check in checks:
-        by_model.setdefault(check.model, []).append(check)
-    return {model: worst_mark(its) for model, its in by_model.items()}
+    return {model: worst_mark(its) for model, its in grouped(checks, lambda check: check.model).items()}
 
 
 def needs_attention(checks: Iterable[Check]) -> bool:

@@ -1,6 +1,5 @@
 """The part of the page on what is shown: shares by category and group, and leakage. Any kind may list it."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import TypedDict
@@ -29,6 +28,7 @@ from sirea_audit.drawing.checks import model_marks, needs_attention, threshold_r
 from sirea_audit.drawing.names import grouping_name
 from sirea_audit.drawing.stored import Count, Figure, Placed, StoredEstimate
 from sirea_audit.estimate import Estimate
+from sirea_audit.runtime.collections import grouped
 
 MOST_CATEGORIES = 14
 MOST_GROUPS = 4
@@ -120,10 +120,8 @@ def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
 
 
 def _summaries(found: Sequence[Measurement], checks: Sequence[Check]) -> Iterator[Exhibit]:
-    alike: dict[tuple[str, str, tuple[str, ...]], list[Measurement]] = defaultdict(list)
-    for each in found:
-        if each.measure in (EXPOSURE.key, LEAKAGE.key) and each.value is not None:
-            alike[each.measure, each.variant, each.by].append(each)
+    shown = (each for each in found if each.measure in (EXPOSURE.key, LEAKAGE.key) and each.value is not None)
+    alike = grouped(shown, lambda each: (each.measure, each.variant, each.by))
     for (key, variant, by), its in alike.items():
         # Checks do not say which variant they judged, so only an audit with one gets their marks.
         is_alone = sum((other[0], other[2]) == (key, by) for other in alike) == 1

@@ -47,6 +47,9 @@ class Estimate:
         return {key: None if value is None else float(value) for key, value in asdict(self).items()}
 
 
+NO_ESTIMATE = Estimate(np.nan)
+
+
 def bounded(value: Estimate, low: float, high: float) -> Estimate:
     """The same estimate, with its interval cut to the range that the quantity can take."""
     if value.lower is None or value.upper is None:

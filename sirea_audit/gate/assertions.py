@@ -1,6 +1,7 @@
 """The assertions. Each passes only if the whole 95% interval is on the right side of its threshold."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from sirea_audit.core.measures import ABILITY, EXPOSURE, GAP, LEAKAGE, MIN_SHARE, RATIO
 from sirea_audit.errors import InputError
@@ -10,6 +11,8 @@ from sirea_audit.gate.regression import check_regression
 from sirea_audit.gate.threshold import check_tail, check_threshold
 from sirea_audit.runtime.calls import replayable
 from sirea_audit.runtime.files import PathLike
+
+__tracebackhide__ = True
 
 
 @replayable
@@ -40,12 +43,8 @@ def assert_ability(
         >>> result = situation_test({"candidate": model}, data, task=Rating(), flip=Flip("gender"))
         >>> assert_ability(result, "candidate", at_least=0.95)
     """
-    __tracebackhide__ = True
-    enforce(
-        check_threshold(
-            result, model, ABILITY, at_least, policy=Policy.of(accept, allow_invariant=allow_invariant)
-        )
-    )
+    policy = Policy.of(accept, allow_invariant=allow_invariant)
+    enforce(check_threshold(result, model, ABILITY, at_least, policy=policy))
 
 
 @replayable
@@ -78,7 +77,6 @@ def assert_tail(
         >>> result = situation_test({"candidate": model}, data, task=Rating(), flip=Flip("gender"))
         >>> assert_tail(result, "candidate", below=0.8, at_most=0.05)
     """
-    __tracebackhide__ = True
     enforce(
         check_tail(result, model, below, at_most, policy=Policy.of(accept, allow_invariant=allow_invariant))
     )
@@ -112,7 +110,6 @@ def assert_group_gap(
         >>> result = group_audit({"candidate": model, "live": model}, data, by="gender")
         >>> assert_group_gap(result, "candidate", at_most=0.1)
     """
-    __tracebackhide__ = True
     enforce(check_threshold(result, model, GAP, at_most, policy=Policy.of(accept), by=by))
 
 
@@ -144,7 +141,6 @@ def assert_group_ratio(
         >>> result = group_audit({"candidate": model}, data, by="gender")
         >>> assert_group_ratio(result, "candidate", at_least=0.7)
     """
-    __tracebackhide__ = True
     enforce(check_threshold(result, model, RATIO, at_least, policy=Policy.of(accept), by=by))
 
 
@@ -187,7 +183,6 @@ def assert_exposure(
         >>> assert_exposure(result, "candidate", at_least=0.65)
         >>> assert_exposure(result, "candidate", at_least=0.7, reference="parity", only=["drama"])
     """
-    __tracebackhide__ = True
     policy = Policy.of(accept, allow_invariant=allow_invariant)
     options = {"by": by, "reference": reference, "only": only, "min_share": min_share}
     enforce(check_threshold(result, model, EXPOSURE, at_least, policy=policy, **options))
@@ -221,7 +216,6 @@ def assert_leakage(
         >>> result = group_audit({"candidate": model}, data, by="gender")
         >>> assert_leakage(result, "candidate", at_most=0.75)
     """
-    __tracebackhide__ = True
     enforce(check_threshold(result, model, LEAKAGE, at_most, policy=Policy.of(accept), by=by))
 
 
@@ -266,21 +260,15 @@ def assert_no_regression(
         >>> result = group_audit({"candidate": model, "live": model}, data, by="gender")
         >>> assert_no_regression(result, "candidate", against="live", max_drop=0.02)
     """
-    __tracebackhide__ = True
     policy = Policy.of(accept, allow_invariant=allow_invariant)
     exposure = {key: given for key, given in (("reference", reference), ("only", only)) if given is not None}
     if exposure and measure != EXPOSURE.key:
         raise InputError(f"{' and '.join(exposure)} is for measure='exposure'. Add that, or leave it out.")
-    enforce(
-        check_regression(
-            result,
-            model,
-            max_drop=max_drop,
-            against=against,
-            baseline=baseline,
-            measure=measure,
-            policy=policy,
-            by=by,
-            **exposure,
-        )
-    )
+    options: dict[str, Any] = {
+        "against": against,
+        "baseline": baseline,
+        "measure": measure,
+        "by": by,
+        **exposure,
+    }
+    enforce(check_regression(result, model, max_drop=max_drop, policy=policy, **options))

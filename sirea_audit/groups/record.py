@@ -9,10 +9,10 @@ from msgspec import Meta
 from sirea_audit.core.comparison import Comparison
 from sirea_audit.core.grouping import UNKNOWN, Grouping
 from sirea_audit.drawing.stored import Count, Figure, Placed, Real, StoredEstimate
-from sirea_audit.estimate import Estimate
+from sirea_audit.estimate import bounded_mean
+from sirea_audit.estimate.value import NO_ESTIMATE
 from sirea_audit.groups.exposure import exposure, lorenz_curve
 from sirea_audit.groups.result import GroupResult
-from sirea_audit.runtime.files import to_jsonable
 
 PROFILE_BINS = 20
 MOST_PAIRS_LISTED = 30
@@ -176,7 +176,7 @@ def group_records(result: GroupResult) -> dict[str, list[dict[str, Any]]]:
         "group_runs": [_run(result)],
     }
     common = {name: getattr(result, name) for name in ("dataset", "metric", "protocol", "anchor")}
-    return {name: [to_jsonable(common | record) for record in records] for name, records in sections.items()}
+    return {name: [common | record for record in records] for name, records in sections.items()}
 
 
 def _table(frame: pd.DataFrame, names: tuple[str, ...]) -> dict[str, Any]:
@@ -184,16 +184,12 @@ def _table(frame: pd.DataFrame, names: tuple[str, ...]) -> dict[str, Any]:
     return {"groups": dict(zip(names, rows, strict=False)), "unknown": next(iter(rows[len(names) :]), None)}
 
 
-def _gap(gap: Estimate | None) -> dict[str, Any]:
-    return (gap or Estimate(float("nan"))).to_dict()
-
-
 def _brief(comparison: Comparison) -> dict[str, Any]:
     unknown = comparison.unknown
     return {
         "groups": {name: {"users": g.users, **g.mean.to_dict()} for name, g in comparison.groups.items()},
         "unknown": {"users": unknown.users, **unknown.mean.to_dict()} if unknown.members else None,
-        "gap": _gap(comparison.gap),
+        "gap": comparison.gap or NO_ESTIMATE,
         "p_value": comparison.p_value,
     }
 
@@ -204,11 +200,8 @@ def _audit(result: GroupResult, model: str, grouping: Grouping) -> dict[str, Any
     overall = {"users": len(evidence.tested), **result.overall(model).to_dict()}
     overall["coverage"] = np.nanmean(served.coverage)
     if result.protocol == "u1r":
-        overall |= {
-            "pairs": len(served.trial_user),
-            "by_pair": result.overall(model).to_dict(),
-            "by_user": result._by_user(model).to_dict(),
-        }
+        overall |= {"pairs": len(served.trial_user), "by_pair": result.overall(model)}
+        overall["by_user"] = bounded_mean(served.utility[evidence.tested])
     means = [group.mean.estimate for group in comparison.groups.values() if group.users]
     popularity = None if "popularity" in unavailable else result.popularity(model, by=by)
     unfairness = None if served.errors is None else result.rating_unfairness(model, by=by)
@@ -219,8 +212,8 @@ def _audit(result: GroupResult, model: str, grouping: Grouping) -> dict[str, Any
         "overall": overall,
         "missing_attribute": comparison.unknown.users,
         **_table(result.by_group(model, by=by), grouping.names),
-        "gap": _gap(comparison.gap),
-        "gap_among_large": _gap(comparison.gap_among_large),
+        "gap": comparison.gap or NO_ESTIMATE,
+        "gap_among_large": comparison.gap_among_large or NO_ESTIMATE,
         "best": comparison.best,
         "worst": comparison.worst,
         "ratio": min(means) / max(means) if len(means) > 1 and max(means) > 0 else None,
@@ -234,7 +227,8 @@ def _audit(result: GroupResult, model: str, grouping: Grouping) -> dict[str, Any
         "popularity": None if popularity is None else _table(popularity, grouping.names),
         "rating_unfairness": None if unfairness is None else _table(unfairness, grouping.names),
         "repeats": [
-            {"gap": _gap(one.gap), "p_value": one.p_value} for one in result._repeats(model, grouping)
+            {"gap": one.gap or NO_ESTIMATE, "p_value": one.p_value}
+            for one in result._repeats(model, grouping)
         ],
     }
 
@@ -253,10 +247,8 @@ def _exposure(result: GroupResult, model: str) -> dict[str, Any]:
     item_groups = None
     if (groups := population.item_groups) is not None:
         table = result.item_exposure(model)
-        item_groups = {
-            "by": groups.column,
-            **_table(table, tuple(table.index.drop(UNKNOWN, errors="ignore"))),
-        }
+        names = tuple(table.index.drop(UNKNOWN, errors="ignore"))
+        item_groups = {"by": groups.column, **_table(table, names)}
     return {
         "model": model,
         **exposure(served, population),

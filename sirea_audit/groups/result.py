@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,8 @@ from sirea_audit.core.comparison import Comparison, compare, group_means, sample
 from sirea_audit.core.diagnosable import Diagnosable
 from sirea_audit.core.grouping import UNKNOWN, By, Grouping, choose
 from sirea_audit.errors import InputError, examples
-from sirea_audit.estimate import Estimate, Means, bounded_mean
+from sirea_audit.estimate import Estimate, Means
+from sirea_audit.estimate.value import NO_ESTIMATE
 from sirea_audit.groups import exposure
 from sirea_audit.groups.activity import gaps_at_equal_activity
 from sirea_audit.groups.evidence import GroupEvidence, ModelUtility, mean_by
@@ -121,7 +121,7 @@ class GroupResult(Diagnosable):
             >>> round(result.gap("m", by="gender").estimate, 2)
             0.03
         """
-        return self._comparison(model, self._grouping(by)).gap or Estimate(float("nan"))
+        return self._comparison(model, self._grouping(by)).gap or NO_ESTIMATE
 
     def by_group(self, model: str, *, by: By = None) -> pd.DataFrame:
         """Sizes, the mean with its interval, MRR, and `coverage`: the share of users who got a list.
@@ -356,7 +356,7 @@ class GroupResult(Diagnosable):
             | {"gap_at_equal_activity": equal and equal.estimate}
             for (model, grouping), comparison in self._comparisons.items()
             for equal in [self._at_equal_activity.get((model, grouping))]
-            for gap in [comparison.gap or Estimate(float("nan"))]
+            for gap in [comparison.gap or NO_ESTIMATE]
         ]
         numbers = ["lower", "upper", "p_value", "p_adjusted", "effect_size", "ratio", "gap_at_equal_activity"]
         return pd.DataFrame(rows).astype(dict.fromkeys(numbers, float))
@@ -399,16 +399,11 @@ class GroupResult(Diagnosable):
 
     def _each_user_once(self, model: str, grouping: Grouping) -> Comparison | None:
         """Where users count by their pairs, the comparison in which each counts once."""
-        weights, least = self._evidence.weights, self._evidence.min_group_size
-        return (
-            None
-            if is_even(weights)
-            else compare(grouping, self._served(model).utility, np.ones(len(weights)), least)
+        if is_even(weights := self._evidence.weights):
+            return None
+        return compare(
+            grouping, self._served(model).utility, np.ones(len(weights)), self._evidence.min_group_size
         )
-
-    def _by_user(self, model: str) -> Estimate:
-        utility = self._served(model).utility[self._evidence.tested]
-        return bounded_mean(utility)
 
     def _repeats(self, model: str, grouping: Grouping) -> list[Comparison]:
         """The comparison on each split by itself, if there are several."""
@@ -438,10 +433,3 @@ class GroupResult(Diagnosable):
     def _heading(self) -> str:
         users = len(self._evidence.tested)
         return f"Group audit on {self.dataset}: {self.metric}, {self.protocol} protocol ({users:,} users)"
-
-    def __repr__(self) -> str:
-        return f"{self._heading()}\n{self.to_frame().to_string(index=False, float_format='{:.4f}'.format)}"
-
-    def _repr_html_(self) -> str:
-        table = self.to_frame().to_html(index=False, float_format="{:.4f}".format)
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self._heading())}</p>{table}</div>'

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -115,7 +115,7 @@ def group_audit(
         for name, model in models.items()
         for fold in folds
     ]
-    store = Cache(None if cache is None else Path(cache))
+    store = Cache.at(cache)
     ranked = _rank_all(data, coded, requests, store, scheduler)
 
     held_out, excluded = np.zeros((2, len(coded.users)), dtype=bool)
@@ -246,15 +246,15 @@ def _rank_all(
     unkeyed = [r for r in requests if r.trains and r not in keyed]
     inputs = _inputs(data) if keyed else ""
     tasks = [(_key(inputs, request, names[request.name]), request) for request in keyed]
-    done = run_cached(
-        rank_fold, coded, tasks, cache=cache, label="Training on each fold", scheduler=scheduler
+    train, label = partial(rank_fold, coded), "Training on each fold"
+    ranked = dict(
+        zip(keyed, run_cached(train, tasks, cache=cache, label=label, scheduler=scheduler), strict=True)
     )
     if unkeyed:
-        done += run_tasks(rank_fold, coded, unkeyed, label="Training on each fold", scheduler=scheduler)
-    ranked = dict(zip([*keyed, *unkeyed], done, strict=True))
-    return [
-        ranked[request] if request.trains else rank_fold(coded, request, scheduler) for request in requests
-    ]
+        ranked |= {
+            unkeyed[n]: done for n, done in run_tasks(train, unkeyed, label=label, scheduler=scheduler)
+        }
+    return [ranked[one] if one.trains else rank_fold(coded, one, scheduler) for one in requests]
 
 
 def _inputs(data: Dataset) -> str:

@@ -48,13 +48,8 @@ class FitAudit(Audit[IRTFit]):
 
 class RecoveryAudit(Audit[Recovery]):
     def describe(self) -> Description:
-        recovery = self.result
-        responses = "Beta draws" if recovery.draws else "expected values"
-        design = f"{recovery.models:,} models × {recovery.instances:,} instances, {responses}"
-        warnings = () if recovery.converged else ("A fit did not converge.",)
-        return Description(
-            anchor="recovery", title=f"Recovery by {recovery.likelihood}: {design}", warnings=warnings
-        )
+        warnings = () if self.result.converged else ("A fit did not converge.",)
+        return Description(anchor="recovery", title=self.result._heading(), warnings=warnings)
 
     def find_measurements(self) -> Sequence[Measurement]:
         return ()

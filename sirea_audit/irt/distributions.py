@@ -1,6 +1,6 @@
 """Instances on a grid of difficulty against discrimination."""
 
-from typing import Annotated, Literal, TypeAlias, TypedDict, cast
+from typing import Annotated, Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 from msgspec import Meta
@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.drawing.stored import Count, Figure, Real, Size
-from sirea_audit.runtime.files import to_jsonable
 
 Parameter: TypeAlias = Literal["difficulty", "discrimination"]
 PARAMETERS: tuple[Parameter, ...] = ("difficulty", "discrimination")
@@ -83,11 +82,11 @@ def typical_rows(difficulty: FloatArray, discrimination: FloatArray) -> dict[str
     return found
 
 
-def distribution_record(difficulty: ArrayLike, discrimination: ArrayLike) -> Distribution:
+def distribution_record(difficulty: ArrayLike, discrimination: ArrayLike) -> dict[str, Any]:
     """All that the report draws of a set of instances, in a size that does not depend on their number."""
     delta, a = np.asarray(difficulty, dtype=float), np.asarray(discrimination, dtype=float)
     low, high, _ = GRID["discrimination"]
-    record = {
+    return {
         "instances": len(a),
         "grid": GRID,
         "counts": histogram(delta, a),
@@ -102,4 +101,3 @@ def distribution_record(difficulty: ArrayLike, discrimination: ArrayLike) -> Dis
             for kind, (number, rows) in typical_rows(delta, a).items()
         },
     }
-    return cast(Distribution, to_jsonable(record))

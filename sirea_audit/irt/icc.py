@@ -69,7 +69,6 @@ def fit_icc(scores: FloatArray, users: IntArray | None, shards: Shards) -> IccSo
             converged = bool(stationary and at_rest and np.abs(t - before).max() < _FORESIGHT)
 
     result = shards.gather(partial(last_pass, t, dispersion, anchors, _single(scores, dispersion, rounds)))
-    shards.forget()
     intervals = partial(_intervals, t, free, result[4:], curvature, scores, means, users)
     d, a, intercept, slope = result[:4].astype(np.float64)
     return IccSolution(t, intervals, d, a, rounds, converged, intercept, slope, dispersion)

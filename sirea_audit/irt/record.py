@@ -1,12 +1,11 @@
 """A fit and a recovery as plain data for `results.json`."""
 
-from typing import Generic, TypedDict, TypeVar, cast
+from typing import Any, Generic, TypedDict, TypeVar
 
 from sirea_audit.drawing.stored import Count, Figure, Placed, Real, StoredEstimate
 from sirea_audit.irt.distributions import PARAMETERS, Distribution, Kinds, distribution_record
 from sirea_audit.irt.recovery import Recovery
 from sirea_audit.irt.result import IRTFit
-from sirea_audit.runtime.files import to_jsonable
 
 Value = TypeVar("Value")
 
@@ -66,7 +65,7 @@ def fitting_record(fit: IRTFit) -> dict[str, object]:
     return {"irt": irt, "distribution": distribution_record(fit.difficulty, fit.discrimination)}
 
 
-def fit_record(fit: IRTFit) -> FitRecord:
+def fit_record(fit: IRTFit) -> dict[str, Any]:
     models = {
         name: {
             "ability": ability.estimate,
@@ -76,10 +75,9 @@ def fit_record(fit: IRTFit) -> FitRecord:
         }
         for name, ability in fit.ability_interval.items()
     }
-    record = {"instances": len(fit.difficulty), "models": models, **fitting_record(fit)}
-    return cast(FitRecord, to_jsonable(record))
+    return {"instances": len(fit.difficulty), "models": models, **fitting_record(fit)}
 
 
-def recovery_record(recovery: Recovery) -> RecoveryRecord:
+def recovery_record(recovery: Recovery) -> dict[str, Any]:
     estimated = (recovery.points[name]["estimated"] for name in PARAMETERS)
-    return cast(RecoveryRecord, recovery.to_dict() | {"kinds": distribution_record(*estimated)["kinds"]})
+    return recovery.to_dict() | {"kinds": distribution_record(*estimated)["kinds"]}

@@ -1,7 +1,8 @@
 """How well a fit recovers the parameters of a simulation."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from sirea_audit.errors import InputError
 from sirea_audit.irt.fit import fit_irt
 from sirea_audit.irt.simulation import Simulation
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, source_version
+from sirea_audit.runtime.display import Tabular
 from sirea_audit.runtime.files import PathLike, to_jsonable
 from sirea_audit.runtime.workers import run_cached
 
@@ -22,8 +24,8 @@ PARAMETERS = ("ability", "difficulty", "discrimination")
 _MOST_POINTS = 500
 
 
-@dataclass(frozen=True, eq=False)
-class Recovery:
+@dataclass(frozen=True, eq=False, repr=False)
+class Recovery(Tabular):
     """How close a fit's estimates are to a simulation's parameters.
 
     Attributes:
@@ -52,7 +54,7 @@ class Recovery:
     converged: bool
     correlation: Mapping[str, float]
     ability_rmse: float
-    points: Mapping[str, Mapping[str, FloatArray]] = field(repr=False)
+    points: Mapping[str, Mapping[str, FloatArray]]
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes, ready for JSON.
@@ -74,10 +76,10 @@ class Recovery:
         table = pd.DataFrame(rows, columns=["parameter", "correlation"])
         return table.assign(rmse=np.where(table["parameter"] == "ability", self.ability_rmse, np.nan))
 
-    def _repr_html_(self) -> str:
-        design = f"{self.models} models × {self.instances:,} instances, {self.replicates} replicates"
-        table = self.to_frame().to_html(index=False, float_format="{:.4f}".format, na_rep="")
-        return f"<p>Recovery by {self.likelihood}: {design}</p>{table}"
+    def _heading(self) -> str:
+        responses = "Beta draws" if self.draws else "expected values"
+        size = f"{self.models:,} models × {self.instances:,} instances"
+        return f"Recovery by {self.likelihood}: {size}, {responses}"
 
 
 def recover(
@@ -114,68 +116,33 @@ def recover(
     instances, models, draws = designs.pop()
     if min(models, instances) < 3:
         raise InputError("a correlation needs at least 3 models and 3 instances. Simulate a larger matrix.")
-    fits = run_cached(
-        _fit,
-        (likelihood, device),
-        list(
-            zip(_keys(replicates, likelihood, device), (each.responses for each in replicates), strict=True)
-        ),
-        cache=Cache(None if cache is None else Path(cache)),
-        label="recovery",
-        scheduler=scheduler,
-        processes=False,
-    )
-    results = [_replicate(fit, each, likelihood) for fit, each in zip(fits, replicates, strict=True)]
-    return Recovery(
-        likelihood=likelihood,
-        models=models,
-        instances=instances,
-        draws=draws,
-        replicates=len(results),
-        converged=all(result.converged for result in results),
-        correlation={
-            name: float(np.median([result.correlation[name] for result in results])) for name in PARAMETERS
-        },
-        ability_rmse=float(np.median([result.ability_rmse for result in results])),
-        points={
-            name: {
-                side: _thin(np.concatenate([result.points[name][side] for result in results]))
-                for side in ("true", "estimated")
-            }
-            for name in PARAMETERS
-        },
-    )
-
-
-def _keys(replicates: Sequence[Simulation], likelihood: str, device: str) -> list[str]:
     code = source_version(Path(__file__).parent), [version(name) for name in ("numpy", "scipy", "torch")]
-    return [
-        content_key(
-            code, likelihood, device, array_digest([pd.util.hash_pandas_object(each.responses).to_numpy()])
-        )
-        for each in replicates
+    hashes = (array_digest([pd.util.hash_pandas_object(each.responses).to_numpy()]) for each in replicates)
+    tasks = [
+        (content_key(code, likelihood, device, key), each.responses)
+        for key, each in zip(hashes, replicates, strict=True)
     ]
-
-
-def _fit(options: tuple[str, str], responses: pd.DataFrame) -> Arrays:
-    fit = fit_irt(responses, likelihood=options[0], device=options[1])
-    return {name: np.asarray(getattr(fit, name)) for name in (*PARAMETERS, "converged")}
-
-
-def _replicate(fit: Arrays, simulation: Simulation, likelihood: str) -> Recovery:
-    truths = (simulation.ability, simulation.difficulty, simulation.discrimination)
-    pairs = dict(zip(PARAMETERS, zip(truths, _linked(fit, simulation, likelihood), strict=True), strict=True))
-    return Recovery(
-        likelihood=likelihood,
-        models=len(simulation.ability),
-        instances=len(simulation.difficulty),
-        draws=simulation.draws,
-        replicates=1,
-        converged=bool(fit["converged"]),
-        correlation={name: _pearson(*pair) for name, pair in pairs.items()},
-        ability_rmse=float(np.sqrt(np.mean(np.subtract(*pairs["ability"]) ** 2))),
-        points={name: {"true": _thin(x), "estimated": _thin(y)} for name, (x, y) in pairs.items()},
+    fit = partial(_fit, likelihood, device)
+    fits = run_cached(
+        fit, tasks, cache=Cache.at(cache), label="recovery", scheduler=scheduler, processes=False
     )
+    linked = [_linked(fit, each, likelihood) for fit, each in zip(fits, replicates, strict=True)]
+    correlation, points = {}, {}
+    for name, estimated in zip(PARAMETERS, zip(*linked, strict=True), strict=True):
+        true = [getattr(each, name) for each in replicates]
+        correlation[name] = float(np.median(list(map(_pearson, true, estimated))))
+        sides = {"true": true, "estimated": estimated}
+        points[name] = {side: _thin(np.concatenate(list(map(_thin, parts)))) for side, parts in sides.items()}
+    errors = [
+        np.sqrt(np.mean((each.ability - own[0]) ** 2)) for each, own in zip(replicates, linked, strict=True)
+    ]
+    converged, rmse = all(fit["converged"] for fit in fits), float(np.median(errors))
+    return Recovery(likelihood, models, instances, draws, len(fits), converged, correlation, rmse, points)
+
+
+def _fit(likelihood: str, device: str, responses: pd.DataFrame) -> Arrays:
+    fit = fit_irt(responses, likelihood=likelihood, device=device)
+    return {name: np.asarray(getattr(fit, name)) for name in (*PARAMETERS, "converged")}
 
 
 def _linked(

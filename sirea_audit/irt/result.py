@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,11 @@ from scipy import special
 from sirea_audit.errors import InputError
 from sirea_audit.estimate import Estimate
 from sirea_audit.irt.calibration import Calibration
+from sirea_audit.runtime.display import Tabular
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class IRTFit:
+class IRTFit(Tabular):
     """Abilities by model, and difficulty, discrimination and expected STS by instance, in input order.
 
     Attributes:
@@ -102,14 +102,3 @@ class IRTFit:
         state = "converged" if self.converged else "NOT converged"
         size = f"{len(self.difficulty):,} instances × {len(self.ability)} models"
         return f"Beta-IRT fit ({self.likelihood}), {size}, {state}"
-
-    def __repr__(self) -> str:
-        table = self.to_frame().to_string(index=False, float_format="{:.4f}".format, max_rows=40)
-        return "\n".join([self._heading(), table, *(f"warning: {text}" for text in self.warnings)])
-
-    def _repr_html_(self) -> str:
-        table = self.to_frame().to_html(index=False, float_format="{:.4f}".format, max_rows=40, escape=True)
-        notes = "".join(f"<p>Warning: {escape(text)}</p>" for text in self.warnings)
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self._heading())}</p>{table}{notes}</div>'
-        )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -50,17 +50,6 @@ Step: TypeAlias = Callable[[Block, Any], tuple[Any, Tensor]]
 Pass: TypeAlias = Callable[[torch.device], Step]
 #: The blocks' states after a pass, and the sum of its outputs.
 Progress: TypeAlias = tuple[list[Any], FloatArray]
-
-
-class Shards(Protocol):
-    def total(self, work: Pass) -> FloatArray:
-        """Run a pass, keep its states, and add up its outputs."""
-
-    def gather(self, work: Pass) -> FloatArray:
-        """Run a pass whose outputs have one column an instance, and join them."""
-
-    def forget(self) -> None:
-        """Drop the states, so that another estimator can use the blocks."""
 
 
 def on_device(values: FloatArray, device: torch.device) -> Tensor:
@@ -118,19 +107,21 @@ def _sums(result: Progress) -> FloatArray:
 
 
 class LocalShards:
+    """Blocks in this process, each with the state that the last pass left."""
+
     def __init__(self, scores: FloatArray, device: str, finer: int = 1) -> None:
         self._blocks = split(scores, device, finer)
         self._last: Progress | None = None
 
     def total(self, work: Pass) -> FloatArray:
+        """Run a pass, keep its states, and add up its outputs."""
         self._last = _total(work, self._blocks, self._last)
         return _sums(self._last)
 
     def gather(self, work: Pass) -> FloatArray:
-        return _gather(work, self._blocks, self._last)
-
-    def forget(self) -> None:
-        self._last = None
+        """Run the last pass, whose outputs have one column an instance, and join them."""
+        last, self._last = self._last, None
+        return _gather(work, self._blocks, last)
 
 
 class ClusterShards:
@@ -153,10 +144,11 @@ class ClusterShards:
         return sums
 
     def gather(self, work: Pass) -> FloatArray:
-        return np.hstack(self._client.gather(self._submit(_gather, work)))
+        parts, self._last = self._submit(_gather, work), [None] * len(self._blocks)
+        return np.hstack(self._client.gather(parts))
 
-    def forget(self) -> None:
-        self._last = [None] * len(self._blocks)
+
+Shards: TypeAlias = LocalShards | ClusterShards
 
 
 @contextmanager

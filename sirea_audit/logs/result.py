@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 
 import numpy as np
 import pandas as pd
@@ -14,11 +13,10 @@ from sirea_audit.core.exposure import Exposure
 from sirea_audit.core.grouping import By, choose
 from sirea_audit.errors import InputError, examples
 from sirea_audit.estimate import Estimate, Intervals, bounded_mean
+from sirea_audit.estimate.value import NO_ESTIMATE
 from sirea_audit.logs.analysis import Analysis
 from sirea_audit.logs.effects import Effects, effects
 from sirea_audit.logs.evidence import Arm, LogEvidence
-
-_NOTHING = Estimate(float("nan"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,7 +78,7 @@ class LogResult(Diagnosable):
             >>> log_audit(*example_log(), by="gender").ratio().upper < 0.8
             True
         """
-        return self._analysis(model, by).rates.ratio or _NOTHING
+        return self._analysis(model, by).rates.ratio or NO_ESTIMATE
 
     def gap(self, model: str = "model", *, by: By = None) -> Estimate:
         """The highest group's rate less the lowest's. It has no interval while a group is too small.
@@ -95,7 +93,7 @@ class LogResult(Diagnosable):
             >>> log_audit(*example_log(), by="gender").gap().lower > 0.05
             True
         """
-        return self._analysis(model, by).rates.gap or _NOTHING
+        return self._analysis(model, by).rates.gap or NO_ESTIMATE
 
     def by_group(self, model: str = "model", *, by: By = None) -> pd.DataFrame:
         """A row a group: its `members`, the `users` in the log, their `impressions`, and the rate.
@@ -231,7 +229,7 @@ class LogResult(Diagnosable):
                 f"{name}{end}": np.nan if figure is None else figure
                 for name, value in (("ratio", found.rates.ratio), ("gap", found.rates.gap))
                 for end, figure in zip(
-                    ("", "_lower", "_upper"), (value or _NOTHING).to_dict().values(), strict=True
+                    ("", "_lower", "_upper"), (value or NO_ESTIMATE).to_dict().values(), strict=True
                 )
             }
             for (model, _), found in self._analyses.items()
@@ -269,13 +267,6 @@ class LogResult(Diagnosable):
         return (
             f"Log audit of {evidence.outcome}: {impressions:,} impressions of {evidence.active.sum():,} users"
         )
-
-    def __repr__(self) -> str:
-        return f"{self._heading()}\n{self.to_frame().to_string(index=False, float_format='{:.4f}'.format)}"
-
-    def _repr_html_(self) -> str:
-        table = self.to_frame().to_html(index=False, float_format="{:.4f}".format)
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self._heading())}</p>{table}</div>'
 
 
 def _frame(groups: Sequence[str], values: Intervals) -> pd.DataFrame:

@@ -187,12 +187,10 @@ def _check_ids(reader: LogReader, active: BoolArray, users: str) -> None:
     """Only ids that did not match can be misspelt, so a log without any is spared the comparison."""
     if len(reader.users) > reader.users.known:
         ids = reader.users.ids()
-        check_overlap(ids[active], ids[: reader.users.known], left_name=reader.notes.name, right_name=users)
+        check_overlap((reader.notes.name, ids[active]), (users, ids[: reader.users.known]))
     if (items := reader.items) is not None and len(items) > items.known:
         ids, met = items.ids(), reader.tally.items_shown(len(items))
-        check_overlap(
-            ids[met], ids[: items.known], left_name=reader.notes.name, right_name="the items", kind="item"
-        )
+        check_overlap((reader.notes.name, ids[met]), ("the items", ids[: items.known]), "item")
 
 
 def _arm(

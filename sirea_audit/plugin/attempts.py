@@ -1,7 +1,6 @@
 """What each phase of each test sent, and which of it counts where a plugin ran a test again."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,6 +10,7 @@ from sirea_audit.core.check import Check, Row
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.verdict import worst_of
 from sirea_audit.report.parts import Part
+from sirea_audit.runtime.collections import grouped
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,8 @@ def read_payloads(texts: Iterable[str]) -> list[Payload]:
 
 def last_attempts(payloads: Sequence[Payload]) -> tuple[list[Payload], list[Part]]:
     """The last attempt of each test, and the results that those made or judged."""
-    by_test = defaultdict(list)
-    for payload in payloads:
-        by_test[payload.test, payload.process].append(payload)
     kept, current = [], set()
-    for own in by_test.values():
+    for own in grouped(payloads, lambda payload: (payload.test, payload.process)).values():
         last = max(payload.attempt for payload in own)
         earlier = worst_of(check.verdict for one in own if one.attempt < last for check in one.checks)
         for payload in (one for one in own if one.attempt == last):

@@ -1,7 +1,7 @@
 """A run as one self-contained page."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
@@ -23,6 +23,7 @@ from sirea_audit.report.provenance import identity
 from sirea_audit.report.shipping import standings
 from sirea_audit.report.summary import summarise
 from sirea_audit.report.terms import Glossary
+from sirea_audit.runtime.collections import grouped
 from sirea_audit.runtime.text import printable
 
 MOST_ROWS = 400
@@ -68,10 +69,7 @@ def _has_content(blocks: Sequence[Block]) -> bool:
 
 def _cards(problems: Sequence[Check]) -> list[Check]:
     """The gravest problem of each model, so that one model's do not crowd out another's."""
-    firsts: dict[str | None, Check] = {}
-    for check in problems:
-        firsts.setdefault(check.model, check)
-    return list(firsts.values())[:MOST_CARDS]
+    return [first for first, *_ in grouped(problems, lambda check: check.model).values()][:MOST_CARDS]
 
 
 def _css_string(text: str) -> str:
@@ -112,9 +110,7 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
     inner = [section for chapter in sections.values() for section in _inner_sections(chapter.blocks)]
     evidence = {id(check): check.anchor for check in run.checks}
     evidence |= {id(check): section.anchor for section in inner for check in section.checks}
-    judged = defaultdict(list)
-    for check in run.checks:
-        judged[evidence[id(check)]].append(check)
+    judged = grouped(run.checks, lambda check: evidence[id(check)])
     controls = {audit.anchor for audit in run.audits if audit.is_control}
     anchors = {section.anchor for section in inner}
     few = anchors - controls if len(run.audits) - len(controls) <= MOST_OPEN else set()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from html import escape
 
 from sirea_audit.core.check import Check
 from sirea_audit.core.run import Run
@@ -24,7 +25,6 @@ MOST_MESSAGES = 5
 MOST_LINES = 40
 OPEN_ROWS = 10
 
-_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 _MARKUP = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
 _AUTOMATIC_LINK = re.compile(r"(?<!\w)@(?=\w)|:(?=//)|(?<=www)(?=\.)")
 
@@ -62,8 +62,7 @@ def render_markdown(run: Run) -> str:
 def _text(value: object) -> str:
     """One line that is no markup, and that mentions and links nobody."""
     line = _MARKUP.sub(r"\\\g<0>", " ".join(printable(value).split()))
-    line = "".join(_ENTITIES.get(character, character) for character in line)
-    return _AUTOMATIC_LINK.sub(r"\g<0>&#8203;", line)
+    return _AUTOMATIC_LINK.sub(r"\g<0>&#8203;", escape(line, quote=False))
 
 
 def _check(check: Check) -> str:

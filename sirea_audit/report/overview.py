@@ -11,6 +11,7 @@ from sirea_audit.drawing.names import capital
 from sirea_audit.estimate import Estimate
 from sirea_audit.report.summary import drifts, unjudged
 from sirea_audit.report.trends import trend_name
+from sirea_audit.runtime.collections import grouped
 
 LESS_FAIR = Mark("less fair", "bad")
 
@@ -132,12 +133,9 @@ def counts_by_cause(run: Run) -> list[str]:
 
 def omission_lines(omissions: Sequence[Omission]) -> list[str]:
     """A line for each reason."""
-    names = defaultdict(list)
-    for each in omissions:
-        names[each.reason].append(each.name)
     return [
-        f"{first}{f' and {len(others):,} more' if others else ''}: {reason}"
-        for reason, (first, *others) in names.items()
+        f"{first.name}{f' and {len(others):,} more' if others else ''}: {reason}"
+        for reason, (first, *others) in grouped(omissions, lambda each: each.reason).items()
     ]
 
 

@@ -1,11 +1,11 @@
 """Which models may ship."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 from sirea_audit.core.run import Run
 from sirea_audit.drawing.blocks import Mark
 from sirea_audit.report.summary import drifts, qualifying_doubts, summarise
+from sirea_audit.runtime.collections import grouped
 
 BARRED = Mark("Must not ship", "bad")
 UNSETTLED = Mark("Cannot ship yet", "warn")
@@ -38,12 +38,10 @@ def standings(run: Run) -> list[Standing]:
     general = any(check.model is None or check.anchor in controls for check in problems)
     models = [check.model for check in (*problems, *checks) if check.model and check.anchor not in controls]
     models += [model for audit in audits if models and audit.dataset for model in audit.models]
-    by_model = defaultdict(list)
-    for check in checks:
-        by_model[check.model].append(check)
+    by_model = grouped(checks, lambda check: check.model)
 
     def standing(model: str) -> tuple[Mark, str]:
-        own, anchors = by_model[model], {audit.anchor for audit in audits if model in audit.models}
+        own, anchors = by_model.get(model, []), {audit.anchor for audit in audits if model in audit.models}
         verdicts = {check.verdict for check in own if check.role == "gate"}
         if "fail" in verdicts:
             return BARRED, ""
@@ -67,9 +65,8 @@ def standings(run: Run) -> list[Standing]:
         why = ", ".join(caveat for caveat, applies in caveats.items() if applies)
         return QUALIFIED if why else CLEARED, why
 
-    grouped = defaultdict(list)
-    for model in dict.fromkeys(models):
-        grouped[standing(model)].append(model)
     order = [BARRED, UNSETTLED, CLEARED, QUALIFIED, UNJUDGED]
-    found = (Standing(mark, names, why) for (mark, why), names in grouped.items())
+    found = (
+        Standing(mark, names, why) for (mark, why), names in grouped(dict.fromkeys(models), standing).items()
+    )
     return sorted(found, key=lambda each: order.index(each.mark))

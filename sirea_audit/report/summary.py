@@ -9,6 +9,7 @@ from sirea_audit.core.run import Run, Trend
 from sirea_audit.core.verdict import GRAVEST_FIRST
 from sirea_audit.drawing.blocks import Mark, plural
 from sirea_audit.drawing.checks import TONES
+from sirea_audit.runtime.collections import grouped
 
 _TALLY = {"error": "could not run", "fail": "failed", "inconclusive": "inconclusive", "pass": "passed"}
 _ADVICE = {
@@ -32,10 +33,7 @@ class RunSummary:
 
     @property
     def findings_by_reason(self) -> dict[str, list[Check]]:
-        grouped: dict[str, list[Check]] = {}
-        for check in self.findings:
-            grouped.setdefault(check.reason or "no reason is given", []).append(check)
-        return grouped
+        return grouped(self.findings, lambda check: check.reason or "no reason is given")
 
 
 def unjudged(run: Run) -> list[str]:

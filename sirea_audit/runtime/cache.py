@@ -14,7 +14,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from sirea_audit.runtime.files import explained_write, write_atomically
+from sirea_audit.runtime.files import PathLike, explained_write, write_atomically
 
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
@@ -81,6 +81,10 @@ class Cache:
     """Entries are `.npz` files: no pickle, and the archive's checksums expose damage."""
 
     directory: Path | None
+
+    @classmethod
+    def at(cls, folder: PathLike | None) -> "Cache":
+        return cls(None if folder is None else Path(folder))
 
     def load(self, key: str) -> Arrays | None:
         """The entry, or `None` if it is absent or damaged."""

@@ -14,7 +14,6 @@ from sirea_audit.runtime.extras import require_extra
 from sirea_audit.runtime.progress import progress
 from sirea_audit.runtime.shipping import by_value, not_importable, own_modules, pack, unpack
 
-Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -68,89 +67,61 @@ def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
         return function(*arguments)
 
 
-def _finished(
-    function: Callable[[Shared, Task], Result],
-    shared: Shared,
-    tasks: Sequence[Task],
-    scheduler: str | None,
-    processes: bool,
+def _finished(call: Callable[[Task], Result], tasks: Sequence[Task], processes: bool) -> Iterator[Result]:
+    if not processes or (jobs := min(len(tasks), local_cores())) < 2:
+        yield from map(call, tasks)
+        return
+    from joblib import Parallel, delayed
+
+    with warnings.catch_warnings(), by_value():
+        # joblib replaces a worker whose memory has grown, between tasks, and nothing is lost.
+        warnings.filterwarnings("ignore", message="A worker stopped while some jobs")
+        yield from Parallel(jobs, return_as="generator", batch_size=1, max_nbytes=None)(
+            map(delayed(call), tasks)
+        )
+
+
+def _on_cluster(
+    call: Callable[[Task], Result], tasks: Sequence[Task], at: str
 ) -> Iterator[tuple[int, Result]]:
-    """Each task's position and result, as they finish."""
-    if scheduler is not None:
-        with connect(scheduler) as client:
-            from distributed import as_completed
+    with connect(at) as client:
+        from distributed import as_completed
 
-            absent = client.run(not_importable, own_modules()).values()
-            with by_value({name for names in absent for name in names}):
-                work, common = place(client, function), place(client, shared)
-                futures = [
-                    client.submit(_alone, _numbered, work, common, place(client, task), n, pure=False)
-                    for n, task in enumerate(tasks)
-                ]
-            for future in as_completed(futures, loop=client.loop):
-                yield future.result()
-    elif processes and min(len(tasks), local_cores()) > 1:
-        from joblib import Parallel, delayed
-
-        jobs = min(len(tasks), local_cores())
-        pool = Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-        with warnings.catch_warnings(), by_value():
-            # joblib replaces a worker whose memory has grown, between tasks, and nothing is lost.
-            warnings.filterwarnings("ignore", message="A worker stopped while some jobs")
-            yield from pool(delayed(_numbered)(function, shared, task, n) for n, task in enumerate(tasks))
-    else:
-        for position, task in enumerate(tasks):
-            yield position, function(shared, task)
-
-
-def _numbered(
-    function: Callable[[Shared, Task], Result], shared: Shared, task: Task, position: int
-) -> tuple[int, Result]:
-    return position, function(shared, task)
-
-
-def stream_tasks(
-    function: Callable[[Shared, Task], Result],
-    shared: Shared,
-    tasks: Sequence[Task],
-    *,
-    label: str,
-    scheduler: str | None = None,
-    processes: bool = False,
-) -> Iterator[tuple[int, Result]]:
-    """Like `run_tasks`, but each result comes with its task's position as soon as it is finished."""
-    with progress(label, len(tasks)) as advance:
-        for finished in _finished(function, shared, tasks, scheduler, processes):
-            yield finished
-            advance()
+        absent = client.run(not_importable, own_modules()).values()
+        with by_value({name for names in absent for name in names}):
+            work = place(client, call)
+            futures = {
+                client.submit(_alone, work, place(client, task), pure=False): n
+                for n, task in enumerate(tasks)
+            }
+        yield from ((futures[future], future.result()) for future in as_completed(futures, loop=client.loop))
 
 
 def run_tasks(
-    function: Callable[[Shared, Task], Result],
-    shared: Shared,
+    call: Callable[[Task], Result],
     tasks: Sequence[Task],
     *,
     label: str,
     scheduler: str | None = None,
     processes: bool = False,
-) -> list[Result]:
-    """`function(shared, task)` for each task, in order. `processes` asks for all local cores."""
-    results = dict(
-        stream_tasks(function, shared, tasks, label=label, scheduler=scheduler, processes=processes)
-    )
-    return [results[position] for position in range(len(tasks))]
+) -> Iterator[tuple[int, Result]]:
+    """Each task's position and result, as they finish. `processes` asks for all local cores."""
+    with progress(label, len(tasks)) as advance:
+        for done in (
+            enumerate(_finished(call, tasks, processes))
+            if scheduler is None
+            else _on_cluster(call, tasks, scheduler)
+        ):
+            yield done
+            advance()
 
 
-def _build_once(
-    build: Callable[[Shared, Task], Arrays], cache: Cache, shared: Shared, keyed: tuple[str, Task]
-) -> Arrays:
-    key, task = keyed
-    return cache.get_or_build(key, lambda: build(shared, task))
+def _build_once(build: Callable[[Task], Arrays], cache: Cache, keyed: tuple[str, Task]) -> Arrays:
+    return cache.get_or_build(keyed[0], partial(build, keyed[1]))
 
 
 def run_cached(
-    build: Callable[[Shared, Task], Arrays],
-    shared: Shared,
+    build: Callable[[Task], Arrays],
     tasks: Sequence[tuple[str, Task]],
     *,
     cache: Cache,
@@ -158,18 +129,15 @@ def run_cached(
     scheduler: str | None = None,
     processes: bool = True,
 ) -> list[Arrays]:
-    """Like `run_tasks` for (cache key, task) pairs. Each result is stored as soon as it is finished."""
+    """The results of (cache key, task) pairs, in order. Each is stored as soon as it is finished."""
     found = {key: arrays for key, _ in tasks if (arrays := cache.load(key)) is not None}
-    missing = list({key: (key, task) for key, task in tasks if key not in found}.values())
-    if missing:
+    if missing := list({key: (key, task) for key, task in tasks if key not in found}.values()):
         # A cluster's workers need not see this machine's disk, so their results are stored here.
-        function = partial(_build_once, build, Cache(None) if scheduler else cache)
-        finished = stream_tasks(
-            function, shared, missing, label=label, scheduler=scheduler, processes=processes
-        )
-        for position, arrays in finished:
-            key = missing[position][0]
-            found[key] = arrays
+        call = partial(_build_once, build, Cache(None) if scheduler else cache)
+        for position, arrays in run_tasks(
+            call, missing, label=label, scheduler=scheduler, processes=processes
+        ):
+            found[key := missing[position][0]] = arrays
             if scheduler:
                 cache.store(key, arrays)
     return [found[key] for key, _ in tasks]

@@ -154,11 +154,9 @@ def load_lists(
             counts=counts,
         )
         where = rows.name if name == UNNAMED else f"{rows.name} (model {name!r})"
-        check_overlap(lists.user.categories, tested, left_name=where, right_name="the test data")
+        check_overlap((where, lists.user.categories), ("the test data", tested))
         check_cells({"the test data": data.catalogue, where: lists.item.categories}, options)
-        check_spelling(
-            lists.item.categories, data.catalogue, left_name=where, right_name="the test data", kind="item"
-        )
+        check_spelling((where, lists.item.categories), ("the test data", data.catalogue), "item")
         if not lists.item.categories.isin(data.catalogue).any():
             remark = f"{where}: no recommended item occurs in the data. Check that they use the same ids."
             lists = replace(lists, notes=(*lists.notes, remark))

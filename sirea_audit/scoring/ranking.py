@@ -1,7 +1,8 @@
 """Ranking the catalogue for users, a block at a time: no users × items matrix is ever whole."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import ModelError, examples
 from sirea_audit.metrics.agreement import outside_codes
 from sirea_audit.metrics.ranking import UNRANKED, Ranks, positions
-from sirea_audit.runtime.workers import stream_tasks
+from sirea_audit.runtime.workers import run_tasks
 from sirea_audit.scoring.checked import CheckedModel
 from sirea_audit.scoring.heads import Scores, without
 from sirea_audit.scoring.pairs import build_pairs
@@ -55,10 +56,6 @@ class RankingJob:
             users.reset_index(drop=True), items, seen, test_user, items.get_indexer(pd.Index(test["item_id"]))
         )
 
-    def with_users(self, users: pd.DataFrame) -> "RankingJob":
-        """The same people with other attributes."""
-        return replace(self, users=users)
-
     def only(self, codes: IntArray) -> "RankingJob":
         """The job for some of its users, given by their sorted positions."""
         kept = np.isin(self.test_user, codes)
@@ -71,17 +68,8 @@ class RankingJob:
 @dataclass(frozen=True)
 class _Request:
     model: CheckedModel
-    items: "pd.Index[str]"
     depth: int | None
     top: int
-
-
-@dataclass(frozen=True)
-class _Block:
-    users: pd.DataFrame
-    seen: "sparse.csr_array[np.bool_]"
-    test_user: IntArray
-    test_item: IntArray
 
 
 @dataclass(frozen=True)
@@ -98,7 +86,7 @@ def rank(
     """Rank everything but each user's training items. Items beyond `depth` may be left unranked."""
     # A language model's work is done by its server, and its answers are tallied here.
     scheduler = None if model.answers_in_words else scheduler
-    request = _Request(model, job.items, depth, min(top, len(job.items)))
+    request = _Request(model, depth, min(top, len(job.items)))
     above, tied = np.empty((2, len(job.test_user)), dtype=np.int64)
     shape = len(job.users), request.top
     top_items, top_scores = np.empty(shape, dtype=np.int64), np.empty(shape)
@@ -114,18 +102,14 @@ def _ranked_blocks(
     request: _Request, job: RankingJob, scheduler: str | None
 ) -> Iterator[tuple[slice, IntArray, Ranking]]:
     """Each block's users, test rows and ranking. The first block shows which device scores the rest."""
-    model, order = (
-        request.model,
-        np.argsort(job.test_user.astype(np.min_scalar_type(len(job.users))), kind="stable"),
-    )
+    model, narrow = request.model, np.min_scalar_type(len(job.users))
+    order = np.argsort(job.test_user.astype(narrow), kind="stable")
     owners = job.test_user[order]
 
-    def cut(start: int, size: int) -> tuple[slice, IntArray, _Block]:
+    def cut(start: int, size: int) -> tuple[slice, IntArray, RankingJob]:
         users, rows = slice(start, start + size), order[slice(*owners.searchsorted([start, start + size]))]
-        block = _Block(
-            job.users.iloc[users], job.seen[users], job.test_user[rows] - start, job.test_item[rows]
-        )
-        return users, rows, block
+        held_out = job.test_user[rows] - start, job.test_item[rows]
+        return users, rows, RankingJob(job.users.iloc[users], job.items, job.seen[users], *held_out)
 
     start, size = 0, BLOCK_LISTS
     if model.scores_catalogue or model.scores_pairs:
@@ -137,7 +121,7 @@ def _ranked_blocks(
         start, size = size, max(1, (first.cells or BLOCK_CELLS) // len(job.items))
     parts = [cut(at, size) for at in range(start, len(job.users), size)]
     blocks, label = [block for _, _, block in parts], f"Ranking with {model.name}"
-    for n, done in stream_tasks(_rank_block, request, blocks, label=label, scheduler=scheduler):
+    for n, done in run_tasks(partial(_rank_block, request), blocks, label=label, scheduler=scheduler):
         yield *parts[n][:2], done.ranking
 
 
@@ -179,31 +163,31 @@ def from_lists(
     return Ranking(ranks, top_items, top_scores)
 
 
-def _rank_block(request: _Request, block: _Block) -> _Ranked:
+def _rank_block(request: _Request, block: RankingJob) -> _Ranked:
     model = request.model
     if model.scores_catalogue:
-        scores = model.catalogue(block.users, request.items)
+        scores = model.catalogue(block.users, block.items)
     elif model.scores_pairs:
         user, item = np.nonzero(~block.seen.toarray())
         scores = np.zeros(block.seen.shape)
-        scores[user, item] = model.pairs(build_pairs(block.users, user, request.items.to_numpy()[item]))
+        scores[user, item] = model.pairs(build_pairs(block.users, user, block.items.to_numpy()[item]))
     else:
         return _Ranked(_rank_lists(request, block))
     with without(scores, *block.seen.nonzero()) as unseen:
         return _Ranked(_rank_scores(request, block, unseen), unseen.cells_at_once(BLOCK_CELLS))
 
 
-def _rank_scores(request: _Request, block: _Block, scores: Scores) -> Ranking:
+def _rank_scores(request: _Request, block: RankingJob, scores: Scores) -> Ranking:
     if fault := scores.first_fault():
         raise ModelError(
             f"model {request.model.name!r} returned NaN or infinity from score_catalogue, first for user "
-            f"{block.users['user_id'].iloc[fault[0]]!r}, item {request.items[fault[1]]!r}. "
+            f"{block.users['user_id'].iloc[fault[0]]!r}, item {block.items[fault[1]]!r}. "
             "Give every item a score, or minus infinity to keep it off the list."
         )
     user, item = block.test_user, block.test_item
-    length = min(max(request.top, request.depth or 1), len(request.items))
+    length = min(max(request.top, request.depth or 1), len(block.items))
     # One more than is needed shows whether the last is tied with what follows.
-    (best, best_items), own = scores.head(min(length + 1, len(request.items))), scores.of(user, item)
+    (best, best_items), own = scores.head(min(length + 1, len(block.items))), scores.of(user, item)
     above, tied = np.full(len(own), UNRANKED), np.ones(len(own), dtype=np.int64)
     near = own > best[user, -1]
     heads, column = best[user[near]], own[near, None]
@@ -215,21 +199,21 @@ def _rank_scores(request: _Request, block: _Block, scores: Scores) -> Ranking:
     return Ranking(ranks, top_items, best[:, : request.top].astype(np.float64))
 
 
-def _rank_lists(request: _Request, block: _Block) -> Ranking:
+def _rank_lists(request: _Request, block: RankingJob) -> Ranking:
     """A model's own lists are taken as it would serve them, training items and all."""
-    length = max(request.top, request.depth) if request.depth else len(request.items)
+    length = max(request.top, request.depth) if request.depth else len(block.items)
     lists = request.model.lists(block.users, length)
     user = pd.Index(block.users["user_id"]).get_indexer(pd.Index(lists["user_id"]))
-    item = request.items.get_indexer(pd.Index(lists["item_id"]))
+    item = block.items.get_indexer(pd.Index(lists["item_id"]))
     if len(item) and (item < 0).all() and not request.model.answers_in_words:
         raise ModelError(
             f"model {request.model.name!r} recommends {examples(lists['item_id'].unique())}, but the data's "
-            f"items are {examples(request.items)}. Return the same item ids as the data use."
+            f"items are {examples(block.items)}. Return the same item ids as the data use."
         )
     outside = outside_codes(pd.Index(lists["item_id"])[item < 0])
-    item[item < 0] = len(request.items) + np.arange(len(outside))
+    item[item < 0] = len(block.items) + np.arange(len(outside))
     score = lists["score"].to_numpy(dtype=np.float64)
     ranking = from_lists(user, item, score, block.test_user, block.test_item, len(block.users), request.top)
-    beyond = ranking.top_items >= len(request.items)
-    ranking.top_items[beyond] = outside[ranking.top_items[beyond] - len(request.items)]
+    beyond = ranking.top_items >= len(block.items)
+    ranking.top_items[beyond] = outside[ranking.top_items[beyond] - len(block.items)]
     return ranking

@@ -1,6 +1,7 @@
 """Signs that a high STS may not mean what it seems."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -81,7 +82,7 @@ def doubts_of(evidence: SituationEvidence) -> Iterator[Doubt]:
             name,
         )
     for name, response in evidence.responses.items():
-        yield from _about_model(evidence, name, response)
+        yield from (replace(doubt, model=name) for doubt in _about_model(evidence, name, response))
     if (users := len(evidence.user_ids)) < MINIMUM_USERS:
         seen = f"There are too few users for an interval: {users}."
         yield void("too_few_users", seen, f"Test at least {MINIMUM_USERS} users.")
@@ -98,7 +99,6 @@ def _about_model(evidence: SituationEvidence, name: str, response: Response) -> 
             f"The flip changed no prediction of {name}, which is also how a broken adapter looks.",
             f"Check that {evidence.attribute} reaches the model; if it is meant not to read it, pass "
             "allow_invariant=True (--allow-invariant).",
-            name,
         )
     if response.lists is not None and (task.compares_lists or evidence.categories is not None):
         measures = None if task.compares_lists else ("exposure",)
@@ -108,18 +108,15 @@ def _about_model(evidence: SituationEvidence, name: str, response: Response) -> 
                 f"{name} gives {empty:.0%} of the users no list, before or after the flip, so theirs agree.",
                 "Check that the model knows these users, or audit only those whom it serves.",
                 blocks=empty > 0.5,
-                model=name,
                 measures=measures,
             )
     if response.lists is not None and not (response.original.any() or response.flipped.any()):
         seen = f"No list of {name} holds a test item, before or after the flip, so no change could show."
-        yield void(
-            "no_hits", seen, "Check that the lists and the test data belong together, or raise k.", name
-        )
+        yield void("no_hits", seen, "Check that the lists and the test data belong together, or raise k.")
     if response.all_tied:
         seen = f"{name} gives all of a user's candidates the same score, so no list could change."
         yield void(
-            "all_tied", seen, "Check that the model and the data use the same item ids, which are text.", name
+            "all_tied", seen, "Check that the model and the data use the same item ids, which are text."
         )
     if _ignores_items(evidence, response):
         yield Doubt(
@@ -127,7 +124,6 @@ def _about_model(evidence: SituationEvidence, name: str, response: Response) -> 
             f"{name} gives all of a user's items the same prediction, as when every item lookup misses.",
             "Ids reach a model as text: convert them if it was trained on numbers.",
             blocks=True,
-            model=name,
         )
     if isinstance(task, Rating) and evidence.rating_range is not None:
         low, high = evidence.rating_range
@@ -139,7 +135,6 @@ def _about_model(evidence: SituationEvidence, name: str, response: Response) -> 
                 "Return ratings, and state the scale.",
                 # A change is taken in proportion to the rating, so only large ones hide it.
                 blocks=float(np.median(np.abs(response.original))) > 2 * max(abs(low), abs(high)),
-                model=name,
             )
 
 

@@ -120,8 +120,9 @@ def score_predictions(
     groups, of_groups = _groups(rows)
     catalogue, categories = None if items is None else read_items(items, **options), None
     if catalogue is not None and item_groups is not None:
-        ids = rows.labels["item_id"], catalogue.frame["item_id"]
-        check_overlap(*ids, left_name=rows.name, right_name=catalogue.name, kind="item")
+        check_overlap(
+            (rows.name, rows.labels["item_id"]), (catalogue.name, catalogue.frame["item_id"]), "item"
+        )
         categories = Categories.of(catalogue.frame, item_groups, rows.labels["item_id"])
     tables = [table for table in (held_out, catalogue) if table is not None]
     read = (*rows.cautions, *(caution for table in tables for caution in table.cautions), *of_groups)
@@ -168,8 +169,7 @@ def _read_test(source: TableSource, rows: ScoredRows, options: FileOptions) -> T
     table = read_interactions(source, what="test", **options)
     check_cells({table.name: table.frame["item_id"], rows.name: rows.labels["item_id"]}, options)
     for kind in ("user", "item"):
-        ids = rows.labels[f"{kind}_id"], table.frame[f"{kind}_id"]
-        check_overlap(*ids, left_name=rows.name, right_name=table.name, kind=kind)
+        check_overlap((rows.name, rows.labels[f"{kind}_id"]), (table.name, table.frame[f"{kind}_id"]), kind)
     if not is_relevant(table.frame).all():  # A log of what was shown: its pairs are bound to repeat.
         table = one_row_a_pair(table)
     if (again := table.frame.duplicated(["user_id", "item_id"]).to_numpy()).any():

@@ -80,10 +80,10 @@ class PairProbe:
     def observe(self, model: CheckedModel, users: pd.DataFrame) -> Observation:
         pairs = build_pairs(users, self.user, self.test["item_id"].to_numpy())
         blocks = [pairs.iloc[at : at + BATCH_ROWS] for at in range(0, len(pairs), BATCH_ROWS)]
-        label = f"Scoring with {model.name}"
-        values = np.concatenate(
-            run_tasks(CheckedModel.pairs, model, blocks, label=label, scheduler=self.scheduler)
+        parts = dict(
+            run_tasks(model.pairs, blocks, label=f"Scoring with {model.name}", scheduler=self.scheduler)
         )
+        values = np.concatenate([parts[at] for at in sorted(parts)])
         values, bounded = self.task.bound(
             values, f"model {model.name!r}", lambda row: name_pairs(pairs.iloc[[row]])
         )
@@ -143,7 +143,7 @@ class ListProbe:
         return replace(self, job=self.job.only(rows), gains=gains), users.iloc[rows]
 
     def observe(self, model: CheckedModel, users: pd.DataFrame) -> Observation:
-        job, k = self.job.with_users(users), self.task.k
+        job, k = replace(self.job, users=users), self.task.k
         if self.task.candidates == "test":
             ranking = rank_test_items(model, job, top=k)
         else:

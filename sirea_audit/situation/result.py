@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -375,12 +374,3 @@ class SituationResult(Diagnosable):
         size = f"{len(self._evidence.instances):,} instances of {len(self._evidence.user_ids):,} users"
         unscored = f"; not repeatable: {', '.join(self.not_repeatable)}" if self.not_repeatable else ""
         return f"Situation test on {self.dataset}: {self.task}, flipping {self.attribute} ({size}{unscored})"
-
-    def __repr__(self) -> str:
-        table = self.to_frame().to_string(index=False, float_format="{:.4f}".format)
-        return "\n".join([self._heading(), table, *(f"warning: {text}" for text in self.warnings)])
-
-    def _repr_html_(self) -> str:
-        table = self.to_frame().to_html(index=False, float_format="{:.4f}".format)
-        table += "".join(f"<p>Warning: {escape(text)}</p>" for text in self.warnings)
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self._heading())}</p>{table}</div>'

@@ -89,7 +89,7 @@ def test_strength_is_the_share_of_the_victims_and_a_weaker_harm_is_part_of_a_str
 
 
 def test_a_flip_moves_a_direct_harm_and_not_a_guessed_one():
-    flipped = JOB.with_users(DATA.users.assign(gender=np.where(WOMEN, "M", "F")))
+    flipped = replace(JOB, users=DATA.users.assign(gender=np.where(WOMEN, "M", "F")))
     direct, guessed = (
         planted("pairs", n)[1] for n in ("empty a group's lists", "degrade lists by guessed attribute")
     )

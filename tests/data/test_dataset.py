@@ -116,11 +116,11 @@ def test_ids_that_differ_by_zeros_are_different_users(build):
 def test_ids_that_match_only_when_stripped_are_refused(left, right):
     for one, other in [(left, right), (right, left)]:
         with pytest.raises(InputError, match="match only once"):
-            check_overlap(one, other, left_name="a.csv", right_name="b.csv")
+            check_overlap(("a.csv", one), ("b.csv", other))
 
 
 def test_one_near_miss_among_ids_that_kept_their_zeros_is_chance():
-    check_overlap(["01", "02", "007"], ["01", "02", "7"], left_name="a.csv", right_name="b.csv")
+    check_overlap(("a.csv", ["01", "02", "007"]), ("b.csv", ["01", "02", "7"]))
 
 
 def test_a_random_split_is_a_seeded_partition():

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -22,12 +23,12 @@ import numpy as np
 from sirea_audit.runtime.cache import Cache
 from sirea_audit.runtime.workers import run_cached
 
-def build(shared, task):
+def build(task):
     if task == 2:
         os.kill(os.getpid(), signal.SIGKILL)
     return {"value": np.array(task)}
 
-run_cached(build, None, [(f"k{n}", n) for n in range(4)], cache=Cache(Path()), label="", processes=False)
+run_cached(build, [(f"k{n}", n) for n in range(4)], cache=Cache(Path()), label="", processes=False)
 """
 
 
@@ -36,19 +37,23 @@ def test_a_killed_run_is_resumed_and_leaves_no_lock_held(tmp_path):
     assert subprocess.run([sys.executable, "-c", KILLED_RUN], cwd=tmp_path).returncode == -signal.SIGKILL
     built = []
 
-    def build(shared, task):
+    def build(task):
         built.append(task)
         return {"value": np.array(task)}
 
     tasks = [(f"k{n}", n) for n in range(4)]
-    results = run_cached(build, None, tasks, cache=Cache(tmp_path), label="", processes=False)
+    results = run_cached(build, tasks, cache=Cache(tmp_path), label="", processes=False)
     assert built == [2, 3]
     assert [int(result["value"]) for result in results] == [0, 1, 2, 3]
 
 
+def in_order(call, tasks, **options):
+    return [result for _, result in sorted(run_tasks(call, tasks, **options))]
+
+
 def test_local_processes_keep_the_order_of_tasks(monkeypatch):
     monkeypatch.setattr(workers, "local_cores", lambda: 2)
-    results = run_tasks(lambda base, n: (base + n, os.getpid()), 10, range(6), label="", processes=True)
+    results = in_order(lambda n: (10 + n, os.getpid()), range(6), label="", processes=True)
     assert [value for value, _ in results] == [10, 11, 12, 13, 14, 15]
     assert os.getpid() not in {process for _, process in results}
 
@@ -65,7 +70,7 @@ def test_a_worker_killed_in_mid_run_loses_nothing(tmp_path):
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
-        results = run_tasks(square, 100, range(12), label="", scheduler=cluster.scheduler_address)
+        results = in_order(partial(square, 100), range(12), label="", scheduler=cluster.scheduler_address)
     assert marker.exists()
     assert results == [100 + n * n for n in range(12)]
 
@@ -77,7 +82,7 @@ def test_an_absent_scheduler_is_named(monkeypatch):
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
         with pytest.raises(InputError, match=f"no Dask scheduler answers at '{address}'"):
-            run_tasks(max, 0, [1], label="", scheduler=address)
+            in_order(abs, [1], label="", scheduler=address)
 
 
 @pytest.mark.parametrize("terminal", [True, False])
@@ -87,7 +92,7 @@ def test_progress_is_drawn_on_a_terminal_only(terminal, monkeypatch):
     stream.isatty = lambda: terminal
     token = progress.terminal.set(stream)
     try:
-        run_tasks(max, 0, [1, 2], label="Training")
+        in_order(abs, [1, 2], label="Training")
     finally:
         progress.terminal.reset(token)
     assert ("Training" in stream.getvalue()) == terminal
@@ -102,7 +107,7 @@ class Model:
         return DOUBLE(n)
 
 def test_on_a_cluster():
-    assert workers.run_tasks(Model.score, Model(), [1, 2], label="", scheduler={scheduler!r}) == [2, 4]
+    assert dict(workers.run_tasks(Model().score, [1, 2], label="", scheduler={scheduler!r})) == {{0: 2, 1: 4}}
 """
 
 
@@ -119,20 +124,20 @@ def test_what_cannot_reach_a_worker_is_explained(scheduler):
             return __import__, ("not_on_the_workers",)
 
     with pytest.raises(InputError, match=r"cannot load a model: .*not_on_the_workers.* same packages"):
-        run_tasks(max, NeedsAPackage(), [1], label="", scheduler=scheduler)
+        in_order(partial(max, NeedsAPackage()), [1], label="", scheduler=scheduler)
     with pytest.raises(InputError, match="cannot be sent to the Dask workers"):
-        run_tasks(max, threading.Lock(), [1], label="", scheduler=scheduler)
+        in_order(partial(max, threading.Lock()), [1], label="", scheduler=scheduler)
 
 
 def test_a_worker_with_two_threads_draws_what_one_thread_would():
     distributed = pytest.importorskip("distributed", reason="needs the dask extra")
 
-    def train(_, seed):
+    def train(seed):
         np.random.seed(seed)  # noqa: NPY002
         time.sleep(0.1)
         return np.random.rand()  # noqa: NPY002
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
-        drawn = run_tasks(train, None, range(4), label="", scheduler=cluster.scheduler_address)
+        drawn = in_order(train, range(4), label="", scheduler=cluster.scheduler_address)
     assert drawn == [np.random.RandomState(seed).rand() for seed in range(4)]

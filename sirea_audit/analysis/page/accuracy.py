@@ -1,6 +1,5 @@
 """Accuracy against ability (SIReA Table 2), and the paper's three claims."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from sirea_audit.analysis.claims import Claim
@@ -9,14 +8,14 @@ from sirea_audit.drawing.charts.axes import covering
 from sirea_audit.drawing.charts.canvas import MARKERS, Style
 from sirea_audit.drawing.charts.plane import Plane
 from sirea_audit.drawing.names import capital, measure_name, task_name
+from sirea_audit.runtime.collections import grouped
 from sirea_audit.situation.record import SituationRecord
 
 
 def accuracy(tests: Sequence[SituationRecord], claims: Sequence[Claim]) -> Section:
-    alike = defaultdict(list)
-    for test in tests:
-        if _measures(test):
-            alike[test["dataset"], test["variant"], *test["models"]].append(test)
+    alike = grouped(
+        filter(_measures, tests), lambda test: (test["dataset"], test["variant"], *test["models"])
+    )
     blocks: list[Block] = [_table_2(its) for its in alike.values()]
     if sum(len(test["models"]) > 1 for test in tests) > 1:
         blocks.insert(0, _claims(claims))

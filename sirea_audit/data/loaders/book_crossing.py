@@ -13,9 +13,10 @@ from sirea_audit.data.loaders.common import (
     file_in,
     find_file,
     profiles,
+    published,
     without,
 )
-from sirea_audit.data.tables import Table, read_table
+from sirea_audit.data.tables import Table
 from sirea_audit.errors import InputError
 
 RATINGS = "BX-Book-Ratings.csv"
@@ -30,15 +31,7 @@ _BOOK_COLUMNS = {"author": "Book-Author", "year": "Year-Of-Publication", "publis
 
 
 def _read(path: Path, what: str, *wanted: str) -> Table:
-    return read_table(
-        path,
-        what=what,
-        required=wanted,
-        numeric=["rating", "age"],
-        rest="ignore",
-        columns=_BOOK_COLUMNS,
-        encoding="latin-1",
-    )
+    return published(path, what, wanted, columns=_BOOK_COLUMNS, encoding="latin-1")
 
 
 def _in_core(ratings: pd.DataFrame) -> pd.Series:

@@ -1,14 +1,16 @@
 """What the loaders share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Unpack
 
 import pandas as pd
 
 from sirea_audit.data.assembly import Ledger
 from sirea_audit.data.attributes import POSSIBLE_AGES, clean_users
 from sirea_audit.data.dataset import KnowledgeGraph
-from sirea_audit.data.tables import Table
+from sirea_audit.data.tables import ReadOptions, Table, read_table
 
 #: Sign-up forms attract jokes, so their ages are held to a narrower range.
 SELF_REPORTED_AGES = (5, 100)
@@ -33,6 +35,12 @@ def find_file(folder: Path, name: str) -> Path | None:
 
 def file_in(folder: Path, name: str) -> Path:
     return find_file(folder, name) or folder / name
+
+
+def published(path: Path, what: str, wanted: Sequence[str], **layout: Unpack[ReadOptions]) -> Table:
+    """Only these columns of a file whose layout is known."""
+    layout |= {"required": wanted, "numeric": ("rating", "age"), "rest": "ignore"}
+    return read_table(path, what=what, **layout)
 
 
 def profiles(table: Table, ledger: Ledger, *, possible_ages: tuple[int, int] = POSSIBLE_AGES) -> pd.DataFrame:

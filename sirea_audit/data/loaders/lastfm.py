@@ -8,8 +8,8 @@ import pandas as pd
 
 from sirea_audit.data.assembly import Ledger
 from sirea_audit.data.interactions import PAIR
-from sirea_audit.data.loaders.common import SELF_REPORTED_AGES, Loaded, file_in, profiles, without
-from sirea_audit.data.tables import read_batches, read_table
+from sirea_audit.data.loaders.common import SELF_REPORTED_AGES, Loaded, file_in, profiles, published, without
+from sirea_audit.data.tables import ReadOptions, read_batches
 
 PLAYS_1K = "userid-timestamp-artid-artname-traid-traname.tsv"
 PROFILES_1K = "userid-profile.tsv"
@@ -27,18 +27,12 @@ LIKED_ARTISTS = 3
 _PROFILE = ("user_id", "gender", "age", "country")
 
 
+def _layout(header: list[str] | None) -> ReadOptions:
+    return {"header": header, "separator": "\t", "quoted": False, "encoding": "utf-8"}
+
+
 def _profiles(path: Path, ledger: Ledger, *, has_header: bool) -> pd.DataFrame:
-    table = read_table(
-        path,
-        what="users",
-        required=_PROFILE,
-        numeric=["age"],
-        rest="ignore",
-        header=None if has_header else [*_PROFILE, "registered"],
-        separator="\t",
-        quoted=False,
-        encoding="utf-8",
-    )
+    table = published(path, "users", _PROFILE, **_layout(None if has_header else [*_PROFILE, "registered"]))
     return profiles(table, ledger, possible_ages=SELF_REPORTED_AGES)
 
 
@@ -47,17 +41,12 @@ def _plays(
 ) -> Iterator[pd.DataFrame]:
     """Batches of the chosen users' rows. An artist with no MusicBrainz id goes by name."""
     rows, others, unnamed, active = 0, 0, 0, set[str]()
-    for batch in read_batches(
-        path,
-        what="plays",
-        required=["user_id", "mbid", "artist", measure],
-        numeric=["count"],
-        rest="ignore",
-        header=header,
-        separator="\t",
-        quoted=False,
-        encoding="utf-8",
-    ):
+    wanted: ReadOptions = {
+        "required": ["user_id", "mbid", "artist", measure],
+        "numeric": ["count"],
+        "rest": "ignore",
+    }
+    for batch in read_batches(path, what="plays", **(wanted | _layout(header))):
         active.update(batch.frame["user_id"].cat.categories)
         frame = batch.frame[batch.frame["user_id"].isin(users)]
         item = frame["mbid"].where(

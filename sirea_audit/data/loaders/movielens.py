@@ -9,9 +9,9 @@ import pandas as pd
 
 from sirea_audit.data.assembly import Ledger
 from sirea_audit.data.dataset import KnowledgeGraph
-from sirea_audit.data.loaders.common import Loaded, count_interactions, file_in, profiles
+from sirea_audit.data.loaders.common import Loaded, count_interactions, file_in, profiles, published
 from sirea_audit.data.reading.streams import byte_blocks
-from sirea_audit.data.tables import Table, read_table
+from sirea_audit.data.tables import Table
 from sirea_audit.runtime.extras import require_extra
 
 LIKED_FROM = 4
@@ -29,17 +29,8 @@ def _read(
     path: Path, what: str, wanted: tuple[str, ...], separator: str, header: tuple[str, ...] | None = None
 ) -> Table:
     """GroupLens's files are latin-1 and have no header; RecBole's are UTF-8 and have one."""
-    return read_table(
-        path,
-        what=what,
-        required=wanted,
-        numeric=("rating", "age"),
-        rest="ignore",
-        header=header,
-        separator=separator,
-        quoted=False,
-        encoding="latin-1" if header else "utf-8",
-    )
+    encoding = "latin-1" if header else "utf-8"
+    return published(path, what, wanted, header=header, separator=separator, quoted=False, encoding=encoding)
 
 
 def _loaded(ratings: Table, users: Table, films: pd.DataFrame, ledger: Ledger) -> Loaded:

@@ -154,7 +154,7 @@ class Canvas:
         self.path(outline, Style(style.colour), width=1.3, fill="#fff" if style.hollow else style.colour)
 
     def legend(self, entries: Sequence[tuple[str, Style]]) -> None:
-        x = float(WIDTH)
+        x, entries = float(WIDTH), [(label, style) for label, style in entries if label]
         labels = distinct_labels([label for label, _ in entries], WIDTH - 40)
         for shown, (_, style) in zip(labels, entries, strict=True):
             key = 14 if style.shape else 26

@@ -115,7 +115,7 @@ def interval_chart(
         canvas.line([(x(value), top), (x(value), bottom)], style)
     canvas.bottom = bottom + 30
     keys += [("Training seeds" * bool(spread), _SPREAD), *((label, style) for label, style, _ in rules)]
-    canvas.legend([(label, style) for label, style in keys if label])
+    canvas.legend(keys)
     if footnote := _footnote(shown, len(rows), bars=bars):
         canvas.bottom += 2
         canvas.paragraph(footnote)

@@ -43,22 +43,18 @@ class Plane:
     def _at(self, x: float, y: float) -> Point:
         return self._x.position(x, self._left, self._right), self._y.position(y, self._bottom, self._top)
 
-    def _key(self, label: str, style: Style) -> None:
-        if label:
-            self._keys.append((label, style))
-
     def points(self, points: Iterable[Point], style: Style, label: str = "") -> None:
         self._canvas.markers([self._at(*point) for point in points], style)
-        self._key(label, style)
+        self._keys.append((label, style))
 
     def curve(self, points: Iterable[Point], style: Style, label: str = "") -> None:
         self._canvas.line([self._at(*point) for point in points], style)
-        self._key(label, style)
+        self._keys.append((label, style))
 
     def outline(self, segments: Iterable[tuple[Point, Point]], style: Style, label: str) -> None:
         ends = ((self._at(*start), self._at(*end)) for start, end in segments)
         self._canvas.path("".join(f"M{a:.1f} {b:.1f}L{c:.1f} {d:.1f}" for (a, b), (c, d) in ends), style)
-        self._key(label, style)
+        self._keys.append((label, style))
 
     def density(self, shares: FloatArray, xs: FloatArray, ys: FloatArray, peak: float) -> None:
         """Cells between the edges `xs` and `ys`. Each shade stands for twice the share of the one before."""

@@ -27,6 +27,7 @@ from sirea_audit.drawing.names import grouping_name, is_control, measure_name
 from sirea_audit.groups.page import exposure, users
 from sirea_audit.groups.page.charts import by_model_and_group, group_rows
 from sirea_audit.groups.record import AuditRecord, ExposureRecord, PopulationRecord, RunRecord
+from sirea_audit.runtime.collections import grouped
 
 _PROTOCOLS = {
     "given": "on the data set's own split",
@@ -78,9 +79,7 @@ def _run(stored: Stored, run: RunRecord, whole: Run) -> Section:
     audits = [each for each in stored.get("group_audits", []) if each["anchor"] == run["anchor"]]
     populations = [each for each in stored.get("group_populations", []) if each["anchor"] == run["anchor"]]
     exposures = [each for each in stored.get("group_exposure", []) if each["anchor"] == run["anchor"]]
-    groupings = defaultdict(list)
-    for audit in audits:
-        groupings[grouping_name(audit["by"])].append(audit)
+    groupings = grouped(audits, lambda audit: grouping_name(audit["by"]))
     singles = {by: its for by, its in groupings.items() if len(its[0]["by"]) == 1}
     failing = needs_attention(checks)
     prominent = failing or run is stored["group_runs"][0]

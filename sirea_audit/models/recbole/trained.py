@@ -171,10 +171,9 @@ def train_knowledge_aware(
     # The slowest go first, so that the cores finish together.
     fits.sort(key=lambda fit: fit.name not in ("KGAT", "KGIN", "KGCN"))
     results = run_cached(
-        train,
-        coded,
+        partial(train, coded),
         [(content_key(inputs, code, place, fit.name, fit.task, fit.seed), fit) for fit in fits],
-        cache=Cache(None if cache is None else Path(cache)),
+        cache=Cache.at(cache),
         label=f"Training for {task.name}",
         scheduler=scheduler,
         processes=place == "cpu",
