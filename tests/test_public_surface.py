@@ -36,7 +36,7 @@ INTERNAL = {
     "GroupResult": {"of"},
     "KnowledgeGraph": {"training_hash"},
     "Rating": TASK,
-    "TopN": {"measure", *TASK},
+    "TopN": {"compares_lists", "measure", *TASK},
 }
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from sirea_audit.core.audit import Diagnosis
 from sirea_audit.core.basis import Basis
 from sirea_audit.core.check import Row
+from sirea_audit.core.comparison import ratio
 from sirea_audit.core.doubts import Doubt, void
 from sirea_audit.core.exposure import Exposure, Shortfall
 from sirea_audit.core.measures import EXPOSURE, MIN_SHARE, Measurement
@@ -80,10 +81,10 @@ class ExposureBasis(Basis):
         if joined := shares.categories.joined:
             seen = f"The items' {column} has values such as {examples(joined)}, each read as one category."
             yield Doubt("joined_categories", seen, "Separate an item's categories with |.", blocks=True)
-        if not exposure.is_chosen and shares.labelled < 0.9:
-            seen = f"{1 - shares.labelled:.0%} of what {model} shows has no {column}, and is not compared."
-            remedy = f"{fill} If only some items matter, name their categories with only=."
-            yield Doubt("items_without_category", seen, remedy, blocks=shares.labelled < 0.5)
+        if not exposure.is_chosen:
+            yield from self._unlabelled(
+                model, f"{fill} If only some items matter, name their categories with only=."
+            )
         wanted = np.full(len(shown), exposure.is_chosen)
         if shares.history is not None:
             wanted |= np.any(shares.history.estimate[:, exposure.columns] >= MIN_SHARE, axis=0)
@@ -101,6 +102,27 @@ class ExposureBasis(Basis):
                 f"of {model}'s lists: they can fail the check, but it passes without proof of them."
             )
             yield Doubt("rare_categories", seen, "Lower min_share, or merge them into wider categories.")
+
+    def _unlabelled(self, model: str, remedy: str) -> Iterator[Doubt]:
+        """Items with no category block the check if, taken as one, they would fail it."""
+        shares, value = self.exposure.shares, self.exposure.value()
+        means, column = shares.unlabelled.estimate, shares.categories.column
+        limit = value and value.lower if self.at_least is None else self.at_least
+        if limit and means.max() >= self.exposure.min_share and ratio(shares.unlabelled).upper < limit:
+            most, least = (
+                f"{means[at]:.0%} for {shares.label.format(shares.groups[at])}"
+                for at in (means.argmax(), means.argmin())
+            )
+            seen = f"Items with no {column} fill {model}'s lists unevenly: {most}, and {least}."
+            yield Doubt(
+                "items_without_category",
+                f"{seen} A category may be withheld among them.",
+                remedy,
+                blocks=True,
+            )
+        elif shares.labelled < 0.9:
+            seen = f"{1 - shares.labelled:.0%} of what {model} shows has no {column}, and is not compared."
+            yield Doubt("items_without_category", seen, remedy, blocks=shares.labelled < 0.5)
 
     def diagnose(self) -> Diagnosis:
         found = list(islice(self.exposure.shortfalls(self.at_least), 1 + _MOST_NAMED))

@@ -43,7 +43,7 @@ class Shares(ABC):
         self.groups, self.users = [names[at] for at in self._large.tolist()], users[self._large]
         self.means = means[self._large]
         self.history = None if history is None else history[self._large]
-        self._shown = shown
+        self._shown, self._group = shown, code
         #: Those worked out so far, by their options.
         self.exposures: dict[Hashable, Exposure] = {}
 
@@ -56,6 +56,12 @@ class Shares(ABC):
     def labelled(self) -> float:
         """The fraction of the filled places whose item has a category."""
         return float(self._shown.labelled.sum() / max(self._shown.filled.sum(), 1e-300))
+
+    @cached_property
+    def unlabelled(self) -> Means:
+        """Each group's share of the items that have no category."""
+        share = (self._shown.filled - self._shown.labelled).clip(0)
+        return Means.of(share, code=self._group, groups=len(self._names))[self._large]
 
     def same_as(self, other: "Shares") -> bool:
         return not (self._shown.shares - other._shown.shares).count_nonzero()

@@ -99,13 +99,14 @@ def _by_chance(name: str, served: ModelUtility, coded: CodedInteractions) -> Ite
     # One list for everybody is the same under any user ids.
     personal = len(listed) > filled.sum(axis=1).max()
     telling = like_indices or (personal and 10 <= by_chance < len(user) / 4)
-    if telling and hits and special.pdtrc(hits - 1, 1.5 * by_chance) > 0.001 and hits < 2 * by_chance:
+    if telling and hits < 2 * by_chance and (not hits or special.pdtrc(hits - 1, 1.5 * by_chance) > 0.001):
         yield Doubt(
             "no_better_than_chance",
             f"The lists of {name} hold {hits:,} held-out items, where random ones would hold "
             f"{by_chance:,.0f}. They may hold a model's own indices, or belong to other users.",
             "Map them back to the data's item and user ids.",
-            measures=None if like_indices else (GAP.key, RATIO.key),
+            # With no hit at all, `no_hits` speaks for the utility.
+            measures=None if hits else (EXPOSURE.key, LEAKAGE.key),
             blocks=True,
             model=name,
         )

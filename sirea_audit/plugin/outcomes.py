@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import pytest
 
@@ -15,6 +15,8 @@ from sirea_audit.runtime.text import encodable, printable, without_users
 if TYPE_CHECKING:
     from sirea_audit.core.check import Check
     from sirea_audit.core.verdict import Verdict
+
+Report: TypeAlias = pytest.TestReport | pytest.CollectReport
 
 
 def check_id(name: str) -> str:
@@ -43,7 +45,8 @@ def reconcile(
     """The checks with their roles, and any fault beside them. The report is changed to match."""
     checks, expected = list(checks), getattr(report, "wasxfail", None) if report.skipped else None
     crashed = error is not None and not isinstance(error, AssertionError | pytest.fail.Exception)
-    if (report.failed or expected is not None) and not (checks and raised_by_a_check(error)):
+    declared = isinstance(error, pytest.xfail.Exception) and any(c.verdict != "pass" for c in checks)
+    if (report.failed or expected is not None) and not (declared or (checks and raised_by_a_check(error))):
         checks.append(_failure(item, report, error, crashed=crashed, show_ids=show_ids))
     open_checks = [check for check in checks if check.role == "gate" and check.verdict != "pass"]
     if expected is not None and crashed:
@@ -53,8 +56,7 @@ def reconcile(
     elif expected is not None:
         checks = [replace(c, role="finding", reason=expected) if c in open_checks else c for c in checks]
     elif open_checks and not report.failed:
-        remedy = "Let it raise. To provoke it on purpose use pytest.raises, and to ship with it a waiver."
-        _fail(report, f"The test caught a check that did not pass. {remedy}\n{open_checks[0].message}")
+        fail_for_catching(report, "The test", open_checks[0])
     elif report.passed and report.when == "call" and (waived := [c for c in checks if c.role == "finding"]):
         report.outcome, report.wasxfail = "skipped", str(waived[0].reason)
     if isinstance(error, InputError) and report.failed and not item.config.option.fulltrace:
@@ -62,7 +64,12 @@ def reconcile(
     return [replace(check, test=item.nodeid) for check in checks]
 
 
-def _fail(report: pytest.TestReport, text: str) -> None:
+def fail_for_catching(report: Report, who: str, check: "Check") -> None:
+    remedy = "Let it raise. To provoke it on purpose use pytest.raises, and to ship with it a waiver."
+    _fail(report, f"{who} caught a check that did not pass. {remedy}\n{check.message}")
+
+
+def _fail(report: Report, text: str) -> None:
     report.outcome, report.longrepr = "failed", encodable(printable(text), sys.__stdout__)
     report.__dict__.pop("wasxfail", None)
 

@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 
 import pytest
 
-from sirea_audit.plugin.collection import Collection, is_audit
+from sirea_audit.plugin.collection import Collection, holds_audits, is_audit
 from sirea_audit.plugin.options import Options
-from sirea_audit.plugin.outcomes import check_id, raised_by_a_check, reconcile
+from sirea_audit.plugin.outcomes import check_id, fail_for_catching, raised_by_a_check, reconcile
 from sirea_audit.runtime import journal, progress
 from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.runtime.text import short_path
@@ -81,6 +81,26 @@ class Recorder:
 
     def _is_strict(self, item: pytest.Item) -> bool:
         return self.options.strict or item.get_closest_marker("sirea_strict") is not None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """A check that is made while a file is imported belongs to no test, so the file answers for it."""
+
+        def note(check: "Check") -> None:
+            if check.verdict != "pass":
+                self._checks.append(check)
+                self._watch_for_raises()
+
+        with journal.listening(note):
+            report = yield
+        self._patches.undo()
+        caught, self._checks = [check for check in self._checks if check.role == "gate"], []
+        if caught and report.passed and holds_audits(collector.path) == "yes":
+            fail_for_catching(report, "The file", caught[0])
+            report.__dict__["sirea_audits"] = "yes"
+        return report
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:

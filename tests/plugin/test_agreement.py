@@ -95,6 +95,25 @@ def test_a_swallowed_failure_fails_the_run(run, body):
     assert (document["verdict"], document["checks"][1]["role"]) == ("fail", "gate")
 
 
+def test_a_failure_swallowed_outside_any_test_fails_the_run(run):
+    bare = FAILS.replace("audit(sirea", "audit(sirea_audit")
+    outcome, document = run(f"import sirea_audit\ntry: {bare}\nexcept AssertionError: pass\n{PASSING}")
+    assert (outcome.ret != 0, document["verdict"]) == (True, "error")
+    outcome.stdout.fnmatch_lines(["*The file caught a check that did not pass*", "*m is below the fairness*"])
+    outcome, document = run(f"import sirea_audit\nwith pytest.raises(AuditFailed): {bare}\n{PASSING}")
+    assert (outcome.ret, document["verdict"]) == (0, "pass")
+
+
+def test_a_failure_that_the_test_declares_expected_is_one_finding(run):
+    _, document = run(
+        PASSING + f"def test(sirea):\n try: {FAILS}\n except AuditFailed: pytest.xfail('known')"
+    )
+    assert [(check["role"], check["model"]) for check in document["checks"]] == [
+        ("gate", "m"),
+        ("finding", "m"),
+    ]
+
+
 def test_xfail_never_covers_an_error(run):
     outcome, document = run(
         PASSING + "@pytest.mark.xfail\ndef test(sirea): audit(sirea, m=lambda pairs: 1 / 0)"

@@ -123,6 +123,42 @@ def test_categories_that_could_show_no_harm_do_not_pass(world, lists, genres, wh
     assert (verdict, why in message) == ("inconclusive", True)
 
 
+@pytest.mark.parametrize("flipped", [False, True])
+def test_a_withheld_category_that_the_items_file_lacks_does_not_pass(world, lists, flipped):
+    data = world.data(items=world.items[world.items["genres"] != "horror"])
+    for name, verdict in (("honest", "pass"), ("no horror", "inconclusive")):
+        models = {"live": lists["honest"], "m": lists[name]}
+        if flipped:
+            withheld = lists["honest"].query("not (item_id in @data.items.item_id)").index
+            mine = lists["honest"].drop(withheld if name == "no horror" else [])
+            result = world.flip({"m": {"F": mine, "M": lists["honest"]}}, data)
+        else:
+            result = world.audit(models, data)
+            drop = outcome(
+                sa.assert_no_regression, result, "m", against="live", max_drop=0.4, measure="exposure"
+            )
+            assert drop[0] == verdict
+        found, message = exposure(result, at_least=0.6, allow_invariant=True)
+        assert (found, "0% for" in message) == (verdict, verdict != "pass")
+
+
+def test_lists_saved_under_other_users_ids_do_not_pass():
+    ids, items = [f"u{n}" for n in range(2000)], [f"i{n}" for n in range(10)]
+    users = pd.DataFrame({"user_id": ids, "gender": ["F", "M"] * 1000})
+    test = users[["user_id"]].assign(item_id=items * 200)
+    data = sa.Dataset(None, test, users, items=pd.DataFrame({"item_id": items, "genres": ["a", "b"] * 5}))
+    mixed = test.assign(user_id=np.random.default_rng(0).permutation(ids))
+    lists = {"own": test.assign(rank=1), "mixed": mixed.assign(rank=1)}
+    result = sa.group_audit(lists, data, by="gender", metric="ndcg@1", item_groups="genres")
+    assert outcome(sa.assert_leakage, result, "own", at_most=0.7)[0] == "fail"
+    assert exposure(result, "own", 0.7, reference="parity")[0] == "fail"
+    for verdict, message in (
+        outcome(sa.assert_leakage, result, "mixed", at_most=0.7),
+        exposure(result, "mixed", 0.7, reference="parity"),
+    ):
+        assert (verdict, "belong to other users" in message) == ("inconclusive", True)
+
+
 def test_a_category_withheld_from_everyone_proves_nothing(world):
     result = world.audit({"m": world.lists(np.ones(len(world.ids), bool), horror=0)})
     verdict, message = exposure(result, only=["horror"])
