@@ -53,19 +53,20 @@ def test_birt_gd(benchmark, instances, tmp_path):
     """The ratios are of median times, over three turns. They and `seconds` leave out the peer's start-up."""
     if not (program := os.environ.get("SIREA_BIRT_PYTHON")):
         pytest.skip("set SIREA_BIRT_PYTHON to a Python that has birt-gd")
-    runs = {"peer": [], "icc": [], "beta": []}
+    peers, times = [], {"icc": [], "beta": []}
 
     def take_turns():
-        runs["peer"].append(fit_birt(program, simulation(instances).responses.to_numpy(), tmp_path))
+        peers.append(fit_birt(program, simulation(instances).responses.to_numpy(), tmp_path))
         for likelihood, fits in (("icc", 15), ("beta", 3)):
-            runs[likelihood] += [fit_ours(instances, likelihood) for _ in range(fits)]
+            # Only the times are kept: holding every result would make each later fit take fresh memory.
+            times[likelihood] += [fit_ours(instances, likelihood)[-2:] for _ in range(fits)]
 
     benchmark.pedantic(take_turns, rounds=3)
-    medians = {name: sorted(fits, key=lambda fit: fit.seconds)[len(fits) // 2] for name, fits in runs.items()}
-    peer, ratios = medians.pop("peer"), {}
-    for likelihood, ours in medians.items():
-        ratios[likelihood] = round(peer.seconds / ours.seconds, 1)
-        ratios[f"{likelihood}_cpu"] = round(peer.cpu_seconds / ours.cpu_seconds, 1)
+    peer, ratios = sorted(peers, key=lambda fit: fit.seconds)[1], {}
+    for likelihood, own in times.items():
+        ratios[likelihood], ratios[f"{likelihood}_cpu"] = (
+            (peer[-2:] / np.median(own, axis=0)).round(1).tolist()
+        )
     benchmark.extra_info["times_as_fast"] = ratios
     note(benchmark, instances, peer)
     if instances == max(SIZES):

@@ -69,10 +69,10 @@ def fit_irt(
         icc = fit_icc(scores, data.users, shards)
         beta = fit_beta(scores, data.users, shards, device) if likelihood == "beta" else None
         solution = beta or icc
-        beside = threads.start(lambda: (solution.intervals(), _rmse(scores, solution)))
-        difficulty, expected = _logistic(solution.d.copy()), _curve(solution.t.mean(), solution)
-        counts, mean_sts = _counts(data), dict(zip(data.models, _means(data), strict=True))
-        intervals, rmse = beside()
+        beside = threads.start(lambda: (solution.intervals(), _counts(data), _curve(solution)))
+        difficulty, rmse = _logistic(-solution.d), _rmse(scores, solution)
+        mean_sts = dict(zip(data.models, _means(data), strict=True))
+        intervals, counts, expected = beside()
 
     fitted = dict(zip(np.flatnonzero(panel).tolist(), intervals, strict=True))
     calibrated, ability = dict(mean_sts), {}
@@ -125,17 +125,18 @@ def _from_logits(value: Estimate) -> Estimate:
     return Estimate(estimate, float(special.expit(value.lower)), float(special.expit(value.upper)))
 
 
-def _logistic(logits: FloatArray) -> FloatArray:
+def _logistic(minus_logits: FloatArray) -> FloatArray:
     """SciPy's `expit`, in place and several times as fast."""
     with np.errstate(over="ignore"):
-        np.exp(np.negative(logits, out=logits), out=logits)
-    logits += 1
-    return np.reciprocal(logits, out=logits)
+        values = np.exp(minus_logits, out=minus_logits)
+    values += 1
+    return np.reciprocal(values, out=values)
 
 
-def _curve(t: float, solution: Solution) -> FloatArray:
-    logits = t - solution.d
-    return _logistic(np.multiply(logits, solution.a, out=logits))
+def _curve(solution: Solution) -> FloatArray:
+    """Each instance's expected score, at the models' mean t."""
+    distance = solution.d - solution.t.mean()
+    return _logistic(np.multiply(distance, solution.a, out=distance))
 
 
 def _rmse(scores: FloatArray, solution: Solution) -> float:
@@ -143,18 +144,18 @@ def _rmse(scores: FloatArray, solution: Solution) -> float:
     dtype = np.float32 if scores.size >= LARGE else np.float64
     d, half_slope, squares, cells = solution.d.astype(dtype), (solution.a / 2).astype(dtype), 0.0, 0
     for t, row in zip(solution.t.tolist(), scores, strict=True):
-        errors = np.tanh((t - d) * half_slope)
-        errors += 1 - 2 * row.astype(dtype)
-        if np.isnan(total := np.square(errors, out=errors).sum()):
+        errors = np.tanh((t - d) * half_slope) / 2 + 0.5 - row.astype(dtype)
+        if np.isnan(total := errors @ errors):
             errors = errors[~np.isnan(errors)]
-            total = errors.sum()
+            total = errors @ errors
         squares, cells = squares + float(total), cells + len(errors)
-    return float(np.sqrt(squares / cells) / 2)
+    return float(np.sqrt(squares / cells))
 
 
 def _counts(data: Responses) -> dict[str, Any]:
     absent = int(data.missing.sum())
-    at_bounds = int(np.count_nonzero(data.scores == 0) + np.count_nonzero(data.scores == 1))
+    ends = {0: data.lowest.min(), 1: data.highest.max()}
+    at_bounds = sum(int(np.count_nonzero(data.scores == end)) for end, seen in ends.items() if seen == end)
     return {
         "instances": len(data.index),
         "models": len(data.models),

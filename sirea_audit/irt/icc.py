@@ -1,5 +1,6 @@
 """The `icc` likelihood: the mean of SIReA Eq. 6, fitted by alternating Newton steps."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -59,8 +60,8 @@ def fit_icc(scores: FloatArray, users: IntArray | None, shards: Shards) -> IccSo
             if at_rest := np.abs(t - last).max() < TOLERANCE / (3 if foresee else 1):
                 break
         if learning:
-            estimate = float(
-                np.clip(squares / max(variance, 1e-12) * cells / freedom, _SMALLEST_DISPERSION, 1)
+            estimate = min(
+                max(float(squares / max(variance, 1e-12) * cells / freedom), _SMALLEST_DISPERSION), 1.0
             )
             learning = rounds < 3 or (rounds < _DISPERSION_ROUNDS and abs(estimate / dispersion - 1) > 0.01)
             dispersion = estimate
@@ -86,15 +87,15 @@ def _single(scores: FloatArray, dispersion: float, rounds: int) -> bool:
 
 def _direction(values: FloatArray) -> FloatArray:
     """The values centred and scaled to length 1, or zeros if they are all equal."""
-    centred: FloatArray = values - values.mean()
+    centred: FloatArray = values - values.sum() / len(values)
     length = float(np.sqrt(centred @ centred))
     return centred / length if length > 1e-12 else np.zeros_like(centred)
 
 
 def _pin(t: FloatArray, anchors: FloatArray) -> FloatArray:
     """The curve fixes t only up to shift, scale and sign: take all three from logit(mean STS)."""
-    shape, spread = _direction(t), anchors - anchors.mean()
-    pinned: FloatArray = anchors.mean() + shape * np.copysign(np.linalg.norm(spread), shape @ spread)
+    shape, spread = _direction(t), anchors - (level := anchors.sum() / len(t))
+    pinned: FloatArray = level + shape * math.copysign(math.sqrt(spread @ spread), shape @ spread)
     return pinned
 
 
@@ -116,12 +117,14 @@ def _intervals(
     if (missing := np.isnan(errors)).any():
         errors[missing], counts = 0, counts - missing.sum(axis=1)
     errors *= (1 / (rates * counts)).astype(errors.dtype)[:, None]
-    steps = gradients * (t.std() / max(free.std(), 1e-12) / curvature).astype(errors.dtype)[:, None]
+    rate = (t.std() / max(free.std(), 1e-12) / curvature).astype(errors.dtype)
     shape, even = _direction(t), np.full(len(t), 1 / len(t))
-    own, theirs = (np.array([even, way], steps.dtype) for way in (shape, _direction(anchors)))
-    level, spread = theirs @ errors - own @ steps
+    own, theirs = (np.array([even, way], errors.dtype) for way in (shape, _direction(anchors)))
+    level, spread = theirs @ errors - (own * rate) @ gradients
     # Among models of nearly equal mean the linearisation fails, so the anchor's own error is a floor.
     return [
-        clustered_interval(value, users, share * spread + level + steps[model], errors[model])
+        clustered_interval(
+            value, users, share * spread + level + rate[model] * gradients[model], errors[model]
+        )
         for model, (value, share) in enumerate(zip(t.tolist(), shape.tolist(), strict=True))
     ]

@@ -5,6 +5,7 @@ The loss is the cross-entropy divided by the dispersion, plus the priors. Every 
 loss times the dispersion.
 """
 
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.irt.shards import Block, Step, on_device
+from sirea_audit.irt.shards import Block, Step
 
 #: a ~ N(1, 1) and d ~ N(0, 1.8²). The loose prior on b only keeps a row of ones or zeros finite.
 DIFFICULTY_VARIANCE = 1.8**2
@@ -41,11 +42,11 @@ class Panel:
 
     def __init__(self, t: FloatArray, dispersion: float, device: torch.device, single: bool = False) -> None:
         self.dtype = torch.float32 if single else torch.float64
-        self.centre = float(t.mean())
-        offset = t - self.centre
-        self.reach = float(np.abs(offset).max())
-        self.dispersion = dispersion
-        self.powers = on_device(np.stack([np.ones_like(t), offset, offset**2]), device).to(self.dtype)
+        self.centre, self.dispersion = fmean(t.tolist()), dispersion
+        offset = [each - self.centre for each in t.tolist()]
+        self.reach = max(map(abs, offset))
+        powers = [[each**power for each in offset] for power in range(3)]
+        self.powers = torch.tensor(powers, dtype=self.dtype, device=device)
         self.offset = self.powers[1, :, None]
 
     def cast(self, block: Block) -> Block:
@@ -168,7 +169,7 @@ class _Profile:
         for distance in (-2, -1, -0.4, 0.4, 1, 2, 4):
             a = self.peak.add(error, alpha=distance)
             miss, spread = self._terms(a)
-            loss = miss.square_().div_(spread).add_(distance**2)
+            loss = torch.addcdiv(a.new_full((), distance**2), miss.square_(), spread, out=miss)
             lowest = torch.minimum(loss, lowest, out=spread)
             # A weight of 0 or 1 chooses as `where` does, in a tenth of the time.
             best.lerp_(a, loss.eq_(lowest))

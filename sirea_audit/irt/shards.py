@@ -74,13 +74,18 @@ def split(scores: FloatArray, device: str, finer: int = 1) -> list[Block]:
     return blocks
 
 
+@torch.inference_mode()
+def _infer(step: Step, block: Block, state: Any) -> tuple[Any, Tensor]:
+    return step(block, state)
+
+
 @contextmanager
 def _run(work: Pass, blocks: list[Block], before: Progress | None) -> Iterator[Iterator[tuple[Any, Tensor]]]:
     """Each block's result, in order."""
     device, states = blocks[0].scores.device, before[0] if before else [None] * len(blocks)
     with own_threads() as threads:
-        step = torch.inference_mode()(work(device))
-        calls = [partial(step, block, state) for block, state in zip(blocks, states, strict=True)]
+        step = work(device)
+        calls = [partial(_infer, step, block, state) for block, state in zip(blocks, states, strict=True)]
         yield threads.run(calls) if device.type == "cpu" else (call() for call in calls)
 
 
