@@ -12,7 +12,7 @@ from scipy import stats
 from sirea_audit.data import Dataset, example_dataset
 from sirea_audit.errors import InputError, ModelError
 from sirea_audit.groups import group_audit
-from sirea_audit.groups.record import group_records
+from sirea_audit.report.parts import to_part
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def test_utilities_means_and_test_equal_scikit_learns_and_scipys(data):
 def test_a_missing_attribute_is_counted_and_is_no_group(blank):
     result = group_audit({"m": prefers_a}, tiny([*"aaaabb", blank]), by="gender")
     assert result.by_group("m")["users"].to_dict() == {"a": 4, "b": 2, "(unknown)": 1}
-    [record] = group_records(result)["group_audits"]
+    [record] = to_part(result).records["group_audits"]
     assert {name: group["users"] for name, group in record["groups"].items()} == {"a": 4, "b": 2}
     assert (record["missing_attribute"], record["overall"]["users"]) == (1, 7)
 
@@ -163,12 +163,12 @@ def test_what_the_data_cannot_support_says_why():
     assert set(result.unavailable) == views
     with pytest.raises(InputError, match="no popularity: there is no training data"):
         result.popularity("m")
-    json.dumps(group_records(result), allow_nan=False)
+    json.dumps(to_part(result).records, allow_nan=False)
 
 
 def test_records_are_json_and_name_no_user(data):
     result = group_audit({"<b>": by_number}, data, by=["gender", "age_band"], item_groups="genres")
-    records = group_records(result)
+    records = to_part(result).records
     text = json.dumps(records, allow_nan=False)
     assert not any(f'"{user}"' in text for user in data.users["user_id"])
     assert [record["by"] for record in records["group_audits"]] == [
@@ -218,7 +218,7 @@ def test_each_user_is_scored_once_and_no_whole_matrix_is_held():
             return np.tile(np.random.default_rng(0).random(len(items), dtype=np.float32), (len(users), 1))
 
     tracemalloc.start()
-    group_records(group_audit({"m": Factors()}, data, by="gender"))
+    to_part(group_audit({"m": Factors()}, data, by="gender"))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     # Ids that are numbers cost three more small calls, to see whether its lookups of users miss.

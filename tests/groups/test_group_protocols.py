@@ -10,7 +10,7 @@ import pytest
 from sirea_audit.data import example_dataset, load_dataset
 from sirea_audit.errors import InputError, ModelError
 from sirea_audit.groups import Splits, group_audit
-from sirea_audit.groups.record import group_records
+from sirea_audit.report.parts import to_part
 from sirea_audit.runtime import workers
 
 PAIR = ["user_id", "item_id"]
@@ -84,7 +84,7 @@ def test_u1r_ranks_each_pair_alone_and_gives_both_averages(data):
             ranks = np.arange(np.sum(rivals > counts[item]), np.sum(rivals >= counts[item])) + 1
             trials.append((user, np.mean(1 / ranks)))
     by_user = pd.DataFrame(trials, columns=["user", "value"]).groupby("user")["value"]
-    overall = group_records(result)["group_audits"][0]["overall"]
+    overall = to_part(result).records["group_audits"][0]["overall"]
     assert overall["estimate"] == pytest.approx(by_user.sum().sum() / len(trials))
     assert overall["by_user"]["estimate"] == pytest.approx(by_user.mean().mean())
     women = data.users.set_index("user_id")["gender"][by_user.sum().index] == "F"
@@ -95,7 +95,7 @@ def test_u1r_ranks_each_pair_alone_and_gives_both_averages(data):
 def test_repeats_average_within_a_user_and_list_each_split(data):
     (once, _), (thrice, folds) = run(data, "users"), run(data, Splits("users", repeats=3))
     assert (len(folds), len(thrice.scores)) == (15, len(once.scores))
-    gaps = [one["gap"]["estimate"] for one in group_records(thrice)["group_audits"][0]["repeats"]]
+    gaps = [one["gap"]["estimate"] for one in to_part(thrice).records["group_audits"][0]["repeats"]]
     assert gaps[0] == pytest.approx(once.gap("m").estimate)
     assert len(set(gaps)) == 3
 
@@ -156,7 +156,7 @@ def test_folds_on_a_cluster_equal_local_ones(data, scheduler, tmp_path):
 
     options = {"by": "gender", "protocol": "users"}
     there = group_audit({"m": Classical("UU-B")}, data, scheduler=scheduler, cache=tmp_path, **options)
-    assert group_records(there) == group_records(group_audit({"m": InProcess()}, data, **options))
+    assert to_part(there).records == to_part(group_audit({"m": InProcess()}, data, **options)).records
     assert len(list(tmp_path.glob("*.npz"))) == 5
 
 
