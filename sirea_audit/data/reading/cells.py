@@ -54,26 +54,33 @@ def read_ids(
     """Ids as text. Each distinct value is cleaned and checked once."""
     encoded = _encoded(values.cast(pa.float32()) if pa.types.is_float16(values.type) else values)
     codes, distinct = encoded.indices.to_numpy(), as_text(encoded.dictionary)
+    # Letters and digits alone match none of the patterns, and are ten times as quick to tell.
+    plain = pc.all(pc.ascii_is_alnum(distinct)).as_py()
+
+    def matching(pattern: str) -> BoolArray:
+        return np.zeros(len(distinct), bool) if plain else flags(pc.match_substring_regex(distinct, pattern))
+
     faults = {
         "is blank. Fill it in, or delete the row": is_blank(distinct),
-        "holds a line break. Look for a quote that is not closed": flags(pc.match_substring(distinct, "\n")),
+        "holds a line break. Look for a quote that is not closed": matching("\n"),
+        "is a row of dashes, as in a Markdown table. Delete the row": matching("^:?-{3,}:?$"),
     }
-    ruled = flags(pc.match_substring_regex(distinct, "^:?-{3,}:?$"))
-    faults["is a row of dashes, as in a Markdown table. Delete the row"] = ruled
     if pa.types.is_floating(values.type):
         exact = 2 ** {16: 11, 32: 24, 64: 53}[values.type.bit_width]
         rounded = np.abs(encoded.dictionary.to_numpy(zero_copy_only=False)) >= exact
         faults["is a floating-point number too large to have kept its digits. Store ids as text"] = rounded
     else:
-        rounded = flags(pc.match_substring_regex(distinct, r"^[0-9][.,][0-9]+[eE]\+[0-9]{2}$"))
+        rounded = matching(r"^[0-9][.,][0-9]+[eE]\+[0-9]{2}$")
         faults["was rounded by a spreadsheet, as in 1.23E+15. Export ids as text"] = rounded
     for problem, faulty in faults.items():
         if faulty.any():
             raise InputError(f"{where(int(faulty[codes].argmax()))}: {column} {problem}.")
-    if pc.any(pc.match_substring_regex(distinct, r"^[0-9]+\.0$")).as_py():
+    if matching(r"^[0-9]+\.0$").any():
         notes.add(f"some values of {column} end in '.0'. Ids are text, so 12.0 is not 12.")
-    merged = _encoded(distinct)
-    names, codes = merged.dictionary.to_numpy(zero_copy_only=False), merged.indices.to_numpy()[codes]
+    if not distinct.equals(encoded.dictionary):
+        merged = _encoded(distinct)
+        distinct, codes = merged.dictionary, merged.indices.to_numpy()[codes]
+    names = distinct.to_numpy(zero_copy_only=False)
     if categorical:
         return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names, dtype=object), validate=False))
     return pd.Series(names[codes], dtype=object)
