@@ -39,12 +39,19 @@ def write_predictions(path, instances):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_check_grows_linearly(benchmark, tmp_path, suffix):
-    path = tmp_path / f"predictions.{suffix}"
-    write_predictions(path, 200_000)
-    small = job("check", path)
-    write_predictions(path, 2_000_000)
-    large = benchmark.pedantic(job, ("check", path), rounds=1)
-    path.unlink()
+    """The sizes take three turns, and each gives its median run: a machine's speed drifts within a minute."""
+    runs = {tmp_path / f"{instances}.{suffix}": [] for instances in (200_000, 2_000_000)}
+    for path in runs:
+        write_predictions(path, int(path.stem))
+
+    def take_turns():
+        for path, its in runs.items():
+            its.append(job("check", path))
+
+    benchmark.pedantic(take_turns, rounds=3)
+    for path in runs:
+        path.unlink()
+    small, large = (sorted(its, key=lambda run: run["seconds"])[1] for its in runs.values())
     ratios = {key: large[key] / small[key] for key in ("with_start_up", "seconds")}
     benchmark.extra_info.update(small=small, large=large, ratios=ratios)
     print(f"\n{suffix}: 200,000 instances {small}\n2,000,000 instances {large}\nratios {ratios}")
