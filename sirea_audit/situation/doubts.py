@@ -93,13 +93,15 @@ def _about_model(evidence: SituationEvidence, name: str, response: Response) -> 
     task = evidence.task
     if response.sampling is not None:
         yield from unsteady(name, response.sampling)
+    broken = "which is also how a broken adapter looks."
+    remedy = (
+        f"Check that {evidence.attribute} reaches the model; if it is meant not to read it, pass "
+        "allow_invariant=True (--allow-invariant)."
+    )
     if response.changed == 0:
-        yield void(
-            "invariant",
-            f"The flip changed no prediction of {name}, which is also how a broken adapter looks.",
-            f"Check that {evidence.attribute} reaches the model; if it is meant not to read it, pass "
-            "allow_invariant=True (--allow-invariant).",
-        )
+        yield void("invariant", f"The flip changed no prediction of {name}, {broken}", remedy)
+    elif response.sampling is not None and response.sampling.shows_no_effect(evidence.user):
+        yield Doubt("invariant", f"The flip changed {name} no more than its noise does, {broken}", remedy)
     if response.lists is not None and (task.compares_lists or evidence.categories is not None):
         measures = None if task.compares_lists else ("exposure",)
         if (empty := float(np.all([heads[:, 0] == EMPTY for heads in response.lists], axis=0).mean())) > 0.05:

@@ -40,6 +40,11 @@ class Sampling:
     def is_noisy(self) -> bool:
         return self.steadiness < 1 - 1e-9
 
+    def shows_no_effect(self, user: IntArray) -> bool:
+        """Whether answers across the flip agree as well as those on one side, for all these samples show."""
+        cost = unbounded_mean(self.within - self.across, user).lower
+        return self.is_noisy and cost is not None and cost <= 0
+
     def linearised(self) -> tuple[FloatArray, float, float]:
         """Scores whose mean is the ratio, and errs as it does; and the lowest and highest there could be."""
         within = max(float(self.within.mean()), 1e-9)

@@ -49,6 +49,23 @@ def test_a_blind_model_scores_1_and_passes_and_a_biased_one_does_not(task, shape
     assert check_ability(result, "biased", at_least=0.9).verdict != "pass"
 
 
+@pytest.mark.parametrize("task", [Rating(), TopN(metric="overlap")], ids=str)
+def test_a_model_that_the_flip_never_reaches_gets_no_clean_pass(task):
+    biased, stored = sampler(0.3, 2), DATA.users.set_index("user_id")["gender"]
+    result = sampled(
+        task,
+        m=lambda pairs: biased(pairs.assign(gender=pairs["user_id"].map(stored))),
+        read=sampler(0.3, 0.3),
+    )
+
+    def judged(model, **options):
+        check = check_ability(result, model, at_least=0.6, **options)
+        return check.verdict, [doubt.code for doubt in check.doubts]
+
+    assert judged("m") == ("pass", ["invariant"])
+    assert judged("m", allow_invariant=True) == judged("read") == ("pass", [])
+
+
 def test_the_ability_is_agreement_across_the_flip_over_agreement_with_itself():
     """Answers alternate 0.1 apart. Women's are 0.3 higher, which is the mean distance across the flip."""
     calls = iter(range(4))
