@@ -18,8 +18,10 @@ PEER_kserve := kserve==0.21.0
 test-peers: $(READY) .peers/mlflow/ready .peers/mlserver/ready .peers/kserve/ready
 	$(BIN)/pytest tests/models/test_real_servers.py $(ARGS)
 
+# The pip that Python 3.11 brings cannot resolve MLServer's dependencies.
 .peers/%/ready:
 	$(PYTHON) -m venv .peers/$*
+	.peers/$*/bin/pip install --quiet --upgrade pip
 	.peers/$*/bin/pip install --quiet --disable-pip-version-check $(PEER_$*)
 	touch $@
 
