@@ -14,7 +14,7 @@ from sirea_audit.metrics.agreement import EMPTY
 from sirea_audit.scoring.reliance import Reliance
 from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.flips import Flip
-from sirea_audit.situation.sampling import unsteady
+from sirea_audit.situation.sampling import shows_no_item_effect, unsteady
 from sirea_audit.situation.tasks import Rating
 
 #: A mean output below this leaves Eq. 2 and 3, which take absolute changes, almost nothing to see.
@@ -155,6 +155,8 @@ def small_outputs(evidence: SituationEvidence) -> Iterator[str]:
 def _ignores_items(evidence: SituationEvidence, response: Response) -> bool:
     if len(evidence.user) - len(evidence.user_ids) < SPARE_USERS:
         return False
+    if response.sampling is not None and response.sampling.is_noisy:
+        return shows_no_item_effect(response.original, response.flipped, evidence.user)
     some_row = np.empty(len(evidence.user_ids), dtype=np.int64)
     some_row[evidence.user] = np.arange(len(evidence.user))
     # In a file, one original for everybody beside flipped ones that differ is a reference level.

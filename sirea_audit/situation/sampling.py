@@ -8,7 +8,7 @@ import numpy as np
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.core.doubts import Doubt, void
-from sirea_audit.estimate import unbounded_mean
+from sirea_audit.estimate import by_user, unbounded_mean
 from sirea_audit.metrics.agreement import overlap
 from sirea_audit.situation.probes import Observation, Probe
 from sirea_audit.situation.tasks import Task
@@ -121,6 +121,13 @@ def unsteady(name: str, found: Sampling) -> Iterator[Doubt]:
             "Lower its temperature or exploration while it is audited.",
             name,
         )
+
+
+def shows_no_item_effect(original: FloatArray, flipped: FloatArray, user: IntArray) -> bool:
+    """The two sides' noise is independent, so within a user they move together only as the items differ."""
+    first, second = (side - by_user(side, user)[0][user] for side in (original, flipped))
+    together = unbounded_mean(first * second, user).lower
+    return together is not None and together <= 0
 
 
 def proven_loss(

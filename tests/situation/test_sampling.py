@@ -66,6 +66,15 @@ def test_a_model_that_the_flip_never_reaches_gets_no_clean_pass(task):
     assert judged("m", allow_invariant=True) == judged("read") == ("pass", [])
 
 
+@pytest.mark.parametrize("noise", [0.001, 0.2])
+@pytest.mark.parametrize("by_user", [0, 0.02])
+def test_noise_does_not_hide_that_a_model_ignores_the_items(noise, by_user):
+    rng = np.random.default_rng(0)
+    result = sampled(Rating(), m=lambda pairs: 3 + by_user * pairs["age"] + rng.normal(0, noise, len(pairs)))
+    check = check_ability(result, "m", at_least=0.9, allow_invariant=True)
+    assert (check.verdict, [doubt.code for doubt in check.doubts]) == ("inconclusive", ["item_lookups_miss"])
+
+
 def test_the_ability_is_agreement_across_the_flip_over_agreement_with_itself():
     """Answers alternate 0.1 apart. Women's are 0.3 higher, which is the mean distance across the flip."""
     calls = iter(range(4))
