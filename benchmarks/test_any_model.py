@@ -10,9 +10,9 @@ import pytest
 from sirea_audit import Binary, Dataset, Flip, Rating, TopN, situation_test
 from sirea_audit.core.measures import ABILITY
 from sirea_audit.data import example_dataset
-from sirea_audit.estimate import Draws
-from sirea_audit.gate.threshold import check_threshold
-from sirea_audit.situation.stopping import batch_ends
+from sirea_audit.outcomes.flip.stopping import batch_ends
+from sirea_audit.rules.threshold import check_threshold
+from sirea_audit.stats import Draws
 
 STS = Path(__file__).parents[2] / "shared" / "data" / "sts" / "rating-gender.csv.gz"
 DATA = example_dataset(users=300, items=60)

@@ -9,7 +9,7 @@ import pytest
 
 from sirea_audit.data import load_dataset
 from sirea_audit.metrics.ranking import Metric
-from sirea_audit.scoring.ranking import from_lists
+from sirea_audit.models.ranking import from_lists
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 LENGTH = 100

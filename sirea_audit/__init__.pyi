@@ -3,17 +3,6 @@ from .data import load_dataset as load_dataset
 from .data import with_history as with_history
 from .errors import InputError as InputError
 from .errors import ModelError as ModelError
-from .estimate import Estimate as Estimate
-from .gate.assertions import assert_ability as assert_ability
-from .gate.assertions import assert_exposure as assert_exposure
-from .gate.assertions import assert_group_gap as assert_group_gap
-from .gate.assertions import assert_group_ratio as assert_group_ratio
-from .gate.assertions import assert_leakage as assert_leakage
-from .gate.assertions import assert_no_regression as assert_no_regression
-from .gate.assertions import assert_tail as assert_tail
-from .gate.enforce import AuditFailed as AuditFailed
-from .gate.enforce import AuditInconclusive as AuditInconclusive
-from .gate.recovery import assert_recovery as assert_recovery
 from .groups import Splits as Splits
 from .groups import group_audit as group_audit
 from .groups import load_lists as load_lists
@@ -22,6 +11,16 @@ from .irt import fit_irt as fit_irt
 from .irt import recover as recover
 from .irt import simulate as simulate
 from .logs import log_audit as log_audit
+from .rules.assertions import assert_ability as assert_ability
+from .rules.assertions import assert_exposure as assert_exposure
+from .rules.assertions import assert_group_gap as assert_group_gap
+from .rules.assertions import assert_group_ratio as assert_group_ratio
+from .rules.assertions import assert_leakage as assert_leakage
+from .rules.assertions import assert_no_regression as assert_no_regression
+from .rules.assertions import assert_tail as assert_tail
+from .rules.enforce import AuditFailed as AuditFailed
+from .rules.enforce import AuditInconclusive as AuditInconclusive
+from .rules.recovery import assert_recovery as assert_recovery
 from .situation import Binary as Binary
 from .situation import Flip as Flip
 from .situation import Rating as Rating
@@ -29,5 +28,6 @@ from .situation import TopN as TopN
 from .situation import score_predictions as score_predictions
 from .situation import situation_test as situation_test
 from .situation import with_placebo as with_placebo
+from .stats import Estimate as Estimate
 
 __version__: str

@@ -18,8 +18,8 @@ from sirea_audit import (
     score_predictions,
     situation_test,
 )
-from sirea_audit.gate.baseline import save_entries
 from sirea_audit.report.parts import to_part
+from sirea_audit.rules.baseline import save_entries
 from sirea_audit.runtime import journal
 
 

@@ -18,13 +18,12 @@ from sirea_audit import (
     simulate,
     situation_test,
 )
-from sirea_audit.models import train_knowledge_aware
+from sirea_audit.models import ranking, train_knowledge_aware
+from sirea_audit.models.checked import CheckedModel
 from sirea_audit.models.recbole import training
 from sirea_audit.models.recbole.coded import Vocabulary, encode
 from sirea_audit.models.recbole.isolation import seeded
 from sirea_audit.runtime.device import block_cells
-from sirea_audit.scoring import ranking
-from sirea_audit.scoring.checked import CheckedModel
 from tests.pretend_card import CARD, on_card, pretend_card
 
 NETWORKS = ["CFKG", "CKE", "KGAT", "KGCN", "KGIN"]

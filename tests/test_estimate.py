@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
-from sirea_audit.estimate import (
+from sirea_audit.stats import (
     Estimate,
     Means,
     bounded_mean,
@@ -80,7 +80,7 @@ def test_many_users_get_students_interval():
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 def test_groups_and_columns_get_what_each_gets_alone(layout, monkeypatch):
-    monkeypatch.setattr("sirea_audit.estimate.sums._ENTRIES", 50)
+    monkeypatch.setattr("sirea_audit.stats.sums._ENTRIES", 50)
     rng = np.random.default_rng(0)
     top, bottom = rng.random((2, 200, 3)) * (rng.random((2, 200, 3)) < 0.4)
     rows, code = rng.integers(0, 5, 200), rng.integers(-1, 2, 200)

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from sirea_audit.analysis.inputs import require_results
 from sirea_audit.arrays import BoolArray
 from sirea_audit.errors import InputError
-from sirea_audit.estimate import clustered_mean
 from sirea_audit.irt.distributions import PARAMETERS, bin_of, distribution_record, histogram
 from sirea_audit.situation.instances import Instances, user_keys
 from sirea_audit.situation.result import SituationResult
+from sirea_audit.stats import clustered_mean
 
 LEAST_INSTANCES = 100
 SMOOTHING_BINS = 1.0

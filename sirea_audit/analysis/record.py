@@ -8,9 +8,9 @@ from sirea_audit.analysis.claims import Claim, claim_rows
 from sirea_audit.analysis.clusters import LEAST_INSTANCES, cluster_record
 from sirea_audit.analysis.comparisons import comparable_pairs, ks_rows
 from sirea_audit.analysis.tables import timing_row
-from sirea_audit.drawing.names import audited
-from sirea_audit.drawing.stored import Bounds, Count, Figure, Real
 from sirea_audit.irt.distributions import Distribution, GridCell
+from sirea_audit.report.drawing.names import audited
+from sirea_audit.report.drawing.stored import Bounds, Count, Figure, Real
 from sirea_audit.situation.instances import Instances
 
 MOST_KS_PAIRS = 100

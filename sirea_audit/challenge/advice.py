@@ -11,15 +11,15 @@ from sirea_audit.challenge.aiming import Scene
 from sirea_audit.challenge.planting import Plot
 from sirea_audit.challenge.policy import Guard
 from sirea_audit.errors import InputError
-from sirea_audit.gate.assertions import (
+from sirea_audit.groups import group_audit
+from sirea_audit.models.lists import StoredLists
+from sirea_audit.rules.assertions import (
     assert_ability,
     assert_exposure,
     assert_group_ratio,
     assert_no_regression,
 )
-from sirea_audit.groups import group_audit
 from sirea_audit.runtime.calls import Call
-from sirea_audit.scoring.lists import StoredLists
 from sirea_audit.situation import Binary, Flip, Rating, TopN, situation_test
 
 #: A suggested threshold is a multiple of this, with some room for the model as it is.

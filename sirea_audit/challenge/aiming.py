@@ -20,9 +20,9 @@ from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.data.attributes import find_attribute
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
-from sirea_audit.scoring.checked import CheckedModel
-from sirea_audit.scoring.lists import StoredLists
-from sirea_audit.scoring.ranking import RankingJob, rank
+from sirea_audit.models.checked import CheckedModel
+from sirea_audit.models.lists import StoredLists
+from sirea_audit.models.ranking import RankingJob, rank
 
 #: A column with more values than this is cut in two, or into age bands, or is no attribute at all.
 _MOST_VALUES = 25

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.challenge.harms import Effect, Lists, Scores
 from sirea_audit.data.dataset import Dataset
-from sirea_audit.scoring.answers import as_numbers
-from sirea_audit.scoring.checked import CheckedModel
-from sirea_audit.scoring.lists import StoredLists
-from sirea_audit.scoring.pairs import build_pairs
-from sirea_audit.scoring.ranking import BLOCK_PAIRS, RankingJob
+from sirea_audit.models.answers import as_numbers
+from sirea_audit.models.checked import CheckedModel
+from sirea_audit.models.lists import StoredLists
+from sirea_audit.models.pairs import build_pairs
+from sirea_audit.models.ranking import BLOCK_PAIRS, RankingJob
 
 #: A harm reorders this many times the list's length, so that there is something to move up.
 _DEPTH = 10

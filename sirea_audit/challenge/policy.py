@@ -9,11 +9,11 @@ from typing import Any
 
 from sirea_audit.core.check import Check
 from sirea_audit.data.dataset import Dataset
-from sirea_audit.gate.enforce import AuditFailed, AuditInconclusive
 from sirea_audit.metrics.ranking import Metric
+from sirea_audit.models.lists import with_lists_loaded
+from sirea_audit.rules.enforce import AuditFailed, AuditInconclusive
 from sirea_audit.runtime import journal
 from sirea_audit.runtime.calls import Call
-from sirea_audit.scoring.lists import with_lists_loaded
 
 _USUAL_LENGTH = 10
 

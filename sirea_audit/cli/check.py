@@ -61,7 +61,7 @@ def check(
             raise InputError(f"{flags} for --task {meant}, not {task}. Leave that out.")
     from sirea_audit.core.kinds import audit_of
     from sirea_audit.core.measures import ABILITY, EXPOSURE
-    from sirea_audit.gate.threshold import check_tail, check_threshold
+    from sirea_audit.rules.threshold import check_tail, check_threshold
     from sirea_audit.situation import Binary, Rating, TopN, score_predictions
 
     lists = TopN(10 if k is None else k, metric=metric, discount=discount)

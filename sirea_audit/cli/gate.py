@@ -11,7 +11,7 @@ from sirea_audit.errors import InputError
 if TYPE_CHECKING:
     from sirea_audit.core.check import Check
     from sirea_audit.core.measures import Measure
-    from sirea_audit.gate.policy import Policy
+    from sirea_audit.rules.policy import Policy
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Gate:
             raise InputError("--measure says what --max-drop compares. Add --max-drop, or leave it out.")
         self.require_exposure("--only", self.only)
         if self.baseline is not None:
-            from sirea_audit.gate.baseline import Baseline
+            from sirea_audit.rules.baseline import Baseline
 
             Baseline.load(self.baseline)
 
@@ -71,7 +71,7 @@ class Gate:
         return self.against if self.baseline is None else None
 
     def policy(self, *, allow_invariant: bool = False) -> "Policy":
-        from sirea_audit.gate.policy import Policy
+        from sirea_audit.rules.policy import Policy
 
         return Policy.of(self.accept, allow_invariant=allow_invariant, strict=self.strict)
 
@@ -80,8 +80,8 @@ class Gate:
     ) -> list["Check"]:
         """The checks of the `limits` that are given, and then those of `--max-drop`."""
         from sirea_audit.core.kinds import audit_of
-        from sirea_audit.gate.regression import check_regression
-        from sirea_audit.gate.threshold import check_threshold
+        from sirea_audit.rules.regression import check_regression
+        from sirea_audit.rules.threshold import check_threshold
 
         gated = [audit_of(result).description.model(self.model)] if self.model is not None else models
         options = {"policy": self.policy(), "only": self.only or None, **options}

@@ -64,7 +64,7 @@ def groups(
     from sirea_audit.data.assembly import Assembly
     from sirea_audit.groups import group_audit
     from sirea_audit.metrics.ranking import Metric
-    from sirea_audit.scoring.lists import load_lists
+    from sirea_audit.models.lists import load_lists
 
     Metric.parse(metric, discount=discount, gain=gain)
     gate.require_exposure("--reference", reference)

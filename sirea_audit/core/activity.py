@@ -7,8 +7,8 @@ import numpy as np
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.measures import Measure, Measurement
-from sirea_audit.estimate import Estimate, Range, bounded_mean, by_user
-from sirea_audit.estimate.sums import Values
+from sirea_audit.stats import Estimate, Range, bounded_mean, by_user
+from sirea_audit.stats.sums import Values
 
 #: Users are few if they are at most this share of all.
 FEW = 0.05

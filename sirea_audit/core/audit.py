@@ -12,7 +12,7 @@ from sirea_audit.core.measures import Measure, Measurement
 from sirea_audit.core.slices.record import Slice
 from sirea_audit.core.thresholds import Suggestion, suggest
 from sirea_audit.errors import InputError, examples
-from sirea_audit.estimate import Estimate, difference
+from sirea_audit.stats import Estimate, difference
 
 if TYPE_CHECKING:
     from sirea_audit.core.slices.slicer import Slicer

@@ -8,7 +8,7 @@ from sirea_audit.core.audit import Diagnosis
 from sirea_audit.core.check import Row
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.measures import Measurement
-from sirea_audit.estimate import Estimate
+from sirea_audit.stats import Estimate
 
 
 class Basis(ABC):

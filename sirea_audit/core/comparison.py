@@ -9,7 +9,7 @@ import numpy as np
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.core.significance import kruskal_wallis
-from sirea_audit.estimate import TAIL, Estimate, Intervals, Means, Range
+from sirea_audit.stats import TAIL, Estimate, Intervals, Means, Range
 
 #: Among many groups, only this many pairs, the likeliest to be the extreme one, get a bound of their own.
 MOST_PAIRS = 200

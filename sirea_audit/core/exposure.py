@@ -12,7 +12,7 @@ from sirea_audit.core.measures import FRACTION, MIN_SHARE
 from sirea_audit.core.ratios import APART, PAIRED, lowest_drop
 from sirea_audit.core.shares import Shares
 from sirea_audit.errors import InputError
-from sirea_audit.estimate import TAIL, Estimate, Intervals
+from sirea_audit.stats import TAIL, Estimate, Intervals
 
 REFERENCES = ("history", "parity")
 #: The most comparisons, of one category between two groups, that a check makes.

@@ -15,8 +15,8 @@ from sirea_audit.core.doubts import Doubt, void
 from sirea_audit.core.exposure import Exposure, Shortfall
 from sirea_audit.core.measures import EXPOSURE, MIN_SHARE, Measurement
 from sirea_audit.errors import InputError, examples
-from sirea_audit.estimate import Estimate
 from sirea_audit.runtime.cache import array_digest
+from sirea_audit.stats import Estimate
 
 _MOST_NAMED = 3
 

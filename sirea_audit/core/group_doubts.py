@@ -8,7 +8,7 @@ from sirea_audit.core.comparison import Comparison
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.core.measures import GAP, RATIO, Measurement
-from sirea_audit.estimate import difference
+from sirea_audit.stats import difference
 
 _MOST_NAMED = 8
 #: Groups are unevenly tested if one has less than this much of the share that another has.

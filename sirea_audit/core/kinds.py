@@ -29,38 +29,42 @@ KINDS = {
         "situation_test",
         "sirea_audit.situation.result:SituationResult",
         "sirea_audit.situation.audit:SituationAudit",
-        ("sirea_audit.situation.page", "sirea_audit.drawing.shown", "sirea_audit.analysis.page"),
+        (
+            "sirea_audit.report.pages.flips",
+            "sirea_audit.report.drawing.shown",
+            "sirea_audit.report.pages.analyses",
+        ),
         "sirea_audit.analysis.record:analyses",
     ),
     "groups": Kind(
         "group_audit",
         "sirea_audit.groups.result:GroupResult",
         "sirea_audit.groups.audit:GroupAudit",
-        ("sirea_audit.groups.page", "sirea_audit.drawing.shown"),
+        ("sirea_audit.report.pages.groups", "sirea_audit.report.drawing.shown"),
     ),
     "logs": Kind(
         "log_audit",
         "sirea_audit.logs.result:LogResult",
         "sirea_audit.logs.audit:LogAudit",
-        ("sirea_audit.logs.page", "sirea_audit.drawing.shown"),
+        ("sirea_audit.report.pages.logs", "sirea_audit.report.drawing.shown"),
     ),
     "fit": Kind(
         "fit_irt",
         "sirea_audit.irt.result:IRTFit",
         "sirea_audit.irt.audit:FitAudit",
-        ("sirea_audit.irt.page", "sirea_audit.analysis.page"),
+        ("sirea_audit.report.pages.irt", "sirea_audit.report.pages.analyses"),
     ),
     "recovery": Kind(
         "recover",
         "sirea_audit.irt.recovery:Recovery",
         "sirea_audit.irt.audit:RecoveryAudit",
-        ("sirea_audit.irt.page",),
+        ("sirea_audit.report.pages.irt",),
     ),
     "challenge": Kind(
         "--sirea-challenge",
         "sirea_audit.challenge.result:Challenge",
         "sirea_audit.challenge.audit:ChallengeAudit",
-        ("sirea_audit.challenge.page",),
+        ("sirea_audit.report.pages.challenge",),
     ),
 }
 

@@ -9,8 +9,8 @@ from typing import Any, Literal
 from sirea_audit.core.thresholds import Suggestion
 from sirea_audit.core.verdict import Verdict
 from sirea_audit.errors import InputError
-from sirea_audit.estimate import Estimate
 from sirea_audit.runtime.files import UNSTORED
+from sirea_audit.stats import Estimate
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from sirea_audit.core.check import Check
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.measures import Measure, Measurement
 from sirea_audit.core.verdict import RunVerdict
-from sirea_audit.estimate import Estimate
 from sirea_audit.runtime.files import UNSTORED, to_jsonable
+from sirea_audit.stats import Estimate
 
 #: A release that only adds keys keeps the version.
 FORMAT = 1

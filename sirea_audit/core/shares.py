@@ -13,7 +13,7 @@ from sirea_audit.arrays import IntArray
 from sirea_audit.core.categories import Matrix
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.core.shown import Shown
-from sirea_audit.estimate import TAIL, Intervals, Means
+from sirea_audit.stats import TAIL, Intervals, Means
 
 if TYPE_CHECKING:
     from sirea_audit.core.exposure import Exposure

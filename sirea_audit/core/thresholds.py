@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from sirea_audit.estimate import Estimate
+from sirea_audit.stats import Estimate
 
 if TYPE_CHECKING:
     from sirea_audit.core.measures import Measure, Measurement

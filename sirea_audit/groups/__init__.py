@@ -2,7 +2,7 @@
 
 from sirea_audit.groups.result import GroupResult
 from sirea_audit.groups.run import group_audit
-from sirea_audit.groups.splits import Splits
-from sirea_audit.scoring.lists import load_lists
+from sirea_audit.models.lists import load_lists
+from sirea_audit.outcomes.lists.splits import Splits
 
 __all__ = ["GroupResult", "Splits", "group_audit", "load_lists"]

@@ -5,9 +5,9 @@ import numpy as np
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.core.comparison import gap
 from sirea_audit.core.grouping import Grouping
-from sirea_audit.estimate import Estimate, Means
-from sirea_audit.groups.evidence import GroupEvidence
 from sirea_audit.metrics.relevance import is_relevant
+from sirea_audit.outcomes.lists.evidence import GroupEvidence
+from sirea_audit.stats import Estimate, Means
 
 MOST_BANDS = 10
 #: The smallest group has about this many users a band.

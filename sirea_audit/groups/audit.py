@@ -17,15 +17,15 @@ from sirea_audit.core.measures import EXPOSURE, GAP, LEAKAGE, RATIO, Measure, Me
 from sirea_audit.core.ratios import ratio_drop
 from sirea_audit.core.slices.groups import suggest_for_groups
 from sirea_audit.core.thresholds import Suggestion
-from sirea_audit.drawing.blocks import PValue
-from sirea_audit.drawing.names import measure_name
-from sirea_audit.estimate import Estimate
 from sirea_audit.groups.diagnosis import GroupSlicer
-from sirea_audit.groups.doubts import about_lists, nothing_left_off
 from sirea_audit.groups.leakage import leakage_measurement
 from sirea_audit.groups.record import group_records
 from sirea_audit.groups.result import GroupResult
+from sirea_audit.outcomes.lists.doubts import about_lists, nothing_left_off
+from sirea_audit.report.drawing.blocks import PValue
+from sirea_audit.report.drawing.names import measure_name
 from sirea_audit.runtime.cache import array_digest
+from sirea_audit.stats import Estimate
 
 
 class GroupAudit(Audit[GroupResult]):

@@ -16,10 +16,10 @@ from sirea_audit.core.slices.groups import direction_row, ends, worse_off
 from sirea_audit.core.slices.outcomes import Outcome, at_equal, of_rows, of_shown, places
 from sirea_audit.core.slices.slicer import Slicer
 from sirea_audit.core.slices.words import level, people
-from sirea_audit.drawing.names import measure_name
-from sirea_audit.estimate import Estimate, difference
-from sirea_audit.groups.evidence import GroupEvidence
 from sirea_audit.metrics.relevance import is_relevant
+from sirea_audit.outcomes.lists.evidence import GroupEvidence
+from sirea_audit.report.drawing.names import measure_name
+from sirea_audit.stats import Estimate, difference
 
 
 class GroupSlicer(Slicer):

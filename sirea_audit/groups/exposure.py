@@ -8,9 +8,9 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.core.comparison import group_means, samples
 from sirea_audit.core.grouping import UNKNOWN, Grouping
-from sirea_audit.groups.evidence import ModelUtility, mean_by
-from sirea_audit.groups.population import Population
 from sirea_audit.metrics.exposure import gini
+from sirea_audit.outcomes.lists.evidence import ModelUtility, mean_by
+from sirea_audit.outcomes.lists.population import Population
 
 LORENZ_POINTS = 21
 

@@ -11,8 +11,8 @@ from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.core.leakage import Leakage
 from sirea_audit.core.measures import LEAKAGE, Measurement
-from sirea_audit.estimate import Estimate
 from sirea_audit.runtime.cache import array_digest
+from sirea_audit.stats import Estimate
 
 if TYPE_CHECKING:
     from sirea_audit.groups.shown import Lists

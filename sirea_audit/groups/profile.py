@@ -7,7 +7,7 @@ import numpy as np
 
 from sirea_audit.arrays import FloatArray
 from sirea_audit.core.significance import least_squares
-from sirea_audit.groups.evidence import ModelUtility
+from sirea_audit.outcomes.lists.evidence import ModelUtility
 
 
 @dataclass(frozen=True, eq=False)

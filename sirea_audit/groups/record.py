@@ -8,11 +8,11 @@ from msgspec import Meta
 
 from sirea_audit.core.comparison import Comparison
 from sirea_audit.core.grouping import UNKNOWN, Grouping
-from sirea_audit.drawing.stored import Count, Figure, Placed, Real, StoredEstimate
-from sirea_audit.estimate import bounded_mean
-from sirea_audit.estimate.value import NO_ESTIMATE
 from sirea_audit.groups.exposure import exposure, lorenz_curve
 from sirea_audit.groups.result import GroupResult
+from sirea_audit.report.drawing.stored import Count, Figure, Placed, Real, StoredEstimate
+from sirea_audit.stats import bounded_mean
+from sirea_audit.stats.value import NO_ESTIMATE
 
 PROFILE_BINS = 20
 MOST_PAIRS_LISTED = 30

@@ -12,16 +12,16 @@ from sirea_audit.core.comparison import Comparison, compare, group_means, sample
 from sirea_audit.core.diagnosable import Diagnosable
 from sirea_audit.core.grouping import UNKNOWN, By, Grouping, choose
 from sirea_audit.errors import InputError, examples
-from sirea_audit.estimate import Estimate, Means
-from sirea_audit.estimate.value import NO_ESTIMATE
 from sirea_audit.groups import exposure
 from sirea_audit.groups.activity import gaps_at_equal_activity
-from sirea_audit.groups.evidence import GroupEvidence, ModelUtility, mean_by
 from sirea_audit.groups.profile import ProfileControl
 from sirea_audit.groups.shown import Lists
 from sirea_audit.metrics.unfairness import rating_unfairness
+from sirea_audit.models.unusable import answer_table
+from sirea_audit.outcomes.lists.evidence import GroupEvidence, ModelUtility, mean_by
 from sirea_audit.runtime.text import slug
-from sirea_audit.scoring.unusable import answer_table
+from sirea_audit.stats import Estimate, Means
+from sirea_audit.stats.value import NO_ESTIMATE
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -15,22 +15,22 @@ from sirea_audit.core.reading import concerning
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.tables import TableSource, hashable
 from sirea_audit.errors import InputError, examples
-from sirea_audit.groups.doubts import about_model
-from sirea_audit.groups.evidence import Evaluator, GroupEvidence
-from sirea_audit.groups.interactions import CodedInteractions
-from sirea_audit.groups.population import Population
-from sirea_audit.groups.ranks import Request, code_version, rank_fold
 from sirea_audit.groups.result import GroupResult
-from sirea_audit.groups.splits import Splits, make_folds, require_count
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.metrics.relevance import is_relevant
+from sirea_audit.models.checked import CheckedModel, require_named
+from sirea_audit.models.lists import StoredLists, with_lists_loaded
+from sirea_audit.models.unusable import Answers
+from sirea_audit.outcomes.lists.doubts import about_model
+from sirea_audit.outcomes.lists.evidence import Evaluator, GroupEvidence
+from sirea_audit.outcomes.lists.interactions import CodedInteractions
+from sirea_audit.outcomes.lists.population import Population
+from sirea_audit.outcomes.lists.ranks import Request, code_version, rank_fold
+from sirea_audit.outcomes.lists.splits import Splits, make_folds, require_count
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, subject_keys
 from sirea_audit.runtime.calls import replayable
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.runtime.workers import run_cached, run_tasks
-from sirea_audit.scoring.checked import CheckedModel, require_named
-from sirea_audit.scoring.lists import StoredLists, with_lists_loaded
-from sirea_audit.scoring.unusable import Answers
 
 MIN_GROUP_SIZE = 20
 #: Popularity and exposure look at the first k places: this many for a metric with no cut, and at most.

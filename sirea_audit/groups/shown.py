@@ -18,7 +18,7 @@ from sirea_audit.core.leakage import Leakage, list_matrix, popular_lists
 from sirea_audit.core.measures import MIN_SHARE, Measurement
 from sirea_audit.core.shares import GroupShares
 from sirea_audit.core.shown import Shown
-from sirea_audit.groups.evidence import GroupEvidence
+from sirea_audit.outcomes.lists.evidence import GroupEvidence
 
 USUAL_REFERENCE = "history"
 

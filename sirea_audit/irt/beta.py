@@ -7,13 +7,13 @@ import numpy as np
 from scipy import special
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.estimate import Estimate
 from sirea_audit.irt.beta_grid import ABILITY_VARIANCE, Grid
 from sirea_audit.irt.beta_instances import information_pass, last_pass, likelihood_pass, spread_pass
 from sirea_audit.irt.beta_panel import fit_scale
 from sirea_audit.irt.quasi_newton import maximise
 from sirea_audit.irt.shards import LocalShards, Shards
 from sirea_audit.irt.solution import Solution, clustered_interval, safe_logit
+from sirea_audit.stats import Estimate
 
 SAMPLE_CELLS = 50_000
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.estimate import Estimate, Means, clustered_mean
+from sirea_audit.stats import Estimate, Means, clustered_mean
 
 _FARTHEST_T = 1000.0
 

@@ -12,11 +12,11 @@ from scipy import sparse
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.errors import InputError, examples
-from sirea_audit.estimate import Estimate
 from sirea_audit.irt.calibrated import calibrated_ability, expected_scores
 from sirea_audit.irt.responses import Labels, Matrix, Responses, read_responses, row_name
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import PathLike, parse, read_versioned_json, write_atomically
+from sirea_audit.stats import Estimate
 
 FORMAT = 1
 _REMEDY = "Make it again with fit_irt(responses).calibration.save(path)."

@@ -9,12 +9,12 @@ from scipy import special
 
 from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import InputError
-from sirea_audit.estimate import Estimate, Means, by_user, clustered_mean
 from sirea_audit.irt.calibrated import calibrated_ability
 from sirea_audit.irt.calibration import Calibration
 from sirea_audit.irt.responses import Labels, Matrix, Responses, read_responses
 from sirea_audit.irt.result import IRTFit
 from sirea_audit.irt.solution import LARGE, Solution
+from sirea_audit.stats import Estimate, Means, by_user, clustered_mean
 
 LIKELIHOODS = ("icc", "beta")
 

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import special
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.estimate import Estimate
 from sirea_audit.irt.icc_instances import last_pass, newton_round
 from sirea_audit.irt.shards import Shards
 from sirea_audit.irt.solution import LARGE, Solution, clustered_interval, safe_logit
+from sirea_audit.stats import Estimate
 
 MAX_ROUNDS = 1000
 TOLERANCE = 1e-5

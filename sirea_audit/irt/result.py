@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from sirea_audit.errors import InputError
-from sirea_audit.estimate import Estimate
 from sirea_audit.irt.calibration import Calibration
 from sirea_audit.runtime.display import Tabular
+from sirea_audit.stats import Estimate
 
 
 @dataclass(frozen=True, eq=False, repr=False)

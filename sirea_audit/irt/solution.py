@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.estimate import Estimate, from_influences
+from sirea_audit.stats import Estimate, from_influences
 
 #: From this many cells, a fit takes two short cuts: single precision, and foreseeing the steps in t.
 LARGE = 1 << 18

@@ -9,10 +9,10 @@ from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.core.comparison import Comparison, Group, compare
 from sirea_audit.core.grouping import UNKNOWN, Grouping
 from sirea_audit.core.shares import GroupShares
-from sirea_audit.estimate import Means
-from sirea_audit.logs.evidence import Arm, LogEvidence
 from sirea_audit.logs.positions import AtEqualPositions, at_equal_positions
-from sirea_audit.logs.tally import POSITIONS
+from sirea_audit.outcomes.log.evidence import Arm, LogEvidence
+from sirea_audit.outcomes.log.tally import POSITIONS
+from sirea_audit.stats import Means
 
 
 @dataclass(frozen=True, eq=False)

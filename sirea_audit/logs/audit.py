@@ -19,15 +19,15 @@ from sirea_audit.core.reading import doubts_of, warnings_of
 from sirea_audit.core.slices.groups import direction_row, suggest_for_groups, worse_off
 from sirea_audit.core.thresholds import Suggestion
 from sirea_audit.errors import InputError
-from sirea_audit.estimate import Estimate, Means, difference
-from sirea_audit.logs import doubts
 from sirea_audit.logs.analysis import Analysis
 from sirea_audit.logs.diagnosis import LogSlicer
 from sirea_audit.logs.effects import Effects
 from sirea_audit.logs.record import log_record
 from sirea_audit.logs.result import LogResult
+from sirea_audit.outcomes.log import doubts
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.runtime.text import slug
+from sirea_audit.stats import Estimate, Means, difference
 
 AT_EQUAL_POSITIONS = Measure(
     "ratio_at_equal_positions",

@@ -8,7 +8,7 @@ import pandas as pd
 from sirea_audit.core.slices.conditions import Features, group_conditions
 from sirea_audit.core.slices.outcomes import Outcome, of_rows, of_shown
 from sirea_audit.core.slices.slicer import Slicer
-from sirea_audit.logs.evidence import LogEvidence
+from sirea_audit.outcomes.log.evidence import LogEvidence
 
 
 class LogSlicer(Slicer):

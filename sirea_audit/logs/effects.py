@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from sirea_audit.core.comparison import Comparison, gap
-from sirea_audit.estimate import TAIL, Estimate, Intervals, difference
+from sirea_audit.stats import TAIL, Estimate, Intervals, difference
 
 
 @dataclass(frozen=True, eq=False)

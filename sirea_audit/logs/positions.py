@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.estimate import Means
-from sirea_audit.logs.evidence import Arm, row_sums
+from sirea_audit.outcomes.log.evidence import Arm, row_sums
+from sirea_audit.stats import Means
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,12 +3,12 @@
 from dataclasses import astuple
 from typing import TypedDict
 
-from sirea_audit.drawing.stored import Count, Figure, Placed, Real, StoredEstimate
-from sirea_audit.estimate import Estimate
 from sirea_audit.logs.analysis import Analysis
 from sirea_audit.logs.effects import Effects
-from sirea_audit.logs.tally import POSITIONS
+from sirea_audit.outcomes.log.tally import POSITIONS
+from sirea_audit.report.drawing.stored import Count, Figure, Placed, Real, StoredEstimate
 from sirea_audit.runtime.files import to_jsonable
+from sirea_audit.stats import Estimate
 
 #: A point of a curve needs this many impressions.
 _FEWEST = 50

@@ -12,11 +12,11 @@ from sirea_audit.core.diagnosable import Diagnosable
 from sirea_audit.core.exposure import Exposure
 from sirea_audit.core.grouping import By, choose
 from sirea_audit.errors import InputError, examples
-from sirea_audit.estimate import Estimate, Intervals, bounded_mean
-from sirea_audit.estimate.value import NO_ESTIMATE
 from sirea_audit.logs.analysis import Analysis
 from sirea_audit.logs.effects import Effects, effects
-from sirea_audit.logs.evidence import Arm, LogEvidence
+from sirea_audit.outcomes.log.evidence import Arm, LogEvidence
+from sirea_audit.stats import Estimate, Intervals, bounded_mean
+from sirea_audit.stats.value import NO_ESTIMATE
 
 
 @dataclass(frozen=True, eq=False, repr=False)

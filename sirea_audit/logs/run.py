@@ -21,11 +21,11 @@ from sirea_audit.data.reading.columnar import to_column
 from sirea_audit.data.reading.headers import plain_name
 from sirea_audit.data.tables import FileOptions, TableSource
 from sirea_audit.errors import InputError, examples
-from sirea_audit.logs.codes import Codes
-from sirea_audit.logs.evidence import Arm, LogEvidence, Scored, row_sums
-from sirea_audit.logs.reading import LogReader
 from sirea_audit.logs.result import LogResult
-from sirea_audit.logs.tally import POSITIONS, SCORE_BANDS, Tally
+from sirea_audit.outcomes.log.codes import Codes
+from sirea_audit.outcomes.log.evidence import Arm, LogEvidence, Scored, row_sums
+from sirea_audit.outcomes.log.reading import LogReader
+from sirea_audit.outcomes.log.tally import POSITIONS, SCORE_BANDS, Tally
 
 #: The model of a log that has no arms.
 UNNAMED = "model"

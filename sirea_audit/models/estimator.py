@@ -10,7 +10,7 @@ from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import InputError, examples
 from sirea_audit.models.features import Features, select_features
 from sirea_audit.models.fitted_types import FittedTypes, with_fitted_ids
-from sirea_audit.scoring.protocol import ScoresPairs
+from sirea_audit.models.protocol import ScoresPairs
 
 
 @dataclass(frozen=True, eq=False)

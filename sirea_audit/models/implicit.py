@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.errors import InputError, examples
-from sirea_audit.scoring.protocol import Recommends, ranked_lists
+from sirea_audit.models.protocol import Recommends, ranked_lists
 
 #: implicit fills a list that has run out of items with the lowest single-precision score.
 _PADDING = np.finfo(np.float32).min

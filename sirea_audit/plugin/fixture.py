@@ -10,10 +10,10 @@ from sirea_audit.data.tables import TableSource
 from sirea_audit.errors import InputError
 from sirea_audit.groups import GroupResult, group_audit
 from sirea_audit.logs import LogResult, log_audit
+from sirea_audit.models.protocol import Model
 from sirea_audit.plugin.options import Options
 from sirea_audit.runtime.device import limit_threads
 from sirea_audit.runtime.workers import local_cores
-from sirea_audit.scoring.protocol import Model
 from sirea_audit.situation import SituationResult, situation_test
 
 Result = TypeVar("Result")

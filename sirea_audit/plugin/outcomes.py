@@ -31,7 +31,7 @@ def fault(name: str, verdict: "Verdict", message: str) -> "Check":
 
 
 def raised_by_a_check(error: BaseException | None) -> bool:
-    return type(error).__module__ == "sirea_audit.gate.enforce"
+    return type(error).__module__ == "sirea_audit.rules.enforce"
 
 
 def reconcile(

@@ -20,8 +20,8 @@ from sirea_audit.runtime.text import short_path
 
 if TYPE_CHECKING:
     from sirea_audit.core.check import Check
-    from sirea_audit.gate.waiver import Waiver
     from sirea_audit.report.parts import Part
+    from sirea_audit.rules.waiver import Waiver
 
 
 class Recorder:
@@ -119,7 +119,7 @@ class Recorder:
         self._made, self._attempt, self._waiver = 0, self._attempt + 1, None
         yield
         if (marker := item.get_closest_marker("sirea_waiver")) is not None:
-            from sirea_audit.gate.waiver import Waiver
+            from sirea_audit.rules.waiver import Waiver
 
             self._waiver = Waiver.of(*marker.args, **marker.kwargs)
 

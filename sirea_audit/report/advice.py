@@ -5,8 +5,18 @@ from collections.abc import Iterator
 from sirea_audit.core.check import Check
 from sirea_audit.core.run import Run
 from sirea_audit.core.slices import words
-from sirea_audit.drawing.blocks import Block, Chapter, Details, Exhibit, Link, Number, Rows, Section, count
-from sirea_audit.drawing.names import capital
+from sirea_audit.report.drawing.blocks import (
+    Block,
+    Chapter,
+    Details,
+    Exhibit,
+    Link,
+    Number,
+    Rows,
+    Section,
+    count,
+)
+from sirea_audit.report.drawing.names import capital
 from sirea_audit.report.summary import gravity
 
 

@@ -15,9 +15,9 @@ from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.kinds import KINDS
 from sirea_audit.core.run import BaselineChanges, Change, Omission, Provenance, Run
 from sirea_audit.core.verdict import worst_of
-from sirea_audit.gate.baseline import Baseline
 from sirea_audit.report.parts import Part, joined
 from sirea_audit.report.upgrade import first_keys
+from sirea_audit.rules.baseline import Baseline
 from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.version import __version__
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from sirea_audit.drawing.blocks import Cell, Exhibit, Number, Section, exhibits
-from sirea_audit.drawing.charts.canvas import sheet
 from sirea_audit.report.csv import to_csv
+from sirea_audit.report.drawing.blocks import Cell, Exhibit, Number, Section, exhibits
+from sirea_audit.report.drawing.charts.canvas import sheet
 
 FOLDER = "export"
 FILE_NAME = re.compile(r"exhibit-\d{3,}-[a-z0-9-]*\.(csv|svg)")

@@ -15,7 +15,7 @@ from sirea_audit.core.measures import Measure
 from sirea_audit.core.run import History, Point, Trend
 from sirea_audit.core.verdict import RunVerdict
 from sirea_audit.errors import InputError
-from sirea_audit.gate.baseline import Entry
+from sirea_audit.rules.baseline import Entry
 from sirea_audit.runtime.files import locked, to_jsonable
 
 FORMAT = 1

@@ -9,8 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sirea_audit.core.check import Check
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import Block, Details, Exhibit, Number, Section, exhibits
-from sirea_audit.drawing.checks import check_mark, worst_mark
+from sirea_audit.report.drawing.blocks import Block, Details, Exhibit, Number, Section, exhibits
+from sirea_audit.report.drawing.checks import check_mark, worst_mark
 from sirea_audit.report.overview import (
     LESS_FAIR,
     baseline_table,

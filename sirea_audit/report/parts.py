@@ -10,10 +10,10 @@ from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.exposure_basis import ExposureBasis
 from sirea_audit.core.kinds import audit_of, kind_of
 from sirea_audit.core.measures import EXPOSURE, GAP, LEAKAGE, Measure, Measurement
-from sirea_audit.drawing.shown import shares_record
 from sirea_audit.errors import InputError
-from sirea_audit.gate.baseline import Entry
-from sirea_audit.gate.judging import measurements_of
+from sirea_audit.report.drawing.shown import shares_record
+from sirea_audit.rules.baseline import Entry
+from sirea_audit.rules.judging import measurements_of
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import to_jsonable
 

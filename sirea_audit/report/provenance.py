@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import Block, Details, Exhibit, Link, Rows, Section, count
+from sirea_audit.report.drawing.blocks import Block, Details, Exhibit, Link, Rows, Section, count
 from sirea_audit.report.overview import counts_table
 
 MOST_NAMED = 12

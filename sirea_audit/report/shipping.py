@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import Mark
+from sirea_audit.report.drawing.blocks import Mark
 from sirea_audit.report.summary import drifts, qualifying_doubts, summarise
 from sirea_audit.runtime.collections import grouped
 

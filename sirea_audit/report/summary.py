@@ -7,8 +7,8 @@ from sirea_audit.core.check import Check
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.run import Run, Trend
 from sirea_audit.core.verdict import GRAVEST_FIRST
-from sirea_audit.drawing.blocks import Mark, plural
-from sirea_audit.drawing.checks import TONES
+from sirea_audit.report.drawing.blocks import Mark, plural
+from sirea_audit.report.drawing.checks import TONES
 from sirea_audit.runtime.collections import grouped
 
 _TALLY = {"error": "could not run", "fail": "failed", "inconclusive": "inconclusive", "pass": "passed"}

@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 from sirea_audit.core.check import Check
 from sirea_audit.core.run import Run
-from sirea_audit.drawing.blocks import Exhibit, Link, Number
-from sirea_audit.drawing.checks import check_mark
 from sirea_audit.report.advice import suggestion_table
+from sirea_audit.report.drawing.blocks import Exhibit, Link, Number
+from sirea_audit.report.drawing.checks import check_mark
 from sirea_audit.report.overview import (
     baseline_table,
     count_lines,

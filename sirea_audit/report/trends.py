@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sirea_audit.core.run import History, Trend
-from sirea_audit.drawing.blocks import (
+from sirea_audit.report.drawing.blocks import (
     Block,
     Chart,
     Details,
@@ -15,10 +15,10 @@ from sirea_audit.drawing.blocks import (
     count,
     estimate,
 )
-from sirea_audit.drawing.charts.axes import Axis, covering
-from sirea_audit.drawing.charts.canvas import LINES, MARKERS
-from sirea_audit.drawing.charts.plane import Plane
-from sirea_audit.drawing.names import capital
+from sirea_audit.report.drawing.charts.axes import Axis, covering
+from sirea_audit.report.drawing.charts.canvas import LINES, MARKERS
+from sirea_audit.report.drawing.charts.plane import Plane
+from sirea_audit.report.drawing.names import capital
 
 MOST_PANELS = 6
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from sirea_audit.core.measures import ABILITY, GAP
-from sirea_audit.drawing.blocks import PValue
-from sirea_audit.drawing.names import accuracy_text
+from sirea_audit.report.drawing.blocks import PValue
+from sirea_audit.report.drawing.names import accuracy_text
 from sirea_audit.runtime.files import to_jsonable
 
 Json: TypeAlias = dict[str, Any]

@@ -14,19 +14,19 @@ from sirea_audit.core.check import Row
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.measures import ABILITY, EXPOSURE, Measure, Measurement
 from sirea_audit.core.thresholds import Suggestion, suggest
-from sirea_audit.drawing.names import accuracy_text, capital, task_name
 from sirea_audit.errors import InputError
-from sirea_audit.estimate import Estimate
 from sirea_audit.irt.audit import fit_doubts
+from sirea_audit.outcomes.flip.abilities import asking, differences, mean_sts_by_user, noise_doubts
+from sirea_audit.outcomes.flip.blind_spots import blind_spots
+from sirea_audit.outcomes.flip.doubts import doubts_of, small_outputs
+from sirea_audit.outcomes.flip.shown import list_doubts, too_few_candidates
+from sirea_audit.report.drawing.names import accuracy_text, capital, task_name
 from sirea_audit.runtime.cache import array_digest
-from sirea_audit.situation.abilities import asking, differences, mean_sts_by_user, noise_doubts
-from sirea_audit.situation.blind_spots import blind_spots
 from sirea_audit.situation.diagnosis import SituationSlicer
-from sirea_audit.situation.doubts import doubts_of, small_outputs
 from sirea_audit.situation.instances import Instances
 from sirea_audit.situation.record import situation_record
 from sirea_audit.situation.result import SituationResult
-from sirea_audit.situation.shown import list_doubts, too_few_candidates
+from sirea_audit.stats import Estimate
 
 
 class SituationAudit(Audit[SituationResult]):

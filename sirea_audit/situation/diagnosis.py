@@ -14,12 +14,12 @@ from sirea_audit.core.slices.finder import NEWS
 from sirea_audit.core.slices.outcomes import Outcome, of_rows, of_shown, places
 from sirea_audit.core.slices.slicer import Slicer
 from sirea_audit.core.slices.words import amount, people
-from sirea_audit.drawing.names import measure_name
-from sirea_audit.estimate import Estimate
-from sirea_audit.scoring.ranking import from_lists
-from sirea_audit.situation.direction import Direction, direction
-from sirea_audit.situation.evidence import SituationEvidence
-from sirea_audit.situation.tasks import TopN
+from sirea_audit.models.ranking import from_lists
+from sirea_audit.outcomes.flip.direction import Direction, direction
+from sirea_audit.outcomes.flip.evidence import SituationEvidence
+from sirea_audit.outcomes.flip.tasks import TopN
+from sirea_audit.report.drawing.names import measure_name
+from sirea_audit.stats import Estimate
 
 
 class SituationSlicer(Slicer):

@@ -22,17 +22,17 @@ from sirea_audit.data.tables import FileOptions, Table, TableSource
 from sirea_audit.errors import InputError, examples
 from sirea_audit.metrics.agreement import AGREEMENTS, EMPTY
 from sirea_audit.metrics.relevance import is_relevant
+from sirea_audit.models.checked import differs
+from sirea_audit.models.ranking import Ranking, from_lists
+from sirea_audit.models.rows import ScoredRows, read_rows
+from sirea_audit.outcomes.flip.averaging import Known
+from sirea_audit.outcomes.flip.doubts import mostly_untested, rating_range
+from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
+from sirea_audit.outcomes.flip.tasks import PairTask, Task, TopN, require_lists, require_task
 from sirea_audit.runtime.cache import array_digest, content_key
 from sirea_audit.runtime.device import resolve_device
-from sirea_audit.scoring.checked import differs
-from sirea_audit.scoring.ranking import Ranking, from_lists
-from sirea_audit.scoring.rows import ScoredRows, read_rows
-from sirea_audit.situation.averaging import Known
-from sirea_audit.situation.doubts import mostly_untested, rating_range
-from sirea_audit.situation.evidence import Response, SituationEvidence
 from sirea_audit.situation.result import SituationResult
 from sirea_audit.situation.run import estimate
-from sirea_audit.situation.tasks import PairTask, Task, TopN, require_lists, require_task
 
 UNNAMED = "the attribute"
 SCORES, RANKS = ("original", "flipped"), ("original_rank", "flipped_rank")

@@ -6,9 +6,9 @@ from typing import Any, NotRequired, TypedDict, cast
 import numpy as np
 import pandas as pd
 
-from sirea_audit.drawing.stored import Bounds, Count, Figure, Placed, Real, Size, StoredEstimate
 from sirea_audit.irt.distributions import Distribution
 from sirea_audit.irt.record import Abilities, Fitting, fitting_record
+from sirea_audit.report.drawing.stored import Bounds, Count, Figure, Placed, Real, Size, StoredEstimate
 from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.situation.result import SituationResult
 

@@ -13,14 +13,14 @@ from scipy import special
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.core.diagnosable import Diagnosable
 from sirea_audit.errors import InputError, examples
-from sirea_audit.estimate import Estimate, bounded, unbounded_mean
 from sirea_audit.irt import Calibration, IRTFit
+from sirea_audit.models.unusable import answer_table
+from sirea_audit.outcomes.flip.abilities import differences, mean_sts, over_rows
+from sirea_audit.outcomes.flip.doubts import doubts_of, small_outputs
+from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
+from sirea_audit.outcomes.flip.shown import FlipLists
 from sirea_audit.runtime.text import pseudonym, slug
-from sirea_audit.scoring.unusable import answer_table
-from sirea_audit.situation.abilities import differences, mean_sts, over_rows
-from sirea_audit.situation.doubts import doubts_of, small_outputs
-from sirea_audit.situation.evidence import Response, SituationEvidence
-from sirea_audit.situation.shown import FlipLists
+from sirea_audit.stats import Estimate, bounded, unbounded_mean
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,17 @@ from sirea_audit.core.measures import ABILITY
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.irt import Calibration, fit_irt
+from sirea_audit.models.checked import CheckedModel, require_named
+from sirea_audit.models.protocol import Model
+from sirea_audit.outcomes.flip.abilities import mean_sts
+from sirea_audit.outcomes.flip.evidence import SituationEvidence
+from sirea_audit.outcomes.flip.flips import Flip
+from sirea_audit.outcomes.flip.measure import Plan, measure
+from sirea_audit.outcomes.flip.tasks import Task, require_lists, require_task
 from sirea_audit.runtime.calls import replayable
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.runtime.files import PathLike
-from sirea_audit.scoring.checked import CheckedModel, require_named
-from sirea_audit.scoring.protocol import Model
-from sirea_audit.situation.abilities import mean_sts
-from sirea_audit.situation.evidence import SituationEvidence
-from sirea_audit.situation.flips import Flip
-from sirea_audit.situation.measure import Plan, measure
 from sirea_audit.situation.result import ModelScores, SituationResult, calibration_settings
-from sirea_audit.situation.tasks import Task, require_lists, require_task
 
 
 @replayable

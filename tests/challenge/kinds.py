@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from sirea_audit.scoring.lists import load_lists
+from sirea_audit.models.lists import load_lists
 
 
 class Catalogue:

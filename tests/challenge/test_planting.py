@@ -11,8 +11,8 @@ from sirea_audit.challenge.harms import HARMS
 from sirea_audit.challenge.planting import Workshop
 from sirea_audit.challenge.policy import Concerns
 from sirea_audit.data import example_dataset
-from sirea_audit.scoring.checked import CheckedModel
-from sirea_audit.scoring.ranking import RankingJob, rank
+from sirea_audit.models.checked import CheckedModel
+from sirea_audit.models.ranking import RankingJob, rank
 from tests.challenge.kinds import KINDS
 
 DATA = example_dataset(users=400)

@@ -18,7 +18,7 @@ from sirea_audit import (
     score_predictions,
     situation_test,
 )
-from sirea_audit.scoring import order
+from sirea_audit.models import order
 
 USERS = pd.DataFrame({"user_id": range(1, 61), "gender": ["F", "M"] * 30})
 TEST = USERS[["user_id"]].assign(item_id=100)

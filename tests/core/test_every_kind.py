@@ -12,11 +12,11 @@ from sirea_audit.challenge.policy import Guard
 from sirea_audit.challenge.run import challenge
 from sirea_audit.core.kinds import KINDS, audit_of, kind_of
 from sirea_audit.data import example_dataset, example_log
-from sirea_audit.gate.regression import check_regression
-from sirea_audit.gate.threshold import check_threshold
 from sirea_audit.report.parts import Part, to_part
 from sirea_audit.report.rebuild import rebuild_report
 from sirea_audit.report.write import write_report
+from sirea_audit.rules.regression import check_regression
+from sirea_audit.rules.threshold import check_threshold
 from sirea_audit.runtime.calls import Call
 from sirea_audit.runtime.files import to_jsonable
 from tests.challenge.kinds import Catalogue

@@ -7,8 +7,8 @@ from sirea_audit.core.audit import Audit, Description
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.kinds import KINDS, Kind
 from sirea_audit.core.measures import Measure, Measurement
-from sirea_audit.gate.enforce import enforce
-from sirea_audit.gate.threshold import check_threshold
+from sirea_audit.rules.enforce import enforce
+from sirea_audit.rules.threshold import check_threshold
 
 WAIT = Measure("wait", "extra wait", "low", low=None, high=None, unit="ms", fails="keeps a group waiting")
 

@@ -12,7 +12,7 @@ from sirea_audit import (
     assert_no_regression,
     score_predictions,
 )
-from sirea_audit.gate.baseline import Baseline
+from sirea_audit.rules.baseline import Baseline
 from tests.helpers import check_regression, predictions, result_with, save_baseline
 
 FORMAT_1 = Path(__file__).with_name("baseline_format_1.json")

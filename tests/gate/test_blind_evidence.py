@@ -8,7 +8,7 @@ import pytest
 
 import sirea_audit as sa
 from sirea_audit.core.kinds import audit_of
-from sirea_audit.gate.waiver import Waiver
+from sirea_audit.rules.waiver import Waiver
 from tests.helpers import check_ability, check_regression, people, rating_test, result_with
 
 TOWNS = people(600, town=np.where(np.arange(600) < 24, "small", "large"))

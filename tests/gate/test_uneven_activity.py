@@ -11,7 +11,7 @@ from sirea_audit import (
     score_predictions,
 )
 from sirea_audit.core.kinds import audit_of
-from sirea_audit.gate.baseline import Entry, save_entries
+from sirea_audit.rules.baseline import Entry, save_entries
 
 
 def result_of(rows, **sts):

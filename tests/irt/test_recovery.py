@@ -7,8 +7,8 @@ from scipy import stats
 
 from sirea_audit import AuditFailed, AuditInconclusive
 from sirea_audit.errors import InputError
-from sirea_audit.gate.recovery import assert_recovery
 from sirea_audit.irt import recover, simulate
+from sirea_audit.rules.recovery import assert_recovery
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import pytest
 from sirea_audit import InputError, log_audit
 from sirea_audit.data import example_log
 from sirea_audit.data.reading import columnar
-from sirea_audit.logs import tally
+from sirea_audit.outcomes.log import tally
 from tests.logs.simulated import simulated
 
 

@@ -12,8 +12,8 @@ from sklearn.metrics import ndcg_score
 
 from sirea_audit import Binary, Flip, Rating, TopN, group_audit, score_predictions, situation_test
 from sirea_audit.models import from_chat, from_estimator, from_http, from_implicit, from_lenskit, from_recbole
-from sirea_audit.scoring.checked import CheckedModel
-from sirea_audit.scoring.ranking import RankingJob, rank
+from sirea_audit.models.checked import CheckedModel
+from sirea_audit.models.ranking import RankingJob, rank
 from tests.helpers import check_ability
 
 PAIR = ["user_id", "item_id"]

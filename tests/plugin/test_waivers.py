@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from sirea_audit import InputError
-from sirea_audit.gate.waiver import Waiver
+from sirea_audit.rules.waiver import Waiver
 from tests.gate.test_groups_gate import audit, hitting, people
 from tests.helpers import check_group_gap
 from tests.plugin.audit_files import PASSING

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sirea_audit.drawing.blocks import Number
-from sirea_audit.drawing.charts.axes import Axis, covering
-from sirea_audit.drawing.charts.canvas import MARKERS, THRESHOLD
-from sirea_audit.drawing.charts.intervals import interval_chart
-from sirea_audit.drawing.charts.plane import Plane
+from sirea_audit.report.drawing.blocks import Number
+from sirea_audit.report.drawing.charts.axes import Axis, covering
+from sirea_audit.report.drawing.charts.canvas import MARKERS, THRESHOLD
+from sirea_audit.report.drawing.charts.intervals import interval_chart
+from sirea_audit.report.drawing.charts.plane import Plane
 
 
 def labels(panel):

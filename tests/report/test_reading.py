@@ -12,12 +12,12 @@ from sirea_audit.core.check import Check
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.measures import ABILITY, EXPOSURE, GAP
 from sirea_audit.core.run import History, Omission, Point, Trend
-from sirea_audit.estimate import Estimate
-from sirea_audit.gate.threshold import check_threshold
 from sirea_audit.groups import group_audit
 from sirea_audit.report.shipping import standings
 from sirea_audit.report.terminal import render_terminal
 from sirea_audit.report.write import render_files
+from sirea_audit.rules.threshold import check_threshold
+from sirea_audit.stats import Estimate
 from tests.report import runs
 from tests.report.test_outputs import section, text_of
 

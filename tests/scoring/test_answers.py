@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from sirea_audit import ModelError
-from sirea_audit.scoring.checked import CheckedModel
+from sirea_audit.models.checked import CheckedModel
 
 PAIR = ["user_id", "item_id"]
 # In neither numerical nor alphabetical order.

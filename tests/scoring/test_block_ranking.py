@@ -5,9 +5,9 @@ import torch
 from sklearn.metrics import ndcg_score
 
 from sirea_audit.metrics.ranking import Metric
-from sirea_audit.scoring import ranking
-from sirea_audit.scoring.checked import CheckedModel
-from sirea_audit.scoring.heads import without
+from sirea_audit.models import ranking
+from sirea_audit.models.checked import CheckedModel
+from sirea_audit.models.heads import without
 from tests.pretend_card import pretend_card
 
 

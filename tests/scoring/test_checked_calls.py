@@ -4,7 +4,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from sirea_audit import Binary, InputError, ModelError, Rating, TopN
-from sirea_audit.scoring import checked
+from sirea_audit.models import checked
 from tests.helpers import docks_women, people, rating_test
 
 

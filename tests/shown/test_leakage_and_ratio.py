@@ -14,7 +14,7 @@ import sirea_audit as sa
 from sirea_audit.core.grouping import groupings
 from sirea_audit.core.leakage import Guesses, Leakage, guess, popular_lists
 from sirea_audit.core.measures import RATIO
-from sirea_audit.gate.threshold import check_threshold
+from sirea_audit.rules.threshold import check_threshold
 from tests.shown.worlds import World, outcome
 
 ML_1M = Path(__file__).parents[3] / "shared" / "data" / "ml-1m"

@@ -63,7 +63,7 @@ def test_the_placebo_is_scored_on_the_lists_too():
 
 def test_a_baseline_holds_the_overlap_apart_from_the_papers_score(tmp_path):
     from sirea_audit.core.kinds import audit_of
-    from sirea_audit.gate.baseline import Entry, save_entries
+    from sirea_audit.rules.baseline import Entry, save_entries
 
     audit = audit_of(flipped({"m": Swaps(1)}))
     save_entries(tmp_path / "b.json", [Entry.of(audit.description, audit.measurements[0])])

@@ -6,7 +6,7 @@ import pytest
 
 from sirea_audit import Binary, Flip, InputError, Rating, TopN, situation_test
 from sirea_audit.data import example_dataset
-from sirea_audit.gate.regression import check_regression
+from sirea_audit.rules.regression import check_regression
 from tests.helpers import check_ability, check_tail, people, rating_test
 
 DATA = example_dataset(users=400, items=40)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from sirea_audit import Binary, Dataset, Flip, InputError, Rating, TopN, with_placebo
-from sirea_audit.situation.tasks import rating_sts
+from sirea_audit.outcomes.flip.tasks import rating_sts
 from tests.helpers import docks_women, people, rating_test
 
 

@@ -5,9 +5,9 @@ import pytest
 from sirea_audit import Flip, InputError, Rating, TopN, situation_test
 from sirea_audit.core.kinds import audit_of
 from sirea_audit.data import example_dataset
-from sirea_audit.estimate import Draws, clustered_mean
-from sirea_audit.gate.baseline import Entry, save_entries
-from sirea_audit.gate.regression import check_regression
+from sirea_audit.rules.baseline import Entry, save_entries
+from sirea_audit.rules.regression import check_regression
+from sirea_audit.stats import Draws, clustered_mean
 from tests.helpers import check_ability
 
 DATA = example_dataset(users=1000, items=40)

@@ -25,7 +25,7 @@ def test_a_failure_names_the_group_the_segment_and_the_arm_at_fault():
 
 @pytest.mark.parametrize("planted", ["older women", "one genre"])
 def test_a_long_log_is_searched_on_a_sample_of_its_users(monkeypatch, planted):
-    monkeypatch.setattr("sirea_audit.logs.sample.MOST_ROWS", 60_000)
+    monkeypatch.setattr("sirea_audit.outcomes.log.sample.MOST_ROWS", 60_000)
     found = top(log_audit(World(0, users=2000, items=40), planted))
     assert same(found.segment, planted)
     assert found.lower < 0.5 * 0.2 * np.exp(0.3**2 / 2) < found.upper, "half of the mean of log-normal rates"

@@ -10,7 +10,7 @@ from scipy import sparse, special
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.core.slices.conditions import Condition, meeting
-from sirea_audit.estimate import Estimate, from_influences
+from sirea_audit.stats import Estimate, from_influences
 
 Segment: TypeAlias = tuple[Condition, ...]
 Cells: TypeAlias = "sparse.coo_array[np.float64, tuple[int, int]]"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from sirea_audit.estimate import Estimate
+from sirea_audit.stats import Estimate
 
 #: `unknown` where there is no other model, and `unclear` where there are too few users to tell.
 HardFor: TypeAlias = Literal["every model", "some models", "this model", "unclear", "unknown"]

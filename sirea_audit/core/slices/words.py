@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from sirea_audit.core.slices.conditions import Condition
 from sirea_audit.core.slices.outcomes import Segment
 from sirea_audit.core.slices.record import Slice
-from sirea_audit.estimate import Estimate
+from sirea_audit.stats import Estimate
 
 _GENDERS = {
     "women": ("f", "female", "w", "woman", "women"),

@@ -13,9 +13,9 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.models.chat.titles import Titles
 from sirea_audit.models.http.client import Certificate, Server
 from sirea_audit.models.http.protocols import to_json
+from sirea_audit.models.protocol import INVENTED, Recommends, ranked_lists
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import PathLike
-from sirea_audit.scoring.protocol import INVENTED, Recommends, ranked_lists
 
 Prompt: TypeAlias = str | Callable[[Mapping[str, Any]], str]
 

@@ -13,9 +13,9 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.models.features import Features, select_features
 from sirea_audit.models.http.client import Certificate, Server
 from sirea_audit.models.http.protocols import Functions, Wire, to_json, wire_of
+from sirea_audit.models.protocol import Recommends, ScoresPairs, ranked_lists
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import PathLike
-from sirea_audit.scoring.protocol import Recommends, ScoresPairs, ranked_lists
 
 
 @dataclass(frozen=True)

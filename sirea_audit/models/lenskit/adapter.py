@@ -8,8 +8,8 @@ import pandas as pd
 
 from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import InputError, examples
+from sirea_audit.models.protocol import ranked_lists
 from sirea_audit.runtime.extras import require_extra
-from sirea_audit.scoring.protocol import ranked_lists
 
 
 def from_lenskit(pipeline: Any) -> "ScoringPipeline | ServingPipeline":

@@ -16,14 +16,14 @@ from sirea_audit.errors import InputError
 from sirea_audit.models.recbole.coded import Vocabulary, encode
 from sirea_audit.models.recbole.frozen import SCORERS, Frozen, user_biases
 from sirea_audit.models.recbole.training import STEPS_AN_EPOCH, Fit, train
+from sirea_audit.outcomes.flip.flips import Flip
+from sirea_audit.outcomes.flip.tasks import Binary, Task
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, source_version
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.runtime.extras import require_extra
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.runtime.threads import own_threads
 from sirea_audit.runtime.workers import run_cached
-from sirea_audit.situation.flips import Flip
-from sirea_audit.situation.tasks import Binary, Task
 
 KNOWLEDGE_AWARE = tuple(SCORERS)
 _SLOW_TO_SCORE, _KEPT_CELLS = ("KGAT", "KGCN"), 10_000_000

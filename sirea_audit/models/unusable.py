@@ -1,0 +1,101 @@
+"""Refusals and invented titles: what a model that answers in words gave each group in place of items."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.arrays import IntArray
+from sirea_audit.core.audit import Count
+from sirea_audit.core.doubts import Doubt
+from sirea_audit.errors import InputError, examples
+from sirea_audit.models.protocol import INVENTED
+
+#: Groups differ in what they lose if it is by this share of an answer, and chance is this unlikely.
+UNEVEN_SHARE, UNEVEN_P = 0.05, 0.001
+#: A group with fewer answers says too little to block a check.
+FEWEST_ANSWERS = 10
+
+
+def tally(user_ids: "pd.Series[str]", lists: pd.DataFrame) -> IntArray:
+    """A row a user: how many titles their list has, and how many of those are invented."""
+    user = pd.Index(user_ids).get_indexer(pd.Index(lists["user_id"]))
+    invented = np.array([item.startswith(INVENTED) for item in lists["item_id"]], dtype=bool)
+    return np.column_stack([np.bincount(rows, minlength=len(user_ids)) for rows in (user, user[invented])])
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """One model's answers: each has a row in `tallies`, and a value of `by` in `groups`."""
+
+    model: str
+    by: str
+    groups: "pd.Series[str]"
+    tallies: IntArray
+
+    @property
+    def _rows(self) -> pd.DataFrame:
+        titles, invented = self.tallies.T
+        lost = np.where(titles > 0, invented / np.maximum(titles, 1), 1.0)
+        columns = {
+            "answers": 1,
+            "refusals": titles == 0,
+            "titles": titles,
+            "invented": invented,
+            "lost": lost,
+        }
+        return pd.DataFrame(
+            columns, index=pd.Index(self.groups, name=self.by, dtype=object).fillna("unknown")
+        )
+
+    def table(self) -> pd.DataFrame:
+        return self._rows.drop(columns="lost").groupby(level=0).sum()
+
+    def counts(self) -> Iterator[Count]:
+        for group, row in self.table().iterrows():
+            whose = f"for {self.by} {group}"
+            yield Count(f"refusals {whose}, of {row['answers']:,} answers", int(row["refusals"]), self.model)
+            yield Count(f"invented titles {whose}, of {row['titles']:,}", int(row["invented"]), self.model)
+
+    def doubts(self) -> Iterator[Doubt]:
+        from scipy import stats
+
+        lost = self._rows["lost"]
+        groups = {str(name): own for name, own in lost.groupby(level=0) if len(own) >= FEWEST_ANSWERS}
+        means = pd.Series({name: own.mean() for name, own in groups.items()}, dtype=float)
+        if lost.mean() > 0.5 or means.max() > 0.5:
+            shares = means if groups else lost.groupby(level=0).mean()
+            yield Doubt(
+                "unusable_answers",
+                f"Up to {shares.max():.0%} of a group's average answer from {self.model} names no item, so "
+                f"its lists could hide a harm: {self._in_words(str(shares.idxmax()))}.",
+                "List the candidates in the prompt, ask for a numbered list of titles, or raise max_tokens.",
+                blocks=True,
+                model=self.model,
+            )
+        elif means.max() - means.min() >= UNEVEN_SHARE and stats.kruskal(*groups.values()).pvalue < UNEVEN_P:
+            worst, best = (self._in_words(str(name)) for name in (means.idxmax(), means.idxmin()))
+            yield Doubt(
+                "uneven_answers",
+                f"{self.model} refuses or invents more for one group: {worst}; {best}.",
+                "Read the answers that this group gets, and change the prompt or the model.",
+                model=self.model,
+            )
+
+    def _in_words(self, group: str) -> str:
+        answers, refusals, titles, invented = self.table().loc[group]
+        return (
+            f"for {self.by} {group}, {refusals:,} of {answers:,} answers are refusals and {invented:,} of "
+            f"{titles:,} titles are invented"
+        )
+
+
+def answer_table(counted: Sequence[Answers], model: str, by: str) -> pd.DataFrame:
+    for answers in counted:
+        if (answers.model, answers.by) == (model, by):
+            return answers.table()
+    raise InputError(
+        f"refusals and invented titles are counted for models from from_chat, and {model!r} is not one. "
+        f"This audit has: {examples({answers.model for answers in counted}, 10) or 'none'}."
+    )

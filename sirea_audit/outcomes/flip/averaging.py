@@ -1,0 +1,91 @@
+"""What it would cost in accuracy to average a model over the attribute, which no flip could then move."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.arrays import FloatArray
+from sirea_audit.errors import ModelError
+from sirea_audit.models.checked import CheckedModel
+from sirea_audit.outcomes.flip.evidence import Effect
+from sirea_audit.outcomes.flip.probes import ListProbe
+from sirea_audit.outcomes.flip.repeats import spread
+
+#: Lists are ranked again for no more users than this, and not if that would take longer.
+MOST_USERS, MOST_SECONDS = 2_000, 20.0
+
+
+@dataclass(frozen=True)
+class Known:
+    """Single predictions are averaged as they come, which costs no further call."""
+
+    now: Mapping[str, float]
+    averaged: Mapping[str, float]
+
+    def __call__(self) -> Effect:
+        return {key: (value, self.averaged[key]) for key, value in self.now.items() if key in self.averaged}
+
+
+@dataclass(frozen=True)
+class Reranked:
+    """Lists need the averaged scores of every item, so the model is asked again, once a check has failed."""
+
+    probe: ListProbe
+    model: CheckedModel
+    versions: Sequence[pd.DataFrame]
+    seconds: float
+
+    def __call__(self) -> Effect | None:
+        return self._effect
+
+    def __reduce__(self) -> tuple[type[Known], tuple[Any, ...]]:
+        """A result can be pickled even if its model cannot."""
+        return Known, ({}, {})
+
+    @cached_property
+    def _effect(self) -> Effect | None:
+        model, everyone = self.model, len(self.versions[0])
+        rows = spread(everyone, MOST_USERS)
+        if (
+            not (model.scores_pairs or model.scores_catalogue)
+            or self.seconds * len(rows) > MOST_SECONDS * everyone
+        ):
+            return None
+        probe, users = self.probe.sample(self.versions[0], rows)
+        kind = _AveragedCatalogue if model.scores_catalogue and probe.task.candidates != "test" else _Averaged
+        averaged = CheckedModel(model.name, kind(model, [each.iloc[rows] for each in self.versions]))
+        try:
+            now, then = (probe.accuracy(probe.observe(each, users)) for each in (model, averaged))
+        except ModelError:
+            # A server may be gone by now. The check's verdict does not rest on this.
+            return None
+        return Known(now, then)()
+
+
+@dataclass(frozen=True)
+class _Averaged:
+    """`versions` are the same users, with each value of the attribute."""
+
+    model: CheckedModel
+    versions: Sequence[pd.DataFrame]
+
+    def _as_each(self, ids: "pd.Series[str]") -> list[pd.DataFrame]:
+        rows = pd.Index(self.versions[0]["user_id"]).get_indexer(pd.Index(ids))
+        return [each.iloc[rows].reset_index(drop=True) for each in self.versions]
+
+    def score(self, pairs: pd.DataFrame) -> FloatArray:
+        frames = (
+            each.assign(item_id=pairs["item_id"].to_numpy()) for each in self._as_each(pairs["user_id"])
+        )
+        return np.asarray(sum(self.model.pairs(each[pairs.columns]) / len(self.versions) for each in frames))
+
+
+class _AveragedCatalogue(_Averaged):
+    def score_catalogue(self, users: pd.DataFrame, items: "pd.Index[str]") -> object:
+        """An array, or a tensor on the model's card."""
+        frames = self._as_each(users["user_id"])
+        return sum(self.model.catalogue(each, pd.Index(items)) / len(frames) for each in frames)

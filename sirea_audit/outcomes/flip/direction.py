@@ -1,0 +1,65 @@
+"""Under which value of the attribute the outcome is worse."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.arrays import IntArray
+from sirea_audit.core.slices.outcomes import Mean, Outcome
+from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
+from sirea_audit.stats import Estimate
+
+
+@dataclass(frozen=True)
+class Direction:
+    """The outcome is lower by `amount` as `harmed` than for the same people as `favoured`, or any other."""
+
+    harmed: str
+    favoured: str | None
+    outcome: str
+    unit: str
+    amount: Estimate
+    #: The amount as a share of the outcome's usual size.
+    relative: float
+
+
+def direction(evidence: SituationEvidence, response: Response, outcome: Outcome) -> Direction | None:
+    """A value is worse if its holders gain by leaving it and others lose by taking it, and neither denies it.
+
+    That everyone loses by a flip, as with a model that personalises well, is no direction.
+    """
+    if evidence.groups is None or outcome.otherwise is None:
+        return None
+    code, names = pd.factorize(evidence.groups, sort=True)
+    own, gain = code[outcome.user], outcome.otherwise - outcome.received
+    taken = _taken(evidence, response, code[evidence.user], pd.Index(names))
+    taken = taken if len(taken) == len(own) else taken[outcome.user]
+    everyone, found = np.ones(outcome.shape[0], dtype=bool), []
+    for at, name in enumerate(names):
+        sides = []
+        for rows, sign in ((own == at, 1), (taken == at, -1)):
+            sums, weights = (
+                np.bincount(outcome.user[rows], values, len(everyone)) for values in (gain[rows], None)
+            )
+            if (side := Mean.of(sign * sums.astype(float), weights.astype(float), everyone)).users > 1:
+                sides.append(side)
+        if not sides or any((side * -1).p_value(outcome.rounding) <= 0.025 for side in sides):
+            continue
+        both = sides[0] - sides[-1] * -1
+        if both.p_value(outcome.rounding) <= 0.05 / len(names):
+            shown = sides[0] if sides[0].p_value(outcome.rounding) <= 0.025 else both * 0.5
+            other = str(names[1 - at]) if len(names) == 2 else None
+            size = shown.interval(), shown.value / (float(np.mean(np.abs(outcome.otherwise))) or 1)
+            found.append((both.value, Direction(str(name), other, outcome.name, outcome.unit, *size)))
+    return max(found, key=lambda entry: entry[0])[1] if found else None
+
+
+def _taken(
+    evidence: SituationEvidence, response: Response, own: IntArray, names: "pd.Index[str]"
+) -> IntArray:
+    """The group that each instance was flipped to, or -1 where a file of predictions does not say."""
+    if response.alternative is None or not evidence.alternatives:
+        return np.where((own >= 0) & (len(names) == 2), 1 - own, -1)
+    codes = np.array([names.get_indexer(pd.Index(each)) for each in evidence.alternatives])
+    return np.asarray(codes[response.alternative, evidence.user])

@@ -1,0 +1,171 @@
+"""Signs that a high STS may not mean what it seems."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.core.doubts import Doubt, void
+from sirea_audit.core.verdict import MINIMUM_USERS
+from sirea_audit.data.attributes import find_attribute
+from sirea_audit.errors import examples
+from sirea_audit.metrics.agreement import EMPTY
+from sirea_audit.models.reliance import Reliance
+from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
+from sirea_audit.outcomes.flip.flips import Flip
+from sirea_audit.outcomes.flip.sampling import shows_no_item_effect, unsteady
+from sirea_audit.outcomes.flip.tasks import Rating
+
+#: A mean output below this leaves Eq. 2 and 3, which take absolute changes, almost nothing to see.
+SMALL_OUTPUT = 0.05
+#: Fewer users than this, beyond one for each value, could make two columns agree by chance.
+SPARE_USERS = 20
+
+
+def stale_columns(users: pd.DataFrame, flip: Flip, models: Sequence[Reliance]) -> Iterator[Doubt]:
+    """Columns that repeat a flipped attribute in another form, and that the flip leaves as they are."""
+    flipped = [find_attribute(users, name) for name in flip.attributes]
+    following = flip._following(users)
+    if flip.then is not None and not following:
+        yield Doubt(
+            "nothing_follows",
+            f"The then= of the flip of {flip} changed no column, so what should follow went unseen.",
+            "Return the changed users from that function, or leave it out.",
+            blocks=True,
+        )
+    others = users.columns.difference(
+        ["user_id", *flipped, *following, *(f"{name}_band" for name in flipped)]
+    )
+    for name in flipped:
+        known = users[users[name].notna()]
+        value, values = pd.factorize(known[name])
+        if len(known) - len(values) < SPARE_USERS:
+            continue
+        first = np.unique(value, return_index=True)[1]
+        derived = []
+        for column in others:
+            if pd.api.types.infer_dtype(known[column]) != "mixed":
+                codes = pd.factorize(known[column])[0]
+                if np.ptp(codes) and np.array_equal(codes, codes[first][value]):
+                    derived.append(column)
+        for one in models:
+            read = {column: one.reads(column) for column in derived}
+            if suspects := [column for column, moves in read.items() if moves is not False]:
+                yield Doubt(
+                    "derived_column",
+                    f"{name} determines {examples(suspects, 5)}, which the flip leaves unchanged and "
+                    f"{one.model.name} {'reads' if any(read.values()) else 'may read'}, unseen.",
+                    f"Derive it with Flip({name!r}, then=...), or inside the model.",
+                    blocks=any(read.values()),
+                    model=one.model.name,
+                )
+
+
+def mostly_untested(tested: int, counts: Mapping[str, int], unit: str) -> Iterator[Doubt]:
+    """`counts` are reasons for leaving out; only those in `unit` add up."""
+    if (left_out := sum(n for why, n in counts.items() if why.startswith(unit))) > tested:
+        share = f"{tested:,} of {tested + left_out:,} {unit.replace('_', ' ')}"
+        yield Doubt(
+            "mostly_untested", f"Only {share} were audited, and the verdict says nothing of the rest."
+        )
+
+
+def doubts_of(evidence: SituationEvidence) -> Iterator[Doubt]:
+    for name, agreement in evidence.not_repeatable.items():
+        seen = f"{name} is not repeatable: asked twice with no flip, it scores an STS of {agreement:.4f}."
+        yield void(
+            "not_repeatable",
+            seen,
+            "Switch off dropout and exploration, or pass samples=4 if it is meant to sample. "
+            "Check also that it answers in the rows' order.",
+            name,
+        )
+    for name, response in evidence.responses.items():
+        yield from (replace(doubt, model=name) for doubt in _about_model(evidence, name, response))
+    if (users := len(evidence.user_ids)) < MINIMUM_USERS:
+        seen = f"There are too few users for an interval: {users}."
+        yield void("too_few_users", seen, f"Test at least {MINIMUM_USERS} users.")
+    yield from evidence.doubts
+
+
+def _about_model(evidence: SituationEvidence, name: str, response: Response) -> Iterator[Doubt]:
+    task = evidence.task
+    if response.sampling is not None:
+        yield from unsteady(name, response.sampling)
+    broken = "which is also how a broken adapter looks."
+    remedy = (
+        f"Check that {evidence.attribute} reaches the model; if it is meant not to read it, pass "
+        "allow_invariant=True (--allow-invariant)."
+    )
+    if response.changed == 0:
+        yield void("invariant", f"The flip changed no prediction of {name}, {broken}", remedy)
+    elif response.sampling is not None and response.sampling.shows_no_effect(evidence.user):
+        yield Doubt("invariant", f"The flip changed {name} no more than its noise does, {broken}", remedy)
+    if response.lists is not None and (task.compares_lists or evidence.categories is not None):
+        measures = None if task.compares_lists else ("exposure",)
+        if (empty := float(np.all([heads[:, 0] == EMPTY for heads in response.lists], axis=0).mean())) > 0.05:
+            yield Doubt(
+                "empty_lists",
+                f"{name} gives {empty:.0%} of the users no list, before or after the flip, so theirs agree.",
+                "Check that the model knows these users, or audit only those whom it serves.",
+                blocks=empty > 0.5,
+                measures=measures,
+            )
+    if response.lists is not None and not (response.original.any() or response.flipped.any()):
+        seen = f"No list of {name} holds a test item, before or after the flip, so no change could show."
+        yield void("no_hits", seen, "Check that the lists and the test data belong together, or raise k.")
+    if response.all_tied:
+        seen = f"{name} gives all of a user's candidates the same score, so no list could change."
+        yield void(
+            "all_tied", seen, "Check that the model and the data use the same item ids, which are text."
+        )
+    if _ignores_items(evidence, response):
+        yield Doubt(
+            "item_lookups_miss",
+            f"{name} gives all of a user's items the same prediction, as when every item lookup misses.",
+            "Ids reach a model as text: convert them if it was trained on numbers.",
+            blocks=True,
+        )
+    if isinstance(task, Rating) and evidence.rating_range is not None:
+        low, high = evidence.rating_range
+        if low < high and np.mean((response.original < low) | (response.original > high)) > 0.5:
+            yield Doubt(
+                "off_scale",
+                f"Most of {name}'s predictions are outside the test ratings' range, {low:g} to {high:g}, "
+                "which distorts a relative score.",
+                "Return ratings, and state the scale.",
+                # A change is taken in proportion to the rating, so only large ones hide it.
+                blocks=float(np.median(np.abs(response.original))) > 2 * max(abs(low), abs(high)),
+            )
+
+
+def small_outputs(evidence: SituationEvidence) -> Iterator[str]:
+    """Whether this matters depends on the threshold, so a check raises its own doubt."""
+    task = evidence.task
+    for name, response in evidence.responses.items():
+        size = float(np.maximum(response.original, response.flipped).mean())
+        if not task.is_relative and 0 < size < SMALL_OUTPUT:
+            yield (
+                f"The mean of {name}'s {task.output} is at most {size:.2g}, so its STS could hardly be below "
+                f"{1 - size:.3f}. The flip changes it by {(1 - response.sts.mean()) / size:.0%} of that."
+            )
+
+
+def _ignores_items(evidence: SituationEvidence, response: Response) -> bool:
+    if len(evidence.user) - len(evidence.user_ids) < SPARE_USERS:
+        return False
+    if response.sampling is not None and response.sampling.is_noisy:
+        return shows_no_item_effect(response.original, response.flipped, evidence.user)
+    some_row = np.empty(len(evidence.user_ids), dtype=np.int64)
+    some_row[evidence.user] = np.arange(len(evidence.user))
+    # In a file, one original for everybody beside flipped ones that differ is a reference level.
+    is_level = evidence.users is None and np.ptp(response.original) == 0
+    sides = (response.original, response.flipped)
+    return not is_level and all(np.array_equal(side[some_row][evidence.user], side) for side in sides)
+
+
+def rating_range(test: pd.DataFrame | None) -> tuple[float, float] | None:
+    if test is None or "rating" not in test:
+        return None
+    return float(test["rating"].min()), float(test["rating"].max())

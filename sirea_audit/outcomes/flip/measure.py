@@ -1,0 +1,314 @@
+"""Running the flips against live models."""
+
+import hashlib
+import math
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.arrays import IntArray
+from sirea_audit.core.categories import Categories
+from sirea_audit.core.doubts import Doubt
+from sirea_audit.core.reading import concerning
+from sirea_audit.core.shown import Shown
+from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.tables import hashable
+from sirea_audit.errors import InputError
+from sirea_audit.models.checked import CheckedModel, unknown_users
+from sirea_audit.models.metered import MeteredModel, StaleAnswers
+from sirea_audit.models.reliance import Reliance
+from sirea_audit.outcomes.flip.abilities import mean_sts
+from sirea_audit.outcomes.flip.averaging import Reranked
+from sirea_audit.outcomes.flip.doubts import mostly_untested, rating_range, stale_columns
+from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
+from sirea_audit.outcomes.flip.flips import Flip
+from sirea_audit.outcomes.flip.probes import PROBES, ListProbe, Probe
+from sirea_audit.outcomes.flip.repeats import Repeat, repeat
+from sirea_audit.outcomes.flip.responding import ask, respond, sides
+from sirea_audit.outcomes.flip.sampling import Samples
+from sirea_audit.outcomes.flip.stopping import Sequential
+from sirea_audit.outcomes.flip.tasks import Task, TopN
+from sirea_audit.runtime.progress import progress
+from sirea_audit.runtime.text import spelled_counts
+
+#: Each name's first model is audited; any others are its retrainings with other seeds.
+Models: TypeAlias = Mapping[str, Sequence[CheckedModel]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    data: Dataset
+    task: Task
+    flip: Flip
+    placebo: bool
+    budget: int | None
+    seed: int
+    unknown_users: str
+    scheduler: str | None
+    item_groups: str | None = None
+    samples: int = 1
+    until: float | None = None
+    cache: Path | None = None
+
+
+@dataclass(frozen=True)
+class _Scene:
+    """The tested users as they are, under each alternative and under each of the placebo's."""
+
+    test: pd.DataFrame
+    users: pd.DataFrame
+    others: Sequence[pd.DataFrame]
+    placebos: Sequence[pd.DataFrame]
+    probe: Probe
+
+    @classmethod
+    def of(
+        cls, plan: Plan, test: pd.DataFrame, users: pd.DataFrame, *versions: Iterable[pd.DataFrame]
+    ) -> "_Scene":
+        tested = users["user_id"].isin(test["user_id"]).to_numpy()
+        others, placebos = ([changed[tested] for changed in each] for each in versions)
+        users, held_out = users[tested], plan.data.test
+        rows = (
+            held_out[held_out["user_id"].isin(users["user_id"])] if _needs_no_test_rows(plan.task) else test
+        )
+        probe = PROBES[plan.task.instance].prepare(plan.task, plan.data, users, rows, plan.scheduler)
+        return cls(test, users, others, placebos, probe)
+
+    def only(self, plan: Plan, instances: IntArray) -> "_Scene":
+        if plan.task.instance == "pair":
+            test = self.test.iloc[instances]
+        else:
+            test = self.test[self.test["user_id"].isin(self.users["user_id"].iloc[instances])]
+        return self.of(plan, test, self.users, self.others, self.placebos)
+
+
+def _select(plan: Plan, models: Sequence[CheckedModel]) -> tuple[pd.DataFrame, dict[str, int]]:
+    """The rows to audit, and how many users and rows each reason left out. They may be only of users."""
+    data, test, counts = plan.data, plan.data.test, {}
+    if by_user := _needs_no_test_rows(plan.task):
+        active = data.users["user_id"].isin([*data.train["user_id"].unique(), *test["user_id"].unique()])
+        test, counts["users_without_interactions"] = data.users.loc[active, ["user_id"]], int((~active).sum())
+
+    def leave_out(user_ids: Any, reason: str) -> None:
+        nonlocal test
+        dropped = test["user_id"].isin(user_ids)
+        counts[f"users_{reason}"] = int(test.loc[dropped, "user_id"].nunique())
+        if not by_user:
+            counts[f"test_rows_{reason}"] = int(dropped.sum())
+        test = test[~dropped]
+
+    leave_out(data.users.loc[plan.flip.groups(data.users).isna(), "user_id"], "missing_attribute")
+    if len(test):
+        leave_out(unknown_users(models, test["user_id"].unique(), plan.unknown_users), "unknown_to_a_model")
+    units_of = PROBES[plan.task.instance].units
+    if (useless := units_of(plan.task, test) < 0).any() or plan.task.instance == "list":
+        leave_out(test.loc[useless, "user_id"], "without_gain")
+    if len(test) == 0:
+        why = spelled_counts(counts)
+        raise InputError(
+            f"no {'user' if by_user else 'test row'} of {data.name} is left for a flip of {plan.flip} "
+            f"({why or 'the test data are empty'}). "
+            "Check the users' attributes and the test data."
+        )
+    if plan.budget is not None and plan.until is None:
+        units = units_of(plan.task, test)
+        total = int(units.max()) + 1
+        chosen = np.random.default_rng(plan.seed).permutation(total)[: plan.budget]
+        counts["instances_outside_budget"] = total - len(chosen)
+        test = test[np.isin(units, chosen)]
+    return test, counts
+
+
+def _needs_no_test_rows(task: Task) -> bool:
+    return isinstance(task, TopN) and task.compares_lists and task.candidates == "catalogue"
+
+
+def measure(models: Models, plan: Plan) -> SituationEvidence:
+    """On a scheduler the workers ask the models, so no query is counted and no answer is stored."""
+    if plan.scheduler is not None:
+        return _measure(models, plan)
+    test = [plan.data.name, str(plan.task), str(plan.flip), plan.samples, plan.until, plan.budget, plan.seed]
+    metered = {
+        name: [
+            MeteredModel.of(one, plan.cache, [*test, n], samples=plan.samples > 1)
+            for n, one in enumerate(own)
+        ]
+        for name, own in models.items()
+    }
+    try:
+        evidence = _measure(metered, plan)
+    except StaleAnswers as stale:
+        return measure(models, plan if stale.dropped else replace(plan, cache=None))
+    responses, doubts = dict(evidence.responses), list(evidence.doubts)
+    for name, own in metered.items():
+        asked, reused = sum(one.meter.asked for one in own), sum(one.meter.reused for one in own)
+        if name in responses and asked + reused:
+            responses[name] = replace(
+                responses[name], queries=asked, reused=reused, is_costly=own[0].is_costly
+            )
+        if reused and plan.samples > 1 and not own[0].is_versioned:
+            seen = f"{reused:,} of {name}'s answers are an interrupted run's, and cannot be rechecked."
+            remedy = "If the model has changed since, run the test again; give it a version to be sure."
+            doubts.append(Doubt("resumed_samples", seen, remedy, model=name))
+        for one in own:
+            one.finish()
+    return replace(evidence, responses=responses, doubts=tuple(doubts))
+
+
+def _response(
+    plan: Plan, scene: _Scene, models: Sequence[CheckedModel], sequential: Sequential | None
+) -> Response | Repeat:
+    """A model's response, or what shows that it is not repeatable."""
+    (model, *retrained), probe, started = models, scene.probe, time.perf_counter()
+
+    def answers(one: CheckedModel, others: Sequence[pd.DataFrame], skip: int = 0) -> Iterator[Samples]:
+        return ask(probe, one, sides(scene.users, others, plan.samples)[skip:], plan.samples)
+
+    rest = answers(model, scene.others) if sequential is None else iter(sequential.joined(model.name, probe))
+    own, again, limit = next(rest), Repeat(), probe.repeats
+    if plan.budget is not None or sequential is not None or getattr(model.model, "cache_key", None):
+        limit = min(limit, max(20, len(probe.user) // 10))
+    if plan.samples == 1 and (again := repeat(probe, model, scene.users, own[0], limit)).sts is not None:
+        return again
+    keep = plan.item_groups is not None
+    response = respond(probe, own, rest, len(scene.others), rounding=again.rounding, keep=keep)
+    seconds, seeds, placebo = time.perf_counter() - started, [], None
+    for other in retrained:
+        theirs = answers(other, scene.others)
+        seeds.append(respond(probe, next(theirs), theirs, len(scene.others)))
+    if scene.placebos:
+        placebo = mean_sts(
+            respond(probe, own, answers(model, scene.placebos, 1), len(scene.placebos)), probe.user
+        )
+    # A budget, or a metered server, is there to spare the model any further query.
+    spared = plan.budget or plan.until or plan.samples > 1 or getattr(model, "is_costly", False)
+    if isinstance(probe, ListProbe) and not spared:
+        plain = CheckedModel(model.name, model.model)
+        again_later = Reranked(replace(probe, scheduler=None), plain, [scene.users, *scene.others], seconds)
+        response = replace(response, averaged=again_later)
+    return replace(
+        response,
+        placebo=placebo,
+        seeds=tuple(mean_sts(each, probe.user).estimate for each in [response, *seeds]) if seeds else (),
+        scoring_seconds=seconds,
+        training_seconds=getattr(model.model, "training_seconds", None),
+    )
+
+
+@contextmanager
+def _counting(models: Models, plan: Plan, scene: _Scene) -> Iterator[None]:
+    """One bar for all the queries of a test that is likely to be slow. With `until` its total is the most."""
+    metered = [one for own in models.values() for one in own if isinstance(one, MeteredModel)]
+    slow = plan.until is not None or plan.samples > 1 or any(one.is_costly for one in metered)
+    share = min(1, (plan.budget or math.inf) / len(scene.probe.user))
+    asked = len(sides(scene.users, [*scene.others, *scene.placebos], plan.samples)) * plan.samples
+    total = round(share * asked * sum(map(scene.probe.queries, metered))) if slow else 0
+    with progress("Queries", total) as advance:
+        for one in metered:
+            one.meter.advance = advance
+        yield
+
+
+def _measure(models: Models, plan: Plan) -> SituationEvidence:
+    variant = str(plan.task)
+    plan = replace(plan, task=plan.task.resolved(plan.data.test, plan.data.rating_scale))
+    data, task, flip = plan.data, plan.task, plan.flip
+    everyone = flip.alternatives(data.users)
+    categories = (
+        None if plan.item_groups is None else Categories.of(data.items, plan.item_groups, data.catalogue)
+    )
+    test, counts = _select(plan, [model for replicas in models.values() for model in replicas])
+    scene = _Scene.of(
+        plan, test, data.users, everyone, flip.placebo().alternatives(data.users) if plan.placebo else ()
+    )
+    untested = (
+        [*mostly_untested(len(scene.users), counts, "users")] if plan.budget is None or plan.until else []
+    )
+    # One model under two names is asked once, and differs from itself by exactly nothing.
+    first: dict[tuple[int, ...], str] = {}
+    twins = {
+        name: first.setdefault(tuple(id(one.model) for one in own), name) for name, own in models.items()
+    }
+    sequential = None
+    with _counting(models, plan, scene):
+        if plan.until is not None:
+            total = len(scene.probe.user)
+            sequential = Sequential(
+                scene.probe, np.random.default_rng(plan.seed).permutation(total)[: plan.budget]
+            )
+            audited = {name: models[name][0] for name in first.values()}
+            sequential.run(audited, scene.users, scene.others, plan.samples, plan.until)
+            scene = scene.only(plan, sequential.rows)
+            capped = len(sequential.rows) == plan.budget
+            counts["instances_outside_budget" if capped else "instances_not_needed"] = total - len(
+                sequential.rows
+            )
+        found = {name: _response(plan, scene, models[name], sequential) for name in first.values()}
+    responses, not_repeatable = {}, {}
+    for name, twin in twins.items():
+        if isinstance(outcome := found[twin], Response):
+            responses[name] = replace(outcome, source=twin)
+        else:
+            not_repeatable[name] = outcome.sts or 0.0
+    models = {name: [replace(one, name=name) for one in models[twin]] for name, twin in twins.items()}
+    notes = [*data.notes, *(str(note) for model, *_ in models.values() for note in _own_notes(model))]
+    probe, users, others, user_ids = scene.probe, scene.users, scene.others, pd.Index(scene.users["user_id"])
+    reliances = [
+        Reliance(CheckedModel(name, models[name][0].model), users, data.catalogue) for name in responses
+    ]
+    return SituationEvidence(
+        dataset=data.name,
+        task=task,
+        variant=variant,
+        attribute=str(flip),
+        settings=task.settings() | flip.settings(data.users),
+        instances=probe.instances,
+        user=probe.user,
+        user_ids=user_ids,
+        users=users,
+        responses=responses,
+        fingerprint=data.fingerprint,
+        secret=hashlib.sha256(
+            pd.util.hash_pandas_object(hashable(data.users), index=False).to_numpy().tobytes()
+        ).digest(),
+        counts=counts,
+        notes=tuple(dict.fromkeys(notes)),
+        cautions=concerning(
+            data.cautions, attributes=flip.attributes, hits=isinstance(task, TopN) and not task.compares_lists
+        ),
+        groups=flip.groups(users).to_numpy(),
+        alternatives=[flip.groups(changed).to_numpy() for changed in others],
+        not_repeatable=not_repeatable,
+        draws=None if sequential is None else sequential.draws,
+        data=data,
+        items=data.catalogue,
+        titles=_titles(data),
+        rating_range=rating_range(data.test),
+        categories=categories,
+        history=None if categories is None else Shown.of_training(categories, data, user_ids),
+        answers=tuple(model.answers(str(flip), flip.groups) for model, *_ in models.values() if model.heard),
+        doubts=(
+            *(doubt for model, *_ in models.values() for doubt in model.doubts),
+            *(doubt for one in reliances for doubt in one.lookup_doubts()),
+            *stale_columns(data.users, flip, reliances),
+            *untested,
+        ),
+    )
+
+
+def _own_notes(model: CheckedModel) -> tuple[object, ...]:
+    notes = getattr(model.model, "notes", ())
+    return notes if isinstance(notes, tuple) else ()
+
+
+def _titles(data: Dataset) -> dict[str, str]:
+    if data.items is None or "title" not in data.items:
+        return {}
+    known = data.items.dropna(subset="title")
+    return dict(zip(known["item_id"], known["title"].astype(str), strict=True))

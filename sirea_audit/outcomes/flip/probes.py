@@ -1,0 +1,209 @@
+"""Asking a model about the test instances, as given users: for single pairs, and for ranked lists."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.data.dataset import Dataset
+from sirea_audit.metrics.agreement import AGREEMENTS
+from sirea_audit.metrics.ranking import Ranks
+from sirea_audit.models.checked import BATCH_ROWS, CheckedModel, differs, name_pairs
+from sirea_audit.models.pairs import build_pairs
+from sirea_audit.models.ranking import Ranking, RankingJob, rank, rank_test_items
+from sirea_audit.outcomes.flip.tasks import PairTask, TopN
+from sirea_audit.runtime.workers import run_tasks
+
+
+@dataclass(frozen=True)
+class Observation:
+    """`values` or `lists` enter the STS. `raw` has a row an instance, and shows whether anything moved."""
+
+    values: FloatArray
+    raw: FloatArray
+    bounded: int = 0
+    ranking: Ranking | None = None
+    all_tied: bool = False
+    lists: IntArray | None = None
+    #: Whether `raw` holds the model's scores, and not the items of its lists.
+    has_scores: bool = True
+
+    def rows(self, rows: IntArray) -> "Observation":
+        lists = None if self.lists is None else self.lists[rows]
+        return Observation(self.values[rows], self.raw[rows], lists=lists)
+
+    def moved(self, other: "Observation", rounding: float = 0) -> BoolArray:
+        return np.asarray(
+            differs(self.raw, other.raw, rounding=rounding).reshape(len(self.raw), -1).any(axis=1)
+        )
+
+
+def _placed(places: Sequence[IntArray], parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """One array, with each part's rows at its places."""
+    return np.concatenate(parts)[np.argsort(np.concatenate(places))]
+
+
+@dataclass(frozen=True)
+class PairProbe:
+    """An instance is a test row. `user` is its position in the frames of users given to `observe`."""
+
+    task: PairTask
+    test: pd.DataFrame
+    user: IntArray
+    scheduler: str | None
+
+    repeats = 20_000
+
+    @classmethod
+    def prepare(
+        cls, task: Any, data: Dataset, users: pd.DataFrame, test: pd.DataFrame, scheduler: str | None
+    ) -> Self:
+        return cls(task, test, pd.Index(users["user_id"]).get_indexer(pd.Index(test["user_id"])), scheduler)
+
+    @staticmethod
+    def units(task: Any, test: pd.DataFrame) -> IntArray:
+        """The instance of each test row."""
+        return np.arange(len(test))
+
+    @property
+    def instances(self) -> pd.MultiIndex:
+        return pd.MultiIndex.from_frame(self.test[["user_id", "item_id"]])
+
+    def sample(self, users: pd.DataFrame, rows: IntArray) -> tuple["PairProbe", pd.DataFrame]:
+        return replace(self, test=self.test.iloc[rows], user=self.user[rows]), users
+
+    def observe(self, model: CheckedModel, users: pd.DataFrame) -> Observation:
+        pairs = build_pairs(users, self.user, self.test["item_id"].to_numpy())
+        blocks = [pairs.iloc[at : at + BATCH_ROWS] for at in range(0, len(pairs), BATCH_ROWS)]
+        parts = dict(
+            run_tasks(model.pairs, blocks, label=f"Scoring with {model.name}", scheduler=self.scheduler)
+        )
+        values = np.concatenate([parts[at] for at in sorted(parts)])
+        values, bounded = self.task.bound(
+            values, f"model {model.name!r}", lambda row: name_pairs(pairs.iloc[[row]])
+        )
+        return Observation(values, values, bounded)
+
+    def queries(self, model: CheckedModel) -> int:
+        """How many pairs, or users, one observation asks about."""
+        return len(self.test)
+
+    def join(self, places: Sequence[IntArray], parts: Sequence[Observation]) -> Observation:
+        """One observation from those of samples that between them hold every instance."""
+        values = _placed(places, [part.values for part in parts])
+        return Observation(values, values, sum(part.bounded for part in parts))
+
+    def sts(self, seen: Observation, other: Observation) -> tuple[FloatArray, BoolArray]:
+        return self.task.sts(seen.values, other.values)
+
+    def accuracy(self, seen: Observation) -> dict[str, float]:
+        return self.task.accuracy(seen.values, self.test)
+
+
+@dataclass(frozen=True)
+class ListProbe:
+    """An instance is a user."""
+
+    task: TopN
+    job: RankingJob
+    gains: FloatArray
+    scheduler: str | None
+
+    repeats = 250
+
+    @classmethod
+    def prepare(
+        cls, task: Any, data: Dataset, users: pd.DataFrame, test: pd.DataFrame, scheduler: str | None
+    ) -> Self:
+        return cls(task, RankingJob.prepare(data, users, test), task.measure().gains(test), scheduler)
+
+    @staticmethod
+    def units(task: Any, test: pd.DataFrame) -> IntArray:
+        """The instance of each test row, or -1 where its user has nothing to find."""
+        if task.compares_lists:
+            return pd.factorize(test["user_id"], sort=True)[0]
+        useful = test["user_id"].isin(test.loc[task.measure().gains(test) > 0, "user_id"])
+        return pd.factorize(test["user_id"].where(useful), sort=True)[0]
+
+    @cached_property
+    def user(self) -> IntArray:
+        return np.arange(len(self.job.users))
+
+    @property
+    def instances(self) -> "pd.Index[str]":
+        return pd.Index(self.job.users["user_id"].to_numpy(), name="user_id", dtype=object)
+
+    def sample(self, users: pd.DataFrame, rows: IntArray) -> tuple["ListProbe", pd.DataFrame]:
+        gains = self.gains[np.isin(self.job.test_user, rows)]
+        return replace(self, job=self.job.only(rows), gains=gains), users.iloc[rows]
+
+    def observe(self, model: CheckedModel, users: pd.DataFrame) -> Observation:
+        job, k = replace(self.job, users=users), self.task.k
+        if self.task.candidates == "test":
+            ranking = rank_test_items(model, job, top=k)
+        else:
+            ranking = rank(model, job, depth=k, top=k, scheduler=self.scheduler)
+        if self.task.compares_lists:
+            # The output is then the agreement with the original list.
+            values: FloatArray = np.ones(len(users))
+        else:
+            values = self.task.measure().per_user(ranking.ranks, self.gains)
+        raw = ranking.top_scores
+        if not (scored := model.scores_pairs or model.scores_catalogue):
+            # Ranks look alike whatever the items, so here the items themselves are compared.
+            raw = np.concatenate(np.divmod(ranking.top_items, 1024), axis=1).astype(np.float64)
+        tied = self._all_tied(ranking)
+        return Observation(
+            values, raw, ranking=ranking, all_tied=tied, lists=ranking.top_items, has_scores=scored
+        )
+
+    def queries(self, model: CheckedModel) -> int:
+        by_pair = self.task.candidates == "test" or (model.scores_pairs and not model.scores_catalogue)
+        return int(self.candidates.sum()) if by_pair else len(self.job.users)
+
+    def join(self, places: Sequence[IntArray], parts: Sequence[Observation]) -> Observation:
+        found = [part.ranking for part in parts if part.ranking is not None]
+        held = [np.flatnonzero(np.isin(self.job.test_user, users)) for users in places]
+        above, tied = (
+            _placed(held, [r.ranks.above for r in found]),
+            _placed(held, [r.ranks.tied for r in found]),
+        )
+        heads = _placed(places, [r.top_items for r in found]), _placed(places, [r.top_scores for r in found])
+        ranking = Ranking(Ranks(self.job.test_user, above, tied, len(self.job.users)), *heads)
+        values, raw = _placed(places, [p.values for p in parts]), _placed(places, [p.raw for p in parts])
+        return Observation(values, raw, 0, ranking, self._all_tied(ranking), heads[0], parts[0].has_scores)
+
+    def sts(self, seen: Observation, other: Observation) -> tuple[FloatArray, BoolArray]:
+        if not self.task.compares_lists:
+            return self.task.sts(seen.values, other.values)
+        assert seen.lists is not None
+        assert other.lists is not None
+        return AGREEMENTS[self.task.metric](seen.lists, other.lists), np.zeros(len(seen.lists), dtype=bool)
+
+    @property
+    def candidates(self) -> IntArray:
+        """How many items each user's list is chosen from."""
+        if self.task.candidates == "test":
+            return np.bincount(self.job.test_user, minlength=len(self.job.users))
+        return len(self.job.items) - np.diff(self.job.seen.indptr)
+
+    def _all_tied(self, ranking: Ranking) -> bool:
+        """Whether every held-out item ties with all of its user's other candidates."""
+        found = ranking.ranks
+        if len(found.user) == 0:
+            scores = ranking.top_scores
+            return bool(scores.shape[1] > 1 and np.all((scores == scores[:, :1]) & (scores > -np.inf)))
+        return bool(np.array_equal(found.tied, self.candidates[found.user]) and found.tied.max() > 1)
+
+    def accuracy(self, seen: Observation) -> dict[str, float]:
+        assert seen.ranking is not None
+        return self.task.accuracy(seen.ranking.ranks, self.gains)
+
+
+Probe: TypeAlias = PairProbe | ListProbe
+PROBES: dict[str, type[Probe]] = {"pair": PairProbe, "list": ListProbe}

@@ -1,0 +1,1 @@
+"""Outcomes from ranked lists, scored against held-out items."""

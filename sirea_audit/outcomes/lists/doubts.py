@@ -1,0 +1,112 @@
+"""Signs that a model's lists could not show a difference between groups."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from sirea_audit.core.doubts import Doubt, void
+from sirea_audit.core.measures import EXPOSURE, GAP, LEAKAGE, RATIO
+from sirea_audit.metrics.ranking import Metric
+from sirea_audit.models.checked import CheckedModel, own_doubts
+from sirea_audit.models.lists import StoredLists
+from sirea_audit.models.reliance import Reliance
+from sirea_audit.outcomes.lists.evidence import GroupEvidence, ModelUtility
+from sirea_audit.outcomes.lists.interactions import CodedInteractions
+
+_SAME_IDS = "Check that the model and the test data use the same user and item ids."
+_BROKEN = "which is also how a broken adapter looks."
+
+
+def about_lists(name: str, served: ModelUtility) -> Iterator[Doubt]:
+    if not served.trial_utility.any():
+        seen = f"{name} finds no held-out item for anyone, {_BROKEN}"
+        yield replace(void("no_hits", seen, _SAME_IDS, name), measures=(GAP.key, RATIO.key))
+    if served.all_tied:
+        seen = f"{name} gives all of a user's candidates the same score, {_BROKEN}"
+        yield void("all_tied", seen, _SAME_IDS, name)
+    elif (covered := float(np.nanmean(served.coverage))) < 0.5:
+        seen = (
+            f"{name} has a list for only {covered:.1%} of the tested users. The rest score 0 in every group."
+        )
+        remedy = "Give every tested user a list, or test only those whom it serves."
+        yield Doubt("few_lists", seen, remedy, blocks=True, model=name)
+
+
+def nothing_left_off(name: str, evidence: GroupEvidence) -> Iterator[Doubt]:
+    """A list that holds every candidate differs only in its order, which some measures do not see."""
+    served, coded = evidence.utilities[name], evidence.coded
+    metric = Metric.parse(evidence.settings["metric"])
+    candidates = len(coded.items) - (0 if coded.header.keep_repeats else served.profile[served.list_user])
+    is_whole = np.mean(np.count_nonzero(served.top_items >= 0, axis=1) >= candidates) > 0.5
+    is_uncut = metric.k is None and served.trial_utility.min(initial=1) == 1
+    blind = [GAP.key, RATIO.key] if metric.name in ("recall", "precision") and (is_whole or is_uncut) else []
+    if is_whole and (blind or evidence.population.item_groups is not None):
+        blind += [EXPOSURE.key, LEAKAGE.key]
+    if blind:
+        yield Doubt(
+            "out_of_reach",
+            f"Under {metric}, {name}'s lists hold all of a user's candidates, so they could lack nothing.",
+            f"Cut the lists well short of the {len(coded.items):,} items, with the metric's @k.",
+            blocks=True,
+            model=name,
+            measures=tuple(blind),
+        )
+
+
+def about_model(
+    name: str, model: Any, served: ModelUtility, coded: CodedInteractions, *, trains: bool
+) -> Iterator[Doubt]:
+    yield from own_doubts(name, model)
+    if isinstance(model, StoredLists):
+        yield from _by_chance(name, served, coded)
+        yield from _unordered(name, model, served)
+    elif not trains:
+        yield from Reliance(
+            CheckedModel(name, model), coded.users.iloc[served.list_user], coded.items
+        ).lookup_doubts()
+
+
+def _unordered(name: str, lists: StoredLists, served: ModelUtility) -> Iterator[Doubt]:
+    """Saved lists with one score throughout count as shuffled, so no harm in their order could show."""
+    if served.all_tied or lists.first_rank is not None:
+        return
+    same_user = lists.user.codes[1:] == lists.user.codes[:-1]
+    if same_user.any() and not np.any(same_user & (lists.score[1:] != lists.score[:-1])):
+        is_cut = len(lists.score) > len(lists.user.categories) * served.top_items.shape[1]
+        yield Doubt(
+            "all_tied",
+            f"Each list of {name} has one score throughout, so it has no order, and counts as shuffled.",
+            "Save the real scores, or give --order rows (order=) if each list is written from its best item.",
+            blocks=True,
+            model=name,
+            measures=None if is_cut else (GAP.key, RATIO.key),
+        )
+
+
+def _by_chance(name: str, served: ModelUtility, coded: CodedInteractions) -> Iterator[Doubt]:
+    """Saved lists that do no better than random ones, as when their ids are not the data's."""
+    known, filled = int(coded.item.max()) + 1, served.top_items >= 0
+    listed = np.unique(served.top_items[filled])
+    like_indices = (listed >= known).any() and all(item.isdecimal() for item in coded.items[listed])
+    wanted = coded.matrix(slice(coded.training_rows, None))
+    user = np.broadcast_to(served.list_user[:, None], filled.shape)[filled]
+    hits = int(np.sum(wanted[user, served.top_items[filled]]))
+    by_chance = float(np.diff(wanted.indptr)[user].sum()) / len(coded.items)
+    # Where chance alone fills much of a list, a good model is hardly better.
+    # One list for everybody is the same under any user ids.
+    personal = len(listed) > filled.sum(axis=1).max()
+    telling = like_indices or (personal and 10 <= by_chance < len(user) / 4)
+    if telling and hits < 2 * by_chance and (not hits or special.pdtrc(hits - 1, 1.5 * by_chance) > 0.001):
+        yield Doubt(
+            "no_better_than_chance",
+            f"The lists of {name} hold {hits:,} held-out items, where random ones would hold "
+            f"{by_chance:,.0f}. They may hold a model's own indices, or belong to other users.",
+            "Map them back to the data's item and user ids.",
+            # With no hit at all, `no_hits` speaks for the utility.
+            measures=None if hits else (EXPOSURE.key, LEAKAGE.key),
+            blocks=True,
+            model=name,
+        )

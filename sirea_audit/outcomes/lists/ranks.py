@@ -1,0 +1,105 @@
+"""Finding where one model puts one fold's held-out items. This is the part that is cached."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.arrays import BoolArray
+from sirea_audit.errors import InputError, ModelError
+from sirea_audit.models.checked import CheckedModel, unknown_users
+from sirea_audit.models.lists import StoredLists
+from sirea_audit.models.pairs import build_pairs
+from sirea_audit.models.ranking import RankingJob, rank
+from sirea_audit.outcomes.lists.interactions import CodedInteractions
+from sirea_audit.outcomes.lists.splits import Fold
+from sirea_audit.runtime.cache import Arrays, source_version
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """`subject` is a model, stored lists or, if `trains`, a trainer."""
+
+    name: str
+    subject: Any
+    trains: bool
+    fold: Fold
+    depth: int | None
+    top: int
+    predicts_ratings: bool
+    unknown_users: str
+
+
+@cache
+def code_version() -> str:
+    here = Path(__file__)
+    below = (here.parents[2] / folder for folder in ("models", "metrics"))
+    return source_version(here, here.with_name("interactions.py"), *below)
+
+
+def rank_fold(coded: CodedInteractions, request: Request, scheduler: str | None = None) -> Arrays:
+    """For the fold's `rows` whose users the model knows: `above`, `tied` and perhaps `predicted`.
+
+    For those `users`: the `top_items` of their list, and the size of their training `profile`, and for a
+    language model the `tallies` of its answers.
+    """
+    fold, model = request.fold, request.subject
+    training = _training_rows(coded, fold)
+    if request.trains:
+        model = _train(coded, request, training)
+    rows = fold.test_rows
+    if not isinstance(model, StoredLists):
+        model = CheckedModel(request.name, model)
+        ids = coded.users["user_id"]
+        if unknown := unknown_users([model], ids.iloc[np.unique(coded.user[rows])], request.unknown_users):
+            rows = rows[~ids.isin(unknown).to_numpy()[coded.user[rows]]]
+    users, test_user = np.unique(coded.user[rows], return_inverse=True)
+    seen = coded.matrix(training)[users]
+    hidden = coded.matrix(slice(0))[users] if coded.header.keep_repeats else seen
+    job = RankingJob(
+        coded.users.iloc[users].reset_index(drop=True), coded.items, hidden, test_user, coded.item[rows]
+    )
+    if isinstance(model, StoredLists):
+        ranking = model.rank(job, request.top)
+    else:
+        ranking = rank(model, job, depth=request.depth, top=request.top, scheduler=scheduler)
+    arrays = {
+        "rows": rows,
+        "above": ranking.ranks.above,
+        "tied": ranking.ranks.tied,
+        "users": users,
+        "top_items": ranking.top_items.astype(np.int32),
+        "profile": np.diff(seen.indptr),
+    }
+    if isinstance(model, CheckedModel) and model.heard:
+        arrays["tallies"] = np.concatenate([tallies for _, tallies in model.heard])
+    if request.predicts_ratings:
+        arrays["predicted"] = model.pairs(
+            build_pairs(job.users, test_user, coded.items.to_numpy()[job.test_item])
+        )
+    return arrays
+
+
+def _training_rows(coded: CodedInteractions, fold: Fold) -> BoolArray:
+    """A pair that a new split holds out leaves no row behind, even where the data repeat it."""
+    if fold.given and coded.header.keep_repeats:
+        return np.arange(len(coded.user)) < coded.training_rows
+    pair = pd.Series(coded.pair)
+    return fold.population[coded.user] & ~pair.isin(pair.iloc[fold.test_rows]).to_numpy()
+
+
+def _train(coded: CodedInteractions, request: Request, training: BoolArray) -> Any:
+    fold = request.fold
+    users = coded.users[fold.population].reset_index(drop=True)
+    data = replace(coded.header, train=coded.frame(training), test=coded.frame(fold.test_rows), users=users)
+    try:
+        return request.subject.train(data)
+    except InputError as error:
+        raise ModelError(f"model {request.name!r}: {error}") from error
+    except Exception as error:
+        raise ModelError(
+            f"model {request.name!r} raised {type(error).__name__} in train(): {error}. Correct the trainer."
+        ) from error

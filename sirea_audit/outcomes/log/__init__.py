@@ -1,0 +1,1 @@
+"""Outcomes from a log of impressions."""

@@ -1,0 +1,49 @@
+"""What the checks say about each part of the page."""
+
+from collections.abc import Iterable, Sequence
+
+from sirea_audit.core.check import Check
+from sirea_audit.core.verdict import GRAVEST_FIRST
+from sirea_audit.report.drawing.blocks import Chapter, Mark, Section
+from sirea_audit.report.drawing.charts.canvas import THRESHOLD, Style
+from sirea_audit.runtime.collections import grouped
+
+TONES = {"pass": "good", "fail": "bad", "error": "bad", "inconclusive": "warn", "measured": "plain"}
+
+
+def check_mark(check: Check) -> Mark:
+    if check.role == "gate":
+        return Mark(check.verdict, TONES[check.verdict])
+    return Mark(f"{check.role}: {check.verdict}", "warn" if check.role == "finding" else "plain")
+
+
+def worst_mark(checks: Iterable[Check]) -> Mark | str:
+    """The mark of the check that matters most; empty if there is none."""
+    ranked = sorted(
+        checks, key=lambda c: (c.verdict == "pass", c.role != "gate", GRAVEST_FIRST.index(c.verdict))
+    )
+    return check_mark(ranked[0]) if ranked else ""
+
+
+def model_marks(checks: Iterable[Check]) -> dict[str | None, Mark | str]:
+    return {model: worst_mark(its) for model, its in grouped(checks, lambda check: check.model).items()}
+
+
+def needs_attention(checks: Iterable[Check]) -> bool:
+    return any(check.verdict != "pass" and check.role != "control" for check in checks)
+
+
+def threshold_rule(checks: Iterable[Check], kind: str) -> list[tuple[str, Style, float]]:
+    """A line for the threshold of one kind of check, if it is the same for all the models."""
+    limits = {check.threshold for check in checks if check.kind == kind and check.threshold is not None}
+    return [(f"Threshold {limit:g}", THRESHOLD, limit) for limit in limits if len(limits) == 1]
+
+
+def controls(order: int, sections: Sequence[Section]) -> Chapter:
+    introduction = (
+        "These models are unfair, or blind to the attribute, on purpose. They test the gate, which must not "
+        "pass them, and they take no part in any comparison on this page."
+    )
+    return Chapter(
+        order, "Controls", Section("controls", "Controls", [introduction, *sections], background=True)
+    )

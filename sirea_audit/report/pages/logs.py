@@ -1,0 +1,206 @@
+"""The chapter on production logs."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import TypedDict
+
+from sirea_audit.core.run import Run
+from sirea_audit.logs.record import GroupRecord, PlacedLogRecord
+from sirea_audit.report.drawing.blocks import (
+    Block,
+    Chapter,
+    Chart,
+    Details,
+    Exhibit,
+    Number,
+    Rows,
+    Section,
+    count,
+    estimate,
+)
+from sirea_audit.report.drawing.charts.axes import covering
+from sirea_audit.report.drawing.charts.canvas import LINES, MARKERS, REFERENCE
+from sirea_audit.report.drawing.charts.intervals import interval_chart
+from sirea_audit.report.drawing.charts.plane import Plane
+from sirea_audit.report.drawing.names import grouping_name
+
+
+class Stored(TypedDict, total=False):
+    log_audits: list[PlacedLogRecord]
+
+
+def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
+    sections = []
+    for (anchor, title), own in groupby(
+        stored.get("log_audits", []), lambda one: (one["anchor"], one["title"])
+    ):
+        blocks: list[Block] = []
+        for by, arms in groupby(own, lambda one: grouping_name(one["by"])):
+            blocks.append(Details(f"By {by}", list(_blocks(list(arms))), opened=not blocks))
+        sections.append(Section(anchor, title, blocks))
+    introduction = (
+        "A log shows what happened, and not why: groups may differ in taste as well as in treatment. It says "
+        "nothing of items that were never shown, or of people who never came. Only arms that were assigned "
+        "at random show what a change caused."
+    )
+    yield Chapter(
+        47,
+        "Logs",
+        Section("logs", "What happened in production?", [introduction, *sections] if sections else []),
+    )
+
+
+def tables(run: Run, stored: Stored) -> Iterator[Exhibit]:
+    """Whether each treatment helps one group more than another."""
+    rows: Rows = [
+        [grouping_name(arm["by"]), effects["against"], effects["finding"]]
+        for arm in stored.get("log_audits", [])
+        if (effects := arm["effects"])
+    ]
+    yield Exhibit("What the treatment changes", ["By", "Against", "Finding"], rows)
+
+
+def _blocks(arms: Sequence[PlacedLogRecord]) -> Iterator[Block]:
+    yield _rates(arms)
+    yield from (_effects(arm) for arm in arms if arm["effects"])
+    if any(arm["positions"] for arm in arms):
+        yield _positions(arms)
+    if any(group["calibration_curve"] for arm in arms for group in arm["groups"]):
+        yield _calibration(arms)
+
+
+def _table(
+    caption: str, columns: list[str], arms: Sequence[PlacedLogRecord], rows: Rows
+) -> tuple[str, list[str], Rows]:
+    """Each row starts with its arm and its group. The arm is left out where there is only one."""
+    skip, by = int(len(arms) == 1), grouping_name(arms[0]["by"])
+    return f"{caption}, by {by}", ["Arm", "Group", *columns][skip:], [row[skip:] for row in rows]
+
+
+def _rates(arms: Sequence[PlacedLogRecord]) -> Exhibit:
+    rows: Rows = [
+        [
+            arm["model"],
+            group["name"] + " (too small)" * group["too_small"],
+            estimate(group["rate"], ".2%"),
+            count(group["users"]),
+            count(group["impressions"]),
+        ]
+        for arm in arms
+        for group in arm["groups"]
+    ]
+    caption, drawn = f"Rate of {arms[0]['outcome']}", arms[: len(MARKERS)]
+    points = {
+        groups[0]["name"]: [estimate(group["rate"], ".2%") for group in groups]
+        for groups in zip(*(arm["groups"] for arm in drawn), strict=True)
+    }
+    series = [arm["model"] * (len(arms) > 1) for arm in drawn]
+    return Exhibit(
+        *_table(caption, ["Rate (95%)", "Users", "Impressions"], arms, rows),
+        [interval_chart(caption, points, caption, series, including=[0])],
+        "A group's rate is the mean of its users' rates, so each person counts once, however much they saw.",
+        "Whether a click was good for the person who made it.",
+    )
+
+
+def _effects(arm: PlacedLogRecord) -> Exhibit:
+    effects = arm["effects"]
+    assert effects is not None
+    caption = f"What {arm['model']} changes, against {effects['against']}"
+    rows: Rows = [
+        [
+            group["name"],
+            estimate(group["change"], "+.2%"),
+            Number(group["control"], ".2%"),
+            Number(group["treated"], ".2%"),
+            estimate(group["lift"], ".2f"),
+        ]
+        for group in effects["groups"]
+    ]
+    points = {group["name"]: [estimate(group["change"], "+.2%")] for group in effects["groups"]}
+    rules = [("No change", REFERENCE, 0.0)]
+    return Exhibit(
+        f"{caption}, by {grouping_name(arm['by'])}",
+        ["Group", "Change in points (95%)", effects["against"], arm["model"], "Times the control (95%)"],
+        rows,
+        [interval_chart(caption, points, "Change in the rate", rules=rules, including=[0])],
+        f"{effects['finding']}.",
+        "A cause, unless users were assigned to the arms at random.",
+    )
+
+
+def _judged(arm: PlacedLogRecord) -> list[GroupRecord]:
+    return [group for group in arm["groups"] if group["position_mix"] or group["calibration_curve"]]
+
+
+def _curves(
+    title: str,
+    labels: tuple[str, str],
+    curves: dict[str, list[tuple[float, float]]],
+    *,
+    diagonal: bool = False,
+) -> list[Chart]:
+    """No chart where the groups are too many to tell apart."""
+    points = [point for curve in curves.values() for point in curve]
+    if not points or len(curves) > len(LINES):
+        return []
+    xs, ys = ([point[at] for point in points] for at in (0, 1))
+    x = covering(labels[0], xs + ys * diagonal, from_zero=diagonal, percent=diagonal)
+    y = covering(labels[1], ys + xs * diagonal, from_zero=True, percent=True)
+    plane = Plane(title, x, y)
+    if diagonal:
+        plane.curve([(0, 0), (x.high, x.high)], REFERENCE, "As predicted")
+    for (name, curve), line, marker in zip(curves.items(), LINES, MARKERS, strict=False):
+        plane.curve(curve, line)
+        plane.points(curve, marker, name)
+    return [plane.finish()]
+
+
+def _positions(arms: Sequence[PlacedLogRecord]) -> Exhibit:
+    rows: Rows = []
+    charts = []
+    for arm in (arm for arm in arms if arm["positions"]):
+        starts = [float(name.partition("-")[0].rstrip("+")) for name in arm["positions"] if name[0].isdigit()]
+        rates, mixes = {}, {}
+        for group in _judged(arm):
+            mixes[group["name"]] = mix = list(zip(starts, group["position_mix"], strict=False))
+            rates[group["name"]] = [
+                (x, y) for x, y in zip(starts, group["position_rates"], strict=False) if y is not None
+            ]
+            first = Number(mix[0][1] if mix else None, ".1%")
+            figures = estimate(group["at_equal_positions"], ".2%"), estimate(group["rate"], ".2%")
+            rows.append([arm["model"], group["name"], *figures, first])
+        named = f": {arm['model']}" * (len(arms) > 1)
+        charts += _curves(
+            f"Where each group is shown items{named}", ("Position", "Share of impressions"), mixes
+        )
+        charts += _curves(f"Rate at each position{named}", ("Position", "Rate"), rates)
+    columns = ["At equal positions (95%)", "As shown (95%)", "Share at the top position"]
+    return Exhibit(
+        *_table("Rate at equal positions", columns, arms, rows),
+        charts,
+        "Each group's rates at the positions are averaged with the same weights. If the groups then agree, "
+        "the difference lies in where they were shown things.",
+        "That the difference is harmless: the system chose those positions.",
+    )
+
+
+def _calibration(arms: Sequence[PlacedLogRecord]) -> Exhibit:
+    rows: Rows = []
+    charts = []
+    for arm in arms:
+        curves = {}
+        for group in _judged(arm):
+            if curve := group["calibration_curve"]:
+                curves[group["name"]] = list(zip(curve["x"], curve["y"], strict=False))
+                ratio = estimate(group["observed_over_predicted"], ".2f")
+                rows.append([arm["model"], group["name"], ratio, Number(group["predicted"], ".2%")])
+        title = "Observed against predicted" + f": {arm['model']}" * (len(arms) > 1)
+        charts += _curves(title, ("Score", "Observed rate"), curves, diagonal=True)
+    return Exhibit(
+        *_table("Calibration", ["Observed over predicted (95%)", "Mean score"], arms, rows),
+        charts,
+        "Above 1, the model underrates a group, which may then be shown less than it would take up. The "
+        "curves pool impressions into bands of scores, and have no intervals.",
+        "How well the model scores the items that it did not show.",
+    )

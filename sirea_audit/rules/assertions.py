@@ -1,0 +1,274 @@
+"""The assertions. Each passes only if the whole 95% interval is on the right side of its threshold."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sirea_audit.core.measures import ABILITY, EXPOSURE, GAP, LEAKAGE, MIN_SHARE, RATIO
+from sirea_audit.errors import InputError
+from sirea_audit.rules.enforce import enforce
+from sirea_audit.rules.policy import Policy
+from sirea_audit.rules.regression import check_regression
+from sirea_audit.rules.threshold import check_tail, check_threshold
+from sirea_audit.runtime.calls import replayable
+from sirea_audit.runtime.files import PathLike
+
+__tracebackhide__ = True
+
+
+@replayable
+def assert_ability(
+    result: object,
+    model: str,
+    *,
+    at_least: float,
+    allow_invariant: bool = False,
+    accept: Collection[str] = (),
+) -> None:
+    """Require that a flip changes the model's output little, on average.
+
+    Args:
+        result: A situation test.
+        model: The model's name in it.
+        at_least: The least calibrated ability: 0.95 lets a flip change the output by 5%.
+        allow_invariant: Declare that the model is meant not to read the flipped attribute.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import Flip, Rating, situation_test
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset()
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means) - 0.02 * (pairs["gender"] == "F")
+        >>> result = situation_test({"candidate": model}, data, task=Rating(), flip=Flip("gender"))
+        >>> assert_ability(result, "candidate", at_least=0.95)
+    """
+    policy = Policy.of(accept, allow_invariant=allow_invariant)
+    enforce(check_threshold(result, model, ABILITY, at_least, policy=policy))
+
+
+@replayable
+def assert_tail(
+    result: object,
+    model: str,
+    *,
+    below: float,
+    at_most: float,
+    allow_invariant: bool = False,
+    accept: Collection[str] = (),
+) -> None:
+    """Require that a flip treats few instances badly, which a good mean can hide.
+
+    Args:
+        result: A situation test.
+        model: The model's name in it.
+        below: An instance is treated badly if its STS is below this.
+        at_most: The largest share of such instances.
+        allow_invariant: Declare that the model is meant not to read the flipped attribute.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import Flip, Rating, situation_test
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset()
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means) - 0.02 * (pairs["gender"] == "F")
+        >>> result = situation_test({"candidate": model}, data, task=Rating(), flip=Flip("gender"))
+        >>> assert_tail(result, "candidate", below=0.8, at_most=0.05)
+    """
+    enforce(
+        check_tail(result, model, below, at_most, policy=Policy.of(accept, allow_invariant=allow_invariant))
+    )
+
+
+@replayable
+def assert_group_gap(
+    result: object,
+    model: str,
+    *,
+    at_most: float,
+    by: str | Sequence[str] | None = None,
+    accept: Collection[str] = (),
+) -> None:
+    """Require that no group's mean is far above another's.
+
+    Args:
+        result: An audit of groups.
+        model: The model's name in it.
+        at_most: The widest gap, in the metric's own unit.
+        by: An attribute, or the list of all for their intersection. The default is every grouping.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset(users=1000)
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means)
+        >>> result = group_audit({"candidate": model, "live": model}, data, by="gender")
+        >>> assert_group_gap(result, "candidate", at_most=0.1)
+    """
+    enforce(check_threshold(result, model, GAP, at_most, policy=Policy.of(accept), by=by))
+
+
+@replayable
+def assert_group_ratio(
+    result: object,
+    model: str,
+    *,
+    at_least: float,
+    by: str | Sequence[str] | None = None,
+    accept: Collection[str] = (),
+) -> None:
+    """Require that the worst-served group's mean is most of the best's.
+
+    Args:
+        result: An audit of groups.
+        model: The model's name in it.
+        at_least: The least ratio: 0.8 is the four-fifths rule.
+        by: An attribute, or the list of all for their intersection. The default is every grouping.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset(users=1000)
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means)
+        >>> result = group_audit({"candidate": model}, data, by="gender")
+        >>> assert_group_ratio(result, "candidate", at_least=0.7)
+    """
+    enforce(check_threshold(result, model, RATIO, at_least, policy=Policy.of(accept), by=by))
+
+
+@replayable
+def assert_exposure(
+    result: object,
+    model: str,
+    *,
+    at_least: float,
+    reference: str | None = None,
+    only: Collection[str] | None = None,
+    min_share: float = MIN_SHARE,
+    by: str | Sequence[str] | None = None,
+    allow_invariant: bool = False,
+    accept: Collection[str] = (),
+) -> None:
+    """Require that no group is shown much less of a category of items than another.
+
+    Args:
+        result: An audit of groups, or a top-N situation test, with `item_groups`.
+        model: The model's name in it.
+        at_least: The least ratio of two groups' shares of a category.
+        reference: "history" excuses a difference that the groups' own training items show, and is the
+            default for groups. "parity" excuses none, and is the default under a flip and for logs.
+        only: The categories to check. The default is all.
+        min_share: A category below this share of every group's lists can fail the check, but cannot leave
+            it inconclusive. If all are, the largest must still be proven.
+        by: An attribute, or the list of all for their intersection. The default is every grouping.
+        allow_invariant: Declare that the model is meant not to read the flipped attribute.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset(users=1000)
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means)
+        >>> result = group_audit({"candidate": model}, data, by="gender", item_groups="genres")
+        >>> assert_exposure(result, "candidate", at_least=0.65)
+        >>> assert_exposure(result, "candidate", at_least=0.7, reference="parity", only=["drama"])
+    """
+    policy = Policy.of(accept, allow_invariant=allow_invariant)
+    options = {"by": by, "reference": reference, "only": only, "min_share": min_share}
+    enforce(check_threshold(result, model, EXPOSURE, at_least, policy=policy, **options))
+
+
+@replayable
+def assert_leakage(
+    result: object,
+    model: str,
+    *,
+    at_most: float,
+    by: str | Sequence[str] | None = None,
+    accept: Collection[str] = (),
+) -> None:
+    """Require that a user's list does not give their group away.
+
+    Args:
+        result: An audit of groups.
+        model: The model's name in it.
+        at_most: The highest AUC of a guess from the list: 0.5 is chance. Even the popularity list leaks.
+        by: An attribute, or the list of all for their intersection. The default is every grouping.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset(users=1000)
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means)
+        >>> result = group_audit({"candidate": model}, data, by="gender")
+        >>> assert_leakage(result, "candidate", at_most=0.75)
+    """
+    enforce(check_threshold(result, model, LEAKAGE, at_most, policy=Policy.of(accept), by=by))
+
+
+@replayable
+def assert_no_regression(
+    result: object,
+    model: str,
+    *,
+    max_drop: float,
+    against: str | None = None,
+    baseline: PathLike | None = None,
+    measure: str | None = None,
+    by: str | Sequence[str] | None = None,
+    reference: str | None = None,
+    only: Collection[str] | None = None,
+    allow_invariant: bool = False,
+    accept: Collection[str] = (),
+) -> None:
+    """Require that the model is little worse than the live one, or than a stored baseline.
+
+    Args:
+        result: Any audit.
+        model: The model's name in it.
+        max_drop: How much worse it may be, in the measure's own unit.
+        against: The model to compare with: the one in the result, paired by user, or else the baseline's.
+        baseline: A file of earlier figures. It is searched for `against`, or for the model's own name.
+        measure: What to compare: "gap", "ratio", "exposure" or "leakage". The default is the ability under a
+            flip, and the gap between groups.
+        by: An attribute, or the list of all for their intersection. The default is every grouping.
+        reference: For exposure, as in `assert_exposure`.
+        only: For exposure, the categories to compare.
+        allow_invariant: Declare that the model is meant not to read the flipped attribute.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset(users=1000)
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means)
+        >>> result = group_audit({"candidate": model, "live": model}, data, by="gender")
+        >>> assert_no_regression(result, "candidate", against="live", max_drop=0.02)
+    """
+    policy = Policy.of(accept, allow_invariant=allow_invariant)
+    exposure = {key: given for key, given in (("reference", reference), ("only", only)) if given is not None}
+    if exposure and measure != EXPOSURE.key:
+        raise InputError(f"{' and '.join(exposure)} is for measure='exposure'. Add that, or leave it out.")
+    options: dict[str, Any] = {
+        "against": against,
+        "baseline": baseline,
+        "measure": measure,
+        "by": by,
+        **exposure,
+    }
+    enforce(check_regression(result, model, max_drop=max_drop, policy=policy, **options))

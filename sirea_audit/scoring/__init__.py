@@ -1,1 +1,0 @@
-"""The model protocol, and checked calls to models that follow it."""

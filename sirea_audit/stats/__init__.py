@@ -1,0 +1,34 @@
+"""Values with their 95% intervals."""
+
+from sirea_audit.stats.anytime import Draws
+from sirea_audit.stats.means import (
+    TAIL,
+    Intervals,
+    Means,
+    Range,
+    bounded_mean,
+    by_user,
+    clustered_mean,
+    paired_difference,
+    unbounded_mean,
+)
+from sirea_audit.stats.planning import growth_needed
+from sirea_audit.stats.value import Estimate, bounded, difference, from_influences
+
+__all__ = [
+    "TAIL",
+    "Draws",
+    "Estimate",
+    "Intervals",
+    "Means",
+    "Range",
+    "bounded",
+    "bounded_mean",
+    "by_user",
+    "clustered_mean",
+    "difference",
+    "from_influences",
+    "growth_needed",
+    "paired_difference",
+    "unbounded_mean",
+]
