@@ -13,11 +13,11 @@ from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.challenge.harms import Aim, Harm, Side
 from sirea_audit.challenge.planting import Plot, Victims, Workshop, predicts
 from sirea_audit.challenge.policy import Concerns
-from sirea_audit.core.categories import Categories
 from sirea_audit.core.grouping import JOIN, groupings
 from sirea_audit.core.leakage import guess
 from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.data.attributes import find_attribute
+from sirea_audit.data.categories import Categories
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.models.checked import CheckedModel

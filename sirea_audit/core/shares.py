@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.core.categories import Matrix
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.core.shown import Shown
+from sirea_audit.data.categories import Matrix
 from sirea_audit.stats import TAIL, Intervals, Means
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.categories import Categories, Matrix
+from sirea_audit.data.categories import Categories, Matrix
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.metrics.agreement import EMPTY
 

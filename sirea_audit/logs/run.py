@@ -9,12 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, IntArray
-from sirea_audit.core.categories import Categories, Matrix
 from sirea_audit.core.grouping import Grouping, groupings
 from sirea_audit.core.reading import concerning
 from sirea_audit.core.shown import Shown
 from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.data.attributes import find_attribute, read_users, with_faults
+from sirea_audit.data.categories import Categories, Matrix
 from sirea_audit.data.ids import check_overlap
 from sirea_audit.data.interactions import read_items
 from sirea_audit.data.reading.columnar import to_column

@@ -11,9 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.categories import Categories
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.reading import concerning
+from sirea_audit.data.categories import Categories
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.ids import check_cells, check_overlap
 from sirea_audit.data.interactions import one_row_a_pair, read_interactions, read_items

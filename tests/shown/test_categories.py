@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from sirea_audit import InputError
-from sirea_audit.core.categories import Categories
+from sirea_audit.data.categories import Categories
 
 
 def categories(*cells):

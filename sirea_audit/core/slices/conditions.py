@@ -12,8 +12,8 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.categories import SEPARATOR, Categories
 from sirea_audit.core.grouping import Grouping
+from sirea_audit.data.categories import SEPARATOR, Categories
 from sirea_audit.data.dataset import Dataset
 
 Side: TypeAlias = Literal["user", "item"]

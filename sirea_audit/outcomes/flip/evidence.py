@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.categories import Categories
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.shown import Shown
+from sirea_audit.data.categories import Categories
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.models.unusable import Answers

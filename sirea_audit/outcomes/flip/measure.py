@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.core.categories import Categories
 from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.reading import concerning
 from sirea_audit.core.shown import Shown
+from sirea_audit.data.categories import Categories
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.tables import hashable
 from sirea_audit.errors import InputError

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.categories import Categories
 from sirea_audit.core.grouping import Grouping
 from sirea_audit.core.significance import chi_squared, wilson
+from sirea_audit.data.categories import Categories
 from sirea_audit.outcomes.lists.interactions import CodedInteractions
 
 SESSION_GAP_SECONDS = 3_600

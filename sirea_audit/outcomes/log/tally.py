@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.categories import Categories, Matrix
+from sirea_audit.data.categories import Categories, Matrix
 from sirea_audit.outcomes.log.sample import Sample
 
 #: Where each band of positions starts. Attention falls slowly far down a page, so those are pooled.
