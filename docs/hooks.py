@@ -30,6 +30,10 @@ PAGE_OF = {
     "irt": "irt",
     "strategies": "irt",
     "analysis": "analysis",
+    "classical": "models",
+    "knowledge_aware": "models",
+    "datasets": "data",
+    "protocols": "groups",
 }
 
 
@@ -45,7 +49,7 @@ class Public:
 
     @property
     def page(self):
-        return PAGE_OF[self.value.__module__.split(".")[1]]
+        return PAGE_OF[self.value.__module__.replace(".papers.", ".").split(".")[1]]
 
 
 def public_names():

@@ -20,9 +20,9 @@ from sirea_audit import (
 )
 from sirea_audit.models import ranking, train_knowledge_aware
 from sirea_audit.models.checked import CheckedModel
-from sirea_audit.models.recbole import training
-from sirea_audit.models.recbole.coded import Vocabulary, encode
 from sirea_audit.models.recbole.isolation import seeded
+from sirea_audit.papers.knowledge_aware import training
+from sirea_audit.papers.knowledge_aware.coded import Vocabulary, encode
 from sirea_audit.runtime.device import block_cells
 from tests.pretend_card import CARD, on_card, pretend_card
 

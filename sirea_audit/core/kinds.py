@@ -34,7 +34,7 @@ KINDS = {
             "sirea_audit.report.drawing.shown",
             "sirea_audit.report.pages.analyses",
         ),
-        "sirea_audit.analysis.record:analyses",
+        "sirea_audit.papers.analysis.record:analyses",
     ),
     "groups": Kind(
         "group_audit",

@@ -4,5 +4,5 @@ from .http import from_http as from_http
 from .implicit import from_implicit as from_implicit
 from .lenskit import Classical as Classical
 from .lenskit import from_lenskit as from_lenskit
+from .recbole import train_knowledge_aware as train_knowledge_aware
 from .recbole.checkpoint import from_recbole as from_recbole
-from .recbole.trained import train_knowledge_aware as train_knowledge_aware

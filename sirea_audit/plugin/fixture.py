@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sirea_audit.data import Dataset, load_dataset
+import sirea_audit
+from sirea_audit.data import Dataset
 from sirea_audit.data.tables import TableSource
 from sirea_audit.errors import InputError
 from sirea_audit.groups import GroupResult, group_audit
@@ -66,7 +67,7 @@ class Sirea:
             >>> len(sirea.load_dataset("ml-100k").users)
             943
         """
-        return load_dataset(name, self._options.data)
+        return sirea_audit.load_dataset(name, self._options.data)
 
     def record(self, result: Result) -> Result:
         """Put in the report a result that was computed without this fixture.

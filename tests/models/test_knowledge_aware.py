@@ -9,13 +9,13 @@ import torch
 from sklearn.metrics import dcg_score
 
 from sirea_audit import Binary, Flip, Rating, TopN, situation_test
-from sirea_audit.data.graphs import ensure_graph
 from sirea_audit.models import train_knowledge_aware
-from sirea_audit.models.recbole import trained, training
-from sirea_audit.models.recbole.coded import Vocabulary, encode
-from sirea_audit.models.recbole.frozen import SCORERS
 from sirea_audit.models.recbole.isolation import one_thread, seeded
-from sirea_audit.models.recbole.sparse import FixedSparse, Pattern
+from sirea_audit.papers.datasets.graphs import ensure_graph
+from sirea_audit.papers.knowledge_aware import trained, training
+from sirea_audit.papers.knowledge_aware.coded import Vocabulary, encode
+from sirea_audit.papers.knowledge_aware.frozen import SCORERS
+from sirea_audit.papers.knowledge_aware.sparse import FixedSparse, Pattern
 
 pytest.importorskip("recbole", reason="needs the recbole extra")
 
@@ -183,7 +183,7 @@ import logging, os, random, sys
 import numpy as np, pandas as pd, torch
 from sirea_audit import Rating
 from sirea_audit.data import example_dataset
-from sirea_audit.data.graphs import ensure_graph
+from sirea_audit.papers.datasets.graphs import ensure_graph
 from sirea_audit.models import train_knowledge_aware
 
 def state():

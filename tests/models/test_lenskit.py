@@ -11,7 +11,8 @@ import pytest
 from sirea_audit.data import example_dataset
 from sirea_audit.errors import InputError, ModelError
 from sirea_audit.groups import group_audit
-from sirea_audit.models.lenskit import CLASSICAL, Classical, from_lenskit
+from sirea_audit.models.lenskit import Classical, from_lenskit
+from sirea_audit.papers.classical.algorithms import CLASSICAL
 
 lenskit = pytest.importorskip("lenskit", reason="needs the lenskit extra")
 

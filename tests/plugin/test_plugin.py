@@ -71,7 +71,7 @@ def test_parallel_workers_train_each_model_once(run, pytester):
     pytest.importorskip("recbole", reason="needs the recbole extra")
     body = """
 from sirea_audit.models import train_knowledge_aware
-from sirea_audit.models.recbole import trained
+from sirea_audit.papers.knowledge_aware import trained
 
 @pytest.mark.parametrize("copy", range(2))
 def test_train(sirea, monkeypatch, copy):

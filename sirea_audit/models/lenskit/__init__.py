@@ -1,6 +1,13 @@
-"""LensKit's models: the "All the Cool Kids" algorithms, and an adapter for your own pipeline."""
+"""An adapter for your own LensKit pipeline."""
+
+from typing import TYPE_CHECKING
 
 from sirea_audit.models.lenskit.adapter import from_lenskit
-from sirea_audit.models.lenskit.algorithms import CLASSICAL, Classical
+from sirea_audit.runtime.extras import lazy_export
 
-__all__ = ["CLASSICAL", "Classical", "from_lenskit"]
+if TYPE_CHECKING:
+    from sirea_audit.papers.classical.algorithms import Classical
+else:
+    __getattr__ = lazy_export(__name__, "Classical", "sirea_audit.papers.classical.algorithms")
+
+__all__ = ["Classical", "from_lenskit"]

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
-from sirea_audit.analysis.record import Analyses
-from sirea_audit.analysis.tables import timing_row
 from sirea_audit.core.run import Run
 from sirea_audit.irt.record import FitRecord
+from sirea_audit.papers.analysis.record import Analyses
+from sirea_audit.papers.analysis.tables import timing_row
 from sirea_audit.report.drawing.blocks import Chapter, Details, Exhibit, Number, Rows, Section, count
 from sirea_audit.report.drawing.names import audited
 from sirea_audit.report.pages.analyses.accuracy import accuracy

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sirea_audit.analysis.claims import Claim
+from sirea_audit.papers.analysis.claims import Claim
 from sirea_audit.report.drawing.blocks import Block, Chart, Exhibit, Mark, Section, Value, estimate
 from sirea_audit.report.drawing.charts.axes import covering
 from sirea_audit.report.drawing.charts.canvas import MARKERS, Style

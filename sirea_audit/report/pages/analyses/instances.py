@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Final, NamedTuple
 
-from sirea_audit.analysis.record import Analyses, ClusterRecord, KSTest
 from sirea_audit.irt.distributions import KINDS, QUANTILES, Distribution
 from sirea_audit.irt.record import FitRecord
+from sirea_audit.papers.analysis.record import Analyses, ClusterRecord, KSTest
 from sirea_audit.report.drawing.blocks import (
     Block,
     Chart,

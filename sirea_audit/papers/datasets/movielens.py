@@ -9,9 +9,9 @@ import pandas as pd
 
 from sirea_audit.data.assembly import Ledger
 from sirea_audit.data.dataset import KnowledgeGraph
-from sirea_audit.data.loaders.common import Loaded, count_interactions, file_in, profiles, published
 from sirea_audit.data.reading.streams import byte_blocks
 from sirea_audit.data.tables import Table
+from sirea_audit.papers.datasets.common import Loaded, count_interactions, file_in, profiles, published
 from sirea_audit.runtime.extras import require_extra
 
 LIKED_FROM = 4

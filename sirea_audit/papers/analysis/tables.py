@@ -6,7 +6,7 @@ from typing import Any, Final
 
 import pandas as pd
 
-from sirea_audit.analysis.inputs import require_results
+from sirea_audit.papers.analysis.inputs import require_results
 from sirea_audit.situation.record import SituationRecord, situation_record
 from sirea_audit.situation.result import SituationResult
 

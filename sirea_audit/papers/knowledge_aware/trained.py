@@ -13,11 +13,11 @@ from torch import Tensor
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
-from sirea_audit.models.recbole.coded import Vocabulary, encode
-from sirea_audit.models.recbole.frozen import SCORERS, Frozen, user_biases
-from sirea_audit.models.recbole.training import STEPS_AN_EPOCH, Fit, train
 from sirea_audit.outcomes.flip.flips import Flip
 from sirea_audit.outcomes.flip.tasks import Binary, Task
+from sirea_audit.papers.knowledge_aware.coded import Vocabulary, encode
+from sirea_audit.papers.knowledge_aware.frozen import SCORERS, Frozen, user_biases
+from sirea_audit.papers.knowledge_aware.training import STEPS_AN_EPOCH, Fit, train
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, source_version
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.runtime.extras import require_extra

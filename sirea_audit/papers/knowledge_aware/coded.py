@@ -11,10 +11,10 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.attributes import find_attribute
 from sirea_audit.data.dataset import Dataset, KnowledgeGraph
-from sirea_audit.data.graphs import ensure_graph
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.flip.flips import Flip
 from sirea_audit.outcomes.flip.tasks import Binary
+from sirea_audit.papers.datasets.graphs import ensure_graph
 
 #: Entities in fewer triples than this are left out, unless they are items.
 ENTITY_MINIMUM = 5

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from sirea_audit.models.recbole.sparse import Pattern, mixture
+from sirea_audit.papers.knowledge_aware.sparse import Pattern, mixture
 from sirea_audit.runtime.device import block_cells
 
 #: On a CPU, temporaries of this size stay in cache.

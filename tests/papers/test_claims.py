@@ -2,7 +2,7 @@ from itertools import combinations
 
 import pytest
 
-from sirea_audit.analysis.claims import claim_rows
+from sirea_audit.papers.analysis.claims import claim_rows
 
 ACCURACY, RATING, ATTRIBUTE = range(3)
 

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from sirea_audit.data import load_dataset
-from sirea_audit.data.loaders import lastfm
 from sirea_audit.data.tables import read_table
 from sirea_audit.errors import InputError
+from sirea_audit.papers.datasets import lastfm
 
 REAL = Path(__file__).parents[3] / "shared" / "data"
 needs_real_data = pytest.mark.skipif(

@@ -8,8 +8,8 @@ from typing import TypeAlias, TypedDict
 import pandas as pd
 from scipy import special
 
-from sirea_audit.analysis.inputs import require_results
 from sirea_audit.core.verdict import MINIMUM_USERS
+from sirea_audit.papers.analysis.inputs import require_results
 from sirea_audit.runtime.collections import grouped
 from sirea_audit.situation.record import SituationRecord as Test
 from sirea_audit.situation.record import situation_record

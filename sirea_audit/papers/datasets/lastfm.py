@@ -8,8 +8,15 @@ import pandas as pd
 
 from sirea_audit.data.assembly import Ledger
 from sirea_audit.data.interactions import PAIR
-from sirea_audit.data.loaders.common import SELF_REPORTED_AGES, Loaded, file_in, profiles, published, without
 from sirea_audit.data.tables import ReadOptions, read_batches
+from sirea_audit.papers.datasets.common import (
+    SELF_REPORTED_AGES,
+    Loaded,
+    file_in,
+    profiles,
+    published,
+    without,
+)
 
 PLAYS_1K = "userid-timestamp-artid-artname-traid-traname.tsv"
 PROFILES_1K = "userid-profile.tsv"

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypedDict
 
-from sirea_audit.analysis.claims import Claim, claim_rows
-from sirea_audit.analysis.clusters import LEAST_INSTANCES, cluster_record
-from sirea_audit.analysis.comparisons import comparable_pairs, ks_rows
-from sirea_audit.analysis.tables import timing_row
 from sirea_audit.irt.distributions import Distribution, GridCell
+from sirea_audit.papers.analysis.claims import Claim, claim_rows
+from sirea_audit.papers.analysis.clusters import LEAST_INSTANCES, cluster_record
+from sirea_audit.papers.analysis.comparisons import comparable_pairs, ks_rows
+from sirea_audit.papers.analysis.tables import timing_row
 from sirea_audit.report.drawing.names import audited
 from sirea_audit.report.drawing.stored import Bounds, Count, Figure, Real
 from sirea_audit.situation.instances import Instances

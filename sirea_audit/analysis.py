@@ -12,11 +12,11 @@ Examples:
     >>> by_age = situation_test(models, data, task=Rating(), flip=Flip("age"))
 """
 
-from sirea_audit.analysis.claims import paper_claims
-from sirea_audit.analysis.clusters import Cluster, find_cluster, follow_cluster
-from sirea_audit.analysis.comparisons import ks_tests
-from sirea_audit.analysis.distributions import density, density_difference, example_curves
-from sirea_audit.analysis.tables import accuracy_table, timings
+from sirea_audit.papers.analysis.claims import paper_claims
+from sirea_audit.papers.analysis.clusters import Cluster, find_cluster, follow_cluster
+from sirea_audit.papers.analysis.comparisons import ks_tests
+from sirea_audit.papers.analysis.distributions import density, density_difference, example_curves
+from sirea_audit.papers.analysis.tables import accuracy_table, timings
 
 __all__ = [
     "Cluster",

@@ -15,9 +15,9 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from sirea_audit.models.recbole.coded import Coded
-from sirea_audit.models.recbole.sparse import FixedSparse, Pattern
-from sirea_audit.models.recbole.vectors import AttentiveVectors, Vectors
+from sirea_audit.papers.knowledge_aware.coded import Coded
+from sirea_audit.papers.knowledge_aware.sparse import FixedSparse, Pattern
+from sirea_audit.papers.knowledge_aware.vectors import AttentiveVectors, Vectors
 
 Batch: TypeAlias = Mapping[str, Tensor]
 

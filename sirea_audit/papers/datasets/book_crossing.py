@@ -6,7 +6,9 @@ import pandas as pd
 
 from sirea_audit.data.assembly import Ledger
 from sirea_audit.data.interactions import PAIR
-from sirea_audit.data.loaders.common import (
+from sirea_audit.data.tables import Table
+from sirea_audit.errors import InputError
+from sirea_audit.papers.datasets.common import (
     SELF_REPORTED_AGES,
     Loaded,
     count_interactions,
@@ -16,8 +18,6 @@ from sirea_audit.data.loaders.common import (
     published,
     without,
 )
-from sirea_audit.data.tables import Table
-from sirea_audit.errors import InputError
 
 RATINGS = "BX-Book-Ratings.csv"
 USERS = "BX-Users.csv"

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.errors import InputError
-from sirea_audit.models.recbole.coded import Coded
 from sirea_audit.models.recbole.isolation import one_thread, seeded
+from sirea_audit.papers.knowledge_aware.coded import Coded
 from sirea_audit.runtime.cache import Arrays
 from sirea_audit.runtime.device import block_cells, resolve_device
 
@@ -59,7 +59,7 @@ class Session:
     """One network being trained."""
 
     def __init__(self, data: Coded, fit: Fit) -> None:
-        from sirea_audit.models.recbole.networks import build_network
+        from sirea_audit.papers.knowledge_aware.networks import build_network
 
         self.fit, self.device = fit, resolve_device(fit.device)
         self.rng = np.random.default_rng(fit.seed)

@@ -10,8 +10,8 @@ from lenskit.data import Dataset, ItemList, RecQuery, from_interactions_df
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.errors import InputError
-from sirea_audit.models.lenskit.bulk import Neighbours
-from sirea_audit.models.lenskit.components import trained_scorer
+from sirea_audit.papers.classical.bulk import Neighbours
+from sirea_audit.papers.classical.components import trained_scorer
 
 FALLBACK_DAMPING = 5
 

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
-from sirea_audit.data import Dataset, example_dataset, graphs
-from sirea_audit.data.graphs import ensure_graph
+from sirea_audit.data import Dataset, example_dataset
 from sirea_audit.errors import InputError
+from sirea_audit.papers.datasets import graphs
+from sirea_audit.papers.datasets.graphs import ensure_graph
 
 
 def dataset(train, test, items=None):

@@ -12,7 +12,7 @@ from sirea_audit.runtime.cache import content_key, source_version
 from sirea_audit.runtime.extras import require_extra
 
 if TYPE_CHECKING:
-    from sirea_audit.models.lenskit.trained import TrainedClassical
+    from sirea_audit.papers.classical.trained import TrainedClassical
 
 CLASSICAL = ("Pop", "Mean", "II-E", "II-B", "II-C", "II-CS", "UU-E", "UU-B", "UU-C", "MF-E", "MF-B", "MF-C")
 
@@ -62,7 +62,7 @@ class Classical:
             >>> Classical("Mean").train(data).score(data.test.head(3)).shape
             (3,)
         """
-        from sirea_audit.models.lenskit.trained import train
+        from sirea_audit.papers.classical.trained import train
 
         return train(self.name, data.train, self.seed)
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from sirea_audit.data.assembly import Assembly, Ledger
 from sirea_audit.data.dataset import Dataset
-from sirea_audit.data.graphs import ensure_graph
-from sirea_audit.data.loaders import book_crossing, lastfm, movielens
-from sirea_audit.data.loaders.common import Loaded, find_file, without
 from sirea_audit.data.splits import Split
 from sirea_audit.errors import InputError
+from sirea_audit.papers.datasets import book_crossing, lastfm, movielens
+from sirea_audit.papers.datasets.common import Loaded, find_file, without
+from sirea_audit.papers.datasets.graphs import ensure_graph
 from sirea_audit.runtime.files import PathLike
 
 TEST_SHARE = 0.2

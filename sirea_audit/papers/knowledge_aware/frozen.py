@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu, linear, normalize
 
-from sirea_audit.models.recbole.vectors import CHUNK_CELLS, AttentiveVectors
+from sirea_audit.papers.knowledge_aware.vectors import CHUNK_CELLS, AttentiveVectors
 from sirea_audit.runtime.device import block_cells
 
 
