@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from sirea_audit import Binary, Dataset, Flip, Rating, TopN, situation_test
-from sirea_audit.core.measures import ABILITY
 from sirea_audit.data import example_dataset
+from sirea_audit.measures.spec import ABILITY
 from sirea_audit.outcomes.flip.stopping import batch_ends
 from sirea_audit.rules.threshold import check_threshold
 from sirea_audit.stats import Draws

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 from scipy import sparse, stats
 
-from sirea_audit.core.comparison import compare
-from sirea_audit.core.exposure import Exposure
-from sirea_audit.core.grouping import Grouping
-from sirea_audit.core.leakage import Guesses
 from sirea_audit.core.ratios import ratio_drop
-from sirea_audit.core.shares import FlipShares, GroupShares, Shown
 from sirea_audit.data.categories import Categories
+from sirea_audit.measures.exposure_ratios import Exposure
+from sirea_audit.outcomes.comparison import compare
+from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.shares import FlipShares, GroupShares, Shown
+from sirea_audit.stats.guessing import Guesses
 
 RUNS, MOST_WRONG, TRUTH = 600, 0.04, 0.8
 

@@ -22,6 +22,7 @@ PAGE_OF = {
     "situation": "situation",
     "groups": "groups",
     "outcomes": "situation",
+    "measures": "groups",
     "logs": "groups",
     "rules": "assertions",
     "errors": "assertions",

@@ -11,7 +11,7 @@ import typer.main
 from sirea_audit import recover, simulate
 from sirea_audit.cli import app
 from sirea_audit.cli.common import EXIT_CODES
-from sirea_audit.core.diagnosable import Diagnosable
+from sirea_audit.measures.result import Diagnosable
 from sirea_audit.plugin.fixture import Sirea
 from sirea_audit.plugin.options import add_options
 from tests.helpers import result_with

@@ -13,9 +13,6 @@ from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.challenge.harms import Aim, Harm, Side
 from sirea_audit.challenge.planting import Plot, Victims, Workshop, predicts
 from sirea_audit.challenge.policy import Concerns
-from sirea_audit.core.grouping import JOIN, groupings
-from sirea_audit.core.leakage import guess
-from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.data.attributes import find_attribute
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.dataset import Dataset
@@ -23,6 +20,9 @@ from sirea_audit.errors import InputError
 from sirea_audit.models.checked import CheckedModel
 from sirea_audit.models.lists import StoredLists
 from sirea_audit.models.ranking import RankingJob, rank
+from sirea_audit.outcomes.grouping import JOIN, groupings
+from sirea_audit.stats.guessing import guess
+from sirea_audit.verdicts import MINIMUM_USERS
 
 #: A column with more values than this is cut in two, or into age bands, or is no attribute at all.
 _MOST_VALUES = 25

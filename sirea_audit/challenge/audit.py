@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sirea_audit.challenge.result import Challenge, Stored
-from sirea_audit.core.audit import Audit, Description
-from sirea_audit.core.check import Check, Row
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.measures import Measurement
+from sirea_audit.doubts import Doubt
+from sirea_audit.measures.audit import Audit, Description
+from sirea_audit.measures.spec import Measurement
 from sirea_audit.report.drawing.blocks import plural
 from sirea_audit.report.pages.challenge import Scorecard, scorecards
+from sirea_audit.rules.check import Check, Row
 
 
 def stored(found: Challenge) -> Stored:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from sirea_audit.core.check import Check
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.models.lists import with_lists_loaded
+from sirea_audit.rules.check import Check
 from sirea_audit.rules.enforce import AuditFailed, AuditInconclusive
 from sirea_audit.runtime import journal
 from sirea_audit.runtime.calls import Call

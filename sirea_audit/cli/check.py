@@ -60,7 +60,7 @@ def check(
         if given and task != meant:
             raise InputError(f"{flags} for --task {meant}, not {task}. Leave that out.")
     from sirea_audit.core.kinds import audit_of
-    from sirea_audit.core.measures import ABILITY, EXPOSURE
+    from sirea_audit.measures.spec import ABILITY, EXPOSURE
     from sirea_audit.rules.threshold import check_tail, check_threshold
     from sirea_audit.situation import Binary, Rating, TopN, score_predictions
 

@@ -11,7 +11,7 @@ from sirea_audit.runtime.options import RunOptions
 from sirea_audit.runtime.text import printable
 
 if TYPE_CHECKING:
-    from sirea_audit.core.check import Check
+    from sirea_audit.rules.check import Check
 
 EXIT_CODES = {"pass": 0, "measured": 0, "fail": 1, "error": 2, "inconclusive": 3}
 

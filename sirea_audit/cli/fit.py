@@ -26,10 +26,10 @@ def fit(
 
     import pandas as pd
 
-    from sirea_audit.core.check import Check
     from sirea_audit.data.responses import read_matrix
     from sirea_audit.irt import fit_irt
     from sirea_audit.report.csv import to_csv
+    from sirea_audit.rules.check import Check
 
     table = read_matrix(matrix, **files.options(responses=matrix))
     scores = table.frame

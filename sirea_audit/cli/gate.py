@@ -9,8 +9,8 @@ from sirea_audit.cli.options import gating, limit, option
 from sirea_audit.errors import InputError
 
 if TYPE_CHECKING:
-    from sirea_audit.core.check import Check
-    from sirea_audit.core.measures import Measure
+    from sirea_audit.measures.spec import Measure
+    from sirea_audit.rules.check import Check
     from sirea_audit.rules.policy import Policy
 
 

@@ -58,13 +58,13 @@ def groups(
     files: FilesOfItems,
 ) -> None:
     """Measure how well saved recommendations serve each group of users, and what they show to it."""
-    from sirea_audit.core.grouping import groupings
-    from sirea_audit.core.measures import EXPOSURE, GAP, LEAKAGE, RATIO
     from sirea_audit.data import Dataset
     from sirea_audit.data.assembly import Assembly
     from sirea_audit.groups import group_audit
+    from sirea_audit.measures.spec import EXPOSURE, GAP, LEAKAGE, RATIO
     from sirea_audit.metrics.ranking import Metric
     from sirea_audit.models.lists import load_lists
+    from sirea_audit.outcomes.grouping import groupings
 
     Metric.parse(metric, discount=discount, gain=gain)
     gate.require_exposure("--reference", reference)

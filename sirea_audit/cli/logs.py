@@ -29,8 +29,8 @@ def logs(
     files: FilesOfItems,
 ) -> None:
     """Compare groups of users on what a production log says that they were shown, and did."""
-    from sirea_audit.core.measures import EXPOSURE, GAP, RATIO
     from sirea_audit.logs import log_audit
+    from sirea_audit.measures.spec import EXPOSURE, GAP, RATIO
 
     options = files.options(impressions=impressions, users=grouped.users, items=gate.items)
     options["missing_values"] = grouped.missing or None

@@ -21,7 +21,7 @@ def option(text: str, metavar: str | None = None, flag: str = "", **details: Any
 
 def _fraction(parameter: typer.CallbackParam, value: float | None) -> float | None:
     """Refuse a threshold that cannot be one, before any file is read."""
-    from sirea_audit.core.measures import FRACTION
+    from sirea_audit.measures.spec import FRACTION
 
     return value if value is None else FRACTION.require(parameter.opts[0], value)
 

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Self
 
-from sirea_audit.core.audit import Diagnosis
-from sirea_audit.core.check import Row
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.measures import Measurement
+from sirea_audit.doubts import Doubt
+from sirea_audit.measures.audit import Diagnosis
+from sirea_audit.measures.spec import Measurement
+from sirea_audit.rules.check import Row
 from sirea_audit.stats import Estimate
 
 

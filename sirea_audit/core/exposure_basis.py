@@ -7,14 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from sirea_audit.core.audit import Diagnosis
 from sirea_audit.core.basis import Basis
-from sirea_audit.core.check import Row
-from sirea_audit.core.comparison import ratio
-from sirea_audit.core.doubts import Doubt, void
-from sirea_audit.core.exposure import Exposure, Shortfall
-from sirea_audit.core.measures import EXPOSURE, MIN_SHARE, Measurement
+from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import InputError, examples
+from sirea_audit.measures.audit import Diagnosis
+from sirea_audit.measures.exposure_ratios import Exposure, Shortfall
+from sirea_audit.measures.spec import EXPOSURE, MIN_SHARE, Measurement
+from sirea_audit.outcomes.comparison import ratio
+from sirea_audit.rules.check import Row
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.stats import Estimate
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from scipy import special
 
-from sirea_audit.core.comparison import Comparison
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.grouping import Grouping
-from sirea_audit.core.measures import GAP, RATIO, Measurement
+from sirea_audit.doubts import Doubt
+from sirea_audit.measures.spec import GAP, RATIO, Measurement
+from sirea_audit.outcomes.comparison import Comparison
+from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.stats import difference
 
 _MOST_NAMED = 8

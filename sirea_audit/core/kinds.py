@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
 
-from sirea_audit.core.audit import Audit
 from sirea_audit.errors import InputError
+from sirea_audit.measures.audit import Audit
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ KINDS = {
         "sirea_audit.situation.audit:SituationAudit",
         (
             "sirea_audit.report.pages.flips",
-            "sirea_audit.report.drawing.shown",
+            "sirea_audit.report.pages.shown",
             "sirea_audit.report.pages.analyses",
         ),
         "sirea_audit.papers.analysis.record:analyses",
@@ -40,13 +40,13 @@ KINDS = {
         "group_audit",
         "sirea_audit.groups.result:GroupResult",
         "sirea_audit.groups.audit:GroupAudit",
-        ("sirea_audit.report.pages.groups", "sirea_audit.report.drawing.shown"),
+        ("sirea_audit.report.pages.groups", "sirea_audit.report.pages.shown"),
     ),
     "logs": Kind(
         "log_audit",
         "sirea_audit.logs.result:LogResult",
         "sirea_audit.logs.audit:LogAudit",
-        ("sirea_audit.report.pages.logs", "sirea_audit.report.drawing.shown"),
+        ("sirea_audit.report.pages.logs", "sirea_audit.report.pages.shown"),
     ),
     "fit": Kind(
         "fit_irt",

@@ -3,9 +3,9 @@
 import numpy as np
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.core.comparison import group_means, ratio
-from sirea_audit.core.grouping import Grouping
-from sirea_audit.core.shares import between
+from sirea_audit.outcomes.comparison import group_means, ratio
+from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.shares import between
 from sirea_audit.stats import Estimate, Intervals, Means
 
 #: The 2.5% of one end is shared between the paired bound and the one that takes the models apart.

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
-from sirea_audit.core.doubts import Doubt
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.reading.headers import plain_name
+from sirea_audit.doubts import Doubt
 
 
 def concerning(

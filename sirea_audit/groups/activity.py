@@ -3,9 +3,9 @@
 import numpy as np
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.comparison import gap
-from sirea_audit.core.grouping import Grouping
 from sirea_audit.metrics.relevance import is_relevant
+from sirea_audit.outcomes.comparison import gap
+from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.lists.evidence import GroupEvidence
 from sirea_audit.stats import Estimate, Means
 

@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from sirea_audit.core import reading
-from sirea_audit.core.audit import Audit, Count, Description, Diagnosis
-from sirea_audit.core.check import Row
-from sirea_audit.core.comparison import Comparison, samples, widening
-from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.group_doubts import coverage_doubts, grouping_doubts, ungrouped_doubts
-from sirea_audit.core.measures import EXPOSURE, GAP, LEAKAGE, RATIO, Measure, Measurement
 from sirea_audit.core.ratios import ratio_drop
-from sirea_audit.core.slices.groups import suggest_for_groups
-from sirea_audit.core.thresholds import Suggestion
+from sirea_audit.diagnosis.groups import suggest_for_groups
+from sirea_audit.doubts import Doubt
 from sirea_audit.groups.diagnosis import GroupSlicer
 from sirea_audit.groups.leakage import leakage_measurement
-from sirea_audit.groups.record import group_records
 from sirea_audit.groups.result import GroupResult
+from sirea_audit.measures.audit import Audit, Count, Description, Diagnosis
+from sirea_audit.measures.spec import EXPOSURE, GAP, LEAKAGE, RATIO, Measure, Measurement
+from sirea_audit.measures.suggestions import Suggestion
+from sirea_audit.outcomes.comparison import Comparison, samples, widening
 from sirea_audit.outcomes.lists.doubts import about_lists, nothing_left_off
 from sirea_audit.report.drawing.blocks import PValue
 from sirea_audit.report.drawing.names import measure_name
+from sirea_audit.report.records.lists import group_records
+from sirea_audit.rules.check import Row
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.stats import Estimate
 

@@ -6,19 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.core.audit import Diagnosis
-from sirea_audit.core.check import Row
-from sirea_audit.core.comparison import Comparison, samples
-from sirea_audit.core.grouping import Grouping
-from sirea_audit.core.measures import Measurement
-from sirea_audit.core.slices.conditions import Condition, Features, group_conditions
-from sirea_audit.core.slices.groups import direction_row, ends, worse_off
-from sirea_audit.core.slices.outcomes import Outcome, at_equal, of_rows, of_shown, places
-from sirea_audit.core.slices.slicer import Slicer
-from sirea_audit.core.slices.words import level, people
+from sirea_audit.diagnosis.conditions import Condition, Features, group_conditions
+from sirea_audit.diagnosis.groups import direction_row, ends, worse_off
+from sirea_audit.diagnosis.outcomes import Outcome, at_equal, of_rows, of_shown, places
+from sirea_audit.diagnosis.slicer import Slicer
+from sirea_audit.diagnosis.words import level, people
+from sirea_audit.measures.audit import Diagnosis
+from sirea_audit.measures.spec import Measurement
 from sirea_audit.metrics.relevance import is_relevant
+from sirea_audit.outcomes.comparison import Comparison, samples
+from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.lists.evidence import GroupEvidence
 from sirea_audit.report.drawing.names import measure_name
+from sirea_audit.rules.check import Row
 from sirea_audit.stats import Estimate, difference
 
 

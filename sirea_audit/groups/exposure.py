@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.comparison import group_means, samples
-from sirea_audit.core.grouping import UNKNOWN, Grouping
 from sirea_audit.metrics.exposure import gini
+from sirea_audit.outcomes.comparison import group_means, samples
+from sirea_audit.outcomes.grouping import UNKNOWN, Grouping
 from sirea_audit.outcomes.lists.evidence import ModelUtility, mean_by
 from sirea_audit.outcomes.lists.population import Population
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
-from sirea_audit.core.audit import Diagnosis
 from sirea_audit.core.basis import Basis
-from sirea_audit.core.check import Row
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.grouping import Grouping
-from sirea_audit.core.leakage import Leakage
-from sirea_audit.core.measures import LEAKAGE, Measurement
+from sirea_audit.doubts import Doubt
+from sirea_audit.measures.audit import Diagnosis
+from sirea_audit.measures.spec import LEAKAGE, Measurement
+from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.rules.check import Row
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.stats import Estimate
+from sirea_audit.stats.guessing import Leakage
 
 if TYPE_CHECKING:
     from sirea_audit.groups.shown import Lists

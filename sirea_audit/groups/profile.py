@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.core.significance import least_squares
 from sirea_audit.outcomes.lists.evidence import ModelUtility
+from sirea_audit.stats.significance import least_squares
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,17 +7,17 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from sirea_audit.core.activity import is_even
-from sirea_audit.core.comparison import Comparison, compare, group_means, samples
-from sirea_audit.core.diagnosable import Diagnosable
-from sirea_audit.core.grouping import UNKNOWN, By, Grouping, choose
 from sirea_audit.errors import InputError, examples
 from sirea_audit.groups import exposure
 from sirea_audit.groups.activity import gaps_at_equal_activity
 from sirea_audit.groups.profile import ProfileControl
 from sirea_audit.groups.shown import Lists
+from sirea_audit.measures.result import Diagnosable
 from sirea_audit.metrics.unfairness import rating_unfairness
-from sirea_audit.models.unusable import answer_table
+from sirea_audit.outcomes.activity import is_even
+from sirea_audit.outcomes.answers import answer_table
+from sirea_audit.outcomes.comparison import Comparison, compare, group_means, samples
+from sirea_audit.outcomes.grouping import UNKNOWN, By, Grouping, choose
 from sirea_audit.outcomes.lists.evidence import GroupEvidence, ModelUtility, mean_by
 from sirea_audit.runtime.text import slug
 from sirea_audit.stats import Estimate, Means

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.core.grouping import Grouping, groupings
 from sirea_audit.core.reading import concerning
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.tables import TableSource, hashable
@@ -20,7 +19,8 @@ from sirea_audit.metrics.ranking import Metric
 from sirea_audit.metrics.relevance import is_relevant
 from sirea_audit.models.checked import CheckedModel, require_named
 from sirea_audit.models.lists import StoredLists, with_lists_loaded
-from sirea_audit.models.unusable import Answers
+from sirea_audit.outcomes.answers import Answers
+from sirea_audit.outcomes.grouping import Grouping, groupings
 from sirea_audit.outcomes.lists.doubts import about_model
 from sirea_audit.outcomes.lists.evidence import Evaluator, GroupEvidence
 from sirea_audit.outcomes.lists.interactions import CodedInteractions

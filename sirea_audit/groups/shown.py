@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import BoolArray
-from sirea_audit.core.exposure import Exposure, is_comparable
 from sirea_audit.core.exposure_basis import exposure_measurement, no_categories
-from sirea_audit.core.grouping import Grouping
-from sirea_audit.core.leakage import Leakage, list_matrix, popular_lists
-from sirea_audit.core.measures import MIN_SHARE, Measurement
-from sirea_audit.core.shares import GroupShares
-from sirea_audit.core.shown import Shown
 from sirea_audit.data.categories import Matrix
+from sirea_audit.measures.exposure_ratios import Exposure, is_comparable
+from sirea_audit.measures.spec import MIN_SHARE, Measurement
+from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.lists.evidence import GroupEvidence
+from sirea_audit.outcomes.shares import GroupShares
+from sirea_audit.outcomes.shown import Shown
+from sirea_audit.stats.guessing import Leakage, list_matrix, popular_lists
 
 USUAL_REFERENCE = "history"
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sirea_audit.core.audit import Audit, Count, Description
-from sirea_audit.core.doubts import Doubt, void
-from sirea_audit.core.measures import ABILITY, Measurement
-from sirea_audit.irt.record import fit_record, recovery_record
+from sirea_audit.doubts import Doubt, void
 from sirea_audit.irt.recovery import Recovery
 from sirea_audit.irt.result import IRTFit
+from sirea_audit.measures.audit import Audit, Count, Description
+from sirea_audit.measures.spec import ABILITY, Measurement
+from sirea_audit.report.records.irt import fit_record, recovery_record
 
 
 def fit_doubts(fit: IRTFit) -> Iterator[Doubt]:

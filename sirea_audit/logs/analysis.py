@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.comparison import Comparison, Group, compare
-from sirea_audit.core.grouping import UNKNOWN, Grouping
-from sirea_audit.core.shares import GroupShares
 from sirea_audit.logs.positions import AtEqualPositions, at_equal_positions
+from sirea_audit.outcomes.comparison import Comparison, Group, compare
+from sirea_audit.outcomes.grouping import UNKNOWN, Grouping
 from sirea_audit.outcomes.log.evidence import Arm, LogEvidence
 from sirea_audit.outcomes.log.tally import POSITIONS
+from sirea_audit.outcomes.shares import GroupShares
 from sirea_audit.stats import Means
 
 

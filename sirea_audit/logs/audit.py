@@ -7,24 +7,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from sirea_audit.core.audit import Audit, Count, Description, Diagnosis
-from sirea_audit.core.check import Row
-from sirea_audit.core.comparison import ratio
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.exposure import Exposure, is_comparable
 from sirea_audit.core.exposure_basis import ExposureBasis, exposure_measurement, no_categories
 from sirea_audit.core.group_doubts import grouping_doubts, ungrouped_doubts
-from sirea_audit.core.measures import EXPOSURE, GAP, RATIO, Measure, Measurement
 from sirea_audit.core.reading import doubts_of, warnings_of
-from sirea_audit.core.slices.groups import direction_row, suggest_for_groups, worse_off
-from sirea_audit.core.thresholds import Suggestion
+from sirea_audit.diagnosis.groups import direction_row, suggest_for_groups, worse_off
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
 from sirea_audit.logs.analysis import Analysis
 from sirea_audit.logs.diagnosis import LogSlicer
 from sirea_audit.logs.effects import Effects
-from sirea_audit.logs.record import log_record
 from sirea_audit.logs.result import LogResult
+from sirea_audit.measures.audit import Audit, Count, Description, Diagnosis
+from sirea_audit.measures.exposure_ratios import Exposure, is_comparable
+from sirea_audit.measures.spec import EXPOSURE, GAP, RATIO, Measure, Measurement
+from sirea_audit.measures.suggestions import Suggestion
+from sirea_audit.outcomes.comparison import ratio
 from sirea_audit.outcomes.log import doubts
+from sirea_audit.report.records.logs import log_record
+from sirea_audit.rules.check import Row
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.runtime.text import slug
 from sirea_audit.stats import Estimate, Means, difference

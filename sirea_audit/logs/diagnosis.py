@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from sirea_audit.core.slices.conditions import Features, group_conditions
-from sirea_audit.core.slices.outcomes import Outcome, of_rows, of_shown
-from sirea_audit.core.slices.slicer import Slicer
+from sirea_audit.diagnosis.conditions import Features, group_conditions
+from sirea_audit.diagnosis.outcomes import Outcome, of_rows, of_shown
+from sirea_audit.diagnosis.slicer import Slicer
 from sirea_audit.outcomes.log.evidence import LogEvidence
 
 

@@ -4,7 +4,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from sirea_audit.core.comparison import Comparison, gap
+from sirea_audit.outcomes.comparison import Comparison, gap
 from sirea_audit.stats import TAIL, Estimate, Intervals, difference
 
 

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from sirea_audit.core.comparison import ratio
-from sirea_audit.core.diagnosable import Diagnosable
-from sirea_audit.core.exposure import Exposure
-from sirea_audit.core.grouping import By, choose
 from sirea_audit.errors import InputError, examples
 from sirea_audit.logs.analysis import Analysis
 from sirea_audit.logs.effects import Effects, effects
+from sirea_audit.measures.exposure_ratios import Exposure
+from sirea_audit.measures.result import Diagnosable
+from sirea_audit.outcomes.comparison import ratio
+from sirea_audit.outcomes.grouping import By, choose
 from sirea_audit.outcomes.log.evidence import Arm, LogEvidence
 from sirea_audit.stats import Estimate, Intervals, bounded_mean
 from sirea_audit.stats.value import NO_ESTIMATE

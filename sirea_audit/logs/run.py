@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Unpack
 
-from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.data.tables import FileOptions, TableSource
 from sirea_audit.logs.result import LogResult
 from sirea_audit.outcomes.log.read import read_log
+from sirea_audit.verdicts import MINIMUM_USERS
 
 
 def log_audit(

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.doubts import Doubt
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, ModelError, examples
 from sirea_audit.models.answers import aligned, as_numbers
-from sirea_audit.models.unusable import Answers, tally
+from sirea_audit.outcomes.answers import Answers, tally
 
 if TYPE_CHECKING:
     from torch import Tensor

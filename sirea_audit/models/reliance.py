@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.core.doubts import Doubt
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
 from sirea_audit.models.answers import as_numbers
 from sirea_audit.models.checked import CheckedModel, differs

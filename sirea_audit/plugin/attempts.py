@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from sirea_audit.core.check import Check, Row
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.verdict import worst_of
+from sirea_audit.doubts import Doubt
 from sirea_audit.report.parts import Part
+from sirea_audit.rules.check import Check, Row
 from sirea_audit.runtime.collections import grouped
+from sirea_audit.verdicts import worst_of
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from sirea_audit.runtime import calls, journal
 
 if TYPE_CHECKING:
     from sirea_audit.challenge.result import Challenge
-    from sirea_audit.core.run import Run
     from sirea_audit.report.ending import Ending
+    from sirea_audit.report.run import Run
 
 
 class Challenger(Reporter):

@@ -13,8 +13,8 @@ from sirea_audit.errors import InputError
 from sirea_audit.runtime.text import encodable, printable, without_users
 
 if TYPE_CHECKING:
-    from sirea_audit.core.check import Check
-    from sirea_audit.core.verdict import Verdict
+    from sirea_audit.rules.check import Check
+    from sirea_audit.verdicts import Verdict
 
 Report: TypeAlias = pytest.TestReport | pytest.CollectReport
 
@@ -25,7 +25,7 @@ def check_id(name: str) -> str:
 
 def fault(name: str, verdict: "Verdict", message: str) -> "Check":
     """A check that no assertion made: an error, or some other failure of an audit."""
-    from sirea_audit.core.check import Check
+    from sirea_audit.rules.check import Check
 
     return Check(name, verdict, message, id=check_id(name))
 

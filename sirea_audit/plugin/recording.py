@@ -19,8 +19,8 @@ from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.runtime.text import short_path
 
 if TYPE_CHECKING:
-    from sirea_audit.core.check import Check
     from sirea_audit.report.parts import Part
+    from sirea_audit.rules.check import Check
     from sirea_audit.rules.waiver import Waiver
 
 

@@ -11,9 +11,9 @@ from sirea_audit.plugin.outcomes import fault
 from sirea_audit.runtime.text import encodable, printable
 
 if TYPE_CHECKING:
-    from sirea_audit.core.check import Check
-    from sirea_audit.core.run import Run
     from sirea_audit.report.ending import Ending
+    from sirea_audit.report.run import Run
+    from sirea_audit.rules.check import Check
 
 _LOOKING_ONLY = ("setuponly", "collectonly", "showfixtures", "show_fixtures_per_test")
 
@@ -77,9 +77,9 @@ class Reporter:
                 ("Interrupted: no report or baseline was written, and earlier ones are unchanged.", True)
             )
             return
-        from sirea_audit.core.run import Omission
         from sirea_audit.plugin.attempts import last_attempts, read_payloads
         from sirea_audit.report.ending import Ending
+        from sirea_audit.report.run import Omission
 
         payloads, parts = last_attempts(read_payloads(self._payloads))
         ended = {payload.test for payload in payloads if payload.ended} | self._crashes.keys()

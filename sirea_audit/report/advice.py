@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from sirea_audit.core.check import Check
-from sirea_audit.core.run import Run
-from sirea_audit.core.slices import words
+from sirea_audit.diagnosis import words
 from sirea_audit.report.drawing.blocks import (
     Block,
     Chapter,
@@ -17,7 +15,9 @@ from sirea_audit.report.drawing.blocks import (
     count,
 )
 from sirea_audit.report.drawing.names import capital
+from sirea_audit.report.run import Run
 from sirea_audit.report.summary import gravity
+from sirea_audit.rules.check import Check
 
 
 def slice_exhibit(check: Check, title: str) -> Exhibit:

@@ -10,15 +10,15 @@ from itertools import chain, count
 from pkgutil import resolve_name
 from typing import Any
 
-from sirea_audit.core.check import Check
-from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.kinds import KINDS
-from sirea_audit.core.run import BaselineChanges, Change, Omission, Provenance, Run
-from sirea_audit.core.verdict import worst_of
+from sirea_audit.doubts import Doubt
 from sirea_audit.report.parts import Part, joined
+from sirea_audit.report.run import BaselineChanges, Change, Omission, Provenance, Run
 from sirea_audit.report.upgrade import first_keys
 from sirea_audit.rules.baseline import Baseline
+from sirea_audit.rules.check import Check
 from sirea_audit.runtime.files import to_jsonable
+from sirea_audit.verdicts import worst_of
 from sirea_audit.version import __version__
 
 _PACKAGES = ("torch", "numpy", "pandas", "scipy", "recbole", "lenskit")

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from sirea_audit.core.check import Check
-from sirea_audit.core.measures import Measure
-from sirea_audit.core.run import History, Omission, Run
 from sirea_audit.errors import InputError
+from sirea_audit.measures.spec import Measure
 from sirea_audit.report import history
 from sirea_audit.report.document import assemble
 from sirea_audit.report.parts import Part
+from sirea_audit.report.run import History, Omission, Run
 from sirea_audit.report.write import write_report
 from sirea_audit.rules.baseline import Baseline, Entry, save_entries, twins
+from sirea_audit.rules.check import Check
 from sirea_audit.runtime.device import describe_device
 from sirea_audit.runtime.options import RunOptions
 from sirea_audit.runtime.text import short_path

@@ -11,12 +11,12 @@ from typing import Literal
 import msgspec
 from scipy import special
 
-from sirea_audit.core.measures import Measure
-from sirea_audit.core.run import History, Point, Trend
-from sirea_audit.core.verdict import RunVerdict
 from sirea_audit.errors import InputError
+from sirea_audit.measures.spec import Measure
+from sirea_audit.report.run import History, Point, Trend
 from sirea_audit.rules.baseline import Entry
 from sirea_audit.runtime.files import locked, to_jsonable
+from sirea_audit.verdicts import RunVerdict
 
 FORMAT = 1
 MOST_POINTS = 30

@@ -7,8 +7,6 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sirea_audit.core.check import Check
-from sirea_audit.core.run import Run
 from sirea_audit.report.drawing.blocks import Block, Details, Exhibit, Number, Section, exhibits
 from sirea_audit.report.drawing.checks import check_mark, worst_mark
 from sirea_audit.report.overview import (
@@ -20,9 +18,11 @@ from sirea_audit.report.overview import (
     warnings,
 )
 from sirea_audit.report.provenance import identity
+from sirea_audit.report.run import Run
 from sirea_audit.report.shipping import standings
 from sirea_audit.report.summary import summarise
 from sirea_audit.report.terms import Glossary
+from sirea_audit.rules.check import Check
 from sirea_audit.runtime.collections import grouped
 from sirea_audit.runtime.text import printable
 

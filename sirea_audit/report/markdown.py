@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from html import escape
 
-from sirea_audit.core.check import Check
-from sirea_audit.core.run import Run
 from sirea_audit.report.drawing.blocks import Exhibit, Number
 from sirea_audit.report.drawing.checks import check_mark
 from sirea_audit.report.overview import (
@@ -17,8 +15,10 @@ from sirea_audit.report.overview import (
     warnings,
 )
 from sirea_audit.report.page import own_tables
+from sirea_audit.report.run import Run
 from sirea_audit.report.shipping import standings
 from sirea_audit.report.summary import summarise
+from sirea_audit.rules.check import Check
 from sirea_audit.runtime.text import printable
 
 MOST_MESSAGES = 5

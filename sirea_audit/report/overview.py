@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from sirea_audit.core.audit import CONTROL_PREFIX, Count, Description
-from sirea_audit.core.run import Omission, Run
+from sirea_audit.measures.audit import CONTROL_PREFIX, Count, Description
 from sirea_audit.report.drawing.blocks import Exhibit, Link, Mark, Number, Rows, Value, count, estimate
 from sirea_audit.report.drawing.checks import worst_mark
 from sirea_audit.report.drawing.names import capital
+from sirea_audit.report.run import Omission, Run
 from sirea_audit.report.summary import drifts, unjudged
 from sirea_audit.report.trends import trend_name
 from sirea_audit.runtime.collections import grouped

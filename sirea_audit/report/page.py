@@ -6,11 +6,11 @@ from importlib import import_module
 from types import ModuleType
 
 from sirea_audit.core.kinds import KINDS
-from sirea_audit.core.run import Run
 from sirea_audit.report import advice
 from sirea_audit.report.drawing.blocks import Chapter, Exhibit, Section, exhibits
 from sirea_audit.report.overview import baseline_table, measure_tables
 from sirea_audit.report.provenance import provenance
+from sirea_audit.report.run import Run
 from sirea_audit.report.trends import history_section
 
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from sirea_audit.core.audit import Audit, Description
-from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.exposure_basis import ExposureBasis
 from sirea_audit.core.kinds import audit_of, kind_of
-from sirea_audit.core.measures import EXPOSURE, GAP, LEAKAGE, Measure, Measurement
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
-from sirea_audit.report.drawing.shown import shares_record
+from sirea_audit.measures.audit import Audit, Description
+from sirea_audit.measures.spec import EXPOSURE, GAP, LEAKAGE, Measure, Measurement
+from sirea_audit.report.pages.shown import shares_record
 from sirea_audit.rules.baseline import Entry
 from sirea_audit.rules.judging import measurements_of
 from sirea_audit.runtime.cache import content_key

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sirea_audit.core.run import Run
 from sirea_audit.report.drawing.blocks import Block, Details, Exhibit, Link, Rows, Section, count
 from sirea_audit.report.overview import counts_table
+from sirea_audit.report.run import Run
 
 MOST_NAMED = 12
 

@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sirea_audit.core.run import FORMAT, Run
-from sirea_audit.core.verdict import worst_of
 from sirea_audit.errors import InputError
 from sirea_audit.report.page import pages_of
+from sirea_audit.report.run import FORMAT, Run
 from sirea_audit.report.upgrade import FIRST_KINDS, upgrade
 from sirea_audit.report.write import render_files, results_text, write_files
 from sirea_audit.runtime.files import parse, read_versioned_json
+from sirea_audit.verdicts import worst_of
 
 _REMEDY = "Give the results.json that a run wrote, unedited, or run the audit again."
 

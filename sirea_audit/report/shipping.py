@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from sirea_audit.core.run import Run
 from sirea_audit.report.drawing.blocks import Mark
+from sirea_audit.report.run import Run
 from sirea_audit.report.summary import drifts, qualifying_doubts, summarise
 from sirea_audit.runtime.collections import grouped
 

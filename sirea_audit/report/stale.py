@@ -19,9 +19,9 @@ def stamp(directory: Path) -> tuple[int, int] | None:
 def replace_with_error(directory: Path, command: str, message: str) -> None:
     if stamp(directory) is None:
         return
-    from sirea_audit.core.check import Check
     from sirea_audit.report.document import assemble
     from sirea_audit.report.write import write_report
+    from sirea_audit.rules.check import Check
 
     error = Check("the whole run", "error", without_users(message)[:2000], id="check-the-whole-run")
     with suppress(InputError):

@@ -3,13 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from sirea_audit.core.check import Check
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.run import Run, Trend
-from sirea_audit.core.verdict import GRAVEST_FIRST
+from sirea_audit.doubts import Doubt
 from sirea_audit.report.drawing.blocks import Mark, plural
 from sirea_audit.report.drawing.checks import TONES
+from sirea_audit.report.run import Run, Trend
+from sirea_audit.rules.check import Check
 from sirea_audit.runtime.collections import grouped
+from sirea_audit.verdicts import GRAVEST_FIRST
 
 _TALLY = {"error": "could not run", "fail": "failed", "inconclusive": "inconclusive", "pass": "passed"}
 _ADVICE = {

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-from sirea_audit.core.check import Check
-from sirea_audit.core.run import Run
 from sirea_audit.report.advice import suggestion_table
 from sirea_audit.report.drawing.blocks import Exhibit, Link, Number
 from sirea_audit.report.drawing.checks import check_mark
@@ -20,8 +18,10 @@ from sirea_audit.report.overview import (
     warnings,
 )
 from sirea_audit.report.page import own_tables
+from sirea_audit.report.run import Run
 from sirea_audit.report.shipping import standings
 from sirea_audit.report.summary import summarise
+from sirea_audit.rules.check import Check
 from sirea_audit.runtime.text import printable
 
 #: Of 30, the other two are for pytest's heading and last line.

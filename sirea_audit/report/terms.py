@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sirea_audit.core.run import Run
+from sirea_audit.report.run import Run
 
 
 class Term(NamedTuple):

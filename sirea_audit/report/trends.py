@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from sirea_audit.core.run import History, Trend
 from sirea_audit.report.drawing.blocks import (
     Block,
     Chart,
@@ -19,6 +18,7 @@ from sirea_audit.report.drawing.charts.axes import Axis, covering
 from sirea_audit.report.drawing.charts.canvas import LINES, MARKERS
 from sirea_audit.report.drawing.charts.plane import Plane
 from sirea_audit.report.drawing.names import capital
+from sirea_audit.report.run import History, Trend
 
 MOST_PANELS = 6
 

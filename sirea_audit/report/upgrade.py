@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from sirea_audit.core.measures import ABILITY, GAP
+from sirea_audit.measures.spec import ABILITY, GAP
 from sirea_audit.report.drawing.blocks import PValue
 from sirea_audit.report.drawing.names import accuracy_text
 from sirea_audit.runtime.files import to_jsonable

@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from sirea_audit.core.run import Run
 from sirea_audit.report import export as exports
 from sirea_audit.report.html import render_html
 from sirea_audit.report.markdown import render_markdown
 from sirea_audit.report.page import sections
+from sirea_audit.report.run import Run
 from sirea_audit.runtime.files import explained_write, write_together
 
 

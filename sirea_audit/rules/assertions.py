@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sirea_audit.core.measures import ABILITY, EXPOSURE, GAP, LEAKAGE, MIN_SHARE, RATIO
 from sirea_audit.errors import InputError
+from sirea_audit.measures.spec import ABILITY, EXPOSURE, GAP, LEAKAGE, MIN_SHARE, RATIO
 from sirea_audit.rules.enforce import enforce
 from sirea_audit.rules.policy import Policy
 from sirea_audit.rules.regression import check_regression

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from sirea_audit.core.audit import Description
-from sirea_audit.core.measures import Measure, Measurement
 from sirea_audit.errors import InputError
+from sirea_audit.measures.audit import Description
+from sirea_audit.measures.spec import Measure, Measurement
 from sirea_audit.runtime.files import (
     PathLike,
     locked,

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sirea_audit.core.check import Check, Row
+from sirea_audit.rules.check import Check, Row
 from sirea_audit.runtime import journal
 from sirea_audit.runtime.text import printable
 

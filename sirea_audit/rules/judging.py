@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sirea_audit.core.audit import Audit, Diagnosis
-from sirea_audit.core.check import Check, Row
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.measures import Measure, Measurement
-from sirea_audit.core.verdict import GRAVEST_FIRST, Verdict
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
+from sirea_audit.measures.audit import Audit, Diagnosis
+from sirea_audit.measures.spec import Measure, Measurement
+from sirea_audit.rules.check import Check, Row
 from sirea_audit.rules.policy import Policy
 from sirea_audit.runtime.text import spelled_counts
 from sirea_audit.stats import Estimate, growth_needed
+from sirea_audit.verdicts import GRAVEST_FIRST, Verdict
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from sirea_audit.core.doubts import Doubt
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
 from sirea_audit.runtime import journal
 

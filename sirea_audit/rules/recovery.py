@@ -2,12 +2,12 @@
 
 import math
 
-from sirea_audit.core.check import Check, Row
-from sirea_audit.core.measures import FRACTION
-from sirea_audit.core.verdict import Verdict
 from sirea_audit.errors import InputError
 from sirea_audit.irt import Recovery
+from sirea_audit.measures.spec import FRACTION
+from sirea_audit.rules.check import Check, Row
 from sirea_audit.rules.enforce import enforce
+from sirea_audit.verdicts import Verdict
 
 
 def assert_recovery(

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from sirea_audit.core.activity import rests_on_the_active
-from sirea_audit.core.check import Check
-from sirea_audit.core.doubts import Doubt, void
 from sirea_audit.core.kinds import audit_of
-from sirea_audit.core.measures import Measure
-from sirea_audit.core.verdict import MINIMUM_USERS
+from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import InputError
+from sirea_audit.measures.spec import Measure
+from sirea_audit.outcomes.activity import rests_on_the_active
 from sirea_audit.rules.baseline import Baseline, Entry
+from sirea_audit.rules.check import Check
 from sirea_audit.rules.judging import Claim, doubts_about, judge, measurements_of, threshold_doubts
 from sirea_audit.rules.policy import Policy
 from sirea_audit.runtime.files import PathLike
+from sirea_audit.verdicts import MINIMUM_USERS
 
 #: Doubts under which no worsening could show.
 _BLIND = ("out_of_reach", "noise_hides_harm", "few_reached", "training_items_listed")

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from sirea_audit.core.activity import rests_on_the_active
-from sirea_audit.core.check import Check
 from sirea_audit.core.kinds import audit_of
-from sirea_audit.core.measures import FRACTION, Measure
 from sirea_audit.errors import InputError
+from sirea_audit.measures.spec import FRACTION, Measure
+from sirea_audit.outcomes.activity import rests_on_the_active
+from sirea_audit.rules.check import Check
 from sirea_audit.rules.judging import Claim, doubts_about, judge, measurements_of, threshold_doubts
 from sirea_audit.rules.policy import Policy
 

@@ -6,8 +6,8 @@ from datetime import date, datetime
 from numbers import Real
 from typing import Self
 
-from sirea_audit.core.check import Check, Row
 from sirea_audit.errors import InputError
+from sirea_audit.rules.check import Check, Row
 from sirea_audit.rules.judging import threshold_doubts
 
 _FORM = 'Write it like sirea_waiver(reason="ticket 412", until="2027-03-01", limit=0.08).'

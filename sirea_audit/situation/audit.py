@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 
 from sirea_audit.core import reading
-from sirea_audit.core.activity import disagreement, each_user_once, few_hold_most
-from sirea_audit.core.audit import Audit, Count, Description, Diagnosis
-from sirea_audit.core.check import Row
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.measures import ABILITY, EXPOSURE, Measure, Measurement
-from sirea_audit.core.thresholds import Suggestion, suggest
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
 from sirea_audit.irt.audit import fit_doubts
+from sirea_audit.measures.audit import Audit, Count, Description, Diagnosis
+from sirea_audit.measures.spec import ABILITY, EXPOSURE, Measure, Measurement
+from sirea_audit.measures.suggestions import Suggestion, suggest
+from sirea_audit.outcomes.activity import disagreement, each_user_once, few_hold_most
 from sirea_audit.outcomes.flip.abilities import asking, differences, mean_sts_by_user, noise_doubts
 from sirea_audit.outcomes.flip.blind_spots import blind_spots
 from sirea_audit.outcomes.flip.doubts import doubts_of, small_outputs
 from sirea_audit.outcomes.flip.shown import list_doubts, too_few_candidates
 from sirea_audit.report.drawing.names import accuracy_text, capital, task_name
+from sirea_audit.report.records.flips import situation_record
+from sirea_audit.rules.check import Row
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.situation.diagnosis import SituationSlicer
 from sirea_audit.situation.instances import Instances
-from sirea_audit.situation.record import situation_record
 from sirea_audit.situation.result import SituationResult
 from sirea_audit.stats import Estimate
 

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.core.grouping import Grouping, labelled
-from sirea_audit.core.slices.conditions import LEAST_USERS, Condition, Features, group_conditions
-from sirea_audit.core.slices.finder import NEWS
-from sirea_audit.core.slices.outcomes import Outcome, of_rows, of_shown, places
-from sirea_audit.core.slices.slicer import Slicer
-from sirea_audit.core.slices.words import amount, people
+from sirea_audit.diagnosis.conditions import LEAST_USERS, Condition, Features, group_conditions
+from sirea_audit.diagnosis.finder import NEWS
+from sirea_audit.diagnosis.outcomes import Outcome, of_rows, of_shown, places
+from sirea_audit.diagnosis.slicer import Slicer
+from sirea_audit.diagnosis.words import amount, people
 from sirea_audit.models.ranking import from_lists
 from sirea_audit.outcomes.flip.direction import Direction, direction
 from sirea_audit.outcomes.flip.evidence import SituationEvidence
 from sirea_audit.outcomes.flip.tasks import TopN
+from sirea_audit.outcomes.grouping import Grouping, labelled
 from sirea_audit.report.drawing.names import measure_name
 from sirea_audit.stats import Estimate
 

@@ -11,7 +11,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.reading import concerning
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.cautions import Caution
@@ -19,6 +18,7 @@ from sirea_audit.data.ids import check_cells, check_overlap
 from sirea_audit.data.interactions import one_row_a_pair, read_interactions, read_items
 from sirea_audit.data.spellings import abbreviations, other_spellings
 from sirea_audit.data.tables import FileOptions, Table, TableSource
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
 from sirea_audit.metrics.agreement import AGREEMENTS, EMPTY
 from sirea_audit.metrics.relevance import is_relevant

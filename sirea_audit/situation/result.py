@@ -11,10 +11,10 @@ import pandas as pd
 from scipy import special
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.diagnosable import Diagnosable
 from sirea_audit.errors import InputError, examples
 from sirea_audit.irt import Calibration, IRTFit
-from sirea_audit.models.unusable import answer_table
+from sirea_audit.measures.result import Diagnosable
+from sirea_audit.outcomes.answers import answer_table
 from sirea_audit.outcomes.flip.abilities import differences, mean_sts, over_rows
 from sirea_audit.outcomes.flip.doubts import doubts_of, small_outputs
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence

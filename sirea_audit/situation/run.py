@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from sirea_audit.core.measures import ABILITY
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.irt import Calibration, fit_irt
+from sirea_audit.measures.spec import ABILITY
 from sirea_audit.models.checked import CheckedModel, require_named
 from sirea_audit.models.protocol import Model
 from sirea_audit.outcomes.flip.abilities import mean_sts

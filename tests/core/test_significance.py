@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sirea_audit.core.significance import (
+from sirea_audit.stats.significance import (
     chi_squared,
     kolmogorov_smirnov,
     kruskal_wallis,

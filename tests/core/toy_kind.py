@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from sirea_audit import Estimate
-from sirea_audit.core.audit import Audit, Description
-from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.kinds import KINDS, Kind
-from sirea_audit.core.measures import Measure, Measurement
+from sirea_audit.doubts import Doubt
+from sirea_audit.measures.audit import Audit, Description
+from sirea_audit.measures.spec import Measure, Measurement
 from sirea_audit.rules.enforce import enforce
 from sirea_audit.rules.threshold import check_threshold
 

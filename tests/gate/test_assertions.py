@@ -17,8 +17,8 @@ from sirea_audit import (
     assert_tail,
     score_predictions,
 )
-from sirea_audit.core.measures import ABILITY, GAP
-from sirea_audit.core.verdict import worst_of
+from sirea_audit.measures.spec import ABILITY, GAP
+from sirea_audit.verdicts import worst_of
 from tests.helpers import check_ability, check_tail, docks_women, rating_test, result_with
 
 #: Mean 0.9 and standard error 0.005.

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sirea_audit.core.comparison import compare, widening
-from sirea_audit.core.grouping import Grouping
+from sirea_audit.outcomes.comparison import compare, widening
+from sirea_audit.outcomes.grouping import Grouping
 
 #: MovieLens-100K's sizes by gender, and fourteen as uneven as its intersection with age.
 SIZES = {2: [273, 670], 14: [20, 50, 85, 60, 25, 20, 20, 22, 145, 225, 130, 55, 50, 36]}

@@ -11,14 +11,14 @@ import pandas as pd
 import pytest
 
 from sirea_audit import Flip, InputError, Rating, fit_irt, situation_test
-from sirea_audit.core.check import Check
-from sirea_audit.core.run import Omission
 from sirea_audit.groups import group_audit
 from sirea_audit.report.csv import to_csv
 from sirea_audit.report.parts import to_part
+from sirea_audit.report.run import Omission
 from sirea_audit.report.terminal import render_terminal
 from sirea_audit.report.write import render_files, write_report
 from sirea_audit.rules.baseline import Baseline, save_entries
+from sirea_audit.rules.check import Check
 from tests.helpers import check_ability
 from tests.report import runs
 

@@ -8,14 +8,14 @@ import pandas as pd
 import pytest
 
 from sirea_audit import Flip, TopN, situation_test
-from sirea_audit.core.check import Check
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.measures import ABILITY, EXPOSURE, GAP
-from sirea_audit.core.run import History, Omission, Point, Trend
+from sirea_audit.doubts import Doubt
 from sirea_audit.groups import group_audit
+from sirea_audit.measures.spec import ABILITY, EXPOSURE, GAP
+from sirea_audit.report.run import History, Omission, Point, Trend
 from sirea_audit.report.shipping import standings
 from sirea_audit.report.terminal import render_terminal
 from sirea_audit.report.write import render_files
+from sirea_audit.rules.check import Check
 from sirea_audit.rules.threshold import check_threshold
 from sirea_audit.stats import Estimate
 from tests.report import runs

@@ -4,7 +4,7 @@ import pytest
 
 import sirea_audit as sa
 from sirea_audit.core.kinds import audit_of
-from sirea_audit.core.measures import EXPOSURE
+from sirea_audit.measures.spec import EXPOSURE
 from sirea_audit.rules.threshold import check_threshold
 from tests.shown.worlds import GENRES, World, outcome
 

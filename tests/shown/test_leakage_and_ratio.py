@@ -11,10 +11,10 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import normalize
 
 import sirea_audit as sa
-from sirea_audit.core.grouping import groupings
-from sirea_audit.core.leakage import Guesses, Leakage, guess, popular_lists
-from sirea_audit.core.measures import RATIO
+from sirea_audit.measures.spec import RATIO
+from sirea_audit.outcomes.grouping import groupings
 from sirea_audit.rules.threshold import check_threshold
+from sirea_audit.stats.guessing import Guesses, Leakage, guess, popular_lists
 from tests.shown.worlds import World, outcome
 
 ML_1M = Path(__file__).parents[3] / "shared" / "data" / "ml-1m"

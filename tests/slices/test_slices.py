@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import sirea_audit as sirea
-from sirea_audit.core.slices.conditions import Features
+from sirea_audit.diagnosis.conditions import Features
 from tests.helpers import docks_women, people, rating_test, result_with
 from tests.slices.worlds import AUDITS, World, same, top, trained_test
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import sirea_audit as sirea
-from sirea_audit.core.thresholds import gap_by_chance
+from sirea_audit.measures.suggestions import gap_by_chance
 from sirea_audit.stats import Estimate
 from tests.helpers import docks_women, people, predictions, rating_test
 from tests.slices.worlds import World, group_audit

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sirea_audit.core.doubts import Doubt
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.tables import TableSource
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
 from sirea_audit.runtime.extras import require_extra
 from sirea_audit.runtime.files import PathLike

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.doubts import Doubt
 from sirea_audit.data.dataset import Dataset
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
 from sirea_audit.models.recbole.rebuilt import Rebuilt
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.activity import is_even
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.measures import Measurement
+from sirea_audit.doubts import Doubt
+from sirea_audit.measures.spec import Measurement
+from sirea_audit.outcomes.activity import is_even
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
 from sirea_audit.outcomes.flip.sampling import hidden_by_noise, noisy_instances, proven_loss
 from sirea_audit.stats import Draws, Estimate, Means, by_user, clustered_mean

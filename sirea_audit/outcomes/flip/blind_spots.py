@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.doubts import Doubt
+from sirea_audit.doubts import Doubt
 from sirea_audit.models.checked import differs
 from sirea_audit.outcomes.flip.evidence import ROUNDED_TO_ONE, SituationEvidence
 from sirea_audit.stats import bounded_mean

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.core.slices.outcomes import Mean, Outcome
+from sirea_audit.diagnosis.outcomes import Mean, Outcome
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
 from sirea_audit.stats import Estimate
 

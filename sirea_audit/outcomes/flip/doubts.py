@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from sirea_audit.core.doubts import Doubt, void
-from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.data.attributes import find_attribute
+from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import examples
 from sirea_audit.metrics.agreement import EMPTY
 from sirea_audit.models.reliance import Reliance
@@ -16,6 +15,7 @@ from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
 from sirea_audit.outcomes.flip.flips import Flip
 from sirea_audit.outcomes.flip.sampling import shows_no_item_effect, unsteady
 from sirea_audit.outcomes.flip.tasks import Rating
+from sirea_audit.verdicts import MINIMUM_USERS
 
 #: A mean output below this leaves Eq. 2 and 3, which take absolute changes, almost nothing to see.
 SMALL_OUTPUT = 0.05

@@ -9,14 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.shown import Shown
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.dataset import Dataset
-from sirea_audit.models.unusable import Answers
+from sirea_audit.doubts import Doubt
+from sirea_audit.outcomes.answers import Answers
 from sirea_audit.outcomes.flip.sampling import Sampling
 from sirea_audit.outcomes.flip.tasks import Task
+from sirea_audit.outcomes.shown import Shown
 from sirea_audit.stats import Draws, Estimate
 
 #: An STS below this is a change, however small the outputs are beside the others.

@@ -13,12 +13,11 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.core.doubts import Doubt
 from sirea_audit.core.reading import concerning
-from sirea_audit.core.shown import Shown
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.tables import hashable
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
 from sirea_audit.models.checked import CheckedModel, unknown_users
 from sirea_audit.models.metered import MeteredModel, StaleAnswers
@@ -34,6 +33,7 @@ from sirea_audit.outcomes.flip.responding import ask, respond, sides
 from sirea_audit.outcomes.flip.sampling import Samples
 from sirea_audit.outcomes.flip.stopping import Sequential
 from sirea_audit.outcomes.flip.tasks import Task, TopN
+from sirea_audit.outcomes.shown import Shown
 from sirea_audit.runtime.progress import progress
 from sirea_audit.runtime.text import spelled_counts
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.doubts import Doubt, void
+from sirea_audit.doubts import Doubt, void
 from sirea_audit.metrics.agreement import overlap
 from sirea_audit.outcomes.flip.probes import Observation, Probe
 from sirea_audit.outcomes.flip.tasks import Task

@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.exposure import Exposure, is_comparable
 from sirea_audit.core.exposure_basis import exposure_measurement, no_categories
-from sirea_audit.core.grouping import By, Grouping
-from sirea_audit.core.measures import ABILITY, EXPOSURE, MIN_SHARE, Measurement
-from sirea_audit.core.shares import FlipShares
-from sirea_audit.core.shown import Shown
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
+from sirea_audit.measures.exposure_ratios import Exposure, is_comparable
+from sirea_audit.measures.spec import ABILITY, EXPOSURE, MIN_SHARE, Measurement
 from sirea_audit.metrics.agreement import overlap
 from sirea_audit.outcomes.flip.blind_spots import blind_spots
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
 from sirea_audit.outcomes.flip.tasks import TopN
+from sirea_audit.outcomes.grouping import By, Grouping
+from sirea_audit.outcomes.shares import FlipShares
+from sirea_audit.outcomes.shown import Shown
 
 USUAL_REFERENCE = "parity"
 #: The two sides of a file that does not say what each user was flipped to.

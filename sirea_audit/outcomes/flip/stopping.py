@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.models.checked import CheckedModel
 from sirea_audit.outcomes.flip.probes import Probe
 from sirea_audit.outcomes.flip.responding import ask, respond, sides
 from sirea_audit.outcomes.flip.sampling import Samples
 from sirea_audit.stats import Draws
+from sirea_audit.verdicts import MINIMUM_USERS
 
 FIRST_BATCH = 30
 #: Each batch adds this share to the instances asked so far, and at least ten.

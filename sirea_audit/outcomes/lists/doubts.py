@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from sirea_audit.core.doubts import Doubt, void
-from sirea_audit.core.measures import EXPOSURE, GAP, LEAKAGE, RATIO
+from sirea_audit.doubts import Doubt, void
+from sirea_audit.measures.spec import EXPOSURE, GAP, LEAKAGE, RATIO
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.models.checked import CheckedModel, own_doubts
 from sirea_audit.models.lists import StoredLists

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.comparison import Comparison, compare
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.grouping import Grouping
 from sirea_audit.data.cautions import Caution
+from sirea_audit.doubts import Doubt
 from sirea_audit.metrics.ranking import Metric, Ranks
-from sirea_audit.models.unusable import Answers
+from sirea_audit.outcomes.answers import Answers
+from sirea_audit.outcomes.comparison import Comparison, compare
+from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.lists.interactions import CodedInteractions
 from sirea_audit.outcomes.lists.population import Population
 from sirea_audit.outcomes.lists.splits import Fold

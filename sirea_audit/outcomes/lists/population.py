@@ -7,10 +7,10 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.grouping import Grouping
-from sirea_audit.core.significance import chi_squared, wilson
 from sirea_audit.data.categories import Categories
+from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.lists.interactions import CodedInteractions
+from sirea_audit.stats.significance import chi_squared, wilson
 
 SESSION_GAP_SECONDS = 3_600
 HEAD_SHARE = 0.2

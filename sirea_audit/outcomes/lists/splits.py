@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from sirea_audit.arrays import BoolArray, IntArray
-from sirea_audit.core.grouping import Grouping
 from sirea_audit.errors import InputError
+from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.lists.interactions import CodedInteractions
 
 PROTOCOLS = ("given", "users", "balanced", "u1r")

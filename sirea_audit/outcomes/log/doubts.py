@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sirea_audit.core.doubts import Doubt
 from sirea_audit.data.reading.headers import plain_name
+from sirea_audit.doubts import Doubt
 from sirea_audit.logs.analysis import Analysis
 from sirea_audit.logs.effects import Effects
 from sirea_audit.outcomes.log.evidence import Arm, LogEvidence

@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.grouping import Grouping
-from sirea_audit.core.shown import Shown
 from sirea_audit.data.cautions import Caution
+from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.shown import Shown
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, IntArray
-from sirea_audit.core.grouping import Grouping, groupings
 from sirea_audit.core.reading import concerning
-from sirea_audit.core.shown import Shown
-from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.data.attributes import find_attribute, read_users, with_faults
 from sirea_audit.data.categories import Categories, Matrix
 from sirea_audit.data.ids import check_overlap
@@ -21,10 +18,13 @@ from sirea_audit.data.reading.columnar import to_column
 from sirea_audit.data.reading.headers import plain_name
 from sirea_audit.data.tables import FileOptions, TableSource
 from sirea_audit.errors import InputError, examples
+from sirea_audit.outcomes.grouping import Grouping, groupings
 from sirea_audit.outcomes.log.codes import Codes
 from sirea_audit.outcomes.log.evidence import Arm, LogEvidence, Scored, row_sums
 from sirea_audit.outcomes.log.reading import LogReader
 from sirea_audit.outcomes.log.tally import POSITIONS, SCORE_BANDS, Tally
+from sirea_audit.outcomes.shown import Shown
+from sirea_audit.verdicts import MINIMUM_USERS
 
 #: The model of a log that has no arms.
 UNNAMED = "model"

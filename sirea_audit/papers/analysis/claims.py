@@ -8,12 +8,12 @@ from typing import TypeAlias, TypedDict
 import pandas as pd
 from scipy import special
 
-from sirea_audit.core.verdict import MINIMUM_USERS
 from sirea_audit.papers.analysis.inputs import require_results
+from sirea_audit.report.records.flips import SituationRecord as Test
+from sirea_audit.report.records.flips import situation_record
 from sirea_audit.runtime.collections import grouped
-from sirea_audit.situation.record import SituationRecord as Test
-from sirea_audit.situation.record import situation_record
 from sirea_audit.situation.result import SituationResult
+from sirea_audit.verdicts import MINIMUM_USERS
 
 Judgement: TypeAlias = tuple[str, str]
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from sirea_audit.core.significance import kolmogorov_smirnov
 from sirea_audit.irt.distributions import PARAMETERS
 from sirea_audit.papers.analysis.inputs import require_results
 from sirea_audit.situation.instances import Instances
 from sirea_audit.situation.result import SituationResult
+from sirea_audit.stats.significance import kolmogorov_smirnov
 
 FACETS = ("task", "attribute", "dataset")
 COLUMNS = ["across", "first", "second", "parameter", "first_instances", "second_instances", "d", "p_value"]

@@ -10,7 +10,7 @@ from sirea_audit.papers.analysis.clusters import LEAST_INSTANCES, cluster_record
 from sirea_audit.papers.analysis.comparisons import comparable_pairs, ks_rows
 from sirea_audit.papers.analysis.tables import timing_row
 from sirea_audit.report.drawing.names import audited
-from sirea_audit.report.drawing.stored import Bounds, Count, Figure, Real
+from sirea_audit.report.records.types import Bounds, Count, Figure, Real
 from sirea_audit.situation.instances import Instances
 
 MOST_KS_PAIRS = 100

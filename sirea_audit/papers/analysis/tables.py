@@ -7,7 +7,7 @@ from typing import Any, Final
 import pandas as pd
 
 from sirea_audit.papers.analysis.inputs import require_results
-from sirea_audit.situation.record import SituationRecord, situation_record
+from sirea_audit.report.records.flips import SituationRecord, situation_record
 from sirea_audit.situation.result import SituationResult
 
 _FACETS: Final = ("dataset", "task", "attribute")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import TypeAlias
 
-from sirea_audit.core.check import Check
-from sirea_audit.report.drawing.stored import StoredEstimate
+from sirea_audit.report.records.types import StoredEstimate
+from sirea_audit.rules.check import Check
 from sirea_audit.stats import Estimate
 
 ABSENT = "–"

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from sirea_audit.core.check import Check
-from sirea_audit.core.verdict import GRAVEST_FIRST
 from sirea_audit.report.drawing.blocks import Chapter, Mark, Section
 from sirea_audit.report.drawing.charts.canvas import THRESHOLD, Style
+from sirea_audit.rules.check import Check
 from sirea_audit.runtime.collections import grouped
+from sirea_audit.verdicts import GRAVEST_FIRST
 
 TONES = {"pass": "good", "fail": "bad", "error": "bad", "inconclusive": "warn", "measured": "plain"}
 

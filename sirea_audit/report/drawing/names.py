@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from sirea_audit.core.audit import CONTROL_PREFIX
+from sirea_audit.measures.audit import CONTROL_PREFIX
 from sirea_audit.report.drawing.blocks import Number
 from sirea_audit.runtime.files import to_jsonable
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sirea_audit.challenge.result import Challenged, Stored, Trial, Unplanted
-from sirea_audit.core.run import Run
 from sirea_audit.report.drawing.blocks import Block, Chapter, Exhibit, Mark, Number, Rows, Section, count
+from sirea_audit.report.run import Run
 
 __all__ = ["Stored", "chapters", "tables"]
 

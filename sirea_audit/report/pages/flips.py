@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 from typing import Final, TypedDict
 
-from sirea_audit.core.check import Check
-from sirea_audit.core.measures import EXPOSURE
-from sirea_audit.core.run import Run
-from sirea_audit.core.verdict import MINIMUM_USERS
+from sirea_audit.measures.spec import EXPOSURE
 from sirea_audit.report.drawing.blocks import (
     Block,
     Chapter,
@@ -25,7 +22,10 @@ from sirea_audit.report.drawing.charts.canvas import MARKERS, MUTED, Style
 from sirea_audit.report.drawing.charts.intervals import interval_chart
 from sirea_audit.report.drawing.checks import controls, model_marks, needs_attention, threshold_rule
 from sirea_audit.report.drawing.names import audited, is_control, measure_name
-from sirea_audit.situation.record import Difference, Instance, SituationRecord
+from sirea_audit.report.records.flips import Difference, Instance, SituationRecord
+from sirea_audit.report.run import Run
+from sirea_audit.rules.check import Check
+from sirea_audit.verdicts import MINIMUM_USERS
 
 MOST_WORST_HIT = 15
 

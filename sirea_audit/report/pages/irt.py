@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Literal, TypeAlias, TypedDict
 
-from sirea_audit.core.run import Run
-from sirea_audit.irt.record import FitRecord, RecoveryRecord
 from sirea_audit.report.drawing.blocks import (
     Block,
     Chapter,
@@ -20,6 +18,8 @@ from sirea_audit.report.drawing.charts.canvas import MARKERS, REFERENCE, Style
 from sirea_audit.report.drawing.charts.intervals import interval_chart
 from sirea_audit.report.drawing.charts.plane import Plane
 from sirea_audit.report.pages.irt_charts import LABELS, curves_exhibit
+from sirea_audit.report.records.irt import FitRecord, RecoveryRecord
+from sirea_audit.report.run import Run
 
 _Name: TypeAlias = Literal["ability", "difficulty", "discrimination"]
 _PARAMETERS: dict[_Name, str] = {"ability": "Ability θ"}

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TypedDict
 
-from sirea_audit.core.run import Run
-from sirea_audit.logs.record import GroupRecord, PlacedLogRecord
 from sirea_audit.report.drawing.blocks import (
     Block,
     Chapter,
@@ -23,6 +21,8 @@ from sirea_audit.report.drawing.charts.canvas import LINES, MARKERS, REFERENCE
 from sirea_audit.report.drawing.charts.intervals import interval_chart
 from sirea_audit.report.drawing.charts.plane import Plane
 from sirea_audit.report.drawing.names import grouping_name
+from sirea_audit.report.records.logs import GroupRecord, PlacedLogRecord
+from sirea_audit.report.run import Run
 
 
 class Stored(TypedDict, total=False):

@@ -8,8 +8,8 @@ from sirea_audit.report.drawing.charts.axes import covering
 from sirea_audit.report.drawing.charts.canvas import MARKERS, Style
 from sirea_audit.report.drawing.charts.plane import Plane
 from sirea_audit.report.drawing.names import capital, measure_name, task_name
+from sirea_audit.report.records.flips import SituationRecord
 from sirea_audit.runtime.collections import grouped
-from sirea_audit.situation.record import SituationRecord
 
 
 def accuracy(tests: Sequence[SituationRecord], claims: Sequence[Claim]) -> Section:

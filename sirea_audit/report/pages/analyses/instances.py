@@ -6,7 +6,6 @@ from itertools import chain
 from typing import Final, NamedTuple
 
 from sirea_audit.irt.distributions import KINDS, QUANTILES, Distribution
-from sirea_audit.irt.record import FitRecord
 from sirea_audit.papers.analysis.record import Analyses, ClusterRecord, KSTest
 from sirea_audit.report.drawing.blocks import (
     Block,
@@ -30,7 +29,8 @@ from sirea_audit.report.pages.irt_charts import (
     difference_chart,
     distribution_chart,
 )
-from sirea_audit.situation.record import SituationRecord
+from sirea_audit.report.records.flips import SituationRecord
+from sirea_audit.report.records.irt import FitRecord
 
 MOST_PANELS = 18
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
-from sirea_audit.core.grouping import UNKNOWN
-from sirea_audit.groups.record import Mean, Table
+from sirea_audit.outcomes.grouping import UNKNOWN
 from sirea_audit.report.drawing.blocks import Chart, Number, estimate
 from sirea_audit.report.drawing.charts.axes import covering
 from sirea_audit.report.drawing.charts.intervals import interval_chart
+from sirea_audit.report.records.lists import Mean, Table
 
 MOST_MODELS = 12
 MOST_SERIES = 3

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Final
 
-from sirea_audit.groups.record import AuditRecord, ExposureRecord
 from sirea_audit.report.drawing.blocks import Block, Exhibit, Number, Rows, count
 from sirea_audit.report.drawing.charts.axes import Axis
 from sirea_audit.report.drawing.charts.canvas import LINES, MUTED, Style
 from sirea_audit.report.drawing.charts.plane import Plane
 from sirea_audit.report.drawing.names import capital, grouping_name
 from sirea_audit.report.pages.groups.charts import by_model_and_group, group_rows
+from sirea_audit.report.records.lists import AuditRecord, ExposureRecord
 
 
 def exposure(exposures: Sequence[ExposureRecord], audits: Mapping[str, Sequence[AuditRecord]]) -> list[Block]:

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from sirea_audit.groups.record import AuditRecord, PairCount, PopulationRecord, Retention, RunRecord
 from sirea_audit.report.drawing.blocks import Block, Exhibit, Number, PValue, Rows, count, estimate
 from sirea_audit.report.drawing.charts.axes import Axis, covering
 from sirea_audit.report.drawing.charts.canvas import LINES, MARKERS
 from sirea_audit.report.drawing.charts.plane import Plane
 from sirea_audit.report.drawing.names import grouping_name, measure_name
 from sirea_audit.report.pages.groups.charts import bar_chart, group_rows
+from sirea_audit.report.records.lists import AuditRecord, PairCount, PopulationRecord, Retention, RunRecord
 
 
 def population(

@@ -5,10 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Literal, TypedDict
 
-from sirea_audit.core.check import Check
-from sirea_audit.core.measures import Measurement
-from sirea_audit.core.run import Run
-from sirea_audit.groups.record import AuditRecord, ExposureRecord, PopulationRecord, RunRecord
+from sirea_audit.measures.spec import Measurement
 from sirea_audit.report.drawing.blocks import (
     Block,
     Chapter,
@@ -27,6 +24,9 @@ from sirea_audit.report.drawing.checks import controls, model_marks, needs_atten
 from sirea_audit.report.drawing.names import grouping_name, is_control, measure_name
 from sirea_audit.report.pages.groups import exposure, users
 from sirea_audit.report.pages.groups.charts import by_model_and_group, group_rows
+from sirea_audit.report.records.lists import AuditRecord, ExposureRecord, PopulationRecord, RunRecord
+from sirea_audit.report.run import Run
+from sirea_audit.rules.check import Check
 from sirea_audit.runtime.collections import grouped
 
 _PROTOCOLS = {

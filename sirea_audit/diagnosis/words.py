@@ -4,9 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from sirea_audit.core.slices.conditions import Condition
-from sirea_audit.core.slices.outcomes import Segment
-from sirea_audit.core.slices.record import Slice
+from sirea_audit.diagnosis.conditions import Condition
+from sirea_audit.diagnosis.outcomes import Segment
+from sirea_audit.diagnosis.record import Slice
 from sirea_audit.stats import Estimate
 
 _GENDERS = {

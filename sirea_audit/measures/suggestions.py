@@ -11,7 +11,7 @@ from scipy import special
 from sirea_audit.stats import Estimate
 
 if TYPE_CHECKING:
-    from sirea_audit.core.measures import Measure, Measurement
+    from sirea_audit.measures.spec import Measure, Measurement
 
 #: How often a suggested threshold is to be met.
 ASSURANCE = 0.95

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from sirea_audit.core.audit import Audit
 from sirea_audit.core.kinds import audit_of
 from sirea_audit.errors import InputError, examples
+from sirea_audit.measures.audit import Audit
 from sirea_audit.runtime.display import Tabular
 
 

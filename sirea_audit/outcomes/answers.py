@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.core.audit import Count
-from sirea_audit.core.doubts import Doubt
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
+from sirea_audit.measures.audit import Count
 from sirea_audit.models.protocol import INVENTED
 
 #: Groups differ in what they lose if it is by this share of an answer, and chance is this unlikely.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse, special
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.slices.conditions import Condition, meeting
+from sirea_audit.diagnosis.conditions import Condition, meeting
 from sirea_audit.stats import Estimate, from_influences
 
 Segment: TypeAlias = tuple[Condition, ...]

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.grouping import Grouping
-from sirea_audit.core.significance import kruskal_wallis
+from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.stats import TAIL, Estimate, Intervals, Means, Range
+from sirea_audit.stats.significance import kruskal_wallis
 
 #: Among many groups, only this many pairs, the likeliest to be the extreme one, get a bound of their own.
 MOST_PAIRS = 200

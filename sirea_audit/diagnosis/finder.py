@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 
 from sirea_audit.arrays import BoolArray
-from sirea_audit.core.slices.conditions import LEAST_USERS, Features
-from sirea_audit.core.slices.outcomes import Outcome, Segment
-from sirea_audit.core.slices.record import HardFor, Slice
-from sirea_audit.core.slices.search import p_value, propose
-from sirea_audit.core.slices.words import described
+from sirea_audit.diagnosis.conditions import LEAST_USERS, Features
+from sirea_audit.diagnosis.outcomes import Outcome, Segment
+from sirea_audit.diagnosis.record import HardFor, Slice
+from sirea_audit.diagnosis.search import p_value, propose
+from sirea_audit.diagnosis.words import described
 from sirea_audit.runtime.device import small_products
 
 #: The chance that noise alone yields any slice.

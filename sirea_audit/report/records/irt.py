@@ -5,7 +5,7 @@ from typing import Any, Generic, TypedDict, TypeVar
 from sirea_audit.irt.distributions import PARAMETERS, Distribution, Kinds, distribution_record
 from sirea_audit.irt.recovery import Recovery
 from sirea_audit.irt.result import IRTFit
-from sirea_audit.report.drawing.stored import Count, Figure, Placed, Real, StoredEstimate
+from sirea_audit.report.records.types import Count, Figure, Placed, Real, StoredEstimate
 
 Value = TypeVar("Value")
 

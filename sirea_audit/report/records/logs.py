@@ -6,7 +6,7 @@ from typing import TypedDict
 from sirea_audit.logs.analysis import Analysis
 from sirea_audit.logs.effects import Effects
 from sirea_audit.outcomes.log.tally import POSITIONS
-from sirea_audit.report.drawing.stored import Count, Figure, Placed, Real, StoredEstimate
+from sirea_audit.report.records.types import Count, Figure, Placed, Real, StoredEstimate
 from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.stats import Estimate
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.measures import Measure, Measurement
+from sirea_audit.doubts import Doubt
+from sirea_audit.measures.spec import Measure, Measurement
 from sirea_audit.stats import Estimate, Range, bounded_mean, by_user
 from sirea_audit.stats.sums import Values
 

@@ -1,11 +1,11 @@
 """The diagnosis of any audit that compares groups of different users."""
 
-from sirea_audit.core.check import Row
-from sirea_audit.core.comparison import Comparison
-from sirea_audit.core.grouping import Grouping
-from sirea_audit.core.measures import GAP, RATIO, Measure, Measurement
-from sirea_audit.core.slices.words import amount, people
-from sirea_audit.core.thresholds import Suggestion, gap_by_chance, suggest
+from sirea_audit.diagnosis.words import amount, people
+from sirea_audit.measures.spec import GAP, RATIO, Measure, Measurement
+from sirea_audit.measures.suggestions import Suggestion, gap_by_chance, suggest
+from sirea_audit.outcomes.comparison import Comparison
+from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.rules.check import Row
 
 
 def ends(comparison: Comparison) -> tuple[str, str] | None:

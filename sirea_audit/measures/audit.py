@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from sirea_audit.core.check import Row
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.measures import Measure, Measurement
-from sirea_audit.core.slices.record import Slice
-from sirea_audit.core.thresholds import Suggestion, suggest
+from sirea_audit.diagnosis.record import Slice
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
+from sirea_audit.measures.spec import Measure, Measurement
+from sirea_audit.measures.suggestions import Suggestion, suggest
+from sirea_audit.rules.check import Row
 from sirea_audit.stats import Estimate, difference
 
 if TYPE_CHECKING:
-    from sirea_audit.core.slices.slicer import Slicer
+    from sirea_audit.diagnosis.slicer import Slicer
 
 Result = TypeVar("Result")
 

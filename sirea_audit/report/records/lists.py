@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from msgspec import Meta
 
-from sirea_audit.core.comparison import Comparison
-from sirea_audit.core.grouping import UNKNOWN, Grouping
 from sirea_audit.groups.exposure import exposure, lorenz_curve
 from sirea_audit.groups.result import GroupResult
-from sirea_audit.report.drawing.stored import Count, Figure, Placed, Real, StoredEstimate
+from sirea_audit.outcomes.comparison import Comparison
+from sirea_audit.outcomes.grouping import UNKNOWN, Grouping
+from sirea_audit.report.records.types import Count, Figure, Placed, Real, StoredEstimate
 from sirea_audit.stats import bounded_mean
 from sirea_audit.stats.value import NO_ESTIMATE
 

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from sirea_audit.core.measures import Measurement
+from sirea_audit.measures.spec import Measurement
 
 
 @dataclass(frozen=True)

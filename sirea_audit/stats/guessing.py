@@ -11,9 +11,9 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.grouping import Grouping
 from sirea_audit.data.categories import Matrix
 from sirea_audit.metrics.agreement import EMPTY
+from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, source_version
 from sirea_audit.stats import TAIL, Estimate, Means, Range
 

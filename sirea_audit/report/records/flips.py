@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.irt.distributions import Distribution
-from sirea_audit.irt.record import Abilities, Fitting, fitting_record
-from sirea_audit.report.drawing.stored import Bounds, Count, Figure, Placed, Real, Size, StoredEstimate
+from sirea_audit.report.records.irt import Abilities, Fitting, fitting_record
+from sirea_audit.report.records.types import Bounds, Count, Figure, Placed, Real, Size, StoredEstimate
 from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.situation.result import SituationResult
 

@@ -12,9 +12,9 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.grouping import Grouping
 from sirea_audit.data.categories import SEPARATOR, Categories
 from sirea_audit.data.dataset import Dataset
+from sirea_audit.outcomes.grouping import Grouping
 
 Side: TypeAlias = Literal["user", "item"]
 Relation: TypeAlias = Literal["=", "has", ">=", "<", "is"]

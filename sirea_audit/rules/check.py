@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.slices.record import Slice
-from sirea_audit.core.verdict import Verdict
+from sirea_audit.diagnosis.record import Slice
+from sirea_audit.doubts import Doubt
 from sirea_audit.runtime.files import UNSTORED
 from sirea_audit.stats import Estimate
+from sirea_audit.verdicts import Verdict
 
 #: A `gate` decides the run's verdict. A `finding` is a known failure, and a `control` a provoked one.
 Role: TypeAlias = Literal["gate", "finding", "control"]

@@ -10,13 +10,13 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.core.grouping import Grouping
-from sirea_audit.core.shown import Shown
 from sirea_audit.data.categories import Matrix
+from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.shown import Shown
 from sirea_audit.stats import TAIL, Intervals, Means
 
 if TYPE_CHECKING:
-    from sirea_audit.core.exposure import Exposure
+    from sirea_audit.measures.exposure_ratios import Exposure
 
 #: Ratios are bounded this many at a time, which keeps the working memory small.
 _BATCH = 10_000

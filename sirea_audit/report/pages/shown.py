@@ -6,10 +6,8 @@ from typing import TypedDict
 
 import numpy as np
 
-from sirea_audit.core.check import Check
-from sirea_audit.core.exposure import Exposure
-from sirea_audit.core.measures import EXPOSURE, LEAKAGE, Measurement
-from sirea_audit.core.run import Run
+from sirea_audit.measures.exposure_ratios import Exposure
+from sirea_audit.measures.spec import EXPOSURE, LEAKAGE, Measurement
 from sirea_audit.report.drawing.blocks import (
     Block,
     Chapter,
@@ -26,7 +24,9 @@ from sirea_audit.report.drawing.charts.canvas import MARKERS, REFERENCE
 from sirea_audit.report.drawing.charts.intervals import interval_chart
 from sirea_audit.report.drawing.checks import model_marks, needs_attention, threshold_rule
 from sirea_audit.report.drawing.names import grouping_name
-from sirea_audit.report.drawing.stored import Count, Figure, Placed, StoredEstimate
+from sirea_audit.report.records.types import Count, Figure, Placed, StoredEstimate
+from sirea_audit.report.run import Run
+from sirea_audit.rules.check import Check
 from sirea_audit.runtime.collections import grouped
 from sirea_audit.stats import Estimate
 

@@ -7,14 +7,14 @@ from functools import cached_property
 
 import pandas as pd
 
-from sirea_audit.core.audit import Diagnosis
-from sirea_audit.core.check import Row
-from sirea_audit.core.measures import LEAKAGE, Measurement
-from sirea_audit.core.slices import finder, words
-from sirea_audit.core.slices.conditions import Features
-from sirea_audit.core.slices.outcomes import Outcome
-from sirea_audit.core.slices.record import Slice
+from sirea_audit.diagnosis import finder, words
+from sirea_audit.diagnosis.conditions import Features
+from sirea_audit.diagnosis.outcomes import Outcome
+from sirea_audit.diagnosis.record import Slice
 from sirea_audit.errors import InputError, examples
+from sirea_audit.measures.audit import Diagnosis
+from sirea_audit.measures.spec import LEAKAGE, Measurement
+from sirea_audit.rules.check import Row
 
 #: The model in service, where none is named.
 LIVE = "live"

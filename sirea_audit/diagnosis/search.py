@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.slices.conditions import LEAST_USERS, Condition, Features
-from sirea_audit.core.slices.outcomes import Outcome, Segment
+from sirea_audit.diagnosis.conditions import LEAST_USERS, Condition, Features
+from sirea_audit.diagnosis.outcomes import Outcome, Segment
 
 ROUNDS = 4
 BEAM = 4

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sirea_audit.core.audit import Description
-from sirea_audit.core.check import Check
-from sirea_audit.core.doubts import Doubt
-from sirea_audit.core.measures import Measure, Measurement
-from sirea_audit.core.verdict import RunVerdict
+from sirea_audit.doubts import Doubt
+from sirea_audit.measures.audit import Description
+from sirea_audit.measures.spec import Measure, Measurement
+from sirea_audit.rules.check import Check
 from sirea_audit.runtime.files import UNSTORED, to_jsonable
 from sirea_audit.stats import Estimate
+from sirea_audit.verdicts import RunVerdict
 
 #: A release that only adds keys keeps the version.
 FORMAT = 1

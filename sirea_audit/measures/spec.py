@@ -6,11 +6,11 @@ from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
 from typing import Any, Literal
 
-from sirea_audit.core.thresholds import Suggestion
-from sirea_audit.core.verdict import Verdict
 from sirea_audit.errors import InputError
+from sirea_audit.measures.suggestions import Suggestion
 from sirea_audit.runtime.files import UNSTORED
 from sirea_audit.stats import Estimate
+from sirea_audit.verdicts import Verdict
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.core.measures import FRACTION, MIN_SHARE
 from sirea_audit.core.ratios import APART, PAIRED, lowest_drop
-from sirea_audit.core.shares import Shares
 from sirea_audit.errors import InputError
+from sirea_audit.measures.spec import FRACTION, MIN_SHARE
+from sirea_audit.outcomes.shares import Shares
 from sirea_audit.stats import TAIL, Estimate, Intervals
 
 REFERENCES = ("history", "parity")

@@ -1,0 +1,1 @@
+"""The records of `results.json` that belong to one kind of audit."""
