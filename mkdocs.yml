@@ -58,7 +58,7 @@ nav:
       - how-to/model-servers.md
       - how-to/language-models.md
       - Histories, sampling and costly models: how-to/sampling-and-costly-models.md
-      - upgrading.md
+      - Changelog: changelog.md
   - Explanation:
       - explanation/situation-tests.md
       - explanation/groups.md

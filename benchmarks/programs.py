@@ -1,4 +1,4 @@
-"""Timing whole programs, and getting the first release's source to time them against."""
+"""Timing whole programs, and getting another commit's source to time them against."""
 
 import io
 import os
@@ -12,7 +12,6 @@ from typing import NamedTuple
 import pytest
 
 ROOT = Path(__file__).parents[1]
-FIRST_RELEASE = "3e8bb91"
 
 
 class Timed(NamedTuple):
@@ -21,11 +20,11 @@ class Timed(NamedTuple):
     output: str
 
 
-def first_release(folder: Path) -> Path:
-    try:
-        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT, stderr=subprocess.PIPE)
-    except (OSError, subprocess.CalledProcessError):
-        pytest.skip(f"needs git, and a clone that has commit {FIRST_RELEASE}")
+def other_commit(folder: Path) -> Path:
+    """Unpack the commit that the environment variable SIREA_AGAINST names."""
+    if "SIREA_AGAINST" not in os.environ:
+        pytest.skip("set SIREA_AGAINST to the commit to compare with")
+    archive = subprocess.check_output(["git", "archive", os.environ["SIREA_AGAINST"]], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
     return folder

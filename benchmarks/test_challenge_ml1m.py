@@ -28,7 +28,7 @@ AUDITS = {
     "eq. 2": (sa.situation_test, {"task": sa.TopN(10), "flip": FLIP}),
     "groups": (sa.group_audit, {"by": ["gender", "age_band"], "metric": "ndcg@10", "item_groups": "genres"}),
 }
-#: The checks that `sirea-audit init` writes, and those on gender that it wrote in the first release.
+#: The checks that `sirea-audit init` writes, and the papers' checks on gender.
 CHECKS = {
     "scaffold: rating": ("rating", sa.assert_ability, {"at_least": 0.95, **BLIND}),
     "scaffold: rbo": ("rbo", sa.assert_ability, {"at_least": 0.9, **BLIND}),

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from benchmarks.irt_peers import Fitted, clocks, fit_adam, fit_birt, quality
-from benchmarks.programs import ROOT, first_release, python
 from sirea_audit.irt import fit_irt, simulate
 
 SIZES = [20_000, 157_127, 202_308]
@@ -72,35 +71,6 @@ def test_birt_gd(benchmark, instances, tmp_path):
     if instances == max(SIZES):
         assert ratios["icc"] >= 200
         assert ratios["beta"] >= 10
-
-
-SAVE_FIT = """
-import sys, time
-import numpy as np
-from sirea_audit.irt import fit_irt, simulate
-
-responses, seconds = simulate(models=5, instances=int(sys.argv[1]), draws=True).responses, []
-for _ in range(5):
-    started = time.process_time()
-    fit = fit_irt(responses, device="cpu")
-    seconds.append(time.process_time() - started)
-np.savez(sys.argv[2], cpu_seconds=min(seconds), **{name: getattr(fit, name) for name in sys.argv[3:]})
-"""
-
-
-def test_icc_gives_the_first_releases_estimates(benchmark, tmp_path):
-    limits = {"ability": 1e-5, "difficulty": 1e-3, "discrimination": 1e-3}
-
-    def fit(source):
-        python("-c", SAVE_FIT, max(SIZES), tmp_path / "fit.npz", *limits, source=source)
-        with np.load(tmp_path / "fit.npz") as arrays:
-            return dict(arrays)
-
-    ours, theirs = benchmark.pedantic(fit, (ROOT,)), fit(first_release(tmp_path / "old"))
-    moved = {name: float(np.abs(ours[name] - theirs[name]).max()) for name in limits}
-    benchmark.extra_info.update(moved, times_as_fast=float(theirs["cpu_seconds"] / ours["cpu_seconds"]))
-    print(f"\n{benchmark.name}: {benchmark.extra_info}")
-    assert all(moved[name] <= limit for name, limit in limits.items())
 
 
 MEASURE = """

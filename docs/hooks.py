@@ -132,6 +132,10 @@ def markers():
     yield from (_row(_code(f"pytest.mark.{marker}"), meaning) for marker, meaning in MARKERS.items())
 
 
+def changelog():
+    yield (Path(__file__).parents[1] / "CHANGELOG.md").read_text().replace("](docs/", "](")
+
+
 def on_config(config):
     """A page that `nav` does not list goes at the end of its folder's section."""
     docs, listed = Path(config.docs_dir), json.dumps(config.nav)
@@ -144,7 +148,13 @@ def on_config(config):
 def on_page_markdown(markdown, **_):
     def generate(match):
         name, *arguments = match[1].split()
-        generators = {"api": api, "commands": commands, "pytest-options": pytest_options, "markers": markers}
+        generators = {
+            "api": api,
+            "changelog": changelog,
+            "commands": commands,
+            "pytest-options": pytest_options,
+            "markers": markers,
+        }
         return "\n".join(generators[name](*arguments))
 
     return re.sub(r"<!-- generate: (.*?) -->", generate, markdown)

@@ -1,4 +1,4 @@
-"""Whatever public_surface.txt lists is promised for good: lines may only be added."""
+"""public_surface.txt lists what the manual shows. Removing a line needs an upgrade step in CHANGELOG.md."""
 
 import dataclasses
 import inspect

@@ -24,6 +24,21 @@ GAP = """
 def test_gap(sirea):
     sa.assert_group_gap(sirea.group_audit(MODELS, DATA, by="gender"), "candidate", at_most=0.12)
 """
+PAPERS_CHECKS = """
+import sirea_audit as sa
+from sirea_audit.data import example_dataset
+
+DATA = example_dataset(users=1000)
+MEANS = DATA.train.groupby("item_id")["rating"].mean()
+MODELS = {"candidate": lambda pairs: pairs["item_id"].map(MEANS).fillna(3) - 0.02 * (pairs["gender"] == "F")}
+
+def test_flip(sirea):
+    result = sirea.situation_test(MODELS, DATA, task=sa.Rating(), flip=sa.Flip("gender"))
+    sa.assert_ability(result, "candidate", at_least=0.95)
+
+def test_gap(sirea):
+    sa.assert_group_gap(sirea.group_audit(MODELS, DATA, by="gender"), "candidate", at_most=0.05)
+"""
 EMPTY, PROXY = "empty a group's lists", "harm a small group by a proxy"
 
 
@@ -52,16 +67,14 @@ def test_the_scaffold_catches_every_harm(challenge):
     assert (outcome.ret, missed(stored), stored["verdict"], stored["doubts"]) == (0, set(), "pass", [])
 
 
-def test_the_first_releases_scaffold_misses_harms_and_is_told_what_to_add(challenge):
-    harms = ("lower scores", "withhold from the guessed majority", "harm a small group by a proxy")
-    outcome, stored = challenge((HERE / "first_scaffold.py.txt").read_text(), harms=harms)
-    assert (outcome.ret, missed(stored)) == (1, set(harms[1:]))
+def test_the_papers_checks_miss_harms_and_are_told_what_to_add(challenge):
+    harms = ("lower scores", "withhold from the guessed majority", PROXY)
+    outcome, stored = challenge(PAPERS_CHECKS, harms=harms)
+    assert (outcome.ret, stored["verdict"], missed(stored)) == (1, "fail", set(harms[1:]))
     withheld, degraded = (trial["would_catch"][0] for trial in stored["challenge"][1:])
     assert withheld.startswith("assert_exposure(")
     assert degraded.startswith("assert_group_ratio(")
-    outcome.stdout.fnmatch_lines(
-        ["*the checks of candidate miss 2 of 3 harms*", "*add *assert_*", "Verdict: FAIL*"]
-    )
+    assert withheld in outcome.stdout.str()
 
 
 def test_the_report_stands_apart_and_nothing_else_is_touched(challenge, pytester, cli):
