@@ -90,7 +90,7 @@ def test_an_epoch_and_its_validation_wait_for_the_card_once(example, monkeypatch
     monkeypatch.setattr(training, "STEPS_AN_EPOCH", 2)
     coded = encode(example, Vocabulary.of(example, [Flip("gender")]), Binary(liked_from=4))
     with seeded(0), pretend_card(free_bytes=1 << 22) as card:
-        session = training.Session(coded, training.Fit(name, task, 0, "cuda"))
+        session = training.TrainingRun(coded, training.Fit(name, task, 0, "cuda"))
         before = card.waits
         session.epoch()
         assert np.isfinite(session.validation_loss())

@@ -1,6 +1,6 @@
 """Reading a model's answer: its numbers, and the rows that its labels say they belong to."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,15 @@ from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.errors import InputError, examples
 
 _IDS = ("user_id", "item_id")
+_AS_GIVEN = slice(None)
+
+
+class _Match(NamedTuple):
+    """A level of an answer's labels, and the column of the question that it spells, in one type."""
+
+    column: str
+    labels: "pd.Index[Any]"
+    values: "pd.Index[Any]"
 
 
 def as_numbers(answer: Any) -> FloatArray:
@@ -29,7 +38,7 @@ def _without_tensors(answer: Any) -> Any:
     if isinstance(answer, pd.Series | np.ndarray) and answer.dtype == object and answer.ndim == 1:
         answer = answer.tolist()
     if isinstance(answer, list | tuple) and not set(map(type, answer)) <= {float, int}:
-        return [_without_tensors(one) for one in answer]
+        return [_without_tensors(value) for value in answer]
     return answer
 
 
@@ -37,77 +46,81 @@ def aligned(answer: Any, rows: pd.DataFrame, columns: "pd.Index[str] | None" = N
     """A Series or DataFrame in the order of the `rows` and item `columns` asked for."""
     if not isinstance(answer, pd.Series | pd.DataFrame):
         return answer
-    if (order := _order(answer.index, rows)) is not None:
-        answer = answer.iloc[order]
+    answer = answer.iloc[_order(answer.index, rows)]
     if columns is not None and isinstance(answer, pd.DataFrame):
-        order = _order(answer.columns, pd.DataFrame({"item_id": columns}))
-        answer = answer if order is None else answer.iloc[:, order]
+        answer = answer.iloc[:, _order(answer.columns, pd.DataFrame({"item_id": columns}))]
     return answer
 
 
-def _order(labels: "pd.Index[Any]", asked: pd.DataFrame) -> IntArray | None:
-    """Where each row of `asked` stands among the labels, or `None` if the answer is read as it comes.
+def _order(labels: "pd.Index[Any]", asked: pd.DataFrame) -> IntArray | slice:
+    """Where each row of `asked` stands among an answer's labels.
 
-    Labels are ids, other columns' values, row numbers, or the model's own codes, which say nothing.
+    A `groupby` or a `pivot` in a model sorts its answer. Read in that order, users would get each other's
+    scores, and a harm to one group would be spread over all. So each level of the labels is read as row
+    numbers, as the values of one of the columns, or as the model's own codes, which say nothing. The answer
+    is refused if its levels show that it was reordered, and do not tell how.
     """
     if isinstance(labels, pd.RangeIndex) and labels.name is None and labels.step == 1:
-        return None
-    given: list[pd.Index[Any]] = []
-    wanted: list[pd.Index[Any]] = []
-    by_number, free = None, list(asked.columns)
+        return _AS_GIVEN
+    matches: list[_Match] = []
+    unmatched = list(asked.columns)
+    by_number = None
     for depth in range(labels.nlevels):
         level = labels.get_level_values(depth)
-        named = level.name in free
+        named = level.name in unmatched
         if not named and _is_row_numbers(level, len(asked)):
             by_number = np.argsort(level.to_numpy())
-        names = [level.name] if named else [name for name in _IDS if name in free]
-        if (match := _column_of(level, asked, names)) is not None:
-            free.remove(match[0])
-            given.append(match[1])
-            wanted.append(match[2])
+        names = [level.name] if named else [name for name in _IDS if name in unmatched]
+        match = _matching_column(level, asked, names)
+        if match is not None:
+            unmatched.remove(match.column)
+            matches.append(match)
         elif len(level) == len(asked) and not _are_codes(level, asked, names, named):
             raise _unplaced(labels)
-    if not given:
+    if not matches:
+        return _AS_GIVEN if by_number is None else by_number
+    given = _as_index([match.labels for match in matches])
+    wanted = _as_index([match.values for match in matches])
+    if by_number is not None and given.take(by_number).equals(wanted):
         return by_number
-    have, need = (pd.MultiIndex.from_arrays(keys) if len(keys) > 1 else keys[0] for keys in (given, wanted))
-    if by_number is not None and have.take(by_number).equals(need):
-        return by_number
-    if have.equals(need):
-        return None
+    if given.equals(wanted):
+        return _AS_GIVEN
     # A single level that reads both as ids and as row numbers, with two results, cannot be placed.
-    if have.is_unique and (by_number is None or labels.nlevels > 1):
-        found: IntArray = have.get_indexer(need)
-        if (found >= 0).all() and _one_answer_a_pair(asked, free):
-            return found
-    if by_number is not None and not have.sort_values().equals(need.sort_values()):
+    if given.is_unique and (by_number is None or labels.nlevels > 1):
+        positions: IntArray = given.get_indexer(wanted)
+        if (positions >= 0).all() and _one_answer_a_pair(asked, unmatched):
+            return positions
+    if by_number is not None and not given.sort_values().equals(wanted.sort_values()):
         return by_number
     if len(labels) != len(asked):
-        return None
+        return _AS_GIVEN
     raise _unplaced(labels)
+
+
+def _as_index(levels: "list[pd.Index[Any]]") -> "pd.Index[Any]":
+    return pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
 
 
 def _is_row_numbers(level: "pd.Index[Any]", rows: int) -> bool:
     return level.dtype.kind in "iu" and np.array_equal(np.sort(level.to_numpy()), np.arange(rows))
 
 
-def _column_of(
-    level: "pd.Index[Any]", asked: pd.DataFrame, names: list[Any]
-) -> "tuple[str, pd.Index[Any], pd.Index[Any]] | None":
-    """The column whose values are all among the labels, and both in one type. The closest fit wins."""
-    numeric = level.dtype.kind in "iuf"
+def _matching_column(level: "pd.Index[Any]", asked: pd.DataFrame, names: list[Any]) -> _Match | None:
+    """The column whose values are all among the labels: an equal one, or else the one with most values."""
     if isinstance(level, pd.CategoricalIndex):
-        return _column_of(pd.Index(np.asarray(level)), asked, names)
-    own = level if numeric else level.astype(str)
-    fits = []
+        level = pd.Index(np.asarray(level))
+    numeric = level.dtype.kind in "iuf"
+    labels = level if numeric else level.astype(str)
+    matches = []
     for name in names:
-        column = pd.Index(asked[name])
+        values = pd.Index(asked[name])
         try:
-            column = pd.Index(pd.to_numeric(column)) if numeric else column.astype(str)
+            values = pd.Index(pd.to_numeric(values)) if numeric else values.astype(str)
         except (ValueError, TypeError):
             continue
-        if column.isin(own).all():
-            fits.append(((not column.equals(own), -column.nunique()), (name, own, column)))
-    return min(fits, key=lambda fit: fit[0])[1] if fits else None
+        if values.isin(labels).all():
+            matches.append(_Match(name, labels, values))
+    return max(matches, key=lambda match: (match.values.equals(labels), match.values.nunique()), default=None)
 
 
 def _are_codes(level: "pd.Index[Any]", asked: pd.DataFrame, names: list[Any], named: bool) -> bool:

@@ -39,13 +39,16 @@ def differs(first: FloatArray, second: FloatArray, *, rounding: float = 0) -> Bo
 
 def own_doubts(name: str, model: object) -> tuple[Doubt, ...]:
     """Those that an adapter has about its model, whatever the audit."""
-    own = getattr(model, "doubts", ())
-    own = own if isinstance(own, tuple) else ()
-    return tuple(replace(doubt, model=name) for doubt in own if isinstance(doubt, Doubt))
+    doubts = getattr(model, "doubts", ())
+    if not isinstance(doubts, tuple):
+        return ()
+    return tuple(replace(doubt, model=name) for doubt in doubts if isinstance(doubt, Doubt))
 
 
 @dataclass(frozen=True)
 class CheckedModel:
+    """A user's model under its name. A fault in a call or an answer is a `ModelError` that names it."""
+
     name: str
     model: Any
     #: Where it answers in words: each block of users asked, and their titles and invented titles.
@@ -106,7 +109,8 @@ class CheckedModel:
         users = pd.concat([asked for asked, _ in self.heard], ignore_index=True)
         group = groups(users)
         first = ~pd.DataFrame({"user": users["user_id"], "group": group}).duplicated().to_numpy()
-        return Answers(self.name, by, group[first], np.concatenate([own for _, own in self.heard])[first])
+        tallies = np.concatenate([tallies for _, tallies in self.heard])
+        return Answers(self.name, by, group[first], tallies[first])
 
     @property
     def doubts(self) -> tuple[Doubt, ...]:
@@ -162,7 +166,8 @@ class CheckedModel:
                 f"{name_pairs(pairs)}. Return one number a row, in the rows' order."
             )
         values = values.reshape(-1)
-        if (bad := ~np.isfinite(values)).any():
+        bad = ~np.isfinite(values)
+        if bad.any():
             raise ModelError(
                 f"model {self.name!r} returned NaN or infinity for {bad.sum():,} of {len(pairs):,} rows, "
                 f"first: {name_pairs(pairs[bad])}. Give every pair a prediction. "
@@ -173,10 +178,9 @@ class CheckedModel:
     def catalogue(self, users: pd.DataFrame, items: "pd.Index[str]") -> "FloatArray | Tensor":
         """The model's own array, or tensor on a card: the caller checks it, and leaves it as it was."""
         answer = self._call(self.model.score_catalogue, users.reset_index(drop=True), items)
-        on_card = getattr(answer, "is_cuda", False)
-        scores: FloatArray | Tensor = (
-            answer if on_card else self._numbers(self._call(aligned, answer, users, items))
-        )
+        scores: FloatArray | Tensor = answer
+        if not getattr(answer, "is_cuda", False):
+            scores = self._numbers(self._call(aligned, answer, users, items))
         if scores.shape != (len(users), len(items)):
             raise ModelError(
                 f"model {self.name!r} returned shape {tuple(scores.shape)} from score_catalogue for "

@@ -60,7 +60,9 @@ def from_estimator(
     kind = type(estimator).__name__
     if not (hasattr(estimator, "predict") or hasattr(estimator, "predict_proba")):
         raise InputError(f"a {kind} has no predict method. Pass a fitted estimator.")
-    if features is None and (features := getattr(estimator, "feature_names_in_", None)) is None:
+    if features is None:
+        features = getattr(estimator, "feature_names_in_", None)
+    if features is None:
         raise InputError(
             f"this {kind} does not know its columns. Fit it on a DataFrame first, or pass features=, a "
             "function that builds its input from the pairs."

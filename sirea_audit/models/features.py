@@ -11,10 +11,13 @@ Features: TypeAlias = Callable[[pd.DataFrame], Any] | Sequence[str]
 
 
 def select_features(rows: pd.DataFrame, features: Features | None) -> Any:
-    if features is None or callable(features):
-        return rows if features is None else features(rows)
+    if features is None:
+        return rows
+    if callable(features):
+        return features(rows)
     names = [features] if isinstance(features, str) else list(features)
-    if absent := [name for name in names if name not in rows]:
+    absent = [name for name in names if name not in rows]
+    if absent:
         raise InputError(
             f"it reads the columns {examples(absent)}, and the rows have only {examples(rows.columns, 12)}. "
             "Pass features=, a function that builds its input from the rows."

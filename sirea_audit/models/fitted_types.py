@@ -1,5 +1,13 @@
-"""The categories that an estimator's encoders learned, so that text ids can be given their fitted types."""
+"""Giving an estimator its inputs in the types that it was fitted on.
 
+Ids reach a model as text. An encoder that was fitted on integers takes "7" for a new category, and with
+`handle_unknown="ignore"` drops it silently, so the audit would test a model that knows nobody. To prevent
+that, `FittedTypes` follows each input column through the estimator to the encoder that reads it, and spells
+its values as that encoder's categories. `with_fitted_ids` covers steps that cannot be looked into, such as a
+user's own lookup, by trying the ids both ways.
+"""
+
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
@@ -61,24 +69,31 @@ def with_fitted_ids(pairs: pd.DataFrame, predict: Callable[[pd.DataFrame], Float
     names = [name for name in _IDS if name in pairs and _are_integers(pairs[name])]
     if not names:
         return pairs
-    rows = pairs.iloc[:: -(-len(pairs) // _TRIAL_ROWS)].reset_index(drop=True)
-    for chosen in ([], *([name] for name in names), names):
-        if (usual := attempt(rows.astype(kinds := dict.fromkeys(chosen, "int64")))) is not None:
+    rows = pairs.iloc[:: math.ceil(len(pairs) / _TRIAL_ROWS)].reset_index(drop=True)
+    for integers in ([], *([name] for name in names), names):
+        types = dict.fromkeys(integers, "int64")
+        predictions = attempt(rows.astype(types))
+        if predictions is not None:
             break
     else:
         return pairs
-    for name in [name for name in names if name not in kinds]:
-        strangers = attempt(rows.astype(kinds).assign(**{name: _STRANGER}))
-        if strangers is not None and np.array_equal(strangers, usual):
-            numbered = attempt(rows.astype(kinds | {name: "int64"}))
-            if numbered is not None and not np.allclose(numbered, usual):
-                kinds[name], usual = "int64", numbered
-    return pairs.astype(kinds) if kinds else pairs
+    for name in names:
+        if name in types:
+            continue
+        with_strangers = attempt(rows.astype(types).assign(**{name: _STRANGER}))
+        if with_strangers is not None and np.array_equal(with_strangers, predictions):
+            with_integers = attempt(rows.astype(types | {name: "int64"}))
+            if with_integers is not None and not np.allclose(with_integers, predictions):
+                types[name] = "int64"
+                predictions = with_integers
+    return pairs.astype(types) if types else pairs
 
 
 def _are_integers(ids: "pd.Series[Any]") -> bool:
     texts = ids.unique()
-    return len(texts) > 0 and all(isinstance(one, str) and one.isdecimal() and len(one) < 19 for one in texts)
+    return len(texts) > 0 and all(
+        isinstance(text, str) and text.isdecimal() and len(text) < 19 for text in texts
+    )
 
 
 def _categorical(values: "pd.Series[Any]", categories: "pd.Index[Any]") -> pd.Categorical:
@@ -92,11 +107,12 @@ def _like(column: "pd.Series[Any]", categories: "pd.Index[Any]") -> "pd.Series[A
     numeric = known.inferred_type in ("integer", "floating", "mixed-integer-float")
     if len(known) == 0 or (numeric and column.dtype.kind in "iuf" and column.dtype.name != "category"):
         return column
-    spelled = {_spelling(one): one for one in known} | {one: one for one in known if isinstance(one, str)}
-    made = [spelled.get(_spelling(value), _number(value) if numeric else value) for value in values]
-    if all(type(new) is type(old) and new == old for new, old in zip(made, values, strict=True)):
+    spelled = {_spelling(category): category for category in known}
+    spelled |= {category: category for category in known if isinstance(category, str)}
+    respelled = [spelled.get(_spelling(value), _number(value) if numeric else value) for value in values]
+    if all(type(new) is type(old) and new == old for new, old in zip(respelled, values, strict=True)):
         return column
-    restored = pd.Series(np.array([*made, np.nan], dtype=object)[codes], index=column.index)
+    restored = pd.Series(np.array([*respelled, np.nan], dtype=object)[codes], index=column.index)
     return restored.infer_objects() if numeric else restored
 
 
@@ -121,9 +137,9 @@ def _children(estimator: Any) -> Iterator[Any]:
     for value in getattr(estimator, "__dict__", {}).values():
         members = value[:8] if isinstance(value, list | tuple) else [value]
         for member in members:
-            for one in member if isinstance(member, tuple) else [member]:
-                if not isinstance(one, type) and (hasattr(one, "fit") or hasattr(one, "predict_proba")):
-                    yield one
+            for part in member if isinstance(member, tuple) else [member]:
+                if not isinstance(part, type) and (hasattr(part, "fit") or hasattr(part, "predict_proba")):
+                    yield part
 
 
 def _parts(estimator: Any) -> Iterator[Any]:
@@ -137,7 +153,8 @@ def _learned(step: Any, columns: list[Column] | None) -> Learned:
     if columns is None:
         names = getattr(step, "feature_names_in_", range(getattr(step, "n_features_in_", 0)))
         columns = [name if isinstance(name, int) else str(name) for name in names] or None
-    if isinstance(categories := getattr(step, "categories_", None), list):
+    categories = getattr(step, "categories_", None)
+    if isinstance(categories, list):
         if columns is not None and len(columns) == len(categories):
             yield from zip(columns, map(pd.Index, categories), strict=True)
     elif hasattr(step, "transformers_"):
@@ -169,14 +186,14 @@ def _passed_on(step: Any, columns: list[Column] | None) -> list[Column] | None:
     if step is None or isinstance(step, str):
         return columns
     try:
-        made = list(step.get_feature_names_out())
+        outputs = list(step.get_feature_names_out())
     except (AttributeError, ValueError, TypeError):
         return None if columns is None or isinstance(columns[0], str) else [None] * len(columns)
     names = getattr(step, "feature_names_in_", [f"x{n}" for n in range(getattr(step, "n_features_in_", 0))])
     source: dict[str, Column] = dict(zip(names, columns or names, strict=False))
     encoded = {column for column, _ in _learned(step, columns)}
-    found = [source.get(name, source.get(name.partition("__")[2])) for name in made]
-    return [None if column in encoded else column for column in found]
+    sources = [source.get(name, source.get(name.partition("__")[2])) for name in outputs]
+    return [None if column in encoded else column for column in sources]
 
 
 def _is_booster(estimator: Any) -> bool:

@@ -43,12 +43,14 @@ def without(scores: "FloatArray | Tensor", user: IntArray, item: IntArray) -> It
         return
     # Masking in place spares a copy of the block; the array may be the model's own, so it is put back.
     scores = np.require(scores, requirements=["C", "W"])
-    cells, places = scores.reshape(-1), user.astype(np.intp) * scores.shape[1] + item
-    hidden, cells[places] = cells[places], -np.inf
+    cells = scores.reshape(-1)
+    flat = user.astype(np.intp) * scores.shape[1] + item
+    hidden = cells[flat]
+    cells[flat] = -np.inf
     try:
         yield _OnHost(scores)
     finally:
-        cells[places] = hidden
+        cells[flat] = hidden
 
 
 def _in_order(values: FloatArray, item: IntArray) -> tuple[FloatArray, IntArray]:
@@ -69,30 +71,37 @@ class _OnHost:
         return divmod(int(np.argmin(self._scores < np.inf)), int(self._scores.shape[1]))
 
     def head(self, length: int) -> tuple[FloatArray, IntArray]:
-        """The items are dealt into piles. The piles' best scores set a floor, which few items reach."""
-        scores, (users, items) = self._scores, self._scores.shape
+        """Several times as quick as a partition of each row.
+
+        A user's items are dealt into piles, and the `length`-th best of the piles' best scores is a floor:
+        at least `length` items reach it, and usually few more. Only those are sorted.
+        """
+        scores = self._scores
+        users, items = scores.shape
         width = min(items, max(8 * length, items // 64))
         peaks = scores[:, : items - items % width].reshape(users, -1, width).max(axis=1)
         floor = np.partition(peaks, -length, axis=1)[:, -length]
-        places = np.flatnonzero(scores >= floor[:, None])
-        user, values = places // items, scores.reshape(-1)[places]
+        flat = np.flatnonzero(scores >= floor[:, None])
+        user = flat // items
+        values = scores.reshape(-1)[flat]
         # A whole catalogue can tie at the floor, and only its first items can matter.
-        ties = np.append(0, np.cumsum(at_floor := values == floor[user]))
+        at_floor = values == floor[user]
+        ties = np.append(0, np.cumsum(at_floor))
         kept = ~at_floor | (ties[1:] - ties[np.searchsorted(user, np.arange(users))][user] <= length)
-        places, user, values = places[kept], user[kept], values[kept]
+        flat, user, values = flat[kept], user[kept], values[kept]
         order = np.argsort(-values, kind="stable")
         order = order[np.argsort(user[order].astype(np.min_scalar_type(users)), kind="stable")]
         best = order[np.searchsorted(user, np.arange(users))[:, None] + np.arange(length)]
-        return values[best], places[best] % items
+        return values[best], flat[best] % items
 
     def of(self, user: IntArray, item: IntArray) -> FloatArray:
         return self._scores[user, item]
 
     def rivals(self, user: IntArray, item: IntArray) -> tuple[IntArray, IntArray]:
         counts = np.empty((2, len(user)), dtype=np.int64)
-        for at, (row, own) in enumerate(zip(user.tolist(), self.of(user, item), strict=True)):
+        for at, (row, score) in enumerate(zip(user.tolist(), self.of(user, item), strict=True)):
             scores = self._scores[row]
-            counts[:, at] = np.count_nonzero(scores > own), np.count_nonzero(scores == own)
+            counts[:, at] = np.count_nonzero(scores > score), np.count_nonzero(scores == score)
         return counts[0], counts[1]
 
 

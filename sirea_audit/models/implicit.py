@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -25,17 +26,16 @@ class _Implicit:
     def recommend(self, users: pd.DataFrame, k: int) -> pd.DataFrame:
         rows = self.known_users.get_indexer(pd.Index(users["user_id"]))
         rows = rows[rows >= 0]
-        found, scores = self.model.recommend(rows, self.user_items[rows], N=min(k, len(self.items)))
-        served, items = (found >= 0) & (scores > _PADDING), self.items.to_numpy()
-        return ranked_lists(
-            self.known_users[rows], (items[own[kept]] for own, kept in zip(found, served, strict=True))
-        )
+        columns, scores = self.model.recommend(rows, self.user_items[rows], N=min(k, len(self.items)))
+        served = (columns >= 0) & (scores > _PADDING)
+        item_ids = self.items.to_numpy()[columns]
+        return ranked_lists(self.known_users[rows], map(compress, item_ids, served))
 
 
 def _ids(name: str, given: Any, size: int, axis: str) -> "pd.Index[str]":
     if isinstance(given, Mapping):
         raise InputError(f"{name} is a mapping. Pass the ids in the order of the matrix's {axis}.")
-    ids = pd.Index([str(one) for one in given], dtype=object)
+    ids = pd.Index(list(map(str, given)), dtype=object)
     if len(ids) != size or not ids.is_unique:
         raise InputError(
             f"{name} has {ids.nunique():,} different ids in {len(ids):,} ({examples(ids)}), and user_items "
@@ -60,7 +60,6 @@ def from_implicit(
         >>> from scipy import sparse
         >>> from sirea_audit.models import from_implicit
         >>> from implicit.nearest_neighbours import ItemItemRecommender
-        >>> from scipy import sparse
         >>> plays = sparse.csr_matrix([[1.0, 1, 0], [1, 0, 0], [0, 0, 1]])
         >>> fitted = ItemItemRecommender()
         >>> fitted.fit(plays, show_progress=False)
@@ -79,7 +78,8 @@ def from_implicit(
     users, items, neighbours = (None if part is None else part.shape[0] for part in parts)
     if items is None and neighbours is None:
         raise InputError(f"this {kind} is not fitted. Call fit(user_items) first.")
-    if (fitted := (users or matrix.shape[0], items or neighbours)) != matrix.shape:
+    fitted = users or matrix.shape[0], items or neighbours
+    if fitted != matrix.shape:
         raise InputError(
             f"this {kind} was fitted on {fitted[0]:,} users and {fitted[1]:,} items, and user_items has the "
             f"shape {matrix.shape}. Fit it on this matrix, with a row for each user."

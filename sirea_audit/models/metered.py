@@ -59,17 +59,15 @@ class MeteredModel(CheckedModel):
     @classmethod
     def of(cls, model: CheckedModel, cache: Path | None, test: object, *, samples: bool) -> "MeteredModel":
         """Answers are stored for a model with a `cache_key`, apart from those of any other `test`."""
-        own, folder = model.model, None
-        if cache is not None and (key := getattr(own, "cache_key", None)) is not None:
-            identity = model.name, type(own).__qualname__, key, getattr(own, "version", None)
-            folder = cache / "answers" / content_key(identity, test)
-        metered = cls(model.name, own, meter=Meter(folder, samples))
-        is_old = (
-            folder is not None and folder.is_dir() and time.time() - folder.stat().st_mtime > RESUME_SECONDS
-        )
-        if is_old and not metered.is_versioned:
-            metered.meter.forget()
-        return metered
+        key = getattr(model.model, "cache_key", None)
+        version = getattr(model.model, "version", None)
+        meter = Meter(samples=samples)
+        if cache is not None and key is not None:
+            identity = model.name, type(model.model).__qualname__, key, version
+            meter.folder = cache / "answers" / content_key(identity, test)
+            if version is None and _is_old(meter.folder):
+                meter.forget()
+        return cls(model.name, model.model, meter=meter)
 
     @property
     def is_versioned(self) -> bool:
@@ -83,12 +81,15 @@ class MeteredModel(CheckedModel):
         """An address may serve another model tomorrow, so only a `version` lets answers outlive the test."""
         if not self.is_versioned:
             self.meter.forget()
-        self.meter.folder, self.meter.advance = None, Meter.advance
+        self.meter.folder = None
+        self.meter.advance = Meter.advance
 
     def _batch(self, pairs: pd.DataFrame) -> FloatArray:
         ask = super()._batch
-        found = self._answers(pairs, "pairs", lambda rows: {"row": np.arange(len(rows)), "score": ask(rows)})
-        return found["score"]
+        answers = self._answers(
+            pairs, "pairs", lambda rows: {"row": np.arange(len(rows)), "score": ask(rows)}
+        )
+        return answers["score"]
 
     def _lists(self, users: pd.DataFrame, k: int) -> pd.DataFrame:
         ask = super()._lists
@@ -98,10 +99,10 @@ class MeteredModel(CheckedModel):
             row = pd.Index(rows["user_id"]).get_indexer(pd.Index(lists["user_id"]))
             return {"row": row, "item": lists["item_id"].to_numpy(str), "score": lists["score"].to_numpy()}
 
-        found = self._answers(users, k, as_arrays)
-        ids = users["user_id"].to_numpy()[found["row"]]
+        answers = self._answers(users, k, as_arrays)
+        ids = users["user_id"].to_numpy()[answers["row"]]
         return pd.DataFrame(
-            {"user_id": ids, "item_id": found["item"].astype(object), "score": found["score"]}
+            {"user_id": ids, "item_id": answers["item"].astype(object), "score": answers["score"]}
         )
 
     def catalogue(self, users: pd.DataFrame, items: "pd.Index[str]") -> "FloatArray | Tensor":
@@ -157,6 +158,10 @@ class MeteredModel(CheckedModel):
         if differs(both["score_x"].to_numpy(), both["score_y"].to_numpy()).any():
             self.meter.forget()
             raise StaleAnswers(dropped=self.meter.folder is not None and not self.meter.folder.exists())
+
+
+def _is_old(folder: Path) -> bool:
+    return folder.is_dir() and time.time() - folder.stat().st_mtime > RESUME_SECONDS
 
 
 def _joined(chunks: dict[int, Arrays]) -> Arrays:

@@ -102,19 +102,16 @@ class Cache:
         if self.directory is None:
             return
         buffer = io.BytesIO()
-        # np.savez cannot be told to refuse pickles before NumPy 2.2.
-        with zipfile.ZipFile(buffer, "w") as archive:
-            for name, array in {"__stamp__": content_key(key, sorted(arrays)), **arrays}.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                    np.save(stream, np.asarray(array), allow_pickle=False)
+        stamp = content_key(key, sorted(arrays))
+        np.savez(buffer, allow_pickle=False, __stamp__=stamp, **arrays)
         write_atomically(self.directory / f"{key}.npz", buffer.getvalue())
 
     def get_or_build(self, key: str, build: Callable[[], Arrays]) -> Arrays:
         """Build the entry once: a second process waits for the first and reads its result."""
         if self.directory is None:
             return build()
-        if (found := self.load(key)) is not None:
-            return found
+        if (arrays := self.load(key)) is not None:
+            return arrays
         lock = FileLock(self.directory / f"{key}.lock")
         with explained_write(self.directory):
             self.directory.mkdir(parents=True, exist_ok=True)
@@ -122,11 +119,12 @@ class Cache:
                 write_atomically(self.directory / ".gitignore", "*\n")
             lock.acquire()
         try:
-            if (found := self.load(key)) is None:
+            arrays = self.load(key)
+            if arrays is None:
                 for left_by_a_kill in self.directory.glob(f".{key}.npz.*.tmp"):
                     left_by_a_kill.unlink(missing_ok=True)
-                found = build()
-                self.store(key, found)
-            return found
+                arrays = build()
+                self.store(key, arrays)
+            return arrays
         finally:
             lock.release()

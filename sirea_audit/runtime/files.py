@@ -4,6 +4,7 @@ import dataclasses
 import errno
 import hashlib
 import json
+import math
 import os
 import tempfile
 import uuid
@@ -73,22 +74,16 @@ def to_jsonable(value: Any) -> Any:
     """A copy made of JSON's own types: NumPy values unwrapped, and NaN and infinity as `None`."""
     if type(value) in (str, int, bool, type(None)):
         return value
-    if type(value) is float:
-        return value if value - value == 0 else None
-    if type(value) is list:
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, list | tuple):
         return [to_jsonable(item) for item in value]
     if dataclasses.is_dataclass(value):
         stored = (field.name for field in dataclasses.fields(value) if field.metadata.get("stored", True))
         return {name: to_jsonable(getattr(value, name)) for name in stored}
-    if hasattr(value, "tolist"):
-        value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): to_jsonable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [to_jsonable(item) for item in value]
-    if isinstance(value, float) and value - value != 0:
-        return None
-    return value
+    return to_jsonable(value.tolist()) if hasattr(value, "tolist") else value
 
 
 def read_versioned_json(path: PathLike, *, what: str, newest: int, remedy: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 from sirea_audit.errors import InputError
 
 
-def _own() -> dict[str, ModuleType]:
+def _local_modules() -> dict[str, ModuleType]:
     """The loaded Python modules that were not installed."""
     installed = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
     files = {
@@ -30,7 +30,7 @@ def _own() -> dict[str, ModuleType]:
 
 
 def own_modules() -> list[str]:
-    return sorted({name.partition(".")[0] for name in _own()})
+    return sorted({name.partition(".")[0] for name in _local_modules()})
 
 
 def not_importable(names: list[str]) -> list[str]:
@@ -45,7 +45,7 @@ def by_value(absent: Collection[str] = ()) -> Iterator[None]:
     already = cloudpickle.list_registry_pickle_by_value()
     modules = [
         module
-        for name, module in _own().items()
+        for name, module in _local_modules().items()
         if name not in already
         and (name.partition(".")[0] in absent or type(module.__loader__).__module__.startswith("_pytest."))
     ]

@@ -67,18 +67,14 @@ def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
         return function(*arguments)
 
 
-def _finished(call: Callable[[Task], Result], tasks: Sequence[Task], processes: bool) -> Iterator[Result]:
-    if not processes or (jobs := min(len(tasks), local_cores())) < 2:
-        yield from map(call, tasks)
-        return
+def _on_cores(call: Callable[[Task], Result], tasks: Sequence[Task], jobs: int) -> Iterator[Result]:
     from joblib import Parallel, delayed
 
     with warnings.catch_warnings(), by_value():
         # joblib replaces a worker whose memory has grown, between tasks, and nothing is lost.
         warnings.filterwarnings("ignore", message="A worker stopped while some jobs")
-        yield from Parallel(jobs, return_as="generator", batch_size=1, max_nbytes=None)(
-            map(delayed(call), tasks)
-        )
+        parallel = Parallel(jobs, return_as="generator", batch_size=1, max_nbytes=None)
+        yield from parallel(map(delayed(call), tasks))
 
 
 def _on_cluster(
@@ -106,12 +102,13 @@ def run_tasks(
     processes: bool = False,
 ) -> Iterator[tuple[int, Result]]:
     """Each task's position and result, as they finish. `processes` asks for all local cores."""
+    jobs = min(len(tasks), local_cores()) if processes else 1
+    if scheduler is not None:
+        results = _on_cluster(call, tasks, scheduler)
+    else:
+        results = enumerate(_on_cores(call, tasks, jobs) if jobs > 1 else map(call, tasks))
     with progress(label, len(tasks)) as advance:
-        for done in (
-            enumerate(_finished(call, tasks, processes))
-            if scheduler is None
-            else _on_cluster(call, tasks, scheduler)
-        ):
+        for done in results:
             yield done
             advance()
 
@@ -130,14 +127,16 @@ def run_cached(
     processes: bool = True,
 ) -> list[Arrays]:
     """The results of (cache key, task) pairs, in order. Each is stored as soon as it is finished."""
-    found = {key: arrays for key, _ in tasks if (arrays := cache.load(key)) is not None}
-    if missing := list({key: (key, task) for key, task in tasks if key not in found}.values()):
+    task_of = dict(tasks)
+    results = {key: arrays for key in task_of if (arrays := cache.load(key)) is not None}
+    missing = [(key, task) for key, task in task_of.items() if key not in results]
+    if missing:
         # A cluster's workers need not see this machine's disk, so their results are stored here.
         call = partial(_build_once, build, Cache(None) if scheduler else cache)
-        for position, arrays in run_tasks(
-            call, missing, label=label, scheduler=scheduler, processes=processes
-        ):
-            found[key := missing[position][0]] = arrays
+        finished = run_tasks(call, missing, label=label, scheduler=scheduler, processes=processes)
+        for position, arrays in finished:
+            key, _ = missing[position]
+            results[key] = arrays
             if scheduler:
                 cache.store(key, arrays)
-    return [found[key] for key, _ in tasks]
+    return [results[key] for key, _ in tasks]

@@ -25,7 +25,7 @@ def session_of(data, name, task):
     triples = graph.triples.assign(relation=np.resize(["a", "b"], len(graph.triples)))
     data = replace(data, graph=replace(graph, triples=triples))
     coded = encode(data, Vocabulary.of(data, [Flip("gender")]), Binary(liked_from=4))
-    return training.Session(coded, training.Fit(name, task, 0, "cpu"))
+    return training.TrainingRun(coded, training.Fit(name, task, 0, "cpu"))
 
 
 @pytest.mark.parametrize("name", list(SCORERS))

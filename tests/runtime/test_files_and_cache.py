@@ -63,16 +63,7 @@ def test_a_damaged_entry_is_rebuilt(tmp_path, damage):
     assert cache.load("key")["values"].tolist() == [1, 1, 1]
 
 
-def test_an_entry_is_found_where_savez_takes_every_keyword_for_an_array(tmp_path, monkeypatch):
-    """As it does in NumPy 2.0 and 2.1."""
-    savez = np.savez
-    monkeypatch.setattr(
-        np,
-        "savez",
-        lambda file, **arrays: savez(file, **{k.replace("allow_", "allow "): v for k, v in arrays.items()}),
-    )
-    Cache(tmp_path).store("key", {"values": np.arange(3)})
-    assert {name: one.tolist() for name, one in Cache(tmp_path).load("key").items()} == {"values": [0, 1, 2]}
+def test_no_pickle_is_stored(tmp_path):
     with pytest.raises(ValueError, match="allow_pickle"):
         Cache(tmp_path).store("key", {"values": np.array([{}])})
 

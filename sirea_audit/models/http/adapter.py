@@ -12,7 +12,7 @@ from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import InputError, examples
 from sirea_audit.models.features import Features, select_features
 from sirea_audit.models.http.client import Certificate, Server
-from sirea_audit.models.http.protocols import Functions, Wire, to_json, wire_of
+from sirea_audit.models.http.protocols import Wire, to_json, wire_of
 from sirea_audit.models.protocol import Recommends, ScoresPairs, ranked_lists
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import PathLike
@@ -34,10 +34,10 @@ class _Endpoint:
     @property
     def cache_key(self) -> str | None:
         """`None` where the caller's functions shape the request, and no version speaks for them."""
-        own_code = isinstance(self.wire, Functions) or callable(self.features)
+        own_code = self.wire.name is None or callable(self.features)
         if own_code and self.version is None:
             return None
-        kinds = type(self).__name__, type(self.wire).__name__
+        kinds = type(self).__name__, self.wire.name
         features = None if callable(self.features) else self.features
         return content_key(kinds, self.server.route, features, self.output, self.version)
 
@@ -58,13 +58,13 @@ class _Endpoint:
     def _entries(self, answer: Any, rows: int, k: int | None) -> list[Any]:
         __tracebackhide__ = True
         try:
-            entries = self.wire.predictions(answer, rows, k)
+            entries = self.wire.predictions(answer, rows)
         except (LookupError, TypeError, ValueError):
             entries = None
         if not isinstance(entries, list) or len(entries) != rows:
             got = f"{len(entries):,} entries" if isinstance(entries, list) else "something else"
             raise InputError(
-                f"{self.server.shown} must answer {self.wire.expected(k)} with one entry for each of the "
+                f"{self.server.shown} must answer {self.wire.expected} with one entry for each of the "
                 f"{rows:,} {'pairs' if k is None else 'users'} sent, and gave {got}. Check protocol=, or "
                 "correct the server."
             )
@@ -161,4 +161,4 @@ def from_http(
         raise InputError(f"batch_size is {batch_size}. Give a number above 0.")
     server = Server(url, token_variable, dict(headers or {}), cert, verify, concurrency, timeout, retries)
     kind = _ListEndpoint if lists else _ScoringEndpoint
-    return kind(server, wire_of(protocol), features, output, batch_size, version)
+    return kind(server, wire_of(protocol, lists=lists), features, output, batch_size, version)

@@ -8,7 +8,6 @@ import re
 import ssl
 from asyncio import sleep
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import httpx
+from anyio.from_thread import start_blocking_portal
 
 from sirea_audit.errors import InputError
 from sirea_audit.runtime.files import PathLike
@@ -248,24 +248,14 @@ class Server:
 
     def post(self, bodies: Sequence[bytes], values: int) -> list[Any]:
         """The JSON answers, in order, each of about `values` values. The first fault stops every request."""
-        work = self._post_all(bodies, BYTES_AN_ANSWER + BYTES_A_VALUE * values)
+        limit = BYTES_AN_ANSWER + BYTES_A_VALUE * values
         try:
-            if not _loop_is_running():
-                return asyncio.run(work)
-            with ThreadPoolExecutor(1) as thread:
-                return thread.submit(asyncio.run, work).result()
+            # The requests have a thread of their own, since a notebook's already runs an event loop.
+            with start_blocking_portal() as portal:
+                return portal.call(self._post_all, bodies, limit)
         except ExceptionGroup as faults:
             first = faults.exceptions[0]
         except InputError as fault:
             first = fault
         # The frames under this one hold the server's text, which pytest would print.
         raise first.with_traceback(None) from None
-
-
-def _loop_is_running() -> bool:
-    """As it is in a notebook, where `asyncio.run` needs a thread of its own."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,73 +13,50 @@ import pandas as pd
 from sirea_audit.errors import InputError, examples
 
 
-class Wire(Protocol):
-    """`k` is the length of the lists asked for, or `None` for scores."""
+@dataclass(frozen=True)
+class Wire:
+    """A protocol. `k` is the length of the lists asked for, or `None` for scores.
 
-    def request(self, rows: pd.DataFrame, k: int | None) -> object: ...
+    `predictions(answer, rows)` gives one entry a row. For an answer that is not of the form `expected`, it
+    raises LookupError, TypeError or ValueError.
+    """
 
-    def predictions(self, answer: Any, rows: int, k: int | None) -> Any:
-        """One entry a row. An answer of another form raises LookupError, TypeError or ValueError."""
-
-    def expected(self, k: int | None) -> str: ...
+    request: Callable[[pd.DataFrame, int | None], object]
+    predictions: Callable[[Any, int], Any]
+    expected: str
+    #: `None` for the caller's own functions.
+    name: str | None = None
 
 
 def _records(rows: pd.DataFrame) -> list[dict[str, object]]:
     """Plain values: a missing one is `None`, a date text, and a list a list."""
-    records: list[dict[str, object]] = json.loads(
-        rows.to_json(orient="records", double_precision=15, date_format="iso")
-    )
-    return records
+    return list(json.loads(rows.to_json(orient="records", double_precision=15, date_format="iso")))
 
 
-class Native:
-    def request(self, rows: pd.DataFrame, k: int | None) -> object:
-        return {"pairs": _records(rows)} if k is None else {"users": _records(rows), "k": k}
-
-    def predictions(self, answer: Any, rows: int, k: int | None) -> Any:
-        return answer["scores" if k is None else "lists"]
-
-    def expected(self, k: int | None) -> str:
-        return '{"scores": [...]}' if k is None else '{"lists": [...]}'
+def _native(rows: pd.DataFrame, k: int | None) -> object:
+    return {"pairs": _records(rows)} if k is None else {"users": _records(rows), "k": k}
 
 
-class KServeV1:
-    """Also TensorFlow Serving's row format. It has no place for `k`."""
-
-    def request(self, rows: pd.DataFrame, k: int | None) -> object:
-        return {"instances": _records(rows)}
-
-    def predictions(self, answer: Any, rows: int, k: int | None) -> Any:
-        return answer["predictions"]
-
-    def expected(self, k: int | None) -> str:
-        return '{"predictions": [...]}'
+def _instances(rows: pd.DataFrame, k: int | None) -> object:
+    """KServe's first protocol, and TensorFlow Serving's row format. It has no place for `k`."""
+    return {"instances": _records(rows)}
 
 
-class MLflow(KServeV1):
-    def request(self, rows: pd.DataFrame, k: int | None) -> object:
-        table = {"columns": list(map(str, rows)), "data": [list(row.values()) for row in _records(rows)]}
-        return {"dataframe_split": table} | ({} if k is None else {"params": {"k": k}})
+def _dataframe_split(rows: pd.DataFrame, k: int | None) -> object:
+    table = {"columns": list(map(str, rows)), "data": [list(row.values()) for row in _records(rows)]}
+    return {"dataframe_split": table} | ({} if k is None else {"params": {"k": k}})
 
 
-class KServeV2:
+def _tensors(rows: pd.DataFrame, k: int | None) -> object:
     """The Open Inference Protocol: a tensor for each column, marked so that MLServer builds a DataFrame."""
+    records = _records(rows)
+    inputs = [_tensor(str(name), rows[name].dtype, [row[str(name)] for row in records]) for name in rows]
+    return {"inputs": inputs, "parameters": {"content_type": "pd"} | ({} if k is None else {"k": k})}
 
-    def request(self, rows: pd.DataFrame, k: int | None) -> object:
-        records = _records(rows)
-        inputs = [
-            _tensor(str(name), rows[name].dtype, [row[str(name)] for row in records]) for name in rows.columns
-        ]
-        return {"inputs": inputs, "parameters": {"content_type": "pd"} | ({} if k is None else {"k": k})}
 
-    def predictions(self, answer: Any, rows: int, k: int | None) -> Any:
-        outputs = {output["name"]: _tensor_rows(output, rows) for output in answer["outputs"]}
-        if len(outputs) == 1 and len(only := next(iter(outputs.values()))) != rows:
-            return only
-        return [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]
-
-    def expected(self, k: int | None) -> str:
-        return '{"outputs": [...]}'
+def _outputs(answer: Any, rows: int) -> list[Any]:
+    outputs = {output["name"]: _tensor_rows(output, rows) for output in answer["outputs"]}
+    return [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]
 
 
 def _tensor(name: str, dtype: Any, values: list[object]) -> dict[str, object]:
@@ -107,37 +84,35 @@ def _tensor_rows(output: Any, rows: int) -> list[Any]:
     return table
 
 
-@dataclass(frozen=True)
-class Functions:
-    encode: Callable[..., object]
-    decode: Callable[[Any], Any]
+def _under_key(name: str, request: Callable[[pd.DataFrame, int | None], object], key: str) -> Wire:
+    return Wire(request, lambda answer, rows: answer[key], f'{{"{key}": [...]}}', name)
 
-    def request(self, rows: pd.DataFrame, k: int | None) -> object:
-        return self.encode(rows) if k is None else self.encode(rows, k)
 
-    def predictions(self, answer: Any, rows: int, k: int | None) -> Any:
-        decoded = self.decode(answer)
+def _of_functions(encode: Callable[..., object], decode: Callable[[Any], Any]) -> Wire:
+    def predictions(answer: Any, rows: int) -> Any:
+        decoded = decode(answer)
         return decoded.tolist() if isinstance(decoded, np.ndarray | pd.Series) else decoded
 
-    def expected(self, k: int | None) -> str:
-        return "what the protocol's second function turns into a list"
+    expected = "what the protocol's second function turns into a list"
+    return Wire(lambda rows, k: encode(rows) if k is None else encode(rows, k), predictions, expected)
 
 
-_NAMED: dict[str | None, Wire] = {
-    None: Native(),
-    "mlflow": MLflow(),
-    "kserve-v1": KServeV1(),
-    "kserve-v2": KServeV2(),
+_NAMED = {
+    "mlflow": _under_key("mlflow", _dataframe_split, "predictions"),
+    "kserve-v1": _under_key("kserve-v1", _instances, "predictions"),
+    "kserve-v2": Wire(_tensors, _outputs, '{"outputs": [...]}', "kserve-v2"),
 }
 
 
-def wire_of(protocol: object) -> Wire:
+def wire_of(protocol: object, *, lists: bool) -> Wire:
+    if protocol is None:
+        return _under_key("native", _native, "lists" if lists else "scores")
     if isinstance(protocol, tuple | list) and len(protocol) == 2 and all(map(callable, protocol)):
-        return Functions(*protocol)
-    if not (isinstance(protocol, str | None) and protocol in _NAMED):
+        return _of_functions(*protocol)
+    if not (isinstance(protocol, str) and protocol in _NAMED):
         raise InputError(
-            f"unknown protocol {protocol!r}. Use {examples(filter(None, _NAMED))}, or two functions: one "
-            "from a DataFrame to the request's JSON, and one from the answer's JSON to a list."
+            f"unknown protocol {protocol!r}. Use {examples(_NAMED)}, or two functions: one from a DataFrame "
+            "to the request's JSON, and one from the answer's JSON to a list."
         )
     return _NAMED[protocol]
 

@@ -46,6 +46,12 @@ def _has(pipeline: Any, node: str) -> bool:
     return pipeline.node(node, missing="none") is not None
 
 
+def _list_node(pipeline: Any) -> Any:
+    """The node whose list is served, or `None`."""
+    names = [name for name in ("recommender", "reranker", "ranker") if _has(pipeline, name)]
+    return pipeline.node(names[0]) if names else None
+
+
 def _ranks_by_score(pipeline: Any) -> bool:
     """Whether its list is the best-scored unseen items: only LensKit's stock parts, wired as usual."""
 
@@ -56,7 +62,7 @@ def _ranks_by_score(pipeline: Any) -> bool:
         part = None if node is None else pipeline.component(node)
         return part if type(part).__module__.startswith("lenskit.") and type(part).__name__ in kinds else None
 
-    last = next((pipeline.node(n) for n in ("recommender", "reranker", "ranker") if _has(pipeline, n)), None)
+    last = _list_node(pipeline)
     if last is None:
         return True
     scorer = pipeline.node("scorer", missing="none")
@@ -78,15 +84,16 @@ class _Ids:
     """A LensKit vocabulary, looked up by the ids' text."""
 
     def __init__(self, vocabulary: Any) -> None:
-        self.vocabulary, self.own = vocabulary, vocabulary.ids()
-        self.text = pd.Index(_as_text(self.own), dtype=object)
+        self.vocabulary = vocabulary
+        self.native = vocabulary.ids()
+        self.text = pd.Index(_as_text(self.native), dtype=object)
 
     def find(self, ids: Iterable[str]) -> Any:
         return self.text.get_indexer(pd.Index(list(ids), dtype=object))
 
 
 def _as_text(ids: Any) -> list[str]:
-    return [one.decode() if isinstance(one, bytes) else str(one) for one in np.asarray(ids).tolist()]
+    return [value.decode() if isinstance(value, bytes) else str(value) for value in np.asarray(ids).tolist()]
 
 
 class _Adapter:
@@ -100,7 +107,8 @@ class _Adapter:
             users, items = (getattr(scorer, name, None) for name in ("users", "items"))
         if users is None or items is None:
             raise InputError("the LensKit pipeline knows no users or items. Call pipeline.train(data) first.")
-        self._pipeline, self._users, self._items = pipeline, _Ids(users), _Ids(items)
+        self._pipeline = pipeline
+        self._users, self._items = _Ids(users), _Ids(items)
 
     @property
     def known_users(self) -> "pd.Index[str]":
@@ -122,12 +130,12 @@ class _Adapter:
         from lenskit.data import ItemList
 
         if (item < 0).any():
-            own = self._items.own
-            stranger = own.max() + (1 if own.dtype.kind in "iu" else own.max())
-            asked = ItemList(item_ids=np.append(own, np.array([stranger], dtype=own.dtype))[item])
+            native = self._items.native
+            stranger = native.max() + (1 if native.dtype.kind in "iu" else native.max())
+            asked = ItemList(item_ids=np.append(native, np.array([stranger], dtype=native.dtype))[item])
         else:
             asked = ItemList(item_nums=item.astype(np.int32), vocabulary=self._items.vocabulary)
-        answer = self._pipeline.run(node, query=self._users.own[user], items=asked)
+        answer = self._pipeline.run(node, query=self._users.native[user], items=asked)
         if np.array_equal(answer.ids(), asked.ids()):
             return np.asarray(answer.scores(), dtype=np.float64)
         return pd.Series(answer.scores(), index=answer.ids()).reindex(asked.ids()).to_numpy(dtype=np.float64)
@@ -135,9 +143,9 @@ class _Adapter:
 
 class ServingPipeline(_Adapter):
     def recommend(self, users: pd.DataFrame, k: int) -> pd.DataFrame:
-        node = next(name for name in ("recommender", "reranker", "ranker") if _has(self._pipeline, name))
+        node = _list_node(self._pipeline)
         known = [user for user in self._users.find(users["user_id"]) if user >= 0]
-        served = (self._pipeline.run(node, query=self._users.own[user], n=k) for user in known)
+        served = (self._pipeline.run(node, query=self._users.native[user], n=k) for user in known)
         return ranked_lists(self._users.text[known], (_as_text(items.ids()) for items in served))
 
 
@@ -150,7 +158,8 @@ class ScoringPipeline(_Adapter):
                 f"the pipeline's items are {examples(self._items.text)}, and the data's are "
                 f"{examples(items)}. Train it on the same item ids."
             )
-        scores, known = np.full((len(user), len(item)), np.nan), np.flatnonzero(item >= 0)
+        scores = np.full((len(user), len(item)), np.nan)
+        known = np.flatnonzero(item >= 0)
         for row in np.flatnonzero(user >= 0):
             scores[row, known] = self._run("scorer", user[row], item[known])
         return np.where(np.isnan(scores), -np.inf, scores)

@@ -38,7 +38,8 @@ def _interactions(rebuilt: "Rebuilt", rows: Any) -> pd.DataFrame:
     frame = pd.DataFrame(
         {name: source.field2id_token[f][rows[f].numpy()].astype(object) for name, f in fields.items()}
     )
-    if (label := config["LABEL_FIELD"]) in rows and np.isin(rows[label].numpy(), (0, 1)).all():
+    label = config["LABEL_FIELD"]
+    if label in rows and np.isin(rows[label].numpy(), (0, 1)).all():
         frame["liked"] = rows[label].numpy() == 1
         frame["rating"] = frame["liked"].astype(float)
     return frame
@@ -46,7 +47,8 @@ def _interactions(rebuilt: "Rebuilt", rows: Any) -> pd.DataFrame:
 
 def _sequence_starts(rebuilt: "Rebuilt") -> dict[str, Any]:
     """What comes before each user's first target: RecBole keeps it only inside that row's lists."""
-    rows, suffix = rebuilt.source.inter_feat, rebuilt.config["LIST_SUFFIX"]
+    rows = rebuilt.source.inter_feat
+    suffix = rebuilt.config["LIST_SUFFIX"]
     uid = rebuilt.source.uid_field
     first = rows[np.unique(rows[uid].numpy(), return_index=True)[1]]
     lists = {name.removesuffix(suffix): first[name] for name in first.columns if name.endswith(suffix)}
@@ -62,7 +64,7 @@ def _dataset(rebuilt: "Rebuilt", users: TableSource | None, items: TableSource |
     train = pd.concat([_interactions(rebuilt, rows) for rows in seen], ignore_index=True).dropna(axis=1)
     test = _interactions(rebuilt, rebuilt.test.inter_feat)
 
-    def of(people: TableSource) -> Dataset:
+    def with_users(people: TableSource) -> Dataset:
         return Dataset.from_files(train=train, test=test, users=people, items=items, name=config["dataset"])
 
     if rebuilt.raw_users is None or len(rebuilt.raw_users.columns) == 1:
@@ -72,11 +74,11 @@ def _dataset(rebuilt: "Rebuilt", users: TableSource | None, items: TableSource |
                 f"{rebuilt.path}: it was trained without user features, and there is no {file}. "
                 "Give the users' attributes as users=."
             )
-        return of(file if users is None else users)
-    data = of(_users_table(rebuilt.source, rebuilt.raw_users))
+        return with_users(file if users is None else users)
+    data = with_users(_users_table(rebuilt.source, rebuilt.raw_users))
     if users is None:
         return data
-    more = of(users).users.set_index("user_id").drop(columns=data.users.columns, errors="ignore")
+    more = with_users(users).users.set_index("user_id").drop(columns=data.users.columns, errors="ignore")
     return replace(data, users=data.users.join(more, on="user_id"))
 
 

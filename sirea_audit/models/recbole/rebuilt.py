@@ -68,7 +68,8 @@ def _open(path: Path) -> dict[str, Any]:
 
 def _read_source(config: Any) -> tuple[Any, pd.DataFrame | None]:
     """RecBole's data set, and its users as they were before filling, scaling and bucketing."""
-    datasets, raw_users = import_module("recbole.data.dataset"), []
+    datasets = import_module("recbole.data.dataset")
+    raw_users = []
     usual = getattr(datasets, _DATASETS.get(config["MODEL_TYPE"].name, "Dataset"))
     kind: Any = getattr(datasets, f"{config['model']}Dataset", usual)
 
@@ -98,8 +99,10 @@ class Rebuilt:
     def of(cls, path: Path, data_path: PathLike | None) -> "Rebuilt":
         stored = _open(path)
         config = stored["config"]
-        config["device"], config["data_path"] = torch.device("cpu"), str(data_path or config["data_path"])
-        config["worker"], config["single_spec"] = 0, True
+        config["device"] = torch.device("cpu")
+        config["data_path"] = str(data_path or config["data_path"])
+        config["worker"] = 0
+        config["single_spec"] = True
         if not any(Path(config["data_path"]).glob(f"{config['dataset']}.*inter")):
             raise InputError(
                 f"{path}: its data, {config['dataset']}.inter, is not in {config['data_path']}. "

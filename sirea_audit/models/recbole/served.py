@@ -39,11 +39,13 @@ def predict(network: Any, rows: Any) -> Tensor:
 def predict_all(network: Any, queries: Any, items: Any) -> Tensor:
     """Every item's score for each query. `items` has a row of features for each of RecBole's item numbers."""
     try:
-        parts = range(0, len(queries), step := min(SEQUENCES_A_CALL, max(1, 10 * ROWS_A_CALL // len(items))))
-        scores = [network.full_sort_predict(queries[at : at + step]).reshape(-1) for at in parts]
+        step = min(SEQUENCES_A_CALL, max(1, 10 * ROWS_A_CALL // len(items)))
+        starts = range(0, len(queries), step)
+        scores = [network.full_sort_predict(queries[at : at + step]).reshape(-1) for at in starts]
     except NotImplementedError:
         scores = []
-        for at in range(0, len(queries), step := max(1, _rows_a_call(network) // len(items))):
+        step = max(1, _rows_a_call(network) // len(items))
+        for at in range(0, len(queries), step):
             pairs = queries[at : at + step].repeat_interleave(len(items))
             pairs.update(items.repeat(len(pairs) // len(items)))
             scores.append(predict(network, pairs))
@@ -55,7 +57,8 @@ class CheckpointModel:
 
     def __init__(self, rebuilt: Rebuilt, network: Any, data: Dataset, doubts: tuple[Doubt, ...]) -> None:
         source, test = rebuilt.source, rebuilt.test.inter_feat
-        self._network, self._uid, self._iid = network, source.uid_field, source.iid_field
+        self._network = network
+        self._uid, self._iid = source.uid_field, source.iid_field
         self._ids = {
             kind: pd.Index(source.field2id_token[field])
             for kind, field in (("user", self._uid), ("item", self._iid))
@@ -85,16 +88,18 @@ class CheckpointModel:
         return codes
 
     def _donors(self, column: str, values: "pd.Series[Any]", user: IntArray) -> IntArray:
+        """For each row, a user who has its value: the user themselves, or else the first who does."""
         known = self._people[column].reset_index(drop=True)
         firsts = known.dropna().drop_duplicates()
-        found = pd.Index(firsts).get_indexer(pd.Index(values))
-        own = values.isna().to_numpy() | (known.to_numpy()[user] == values.to_numpy())
-        if (unseen := ~own & (found < 0)).any():
+        donor = pd.Index(firsts).get_indexer(pd.Index(values))
+        unchanged = values.isna().to_numpy() | (known.to_numpy()[user] == values.to_numpy())
+        unseen = ~unchanged & (donor < 0)
+        if unseen.any():
             raise InputError(
                 f"no user in the checkpoint has {column} {examples(values[unseen].unique())}. "
                 "Use its own data."
             )
-        return np.where(own, user, firsts.index.to_numpy()[found])
+        return np.where(unchanged, user, firsts.index.to_numpy()[donor])
 
     def _queries(self, users: pd.DataFrame, user: IntArray) -> dict[str, Tensor]:
         """What the network is told about each row's user."""
@@ -112,13 +117,13 @@ class CheckpointModel:
         }
         if self._context:
             first = np.flatnonzero(~self._test_keys.duplicated())
-            found = self._test_keys[first].get_indexer(pd.Index(user * len(self._ids["item"]) + item))
-            if (found < 0).any():
+            row = self._test_keys[first].get_indexer(pd.Index(user * len(self._ids["item"]) + item))
+            if (row < 0).any():
                 raise InputError(
                     f"it reads {examples(self._context)} from each interaction, which only the test pairs "
                     "have. Use Binary(), or TopN(candidates='test')."
                 )
-            batch |= {name: values[first[found]] for name, values in self._context.items()}
+            batch |= {name: values[first[row]] for name, values in self._context.items()}
         return predict(self._network, _interaction(batch)).numpy()
 
 
@@ -138,8 +143,10 @@ class SequentialCheckpoint(RankingCheckpoint):
         super().__init__(rebuilt, network, data, doubts)
         test, config = rebuilt.test.inter_feat, rebuilt.config
         tested, first = np.unique(test[self._uid].numpy(), return_index=True)
-        self._tested, self._first = pd.Index(tested), dict(test[first].interaction)
-        self._list, self._length = self._iid + config["LIST_SUFFIX"], config["ITEM_LIST_LENGTH_FIELD"]
+        self._tested = pd.Index(tested)
+        self._first = dict(test[first].interaction)
+        self._list = self._iid + config["LIST_SUFFIX"]
+        self._length = config["ITEM_LIST_LENGTH_FIELD"]
         self._reversed = config["INVERSE_ITEM_SEQ"] if config["transform"] == "inverse_itemseq" else None
         self.known_users = self._ids["user"][tested]
 

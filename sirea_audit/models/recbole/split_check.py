@@ -25,17 +25,19 @@ REMEDY = (
 
 def confirm_split(rebuilt: Rebuilt, network: Any) -> tuple[bool, str]:
     """Whether it is confirmed, and a sentence on the evidence."""
-    config, recorded = rebuilt.config, rebuilt.stored["best_valid_score"]
-    name, mode = str(config["valid_metric"]).lower(), config["eval_args"]["mode"]
-    mode = mode["valid"] if isinstance(mode, dict) else mode
+    config = rebuilt.config
+    recorded = rebuilt.stored["best_valid_score"]
+    name = str(config["valid_metric"]).lower()
+    modes = config["eval_args"]["mode"]
+    mode = modes["valid"] if isinstance(modes, dict) else modes
     start = f"{rebuilt.path.name}: the split was rebuilt"
     if mode in ("labeled", "full") and len(rebuilt.valid) and np.isfinite(recorded):
         with seeded(config["seed"]), old_libraries():
-            found = _validation_score(rebuilt, network, name, labelled=mode == "labeled")
-        if abs(found - recorded) <= SCORE_TOLERANCE:
+            score = _validation_score(rebuilt, network, name, labelled=mode == "labeled")
+        if abs(score - recorded) <= SCORE_TOLERANCE:
             return True, f"{start} from the seed, and repeats the recorded validation {name}."
         differs = (
-            f"the rebuilt split gives a validation {name} of {found:.4f}, and the checkpoint recorded "
+            f"the rebuilt split gives a validation {name} of {score:.4f}, and the checkpoint recorded "
             f"{recorded:.4f}, so this is not the split that it was trained on."
         )
         if mode == "labeled":
@@ -82,11 +84,18 @@ def _ranked(rebuilt: Rebuilt, network: Any) -> Iterator[tuple[Any, ...]]:
 
 
 def _fit_advantage(rebuilt: Rebuilt) -> float:
-    """In standard errors. Under another shuffle, a user's training and test rows are alike to the model."""
-    source, label = rebuilt.source, rebuilt.config["LABEL_FIELD"]
+    """How much better the model fits each user's training rows than their test rows, in standard errors.
+
+    If the split is another shuffle than the run's, both parts hold the same share of rows that the model
+    has learned, and the expected advantage is 0.
+    """
+    source = rebuilt.source
+    label = rebuilt.config["LABEL_FIELD"]
     # Built on all rows, a graph model has no edge that tells the two parts apart.
-    network, parts = rebuilt.network(source), []
-    step, labels = max(1, len(source) // FIT_ROWS), source.inter_feat.interaction.get(label)
+    network = rebuilt.network(source)
+    step = max(1, len(source) // FIT_ROWS)
+    labels = source.inter_feat.interaction.get(label)
+    parts = []
     for part in (rebuilt.train, rebuilt.test):
         rows = source.join(part.inter_feat[np.flatnonzero(part.inter_feat[source.uid_field] % step == 0)])
         fit = predict(network, rows)
@@ -97,6 +106,6 @@ def _fit_advantage(rebuilt: Rebuilt) -> float:
         )
     # Most of a score is the item's popularity, which is noise here.
     usual = pd.concat(parts).groupby("item")["fit"].mean()
-    train, test = ((one["fit"] - one["item"].map(usual)).groupby(one["user"]).mean() for one in parts)
+    train, test = ((part["fit"] - part["item"].map(usual)).groupby(part["user"]).mean() for part in parts)
     gain = (train - test).dropna().to_numpy()
     return float(gain.mean() / gain.std() * np.sqrt(len(gain))) if len(gain) >= 30 and gain.std() else 0.0

@@ -18,6 +18,19 @@ from sirea_audit.outcomes.lists.interactions import CodedInteractions
 from sirea_audit.outcomes.lists.splits import Fold
 from sirea_audit.runtime.cache import Arrays, source_version
 
+_RANKING_CODE = (
+    "outcomes/lists/ranks",
+    "outcomes/lists/interactions",
+    "models/answers",
+    "models/checked",
+    "models/heads",
+    "models/pairs",
+    "models/ranking",
+    "metrics/agreement",
+    "metrics/ranking",
+    "version",
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Request:
@@ -35,9 +48,9 @@ class Request:
 
 @cache
 def code_version() -> str:
-    here = Path(__file__)
-    below = (here.parents[2] / folder for folder in ("models", "metrics"))
-    return source_version(here, here.with_name("interactions.py"), *below)
+    """A hash of the code that ranks, and the release, which stands for any adapter that a trainer returns."""
+    package = Path(__file__).parents[2]
+    return source_version(*(package / f"{name}.py" for name in _RANKING_CODE))
 
 
 def rank_fold(coded: CodedInteractions, request: Request, scheduler: str | None = None) -> Arrays:

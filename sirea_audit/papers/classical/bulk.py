@@ -26,7 +26,7 @@ LEAST_DENSITY = 0.1
 
 
 class _Ranked:
-    """A block of targets' neighbours, nearest first. `places[neighbour, target]` indexes the other two."""
+    """A block of targets' neighbours, nearest first. `ranks[neighbour, target]` indexes the other two."""
 
     def __init__(self, similarity: FloatArray) -> None:
         targets, width = similarity.shape
@@ -35,8 +35,8 @@ class _Ranked:
         keys.sort(axis=1)
         self.weights = (-(keys >> 32)).astype(np.int32).view(np.float32).ravel()
         self.neighbours = keys.astype(np.int32)
-        self.places = np.empty((width, targets), dtype=np.int32)
-        self.places[self.neighbours, np.arange(targets)[:, None]] = np.arange(keys.size).reshape(keys.shape)
+        self.ranks = np.empty((width, targets), dtype=np.int32)
+        self.ranks[self.neighbours, np.arange(targets)[:, None]] = np.arange(keys.size).reshape(keys.shape)
         self.by_neighbour = np.ascontiguousarray(similarity.T)
 
 
@@ -59,15 +59,17 @@ class Neighbours:
         """`None` for a scorer that is better left to score for itself."""
         if isinstance(scorer, UserKNNScorer):
             return cls._of_users(scorer)
-        if isinstance(scorer, ItemKNNScorer) and scorer.item_counts.mean() >= LEAST_DENSITY * len(
-            scorer.items
+        if (
+            not isinstance(scorer, ItemKNNScorer)
+            or scorer.item_counts.mean() / len(scorer.items) < LEAST_DENSITY
         ):
-            return cls._of_items(scorer, data.interactions().matrix().scipy("rating"))
-        return None
+            return None
+        return cls._of_items(scorer, data.interactions().matrix().scipy("rating"))
 
     @classmethod
     def _of_users(cls, scorer: Any) -> Self:
-        config, vectors = scorer.config, sparse.csr_array(scorer.user_vectors)
+        config = scorer.config
+        vectors = sparse.csr_array(scorer.user_vectors)
         raters = sparse.csr_array((scorer.user_ratings.to_scipy() if config.explicit else vectors).T)
         means = scorer.user_means if config.explicit else None
         return cls(partial(_cosines, vectors, config.min_sim), raters, means, config.max_nbrs, True)
@@ -107,23 +109,24 @@ class Neighbours:
             ranked = _Ranked(self.similarities(targets[start : start + self._block]))
             rows = np.flatnonzero(position // self._block == start // self._block)
             rows = rows[np.argsort(other[rows], kind="stable")]
-            for own in np.split(rows, np.flatnonzero(np.diff(other[rows])) + 1):
-                scores[own] = self._scores(ranked, position[own] - start, other[own[0]])
+            for run in np.split(rows, np.flatnonzero(np.diff(other[rows])) + 1):
+                scores[run] = self._scores(ranked, position[run] - start, other[run[0]])
         return scores if self.means is None else scores + self.means[target]
 
     def _scores(self, ranked: _Ranked, targets: IntArray | slice, other: int) -> FloatArray:
+        """One user's or item's score against each target, from its `k` candidates nearest to that target."""
         entries = slice(*self.candidates.indptr[other : other + 2])
         candidates, ratings = self.candidates.indices[entries], self.candidates.data[entries]
         cells = (candidates if isinstance(targets, slice) else candidates[:, None], targets)
         if len(candidates) <= self.k:
             weights = ranked.by_neighbour[cells].T
         else:
-            places = ranked.places[cells].T.copy()
-            places.partition(self.k - 1, axis=1)
-            nearest = places[:, : self.k].astype(np.intp)
+            ranks = ranked.ranks[cells].T.copy()
+            ranks.partition(self.k - 1, axis=1)
+            nearest = ranks[:, : self.k].astype(np.intp)
             weights = ranked.weights.take(nearest)
             if self.means is not None:
-                by_neighbour = np.empty(len(ranked.places), dtype=np.float32)
+                by_neighbour = np.empty(len(ranked.ranks), dtype=np.float32)
                 by_neighbour[candidates] = ratings
                 ratings = by_neighbour.take(ranked.neighbours.take(nearest))
         total = np.einsum("tk->t", weights)

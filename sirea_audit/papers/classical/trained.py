@@ -1,6 +1,7 @@
 """One of the paper's algorithms, trained, behind the model protocol."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,13 @@ FALLBACK_DAMPING = 5
 
 
 def train(name: str, rows: pd.DataFrame, seed: int) -> "TrainedClassical":
-    column = "rating" if name == "Mean" else {"E": "rating", "C": "count", "CS": "count"}.get(name[3:])
+    variant = name.partition("-")[2]
+    column = "rating" if name == "Mean" else {"E": "rating", "C": "count", "CS": "count"}.get(variant)
     if rows.empty or (column is not None and column not in rows):
         lack = "there are no training rows" if rows.empty else f"the training rows have no {column}"
         raise InputError(f"{name} cannot be trained: {lack}. Give it that, or choose another algorithm.")
-    (user, users), (item, items) = (pd.factorize(rows[ids], sort=True) for ids in ("user_id", "item_id"))
+    user, users = pd.factorize(rows["user_id"], sort=True)
+    item, items = pd.factorize(rows["item_id"], sort=True)
     value = 1.0 if column is None else rows[column].to_numpy(dtype=np.float64)
     coded = pd.DataFrame({"user_id": user, "item_id": item, "rating": value})
     pairs = coded.groupby(["user_id", "item_id"], as_index=False).agg("sum" if column == "count" else "last")
@@ -33,42 +36,31 @@ def train(name: str, rows: pd.DataFrame, seed: int) -> "TrainedClassical":
         pairs["rating"] = np.log1p(pairs["rating"])
     data = from_interactions_df(pairs)
     baseline = BiasModel.learn(data, FALLBACK_DAMPING) if column == "rating" else None
+    scorer = trained_scorer(name, data, seed)
     return TrainedClassical(
-        name, trained_scorer(name, data, seed), data, pd.Index(users), pd.Index(items), baseline
+        name, pd.Index(users), pd.Index(items), scorer, data, baseline, Neighbours.of(scorer, data)
     )
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class TrainedClassical:
     """A pair that LensKit cannot score is on no list. Asked for alone, it gets the bias baseline, or 0."""
 
-    def __init__(
-        self,
-        name: str,
-        scorer: Any,
-        data: Dataset,
-        users: "pd.Index[str]",
-        items: "pd.Index[str]",
-        baseline: BiasModel | None,
-    ) -> None:
-        self.name, self._scorer, self._data, self._baseline = name, scorer, data, baseline
-        self._users, self._items = users, items
-        self._neighbours = Neighbours.of(scorer, data)
-
-    def __repr__(self) -> str:
-        return f"{self.name}, trained on {len(self._users):,} users and {len(self._items):,} items"
-
-    @property
-    def known_users(self) -> "pd.Index[str]":
-        return self._users
+    name: str
+    known_users: "pd.Index[str]"
+    _items: "pd.Index[str]"
+    _scorer: Any
+    _data: Dataset
+    _baseline: BiasModel | None
+    _neighbours: Neighbours | None
 
     def score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> FloatArray:
-        user, item = (
-            self._users.get_indexer(pd.Index(users["user_id"])),
-            self._items.get_indexer(pd.Index(items)),
-        )
+        user = self.known_users.get_indexer(pd.Index(users["user_id"]))
+        item = self._items.get_indexer(pd.Index(items))
         # The spare last column is where the items that the model lacks are looked up.
         scores = np.full((len(user), len(self._items) + 1), np.nan, dtype=np.float32)
-        known, everything = np.flatnonzero(user >= 0), self._item_list(np.arange(len(self._items)))
+        known = np.flatnonzero(user >= 0)
+        everything = self._item_list(np.arange(len(self._items)))
         if self._neighbours is not None:
             scores[known, :-1] = self._neighbours.rows(user[known])
         elif self.name in ("Pop", "Mean"):
@@ -80,16 +72,17 @@ class TrainedClassical:
         return scores.take(item, axis=1)
 
     def score(self, pairs: pd.DataFrame) -> FloatArray:
-        user = self._users.get_indexer(pd.Index(pairs["user_id"]))
+        user = self.known_users.get_indexer(pd.Index(pairs["user_id"]))
         item = self._items.get_indexer(pd.Index(pairs["item_id"]))
-        scores, known = np.full(len(pairs), np.nan), np.flatnonzero((user >= 0) & (item >= 0))
+        scores = np.full(len(pairs), np.nan)
+        known = np.flatnonzero((user >= 0) & (item >= 0))
         if self._neighbours is not None:
             scores[known] = self._neighbours.pairs(user[known], item[known])
         else:
-            for rows in pd.Series(known).groupby(user[known]).indices.values():
-                own = known[rows]
-                items, back = np.unique(item[own], return_inverse=True)
-                scores[own] = self._ask(user[own[0]], self._item_list(items))[back]
+            for positions in pd.Series(known).groupby(user[known]).indices.values():
+                rows = known[positions]
+                items, back = np.unique(item[rows], return_inverse=True)
+                scores[rows] = self._ask(user[rows[0]], self._item_list(items))[back]
         return np.where(np.isnan(scores), self._fallback(user, item), scores)
 
     def _item_list(self, item: IntArray) -> ItemList:

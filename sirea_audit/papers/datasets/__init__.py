@@ -1,4 +1,8 @@
-"""The public data sets, by name. docs/reference/datasets.md gives their layouts, filters and terms."""
+"""The public data sets, by name. docs/reference/datasets.md gives their layouts, filters and terms.
+
+A loader names each file's layout and encoding, and filters its rows. `load_dataset` splits what is left, and
+`graphs` builds a knowledge graph where the release has none.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -65,7 +69,6 @@ _RELEASES = {
         "for research, with a reference to Ziegler, McNee, Konstan and Lausen (WWW 2005)",
     ),
 }
-DATASET_NAMES = tuple(_RELEASES)
 
 
 def load_dataset(name: str = "ml-100k", directory: PathLike | None = None, *, seed: int = 0) -> Dataset:
@@ -82,7 +85,7 @@ def load_dataset(name: str = "ml-100k", directory: PathLike | None = None, *, se
         100000
     """
     if name not in _RELEASES:
-        raise InputError(f"unknown data set {name!r}. Use one of {', '.join(DATASET_NAMES)}.")
+        raise InputError(f"unknown data set {name!r}. Use one of {', '.join(_RELEASES)}.")
     ledger = Ledger()
     if name == "ml-100k" and directory is None:
         loaded = movielens.load_built_in(ledger)
@@ -116,7 +119,7 @@ def _locate(name: str, directory: PathLike | None) -> Path:
         problem = f"{name} is not built in, and no directory was given"
     else:
         folders = [Path(directory) / name, Path(directory) / release.folder, Path(directory)]
-        lacking = [[file for file in release.files if not find_file(one, file)] for one in folders]
+        lacking = [[file for file in release.files if not find_file(folder, file)] for folder in folders]
         if [] in lacking:
             return folders[lacking.index([])]
         nearest = min(lacking, key=len)

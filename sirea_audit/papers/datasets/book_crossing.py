@@ -47,7 +47,8 @@ def _in_core(ratings: pd.DataFrame) -> pd.Series:
 
 def _books(folder: Path, rated: pd.Series, ledger: Ledger) -> pd.DataFrame | None:
     """The books only add titles and a graph, so the ratings load without them."""
-    if (path := find_file(folder, BOOKS)) is None:
+    path = find_file(folder, BOOKS)
+    if path is None:
         return None
     try:
         books = _read(path, "books", "item_id", "title", *_BOOK_COLUMNS).frame

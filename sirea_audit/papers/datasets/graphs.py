@@ -47,9 +47,9 @@ def _from_metadata(dataset: Dataset) -> KnowledgeGraph | None:
     for column in items.columns.difference(["item_id", "title"], sort=False):
         known = items[items[column].notna()]
         values = [
-            (item, one.strip())
+            (item, value.strip())
             for item, cell in zip(known["item_id"], known[column], strict=True)
-            for one in (map(str, cell) if isinstance(cell, list) else str(cell).split("|"))
+            for value in (map(str, cell) if isinstance(cell, list) else str(cell).split("|"))
         ]
         facts = pd.DataFrame(values, columns=["item_id", "tail"], dtype=object).drop_duplicates()
         sharing = facts["tail"].map(facts["tail"].value_counts())

@@ -47,7 +47,8 @@ def _plays(
     path: Path, header: list[str], measure: str, users: pd.Series, ledger: Ledger
 ) -> Iterator[pd.DataFrame]:
     """Batches of the chosen users' rows. An artist with no MusicBrainz id goes by name."""
-    rows, others, unnamed, active = 0, 0, 0, set[str]()
+    rows = others = unnamed = 0
+    active: set[str] = set()
     wanted: ReadOptions = {
         "required": ["user_id", "mbid", "artist", measure],
         "numeric": ["count"],

@@ -40,7 +40,8 @@ class Vocabulary:
 
     def attribute_codes(self, users: pd.DataFrame) -> IntArray:
         """Rows of one shared table, a column an attribute. Row 0 stays zero, for missing values."""
-        codes, offset = np.zeros((len(users), max(1, len(self.attributes))), dtype=np.int64), 1
+        codes = np.zeros((len(users), max(1, len(self.attributes))), dtype=np.int64)
+        offset = 1
         for column, (flip, values) in enumerate(self.attributes):
             position = values.get_indexer(pd.Index(flip.groups(users)))
             codes[:, column] = np.where(position < 0, 0, position + offset)
@@ -115,6 +116,7 @@ _FACTS: WeakKeyDictionary[KnowledgeGraph, _Facts] = WeakKeyDictionary()
 
 
 def _facts(graph: KnowledgeGraph, items: "pd.Index[str]", name: str) -> _Facts:
+    """The graph's distinct triples as codes: the items first, then the entities that occur often enough."""
     if graph in _FACTS and _FACTS[graph].items.equals(items):
         return _FACTS[graph]
     links = graph.links[graph.links["item_id"].isin(items)].drop_duplicates("entity")
@@ -146,7 +148,8 @@ def encode(data: Dataset, vocabulary: Vocabulary, binary: Binary) -> Coded:
     targets: dict[str, FloatArray] = {}
     if "rating" in data.train:
         targets["rating"] = data.train["rating"].to_numpy(dtype=np.float32)
-    if (liked := binary.labels(data.train)) is not None:
+    liked = binary.labels(data.train)
+    if liked is not None:
         targets["binary"] = liked.astype(np.float32)
     people = data.users.set_index("user_id").loc[vocabulary.users].reset_index()
     note = (

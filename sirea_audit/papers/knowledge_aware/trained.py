@@ -26,7 +26,8 @@ from sirea_audit.runtime.threads import own_threads
 from sirea_audit.runtime.workers import run_cached
 
 KNOWLEDGE_AWARE = tuple(SCORERS)
-_SLOW_TO_SCORE, _KEPT_CELLS = ("KGAT", "KGCN"), 10_000_000
+_SLOW_TO_SCORE = ("KGAT", "KGCN")
+_KEPT_CELLS = 10_000_000
 _TRAINING_CODE = ("networks", "sparse", "vectors", "training")
 
 
@@ -37,7 +38,9 @@ class KnowledgeAwareModel:
     """
 
     def __init__(self, fit: Fit, arrays: Arrays, vocabulary: Vocabulary, notes: tuple[str, ...]) -> None:
-        self._fit, self._arrays, self._vocabulary = fit, arrays, vocabulary
+        self._fit = fit
+        self._arrays = arrays
+        self._vocabulary = vocabulary
         self.known_users = vocabulary.users
         self.training_seconds = float(arrays["seconds"])
         self.notes = notes
@@ -96,7 +99,8 @@ class KnowledgeAwareModel:
             known.attribute_codes(users),
             known.codes("item", items),
         )
-        if (key := array_digest(codes)) in self._kept:
+        key = array_digest(codes)
+        if key in self._kept:
             return self._kept[key].copy()
         user, attributes, item = map(self._tensor, codes)
         with own_threads():
@@ -146,7 +150,8 @@ def train_knowledge_aware(
         ['CFKG']
     """
     require_extra("recbole", "training the knowledge-aware models")
-    if unknown := set(names) - set(KNOWLEDGE_AWARE):
+    unknown = set(names) - set(KNOWLEDGE_AWARE)
+    if unknown:
         raise InputError(f"unknown model {min(unknown)!r}. Use any of: {', '.join(KNOWLEDGE_AWARE)}.")
     if len(data.train) < 2 * STEPS_AN_EPOCH:
         raise InputError(
@@ -166,17 +171,17 @@ def train_knowledge_aware(
     inputs = content_key(array_digest(learned), coded.items, coded.entities, coded.attribute_rows)
     sources = [Path(__file__).with_name(f"{name}.py") for name in _TRAINING_CODE]
     code = source_version(*sources), version("recbole"), torch.__version__
-    place = device if scheduler else resolve_device(device).type
+    device_type = device if scheduler else resolve_device(device).type
     fits = [Fit(name, task.name, seed, device) for name in names for seed in seeds]
     # The slowest go first, so that the cores finish together.
     fits.sort(key=lambda fit: fit.name not in ("KGAT", "KGIN", "KGCN"))
     results = run_cached(
         partial(train, coded),
-        [(content_key(inputs, code, place, fit.name, fit.task, fit.seed), fit) for fit in fits],
+        [(content_key(inputs, code, device_type, fit.name, fit.task, fit.seed), fit) for fit in fits],
         cache=Cache.at(cache),
         label=f"Training for {task.name}",
         scheduler=scheduler,
-        processes=place == "cpu",
+        processes=device_type == "cpu",
     )
     trained: dict[str, list[KnowledgeAwareModel]] = {name: [] for name in names}
     for fit, arrays in zip(fits, results, strict=True):

@@ -55,13 +55,14 @@ def _pairs(data: Coded) -> "BoolArray | sparse.csr_array[np.bool_]":
     return pairs.toarray() if data.users * data.items <= DENSE_CELLS else pairs
 
 
-class Session:
+class TrainingRun:
     """One network being trained."""
 
     def __init__(self, data: Coded, fit: Fit) -> None:
         from sirea_audit.papers.knowledge_aware.networks import build_network
 
-        self.fit, self.device = fit, resolve_device(fit.device)
+        self.fit = fit
+        self.device = resolve_device(fit.device)
         self.rng = np.random.default_rng(fit.seed)
         order = self.rng.permutation(len(data.user))
         cut = max(1, len(order) // 10)
@@ -97,10 +98,12 @@ class Session:
         return {key: self._tensor(column) for key, column in columns.items()}
 
     def _train_on(self, data: Coded) -> None:
-        self.data, self.seen, self.columns = data, _pairs(data), self._columns(data)
+        self.data = data
+        self.seen = _pairs(data)
+        self.columns = self._columns(data)
 
     def _held_lists(self, held: Coded) -> list[dict[str, Tensor]]:
-        """Blocks of validation users, each with the flat places of their seen and held-out items."""
+        """Blocks of validation users, each with the flat positions of their seen and held-out items."""
         everyone = np.unique(held.user)
         sample = everyone[:: math.ceil(len(everyone) / VALIDATION_USERS)]
         size = max(1, block_cells(self.device, BLOCK_CELLS, bytes_a_cell=16) // held.items)
@@ -119,12 +122,10 @@ class Session:
         item = self.rng.integers(data.items, size=len(data.user))
         clashes = np.flatnonzero(self.seen[data.user, item])
         for _ in range(5):
-            item[clashes] = self.rng.integers(data.items, size=len(clashes))
-            if (
-                len(clashes) == 0
-                or len(clashes := clashes[self.seen[data.user[clashes], item[clashes]]]) == 0
-            ):
+            if len(clashes) == 0:
                 break
+            item[clashes] = self.rng.integers(data.items, size=len(clashes))
+            clashes = clashes[self.seen[data.user[clashes], item[clashes]]]
         return item
 
     @torch.no_grad()
@@ -207,15 +208,16 @@ class Session:
         """Minus the mean discounted hit in the top 20, or the pointwise loss. It syncs once."""
         if self.fit.task != "topn":
             return float(self._pointwise_loss(self.held[0]))
-        vectors, hits = self.network.vectors(), []
+        vectors = self.network.vectors()
+        hits = []
         for block in self.held:
             scores = vectors.catalogue(block["user"])
             scores.view(-1).index_fill_(0, block["seen"], -math.inf)
             top = scores.topk(min(20, self.data.items), dim=1).indices
             scores.zero_().view(-1).index_fill_(0, block["held"], 1)
             hits.append(scores.gather(1, top))
-        found = torch.cat(hits).double()
-        return -float((found / torch.arange(found.shape[1], device=self.device).add(2).log2()).mean())
+        gains = torch.cat(hits).double()
+        return -float((gains / torch.arange(gains.shape[1], device=self.device).add(2).log2()).mean())
 
 
 def train(data: Coded, fit: Fit) -> Arrays:
@@ -224,17 +226,20 @@ def train(data: Coded, fit: Fit) -> Arrays:
     if resolve_device(fit.device).type == "cuda":
         torch.cuda.init()  # type: ignore[no-untyped-call]
     with seeded(fit.seed), one_thread(), torch.enable_grad():
-        session = Session(data, fit)
-        best, lowest, best_epoch = None, math.inf, 0
+        run = TrainingRun(data, fit)
+        best = None
+        best_epoch, lowest = 0, math.inf
         for epoch in range(1, MOST_EPOCHS + 1):
-            session.epoch()
-            if (loss := session.validation_loss()) < lowest:
-                best, lowest, best_epoch = [p.detach().clone() for p in session.parameters], loss, epoch
+            run.epoch()
+            loss = run.validation_loss()
+            if loss < lowest:
+                best = [parameter.detach().clone() for parameter in run.parameters]
+                best_epoch, lowest = epoch, loss
             elif epoch - best_epoch >= PATIENCE[fit.task]:
                 break
         if best is None:
             raise InputError(f"training {fit.name} for {fit.task} gave no finite loss. Check the ratings.")
-        session.finish(best, data)
-        arrays = {key: value.cpu().numpy() for key, value in session.freeze().items()}
+        run.finish(best, data)
+        arrays = {key: value.cpu().numpy() for key, value in run.freeze().items()}
     facts = {"epochs": best_epoch, "validation_loss": lowest, "seconds": time.perf_counter() - started}
     return arrays | {key: np.array(value) for key, value in facts.items()}
