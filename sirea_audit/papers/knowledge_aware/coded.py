@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -103,22 +102,11 @@ class Coded:
     notes: tuple[str, ...]
 
 
-class _Facts(NamedTuple):
-    items: "pd.Index[str]"
-    triples: IntArray
-    entities: int
-    relations: int
-    linked: int
+def _triples(graph: KnowledgeGraph, items: "pd.Index[str]", name: str) -> tuple[IntArray, int, int, int]:
+    """The graph's distinct triples as codes, and how many entities, relations and linked items there are.
 
-
-#: A graph is coded once for all the tasks that are trained on it.
-_FACTS: WeakKeyDictionary[KnowledgeGraph, _Facts] = WeakKeyDictionary()
-
-
-def _facts(graph: KnowledgeGraph, items: "pd.Index[str]", name: str) -> _Facts:
-    """The graph's distinct triples as codes: the items first, then the entities that occur often enough."""
-    if graph in _FACTS and _FACTS[graph].items.equals(items):
-        return _FACTS[graph]
+    The items are the first entities, and then come the others that occur often enough.
+    """
     links = graph.links[graph.links["item_id"].isin(items)].drop_duplicates("entity")
     item_of = pd.Series(items.get_indexer(pd.Index(links["item_id"])), index=links["entity"])
     ends, nodes = pd.factorize(
@@ -138,13 +126,12 @@ def _facts(graph: KnowledgeGraph, items: "pd.Index[str]", name: str) -> _Facts:
     shape = code.max() + 1, len(names) + 1, code.max() + 1
     facts = np.unique(np.ravel_multi_index((code[head[kept]], relation + 1, code[tail[kept]]), shape))
     triples = np.stack(np.unravel_index(facts, shape), axis=1)
-    _FACTS[graph] = _Facts(items, triples, len(items) + len(others), len(names) + 2, item_of.nunique())
-    return _FACTS[graph]
+    return triples, len(items) + len(others), len(names) + 2, item_of.nunique()
 
 
 def encode(data: Dataset, vocabulary: Vocabulary, binary: Binary) -> Coded:
     graph = ensure_graph(data)
-    _, triples, entities, relations, linked = _facts(graph, vocabulary.items, data.name)
+    triples, entities, relations, linked = _triples(graph, vocabulary.items, data.name)
     targets: dict[str, FloatArray] = {}
     if "rating" in data.train:
         targets["rating"] = data.train["rating"].to_numpy(dtype=np.float32)
