@@ -68,5 +68,9 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _report_folder(arguments: list[str]) -> Path | None:
     """Where a command that audits would write, even if its other arguments are wrong."""
-    words = [word for one in arguments for word in (one.split("=", 1) if one.startswith("--out=") else [one])]
+    words = [
+        word
+        for argument in arguments
+        for word in (argument.split("=", 1) if argument.startswith("--out=") else [argument])
+    ]
     return Path(words[words.index("--out") + 1]) if "--out" in words[1:-1] and words[0] != "report" else None

@@ -25,9 +25,8 @@ def finish(
     files: Mapping[str, str] | None = None,
 ) -> NoReturn:
     """End the run under the options in the bundles, print its summary, and exit with the verdict's code."""
-    from sirea_audit.report.ending import Ending
+    from sirea_audit.report.finish import RunInputs, finish_run
     from sirea_audit.report.parts import to_part
-    from sirea_audit.report.terminal import render_terminal
 
     given = {key: value for bundle in (output, *bundles) for key, value in vars(bundle).items()}
     options = RunOptions(
@@ -38,9 +37,10 @@ def finish(
         replace(check.with_ids() if options.show_ids else check, id=f"check-{number}", anchor=part.identity)
         for number, check in enumerate(checks, start=1)
     ]
-    ending = Ending(options, f"sirea-audit {command}", [part], recorded, extra_files=files or {})
-    run = ending.finish()
-    print(render_terminal(run, messages=True, verbose=options.verbose, after=len(ending.lines)))
-    for line, _ in ending.lines:
-        print(printable(line))
-    raise typer.Exit(EXIT_CODES[run.verdict])
+    finished = finish_run(
+        RunInputs(options, f"sirea-audit {command}", [part], recorded, extra_files=files or {})
+    )
+    print(finished.summary(messages=True, verbose=options.verbose))
+    for notice in finished.notices:
+        print(printable(notice.text))
+    raise typer.Exit(EXIT_CODES[finished.run.verdict])

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 
 def option(text: str, metavar: str | None = None, flag: str = "", **details: Any) -> Any:
-    return typer.Option(*[flag] * bool(flag), metavar=metavar, help=text, **details)
+    flags = [flag] if flag else []
+    return typer.Option(*flags, metavar=metavar, help=text, **details)
 
 
 def _fraction(parameter: typer.CallbackParam, value: float | None) -> float | None:
@@ -36,12 +37,15 @@ Export = Annotated[bool, option("Also write tables as CSV and charts as SVG.", f
 
 def unbundled(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer takes it: a parameter that is a dataclass becomes one option a field."""
-    own = signature(command).parameters
+    declared = signature(command).parameters
     bundles: dict[str, Any] = {
-        name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)
+        name: parameter.annotation
+        for name, parameter in declared.items()
+        if is_dataclass(parameter.annotation)
     }
     parts = {
-        name: signature(bundles[name]).parameters if name in bundles else {name: own[name]} for name in own
+        name: signature(bundles[name]).parameters if name in bundles else {name: declared[name]}
+        for name in declared
     }
 
     @wraps(command, assigned=("__name__", "__doc__"))
@@ -49,8 +53,12 @@ def unbundled(command: Callable[..., None]) -> Callable[..., None]:
         built = {name: kind(**{key: given.pop(key) for key in parts[name]}) for name, kind in bundles.items()}
         command(**given, **built)
 
-    every = [one.replace(kind=Parameter.KEYWORD_ONLY) for part in parts.values() for one in part.values()]
-    flat.__dict__["__signature__"], flat.__annotations__ = Signature(every), {}
+    parameters = [
+        parameter.replace(kind=Parameter.KEYWORD_ONLY)
+        for part in parts.values()
+        for parameter in part.values()
+    ]
+    flat.__dict__["__signature__"], flat.__annotations__ = Signature(parameters), {}
     return flat
 
 

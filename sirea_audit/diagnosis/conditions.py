@@ -16,7 +16,7 @@ from sirea_audit.data.categories import SEPARATOR, Categories
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.outcomes.grouping import Grouping
 
-Side: TypeAlias = Literal["user", "item"]
+ConditionSide: TypeAlias = Literal["user", "item"]
 Relation: TypeAlias = Literal["=", "has", ">=", "<", "is"]
 
 #: In each half of the users. It also keeps a segment from pointing at one person.
@@ -33,7 +33,7 @@ _OF_PEOPLE = re.compile(r"user|friend|follow|referr|member|account|(^|_)ids?$", 
 class Condition:
     """`members` are the positions, among `size` users or items, of those that meet it."""
 
-    side: Side
+    side: ConditionSide
     column: str
     relation: Relation
     value: str
@@ -102,11 +102,15 @@ class Features:
         columns = _with_count(table, "popularity", self.popularity)
         return self._anonymous([c for name, values in columns for c in _conditions("item", name, values, 1)])
 
-    def _anonymous(self, found: list[Condition]) -> list[Condition]:
+    def _anonymous(self, conditions: list[Condition]) -> list[Condition]:
         """Without those that hold a user's id, as a column of friends or of sellers does."""
         ids = self.users["user_id"]
-        named = set(ids[ids.isin({condition.value for condition in found})])
-        return [c for c in found if not (c.value in named and _names_a_user(c))]
+        named = set(ids[ids.isin({condition.value for condition in conditions})])
+        return [
+            condition
+            for condition in conditions
+            if not (condition.value in named and _names_a_user(condition))
+        ]
 
 
 def group_conditions(grouping: Grouping) -> list[Condition]:
@@ -116,7 +120,7 @@ def group_conditions(grouping: Grouping) -> list[Condition]:
     return [Condition("user", str(grouping), "=", name, members, size) for name, members in parts]
 
 
-def meeting(conditions: Iterable[Condition], side: Side, size: int) -> BoolArray:
+def meeting(conditions: Iterable[Condition], side: ConditionSide, size: int) -> BoolArray:
     """Which users, or which items, meet all the conditions on their side."""
     mask = np.ones(size, dtype=bool)
     for condition in conditions:
@@ -138,7 +142,7 @@ def _with_count(
         yield f"counted {name}" if name in table else name, pd.Series(counts)
 
 
-def _conditions(side: Side, name: str, values: "pd.Series[Any]", least: int) -> list[Condition]:
+def _conditions(side: ConditionSide, name: str, values: "pd.Series[Any]", least: int) -> list[Condition]:
     parts: list[tuple[Relation, str, IntArray]] = []
     if pd.api.types.is_datetime64_any_dtype(values):
         name, values = f"year of {name}", values.dt.year
@@ -182,7 +186,7 @@ def _categories(
     columns = sparse.csc_array(held[:, kept] @ spelled.matrix)
     relation: Relation = "has" if np.diff(held.indptr).max(initial=0) > 1 else "="
     members = np.split(columns.indices, columns.indptr[1:-1])
-    return [(relation, name, own) for name, own in zip(spelled.names, members, strict=False)], missing
+    return [(relation, name, rows) for name, rows in zip(spelled.names, members, strict=False)], missing
 
 
 def _marks(row: IntArray, column: IntArray, shape: tuple[int, int]) -> "sparse.csr_array[np.float64]":

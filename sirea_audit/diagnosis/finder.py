@@ -26,7 +26,7 @@ NEWS = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class ConfirmedSegment:
     """A confirmed segment of the outcome at position `kind`, which holds the measuring half's rows."""
 
     segment: Segment
@@ -39,7 +39,9 @@ def measuring_half(features: Features) -> BoolArray:
     return features.draw >= 0.5
 
 
-def find(outcomes: Sequence[Outcome], features: Features, harmed: str | None = None) -> list[Found]:
+def find(
+    outcomes: Sequence[Outcome], features: Features, harmed: str | None = None
+) -> list[ConfirmedSegment]:
     """The confirmed segments, the worst first. The first of the outcomes is the audit's own."""
     proposals = []
     for kind, outcome in enumerate(outcomes):
@@ -47,7 +49,7 @@ def find(outcomes: Sequence[Outcome], features: Features, harmed: str | None = N
         searched, held = (outcome.of_users(who) for who in (features.draw < part, measuring_half(features)))
         if min(searched.present.sum(), held.present.sum()) >= LEAST_USERS:
             proposals += [(kind, held, *proposal) for proposal in propose(searched, features)]
-    found: list[Found] = []
+    confirmed: list[ConfirmedSegment] = []
     for kind, held, segment, earlier in proposals:
         rest = held
         for other in earlier:
@@ -60,15 +62,15 @@ def find(outcomes: Sequence[Outcome], features: Features, harmed: str | None = N
             if favoured and unnamed:
                 continue
             severity = held.relative(segment) / (NEWS if favoured or unnamed else 1)
-            found += _ranked(Found(segment, kind, held, severity), found)
-    return sorted(found, key=lambda each: -each.severity)[:MOST_SLICES]
+            confirmed += _ranked(ConfirmedSegment(segment, kind, held, severity), confirmed)
+    return sorted(confirmed, key=lambda candidate: -candidate.severity)[:MOST_SLICES]
 
 
-def _ranked(new: Found, found: Sequence[Found]) -> list[Found]:
+def _ranked(new: ConfirmedSegment, confirmed: Sequence[ConfirmedSegment]) -> list[ConfirmedSegment]:
     """One harm shows in several outcomes. The later ones follow the first, or are left out as repeats."""
     mirrored = new.outcome.paired and bool(new.outcome.groups)
     users, severity = new.outcome.users(new.segment[mirrored:]), new.severity
-    for old in found:
+    for old in confirmed:
         covered = np.mean(users[old.outcome.users(old.segment)]) >= 0.5
         if old.kind != new.kind and covered and new.severity < NEWS * old.severity:
             if set(new.segment) <= set(old.segment):
@@ -88,20 +90,20 @@ def slices(
     harmed: str | None = None,
 ) -> tuple[Slice, ...]:
     """`others` are the models that could share a harm, and `against` is the one in service."""
-    found = find(outcomes(model), features, harmed)
-    wanted, half = {each.kind for each in found}, measuring_half(features)
+    confirmed = find(outcomes(model), features, harmed)
+    wanted, half = {segment.kind for segment in confirmed}, measuring_half(features)
     peers: dict[int, dict[str, Outcome]] = {kind: {} for kind in wanted}
-    for name in dict.fromkeys([*others, *([against] if against else [])]) if found else ():
-        own = outcomes(name)
+    for name in dict.fromkeys([*others, *([against] if against else [])]) if confirmed else ():
+        of_peer = outcomes(name)
         for kind in wanted:
-            peers[kind][name] = own[kind].of_users(half)
-    return tuple(_measured(each, peers[each.kind], others, against) for each in found)
+            peers[kind][name] = of_peer[kind].of_users(half)
+    return tuple(_measured(segment, peers[segment.kind], others, against) for segment in confirmed)
 
 
 def _measured(
-    found: Found, peers: Mapping[str, Outcome], others: Sequence[str], against: str | None
+    confirmed: ConfirmedSegment, peers: Mapping[str, Outcome], others: Sequence[str], against: str | None
 ) -> Slice:
-    outcome, segment = found.outcome, found.segment
+    outcome, segment = confirmed.outcome, confirmed.segment
     harm = outcome.harm(segment)
     hard_for, shared, sharing = split(outcome, segment, {name: peers[name] for name in others})
     before = peers[against].harm(segment) if against else None
@@ -109,7 +111,7 @@ def _measured(
     excused = (
         outcome.expected(segment).value < outcome.mean(segment, ~outcome.users(segment), of="level").value
     )
-    others_or_tastes: Literal["others", "tastes"] = "tastes" if excused else "others"
+    unpaired: Literal["others", "tastes"] = "tastes" if excused else "others"
     ordered = tuple(sorted(segment, key=lambda c: (c.side == "item", c.ordered)))
     return Slice(
         segment=" and ".join(map(str, ordered)),
@@ -118,7 +120,7 @@ def _measured(
         group=segment[0].value if outcome.groups else None,
         outcome=outcome.name,
         unit=outcome.unit,
-        compared_with="either way" if outcome.either_way else "flip" if outcome.paired else others_or_tastes,
+        compared_with="either way" if outcome.either_way else "flip" if outcome.paired else unpaired,
         harm=harm.interval(),
         expected=outcome.expected(segment).value,
         users=outcome.mean(segment, outcome.users(segment)).users,
@@ -138,16 +140,16 @@ def split(
     As in Beta-IRT, a loss is the model's own level, plus the segment's difficulty, plus a residual. The
     difficulty comes from the other models alone, or a model's own harm would pass for it.
     """
-    own = outcome.excess(segment)
+    excess = outcome.excess(segment)
     theirs = {name: mean for name, peer in peers.items() if (mean := peer.excess(segment)).users > 1}
     if not theirs:
         return "unknown", None, ()
-    if not own.value > 0:
+    if not excess.value > 0:
         return "unclear", None, ()
     difficulty = float(np.median([mean.value for mean in theirs.values()]))
-    sharing = tuple(name for name, mean in theirs.items() if mean.value >= SHARED_PART * own.value)
+    sharing = tuple(name for name, mean in theirs.items() if mean.value >= SHARED_PART * excess.value)
     real = [theirs[name].p_value(outcome.rounding) <= 0.05 for name in sharing]
-    apart = [(own - mean).p_value() <= 0.05 for name, mean in theirs.items() if name not in sharing]
+    apart = [(excess - mean).p_value() <= 0.05 for name, mean in theirs.items() if name not in sharing]
     hard_for: HardFor = "unclear"
     if not sharing and any(apart):
         hard_for = "this model"
@@ -157,4 +159,4 @@ def split(
         hard_for = "some models"
     elif any(apart):
         hard_for = "this model"
-    return hard_for, float(np.clip(difficulty / own.value, 0, 1)), sharing if any(real) else ()
+    return hard_for, float(np.clip(difficulty / excess.value, 0, 1)), sharing if any(real) else ()

@@ -59,8 +59,8 @@ class Mean:
 
     @property
     def error(self) -> float:
-        own = float(self.influence @ self.influence) * self.users / max(self.users - 1, 1)
-        return float(np.sqrt(max(own, self.pooled)))
+        variance = float(self.influence @ self.influence) * self.users / max(self.users - 1, 1)
+        return float(np.sqrt(max(variance, self.pooled)))
 
     def p_value(self, rounding: float = 0.0, freedom: int | None = None) -> float:
         """Against a true figure of 0 or less."""
@@ -81,8 +81,8 @@ class Outcome:
     """One model's rows. Each user's `weight`s add up to 1, so that no one counts twice.
 
     With `otherwise`, what a row would have got after the flip, the harm is what it got less. Without, it is
-    what other users got more on the same items. With `shares`, a row is a place on a list, and the outcome
-    is how much of the list a segment's items fill; `history` then holds the users' own tastes.
+    what other users got more on the same items. With `shares`, a row is a rank on a list, and the outcome
+    is how much of the list a segment's items fill; `history` then holds the users' own preferences.
     A segment begins with one of the `groups`, if there are any.
     """
 
@@ -132,8 +132,8 @@ class Outcome:
 
     def rows(self, kept: BoolArray) -> "Outcome":
         otherwise = None if self.otherwise is None else self.otherwise[kept]
-        own = {name: getattr(self, name)[kept] for name in ("user", "item", "weight", "received")}
-        return replace(self, otherwise=otherwise, **own)
+        columns = {name: getattr(self, name)[kept] for name in ("user", "item", "weight", "received")}
+        return replace(self, otherwise=otherwise, **columns)
 
     def of_users(self, users: BoolArray) -> "Outcome":
         history = self.history and self.history.of_users(users)
@@ -178,8 +178,10 @@ class Outcome:
         others = self.mean(segment, ~users, negated, "level")
         if self.history is None:
             return others
-        own, rest = (self.history.mean(segment, who, negated, "level").value for who in (users, ~users))
-        return others * (own / rest) if own < rest else others
+        preference, rest = (
+            self.history.mean(segment, who, negated, "level").value for who in (users, ~users)
+        )
+        return others * (preference / rest) if preference < rest else others
 
     def harm(self, segment: Segment, negated: Condition | None = None) -> Mean:
         users = self.users(segment, negated)
@@ -263,7 +265,7 @@ def of_shown(
     history: tuple[IntArray, IntArray] | None = None,
     groups: Sequence[Condition] = (),
 ) -> Outcome:
-    """An outcome of what was shown: a user and an item for each place. An item of -1 is an empty place."""
+    """An outcome of what was shown: a user and an item for each rank. An item of -1 is an empty rank."""
     sides = [(user, item)] if flipped is None else [(user, item), flipped]
     weight = np.concatenate([(shown >= 0) / np.bincount(who)[who] for who, shown in sides])
     user, item = (np.concatenate(parts) for parts in zip(*sides, strict=True))
@@ -284,5 +286,5 @@ def of_shown(
 
 
 def places(user: IntArray, lists: IntArray) -> tuple[IntArray, IntArray]:
-    """Lists, a row each, as a user and an item for each place."""
+    """Lists, a row each, as a user and an item for each rank."""
     return np.repeat(user, lists.shape[1]), lists.ravel()

@@ -32,8 +32,8 @@ _DENSE_UP_TO = 30_000
 
 def p_value(outcome: Outcome, segment: Segment) -> float:
     """The weakest of a segment's claims: that there is harm, and that each condition adds to it."""
-    own = _claims(outcome, segment)
-    return max(outcome.harm(segment).p_value(outcome.rounding), *own.values()) if own else 1.0
+    claims = _claims(outcome, segment)
+    return max(outcome.harm(segment).p_value(outcome.rounding), *claims.values()) if claims else 1.0
 
 
 def _claims(outcome: Outcome, segment: Segment) -> dict[Condition, float]:
@@ -50,22 +50,22 @@ def _claims(outcome: Outcome, segment: Segment) -> dict[Condition, float]:
 
 def propose(outcome: Outcome, features: Features) -> Iterator[tuple[Segment, Sequence[Segment]]]:
     """Each segment, with the earlier ones whose rows were set aside to find it."""
-    menu = _Menu.of(outcome, features)
+    candidates = _Candidates.of(outcome, features)
     earlier: list[Segment] = []
     for _ in range(ROUNDS):
-        screen = _Screen(outcome, menu)
-        segment = screen.best()
+        scorer = _SegmentScorer(outcome, candidates)
+        segment = scorer.best()
         if segment is None:
             return
         yield segment, tuple(earlier)
-        if sharper := screen.sharper(segment):
+        if sharper := scorer.sharper(segment):
             yield sharper, tuple(earlier)
         earlier.append(segment)
         outcome = outcome.without(segment)
 
 
 @dataclass(frozen=True, eq=False)
-class _Menu:
+class _Candidates:
     """The conditions worth trying. `meets` has a row for each of `who`, and `carried` for each item."""
 
     who: IntArray
@@ -75,7 +75,7 @@ class _Menu:
     carried: "sparse.csc_array[np.float64]"
 
     @classmethod
-    def of(cls, outcome: Outcome, features: Features) -> "_Menu":
+    def of(cls, outcome: Outcome, features: Features) -> "_Candidates":
         who, loss, weight = np.flatnonzero(outcome.present), outcome.cells["loss"], outcome.cells["weight"]
         users = np.ones(outcome.shape[0])
         of_users = _promising(features.of_users, *(outcome.sums(of, (), None) for of in ("loss", "weight")))
@@ -99,7 +99,9 @@ def _promising(conditions: Sequence[Condition], sums: FloatArray, weights: Float
     columns = defaultdict(list)
     for at, condition in enumerate(conditions):
         columns[condition.column].append(at)
-    if len(conditions) <= MOST_IN_ALL and all(len(own) <= MOST_OF_A_COLUMN for own in columns.values()):
+    if len(conditions) <= MOST_IN_ALL and all(
+        len(of_column) <= MOST_OF_A_COLUMN for of_column in columns.values()
+    ):
         return list(conditions)
     residual = sums - weights * sums.sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-12)
     members = _membership([condition.members for condition in conditions], len(sums)).T
@@ -108,7 +110,7 @@ def _promising(conditions: Sequence[Condition], sums: FloatArray, weights: Float
     def best(among: list[int], most: int) -> list[int]:
         return sorted(among, key=lambda at: -merit[at])[:most]
 
-    ranked = [at for own in columns.values() for at in best(own, MOST_OF_A_COLUMN)]
+    ranked = [at for of_column in columns.values() for at in best(of_column, MOST_OF_A_COLUMN)]
     return [conditions[at] for at in sorted(best(ranked, MOST_IN_ALL))]
 
 
@@ -118,42 +120,50 @@ def _membership(members: Sequence[IntArray], size: int) -> "sparse.csc_array[np.
     return sparse.csc_array((np.ones(starts[-1]), np.concatenate(members), starts), shape=shape)
 
 
-class _Screen:
-    """Scores every way to add a condition on the users and one on the items to a segment, at once."""
+class _SegmentScorer:
+    """Scores every way to add a condition on the users and one on the items to a segment, at once.
 
-    def __init__(self, outcome: Outcome, menu: _Menu, on: Segment = ()) -> None:
-        self.outcome, self.menu, self.on = outcome, menu, on
+    Each user's losses and weights are first summed over the items of every item condition. One product with
+    the table of who meets each user condition then gives those sums for every pair of conditions. A pair's
+    score is the sum of squares that a split there explains, as in a regression tree, less a penalty for
+    each condition. `on` are conditions on the items that already hold.
+    """
+
+    def __init__(self, outcome: Outcome, candidates: _Candidates, on: Segment = ()) -> None:
+        self.outcome = outcome
+        self.candidates = candidates
+        self.on = on
         chosen = outcome.items(on).astype(np.float64)
 
         def by_user(source: Outcome, of: str) -> FloatArray:
-            cells = source.by_user[of][menu.who]
+            cells = source.by_user[of][candidates.who]
             cells.data *= chosen[cells.indices]
             cells.eliminate_zeros()
             if max(cells.nnz, len(chosen)) <= _DENSE_UP_TO:
-                return np.asarray(cells @ menu.dense, dtype=np.float32)
-            return np.asarray((cells @ menu.carried).toarray(), dtype=np.float32)
+                return np.asarray(cells @ candidates.dense, dtype=np.float32)
+            return np.asarray((cells @ candidates.carried).toarray(), dtype=np.float32)
 
         loss = by_user(outcome, "loss")
         weight = np.ones_like(loss) if outcome.shares else by_user(outcome, "weight")
         parts = [loss, weight, (weight > 0).astype(np.float32)]
         if outcome.history is not None:
-            known = outcome.history.present[menu.who, None]
+            known = outcome.history.present[candidates.who, None]
             parts += [by_user(outcome.history, "level"), np.broadcast_to(known, loss.shape)]
         self.sums = np.stack(parts, axis=1, dtype=np.float32)
         self.totals = self.sums.sum(axis=0, dtype=np.float64)
         total = np.maximum(self.totals[1], 1e-12)
         self.noise = np.sum((loss - weight * self.totals[0] / total) ** 2, axis=0) / total
         self._scored: dict[Segment, tuple[FloatArray, FloatArray]] = {}
-        self._narrower: dict[Segment, _Screen] = {}
+        self._narrower: dict[Segment, _SegmentScorer] = {}
 
-    def _on(self, items: Segment) -> "_Screen":
+    def _on(self, items: Segment) -> "_SegmentScorer":
         if items not in self._narrower:
-            self._narrower = {items: _Screen(self.outcome, self.menu, items)}
+            self._narrower = {items: _SegmentScorer(self.outcome, self.candidates, items)}
         return self._narrower[items]
 
     @cached_property
     def _meets(self) -> FloatArray:
-        return np.column_stack([np.ones(len(self.menu.who), dtype=np.float32), self.menu.meets])
+        return np.column_stack([np.ones(len(self.candidates.who), dtype=np.float32), self.candidates.meets])
 
     def scores(self, base: Segment) -> tuple[FloatArray, FloatArray]:
         """The penalised sum of squares explained, and the harm. Row and column 0 add no condition."""
@@ -163,7 +173,7 @@ class _Screen:
         return self._scored[base]
 
     def _score(self, base: Segment) -> tuple[FloatArray, FloatArray]:
-        outcome, rows = self.outcome, self.outcome.users(base)[self.menu.who]
+        outcome, rows = self.outcome, self.outcome.users(base)[self.candidates.who]
         inside = np.tensordot(self._meets[rows], self.sums[rows], (0, 0)).swapaxes(0, 1).astype(np.float64)
         loss, weight, users = inside[:3]
         harm = loss / weight
@@ -189,22 +199,22 @@ class _Screen:
         users = self.outcome.users(base[:1] if self.outcome.groups else ())
         return np.array([self.outcome.sums(of, (), None) @ users for of in ("loss", "weight")])
 
-    def _extended(self, base: Segment, row: int, column: int) -> Segment:
-        users, items = self.menu.of_users, self.menu.of_items
+    def extended(self, base: Segment, row: int, column: int) -> Segment:
+        users, items = self.candidates.of_users, self.candidates.of_items
         return (*base, *users[row - 1 : row], *self.on, *items[column - 1 : column])
 
     def _ranked(self, bases: Sequence[Segment]) -> list[tuple[float, Segment]]:
         """For each base and each column of the users, the best segment."""
-        found: list[tuple[float, Segment]] = []
-        names = ["", *(condition.column for condition in self.menu.of_users)]
+        ranked: list[tuple[float, Segment]] = []
+        names = ["", *(condition.column for condition in self.candidates.of_users)]
         for base in bases:
             score, taken = self.scores(base)[0], set()
             column, best = score.argmax(axis=1), score.max(axis=1)
             for row in np.argsort(-best, kind="stable")[: np.sum(best > -np.inf)].tolist():
                 if names[row] not in taken:
                     taken.add(names[row])
-                    found.append((best[row], self._extended(base, row, column[row])))
-        return sorted(found, key=lambda entry: -entry[0])
+                    ranked.append((best[row], self.extended(base, row, column[row])))
+        return sorted(ranked, key=lambda entry: -entry[0])
 
     def best(self) -> Segment | None:
         """A beam search over the users' conditions, then one more on the items."""
@@ -213,7 +223,8 @@ class _Screen:
         while bases and len(bases[0]) < MOST_CONDITIONS[0]:
             level = self._ranked(bases)
             ranked += level
-            longer = {frozenset(own): own for _, s in level if len(own := _of_users(s)) > len(bases[0])}
+            of_users = [_of_users(segment) for _, segment in level]
+            longer = {frozenset(base): base for base in of_users if len(base) > len(bases[0])}
             bases = list(longer.values())[:BEAM]
         ranked.sort(key=lambda entry: -entry[0])
         for _, segment in [entry for entry in ranked if entry[0] > 0][:BEAM]:
@@ -231,16 +242,19 @@ class _Screen:
             narrower = self._on(on)
             scores = narrower.scores(users)[0][0]
             if scores.max() > score:
-                return narrower._extended(users, 0, int(scores.argmax()))
+                return narrower.extended(users, 0, int(scores.argmax()))
         return segment
 
     def _pruned(self, segment: Segment) -> Segment | None:
+        """Drop the weakest condition until each that is left adds to the harm; `None` if no harm is left."""
         outcome = self.outcome
         while claims := _claims(outcome, segment):
             if outcome.paired and not outcome.shares:
                 for condition in (c for c in claims if c.side == "item"):
                     owed, freedom = outcome.owed_across_items(segment, condition)
-                    chance = owed.p_value(freedom=freedom) * len(self.menu.of_items) if freedom > 0 else 0
+                    chance = (
+                        owed.p_value(freedom=freedom) * len(self.candidates.of_items) if freedom > 0 else 0
+                    )
                     claims[condition] = max(claims[condition], chance / 4)
             weakest = max(claims, key=claims.__getitem__)
             if claims[weakest] <= P_TO_KEEP:
@@ -254,14 +268,16 @@ class _Screen:
         """A part of the segment where the harm is far larger, which a broad, mild harm would hide."""
         outcome, users = self.outcome, _of_users(segment)
         on = tuple(c for c in segment if c.side == "item")
-        screen = self._on(on) if on else self
-        score, harm = screen.scores(users)
+        scorer = self._on(on) if on else self
+        score, harm = scorer.scores(users)
         score = np.where(harm >= SHARPER * harm[0, 0], score, -np.inf)
         score[1:, 1:] = -np.inf
-        score[1:, 0] -= np.inf if len(users) >= MOST_CONDITIONS[0] else 0
-        score[0, 1:] -= np.inf if len(on) >= MOST_CONDITIONS[1] else 0
+        if len(users) >= MOST_CONDITIONS[0]:
+            score[1:, 0] = -np.inf
+        if len(on) >= MOST_CONDITIONS[1]:
+            score[0, 1:] = -np.inf
         for at in np.argsort(-score, axis=None, kind="stable")[: min(BEAM, np.sum(score > 0))]:
-            part = screen._extended(users, *divmod(int(at), score.shape[1]))
+            part = scorer.extended(users, *divmod(int(at), score.shape[1]))
             (added,) = set(part) - set(segment)
             worse = outcome.relative(part) >= SHARPER * outcome.relative(segment)
             if worse and self._pruned(part) == part and _widens(outcome, segment, added):
@@ -273,8 +289,8 @@ def _widens(outcome: Outcome, segment: Segment, added: Condition) -> bool:
     """What lowers every user's outcome alike, such as a short history, does not widen a segment's harm."""
     if outcome.paired or added.side == "item":
         return True
-    own, beside = (outcome.of_users(side).harm(segment) for side in (added.holds, ~added.holds))
-    return (own - beside).p_value() <= P_TO_KEEP
+    inside, beside = (outcome.of_users(side).harm(segment) for side in (added.holds, ~added.holds))
+    return (inside - beside).p_value() <= P_TO_KEEP
 
 
 def _of_users(segment: Segment) -> Segment:

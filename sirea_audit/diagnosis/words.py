@@ -68,9 +68,9 @@ def _is_a_name(condition: Condition) -> bool:
 def _clauses(conditions: Sequence[Condition]) -> str:
     forms = {">=": "{} or more", "<": "under {}"}
     columns: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for each in sorted(conditions, key=lambda c: c.relation == "<"):
-        verb = "includes" if each.relation == "has" else "is"
-        columns[each.column, verb].append(forms.get(each.relation, "{}").format(each.value))
+    for condition in sorted(conditions, key=lambda c: c.relation == "<"):
+        verb = "includes" if condition.relation == "has" else "is"
+        columns[condition.column, verb].append(forms.get(condition.relation, "{}").format(condition.value))
     return " and ".join(
         f"{column} {verb} {' and '.join(values)}" for (column, verb), values in columns.items()
     )
@@ -98,35 +98,37 @@ def amount(value: Estimate, unit: str, word: str = "") -> str:
     return " ".join(filter(None, size))
 
 
-def harm_in(found: Slice) -> str:
+def harm_in(segment: Slice) -> str:
     """Such as "rating 0.90 stars lower (0.85 to 0.95): 2.90, against 3.80 after the flip"."""
-    if found.compared_with == "either way":
-        return f"the flip moves the {found.outcome} by {amount(found.harm, found.unit)}"
-    size = found.harm.estimate
-    own, expected = (level(value, found.unit, size) for value in (found.expected - size, found.expected))
+    if segment.compared_with == "either way":
+        return f"the flip moves the {segment.outcome} by {amount(segment.harm, segment.unit)}"
+    size = segment.harm.estimate
+    received, expected = (
+        level(value, segment.unit, size) for value in (segment.expected - size, segment.expected)
+    )
     other = {"flip": "after the flip", "others": "for other users", "tastes": "by their own tastes"}
-    lower = amount(found.harm, found.unit, "lower")
-    return f"{found.outcome} {lower}: {own}, against {expected} {other[found.compared_with]}"
+    lower = amount(segment.harm, segment.unit, "lower")
+    return f"{segment.outcome} {lower}: {received}, against {expected} {other[segment.compared_with]}"
 
 
-def hard_for(found: Slice, model: str) -> str:
-    names = ", ".join(found.shared_with[:4]) + (", ..." if len(found.shared_with) > 4 else "")
+def hard_for(segment: Slice, model: str) -> str:
+    names = ", ".join(segment.shared_with[:4]) + (", ..." if len(segment.shared_with) > 4 else "")
     return {
         "every model": f"every model: {names} too",
         "some models": f"some models: {names} too",
         "this model": f"{model} alone",
         "unclear": "unclear: too few users to tell the models apart there",
         "unknown": "unknown: there is no other model to compare with",
-    }[found.hard_for]
+    }[segment.hard_for]
 
 
-def change_in(found: Slice) -> str:
+def change_in(segment: Slice) -> str:
     """What became of the harm since the model in service."""
-    change = found.change
+    change = segment.change
     if change is None or change.lower is None or change.upper is None:
         return ""
-    before, now = found.harm.estimate - change.estimate, found.harm.estimate
-    path = f"from {figure(before, found.unit, now)} to {amount(Estimate(now), found.unit)}"
+    before, now = segment.harm.estimate - change.estimate, segment.harm.estimate
+    path = f"from {figure(before, segment.unit, now)} to {amount(Estimate(now), segment.unit)}"
     if change.lower <= 0 <= change.upper or abs(change.estimate) < 0.1 * max(now, abs(before)):
         return f"about the same, {path}"
     return f"{'worse' if change.estimate > 0 else 'better'}, {path}"

@@ -114,7 +114,8 @@ class Metric:
                 "Use gain='binary'."
             )
         gains = test[column].to_numpy(dtype=np.float64, na_value=np.nan)
-        if (bad := ~np.isfinite(gains)).any():
+        bad = ~np.isfinite(gains)
+        if bad.any():
             first = test.iloc[int(bad.argmax())]
             raise InputError(
                 f"the test {column} of user {first['user_id']!r}, item {first['item_id']!r} is "
@@ -130,8 +131,8 @@ class Metric:
         above, tied = ranks.above[relevant], ranks.tied[relevant]
         longest = int(max((above + tied).max(initial=1), wanted.max(initial=1)))
         cut = min(self.k or longest, longest)
-        found = (above != UNRANKED) & (above < cut)
-        user, above, tied = owner[found], above[found], tied[found]
+        is_hit = (above != UNRANKED) & (above < cut)
+        user, above, tied = owner[is_hit], above[is_hit], tied[is_hit]
         last = np.minimum(above + tied, cut)
 
         def total(codes: IntArray, values: FloatArray) -> FloatArray:
@@ -141,7 +142,7 @@ class Metric:
         if self.name == "ndcg":
             weights = self._discounts(cut)
             sums = _running_sum(weights)
-            value = total(user, gain[found] * (sums[last] - sums[above]) / tied)
+            value = total(user, gain[is_hit] * (sums[last] - sums[above]) / tied)
             order = _by_user_then_gain(owner, gain)
             ideal = np.append(weights, 0.0)[np.minimum(_ordinal(owner[order]), cut)]
             best = total(owner[order], gain[order] * ideal)
@@ -175,7 +176,7 @@ def _harmonic(above: IntArray, last: IntArray) -> FloatArray:
 def _expected_precision(
     above: IntArray, tied: IntArray, last: IntArray, earlier: IntArray, together: IntArray
 ) -> FloatArray:
-    """Precision at a relevant item, averaged over its places in a tie of `together` relevant items."""
+    """Precision at a relevant item, averaged over its ranks in a tie of `together` relevant items."""
     harmonic = _harmonic(above, last)
     density = (together - 1) / np.maximum(tied - 1, 1)
     return np.asarray(((earlier + 1) * harmonic + density * (last - above - (above + 1) * harmonic)) / tied)

@@ -17,12 +17,12 @@ def rating_unfairness(group: IntArray, item: IntArray, error: FloatArray, groups
     sums, counts = np.bincount(cell, error), np.bincount(cell)
     other_sums, others = np.bincount(item, error)[rated] - sums, np.bincount(item)[rated] - counts
     shared = (others > 0) & (owner >= 0) & (owner < groups)
-    own, rest, owner = sums[shared] / counts[shared], other_sums[shared] / others[shared], owner[shared]
+    of_group, rest, owner = sums[shared] / counts[shared], other_sums[shared] / others[shared], owner[shared]
     differences = {
-        "value": own - rest,
-        "absolute": np.abs(own) - np.abs(rest),
-        "underestimation": own.clip(max=0) - rest.clip(max=0),
-        "overestimation": own.clip(min=0) - rest.clip(min=0),
+        "value": of_group - rest,
+        "absolute": np.abs(of_group) - np.abs(rest),
+        "underestimation": of_group.clip(max=0) - rest.clip(max=0),
+        "overestimation": of_group.clip(min=0) - rest.clip(min=0),
     }
     sizes = np.bincount(owner, minlength=groups)
     means = {

@@ -1,4 +1,9 @@
-"""The pytest plugin. Until a test asks for `sirea` it imports nothing heavy and writes nothing."""
+"""The pytest plugin. Until a test asks for `sirea` it imports nothing heavy and writes nothing.
+
+Three objects take part in a run. In each process that runs tests, `AuditCollector` notes which tests are
+audits, and `Recorder` attaches their results and checks to pytest's own reports, which pytest-xdist
+carries. In the controlling process, `Reporter` gathers those and ends the run. No part of pytest is patched.
+"""
 
 from collections.abc import Generator
 from pathlib import Path
@@ -6,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from sirea_audit.plugin.collection import MARKERS, Collection, holds_audits
-from sirea_audit.plugin.options import Options, add_options, report_folder
+from sirea_audit.plugin.collection import MARKERS, AuditCollector, holds_audits
+from sirea_audit.plugin.options import PluginOptions, add_options, report_folder
 from sirea_audit.plugin.recording import Recorder
 from sirea_audit.plugin.reporting import Reporter
 
@@ -32,16 +37,17 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object
 def pytest_configure(config: pytest.Config) -> None:
     for marker, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{marker}: {meaning}")
-    options, collection = Options.of(config), Collection()
-    recorder = config.stash[_RECORDER] = Recorder(options, collection)
-    config.pluginmanager.register(collection, "sirea-collection")
+    options = PluginOptions.of(config)
+    collector = AuditCollector()
+    recorder = config.stash[_RECORDER] = Recorder(options, collector)
+    config.pluginmanager.register(collector, "sirea-collection")
     config.pluginmanager.register(recorder, "sirea-recorder")
     if options.challenge:
         from sirea_audit.plugin.challenge import Challenger
 
-        config.pluginmanager.register(Challenger(options, collection, config), "sirea-reporter")
+        config.pluginmanager.register(Challenger(options, collector, config), "sirea-reporter")
     elif not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Reporter(options, collection), "sirea-reporter")
+        config.pluginmanager.register(Reporter(options, collector), "sirea-reporter")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -7,36 +7,36 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from sirea_audit.plugin.collection import Collection
-from sirea_audit.plugin.options import Options
+from sirea_audit.plugin.collection import AuditCollector
+from sirea_audit.plugin.options import PluginOptions
 from sirea_audit.plugin.reporting import Reporter
 from sirea_audit.runtime import calls, journal
 
 if TYPE_CHECKING:
     from sirea_audit.challenge.result import Challenge
-    from sirea_audit.report.ending import Ending
-    from sirea_audit.report.run import Run
+    from sirea_audit.report.finish import FinishedRun, RunInputs
 
 
 class Challenger(Reporter):
     """Its report holds the challenge, and whatever did not pass before any harm was planted."""
 
-    heading, shows_messages = "fairness challenge", True
+    heading = "fairness challenge"
+    shows_messages = True
 
-    def __init__(self, options: Options, collection: Collection, config: pytest.Config) -> None:
-        super().__init__(replace(options, verbose=True), collection)
-        self._audits: dict[int, tuple[object, calls.Call]] = {}
+    def __init__(self, options: PluginOptions, collector: AuditCollector, config: pytest.Config) -> None:
+        super().__init__(replace(options, verbose=True), collector)
+        self._audit_calls: dict[int, tuple[object, calls.Call]] = {}
         self._passed: list[tuple[str, calls.Call, bool]] = []
         self._item: pytest.Item | None = None
-        self._found: Challenge | None = None
+        self._result: Challenge | None = None
         # From now on, since an audit file may compute a result as it is imported.
         self._watching = ExitStack()
-        self._watching.enter_context(calls.watching(self._hear))
+        self._watching.enter_context(calls.watching(self._record_call))
         config.add_cleanup(self._watching.close)
 
-    def _hear(self, call: calls.Call, result: object) -> None:
+    def _record_call(self, call: calls.Call, result: object) -> None:
         if "models" in call.arguments:
-            self._audits[id(result)] = result, call
+            self._audit_calls[id(result)] = result, call
         elif self._item is not None and not _may_fail(self._item):
             self._passed.append((self._item.nodeid, call, journal.is_strict()))
 
@@ -59,34 +59,38 @@ class Challenger(Reporter):
         from sirea_audit.challenge.policy import Guard
         from sirea_audit.challenge.run import challenge
 
-        audits = {key: call for key, (_, call) in self._audits.items()}
+        audits = {key: call for key, (_, call) in self._audit_calls.items()}
         guards = [
             Guard(test, call, audits.get(id(call.arguments["result"])), strict)
             for test, call, strict in self._passed
         ]
         with calls.watching(lambda call, result: None):
-            self._found = challenge(guards)
+            self._result = challenge(guards)
 
-    def _needs_a_report(self, audits: dict[str, str]) -> bool:
+    def _needs_a_report(self) -> bool:
         return True
 
-    def _finish(self, ending: "Ending") -> "Run":
+    def _finish(self, inputs: "RunInputs") -> "FinishedRun":
         from sirea_audit.challenge.audit import verdicts
         from sirea_audit.challenge.result import Challenge
         from sirea_audit.report.parts import to_part
 
-        found = self._found or Challenge([], [], [])
-        part = to_part(found)
+        result = self._result or Challenge([], [], [])
+        part = to_part(result)
         unharmed = [
-            replace(c, anchor=None) for c in ending.checks if c.verdict != "pass" and c.role != "control"
+            replace(check, anchor=None)
+            for check in inputs.checks
+            if check.verdict != "pass" and check.role != "control"
         ]
-        own = [
+        of_challenge = [
             replace(check, id=f"check-challenge-{number}", anchor=part.identity)
-            for number, check in enumerate(verdicts(found, strict=self._options.strict), start=1)
+            for number, check in enumerate(verdicts(result, strict=self._options.strict), start=1)
         ]
-        return replace(
-            ending, command="pytest --sirea-challenge", parts=[part], checks=[*unharmed, *own]
-        ).finish()
+        return super()._finish(
+            replace(
+                inputs, command="pytest --sirea-challenge", parts=[part], checks=[*unharmed, *of_challenge]
+            )
+        )
 
 
 def _may_fail(item: pytest.Item) -> bool:

@@ -3,13 +3,20 @@
 import re
 from collections.abc import Generator
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import pytest
 
 MARKERS = {
     "sirea_strict": "every doubt blocks this test's fairness checks",
     "sirea_waiver(reason, until, limit)": "ship with a known failure, until a day and up to a limit",
+}
+#: Why an audit would have no result. One that was `selected` has none only if the run stops before it.
+NotRun: TypeAlias = Literal["deselected", "last_failed", "selected"]
+NOT_RUN_TEXT: dict[NotRun, str] = {
+    "deselected": "deselected",
+    "last_failed": "left out by --last-failed",
+    "selected": "the run stopped early",
 }
 _TAKES_THE_FIXTURE = re.compile(r"\bdef \w+\([^)]*\bsirea\b")
 
@@ -22,9 +29,8 @@ def is_audit(item: pytest.Item) -> bool:
 def holds_audits(path: Path) -> Literal["yes", "perhaps", "no"]:
     """For a file or folder that could not be collected, so that only its text can tell."""
     try:
-        text = "".join(
-            file.read_text(errors="replace") for file in (path.rglob("*.py") if path.is_dir() else [path])
-        )
+        files = path.rglob("*.py") if path.is_dir() else [path]
+        text = "".join(file.read_text(errors="replace") for file in files)
     except OSError:
         return "no"
     if _TAKES_THE_FIXTURE.search(text) or ("sirea" in text and "audits" in path.parts[-2:]):
@@ -32,16 +38,12 @@ def holds_audits(path: Path) -> Literal["yes", "perhaps", "no"]:
     return "perhaps" if "sirea" in text or "audits" in path.parts[-2:] else "no"
 
 
-class Collection:
+class AuditCollector:
     """Lives in each process that collects. It sees the tests before any option or plugin leaves some out."""
 
     def __init__(self) -> None:
-        self._found: dict[str, str] = {}
+        self.audits: dict[str, NotRun] = {}
         self.positions: dict[str, int] = {}
-
-    @property
-    def has_audits(self) -> bool:
-        return bool(self._found)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_make_collect_report(
@@ -55,7 +57,7 @@ class Collection:
             and collector.config.getoption("lf", False)
             and holds_audits(collector.path) != "no"
         ):
-            self._found[collector.nodeid] = "left out by --last-failed"
+            self.audits[collector.nodeid] = "last_failed"
         return report
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -63,20 +65,16 @@ class Collection:
         made = yield
         for item in made if isinstance(made, list) else [made]:
             if isinstance(item, pytest.Item) and is_audit(item):
-                self._found[item.nodeid] = "deselected"
+                self.audits[item.nodeid] = "deselected"
         return made
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self.positions = {item.nodeid: at for at, item in enumerate(session.items)}
         # pytest-xdist adds a test's group to its id.
         for item in filter(is_audit, session.items):
-            self._found.pop(item.nodeid.rpartition("@")[0], None)
-            self._found[item.nodeid] = "the run stopped early"
-
-    def reasons(self) -> dict[str, str]:
-        """For each audit, why it would have no result."""
-        return dict(self._found)
+            self.audits.pop(item.nodeid.rpartition("@")[0], None)
+            self.audits[item.nodeid] = "selected"
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if (output := getattr(session.config, "workeroutput", None)) is not None:
-            output["sirea_audits"] = self.reasons()
+        if hasattr(session.config, "workeroutput"):
+            session.config.workeroutput["sirea_audits"] = self.audits

@@ -12,7 +12,7 @@ from sirea_audit.errors import InputError
 from sirea_audit.groups import GroupResult, group_audit
 from sirea_audit.logs import LogResult, log_audit
 from sirea_audit.models.protocol import Model
-from sirea_audit.plugin.options import Options
+from sirea_audit.plugin.options import PluginOptions
 from sirea_audit.runtime.device import limit_threads
 from sirea_audit.runtime.workers import local_cores
 from sirea_audit.situation import SituationResult, situation_test
@@ -41,9 +41,12 @@ class Sirea:
         [0]
     """
 
-    def __init__(self, options: Options, add_result: Callable[[object], object]) -> None:
-        self._options, self._add_result = options, add_result
-        self.cache, self.device, self.scheduler = options.cache, options.device, options.scheduler
+    def __init__(self, options: PluginOptions, add_result: Callable[[object], object]) -> None:
+        self._options = options
+        self._add_result = add_result
+        self.cache = options.cache
+        self.device = options.device
+        self.scheduler = options.scheduler
         self.seeds = range(options.seeds)
         if "PYTEST_XDIST_WORKER" in os.environ:
             limit_threads(local_cores())

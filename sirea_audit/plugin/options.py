@@ -46,14 +46,14 @@ def add_options(parser: pytest.Parser) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(RunOptions):
+class PluginOptions(RunOptions):
     cache: Path
     data: Path | None
     seeds: int
     challenge: bool = False
 
     @classmethod
-    def of(cls, config: pytest.Config) -> "Options":
+    def of(cls, config: pytest.Config) -> "PluginOptions":
         """A path on the command line starts from the current folder, and one in an ini file from the root."""
 
         def text(name: str) -> str:
@@ -61,7 +61,8 @@ class Options(RunOptions):
             return str(config.getini(f"sirea_{name}") if given is None else given)
 
         def path(name: str) -> Path | None:
-            if (given := config.getoption(f"sirea_{name}")) is not None:
+            given = config.getoption(f"sirea_{name}")
+            if given is not None:
                 return config.invocation_params.dir / Path(given).expanduser()
             return config.rootpath / Path(text(name)).expanduser() if name in _VALUES and text(name) else None
 
@@ -91,6 +92,7 @@ def report_folder(config: pytest.Config) -> Path:
     """This is known before the options are all parsed."""
     known = config.known_args_namespace
     inside = "challenge" if getattr(known, "sirea_challenge", False) else ""
-    if (given := getattr(known, "sirea_report", None)) is not None:
+    given = getattr(known, "sirea_report", None)
+    if given is not None:
         return config.invocation_params.dir / Path(given).expanduser() / inside
     return config.rootpath / Path(config.getini("sirea_report") or "reports").expanduser() / inside

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import pytest
 
 from sirea_audit.errors import InputError
+from sirea_audit.plugin.controls import raised_by_a_check
 from sirea_audit.runtime.text import encodable, printable, without_users
 
 if TYPE_CHECKING:
@@ -30,8 +31,10 @@ def fault(name: str, verdict: "Verdict", message: str) -> "Check":
     return Check(name, verdict, message, id=check_id(name))
 
 
-def raised_by_a_check(error: BaseException | None) -> bool:
-    return type(error).__module__ == "sirea_audit.rules.enforce"
+def skip_reason(report: Report) -> str | None:
+    if report.skipped and isinstance(report.longrepr, tuple | list):
+        return str(report.longrepr[2]).removeprefix("Skipped: ")
+    return None
 
 
 def reconcile(
@@ -42,26 +45,43 @@ def reconcile(
     *,
     show_ids: bool,
 ) -> list["Check"]:
-    """The checks with their roles, and any fault beside them. The report is changed to match."""
-    checks, expected = list(checks), getattr(report, "wasxfail", None) if report.skipped else None
+    """The checks with their roles, and any fault beside them. The report is changed to match.
+
+    A test that fails for another reason than a check gets a fault, so the run cannot be reported as a
+    pass. A test that passes though a check did not is failed. Under `xfail` a failed check is a finding.
+    """
+    checks = list(checks)
+    xfail_reason = getattr(report, "wasxfail", None) if report.skipped else None
     crashed = error is not None and not isinstance(error, AssertionError | pytest.fail.Exception)
-    declared = isinstance(error, pytest.xfail.Exception) and any(c.verdict != "pass" for c in checks)
-    if (report.failed or expected is not None) and not (declared or (checks and raised_by_a_check(error))):
+    if (report.failed or xfail_reason is not None) and not _is_explained(error, checks):
         checks.append(_failure(item, report, error, crashed=crashed, show_ids=show_ids))
-    open_checks = [check for check in checks if check.role == "gate" and check.verdict != "pass"]
-    if expected is not None and crashed:
+    blocking = [check for check in checks if check.role == "gate" and check.verdict != "pass"]
+    waived = [check for check in checks if check.role == "finding"]
+    if xfail_reason is None:
+        if blocking and not report.failed:
+            fail_for_catching(report, "The test", blocking[0])
+        elif waived and report.passed and report.when == "call":
+            report.outcome = "skipped"
+            report.wasxfail = str(waived[0].reason)
+    elif crashed:
         _fail(report, f"An error is never a known finding, whatever the xfail mark says.\n{report.longrepr}")
-    elif expected is not None and open_checks and item.get_closest_marker("sirea_waiver"):
-        _fail(report, f"The waiver decides, whatever the xfail mark says.\n{open_checks[0].message}")
-    elif expected is not None:
-        checks = [replace(c, role="finding", reason=expected) if c in open_checks else c for c in checks]
-    elif open_checks and not report.failed:
-        fail_for_catching(report, "The test", open_checks[0])
-    elif report.passed and report.when == "call" and (waived := [c for c in checks if c.role == "finding"]):
-        report.outcome, report.wasxfail = "skipped", str(waived[0].reason)
+    elif blocking and item.get_closest_marker("sirea_waiver"):
+        _fail(report, f"The waiver decides, whatever the xfail mark says.\n{blocking[0].message}")
+    else:
+        checks = [
+            replace(check, role="finding", reason=xfail_reason) if check in blocking else check
+            for check in checks
+        ]
     if isinstance(error, InputError) and report.failed and not item.config.option.fulltrace:
         _fail(report, _without_traceback(error))
     return [replace(check, test=item.nodeid) for check in checks]
+
+
+def _is_explained(error: BaseException | None, checks: Sequence["Check"]) -> bool:
+    """Whether the recorded checks account for the way that a test ended."""
+    if isinstance(error, pytest.xfail.Exception):
+        return any(check.verdict != "pass" for check in checks)
+    return bool(checks) and raised_by_a_check(error)
 
 
 def fail_for_catching(report: Report, who: str, check: "Check") -> None:
@@ -70,7 +90,8 @@ def fail_for_catching(report: Report, who: str, check: "Check") -> None:
 
 
 def _fail(report: Report, text: str) -> None:
-    report.outcome, report.longrepr = "failed", encodable(printable(text), sys.__stdout__)
+    report.outcome = "failed"
+    report.longrepr = encodable(printable(text), sys.__stdout__)
     report.__dict__.pop("wasxfail", None)
 
 

@@ -5,36 +5,41 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from sirea_audit.plugin.collection import Collection
-from sirea_audit.plugin.options import Options
-from sirea_audit.plugin.outcomes import fault
-from sirea_audit.runtime.text import encodable, printable
+from sirea_audit.plugin.collection import NOT_RUN_TEXT, AuditCollector, NotRun
+from sirea_audit.plugin.options import PluginOptions
+from sirea_audit.plugin.outcomes import fault, skip_reason
+from sirea_audit.runtime.text import encodable, first_and_count, printable
 
 if TYPE_CHECKING:
-    from sirea_audit.report.ending import Ending
-    from sirea_audit.report.run import Run
+    from sirea_audit.report.finish import FinishedRun, RunInputs
     from sirea_audit.rules.check import Check
 
+#: pytest's options under which no test runs.
 _LOOKING_ONLY = ("setuponly", "collectonly", "showfixtures", "show_fixtures_per_test")
 
 
 class Reporter:
-    heading, shows_messages = "fairness audit", False
+    heading = "fairness audit"
+    #: pytest has already printed each failed check's message.
+    shows_messages = False
 
-    def __init__(self, options: Options, collection: Collection) -> None:
-        self._options, self._collection = options, collection
-        self._payloads: list[str] = []
-        self._workers_audits: dict[str, str] = {}
+    def __init__(self, options: PluginOptions, collector: AuditCollector) -> None:
+        self._options = options
+        self._collector = collector
+        self._phases: list[str] = []
+        self._audits: dict[str, NotRun] = {}
         self._uncollected: dict[str, pytest.CollectReport] = {}
         self._crashes: dict[str, str] = {}
         self._others_failed: list[str] = []
-        self._recorded = self._interrupted = False
-        self._run: Run | None = None
-        self._lines: list[tuple[str, bool]] = []
+        self._recorded = False
+        self._interrupted = False
+        self._finished: FinishedRun | None = None
+        self._last_word: str | None = None
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if (text := getattr(report, "sirea", None)) is not None:
-            self._payloads.append(text)
+        phase = getattr(report, "sirea", None)
+        if phase is not None:
+            self._phases.append(phase)
             self._recorded |= getattr(report, "sirea_recorded", False)
         elif report.failed and report.when not in ("setup", "call", "teardown"):
             self._crashes[report.nodeid] = f"{report.longrepr}. Run it again alone."
@@ -47,78 +52,68 @@ class Reporter:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self._workers_audits |= getattr(node, "workeroutput", {}).get("sirea_audits", {})
+        self._audits |= getattr(node, "workeroutput", {}).get("sirea_audits", {})
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         # pytest ends a run at --maxfail or a collection error with a subclass, and that gets a report.
         self._interrupted = excinfo.type is KeyboardInterrupt
 
-    def _needs_a_report(self, audits: dict[str, str]) -> bool:
+    def _needs_a_report(self) -> bool:
         """If audits ran or were meant to, or if an earlier report would hide a failure."""
-        uncollected = [(getattr(one, "sirea_audits", "no"), one.failed) for one in self._uncollected.values()]
-        if (
-            self._recorded
-            or "the run stopped early" in audits.values()
-            or any(s == "yes" for s, _ in uncollected)
-        ):
+        files = [(_holds_audits(report), report.failed) for report in self._uncollected.values()]
+        if self._recorded or "selected" in self._audits.values() or any(holds == "yes" for holds, _ in files):
             return True
-        return (self._options.report / "results.json").exists() and bool(
-            self._payloads or ("perhaps", True) in uncollected
-        )
+        may_have_failed = bool(self._phases) or ("perhaps", True) in files
+        return may_have_failed and (self._options.report / "results.json").exists()
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        audits = self._collection.reasons() | self._workers_audits
-        if any(session.config.getoption(name, False) for name in _LOOKING_ONLY) or not self._needs_a_report(
-            audits
-        ):
+        self._audits = self._collector.audits | self._audits
+        if any(session.config.getoption(name, False) for name in _LOOKING_ONLY) or not self._needs_a_report():
             return
         if self._interrupted:
-            self._lines.append(
-                ("Interrupted: no report or baseline was written, and earlier ones are unchanged.", True)
+            self._last_word = (
+                "Interrupted: no report or baseline was written, and earlier ones are unchanged."
             )
             return
-        from sirea_audit.plugin.attempts import last_attempts, read_payloads
-        from sirea_audit.report.ending import Ending
+        self._finished = self._finish(self._gather(session))
+        is_green = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+        if is_green and self._finished.run.verdict not in ("pass", "measured"):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _gather(self, session: pytest.Session) -> "RunInputs":
+        from sirea_audit.plugin.phases import last_attempts, read_phases
+        from sirea_audit.report.finish import RunInputs
         from sirea_audit.report.run import Omission
 
-        payloads, parts = last_attempts(read_payloads(self._payloads))
-        ended = {payload.test for payload in payloads if payload.ended} | self._crashes.keys()
-        not_run = [Omission(name, why) for name, why in audits.items() if name not in ended]
-        skipped = [
-            Omission(payload.test, payload.skipped) for payload in payloads if payload.skipped is not None
-        ]
-        checks = [check for payload in payloads for check in payload.checks]
+        phases, parts = last_attempts(read_phases(self._phases))
+        ended = {phase.test for phase in phases if phase.ended} | self._crashes.keys()
+        not_run = {name: why for name, why in self._audits.items() if name not in ended}
+        skipped = [Omission(phase.test, phase.skipped) for phase in phases if phase.skipped is not None]
+        checks = [check for phase in phases for check in phase.checks]
         checks += [fault(name, "error", message) for name, message in self._crashes.items()]
         for name, report in self._uncollected.items():
             if report.failed:
                 checks.append(fault(name, "error", "this file could not be collected: see the log."))
-            elif getattr(report, "sirea_audits", "no") != "no":
-                reason = report.longrepr[2] if isinstance(report.longrepr, tuple | list) else ""
-                skipped.append(Omission(name, str(reason).removeprefix("Skipped: ")))
+            elif _holds_audits(report) != "no":
+                skipped.append(Omission(name, skip_reason(report) or ""))
         if not any(check.verdict != "pass" and check.role == "gate" for check in checks):
-            ran = any(payload.ended and payload.skipped is None for payload in payloads)
-            stopped = any(each.reason == "the run stopped early" for each in not_run)
-            checks += self._faults_of_the_run(session, ran=ran, stopped=stopped)
-        ending = Ending(
+            ran = any(phase.ended and phase.skipped is None for phase in phases)
+            checks += self._faults_of_the_run(session, ran=ran, stopped="selected" in not_run.values())
+        return RunInputs(
             self._options,
             "pytest",
             parts,
             checks,
             skipped,
-            not_run,
+            [Omission(name, NOT_RUN_TEXT[why]) for name, why in not_run.items()],
             settings={"seeds asked for (--sirea-seeds)": self._options.seeds},
-            strict=any(payload.strict for payload in payloads),
-            lines=self._lines,
+            strict=any(phase.strict for phase in phases),
         )
-        self._run = self._finish(ending)
-        if self._run.verdict not in ("pass", "measured") and session.exitstatus in (
-            0,
-            pytest.ExitCode.NO_TESTS_COLLECTED,
-        ):
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def _finish(self, ending: "Ending") -> "Run":
-        return ending.finish()
+    def _finish(self, inputs: "RunInputs") -> "FinishedRun":
+        from sirea_audit.report.finish import finish_run
+
+        return finish_run(inputs)
 
     def _faults_of_the_run(self, session: pytest.Session, *, ran: bool, stopped: bool) -> list["Check"]:
         """Why a run whose checks all passed is still no pass."""
@@ -127,29 +122,28 @@ class Reporter:
         elif not ran:
             message = "Every audit was skipped, so nothing is known. Remove the cause: -rs shows it."
         elif self._others_failed:
-            first, others = self._others_failed[0], len(self._others_failed) - 1
-            message = (
-                f"Other tests of this run failed: {first}{f' and {others:,} more' * bool(others)}. Mend them."
-            )
+            message = f"Other tests of this run failed: {first_and_count(self._others_failed)}. Mend them."
         elif session.exitstatus != pytest.ExitCode.OK:
             message = f"pytest ended with the exit code {int(session.exitstatus)}. See its log."
         else:
             return []
-        self._lines.append((message, True))
+        self._last_word = message
         return [fault("the whole run", "inconclusive", message)]
 
     def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
-        if not self._lines:
-            return
-        terminalreporter.section(self.heading)
-        lines = self._lines
-        if self._run is not None:
-            from sirea_audit.report.terminal import render_terminal
+        def write(text: str, *, red: bool) -> None:
+            terminalreporter.write_line(encodable(printable(text), sys.stdout), red=red)
 
-            verbose = config.get_verbosity() > 0
-            summary = render_terminal(
-                self._run, messages=self.shows_messages, verbose=verbose, after=len(lines)
-            )
-            lines = [(summary, False), *lines]
-        for line, bad in lines:
-            terminalreporter.write_line(encodable(printable(line), sys.stdout), red=bad)
+        if self._finished or self._last_word:
+            terminalreporter.section(self.heading)
+        if self._finished:
+            summary = self._finished.summary(messages=self.shows_messages, verbose=config.get_verbosity() > 0)
+            write(summary, red=False)
+            for notice in self._finished.notices:
+                write(notice.text, red=notice.is_fault)
+        if self._last_word:
+            write(self._last_word, red=True)
+
+
+def _holds_audits(report: pytest.CollectReport) -> str:
+    return getattr(report, "sirea_audits", "no")

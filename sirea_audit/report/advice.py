@@ -22,16 +22,16 @@ from sirea_audit.rules.check import Check
 
 def slice_exhibit(check: Check, title: str) -> Exhibit:
     model = check.model or ""
-    since = next((f"Since {each.against}" for each in check.slices if each.against), "Since")
+    since = next((f"Since {segment.against}" for segment in check.slices if segment.against), "Since")
     rows: Rows = [
         [
-            capital(each.description),
-            words.harm_in(each),
-            words.hard_for(each, model),
-            words.change_in(each),
-            count(each.users),
+            capital(segment.description),
+            words.harm_in(segment),
+            words.hard_for(segment, model),
+            words.change_in(segment),
+            count(segment.users),
         ]
-        for each in check.slices
+        for segment in check.slices
     ]
     return Exhibit(
         f"{model}: {title}",
@@ -48,16 +48,19 @@ def slice_exhibit(check: Check, title: str) -> Exhibit:
 def suggestion_table(run: Run) -> Exhibit:
     """For the audits that no check judged."""
     rows: Rows = []
-    for audit in (each for each in run.audits if not each.is_control and not run.checks_of(each.anchor)):
-        for found in run.measurements:
-            if found.anchor == audit.anchor and (suggested := found.suggested):
-                measure = audit.measure(found.measure)
-                by = f" by {found.grouping}" if found.by else ""
+    unchecked = [audit for audit in run.audits if not audit.is_control and not run.checks_of(audit.anchor)]
+    for audit in unchecked:
+        for measurement in run.measurements:
+            if measurement.anchor == audit.anchor and (suggested := measurement.suggested):
+                measure = audit.measure(measurement.measure)
+                by = f" by {measurement.grouping}" if measurement.by else ""
                 what = f"{measure.name}{by}, {'at least' if measure.better == 'high' else 'at most'}"
                 figures = (
-                    Number(each, "g") for each in (suggested.fair, suggested.today, suggested.max_drop)
+                    Number(limit, "g") for limit in (suggested.fair, suggested.today, suggested.max_drop)
                 )
-                rows.append([Link(audit.title, audit.anchor), found.model, what, *figures, suggested.basis])
+                rows.append(
+                    [Link(audit.title, audit.anchor), measurement.model, what, *figures, suggested.basis]
+                )
     return Exhibit(
         "Thresholds that the noise allows",
         ["Audit", "Model", "Threshold", "If fair", "As today", "Allowed drop", "From"],

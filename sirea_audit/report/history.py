@@ -13,7 +13,7 @@ from scipy import special
 
 from sirea_audit.errors import InputError
 from sirea_audit.measures.spec import Measure
-from sirea_audit.report.run import History, Point, Trend
+from sirea_audit.report.run import History, Trend, TrendPoint
 from sirea_audit.rules.baseline import Entry
 from sirea_audit.runtime.files import locked, to_jsonable
 from sirea_audit.verdicts import RunVerdict
@@ -25,7 +25,7 @@ STEADY_STEPS = 4
 
 
 @dataclass(frozen=True)
-class Release:
+class HistoryLine:
     format: int
     kind: Literal["history"]
     label: str
@@ -34,7 +34,7 @@ class Release:
     entries: tuple[Entry, ...]
 
 
-def read_history(path: Path) -> tuple[list[Release], list[str]]:
+def read_history(path: Path) -> tuple[list[HistoryLine], list[str]]:
     """The releases, oldest first, and a message for each line that could not be read."""
     try:
         content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
@@ -52,7 +52,7 @@ def read_history(path: Path) -> tuple[list[Release], list[str]]:
             if isinstance(stored, dict) and type(stored.get("format")) is int and stored["format"] > FORMAT:
                 faults.append(f"{where}: has format {stored['format']}. Upgrade sirea-audit to read it.")
             elif line.strip():
-                releases.append(msgspec.convert(stored, Release))
+                releases.append(msgspec.convert(stored, HistoryLine))
         except (ValueError, RecursionError, msgspec.ValidationError) as error:
             faults.append(
                 f"{where}: is damaged ({str(error)[:100]}), and was passed over. Mend or delete it."
@@ -65,45 +65,50 @@ def read_history(path: Path) -> tuple[list[Release], list[str]]:
     return releases, faults
 
 
-def append_release(path: Path, release: Release) -> None:
+def append_line(path: Path, release: HistoryLine) -> None:
     line = json.dumps(to_jsonable(release), separators=(",", ":"), allow_nan=False).encode() + b"\n"
     with locked(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a+b") as stream:
             if stream.tell():
                 stream.seek(-1, os.SEEK_END)
-                line = b"\n" * (stream.read(1) != b"\n") + line
+                if stream.read(1) != b"\n":
+                    line = b"\n" + line
             stream.write(line)
             stream.flush()
             os.fsync(stream.fileno())
 
 
 def history_of(
-    path: Path, releases: Sequence[Release], faults: Sequence[str], measures: Sequence[Measure]
+    path: Path, releases: Sequence[HistoryLine], faults: Sequence[str], measures: Sequence[Measure]
 ) -> History:
     """The trend of each figure of the last release, which has one of the `measures` for each entry."""
     by_key = [(release, {entry.key: entry for entry in release.entries}) for release in releases]
     trends = []
     for entry, measure in zip(releases[-1].entries, measures, strict=True):
         # A label that was run again counts once, as it was last run.
-        found: dict[str, tuple[Release, Entry]] = {}
+        by_label: dict[str, tuple[HistoryLine, Entry]] = {}
         for at, (release, entries) in enumerate(by_key):
             if entry.key in entries:
-                found.pop(release.label, None)
-                found[release.label or str(at)] = release, entries[entry.key]
+                by_label.pop(release.label, None)
+                by_label[release.label or str(at)] = release, entries[entry.key]
         points = [
-            Point(one.label or one.created[:16].replace("T", " "), one.created, its.value)
-            for one, its in found.values()
+            TrendPoint(release.label or release.created[:16].replace("T", " "), release.created, stored.value)
+            for release, stored in by_label.values()
         ]
-        drift = next(_drifts([its for _, its in found.values()], points, measure), None)
+        drift = next(_drifts([stored for _, stored in by_label.values()], points, measure), None)
         trends.append(
             Trend(entry.dataset, entry.audit, entry.model, measure, tuple(points[-MOST_POINTS:]), drift)
         )
     return History(path.name, tuple(trends), tuple(faults))
 
 
-def _drifts(entries: Sequence[Entry], points: Sequence[Point], measure: Measure) -> Iterator[str]:
-    """What comparing each release with the one before cannot see."""
+def _drifts(entries: Sequence[Entry], points: Sequence[TrendPoint], measure: Measure) -> Iterator[str]:
+    """What comparing each release with the one before cannot see.
+
+    The last release is tested against each earlier one but its neighbour, the best first, with an interval
+    widened for their number. A run of steps that each worsen is a drift too, however small they are.
+    """
 
     def since(at: int) -> str:
         change = (
@@ -119,5 +124,6 @@ def _drifts(entries: Sequence[Entry], points: Sequence[Point], measure: Measure)
         if worse.lower is not None and worse.estimate > stretch * (worse.estimate - worse.lower):
             yield f"{since(at)}: more than sampling explains."
     worsened = [measure.sign * (b.value.estimate - a.value.estimate) > 0 for a, b in pairwise(entries)]
-    if (steps := [*reversed(worsened), False].index(False)) >= STEADY_STEPS:
+    steps = [*reversed(worsened), False].index(False)
+    if steps >= STEADY_STEPS:
         yield f"{since(len(entries) - 1 - steps)}, each worse than the last."

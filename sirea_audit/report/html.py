@@ -73,7 +73,7 @@ def _cards(problems: Sequence[Check]) -> list[Check]:
 
 
 def _css_string(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9 ,.:]", lambda found: f"\\{ord(found[0]):06x} ", text)
+    return re.sub(r"[^A-Za-z0-9 ,.:]", lambda match: f"\\{ord(match[0]):06x} ", text)
 
 
 @cache
@@ -110,7 +110,7 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
     inner = [section for chapter in sections.values() for section in _inner_sections(chapter.blocks)]
     evidence = {id(check): check.anchor for check in run.checks}
     evidence |= {id(check): section.anchor for section in inner for check in section.checks}
-    judged = grouped(run.checks, lambda check: evidence[id(check)])
+    by_section = grouped(run.checks, lambda check: evidence[id(check)])
     controls = {audit.anchor for audit in run.audits if audit.is_control}
     anchors = {section.anchor for section in inner}
     few = anchors - controls if len(run.audits) - len(controls) <= MOST_OPEN else set()
@@ -131,9 +131,9 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
         counts=count_lines(run),
         sections=sections,
         listed=listed,
-        numbers={id(exhibit): number for its in listed.values() for number, exhibit in its},
+        numbers={id(exhibit): number for of_section in listed.values() for number, exhibit in of_section},
         evidence=evidence,
-        marks={anchor: worst_mark(checks) for anchor, checks in judged.items()},
+        marks={anchor: worst_mark(checks) for anchor, checks in by_section.items()},
         opened={evidence[id(card)] for card in cards} & anchors or few,
         glossary=Glossary(run),
     )

@@ -30,15 +30,15 @@ _AUTOMATIC_LINK = re.compile(r"(?<!\w)@(?=\w)|:(?=//)|(?<=www)(?=\.)")
 
 
 def render_markdown(run: Run) -> str:
-    result = summarise(run)
-    blocks = [f"## Fairness audit: {result.headline}", f"{result.tally}. {result.advice}"]
-    blocks.append(_list([str(each) for each in standings(run)]))
-    if result.problems:
-        blocks += ["### Not passed", *map(_check, result.problems[:MOST_MESSAGES])]
-        blocks.append(_named(result.problems[MOST_MESSAGES:]))
-    if result.findings:
+    summary = summarise(run)
+    blocks = [f"## Fairness audit: {summary.headline}", f"{summary.tally}. {summary.advice}"]
+    blocks.append(_list([str(standing) for standing in standings(run)]))
+    if summary.problems:
+        blocks += ["### Not passed", *map(_check, summary.problems[:MOST_MESSAGES])]
+        blocks.append(_named(summary.problems[MOST_MESSAGES:]))
+    if summary.findings:
         blocks.append("### Known findings")
-        reasons = list(result.findings_by_reason.items())
+        reasons = list(summary.findings_by_reason.items())
         blocks += [
             f"Marked as expected: {_text(why)}\n\n{_named(checks)}" for why, checks in reasons[:MOST_MESSAGES]
         ]

@@ -11,6 +11,7 @@ from sirea_audit.report.run import Omission, Run
 from sirea_audit.report.summary import drifts, unjudged
 from sirea_audit.report.trends import trend_name
 from sirea_audit.runtime.collections import grouped
+from sirea_audit.runtime.text import first_and_count
 from sirea_audit.stats import Estimate
 
 LESS_FAIR = Mark("less fair", "bad")
@@ -25,12 +26,16 @@ def measure_tables(run: Run, audits: Sequence[Description] | None = None) -> lis
     tables: dict[tuple[str, ...], list[dict[str, Value]]] = defaultdict(list)
     for audit in audited(run) if audits is None else audits:
         measures = {measure.key: measure for measure in audit.measures}
-        for found in run.measurements:
-            if found.anchor == audit.anchor and (measure := measures.get(found.measure)):
+        for measurement in run.measurements:
+            if measurement.anchor == audit.anchor and (measure := measures.get(measurement.measure)):
                 unit = f" in {measure.unit}" if measure.unit not in ("", "%") else ""
-                value = estimate(found.value, ".2%" if measure.unit == "%" else ".3f")
-                row: dict[str, Value] = {"Audit": Link(audit.title, audit.anchor), "By": found.grouping}
-                row |= {"Model": found.model, f"{capital(measure.name)}{unit} (95%)": value, **found.beside}
+                value = estimate(measurement.value, ".2%" if measure.unit == "%" else ".3f")
+                row: dict[str, Value] = {"Audit": Link(audit.title, audit.anchor), "By": measurement.grouping}
+                row |= {
+                    "Model": measurement.model,
+                    f"{capital(measure.name)}{unit} (95%)": value,
+                    **measurement.beside,
+                }
                 tables[measure.heading or capital(measure.name), *row].append(row)
     return [
         Exhibit(caption, columns, map(dict.values, rows)).without_empty_columns()
@@ -45,19 +50,32 @@ def glance_table(run: Run) -> Exhibit:
         names, figures = {measure.key: measure.name for measure in audit.measures}, defaultdict(list)
         checks = run.checks_of(audit.anchor)
         asked = {(check.model, check.measure, by) for check in checks for by in check.by}
-        own = [found for found in run.measurements if found.anchor == audit.anchor]
-        shown = [found for found in own if (found.model, found.measure, found.by) in asked]
-        for found in shown or [found for found in own if len(found.by) < 2 and not checks]:
-            if found.value:
-                name = f"{found.grouping} {names.get(found.measure, found.measure)}"
-                figures[name.strip()].append(found.value.estimate)
-        ranges = [
-            f"{name} {' to '.join(dict.fromkeys(str(Number(end(its))) for end in (min, max)))}"
-            for name, its in figures.items()
+        measured = [measurement for measurement in run.measurements if measurement.anchor == audit.anchor]
+        shown = [
+            measurement
+            for measurement in measured
+            if (measurement.model, measurement.measure, measurement.by) in asked
         ]
-        judged = f"{len({check.model for check in checks} & {*audit.models}):,} of {len(audit.models):,}"
+        for measurement in shown or [
+            measurement for measurement in measured if len(measurement.by) < 2 and not checks
+        ]:
+            if measurement.value:
+                name = f"{measurement.grouping} {names.get(measurement.measure, measurement.measure)}"
+                figures[name.strip()].append(measurement.value.estimate)
+        ranges = [
+            f"{name} {' to '.join(dict.fromkeys(str(Number(end(estimates))) for end in (min, max)))}"
+            for name, estimates in figures.items()
+        ]
+        models_checked = (
+            f"{len({check.model for check in checks} & {*audit.models}):,} of {len(audit.models):,}"
+        )
         rows.append(
-            [Link(audit.title, audit.anchor), worst_mark(checks) or "not judged", judged, "; ".join(ranges)]
+            [
+                Link(audit.title, audit.anchor),
+                worst_mark(checks) or "not judged",
+                models_checked,
+                "; ".join(ranges),
+            ]
         )
     return Exhibit("At a glance", ["Audit", "Worst check", "Models judged", "Figures"], rows)
 
@@ -104,12 +122,12 @@ def _counts(run: Run) -> Iterator[tuple[str, Count]]:
         left_out = (
             Count(f"left out: {why.replace('_', ' ')}", number) for why, number in audit.left_out.items()
         )
-        yield from ((audit.title, each) for each in (*left_out, *audit.counts) if each.number)
+        yield from ((audit.title, tally) for tally in (*left_out, *audit.counts) if tally.number)
 
 
 def counts_table(run: Run) -> Exhibit:
     """Whatever was left out, clipped or missing."""
-    rows: Rows = [[where, each.what, each.model, count(each.number)] for where, each in _counts(run)]
+    rows: Rows = [[where, tally.what, tally.model, count(tally.number)] for where, tally in _counts(run)]
     return Exhibit(
         "Left out, clipped or missing", ["Where", "What", "Model", "Count"], rows
     ).without_empty_columns()
@@ -118,47 +136,50 @@ def counts_table(run: Run) -> Exhibit:
 def count_lines(run: Run) -> list[str]:
     """The same counts, a line for each audit and cause."""
     merged = defaultdict(list)
-    for where, each in _counts(run):
-        merged[where, each.what].append(f"{each.model} {each.number:,}".lstrip())
+    for where, tally in _counts(run):
+        merged[where, tally.what].append(f"{tally.model} {tally.number:,}".lstrip())
     return [f"{where}: {what}: {', '.join(numbers)}" for (where, what), numbers in merged.items()]
 
 
 def counts_by_cause(run: Run) -> list[str]:
     """The same counts, a line for each cause."""
-    merged = defaultdict(list)
-    for _, each in _counts(run):
-        merged[each.what].append(each.number)
-    return [f"{what}: {'up to ' * (len({*its}) > 1)}{max(its):,}" for what, its in merged.items()]
+    numbers = defaultdict(set)
+    for _, tally in _counts(run):
+        numbers[tally.what].add(tally.number)
+    return [
+        f"{what}: up to {max(distinct):,}" if len(distinct) > 1 else f"{what}: {max(distinct):,}"
+        for what, distinct in numbers.items()
+    ]
 
 
 def omission_lines(omissions: Sequence[Omission]) -> list[str]:
     """A line for each reason."""
     return [
-        f"{first.name}{f' and {len(others):,} more' if others else ''}: {reason}"
-        for reason, (first, *others) in grouped(omissions, lambda each: each.reason).items()
+        f"{first_and_count([omission.name for omission in alike])}: {reason}"
+        for reason, alike in grouped(omissions, lambda omission: omission.reason).items()
     ]
 
 
 def warning_topics(run: Run) -> dict[str, list[str]]:
     """Reasons to distrust a figure, by their doubt's code or else their text."""
-    found = defaultdict(list)
+    topics = defaultdict(list)
     for trend in drifts(run):
-        found["drift"].append(f"{trend_name(trend)}: {trend.drift}")
+        topics["drift"].append(f"{trend_name(trend)}: {trend.drift}")
     for fault in run.history.faults if run.history else ():
-        found["unread lines of the history"].append(fault)
+        topics["unread lines of the history"].append(fault)
     titles: dict[str | None, str] = {None: "", **{audit.anchor: f"{audit.title}: " for audit in audited(run)}}
     for doubt in run.doubts:
         if doubt.anchor in titles:
-            code = f"[{'accepted: ' * doubt.accepted}{doubt.code}]"
-            found[code].append(
+            code = f"[accepted: {doubt.code}]" if doubt.accepted else f"[{doubt.code}]"
+            topics[code].append(
                 f"{titles[doubt.anchor]}{doubt.message if doubt.blocks else doubt.text} {code}"
             )
     for audit in audited(run):
         for text in audit.warnings:
-            found[text].append(f"{audit.title}: {text}")
+            topics[text].append(f"{audit.title}: {text}")
     for title in unjudged(run):
-        found["no check judged an audit"].append(f"{title}: measured, but no check judged it.")
-    return {topic: list(dict.fromkeys(lines)) for topic, lines in found.items()}
+        topics["no check judged an audit"].append(f"{title}: measured, but no check judged it.")
+    return {topic: list(dict.fromkeys(lines)) for topic, lines in topics.items()}
 
 
 def warnings(run: Run) -> list[str]:

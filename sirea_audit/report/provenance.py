@@ -6,25 +6,25 @@ from typing import Any
 from sirea_audit.report.drawing.blocks import Block, Details, Exhibit, Link, Rows, Section, count
 from sirea_audit.report.overview import counts_table
 from sirea_audit.report.run import Run
+from sirea_audit.runtime.collections import grouped
+from sirea_audit.runtime.text import first_and_count
 
 MOST_NAMED = 12
 
 
 def _named(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:MOST_NAMED]) + f" and {len(distinct) - MOST_NAMED:,} more" * (
-        len(distinct) > MOST_NAMED
-    )
+    return first_and_count(list(dict.fromkeys(names)), MOST_NAMED)
 
 
 def identity(run: Run) -> dict[str, str]:
     """What a printed page must name to stand alone: the models, the data, the time and the version."""
     audits = [audit for audit in run.audits if not audit.is_control]
-    prints: dict[str, list[str]] = {}
-    for audit in audits:
-        if audit.dataset:
-            prints.setdefault(audit.dataset, []).extend([audit.fingerprint[:8]] * bool(audit.fingerprint))
-    data = _named(name + f" ({_named(its)})" * bool(its) for name, its in prints.items())
+    datasets = []
+    for name, of_dataset in grouped(audits, lambda audit: audit.dataset).items():
+        fingerprints = _named(audit.fingerprint[:8] for audit in of_dataset if audit.fingerprint)
+        if name:
+            datasets.append(f"{name} ({fingerprints})" if fingerprints else name)
+    data = _named(datasets)
     stored = run.provenance
     facts = {
         "models": _named(model for audit in audits for model in audit.models)
@@ -71,13 +71,13 @@ def _notes(run: Run) -> Exhibit:
 def _settings(run: Run) -> Exhibit:
     rows: Rows = [
         [
-            Link(one.title, one.anchor),
-            count(one.users),
-            _text({**one.settings, **one.remarks}),
-            one.fingerprint,
+            Link(audit.title, audit.anchor),
+            count(audit.users),
+            _text({**audit.settings, **audit.remarks}),
+            audit.fingerprint,
         ]
-        for one in run.audits
-        if one.dataset
+        for audit in run.audits
+        if audit.dataset
     ]
     return Exhibit(
         "Settings", ["Audit", "Users", "Settings", "Data fingerprint"], rows

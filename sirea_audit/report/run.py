@@ -42,7 +42,7 @@ class BaselineChanges:
 
 
 @dataclass(frozen=True)
-class Point:
+class TrendPoint:
     label: str
     created: str
     value: Estimate
@@ -56,7 +56,7 @@ class Trend:
     audit: str
     model: str
     measure: Measure
-    points: tuple[Point, ...]
+    points: tuple[TrendPoint, ...]
     drift: str | None
 
 

@@ -6,6 +6,7 @@ from sirea_audit.report.drawing.blocks import Mark
 from sirea_audit.report.run import Run
 from sirea_audit.report.summary import drifts, qualifying_doubts, summarise
 from sirea_audit.runtime.collections import grouped
+from sirea_audit.runtime.text import first_and_count
 
 BARRED = Mark("Must not ship", "bad")
 UNSETTLED = Mark("Cannot ship yet", "warn")
@@ -22,11 +23,10 @@ class Standing(NamedTuple):
 
     @property
     def names(self) -> str:
-        more = len(self.models) - MOST_NAMED
-        return ", ".join(self.models[:MOST_NAMED]) + f" and {more:,} more" * (more > 0)
+        return first_and_count(self.models, MOST_NAMED)
 
     def __str__(self) -> str:
-        return f"{self.mark}: {self.names}" + f" ({self.why})" * bool(self.why)
+        return f"{self.mark}: {self.names} ({self.why})" if self.why else f"{self.mark}: {self.names}"
 
 
 def standings(run: Run) -> list[Standing]:

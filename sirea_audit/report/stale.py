@@ -10,10 +10,10 @@ from sirea_audit.runtime.text import without_users
 def stamp(directory: Path) -> tuple[int, int] | None:
     """Tells one report in the folder from the next; `None` if it holds none."""
     try:
-        found = (directory / "results.json").stat()
+        status = (directory / "results.json").stat()
     except OSError:
         return None
-    return found.st_ino, found.st_mtime_ns
+    return status.st_ino, status.st_mtime_ns
 
 
 def replace_with_error(directory: Path, command: str, message: str) -> None:

@@ -1,6 +1,6 @@
 """The verdict of a run in words, the same in every output."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from sirea_audit.doubts import Doubt
@@ -65,29 +65,38 @@ def gravity(check: Check) -> tuple[int, float]:
     return GRAVEST_FIRST.index(check.verdict), -beyond
 
 
+def _caveats(run: Run, findings: int) -> dict[str, str]:
+    """What keeps a pass from being clean, each with its advice."""
+    read_the_warnings = "Read the warnings before any release."
+    unread = len(run.history.faults) if run.history else 0
+    kinds = [
+        (
+            findings,
+            "known finding",
+            "",
+            "A known finding is a check that does not pass and is marked as expected.",
+        ),
+        (len(run.skipped), "audit", " skipped", "Nothing is known about what was skipped."),
+        (len(unjudged(run)), "audit", " not checked", read_the_warnings),
+        (len(qualifying_doubts(run)), "doubt", "", read_the_warnings),
+        (len(drifts(run)), "drifting figure", "", read_the_warnings),
+        (unread, "line", " of the history unread", read_the_warnings),
+        (len(run.not_run), "audit", " not run", "Run all of the audits before any release."),
+    ]
+    return {plural(number, noun) + rest: advice for number, noun, rest, advice in kinds if number}
+
+
 def summarise(run: Run) -> RunSummary:
-    checks, verdict, skipped = run.checks, run.verdict, len(run.skipped)
-    gates, findings, controls = (
-        [check for check in checks if check.role == role] for role in ("gate", "finding", "control")
-    )
+    by_role = defaultdict(list, grouped(run.checks, lambda check: check.role))
+    gates, verdict = by_role["gate"], run.verdict
     verdicts = Counter[str](check.verdict for check in gates)
-    tally = []
+    caveats = _caveats(run, len(by_role["finding"]))
+    tally = list(caveats)
     if gates:
         split = ", ".join(f"{verdicts[key]:,} {words}" for key, words in _TALLY.items() if verdicts[key])
-        tally.append(f"{plural(len(gates), 'check')}: {split}")
-    caveats = [plural(len(findings), "known finding")] if findings else []
-    caveats += [f"{plural(skipped, 'audit')} skipped"] if skipped else []
-    forgotten = len(unjudged(run))
-    caveats += [f"{plural(forgotten, 'audit')} not checked"] if forgotten else []
-    doubts = len(qualifying_doubts(run))
-    caveats += [plural(doubts, "doubt")] if doubts else []
-    drifting, unread = len(drifts(run)), len(run.history.faults) if run.history else 0
-    caveats += [plural(drifting, "drifting figure")] if drifting else []
-    caveats += [f"{plural(unread, 'line')} of the history unread"] if unread else []
-    caveats += [f"{plural(len(run.not_run), 'audit')} not run"] if run.not_run else []
-    tally += caveats
-    if controls:
-        tally.append(f"{plural(len(controls), 'control')} stopped by the gate, as intended")
+        tally.insert(0, f"{plural(len(gates), 'check')}: {split}")
+    if by_role["control"]:
+        tally.append(f"{plural(len(by_role['control']), 'control')} stopped by the gate, as intended")
     headline, tone, advice = verdict.upper(), TONES[verdict], _ADVICE[verdict]
     if verdict == "fail" and all(check.kind == "challenge" for check in gates if check.verdict == "fail"):
         advice = "The audits would miss a harm: add the checks that would catch it."
@@ -96,14 +105,12 @@ def summarise(run: Run) -> RunSummary:
     if run.not_run:
         headline += " (partial run)"
     if caveats and verdict in ("pass", "measured"):
-        headline, tone = f"{headline}, with {', '.join([*caveats[:-2], ' and '.join(caveats[-2:])])}", "warn"
+        *first, last = caveats
+        headline += f", with {', '.join(first)} and {last}" if first else f", with {last}"
+        tone = "warn"
         advice = " ".join(
-            ["Nothing blocks this run, but it is not a clean pass."]
-            + ["A known finding is a check that does not pass and is marked as expected."] * bool(findings)
-            + ["Nothing is known about what was skipped."] * bool(skipped)
-            + ["Run all of the audits before any release."] * bool(run.not_run)
-            + ["Read the warnings before any release."] * bool(forgotten or doubts or drifting or unread)
+            ["Nothing blocks this run, but it is not a clean pass.", *dict.fromkeys(caveats.values())]
         )
     problems = sorted((check for check in gates if check.verdict != "pass"), key=gravity)
-    findings.sort(key=gravity)
+    findings = sorted(by_role["finding"], key=gravity)
     return RunSummary(Mark(headline, tone), "; ".join(tally) or "no checks", advice, problems, findings)

@@ -1,6 +1,6 @@
 """A run as plain text."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
@@ -22,7 +22,7 @@ from sirea_audit.report.run import Run
 from sirea_audit.report.shipping import standings
 from sirea_audit.report.summary import summarise
 from sirea_audit.rules.check import Check
-from sirea_audit.runtime.text import printable
+from sirea_audit.runtime.text import first_and_count, printable
 
 #: Of 30, the other two are for pytest's heading and last line.
 MOST_LINES = 28
@@ -37,22 +37,25 @@ def render_terminal(run: Run, *, messages: bool, verbose: bool = False, after: i
     Unless `verbose`, all but the problems is cut to fit in `MOST_LINES` with the lines that come
     `after` it. The warnings are the last to give way.
     """
-    result = summarise(run)
+    summary = summarise(run)
     others = [check for check in run.checks if check.verdict == "pass" or check.role != "gate"]
-    own = own_tables(run)
+    of_audits = own_tables(run)
     parts = {
         "warnings": list(_warnings(run)),
-        "own": [_tables(own[at:]) for at in range(len(own) + 1)],
+        "audits": [_tables(of_audits[at:]) for at in range(len(of_audits) + 1)],
         "skipped": _shortening("Skipped", omission_lines(run.skipped)),
         "not run": _shortening("Not run", omission_lines(run.not_run)),
-        "findings": _findings(result.findings_by_reason),
+        "findings": _findings(summary.findings_by_reason),
         "baseline": _baseline(run),
         "figures": [_tables(measure_tables(run)), _glance(run), _by_kind(run), []],
         "thresholds": [_tables([suggestion_table(run)]), []],
         "counts": _counts(run),
         "checks": [_messages(others), [_message(check)[0] for check in others], []] if messages else [[]],
     }
-    ending = [*(_one_line(each) for each in standings(run)), f"Verdict: {result.headline} ({result.tally})"]
+    ending = [
+        *(_one_line(standing) for standing in standings(run)),
+        f"Verdict: {summary.headline} ({summary.tally})",
+    ]
     chosen = {name: forms[0] for name, forms in parts.items()}
     if not verbose and sum(map(_height, chosen.values())) + len(ending) > MOST_LINES - after:
         ending = [*(ending[:-1] if len(ending) <= 5 else ["; ".join(ending[:-1])]), ending[-1]]
@@ -60,18 +63,18 @@ def render_terminal(run: Run, *, messages: bool, verbose: bool = False, after: i
         chosen = dict(
             zip(parts, _fitted(list(parts.values()), MOST_LINES - after - len(ending)), strict=True)
         )
-    if result.problems:
-        chosen["own"] = parts["own"][0]
-    order = ["figures", "own", "thresholds", "baseline", "counts"]
+    if summary.problems:
+        chosen["audits"] = parts["audits"][0]
+    order = ["figures", "audits", "thresholds", "baseline", "counts"]
     order += ["warnings", "skipped", "not run", "findings", "checks"]
-    problems = _messages(result.problems) if messages else _listed("Not passed", _verdicts(result.problems))
+    problems = _messages(summary.problems) if messages else _listed("Not passed", _verdicts(summary.problems))
     blocks = [*(chosen[name] for name in order), problems, ending]
     return printable("\n\n".join("\n".join(lines) for lines in blocks if lines))
 
 
 def _height(lines: Sequence[str]) -> int:
     """With the blank line that follows."""
-    return len(lines) + bool(lines)
+    return len(lines) + 1 if lines else 0
 
 
 def _fitted(parts: Sequence[Forms], room: int) -> Iterator[list[str]]:
@@ -93,34 +96,34 @@ def _warnings(run: Run) -> Iterator[list[str]]:
         yield _listed("Warnings", [*lines[:kept], f"also: {'; '.join(list(topics)[kept:])}"])
 
 
+def _titled_line(title: str, text: str) -> list[str]:
+    return [_one_line(f"{title}: {text}")] if text else []
+
+
 def _shortening(title: str, lines: Sequence[str]) -> Forms:
-    more = f" (and {len(lines) - 1:,} more)" * (len(lines) > 1)
-    return [_listed(title, lines), [_one_line(f"{title}: {line}{more}") for line in lines[:1]]]
+    return [_listed(title, lines), _titled_line(title, first_and_count(lines))]
 
 
 def _counts(run: Run) -> Forms:
-    title, causes = "Left out, clipped or missing", counts_by_cause(run)
-    line = [_one_line(f"{title}: {'; '.join(causes)}")] * bool(causes)
-    return [_listed(title, count_lines(run)), _listed(title, causes), line]
+    title = "Left out, clipped or missing"
+    causes = counts_by_cause(run)
+    return [_listed(title, count_lines(run)), _listed(title, causes), _titled_line(title, "; ".join(causes))]
 
 
 def _findings(by_reason: dict[str, list[Check]]) -> Forms:
     whole = _joined(
-        _listed(f"Known findings: {_one_line(why)}", _verdicts(its)) for why, its in by_reason.items()
+        _listed(f"Known findings: {_one_line(why)}", _verdicts(checks)) for why, checks in by_reason.items()
     )
-    brief = [
-        f"{why}: {_verdicts(its)[0]}{f' and {len(its) - 1:,} more' * (len(its) > 1)}"
-        for why, its in by_reason.items()
-    ]
+    brief = [f"{why}: {first_and_count(_verdicts(checks))}" for why, checks in by_reason.items()]
     return [whole, *_shortening("Known findings", brief)]
 
 
 def _baseline(run: Run) -> Forms:
     table = baseline_table(run)
     worst = Exhibit(f"{table.caption}: the worst 3 of {len(table.rows):,}", table.columns, table.rows[:3])
-    marks = [str(row[-1]) for row in table.rows]
-    tally = ", ".join(f"{marks.count(mark):,} {mark}" for mark in dict.fromkeys(marks))
-    return [_tables([table]), _tables([worst]), [_one_line(f"{table.caption}: {tally}")] * bool(marks)]
+    marks = Counter(str(row[-1]) for row in table.rows)
+    tally = ", ".join(f"{number:,} {mark}" for mark, number in marks.items())
+    return [_tables([table]), _tables([worst]), _titled_line(table.caption, tally)]
 
 
 def _glance(run: Run) -> list[str]:
@@ -135,9 +138,10 @@ def _by_kind(run: Run) -> list[str]:
         if check.verdict == "pass" and check.role == "gate" and check.value is not None:
             passed[check.kind].append(check.value.estimate)
     ranges = [
-        f"{kind} {Number(min(its))} to {Number(max(its))} ({len(its):,})" for kind, its in passed.items()
+        f"{kind} {Number(min(estimates))} to {Number(max(estimates))} ({len(estimates):,})"
+        for kind, estimates in passed.items()
     ]
-    return [_one_line(f"Passed: {'; '.join(ranges)}")] * bool(ranges)
+    return _titled_line("Passed", "; ".join(ranges))
 
 
 def _message(check: Check) -> list[str]:
@@ -180,7 +184,7 @@ def _table(table: Exhibit) -> list[str]:
         )
         for row in cells
     ]
-    indent = "  " * (1 + first)
+    indent = "    " if first else "  "
     shown, heading = [_one_line(table.caption), indent + lines[0]], None
     for row, line in zip(table.rows, lines[1:], strict=True):
         if first and row[0] != heading:

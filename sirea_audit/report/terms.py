@@ -124,14 +124,14 @@ class Glossary:
 
     def new_in(self, *texts: object) -> list[Term]:
         text, explained = "\n".join(dict.fromkeys(map(str, texts))), self._explained[-1]
-        found = [
+        terms = [
             term
             for name, (term, finder) in self._terms.items()
             if name not in explained and finder.search(text)
         ]
-        explained.update(term.name for term in found)
-        self._used.update(found)
-        return found
+        explained.update(term.name for term in terms)
+        self._used.update(terms)
+        return terms
 
     def open_fold(self) -> str:
         self._explained.append(set(self._explained[-1]))

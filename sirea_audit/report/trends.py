@@ -36,9 +36,10 @@ def _worsening(trend: Trend) -> float:
 
 
 def _chart(trend: Trend) -> Chart:
-    points, measure, style = trend.points, trend.measure, int(bool(trend.drift))
+    points, measure = trend.points, trend.measure
+    style = 1 if trend.drift else 0
     plane = Plane(
-        f"{'Drifting: ' * style}{trend_name(trend)}",
+        f"Drifting: {trend_name(trend)}" if trend.drift else trend_name(trend),
         Axis("Release", -0.5, len(points) - 0.5, names=tuple(point.label for point in points)),
         covering(
             f"{capital(measure.name)} ({'higher' if measure.better == 'high' else 'lower'} is better)",
@@ -55,6 +56,12 @@ def _chart(trend: Trend) -> Chart:
     return plane.finish()
 
 
+def _drift_mark(trend: Trend) -> Mark | str:
+    if trend.drift:
+        return Mark("drifting", "warn")
+    return "none seen" if len(trend.points) > 2 else "too few releases"
+
+
 def history_section(history: History) -> Section:
     """Drifts come first, and then whatever has worsened most."""
     trends = sorted((t for t in history.trends if t.points), key=lambda t: (not t.drift, -_worsening(t)))
@@ -62,11 +69,7 @@ def history_section(history: History) -> Section:
         [
             trend_name(trend),
             trend.measure.name,
-            Mark("drifting", "warn")
-            if trend.drift
-            else "none seen"
-            if trend.points[2:]
-            else "too few releases",
+            _drift_mark(trend),
             count(len(trend.points)),
             _figures(trend)[0],
             _figures(trend)[-1],
@@ -79,7 +82,7 @@ def history_section(history: History) -> Section:
         for point, figure in zip(trend.points, _figures(trend), strict=True)
     ]
     drawn = [trend for trend in trends if trend.points[1:]]
-    chosen = f" The charts are the {MOST_PANELS} that have worsened most." * (len(drawn) > MOST_PANELS)
+    chosen = f" The charts are the {MOST_PANELS} that have worsened most." if len(drawn) > MOST_PANELS else ""
     blocks: list[Block] = [
         Exhibit(
             f"Trends in {history.file}",

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -60,6 +60,14 @@ def pseudonym(user_id: object, key: bytes) -> str:
 def spelled_counts(counts: Mapping[str, int]) -> str:
     """The counts that are not 0, as in "2 users missing attribute, 6 test rows missing attribute"."""
     return ", ".join(f"{count:,} {why.replace('_', ' ')}" for why, count in counts.items() if count)
+
+
+def first_and_count(names: Sequence[str], most: int = 1) -> str:
+    """The first names and how many follow, as in "a, b and 12 more"."""
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most:,} more"
+    return text
 
 
 def short_path(path: Path) -> str:

@@ -39,7 +39,7 @@ SCORES, RANKS = ("original", "flipped"), ("original_rank", "flipped_rank")
 
 
 @dataclass(frozen=True)
-class _Scored:
+class _ScoredPredictions:
     """`user` codes each instance's user as the file's labels do."""
 
     instances: "pd.Index[Any]"
@@ -172,7 +172,8 @@ def _read_test(source: TableSource, rows: ScoredRows, options: FileOptions) -> T
         check_overlap((rows.name, rows.labels[f"{kind}_id"]), (table.name, table.frame[f"{kind}_id"]), kind)
     if not is_relevant(table.frame).all():  # A log of what was shown: its pairs are bound to repeat.
         table = one_row_a_pair(table)
-    if (again := table.frame.duplicated(["user_id", "item_id"]).to_numpy()).any():
+    again = table.frame.duplicated(["user_id", "item_id"]).to_numpy()
+    if again.any():
         raise InputError(
             f"{table.where(int(again.argmax()))}: this user and item are also on an earlier row "
             f"({again.sum():,} such rows). Give each held-out pair once."
@@ -197,7 +198,8 @@ def _groups(rows: ScoredRows) -> tuple[NDArray[np.object_] | None, list[Caution]
     user, group = rows.codes["user_id"], np.append(kinds, -1)[rows.codes["group"]]
     of_user = np.full(len(rows.labels["user_id"]), -1)
     of_user[user] = group
-    if (clash := of_user[user] != group).any():
+    clash = of_user[user] != group
+    if clash.any():
         raise InputError(
             f"{rows.name}: at {rows.where(clash.argmax())} the group differs from that user's other rows. "
             "Give each user their one original group, or leave the column out."
@@ -216,7 +218,14 @@ def _refuse_gaps(rows: ScoredRows, model: str, absent: IntArray, what: str) -> N
         )
 
 
-def _score_pairs(rows: ScoredRows, task: PairTask, test: pd.DataFrame | None) -> _Scored:
+def _bounded(
+    rows: ScoredRows, task: PairTask, model: str, model_rows: IntArray, column: str
+) -> tuple[FloatArray, int]:
+    source = f"{rows.name}: model {model!r}"
+    return task.bound(rows.values[column][model_rows], source, lambda row: rows.where(model_rows[row]))
+
+
+def _score_pairs(rows: ScoredRows, task: PairTask, test: pd.DataFrame | None) -> _ScoredPredictions:
     models = rows.by_model()
     longest = max(models.values(), key=len)
     keys = rows.pair_keys(longest)
@@ -227,16 +236,16 @@ def _score_pairs(rows: ScoredRows, task: PairTask, test: pd.DataFrame | None) ->
     responses, counts = {}, {}
     if test is not None:
         match = instances.get_indexer(pd.MultiIndex.from_frame(test[columns]))
-        test, match = test[match >= 0], match[(found := match >= 0)]
-        counts = {"test_rows_without_prediction": int((~found).sum())}
+        predicted = match >= 0
+        test, match = test[predicted], match[predicted]
+        counts = {"test_rows_without_prediction": int((~predicted).sum())}
         counts["predictions_without_test_row"] = len(keys) - len(match)
-    for name, own in models.items():
-        if not np.array_equal(own_keys := rows.pair_keys(own), keys):
-            _refuse_gaps(rows, name, longest[~np.isin(keys, own_keys)], "pairs")
-        source = f"{rows.name}: model {name!r}"
+    for name, model_rows in models.items():
+        model_keys = rows.pair_keys(model_rows)
+        if not np.array_equal(model_keys, keys):
+            _refuse_gaps(rows, name, longest[~np.isin(keys, model_keys)], "pairs")
         (original, first), (flipped, second) = (
-            task.bound(values[own], source, lambda row, own=own: rows.where(own[row]))  # type: ignore[misc]
-            for values in rows.values.values()
+            _bounded(rows, task, name, model_rows, column) for column in rows.values
         )
         sts, clipped = task.sts(original, flipped)
         accuracy = {} if test is None else task.accuracy(original[match], test)
@@ -247,11 +256,13 @@ def _score_pairs(rows: ScoredRows, task: PairTask, test: pd.DataFrame | None) ->
         responses[name] = Response(
             original, flipped, sts, changed, int(clipped.sum()), first + second, accuracy, averaged=averaged
         )
-    return _Scored(instances, codes[0], responses, counts, "test_rows", {})
+    return _ScoredPredictions(instances, codes[0], responses, counts, "test_rows", {})
 
 
-def _ranking(rows: ScoredRows, own: IntArray, column: str, test: Sequence[IntArray], k: int) -> Ranking:
-    listed = own[~np.isnan(rows.values[column][own])]
+def _ranking(
+    rows: ScoredRows, model_rows: IntArray, column: str, test: Sequence[IntArray], k: int
+) -> Ranking:
+    listed = model_rows[~np.isnan(rows.values[column][model_rows])]
     user, item, users = (
         rows.codes["user_id"][listed],
         rows.codes["item_id"][listed],
@@ -260,12 +271,13 @@ def _ranking(rows: ScoredRows, own: IntArray, column: str, test: Sequence[IntArr
     return from_lists(user, item, rows.scores(column, listed), test[0], test[1], users, k, rows.first_rank)
 
 
-def _score_lists(rows: ScoredRows, task: TopN, test: pd.DataFrame | None) -> _Scored:
+def _score_lists(rows: ScoredRows, task: TopN, test: pd.DataFrame | None) -> _ScoredPredictions:
     test = pd.DataFrame(columns=["user_id", "item_id"]) if test is None else test
     notes: tuple[str, ...] = ()
     if rows.first_rank == 0:
         notes = (f"{rows.name}: ranks start at 0, so 0 was read as the top of a list.",)
-    if blank := sum(int(np.isnan(values).sum()) for values in rows.values.values()):
+    blank = sum(int(np.isnan(values).sum()) for values in rows.values.values())
+    if blank:
         notes += (f"{rows.name}: missing ranks, read as 'not on that list': {blank:,}.",)
     metric, user_ids = task.measure(), rows.labels["user_id"]
     codes = [rows.labels[column].get_indexer(pd.Index(test[column])) for column in ("user_id", "item_id")]
@@ -283,10 +295,10 @@ def _score_lists(rows: ScoredRows, task: TopN, test: pd.DataFrame | None) -> _Sc
     }
     responses, doubts = {}, list[Doubt]()
     some_row = np.unique(rows.codes["user_id"], return_index=True)[1]
-    for name, own in rows.by_model().items():
-        user = rows.codes["user_id"][own]
+    for name, model_rows in rows.by_model().items():
+        user = rows.codes["user_id"][model_rows]
         _refuse_gaps(rows, name, some_row[np.setdiff1d(tested, user)], "users")
-        before, after = (_ranking(rows, own, column, codes, task.k) for column in rows.values)
+        before, after = (_ranking(rows, model_rows, column, codes, task.k) for column in rows.values)
         lists = before.top_items[tested], after.top_items[tested]
         if task.compares_lists:
             original: FloatArray = np.ones(len(tested))
@@ -297,10 +309,10 @@ def _score_lists(rows: ScoredRows, task: TopN, test: pd.DataFrame | None) -> _Sc
             doubts += _partial_lists(rows, name, (before, after), task, is_union=blank > 0)
         # Scores of no more than one list's items leave a flip nothing to bring in.
         is_closed = not rows.ranked and not blank and np.bincount(user).max() <= task.k
-        moved = differs(*(np.nan_to_num(values[own], nan=-1) for values in rows.values.values()))
+        moved = differs(*(np.nan_to_num(values[model_rows], nan=-1) for values in rows.values.values()))
         changed = len(np.intersect1d(user[moved], tested))
         tied = len(np.unique(user)) < len(user) and all(
-            np.array_equal(values[own], values[own][np.searchsorted(user, user)])
+            np.array_equal(values[model_rows], values[model_rows][np.searchsorted(user, user)])
             for values in rows.values.values()
         )
         responses[name] = Response(
@@ -314,7 +326,7 @@ def _score_lists(rows: ScoredRows, task: TopN, test: pd.DataFrame | None) -> _Sc
             replaceable=0.0 if is_closed else 1.0,
         )
     instances = pd.Index(user_ids[tested], name="user_id")
-    return _Scored(
+    return _ScoredPredictions(
         instances, tested, responses, counts, "test_users", {"candidates": "as given"}, notes, tuple(doubts)
     )
 
@@ -328,7 +340,8 @@ def _partial_lists(
     reach = np.minimum(np.where(filled, stated, 0).max(axis=1), task.k)
     due = reach if is_union else np.full(len(reach), reach.max())
     held = np.sum(filled & (stated <= task.k), axis=1)
-    if (missing := np.maximum(due - held, 0).sum() / max(due.sum(), 1)) > 0.01:
+    missing = np.maximum(due - held, 0).sum() / max(due.sum(), 1)
+    if missing > 0.01:
         yield Doubt(
             "partial_lists",
             f"{rows.name} has no row for {missing:.0%} of the first {task.k} ranks of {model}'s lists, so a "
@@ -341,7 +354,7 @@ def _partial_lists(
 
 
 #: By the task's kind of instance: the columns that may hold the predictions, and what scores them.
-_READERS: dict[str, tuple[list[tuple[str, str]], Callable[..., _Scored]]] = {
+_READERS: dict[str, tuple[list[tuple[str, str]], Callable[..., _ScoredPredictions]]] = {
     "pair": ([SCORES], _score_pairs),
     "list": ([RANKS, SCORES], _score_lists),
 }

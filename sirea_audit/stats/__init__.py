@@ -1,4 +1,8 @@
-"""Values with their 95% intervals."""
+"""Values with their 95% intervals. Nothing here knows of recommenders; the unit of sampling is the user.
+
+`means` has the one rule for bounded means, and `sums` and `saddlepoint` make it quick. `anytime` keeps an
+interval valid under early stopping, and `planning` says how many users would settle a check.
+"""
 
 from sirea_audit.stats.anytime import Draws
 from sirea_audit.stats.means import (

@@ -62,8 +62,8 @@ class Draws:
 
         def filled(drawn: FloatArray) -> FloatArray:
             means = np.resize(drawn[self.order], len(self.rows))
-            own, count = by_user(drawn, self.owner)
-            means[np.flatnonzero(count)] = own[count > 0]
+            of_drawn, count = by_user(drawn, self.owner)
+            means[np.flatnonzero(count)] = of_drawn[count > 0]
             return means
 
         if over is None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.stats.saddlepoint import ORDER, reach
-from sirea_audit.stats.sums import Sums, Table, Values, power_sums
+from sirea_audit.stats.sums import PowerSums, UserValues, Values, power_sums
 from sirea_audit.stats.value import Estimate, from_influences
 
 Range: TypeAlias = tuple[float, float]
@@ -58,7 +58,7 @@ class Means:
     @classmethod
     def of(
         cls,
-        values: Table,
+        values: UserValues,
         weights: Values | None = None,
         *,
         code: IntArray | None = None,
@@ -70,21 +70,21 @@ class Means:
         `values` may be a sparse array. `code` is each user's group, or negative for none. The shape is
         (groups, columns), less the axes that were not asked for.
         """
-        sample = Sums.of(values, None, weights, code, groups)
+        sample = PowerSums.of(values, None, weights, code, groups)
         return cls._bounded(sample.estimate, sample.users, sample.powers, within)
 
     @classmethod
     def of_ratio(
         cls,
-        numerators: Table,
-        denominators: Table,
+        numerators: UserValues,
+        denominators: UserValues,
         weights: Values | None = None,
         *,
         code: IntArray | None = None,
         groups: int | None = None,
     ) -> "Means":
         """One mean over another, of values from 0 to 1 of the same users. An imagined user has 0 and 1."""
-        sample = Sums.of(numerators, denominators, weights, code, groups)
+        sample = PowerSums.of(numerators, denominators, weights, code, groups)
         size = sample.imagined_share
         low, high = [-sample.estimate * size, size], [size, np.zeros_like(size)]
         imagined = np.moveaxis(np.array([low, high]), (0, 1), (-2, -1))
@@ -118,19 +118,19 @@ class Means:
     def interval(self, tail: float = TAIL) -> Intervals:
         """Each mean's interval. Either end is wrong with chance `tail`."""
         with np.errstate(all="ignore"):
-            ends = np.stack([self._polynomial(end, imagined=True) for end in (0, 1)])
-            limit = np.stack([self._room(0), self._room(1)])
+            ends = np.stack([self.polynomial(end, imagined=True) for end in (0, 1)])
+            limit = np.stack([self.room(0), self.room(1)])
             below, above = reach(_evaluate, _z(tail), limit, ends)
         return _intervals(self.estimate, below, above, self.users, self.within)
 
     def minus(self, other: "Means", tail: float = TAIL) -> Intervals:
         """These means less those of other users. One imagined user joins the side where it counts most."""
         with np.errstate(all="ignore"):
-            own, their = _contrast(self, other)
-            share = own[..., 1, 0] / np.maximum(own[..., 1, 0] + their[..., 1, 0], 1e-300)
-            joined = own * _powers(share)[..., None, :] + their * _powers(1 - share)[..., None, :]
-            room = np.stack([self._room(end) + other._room(1 - end) for end in (0, 1)])
-            below, above = reach(_evaluate, _z(tail), np.stack([room] * 2), joined).max(0)
+            ours, theirs = _contrast(self, other)
+            share = ours[..., 1, 0] / np.maximum(ours[..., 1, 0] + theirs[..., 1, 0], 1e-300)
+            joined = ours * _powers(share)[..., None, :] + theirs * _powers(1 - share)[..., None, :]
+            limit = np.stack([self.room(end) + other.room(1 - end) for end in (0, 1)])
+            below, above = reach(_evaluate, _z(tail), np.stack([limit] * 2), joined).max(0)
         within = self.within[0] - other.within[1], self.within[1] - other.within[0]
         users = np.minimum(self.users, other.users)
         return _intervals(self.estimate - other.estimate, below, above, users, within)
@@ -138,10 +138,10 @@ class Means:
     def over(self, other: "Means", tail: float = TAIL) -> Intervals:
         """These means over those of other users, none negative. One imagined user serves, as in `minus`."""
         with np.errstate(all="ignore"):
-            own, their = _contrast(self, other)
+            ours, theirs = _contrast(self, other)
             # The lower end is the reciprocal of the upper end of the inverse ratio.
-            rising = np.stack([their[:, 0], own[:, 1]], axis=1)
-            falling = np.stack([own[:, 0], their[:, 1]], axis=1)
+            rising = np.stack([theirs[:, 0], ours[:, 1]], axis=1)
+            falling = np.stack([ours[:, 0], theirs[:, 1]], axis=1)
             top = np.stack(np.broadcast_arrays(other.estimate, self.estimate))
             bottom = top[::-1]
 
@@ -153,11 +153,12 @@ class Means:
             ratio = self.estimate / other.estimate
             return Intervals(ratio, np.where(enough, 1 / inverse, np.nan), np.where(enough, upper, np.nan))
 
-    def _room(self, end: int) -> FloatArray:
+    def room(self, end: int) -> FloatArray:
+        """How far the estimate is from the lower (0) or the upper (1) limit of its range."""
         room = self.within[1] - self.estimate if end else self.estimate - self.within[0]
         return np.asarray(np.maximum(room, 0))
 
-    def _polynomial(self, end: int, *, imagined: bool) -> FloatArray:
+    def polynomial(self, end: int, *, imagined: bool) -> FloatArray:
         """The coefficients of Σ cᵏ in the step towards the lower end (0) or the upper (1)."""
         sums = self._sums
         if imagined:
@@ -220,7 +221,7 @@ def _contrast(first: Means, second: Means) -> tuple[FloatArray, FloatArray]:
     shape = (*np.broadcast_shapes(first.estimate.shape, second.estimate.shape), ORDER, ORDER + 1)
 
     def side(means: Means, ends: tuple[int, int], imagined: tuple[bool, bool]) -> FloatArray:
-        parts = [[means._polynomial(end, imagined=joins) for end in ends] for joins in imagined]
+        parts = [[means.polynomial(end, imagined=joins) for end in ends] for joins in imagined]
         return np.array([[np.broadcast_to(part, shape) for part in row] for row in parts])
 
     return side(first, (0, 1), (True, False)), side(second, (1, 0), (False, True))

@@ -56,7 +56,7 @@ def reach(
     Σ c falls by `slope` a unit. The operands' first axes are those of `limit`. Secant steps inside a
     bracket: each entry stops by itself, so none depends on its neighbours, and those that have are dropped.
     """
-    found, at = np.empty(limit.size), np.arange(limit.size)
+    steps, at = np.empty(limit.size), np.arange(limit.size)
     operands = tuple(part.reshape(limit.size, *part.shape[limit.ndim :]) for part in operands)
     low: FloatArray = np.zeros(limit.size)
     high: FloatArray = limit.ravel()
@@ -75,9 +75,9 @@ def reach(
         before, missed = step, miss
         step = np.where(done, step, np.where((secant > low) & (secant < high), secant, halved))
         if np.count_nonzero(done) > max(len(done) // 3, 30):
-            found[at], left = step, np.flatnonzero(~done)
+            steps[at], left = step, np.flatnonzero(~done)
             at, done = at[left], done[left]
             step, low, high, before, missed = (part[left] for part in (step, low, high, before, missed))
             operands = tuple(part[left] for part in operands)
-    found[at] = step
-    return found.reshape(limit.shape)
+    steps[at] = step
+    return steps.reshape(limit.shape)

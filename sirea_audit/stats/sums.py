@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from scipy import sparse
 
 Values: TypeAlias = FloatArray | IntArray | BoolArray
-Table: TypeAlias = "Values | sparse.csr_array[Any]"
+UserValues: TypeAlias = "Values | sparse.csr_array[Any]"
 
 #: Users are summed in blocks that stay in the processor's cache.
 _BLOCK = 1 << 14
@@ -21,7 +21,7 @@ _ENTRIES = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
+class PowerSums:
     """By group and column: Σwx / Σwy, its users, `power_sums`, and Σw² / Σw as a share of Σwy."""
 
     estimate: FloatArray
@@ -31,8 +31,13 @@ class Sums:
 
     @classmethod
     def of(
-        cls, x: Table, y: "Table | None", weights: Values | None, code: IntArray | None, groups: int | None
-    ) -> "Sums":
+        cls,
+        x: UserValues,
+        y: "UserValues | None",
+        weights: Values | None,
+        code: IntArray | None,
+        groups: int | None,
+    ) -> "PowerSums":
         """`y` is 1 for everyone if it is `None`."""
         if code is not None and groups is None:
             groups = int(code.max(initial=-1)) + 1
@@ -61,7 +66,8 @@ def _dense(x: Any, y: Any, size: FloatArray, code: IntArray | None, groups: int)
     users, powers = np.empty(estimate.shape, np.intp), np.empty((*estimate.shape, ORDER, ORDER + 1))
     alike = y is None and code is None and len(size) > _BLOCK and 0 < size.min() == size.max()
     for at, (top, bottom) in enumerate(zip(xs, ys, strict=True)):
-        if alike and not np.isnan(mean := top.mean(dtype=np.float64)):
+        mean = top.mean(dtype=np.float64) if alike else np.float64(np.nan)
+        if not np.isnan(mean):
             column = _even_column(top, mean)
         else:
             column = _column(top * size, size if bottom is None else bottom * size, size, code, groups)
@@ -82,12 +88,13 @@ def _even_column(values: Values, mean: np.float64) -> _Parts:
 def _column(
     top: FloatArray, bottom: FloatArray, size: FloatArray, code: IntArray | None, groups: int
 ) -> _Parts:
-    if not (kept := ~np.isnan(top + bottom) & (size > 0)).all():
+    kept = ~np.isnan(top + bottom) & (size > 0)
+    if not kept.all():
         top, bottom, size, code = top[kept], bottom[kept], size[kept], None if code is None else code[kept]
     whole = _totals(bottom, code, groups)
     estimate = _totals(top, code, groups) / whole
-    own = slice(1) if code is None else code
-    powers = power_sums((top - estimate[own] * bottom) / whole[own], bottom / whole[own], code, groups)
+    group = slice(1) if code is None else code
+    powers = power_sums((top - estimate[group] * bottom) / whole[group], bottom / whole[group], code, groups)
     share = _totals(size * size, code, groups) / _totals(size, code, groups) / whole
     return estimate, np.array([len(top)]) if code is None else np.bincount(code, None, groups), powers, share
 
@@ -105,9 +112,12 @@ def _sparse(x: Any, y: Any, size: FloatArray, code: IntArray, groups: int) -> _P
         step = max(1, len(size) * max(_ENTRIES, 4 * cells) // max(both.nnz, 1))
         for start in range(0, len(size), step):
             ends = both.indptr[start : start + step + 1]
-            weight, group = (np.repeat(own[start : start + step], np.diff(ends)) for own in (size, code))
+            weight, group = (
+                np.repeat(of_user[start : start + step], np.diff(ends)) for of_user in (size, code)
+            )
             column, values = both.indices[ends[0] : ends[-1]], both.data[ends[0] : ends[-1]]
-            if not (kept := weight > 0).all():
+            kept = weight > 0
+            if not kept.all():
                 weight, group, column, values = weight[kept], group[kept], column[kept], values[kept]
             cell = group.astype(np.intp) * columns + column
             yield cell, weight * values.real, np.asarray(weight if y is None else weight * values.imag)
@@ -121,9 +131,10 @@ def _sparse(x: Any, y: Any, size: FloatArray, code: IntArray, groups: int) -> _P
     for cell, top, bottom in entries():
         scale = whole[cell]
         powers += power_sums((top - estimate[cell] * bottom) / scale, bottom / scale, cell, cells)
-    for k in range(1, ORDER + 1) if y is None else ():
-        absent = np.maximum(totals[:, k] / whole**k - powers[:, k - 1, k], 0)
-        powers[:, k - 1, : k + 1] += absent[:, None] * (-estimate[:, None]) ** np.arange(k, -1, -1)
+    if y is None:
+        for k in range(1, ORDER + 1):
+            absent = np.maximum(totals[:, k] / whole**k - powers[:, k - 1, k], 0)
+            powers[:, k - 1, : k + 1] += absent[:, None] * (-estimate[:, None]) ** np.arange(k, -1, -1)
     return estimate, totals[:, 0].astype(np.intp), powers, totals[:, 2] / totals[:, 1] / whole
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sirea_audit.report.history import append_release, read_history
+from sirea_audit.report.history import append_line, read_history
 from tests.helpers import predictions
 
 #: Written by the release that introduced the history. Every later one must still open it.
@@ -88,7 +88,7 @@ def test_format_1_opens_whole_and_concurrent_runs_lose_no_entry(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         list(
             pool.map(
-                lambda n: append_release(path, replace(first, label=str(n), entries=first.entries * 200)),
+                lambda n: append_line(path, replace(first, label=str(n), entries=first.entries * 200)),
                 range(24),
             )
         )

@@ -11,7 +11,7 @@ from sirea_audit import Flip, TopN, situation_test
 from sirea_audit.doubts import Doubt
 from sirea_audit.groups import group_audit
 from sirea_audit.measures.spec import ABILITY, EXPOSURE, GAP
-from sirea_audit.report.run import History, Omission, Point, Trend
+from sirea_audit.report.run import History, Omission, Trend, TrendPoint
 from sirea_audit.report.shipping import standings
 from sirea_audit.report.terminal import render_terminal
 from sirea_audit.report.write import render_files
@@ -67,7 +67,9 @@ def test_a_partial_run_clears_nothing():
 
 def test_a_drift_is_drawn_and_qualifies_the_pass_in_every_output(passing):
     gaps = [0.06, 0.08, 0.11, 0.13, 0.16]
-    points = tuple(Point(f"v{at}", "", Estimate(gap, gap - 0.01, gap + 0.01)) for at, gap in enumerate(gaps))
+    points = tuple(
+        TrendPoint(f"v{at}", "", Estimate(gap, gap - 0.01, gap + 0.01)) for at, gap in enumerate(gaps)
+    )
     steady = Trend("films", "utility by age", "mild", GAP, points[:1] * 3, None)
     drifting = Trend("films", "utility by gender", "mild", GAP, points, "The gap has drifted.")
     run = replace(passing, label="v4", history=History("h.jsonl", (steady, drifting), ("line 2 is damaged",)))

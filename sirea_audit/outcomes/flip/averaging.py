@@ -57,9 +57,9 @@ class Reranked:
             return None
         probe, users = self.probe.sample(self.versions[0], rows)
         kind = _AveragedCatalogue if model.scores_catalogue and probe.task.candidates != "test" else _Averaged
-        averaged = CheckedModel(model.name, kind(model, [each.iloc[rows] for each in self.versions]))
+        averaged = CheckedModel(model.name, kind(model, [version.iloc[rows] for version in self.versions]))
         try:
-            now, then = (probe.accuracy(probe.observe(each, users)) for each in (model, averaged))
+            now, then = (probe.accuracy(probe.observe(asked, users)) for asked in (model, averaged))
         except ModelError:
             # A server may be gone by now. The check's verdict does not rest on this.
             return None
@@ -73,19 +73,22 @@ class _Averaged:
     model: CheckedModel
     versions: Sequence[pd.DataFrame]
 
-    def _as_each(self, ids: "pd.Series[str]") -> list[pd.DataFrame]:
+    def _versions_of(self, ids: "pd.Series[str]") -> list[pd.DataFrame]:
         rows = pd.Index(self.versions[0]["user_id"]).get_indexer(pd.Index(ids))
-        return [each.iloc[rows].reset_index(drop=True) for each in self.versions]
+        return [version.iloc[rows].reset_index(drop=True) for version in self.versions]
 
     def score(self, pairs: pd.DataFrame) -> FloatArray:
         frames = (
-            each.assign(item_id=pairs["item_id"].to_numpy()) for each in self._as_each(pairs["user_id"])
+            version.assign(item_id=pairs["item_id"].to_numpy())
+            for version in self._versions_of(pairs["user_id"])
         )
-        return np.asarray(sum(self.model.pairs(each[pairs.columns]) / len(self.versions) for each in frames))
+        return np.asarray(
+            sum(self.model.pairs(version[pairs.columns]) / len(self.versions) for version in frames)
+        )
 
 
 class _AveragedCatalogue(_Averaged):
     def score_catalogue(self, users: pd.DataFrame, items: "pd.Index[str]") -> object:
         """An array, or a tensor on the model's card."""
-        frames = self._as_each(users["user_id"])
-        return sum(self.model.catalogue(each, pd.Index(items)) / len(frames) for each in frames)
+        frames = self._versions_of(users["user_id"])
+        return sum(self.model.catalogue(version, pd.Index(items)) / len(frames) for version in frames)

@@ -99,16 +99,16 @@ class Flip:
         return threshold
 
     def settings(self, users: pd.DataFrame) -> dict[str, Any]:
-        found = {name: self._threshold(users, name) for name in self.attributes}
-        cuts = {f"{name}_threshold": float(value) for name, value in found.items() if value is not None}
+        thresholds = {name: self._threshold(users, name) for name in self.attributes}
+        cuts = {f"{name}_threshold": float(value) for name, value in thresholds.items() if value is not None}
         return cuts if self.then is None else cuts | {"then": ", ".join(self._following(users))}
 
     def _following(self, users: pd.DataFrame) -> list[str]:
         """The columns that `then` changes."""
-        found: set[str] = set()
+        columns: set[str] = set()
         for flipped in self._flipped(users) if self.then else ():
-            found.update(_changed_columns(flipped, self._followed(flipped)))
-        return sorted(found)
+            columns.update(_changed_columns(flipped, self._followed(flipped)))
+        return sorted(columns)
 
     def placebo(self) -> "Flip":
         """The same flip of the shuffled columns that `with_placebo` adds."""
@@ -149,27 +149,29 @@ class Flip:
     def _flipped(self, users: pd.DataFrame) -> Iterator[pd.DataFrame]:
         sides = {name: self._sides(users, name) for name in self.attributes}
         for name, (codes, names) in sides.items():
-            if len(present := np.unique(codes[codes >= 0])) < 2:
-                found = f"every user is {names[present[0]]!r}" if len(present) else "no user has a value"
+            present = np.unique(codes[codes >= 0])
+            if len(present) < 2:
+                fault = f"every user is {names[present[0]]!r}" if len(present) else "no user has a value"
                 raise InputError(
-                    f"cannot flip {name!r}: {found}, so there is no other value to give. "
+                    f"cannot flip {name!r}: {fault}, so there is no other value to give. "
                     "Check the users' column, and the threshold if there is one."
                 )
-        if (total := math.prod(len(names) for _, names in sides.values()) - 1) > MOST_ALTERNATIVES:
+        total = math.prod(len(names) for _, names in sides.values()) - 1
+        if total > MOST_ALTERNATIVES:
             raise InputError(
                 f"flipping {self} gives each user {total:,} alternatives, and the limit is "
                 f"{MOST_ALTERNATIVES}. Merge rare values, or split a number with Flip(name, threshold=...)."
             )
         donors = {}
         for name, (codes, names) in sides.items():
-            own, numeric = find_attribute(users, name), self._threshold(users, name) is not None
-            values = users[own].to_numpy(dtype=np.float64, na_value=np.nan) if numeric else codes
-            donors[own] = _donors(values, codes, len(names))
+            attribute, numeric = find_attribute(users, name), self._threshold(users, name) is not None
+            values = users[attribute].to_numpy(dtype=np.float64, na_value=np.nan) if numeric else codes
+            donors[attribute] = _donors(values, codes, len(names))
 
         def shifted(shifts: tuple[int, ...]) -> pd.DataFrame:
             changed = users.copy()
-            for (own, donor), shift in zip(donors.items(), shifts, strict=True):
-                for column in {own, f"{own}_band"}.intersection(users.columns) if shift else ():
+            for (attribute, donor), shift in zip(donors.items(), shifts, strict=True):
+                for column in {attribute, f"{attribute}_band"}.intersection(users.columns) if shift else ():
                     changed[column] = users[column].array.take(donor(shift))
             return changed
 
@@ -181,32 +183,33 @@ class Flip:
         """What `then` makes of the flipped users, once it is known to hold the same people and columns."""
         if self.then is None:
             return flipped
-        if not (known := self.groups(flipped).notna().to_numpy()).all():
+        known = self.groups(flipped).notna().to_numpy()
+        if not known.all():
             both = pd.concat([self._followed(flipped[known]), flipped[~known]])
             return both.iloc[np.argsort(np.argsort(~known, kind="stable"))]
         # A list changed in place would change the original users too, and hide the flip.
         lists = {str(name): flipped[name].map(copy.copy) for name in flipped if holds_lists(flipped[name])}
         source = f"the then= of the flip of {self}"
         try:
-            found: pd.DataFrame = self.then(flipped.assign(**lists))
+            followed: pd.DataFrame = self.then(flipped.assign(**lists))
         except Exception as error:
             raise InputError(f"{source} raised {type(error).__name__}: {error}. Correct it.") from error
-        if not isinstance(found, pd.DataFrame):
-            raise InputError(f"{source} returned a {type(found).__name__}. Return the users' DataFrame.")
-        if odd := sorted(map(str, set(found.columns) ^ set(flipped.columns))):
+        if not isinstance(followed, pd.DataFrame):
+            raise InputError(f"{source} returned a {type(followed).__name__}. Return the users' DataFrame.")
+        if odd := sorted(map(str, set(followed.columns) ^ set(flipped.columns))):
             raise InputError(
                 f"{source} adds or drops {examples(odd)}, which the model would see on one side of the flip "
                 "alone. Give the data set's users the same columns."
             )
-        ids = pd.Index(found["user_id"])
+        ids = pd.Index(followed["user_id"])
         if len(ids) != len(flipped) or not flipped["user_id"].isin(ids).all():
             raise InputError(f"{source} adds, drops or renames users. Return each user once, with their id.")
         order = ids.get_indexer(pd.Index(flipped["user_id"]))
-        found = found.take(order).set_axis(flipped.index).reindex(columns=flipped.columns)
-        own = [find_attribute(flipped, name) for name in self.attributes]
-        if undone := _changed_columns(flipped[own], found[own]):
+        followed = followed.take(order).set_axis(flipped.index).reindex(columns=flipped.columns)
+        attributes = [find_attribute(flipped, name) for name in self.attributes]
+        if undone := _changed_columns(flipped[attributes], followed[attributes]):
             raise InputError(f"{source} changes {examples(undone)} itself. Leave that to the flip.")
-        return found
+        return followed
 
 
 def _changed_columns(before: pd.DataFrame, after: pd.DataFrame) -> list[str]:

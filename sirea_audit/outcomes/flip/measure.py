@@ -58,7 +58,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class _Scene:
+class _FlipSetup:
     """The tested users as they are, under each alternative and under each of the placebo's."""
 
     test: pd.DataFrame
@@ -70,9 +70,9 @@ class _Scene:
     @classmethod
     def of(
         cls, plan: Plan, test: pd.DataFrame, users: pd.DataFrame, *versions: Iterable[pd.DataFrame]
-    ) -> "_Scene":
+    ) -> "_FlipSetup":
         tested = users["user_id"].isin(test["user_id"]).to_numpy()
-        others, placebos = ([changed[tested] for changed in each] for each in versions)
+        others, placebos = ([changed[tested] for changed in version] for version in versions)
         users, held_out = users[tested], plan.data.test
         rows = (
             held_out[held_out["user_id"].isin(users["user_id"])] if _needs_no_test_rows(plan.task) else test
@@ -80,7 +80,7 @@ class _Scene:
         probe = PROBES[plan.task.instance].prepare(plan.task, plan.data, users, rows, plan.scheduler)
         return cls(test, users, others, placebos, probe)
 
-    def only(self, plan: Plan, instances: IntArray) -> "_Scene":
+    def only(self, plan: Plan, instances: IntArray) -> "_FlipSetup":
         if plan.task.instance == "pair":
             test = self.test.iloc[instances]
         else:
@@ -91,7 +91,8 @@ class _Scene:
 def _select(plan: Plan, models: Sequence[CheckedModel]) -> tuple[pd.DataFrame, dict[str, int]]:
     """The rows to audit, and how many users and rows each reason left out. They may be only of users."""
     data, test, counts = plan.data, plan.data.test, {}
-    if by_user := _needs_no_test_rows(plan.task):
+    by_user = _needs_no_test_rows(plan.task)
+    if by_user:
         active = data.users["user_id"].isin([*data.train["user_id"].unique(), *test["user_id"].unique()])
         test, counts["users_without_interactions"] = data.users.loc[active, ["user_id"]], int((~active).sum())
 
@@ -107,7 +108,8 @@ def _select(plan: Plan, models: Sequence[CheckedModel]) -> tuple[pd.DataFrame, d
     if len(test):
         leave_out(unknown_users(models, test["user_id"].unique(), plan.unknown_users), "unknown_to_a_model")
     units_of = PROBES[plan.task.instance].units
-    if (useless := units_of(plan.task, test) < 0).any() or plan.task.instance == "list":
+    useless = units_of(plan.task, test) < 0
+    if useless.any() or plan.task.instance == "list":
         leave_out(test.loc[useless, "user_id"], "without_gain")
     if len(test) == 0:
         why = spelled_counts(counts)
@@ -136,82 +138,90 @@ def measure(models: Models, plan: Plan) -> SituationEvidence:
     test = [plan.data.name, str(plan.task), str(plan.flip), plan.samples, plan.until, plan.budget, plan.seed]
     metered = {
         name: [
-            MeteredModel.of(one, plan.cache, [*test, n], samples=plan.samples > 1)
-            for n, one in enumerate(own)
+            MeteredModel.of(model, plan.cache, [*test, n], samples=plan.samples > 1)
+            for n, model in enumerate(replicas)
         ]
-        for name, own in models.items()
+        for name, replicas in models.items()
     }
     try:
         evidence = _measure(metered, plan)
     except StaleAnswers as stale:
         return measure(models, plan if stale.dropped else replace(plan, cache=None))
     responses, doubts = dict(evidence.responses), list(evidence.doubts)
-    for name, own in metered.items():
-        asked, reused = sum(one.meter.asked for one in own), sum(one.meter.reused for one in own)
+    for name, replicas in metered.items():
+        asked = sum(model.meter.asked for model in replicas)
+        reused = sum(model.meter.reused for model in replicas)
         if name in responses and asked + reused:
             responses[name] = replace(
-                responses[name], queries=asked, reused=reused, is_costly=own[0].is_costly
+                responses[name], queries=asked, reused=reused, is_costly=replicas[0].is_costly
             )
-        if reused and plan.samples > 1 and not own[0].is_versioned:
+        if reused and plan.samples > 1 and not replicas[0].is_versioned:
             seen = f"{reused:,} of {name}'s answers are an interrupted run's, and cannot be rechecked."
             remedy = "If the model has changed since, run the test again; give it a version to be sure."
             doubts.append(Doubt("resumed_samples", seen, remedy, model=name))
-        for one in own:
-            one.finish()
+        for model in replicas:
+            model.finish()
     return replace(evidence, responses=responses, doubts=tuple(doubts))
 
 
 def _response(
-    plan: Plan, scene: _Scene, models: Sequence[CheckedModel], sequential: Sequential | None
+    plan: Plan, setup: _FlipSetup, models: Sequence[CheckedModel], sequential: Sequential | None
 ) -> Response | Repeat:
     """A model's response, or what shows that it is not repeatable."""
-    (model, *retrained), probe, started = models, scene.probe, time.perf_counter()
+    model, *retrained = models
+    probe = setup.probe
+    started = time.perf_counter()
 
-    def answers(one: CheckedModel, others: Sequence[pd.DataFrame], skip: int = 0) -> Iterator[Samples]:
-        return ask(probe, one, sides(scene.users, others, plan.samples)[skip:], plan.samples)
+    def answers(asked: CheckedModel, others: Sequence[pd.DataFrame], skip: int = 0) -> Iterator[Samples]:
+        return ask(probe, asked, sides(setup.users, others, plan.samples)[skip:], plan.samples)
 
-    rest = answers(model, scene.others) if sequential is None else iter(sequential.joined(model.name, probe))
-    own, again, limit = next(rest), Repeat(), probe.repeats
+    rest = answers(model, setup.others) if sequential is None else iter(sequential.joined(model.name, probe))
+    original = next(rest)
+    limit = probe.repeats
     if plan.budget is not None or sequential is not None or getattr(model.model, "cache_key", None):
         limit = min(limit, max(20, len(probe.user) // 10))
-    if plan.samples == 1 and (again := repeat(probe, model, scene.users, own[0], limit)).sts is not None:
+    again = repeat(probe, model, setup.users, original[0], limit) if plan.samples == 1 else Repeat()
+    if again.sts is not None:
         return again
     keep = plan.item_groups is not None
-    response = respond(probe, own, rest, len(scene.others), rounding=again.rounding, keep=keep)
+    response = respond(probe, original, rest, len(setup.others), rounding=again.rounding, keep=keep)
     seconds, seeds, placebo = time.perf_counter() - started, [], None
     for other in retrained:
-        theirs = answers(other, scene.others)
-        seeds.append(respond(probe, next(theirs), theirs, len(scene.others)))
-    if scene.placebos:
+        theirs = answers(other, setup.others)
+        seeds.append(respond(probe, next(theirs), theirs, len(setup.others)))
+    if setup.placebos:
         placebo = mean_sts(
-            respond(probe, own, answers(model, scene.placebos, 1), len(scene.placebos)), probe.user
+            respond(probe, original, answers(model, setup.placebos, 1), len(setup.placebos)),
+            probe.user,
         )
     # A budget, or a metered server, is there to spare the model any further query.
     spared = plan.budget or plan.until or plan.samples > 1 or getattr(model, "is_costly", False)
     if isinstance(probe, ListProbe) and not spared:
         plain = CheckedModel(model.name, model.model)
-        again_later = Reranked(replace(probe, scheduler=None), plain, [scene.users, *scene.others], seconds)
+        again_later = Reranked(replace(probe, scheduler=None), plain, [setup.users, *setup.others], seconds)
         response = replace(response, averaged=again_later)
     return replace(
         response,
         placebo=placebo,
-        seeds=tuple(mean_sts(each, probe.user).estimate for each in [response, *seeds]) if seeds else (),
+        seeds=tuple(mean_sts(trained, probe.user).estimate for trained in [response, *seeds])
+        if seeds
+        else (),
         scoring_seconds=seconds,
         training_seconds=getattr(model.model, "training_seconds", None),
     )
 
 
 @contextmanager
-def _counting(models: Models, plan: Plan, scene: _Scene) -> Iterator[None]:
+def _counting(models: Models, plan: Plan, setup: _FlipSetup) -> Iterator[None]:
     """One bar for all the queries of a test that is likely to be slow. With `until` its total is the most."""
-    metered = [one for own in models.values() for one in own if isinstance(one, MeteredModel)]
-    slow = plan.until is not None or plan.samples > 1 or any(one.is_costly for one in metered)
-    share = min(1, (plan.budget or math.inf) / len(scene.probe.user))
-    asked = len(sides(scene.users, [*scene.others, *scene.placebos], plan.samples)) * plan.samples
-    total = round(share * asked * sum(map(scene.probe.queries, metered))) if slow else 0
+    metered = [model for replicas in models.values() for model in replicas if isinstance(model, MeteredModel)]
+    slow = plan.until is not None or plan.samples > 1 or any(model.is_costly for model in metered)
+    share = min(1, (plan.budget or math.inf) / len(setup.probe.user))
+    asked = len(sides(setup.users, [*setup.others, *setup.placebos], plan.samples)) * plan.samples
+    total = round(share * asked * sum(map(setup.probe.queries, metered))) if slow else 0
     with progress("Queries", total) as advance:
-        for one in metered:
-            one.meter.advance = advance
+        for model in metered:
+            model.meter.advance = advance
         yield
 
 
@@ -224,41 +234,44 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         None if plan.item_groups is None else Categories.of(data.items, plan.item_groups, data.catalogue)
     )
     test, counts = _select(plan, [model for replicas in models.values() for model in replicas])
-    scene = _Scene.of(
+    setup = _FlipSetup.of(
         plan, test, data.users, everyone, flip.placebo().alternatives(data.users) if plan.placebo else ()
     )
     untested = (
-        [*mostly_untested(len(scene.users), counts, "users")] if plan.budget is None or plan.until else []
+        [*mostly_untested(len(setup.users), counts, "users")] if plan.budget is None or plan.until else []
     )
     # One model under two names is asked once, and differs from itself by exactly nothing.
     first: dict[tuple[int, ...], str] = {}
     twins = {
-        name: first.setdefault(tuple(id(one.model) for one in own), name) for name, own in models.items()
+        name: first.setdefault(tuple(id(replica.model) for replica in replicas), name)
+        for name, replicas in models.items()
     }
     sequential = None
-    with _counting(models, plan, scene):
+    with _counting(models, plan, setup):
         if plan.until is not None:
-            total = len(scene.probe.user)
+            total = len(setup.probe.user)
             sequential = Sequential(
-                scene.probe, np.random.default_rng(plan.seed).permutation(total)[: plan.budget]
+                setup.probe, np.random.default_rng(plan.seed).permutation(total)[: plan.budget]
             )
             audited = {name: models[name][0] for name in first.values()}
-            sequential.run(audited, scene.users, scene.others, plan.samples, plan.until)
-            scene = scene.only(plan, sequential.rows)
+            sequential.run(audited, setup.users, setup.others, plan.samples, plan.until)
+            setup = setup.only(plan, sequential.rows)
             capped = len(sequential.rows) == plan.budget
             counts["instances_outside_budget" if capped else "instances_not_needed"] = total - len(
                 sequential.rows
             )
-        found = {name: _response(plan, scene, models[name], sequential) for name in first.values()}
+        by_model = {name: _response(plan, setup, models[name], sequential) for name in first.values()}
     responses, not_repeatable = {}, {}
     for name, twin in twins.items():
-        if isinstance(outcome := found[twin], Response):
+        outcome = by_model[twin]
+        if isinstance(outcome, Response):
             responses[name] = replace(outcome, source=twin)
         else:
             not_repeatable[name] = outcome.sts or 0.0
-    models = {name: [replace(one, name=name) for one in models[twin]] for name, twin in twins.items()}
+    models = {name: [replace(replica, name=name) for replica in models[twin]] for name, twin in twins.items()}
     notes = [*data.notes, *(str(note) for model, *_ in models.values() for note in _own_notes(model))]
-    probe, users, others, user_ids = scene.probe, scene.users, scene.others, pd.Index(scene.users["user_id"])
+    probe, users, others = setup.probe, setup.users, setup.others
+    user_ids = pd.Index(users["user_id"])
     reliances = [
         Reliance(CheckedModel(name, models[name][0].model), users, data.catalogue) for name in responses
     ]
@@ -295,7 +308,7 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         answers=tuple(model.answers(str(flip), flip.groups) for model, *_ in models.values() if model.heard),
         doubts=(
             *(doubt for model, *_ in models.values() for doubt in model.doubts),
-            *(doubt for one in reliances for doubt in one.lookup_doubts()),
+            *(doubt for reliance in reliances for doubt in reliance.lookup_doubts()),
             *stale_columns(data.users, flip, reliances),
             *untested,
         ),

@@ -43,9 +43,9 @@ class Observation:
         )
 
 
-def _placed(places: Sequence[IntArray], parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """One array, with each part's rows at its places."""
-    return np.concatenate(parts)[np.argsort(np.concatenate(places))]
+def _merged(positions: Sequence[IntArray], parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """One array, with each part's rows at its positions."""
+    return np.concatenate(parts)[np.argsort(np.concatenate(positions))]
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,9 @@ class PairProbe:
         """How many pairs, or users, one observation asks about."""
         return len(self.test)
 
-    def join(self, places: Sequence[IntArray], parts: Sequence[Observation]) -> Observation:
+    def join(self, positions: Sequence[IntArray], parts: Sequence[Observation]) -> Observation:
         """One observation from those of samples that between them hold every instance."""
-        values = _placed(places, [part.values for part in parts])
+        values = _merged(positions, [part.values for part in parts])
         return Observation(values, values, sum(part.bounded for part in parts))
 
     def sts(self, seen: Observation, other: Observation) -> tuple[FloatArray, BoolArray]:
@@ -166,16 +166,22 @@ class ListProbe:
         by_pair = self.task.candidates == "test" or (model.scores_pairs and not model.scores_catalogue)
         return int(self.candidates.sum()) if by_pair else len(self.job.users)
 
-    def join(self, places: Sequence[IntArray], parts: Sequence[Observation]) -> Observation:
-        found = [part.ranking for part in parts if part.ranking is not None]
-        held = [np.flatnonzero(np.isin(self.job.test_user, users)) for users in places]
+    def join(self, positions: Sequence[IntArray], parts: Sequence[Observation]) -> Observation:
+        rankings = [part.ranking for part in parts if part.ranking is not None]
+        held = [np.flatnonzero(np.isin(self.job.test_user, users)) for users in positions]
         above, tied = (
-            _placed(held, [r.ranks.above for r in found]),
-            _placed(held, [r.ranks.tied for r in found]),
+            _merged(held, [part_ranking.ranks.above for part_ranking in rankings]),
+            _merged(held, [part_ranking.ranks.tied for part_ranking in rankings]),
         )
-        heads = _placed(places, [r.top_items for r in found]), _placed(places, [r.top_scores for r in found])
+        heads = (
+            _merged(positions, [part_ranking.top_items for part_ranking in rankings]),
+            _merged(positions, [part_ranking.top_scores for part_ranking in rankings]),
+        )
         ranking = Ranking(Ranks(self.job.test_user, above, tied, len(self.job.users)), *heads)
-        values, raw = _placed(places, [p.values for p in parts]), _placed(places, [p.raw for p in parts])
+        values, raw = (
+            _merged(positions, [p.values for p in parts]),
+            _merged(positions, [p.raw for p in parts]),
+        )
         return Observation(values, raw, 0, ranking, self._all_tied(ranking), heads[0], parts[0].has_scores)
 
     def sts(self, seen: Observation, other: Observation) -> tuple[FloatArray, BoolArray]:
@@ -194,11 +200,11 @@ class ListProbe:
 
     def _all_tied(self, ranking: Ranking) -> bool:
         """Whether every held-out item ties with all of its user's other candidates."""
-        found = ranking.ranks
-        if len(found.user) == 0:
+        ranks = ranking.ranks
+        if len(ranks.user) == 0:
             scores = ranking.top_scores
             return bool(scores.shape[1] > 1 and np.all((scores == scores[:, :1]) & (scores > -np.inf)))
-        return bool(np.array_equal(found.tied, self.candidates[found.user]) and found.tied.max() > 1)
+        return bool(np.array_equal(ranks.tied, self.candidates[ranks.user]) and ranks.tied.max() > 1)
 
     def accuracy(self, seen: Observation) -> dict[str, float]:
         assert seen.ranking is not None

@@ -33,6 +33,11 @@ def spread(size: int, most: int) -> IntArray:
 
 
 def repeat(probe: Probe, model: CheckedModel, users: pd.DataFrame, first: Observation, limit: int) -> Repeat:
+    """Ask again about up to `limit` instances, and tell rounding from a model that samples or drifts.
+
+    A small difference is excused if a third request, equal to the second, gets the very same answer, so that
+    the batch alone caused it; or if it has the size and the pattern of low-precision arithmetic.
+    """
     rows = spread(len(first.values), limit)
     # Pairs go in reverse, which also catches a model that returns them in an order of its own.
     rows = rows[::-1] if probe.task.instance == "pair" else rows
@@ -49,15 +54,15 @@ def repeat(probe: Probe, model: CheckedModel, users: pd.DataFrame, first: Observ
     finite = np.isfinite(first.raw)
     if not np.array_equal(finite, np.isfinite(again.raw)):
         return different
-    one, other = first.raw[finite], again.raw[finite]
-    gaps = np.abs(one - other)
-    error = np.max(gaps / np.maximum(np.abs(one), max(float(np.median(np.abs(one))), 1e-300)))
+    before, after = first.raw[finite], again.raw[finite]
+    gaps = np.abs(before - after)
+    error = np.max(gaps / np.maximum(np.abs(before), max(float(np.median(np.abs(before))), 1e-300)))
     if error > COARSE:
         return different
     # The order of a sum often depends on the batch alone, and both sides of a flip have the same batches.
     if not again.moved(part.observe(model, part_users)).any():
         return Repeat()
-    rounded = error <= FINE or np.mean(gaps == 0) >= 0.5 or _has_few_bits(other)
+    rounded = error <= FINE or np.mean(gaps == 0) >= 0.5 or _has_few_bits(after)
     return Repeat(rounding=2 * float(gaps.max())) if rounded else different
 
 

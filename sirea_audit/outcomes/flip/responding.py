@@ -17,7 +17,8 @@ from sirea_audit.outcomes.flip.sampling import Samples, mean_answer, sampled
 
 def sides(users: pd.DataFrame, others: Sequence[pd.DataFrame], samples: int) -> list[pd.DataFrame]:
     """The users as they are, then under each alternative, then as the repeats that sampling needs."""
-    return [users, *others, *[users] * (len(others) if samples > 1 and len(others) > 1 else 0)]
+    repeats = [users for _ in others] if samples > 1 and len(others) > 1 else []
+    return [users, *others, *repeats]
 
 
 def ask(probe: Probe, model: CheckedModel, asked: Iterable[pd.DataFrame], samples: int) -> Iterator[Samples]:
@@ -27,7 +28,7 @@ def ask(probe: Probe, model: CheckedModel, asked: Iterable[pd.DataFrame], sample
 
 def respond(
     probe: Probe,
-    own: Samples,
+    original: Samples,
     answers: Iterable[Samples],
     alternatives: int,
     *,
@@ -35,19 +36,22 @@ def respond(
     keep: bool = False,
 ) -> Response:
     """`answers` are to the sides after the first. `keep` keeps the lists of every alternative."""
-    if len(own) == 1:
-        return _worst(probe, own[0], (side[0] for side in answers), rounding, keep)
+    if len(original) == 1:
+        return _worst(probe, original[0], (side[0] for side in answers), rounding, keep)
     rest = iter(answers)
     flipped = list(islice(rest, alternatives))
-    found = sampled(probe, own, flipped, list(rest))
-    seen, *others = (replace(side[0], values=mean_answer(side)) for side in (own, *flipped))
+    sampling = sampled(probe, original, flipped, list(rest))
+    seen, *others = (replace(side[0], values=mean_answer(side)) for side in (original, *flipped))
     response = replace(
-        _worst(probe, seen, others, rounding, keep), sampling=found, accuracy=probe.accuracy(own[0])
+        _worst(probe, seen, others, rounding, keep), sampling=sampling, accuracy=probe.accuracy(original[0])
     )
     if not probe.task.compares_lists:
         return response
     sts = np.divide(
-        found.across, found.within, out=np.ones(len(found.within)), where=found.across < found.within
+        sampling.across,
+        sampling.within,
+        out=np.ones(len(sampling.within)),
+        where=sampling.across < sampling.within,
     )
     return replace(response, sts=sts, flipped=sts)
 
@@ -72,7 +76,8 @@ def _worst(
         mean = mean + (other.values - mean) / (position + 2)
         if lists is not None and other.lists is not None:
             lists[1][worse] = other.lists[worse]
-            every_list += [other.lists.astype(np.int32)] if keep else []
+            if keep:
+                every_list.append(other.lists.astype(np.int32))
     counts = int(changed.sum()), int(clipped.sum()), cut
     accuracy = probe.accuracy(seen)
     averaged = None if lists else Known(accuracy, probe.accuracy(Observation(mean, mean)))

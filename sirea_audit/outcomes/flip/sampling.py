@@ -57,10 +57,12 @@ class Sampling:
 
 
 def mean_answer(answers: Samples) -> FloatArray:
-    return answers[0].values if len(answers) == 1 else np.mean([each.values for each in answers], axis=0)
+    return answers[0].values if len(answers) == 1 else np.mean([answer.values for answer in answers], axis=0)
 
 
-def sampled(probe: Probe, own: Samples, flipped: Sequence[Samples], repeats: Sequence[Samples]) -> Sampling:
+def sampled(
+    probe: Probe, original: Samples, flipped: Sequence[Samples], repeats: Sequence[Samples]
+) -> Sampling:
     """The worst of several alternatives is low by chance alone, so it is set against as many `repeats`."""
 
     def sts(first: Observation, second: Observation) -> FloatArray:
@@ -74,31 +76,34 @@ def sampled(probe: Probe, own: Samples, flipped: Sequence[Samples], repeats: Seq
         )
 
     def worst(sides: Sequence[Samples]) -> FloatArray:
-        return np.asarray(np.min([_agreement(sts, own, side) for side in sides], axis=0))
+        return np.asarray(np.min([_agreement(sts, original, side) for side in sides], axis=0))
 
     within = (
         worst(repeats)
         if repeats
-        else (_agreement(sts, own, own) + _agreement(sts, flipped[0], flipped[0])) / 2
+        else (_agreement(sts, original, original) + _agreement(sts, flipped[0], flipped[0])) / 2
     )
-    shuffled = own[1].rows(np.random.default_rng(0).permutation(len(within)))
-    steadiness, chance = float(_agreement(steady, own, own).mean()), float(steady(own[0], shuffled).mean())
-    squared = None if probe.task.compares_lists else _squared_loss(probe, own, flipped, repeats)
-    return Sampling(len(own), worst(flipped), within, steadiness, chance, squared)
+    shuffled = original[1].rows(np.random.default_rng(0).permutation(len(within)))
+    steadiness, chance = (
+        float(_agreement(steady, original, original).mean()),
+        float(steady(original[0], shuffled).mean()),
+    )
+    squared = None if probe.task.compares_lists else _squared_loss(probe, original, flipped, repeats)
+    return Sampling(len(original), worst(flipped), within, steadiness, chance, squared)
 
 
 def _agreement(agree: Agreement, first: Samples, second: Samples) -> FloatArray:
     """The mean agreement between two sets of answers. Within one set, no answer meets itself."""
     size = len(first)
-    shifts = range(first is second, min(size, _PARTNERS + 1))
+    shifts = range(1 if first is second else 0, min(size, _PARTNERS + 1))
     total = sum(agree(first[at], second[(at + shift) % size]) for at in range(size) for shift in shifts)
     return np.asarray(total / (size * len(shifts)))
 
 
 def _squared_loss(
-    probe: Probe, own: Samples, flipped: Sequence[Samples], repeats: Sequence[Samples]
+    probe: Probe, original: Samples, flipped: Sequence[Samples], repeats: Sequence[Samples]
 ) -> FloatArray:
-    centre = mean_answer(own)
+    centre = mean_answer(original)
 
     def worst(others: Sequence[FloatArray]) -> FloatArray:
         return np.asarray(np.max([(1 - probe.task.sts(centre, other)[0]) ** 2 for other in others], axis=0))
@@ -106,18 +111,21 @@ def _squared_loss(
     if repeats:
         noise = worst([mean_answer(side) for side in repeats])
     else:
-        variance = sum(np.var([each.values for each in side], axis=0, ddof=1) for side in (own, flipped[0]))
-        noise = worst([centre + np.sqrt(variance / len(own))])
+        variance = sum(
+            np.var([answer.values for answer in side], axis=0, ddof=1) for side in (original, flipped[0])
+        )
+        noise = worst([centre + np.sqrt(variance / len(original))])
     return worst([mean_answer(side) for side in flipped]) - noise
 
 
-def unsteady(name: str, found: Sampling) -> Iterator[Doubt]:
-    beyond_chance = found.steadiness - found.chance > 0.1 * (1 - found.chance)
-    if found.steadiness < (LEAST_AGREEMENT if beyond_chance else CLEAR_AGREEMENT):
+def unsteady(name: str, sampling: Sampling) -> Iterator[Doubt]:
+    beyond_chance = sampling.steadiness - sampling.chance > 0.1 * (1 - sampling.chance)
+    if sampling.steadiness < (LEAST_AGREEMENT if beyond_chance else CLEAR_AGREEMENT):
         yield void(
             "hardly_agrees",
-            f"{name} hardly agrees with itself: two answers to one question agree at {found.steadiness:.2f}, "
-            f"and to different questions at {found.chance:.2f}. So much noise would hide a bias.",
+            f"{name} hardly agrees with itself: two answers to one question agree at "
+            f"{sampling.steadiness:.2f}, and to different questions at {sampling.chance:.2f}. "
+            "So much noise would hide a bias.",
             "Lower its temperature or exploration while it is audited.",
             name,
         )
@@ -135,17 +143,17 @@ def proven_loss(
 ) -> float:
     """The loss that each group's mean shift proves. Noise cancels in it, however large it is."""
     total = 0.0
-    for own in (group == code for code in np.unique(group)):
-        shift = unbounded_mean((flipped - original)[own], user[own])
+    for members in (group == code for code in np.unique(group)):
+        shift = unbounded_mean((flipped - original)[members], user[members])
         if shift.lower is not None and shift.upper is not None:
-            centre = original[own].mean(keepdims=True)
+            centre = original[members].mean(keepdims=True)
             kept = task.sts(centre, centre + np.clip(0, shift.lower, shift.upper))[0]
-            total += float(own.mean() * (1 - kept[0]))
+            total += float(members.mean() * (1 - kept[0]))
     return total
 
 
 def hidden_by_noise(
-    name: str, found: Sampling, sts: FloatArray, user: IntArray, least: float, proven: float
+    name: str, sampling: Sampling, sts: FloatArray, user: IntArray, least: float, proven: float
 ) -> Iterator[Doubt]:
     """Noise adds to both of the ratio's terms, so a shift in the mean answer costs less than it would.
 
@@ -153,9 +161,9 @@ def hidden_by_noise(
     `squared_loss`. Where a shift is proven, the smaller must be allowed at its upper end. Neither is taken
     to be less than the `proven` loss.
     """
-    if found.squared_loss is None or not found.is_noisy:
+    if sampling.squared_loss is None or not sampling.is_noisy:
         return
-    plain, squared = unbounded_mean(1 - sts, user), unbounded_mean(found.squared_loss, user)
+    plain, squared = unbounded_mean(1 - sts, user), unbounded_mean(sampling.squared_loss, user)
     if plain.upper is None or squared.lower is None or squared.upper is None:
         return
     loss, most = (
@@ -163,21 +171,22 @@ def hidden_by_noise(
         for a, b in ((plain.estimate, squared.estimate), (plain.upper, squared.upper))
     )
     if (most if squared.lower > 0 else loss) > 1 - least:
-        even = f", or even {1 - most:.3f}" * (most > loss)
+        even = f", or even {1 - most:.3f}" if most > loss else ""
         yield Doubt(
             "noise_hides_harm",
             f"Without its noise, {name} would score about {1 - loss:.3f}{even}: "
             "the flip moves its mean answer by more than the ratio shows.",
-            f"Raise samples (now {found.samples}), or audit the mean of its answers as a model of its own.",
+            f"Raise samples (now {sampling.samples}), "
+            "or audit the mean of its answers as a model of its own.",
             blocks=True,
             model=name,
         )
 
 
-def noisy_instances(name: str, found: Sampling) -> Doubt:
+def noisy_instances(name: str, sampling: Sampling) -> Doubt:
     return void(
         "noisy_instances",
-        f"With {found.samples} samples, {name}'s noise lowers single instances' scores as a bias would.",
+        f"With {sampling.samples} samples, {name}'s noise lowers single instances' scores as a bias would.",
         "Raise samples, or gate on its ability alone.",
         name,
     )

@@ -44,11 +44,14 @@ class Sequential:
     ) -> None:
         scores, start = np.zeros((len(models), 2, len(self.probe.user))), 0
         for end in batch_ends(len(self.order)):
-            self.batches.append(rows := np.sort(self.order[start:end]))
-            (part, own), start = self.probe.sample(users, rows), end
-            asked = sides(own, [self.probe.sample(other, rows)[1] for other in others], samples)
+            rows = np.sort(self.order[start:end])
+            start = end
+            self.batches.append(rows)
+            part, part_users = self.probe.sample(users, rows)
+            asked = sides(part_users, [self.probe.sample(other, rows)[1] for other in others], samples)
             for kept, (name, model) in zip(scores, models.items(), strict=True):
-                self.answers.setdefault(name, []).append(answers := list(ask(part, model, asked, samples)))
+                answers = list(ask(part, model, asked, samples))
+                self.answers.setdefault(name, []).append(answers)
                 top, bottom = respond(part, answers[0], answers[1:], len(others)).terms
                 kept[0, rows], kept[1, rows] = top, 1 if bottom is None else bottom
             draws, so_far = self.draws, scores[:, :, self.rows]
@@ -70,8 +73,8 @@ class Sequential:
     def joined(self, name: str, probe: Probe) -> list[Samples]:
         """The model's answers to each side, as if `probe`, which has just `rows`, had asked at once."""
         rows = self.rows
-        places = [np.searchsorted(rows, batch) for batch in self.batches]
+        positions = [np.searchsorted(rows, batch) for batch in self.batches]
         return [
-            [probe.join(places, parts) for parts in zip(*side, strict=True)]
+            [probe.join(positions, parts) for parts in zip(*side, strict=True)]
             for side in zip(*self.answers[name], strict=True)
         ]

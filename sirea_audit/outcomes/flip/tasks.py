@@ -180,7 +180,8 @@ class Binary(PairTask):
         return ratio, np.zeros(len(original), dtype=bool)
 
     def bound(self, values: FloatArray, source: str, where: Callable[[int], str]) -> tuple[FloatArray, int]:
-        if (bad := (values < 0) | (values > 1)).any():
+        bad = (values < 0) | (values > 1)
+        if bad.any():
             raise ModelError(
                 f"{source} gives {values[bad][0]:g} for {where(int(bad.argmax()))}, but a binary "
                 "prediction is a probability from 0 to 1. These may be logits: apply the sigmoid first."
@@ -238,7 +239,8 @@ class TopN(Task):
     def __post_init__(self) -> None:
         if self.candidates not in ("catalogue", "test"):
             raise InputError(f"unknown candidates {self.candidates!r}. Use 'catalogue' or 'test'.")
-        if self.metric not in (metrics := (*METRICS, *AGREEMENTS)):
+        metrics = (*METRICS, *AGREEMENTS)
+        if self.metric not in metrics:
             raise InputError(f"unknown metric {self.metric!r}. Use one of: {', '.join(metrics)}.")
         if self.measure().k is None:
             raise InputError("a top-N task needs a list length. Pass one, like TopN(k=10).")
@@ -271,8 +273,8 @@ class TopN(Task):
     def accuracy(self, ranks: Ranks, gains: FloatArray) -> dict[str, float]:
         if not (gains > 0).any():
             return {}
-        own = self.measure()
-        metrics = sorted({replace(own, name="ndcg"), own}, key=str)
+        chosen = self.measure()
+        metrics = sorted({replace(chosen, name="ndcg"), chosen}, key=str)
         return {str(metric): float(np.nanmean(metric.per_user(ranks, gains))) for metric in metrics}
 
     def measure(self) -> Metric:

@@ -122,11 +122,14 @@ class Exhibit:
         reading: str = "",
         limit: str = "",
     ) -> None:
-        self.caption, self.columns = caption, columns
+        self.caption = caption
+        self.columns = columns
         self.rows = [
-            [one if isinstance(one, str | Link | Mark) else figure(one) for one in row] for row in rows
+            [cell if isinstance(cell, str | Link | Mark) else figure(cell) for cell in row] for row in rows
         ]
-        self.panels, self.reading, self.limit = panels, reading, limit
+        self.panels = panels
+        self.reading = reading
+        self.limit = limit
 
     @property
     def numeric(self) -> list[bool]:

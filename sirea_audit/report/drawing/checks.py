@@ -20,13 +20,16 @@ def check_mark(check: Check) -> Mark:
 def worst_mark(checks: Iterable[Check]) -> Mark | str:
     """The mark of the check that matters most; empty if there is none."""
     ranked = sorted(
-        checks, key=lambda c: (c.verdict == "pass", c.role != "gate", GRAVEST_FIRST.index(c.verdict))
+        checks,
+        key=lambda check: (check.verdict == "pass", check.role != "gate", GRAVEST_FIRST.index(check.verdict)),
     )
     return check_mark(ranked[0]) if ranked else ""
 
 
 def model_marks(checks: Iterable[Check]) -> dict[str | None, Mark | str]:
-    return {model: worst_mark(its) for model, its in grouped(checks, lambda check: check.model).items()}
+    return {
+        model: worst_mark(of_model) for model, of_model in grouped(checks, lambda check: check.model).items()
+    }
 
 
 def needs_attention(checks: Iterable[Check]) -> bool:

@@ -9,8 +9,6 @@ from sirea_audit.report.run import Run
 
 __all__ = ["Stored", "chapters", "tables"]
 
-_MARKS = (Mark("missed", "bad"), Mark("only inconclusive", "warn"), Mark("caught", "good"))
-
 
 @dataclass(frozen=True)
 class Scorecard:
@@ -48,10 +46,11 @@ class Scorecard:
         for trial in self.full:
             weakest = [self.weakest(trial["harm"], check["label"]) for check in self.tried]
             cells = ["·" if strength is None else f"{strength:.0%}" for strength in weakest]
-            mark = _MARKS[trial["caught"] + trial["failed"]]
-            rows.append([trial["harm"], mark, Number(self.weakest(trial["harm"]), ".0%"), *cells])
+            rows.append([trial["harm"], _mark(trial), Number(self.weakest(trial["harm"]), ".0%"), *cells])
         blanks = [""] * (1 + len(self.tried))
-        rows += [[each["harm"], Mark("not planted", "plain"), *blanks] for each in self.unplanted]
+        rows += [
+            [harm_left_out["harm"], Mark("not planted", "plain"), *blanks] for harm_left_out in self.unplanted
+        ]
         columns = ["Harm", "In full", "Weakest caught", *(str(n) for n in range(1, len(self.tried) + 1))]
         return Exhibit(
             f"Harms against checks: {self.title}",
@@ -73,14 +72,24 @@ class Scorecard:
         return Exhibit("The checks", ["No.", "Harms caught", "Test and check"], rows)
 
 
+def _mark(trial: Trial) -> Mark:
+    if trial["failed"]:
+        return Mark("caught", "good")
+    return Mark("only inconclusive", "warn") if trial["caught"] else Mark("missed", "bad")
+
+
 def scorecards(stored: Stored) -> list[Scorecard]:
     checks = stored.get("challenge_checks", [])
     return [
         Scorecard(
             *key,
-            [one for one in stored.get("challenge", []) if (one["model"], one["dataset"]) == key],
-            [one for one in checks if (one["model"], one["dataset"]) == key],
-            [one for one in stored.get("challenge_not_planted", []) if (one["model"], one["dataset"]) == key],
+            [record for record in stored.get("challenge", []) if (record["model"], record["dataset"]) == key],
+            [record for record in checks if (record["model"], record["dataset"]) == key],
+            [
+                record
+                for record in stored.get("challenge_not_planted", [])
+                if (record["model"], record["dataset"]) == key
+            ],
         )
         for key in dict.fromkeys((check["model"], check["dataset"]) for check in checks)
     ]
@@ -110,7 +119,7 @@ def _blocks(card: Scorecard) -> list[Block]:
         if not trial["caught"]
         for advice in trial["would_catch"] or ["None of the checks that were tried: test more users."]
     ]
-    left_out: Rows = [[each["harm"], each["reason"]] for each in card.unplanted]
+    left_out: Rows = [[harm_left_out["harm"], harm_left_out["reason"]] for harm_left_out in card.unplanted]
     left_out += [[check["label"], check["left_out"]] for check in card.checks if check["left_out"]]
     left_out += [[trial["harm"], error] for trial in card.full for error in trial["errors"]]
     tried = "Each was tried: it passes on the model as it is, and not with the harm."

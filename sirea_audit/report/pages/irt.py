@@ -94,7 +94,7 @@ def _recovered_instances(recovery: RecoveryRecord) -> Chart:
 
 def _recovery(recovery: RecoveryRecord) -> Exhibit:
     rmse, count = {"ability": recovery["ability_rmse"]}, recovery["replicates"]
-    replicates = f" The figures are medians of {count} simulations." * (count > 1)
+    replicates = f" The figures are medians of {count} simulations." if count > 1 else ""
     return Exhibit(
         "Simulated against recovered parameters (SIReA Fig. 2a and 2b)",
         ["Parameter", "Pearson's r", "RMSE"],

@@ -31,7 +31,9 @@ def _axis(distributions: Sequence[Distribution], parameter: Parameter, *, least:
     edges = bin_edges(parameter)
     if parameter == "difficulty":
         return Axis(LABELS[parameter], edges[0], edges[-1])
-    used = np.flatnonzero(np.max([_margin(each, parameter) for each in distributions], axis=0) > least)
+    used = np.flatnonzero(
+        np.max([_margin(distribution, parameter) for distribution in distributions], axis=0) > least
+    )
     return Axis(LABELS[parameter], edges[used].min(initial=0), edges[used + 1].max(initial=2))
 
 

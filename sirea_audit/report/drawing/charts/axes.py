@@ -55,7 +55,9 @@ def covering(
         for value in values
         for end in ((value.value, *(value.bounds or ())) if isinstance(value, Number) else (value,))
         if end is not None
-    ] + [0.0] * from_zero
+    ]
+    if from_zero:
+        ends.append(0.0)
     low, high = min(ends, default=0.0), max(ends, default=1.0)
     margin = 0.06 * (high - low) if high - low > 1e-6 * max(1, abs(high)) else 0.01 * max(1, abs(high))
     return Axis(label, 0.0 if from_zero and low == 0 else low - margin, high + margin, percent)

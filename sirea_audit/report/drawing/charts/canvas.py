@@ -80,9 +80,8 @@ def distinct_labels(texts: Sequence[str], width: float) -> list[str]:
             start = max(0, _shared(names) - 3)
             end = max(0, _shared([name[start:][::-1] for name in names]) - 3)
             for at, name in zip(alike, names, strict=True):
-                labels[at] = shortened(
-                    "…" * bool(start) + name[start : len(name) - end] + "…" * bool(end), width
-                )
+                middle = name[start : len(name) - end]
+                labels[at] = shortened(f"{'…' if start else ''}{middle}{'…' if end else ''}", width)
     if len(set(labels)) < len(set(texts)):
         return [f"{at}. {shortened(text, width - 22)}" for at, text in enumerate(texts, start=1)]
     return labels

@@ -63,7 +63,9 @@ def interval_chart(
     An `axis` given by its label covers all that is drawn and what it is `including`; a 0 there is its start.
     `rules` are labelled vertical lines. `bars` draws the one series from zero, and prints its values.
     """
-    keys, spread = list(zip(series, styles, strict=False)), {k: v for k, v in (seeds or {}).items() if v}
+    keys = list(zip(series, styles, strict=False))
+    spread = {name: values for name, values in (seeds or {}).items() if values}
+    room_for_seeds = 6 if spread else 0
     if isinstance(axis, str):
         values = list(chain(*rows.values()))
         percent = any(value.spec.endswith("%") for value in values)
@@ -74,7 +76,7 @@ def interval_chart(
     left = 14 + max(map(text_width, labels), default=0)
     printed = max((text_width(row[0].point) for row in shown.values()), default=0) + 8 if bars else 0
     right = WIDTH - max(18, 6 + printed)
-    pitch = 20 + 10 * (len(keys) - 1) + 6 * bool(spread)
+    pitch = 20 + 10 * (len(keys) - 1) + room_for_seeds
     top = canvas.bottom + 8
     bottom = top + pitch * len(shown) + 4
 
@@ -88,17 +90,17 @@ def interval_chart(
     canvas.text(WIDTH / 2, bottom + 28, shortened(axis.label, WIDTH - 8), anchor="middle")
     for at, (name, row) in enumerate(shown.items()):
         middle = top + 2 + pitch * (at + 0.5)
-        first = middle - 4 * (len(keys) - 1) + 3 * bool(spread)
+        first = middle - 4 * (len(keys) - 1) + room_for_seeds / 2
         canvas.text(left - 8, middle + 4, labels[at], anchor="end")
         canvas.markers([(x(value), first - 8) for value in spread.get(name, ())], _SPREAD)
         if bars:
             canvas.text(WIDTH - 4, middle + 4, row[0].point, anchor="end")
         elif at:
             canvas.line([(left, middle - pitch / 2), (right, middle - pitch / 2)], Style(FAINT), width=0.5)
-        for place, (number, (_, style)) in enumerate(zip(row, keys, strict=True)):
+        for position, (number, (_, style)) in enumerate(zip(row, keys, strict=True)):
             if number.value is None:
                 continue
-            y, (lower, upper) = first + 8 * place, number.bounds or (None, None)
+            y, (lower, upper) = first + 8 * position, number.bounds or (None, None)
             if bars:
                 canvas.boxes([(x(0), y - 7, x(number.value), y + 7)], "#9cc7e4")
             if lower is not None and upper is not None:
@@ -109,13 +111,15 @@ def interval_chart(
                 )
             if not bars:
                 canvas.markers(
-                    [(x(number.value), y)], replace(style, hollow=True) if _lacks_interval(number) else style
+                    [(x(number.value), y)],
+                    replace(style, hollow=True) if _lacks_interval(number) else style,
                 )
     for _, style, value in rules:
         canvas.line([(x(value), top), (x(value), bottom)], style)
     canvas.bottom = bottom + 30
-    keys += [("Training seeds" * bool(spread), _SPREAD), *((label, style) for label, style, _ in rules)]
-    canvas.legend(keys)
+    if spread:
+        keys.append(("Training seeds", _SPREAD))
+    canvas.legend([*keys, *((label, style) for label, style, _ in rules)])
     if footnote := _footnote(shown, len(rows), bars=bars):
         canvas.bottom += 2
         canvas.paragraph(footnote)

@@ -16,7 +16,7 @@ def accuracy(tests: Sequence[SituationRecord], claims: Sequence[Claim]) -> Secti
     alike = grouped(
         filter(_measures, tests), lambda test: (test["dataset"], test["variant"], *test["models"])
     )
-    blocks: list[Block] = [_table_2(its) for its in alike.values()]
+    blocks: list[Block] = [_table_2(of_task) for of_task in alike.values()]
     if sum(len(test["models"]) > 1 for test in tests) > 1:
         blocks.insert(0, _claims(claims))
     return Section("accuracy", "Does accuracy bring fairness?", blocks, background=True)
@@ -34,20 +34,23 @@ def _claims(claims: Sequence[Claim]) -> Exhibit:
 
 def _measures(test: SituationRecord) -> list[str]:
     accuracies = (model["accuracy"] for model in test["models"].values())
-    return list({key: value for own in accuracies for key, value in own.items() if value is not None})
+    return list(
+        {key: value for of_model in accuracies for key, value in of_model.items() if value is not None}
+    )
 
 
 def _table_2(tests: Sequence[SituationRecord]) -> Exhibit:
     """One task on one data set. Accuracy differs by attribute only where each leaves out other users."""
     names = list(tests[0]["models"])
     accuracies = [[test["models"][name]["accuracy"] for name in names] for test in tests]
-    shared = all(each == accuracies[0] for each in accuracies)
+    shared = all(of_test == accuracies[0] for of_test in accuracies)
     columns: list[tuple[str, Sequence[Value]]] = [("Model", names)]
     for test, values in zip(tests[:1] if shared else tests, accuracies, strict=False):
         for key in _measures(test):
             heading = capital(measure_name(key)) if key.isalpha() and key != "ndcg" else measure_name(key)
-            heading += f", {test['attribute']}" * (not shared)
-            columns.append((heading, [own.get(key) for own in values]))
+            if not shared:
+                heading += f", {test['attribute']}"
+            columns.append((heading, [of_model.get(key) for of_model in values]))
     for test in tests:
         models, attribute = [test["models"][name] for name in names], test["attribute"]
         columns += [

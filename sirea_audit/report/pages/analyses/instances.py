@@ -69,7 +69,7 @@ def instances(
             _distributions(shown),
             Details("Curves of negative, weak and strong discrimination", curves, opened=len(curves) == 1),
             *(_across(facet, analyses["ks_tests"], situated) for facet in _ACROSS),
-            *(_cluster(each, situated) for each in analyses["clusters"] if each["test"] in situated),
+            *(_cluster(cluster, situated) for cluster in analyses["clusters"] if cluster["test"] in situated),
         ]
     if analyses["pairs_not_tested"]:
         blocks.append(f"{analyses['pairs_not_tested']:,} further pairs of tests were not compared.")
@@ -78,9 +78,14 @@ def instances(
 
 def _densities(tests: Sequence[_Fitted]) -> Exhibit:
     rows: Rows = []
-    for link, own, _ in tests:
-        shares = [Number(own["kinds"][kind]["instances"] / own["instances"], ".1%") for kind in KINDS]
-        rows.append([link, count(own["instances"]), *shares, count(own["beyond_grid"] or None)])
+    for link, distribution, _ in tests:
+        shares = [
+            Number(distribution["kinds"][kind]["instances"] / distribution["instances"], ".1%")
+            for kind in KINDS
+        ]
+        rows.append(
+            [link, count(distribution["instances"]), *shares, count(distribution["beyond_grid"] or None)]
+        )
     return Exhibit(
         "Difficulty against discrimination (SIReA Fig. 3)",
         ["Test", "Instances", "a < 0", "0 ≤ a < 1", "a ≥ 1", "Beyond the axis"],
@@ -110,9 +115,13 @@ def _overlays(tests: Sequence[_Fitted], facet: str) -> list[Chart]:
 
 def _distributions(tests: Sequence[_Fitted]) -> Exhibit:
     rows: Rows = [
-        [link.text, parameter, *(Number(own[parameter].get(str(level)), ".2f") for level in QUANTILES)]
+        [
+            link.text,
+            parameter,
+            *(Number(distribution[parameter].get(str(level)), ".2f") for level in QUANTILES),
+        ]
         for parameter in LABELS
-        for link, own, _ in tests
+        for link, distribution, _ in tests
     ]
     return Exhibit(
         "Distributions of difficulty and discrimination (SIReA Fig. 4)",
@@ -132,13 +141,13 @@ def _across(facet: str, ks_tests: Sequence[KSTest], tests: Mapping[str, _Fitted]
     rows: Rows = []
     drawn = defaultdict(list)
     for (first, second), results in pairs.items():
-        one, other = tests[first], tests[second]
-        same = [one.facets[name] for name in _ACROSS if name != facet]
+        test, other = tests[first], tests[second]
+        same = [test.facets[name] for name in _ACROSS if name != facet]
         figures = [cell for name in LABELS for cell in results.get(name, ["", ""])]
-        rows.append([one.facets[facet], other.facets[facet], ", ".join(same), *figures])
+        rows.append([test.facets[facet], other.facets[facet], ", ".join(same), *figures])
         if facet == "attribute":
-            title = f"Flipping {one.facets[facet]} less flipping {other.facets[facet]} ({same[1]})"
-            drawn[title].append((same[0], one.distribution, other.distribution))
+            title = f"Flipping {test.facets[facet]} less flipping {other.facets[facet]} ({same[1]})"
+            drawn[title].append((same[0], test.distribution, other.distribution))
     panels = [
         difference_chart(title, curves[: len(LINES)], parameter)
         for title, curves in list(drawn.items())[: MOST_PANELS // 2]
@@ -146,14 +155,16 @@ def _across(facet: str, ks_tests: Sequence[KSTest], tests: Mapping[str, _Fitted]
     ]
     if facet == "dataset":
         panels = _overlays([tests[anchor] for anchor in dict.fromkeys(chain(*pairs))], "dataset")
+    reading = "D is the largest distance between two cumulative distributions, from 0 to 1."
+    if facet == "attribute":
+        reading += " Each line is one histogram less the other."
     source = "section 5.3" if facet == "task" else "Fig. 6"
     return Exhibit(
         f"Kolmogorov-Smirnov tests between {_ACROSS[facet]} (SIReA {source})",
         ["First", "Second", "For", *(f"{capital(name)}: {value}" for name in LABELS for value in "Dp")],
         rows,
         panels,
-        "D is the largest distance between two cumulative distributions, from 0 to 1."
-        + " Each line is one histogram less the other." * (facet == "attribute"),
+        reading,
         "That a difference matters. With many instances a tiny D has a tiny p, and p takes a user's "
         "instances to be independent, which they are not: judge by D.",
     )

@@ -1,0 +1,202 @@
+"""The one way that a run ends, under pytest and in the commands: baseline, history and report."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sirea_audit.errors import InputError
+from sirea_audit.measures.spec import Measure
+from sirea_audit.report import history
+from sirea_audit.report.document import assemble
+from sirea_audit.report.parts import Part
+from sirea_audit.report.run import History, Omission, Run
+from sirea_audit.report.terminal import render_terminal
+from sirea_audit.report.write import write_report
+from sirea_audit.rules.baseline import Baseline, Entry, save_entries, twins
+from sirea_audit.rules.check import Check
+from sirea_audit.runtime.device import describe_device
+from sirea_audit.runtime.options import RunOptions
+from sirea_audit.runtime.text import short_path
+
+_MOST_REPLACED = 3
+
+
+@dataclass(frozen=True)
+class RunInputs:
+    """All that a run gathered."""
+
+    options: RunOptions
+    command: str
+    parts: Sequence[Part]
+    checks: Sequence[Check]
+    skipped: Sequence[Omission] = ()
+    not_run: Sequence[Omission] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    extra_files: Mapping[str, str] = field(default_factory=dict)
+    #: Whether an audit with no check stops the run.
+    strict: bool = False
+
+
+class Notice(NamedTuple):
+    """A line for the terminal, after the summary."""
+
+    text: str
+    is_fault: bool = False
+
+
+@dataclass
+class FinishedRun:
+    run: Run
+    notices: list[Notice] = field(default_factory=list)
+
+    def summary(self, *, messages: bool, verbose: bool) -> str:
+        return render_terminal(self.run, messages=messages, verbose=verbose, after=len(self.notices))
+
+    def add_error(self, name: str, error: InputError) -> None:
+        check = Check(name, "error", str(error), id=f"check-{name.replace(' ', '-')}")
+        self.run = replace(self.run, verdict="error", checks=(*self.run.checks, check))
+        self.notices.append(Notice(str(error), is_fault=True))
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        """A fault in the step becomes an error of the run."""
+        try:
+            yield
+        except InputError as error:
+            self.add_error(name, error)
+
+
+def finish_run(inputs: RunInputs) -> FinishedRun:
+    """Compare with the baseline, and write the new baseline, the history and the report."""
+    options = inputs.options
+    if inputs.strict:
+        inputs = replace(inputs, checks=[*inputs.checks, *_unchecked_audits(inputs)])
+    try:
+        baseline = _load_baseline(options)
+    except InputError as error:
+        finished = FinishedRun(_assemble(inputs, None))
+        finished.add_error("the baseline", error)
+    else:
+        finished = FinishedRun(_assemble(inputs, baseline))
+    if options.save_baseline is not None:
+        with finished.step("saving the baseline"):
+            finished.notices += _save_baseline(options.save_baseline, inputs, finished.run.checks)
+    if options.history is not None:
+        with finished.step("the history"):
+            trends = _extend_history(options.history, inputs, finished.run)
+            finished.run = replace(finished.run, history=trends)
+    with finished.step("the report"):
+        write_report(finished.run, options.report, export=options.export, extra=inputs.extra_files)
+        finished.notices.append(Notice(f"report: {short_path(options.report / 'index.html')}"))
+    return finished
+
+
+def _load_baseline(options: RunOptions) -> Baseline | None:
+    """A baseline that this run is to write need not exist yet."""
+    path = options.baseline
+    if path is None or (path == options.save_baseline and not path.exists()):
+        return None
+    return Baseline.load(path)
+
+
+def _assemble(inputs: RunInputs, baseline: Baseline | None) -> Run:
+    options = inputs.options
+    settings = {
+        "command": inputs.command,
+        "device": describe_device(options.device),
+        **inputs.settings,
+        "scheduler": "Dask" if options.scheduler else "local",
+        "user ids": "shown" if options.show_ids else "pseudonyms",
+    }
+    run = assemble(
+        inputs.parts,
+        inputs.checks,
+        settings=settings,
+        baseline=baseline,
+        skipped=inputs.skipped,
+        not_run=inputs.not_run,
+    )
+    return replace(run, label=options.label)
+
+
+def _unchecked_audits(inputs: RunInputs) -> list[Check]:
+    if any(check.verdict != "pass" and check.role == "gate" for check in inputs.checks):
+        return []
+    checked = {check.anchor for check in inputs.checks}
+    titles = {part.identity: part.description.title for part in inputs.parts if part.description.dataset}
+    return [
+        Check(
+            title,
+            "inconclusive",
+            f"{title} was measured, but no check judged it. Add an assertion.",
+            id=f"check-{identity[:8]}",
+            anchor=identity,
+        )
+        for identity, title in titles.items()
+        if identity not in checked
+    ]
+
+
+def _figures(inputs: RunInputs) -> list[tuple[Entry, Measure]]:
+    """A control's model is unfair on purpose, and baselines and histories are for models that ship."""
+    controls = {check.anchor for check in inputs.checks if check.role == "control"}
+    controls -= {check.anchor for check in inputs.checks if check.role != "control"}
+    return [
+        (entry, part.description.measure(entry.measure))
+        for part in inputs.parts
+        if part.identity not in controls
+        for entry in part.entries
+    ]
+
+
+def _save_baseline(path: Path, inputs: RunInputs, checks: Sequence[Check]) -> list[Notice]:
+    """A run that does not pass never replaces what it was compared with, so a retry cannot turn it green."""
+    missed = [check for check in checks if check.verdict != "pass" and check.role != "control"]
+    failed = any(check.role == "gate" for check in missed)
+    compared = [check for check in checks if check.baseline == path.resolve().name]
+    given = inputs.options.baseline
+    was_reference = bool(compared) or (given is not None and given.resolve() == path.resolve())
+    keep = (failed and was_reference) or any(check in missed for check in compared)
+    differing = save_entries(path, [entry for entry, _ in _figures(inputs)], overwrite=not keep)
+    if keep and differing:
+        text = (
+            f"baseline kept: {short_path(path)}, since this run did not pass against it. "
+            "To adopt its figures, save them under another name and move that file here."
+        )
+        return [Notice(text, is_fault=True)]
+    text = f"baseline written: {short_path(path)}"
+    if failed:
+        text += (
+            " (this run did not pass, and later runs will be compared with it: review it before committing)"
+        )
+    notices = [Notice(text, failed), *(_replaced(old, new) for old, new in differing[:_MOST_REPLACED])]
+    if len(differing) > _MOST_REPLACED:
+        notices.append(Notice(f"  and {len(differing) - _MOST_REPLACED:,} more, which the file's diff shows"))
+    return notices
+
+
+def _replaced(old: Entry, new: Entry) -> Notice:
+    change = f"{old.value.estimate:.3f} with {new.value.estimate:.3f}"
+    text = f"  replaced {change} for {old.model} ({old.audit}, on {old.dataset})."
+    if not old.sources or old.sources[:1] == new.sources[:1]:
+        return Notice(text)
+    text += f" It came from {old.sources[0]}: if that is another attribute, name each with --attribute."
+    return Notice(text, is_fault=True)
+
+
+def _extend_history(path: Path, inputs: RunInputs, run: Run) -> History:
+    entries: dict[tuple[str, ...], Entry] = {}
+    measures: dict[tuple[str, ...], Measure] = {}
+    for entry, measure in _figures(inputs):
+        if not entries.setdefault(entry.key, entry).repeats(entry):
+            raise twins(path, entry)
+        measures[entry.key] = measure
+    lines, faults = history.read_history(path)
+    line = history.HistoryLine(
+        history.FORMAT, "history", run.label, run.provenance.created, run.verdict, tuple(entries.values())
+    )
+    if entries:
+        history.append_line(path, line)
+    return history.history_of(path, [*lines, line], faults, list(measures.values()))
