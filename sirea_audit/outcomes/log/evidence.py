@@ -32,7 +32,7 @@ class Arm:
 
     users: int
     user: IntArray
-    shown: IntArray
+    shown: IntArray | FloatArray
     outcomes: FloatArray
     scored: Scored | None
     categories: Shown | None

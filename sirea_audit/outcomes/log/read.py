@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sirea_audit.arrays import BoolArray, IntArray
+from sirea_audit.arrays import IntArray
 from sirea_audit.core.reading import concerning
 from sirea_audit.data.attributes import find_attribute, read_users, with_faults
-from sirea_audit.data.categories import Categories, Matrix
+from sirea_audit.data.categories import Categories
 from sirea_audit.data.ids import check_overlap
 from sirea_audit.data.interactions import read_items
 from sirea_audit.data.reading.columnar import to_column
@@ -21,8 +21,8 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.grouping import Grouping, groupings
 from sirea_audit.outcomes.log.codes import Codes
 from sirea_audit.outcomes.log.evidence import Arm, LogEvidence, Scored, row_sums
-from sirea_audit.outcomes.log.reading import LogReader
-from sirea_audit.outcomes.log.tally import POSITIONS, SCORE_BANDS, Tally
+from sirea_audit.outcomes.log.impressions import LogReader
+from sirea_audit.outcomes.log.tally import POSITION_COLUMNS, SCORE_BANDS, Tally
 from sirea_audit.outcomes.shown import Shown
 from sirea_audit.verdicts import MINIMUM_USERS
 
@@ -78,27 +78,37 @@ def read_log(
     reader.read(impressions)
 
     tally, everyone, unavailable = reader.tally, len(reader.users), {}
+    row_user: IntArray
+    row_arm: IntArray
     if arm is None:
-        active = row_sums(tally.shown.table(everyone, len(tally.bands))) > 0
-        codes, rows = {UNNAMED: 0}, np.where(active, np.arange(everyone), -1)[None]
+        arm_codes = {UNNAMED: 0}
+        row_user, row_arm = np.arange(everyone), np.zeros(everyone, dtype=np.int64)
     else:
-        codes, rows = reader.arm_codes(), tally.rows.table(everyone, len(reader.arms)).T
-    _check_ids(reader, rows.max(axis=0) >= 0, people.name)
+        arm_codes = reader.arm_codes()
+        row_user, row_arm = tally.users_and_arms()
+    columns = tally.shown.filled_columns()
+    row_arm[tally.shown.totals(np.arange(len(row_user))) == 0] = -1
+    _check_ids(reader, row_user[row_arm >= 0], people.name)
     low, high = tally.score_range
     if low > high:
         unavailable["calibration"] = "the log has no scores"
     elif low < 0 or high > 1:
         unavailable["calibration"] = f"the scores run from {low:g} to {high:g}, so they are not probabilities"
         reader.notes.warn(f"{unavailable['calibration']}, and have no calibration.")
-    if tally.bands == [len(POSITIONS) - 1]:
+    if not columns.any():
         unavailable["positions"] = "the log has no positions"
     if categories is None:
         unavailable["exposure"] = "no column of the items was named in item_groups"
-    counted = None if tally.categories is None else tally.categories.table(tally.rows.count or everyone)
-    arms = {
-        model: _arm(tally, at, rows[at], categories, counted, scored="calibration" not in unavailable)
-        for model, at in codes.items()
-    }
+    arms = {}
+    for model, code in arm_codes.items():
+        rows = np.flatnonzero(row_arm == code)
+        rows = rows[np.argsort(row_user[rows], kind="stable")]
+        arms[model] = _arm(tally, everyone, row_user[rows], rows, columns)
+        if "calibration" not in unavailable:
+            arms[model] = replace(arms[model], scored=_scored(tally, arms[model], code, rows))
+        if categories is not None:
+            exposure = _exposure(tally, arms[model], categories, rows)
+            arms[model] = replace(arms[model], categories=exposure, sample=tally.sample.of_arm(code))
     control, warnings = _control(arm, control, sorted(arms))
     strangers = np.full(everyone - len(frame), -1)
     return LogEvidence(
@@ -110,7 +120,7 @@ def read_log(
         groupings=tuple(replace(each, code=np.append(each.code, strangers)) for each in divisions),
         known=len(frame),
         cell=np.append(cell, strangers + tally.cells),
-        positions=tuple(POSITIONS[band] for band in tally.bands),
+        positions=tuple(POSITION_COLUMNS[column] for column in columns),
         min_group_size=int(min_group_size),
         notes=(*notes, *reader.notes.all()),
         warnings=warnings,
@@ -152,53 +162,44 @@ def _cells(divisions: Sequence[Grouping]) -> IntArray:
     return pd.factorize(key)[0]
 
 
-def _check_ids(reader: LogReader, active: BoolArray, users: str) -> None:
+def _check_ids(reader: LogReader, active: IntArray, users: str) -> None:
     """Only ids that did not match can be misspelt, so a log without any is spared the comparison."""
     if len(reader.users) > reader.users.known:
         ids = reader.users.ids()
         check_overlap((reader.notes.name, ids[active]), (users, ids[: reader.users.known]))
     if (items := reader.items) is not None and len(items) > items.known:
-        ids, met = items.ids(), reader.tally.items_shown(len(items))
+        ids, met = items.ids(), reader.tally.items.totals(np.arange(len(items))) > 0
         check_overlap((reader.notes.name, ids[met]), ("the items", ids[: items.known]), "item")
 
 
-def _arm(
-    tally: Tally,
-    at: int,
-    rows: IntArray,
-    categories: Categories | None,
-    counted: "Matrix | None",
-    *,
-    scored: bool,
-) -> Arm:
-    """`rows` is each user's row of the tally, or -1."""
-    user, height = np.flatnonzero(rows >= 0), int(rows.max()) + 1
-    own = slice(None) if len(user) == height and np.array_equal(rows[user], np.arange(height)) else rows[user]
-    shown, outcomes = (sums.table(height, len(tally.bands))[own] for sums in (tally.shown, tally.outcomes))
-    arm = Arm(len(rows), user, shown, outcomes, None, None)
-    impressions, scores, exposed = arm.impressions[user], None, None
-    if scored and (count := impressions - tally.unscored.table(height)[own, 0]).any():
-        count[count == 0] = np.nan
-        observed = row_sums(outcomes) - tally.unscored_outcomes.table(height)[own, 0]
-        means = (
-            arm.spread(np.clip(total / count, 0, 1))
-            for total in (tally.scores.table(height)[own, 0], observed)
-        )
-        curve = [sums.table((at + 1) * tally.cells, SCORE_BANDS)[at * tally.cells :] for sums in tally.curve]
-        scores = Scored(next(means), next(means), np.array(curve))
-    if categories is not None and tally.categories is not None and counted is not None:
-        counts = counted[:height] if isinstance(own, slice) else counted[own]
-        sizes = np.diff(counts.indptr)
-        starts = np.append(0, np.cumsum(arm.spread(sizes, 0).astype(np.int64))).astype(counts.indptr.dtype)
-        shares = sparse.csr_array(
-            (counts.data / np.repeat(impressions, sizes), counts.indices, starts),
-            shape=(len(rows), counts.shape[1]),
-        )
-        labelled = arm.spread(1 - tally.categories.unlabelled.table(height)[own, 0] / impressions, 0)
-        exposed = Shown(categories, shares, rows >= 0, (rows >= 0) * 1.0, labelled)
-    return replace(
-        arm, scored=scores, categories=exposed, sample=tally.sample.of_arm(at) if exposed else None
-    )
+def _arm(tally: Tally, everyone: int, user: IntArray, rows: IntArray, columns: IntArray) -> Arm:
+    """`rows` are the tally's rows of these users, and `columns` the positions that occur."""
+    shown, outcomes = (sums.take(rows, columns) for sums in (tally.shown, tally.outcomes))
+    return Arm(everyone, user, shown, outcomes, None, None)
+
+
+def _scored(tally: Tally, arm: Arm, code: int, rows: IntArray) -> Scored | None:
+    impressions = arm.impressions[arm.user] - tally.unscored.totals(rows)
+    if not impressions.any():
+        return None
+    impressions[impressions == 0] = np.nan
+    predicted = tally.scores.totals(rows) / impressions
+    observed = (row_sums(arm.outcomes) - tally.unscored_outcomes.totals(rows)) / impressions
+    cells = code * tally.cells + np.arange(tally.cells)
+    curve = np.array([sums.take(cells, np.arange(SCORE_BANDS)) for sums in tally.curve])
+    return Scored(arm.spread(np.clip(predicted, 0, 1)), arm.spread(np.clip(observed, 0, 1)), curve)
+
+
+def _exposure(tally: Tally, arm: Arm, categories: Categories, rows: IntArray) -> Shown:
+    impressions = arm.impressions[arm.user]
+    counts = tally.categories.matrix(rows, len(categories.names))
+    sizes = np.diff(counts.indptr)
+    counts.data /= np.repeat(impressions, sizes)
+    starts = np.append(0, np.cumsum(arm.spread(sizes, 0))).astype(counts.indptr.dtype)
+    shares = sparse.csr_array((counts.data, counts.indices, starts), shape=(arm.users, counts.shape[1]))
+    labelled = arm.spread(1 - tally.unlabelled.totals(rows) / impressions, 0)
+    is_tested = arm.impressions > 0
+    return Shown(categories, shares, is_tested, is_tested.astype(float), labelled)
 
 
 def _control(

@@ -1,11 +1,10 @@
 """One pass over a log, a batch at a time."""
 
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -22,9 +21,10 @@ from sirea_audit.data.spellings import other_spellings
 from sirea_audit.data.tables import Columns, FileOptions, TableSource, read_columns
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.log.codes import Codes
-from sirea_audit.outcomes.log.tally import Impressions, Tally
+from sirea_audit.outcomes.log.tally import MOST_ARMS, Impressions, Tally
 
-MOST_ARMS = 50
+Batch = TypeVar("Batch")
+
 _ARM_NAMES = ("arm", "variant", "treatment", "abgroup", "experimentarm", "experimentgroup", "model")
 _TRUTHS = {"true": "1", "t": "1", "yes": "1", "y": "1", "false": "0", "f": "0", "no": "0", "n": "0"}
 
@@ -55,19 +55,19 @@ class LogReader:
         batches = read_columns(
             source,
             what="impressions",
-            required=[*self._ids, self.outcome, *arm * (self.arm_of_user is None)],
-            optional=["item_id", *arm, *self._numeric],
+            required=[*self._ids, self.outcome, *(arm if self.arm_of_user is None else [])],
+            optional=[*arm, *self._numeric],
             numeric=self._numeric,
             rest="ignore",
             refine=self._require_outcome,
             **self.options,
         )
-        # Arrow reads and looks ids up outside Python's lock, so the next batch is made while one is added.
-        with closing(batches), ThreadPoolExecutor(1) as pool:
-            coded = (impressions for held in self._gathered(batches) for impressions in self._code(held))
-            waiting = pool.submit(next, coded, None)
-            while (impressions := waiting.result()) is not None:
-                waiting = pool.submit(next, coded, None)
+        with (
+            closing(batches),
+            closing(_ahead(batches)) as read,
+            closing(_ahead(map(self._code, read))) as coded,
+        ):
+            for impressions in coded:
                 self.tally.add(impressions)
 
     def _require_outcome(self, wanted: Wanted, source: Source, notes: Notes) -> Wanted:
@@ -86,39 +86,20 @@ class LogReader:
             )
         return wanted
 
-    def _gathered(self, batches: Iterator[Columns]) -> Iterator[list[Columns]]:
-        """As many batches as are best looked up together."""
-        held: list[Columns] = []
-        for batch in batches:
-            alike = all(batch.values[n].type == one.values[n].type for one in held[:1] for n in self._ids)
-            if held and (
-                not alike or sum(map(_rows, held)) >= max(c.rows_at_once for c in self._ids.values())
-            ):
-                yield held
-                held = []
-            held.append(batch)
-        yield held
-
-    def _code(self, held: list[Columns]) -> Iterator[Impressions]:
-        starts, self.notes = [0, *accumulate(map(_rows, held))], held[0].notes
-
-        def where(row: int) -> str:
-            at = bisect_right(starts, row) - 1
-            return held[at].where(row - starts[at])
-
+    def _code(self, batch: Columns) -> Impressions:
+        self.notes = batch.notes
         ids = {
-            name: codes.of(_whole([batch.values[name] for batch in held]), where, self.notes)
+            name: codes.of(_whole(batch.values[name]), batch.where, self.notes)
             for name, codes in self._ids.items()
         }
-        for batch, (start, end) in zip(held, pairwise(starts), strict=True):
-            user, item = ids["user_id"][start:end], ids["item_id"][start:end] if "item_id" in ids else None
-            position, score = (
-                batch.values.get(n) if n in self._numeric else None for n in ("position", "score")
-            )
-            yield Impressions(user, self._outcomes(batch), self._arms(batch, user), item, position, score)
+        numbers = {name: batch.values.get(name) for name in self._numeric}
+        user = ids["user_id"]
+        return Impressions(
+            user, self._outcomes(batch), self._arms(batch, user), ids.get("item_id"), **numbers
+        )
 
     def _outcomes(self, batch: Columns) -> FloatArray:
-        name, values = self.outcome, _whole([batch.values[self.outcome]])
+        name, values = self.outcome, _whole(batch.values[self.outcome])
         if is_list(values):
             raise InputError(f"{batch.where(0)}: {name} holds lists. Give one value an impression.")
         if is_text(values):
@@ -147,14 +128,14 @@ class LogReader:
         if self.arm is None:
             return None
         if self.arm in batch.values:
-            arm = self.arms.of(_whole([batch.values[self.arm]]), batch.where, self.notes)
+            arm = self.arms.of(_whole(batch.values[self.arm]), batch.where, self.notes)
         elif (row := first(user >= self.users.known)) is not None:
             raise InputError(
                 f"{batch.where(row)}: this user is not among the users, and so has no {self.arm}. Add the "
                 f"user, or give the log its own column {self.arm}."
             )
         else:
-            own = _whole([self.arm_of_user]).take(user)
+            own = _whole(self.arm_of_user).take(user)
             arm = self.arms.of(
                 own, lambda at: f"{batch.where(at)}, in this user's row of the users", self.notes
             )
@@ -184,10 +165,14 @@ class LogReader:
         return codes
 
 
-def _rows(batch: Columns) -> int:
-    return len(batch.values["user_id"])
+def _ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
+    """Makes the next batch on a thread while this one is used. Arrow and NumPy release Python's lock."""
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(next, batches, None)
+        while (batch := waiting.result()) is not None:
+            waiting = pool.submit(next, batches, None)
+            yield batch
 
 
-def _whole(pieces: Sequence[Column]) -> Column:
-    arrays = [array for piece in pieces for array in getattr(piece, "chunks", [piece])]
-    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+def _whole(column: Column) -> Column:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column

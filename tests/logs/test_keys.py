@@ -1,0 +1,37 @@
+"""The hash table that numbers a log's ids, against a dict."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from sirea_audit.data.reading.source import Notes
+from sirea_audit.outcomes.log.codes import Codes
+from sirea_audit.outcomes.log.keys import ABSENT, KeyTable, text_keys
+
+
+@pytest.mark.parametrize("step", [1, 2**32, -7919])
+def test_a_table_remembers_what_a_dict_does(step):
+    rng, table, numbers = np.random.default_rng(0), KeyTable(), {}
+    for size in (1, 5, 3000, 40, 20_000):
+        keys = (rng.integers(-1, 9000, size) * step).astype(np.uint64)
+        assert table.get(keys).tolist() == [numbers.get(key, ABSENT) for key in keys.tolist()]
+        for key, number in zip(keys.tolist(), table.number(keys).tolist(), strict=True):
+            assert numbers.setdefault(key, number) == number
+    assert sorted(numbers.values()) == list(range(len(numbers)))
+    assert table.keys().tolist() == sorted(numbers, key=numbers.get)
+
+
+def test_a_key_depends_on_the_whole_of_its_text_and_on_nothing_else():
+    words = ["", "a", "a\0", "é", *("x" * length for length in range(1, 40))]
+    words += [f"session{first}visitor{second}" for first in range(200) for second in range(200)]
+    keys = text_keys(pa.array(words))
+    assert len(set(keys.tolist())) == len(words)
+    assert text_keys(pa.array(["pad", *words[::-1]], pa.large_string())[1:]).tolist() == keys[::-1].tolist()
+
+
+def test_an_id_has_one_code_in_any_type_and_zeros_count():
+    codes = Codes("user_id", ["007", "7", "u1"])
+    columns = [[7, 8, 7], [" 8", "007", "u1 ", "9"], [7.0, 9.0], [9, 8]]
+    coded = [codes.of(pa.array(column), str, Notes("log")).tolist() for column in columns]
+    assert coded == [[1, 3, 1], [3, 0, 2, 4], [1, 4], [4, 3]]
+    assert codes.ids().tolist() == ["007", "7", "u1", "8", "9"]
