@@ -1,4 +1,8 @@
-"""Tables, data sets and splits."""
+"""From files and frames to typed tables. Nothing here knows of models.
+
+`tables` reads any table, through the steps in `reading/`. `attributes`, `interactions` and `responses` each
+know one kind of table, `assembly` makes the tables agree, and `dataset` holds the result.
+"""
 
 from typing import TYPE_CHECKING
 

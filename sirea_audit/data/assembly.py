@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sirea_audit.arrays import BoolArray
-from sirea_audit.data.attributes import UserTable, read_users, with_faults
+from sirea_audit.data.attributes import read_users, with_faults
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.ids import check_cells, check_overlap, check_spelling
 from sirea_audit.data.interactions import (
@@ -37,6 +37,7 @@ class Ledger:
     def take(self, table: Table) -> None:
         self.notes += table.notes
         self.cautions += table.cautions
+        self.counts |= table.counts
 
     def record(self, key: str, count: int | np.integer[Any], note: str) -> None:
         """Keep a count that is not zero, and say it: `note` names what is counted."""
@@ -58,7 +59,7 @@ class Assembly:
     built_in: bool = False
     #: The parts whose ratings the audit is known not to use.
     unrated: Collection[str] = ()
-    _people: UserTable | None = field(default=None, init=False)
+    _people: Table | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         if self.rating_scale is None:
@@ -153,8 +154,10 @@ class Assembly:
         return kept
 
     def _unseen(self, test: pd.DataFrame, train: Table, test_name: str) -> pd.DataFrame:
+        """The test rows less the pairs that were trained on, unless users come back to items."""
         codes = pair_codes(pd.concat([test[PAIR], train.frame[PAIR]], ignore_index=True))
-        held_out, seen = codes[: len(test)], np.sort(codes[len(test) :])
+        held_out = codes[: len(test)]
+        seen = np.sort(codes[len(test) :])
         note = f"Rows of {train.name} that repeat a user and item, all kept"
         self.ledger.record("repeated_train_pairs", np.count_nonzero(seen[1:] == seen[:-1]), note)
         leaked: BoolArray = np.append(seen, -1)[np.searchsorted(seen, held_out)] == held_out
@@ -175,20 +178,20 @@ class Assembly:
             self.ledger.cautions.append(Caution(f"{self.ledger.notes[-1]} {remedy}"))
         return test[~leaked].reset_index(drop=True)
 
-    def people(self, source: TableSource) -> UserTable:
+    def people(self, source: TableSource) -> Table:
         """The users, which are read once."""
         if self._people is None:
             self._people = read_users(source, defer=True, **self.options)
-            with_faults(self._people.frame, self._people.faults)
         return self._people
 
     def _users(self, source: TableSource, train: Table, test: Table) -> pd.DataFrame:
         table = self.people(source)
         self.ledger.take(table)
-        self.ledger.counts |= table.counts
-        users, active = table.frame, []
+        users = table.frame
+        active = []
         for part in (test, train):
-            if len(ids := part.frame["user_id"].unique()):
+            if len(part.frame):
+                ids = part.frame["user_id"].unique()
                 check_overlap((part.name, ids), (table.name, users["user_id"]))
                 active += ids.tolist()
         absent = sorted(set(active) - set(users["user_id"]))

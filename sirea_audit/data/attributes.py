@@ -1,16 +1,14 @@
 """Users' attributes: one row a user, one spelling a group, and no impossible age."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sirea_audit.arrays import BoolArray
 from sirea_audit.data.cautions import Caution
-from sirea_audit.data.reading import guesses
 from sirea_audit.data.reading.headers import ANY_OTHER, plain_name
 from sirea_audit.data.reading.source import first
 from sirea_audit.data.spellings import abbreviations, other_spellings
@@ -22,13 +20,6 @@ POSSIBLE_AGES = (1, 120)
 _FAULTS = "sirea_faults"
 _BAND_STARTS = (1, 18, 25, 35, 45, 50, 56)
 _BAND_LABELS = ("1-17", "18-24", "25-34", "35-44", "45-49", "50-55", "56+")
-
-
-@dataclass(frozen=True, eq=False)
-class UserTable(Table):
-    """Users as cleaned, and how many rows each step touched."""
-
-    counts: dict[str, int] = field(default_factory=dict)
 
 
 def age_bands(ages: "pd.Series | ArrayLike") -> pd.Series:
@@ -51,14 +42,16 @@ def find_attribute(users: pd.DataFrame, name: str) -> str:
     A column that could not be read is refused here, when it is first needed.
     """
     columns = [str(column) for column in users.columns if column != "user_id"]
-    alike = [name] if name in columns else [one for one in columns if plain_name(one) == plain_name(name)]
+    alike = (
+        [name]
+        if name in columns
+        else [column for column in columns if plain_name(column) == plain_name(name)]
+    )
     _refuse_faulty(users, alike[0] if len(alike) == 1 else name)
     if len(alike) != 1:
-        hint = " If the file has no header, name its columns with --names (names=)."
-        hint *= any(one.startswith("column_") for one in columns)
         raise InputError(
             f"the users have no attribute {name!r}; they have {examples(columns, 12) or 'none'}. "
-            f"Use one of those, or add the column.{hint}"
+            "Use one of those, or add the column."
         )
     if holds_lists(users[alike[0]]):
         raise InputError(f"the users' {alike[0]} holds lists. Use a column that has one value a user.")
@@ -73,7 +66,7 @@ def _refuse_faulty(values: "pd.DataFrame | pd.Series", name: str) -> None:
         raise InputError(fault)
 
 
-def read_users(source: TableSource, *, defer: bool = False, **options: Unpack[FileOptions]) -> UserTable:
+def read_users(source: TableSource, *, defer: bool = False, **options: Unpack[FileOptions]) -> Table:
     """`user_id` and any attributes. `gender` and `age` are found under any spelling of the header.
 
     With `defer`, a column that cannot be read is an error only for an audit that uses it.
@@ -85,98 +78,97 @@ def read_users(source: TableSource, *, defer: bool = False, **options: Unpack[Fi
         optional=["gender", "age"],
         numeric=["age"],
         rest="infer",
-        guess=guesses.of_users,
         spare=[ANY_OTHER],
         **options,
     )
-    ages = table.frame.get("age")
-    if ages is not None and ages.dtype == object and not holds_lists(ages):
-        are_labels = pd.to_numeric(ages, errors="coerce").isna().all()
-        table = replace(table, faults={k: v for k, v in table.faults.items() if k != "age" or not are_labels})
     return clean_users(table, defer=defer)
 
 
 def clean_users(
     table: Table, *, possible_ages: tuple[int, int] = POSSIBLE_AGES, defer: bool = False
-) -> UserTable:
+) -> Table:
+    """One row a user, one spelling a group and no impossible age. `counts` has the rows touched."""
     if "item_id" in table.frame:
         raise InputError(f"{table.name}: has an item_id column, so it is not the users. Give one row a user.")
-    frame, faults, counts = table.frame.copy(), dict(table.faults), {}
-    for column in frame.columns.drop("user_id"):
-        if frame[column].dtype != object or holds_lists(frame[column]):
-            continue
-        if spellings := other_spellings(frame[column]):
-            changed = frame[column].isin(spellings)
-            frame.loc[changed, column] = frame.loc[changed, column].map(spellings)
-            counts[f"respelled_{column}"] = int(changed.sum())
-            merges = [f"{rare!r} as {usual!r}" for rare, usual in sorted(spellings.items())]
-            more = ", ..." if len(merges) > 5 else ""
-            remark = f"spellings of {column} were merged, reading {', '.join(merges[:5])}{more}."
-            table = table.noting(Caution(remark, attribute=column))
-        if doubt := abbreviations(frame[column]):
-            table = table.noting(doubt)
-
-    if "age" not in frame or "age" in faults:
-        pass
-    elif frame["age"].dtype == object:
-        table = table.noting(
-            f"age holds labels such as {examples(frame['age'].dropna().unique())}, and stays text."
-        )
-    elif fault := _not_years(table, possible_ages):
-        faults["age"] = fault
-    elif (impossible := frame["age"].notna() & ~frame["age"].between(*possible_ages)).any():
-        counts["impossible_ages"] = int(impossible.sum())
-        seen = examples(f"{age:g}" for age in frame.loc[impossible, "age"].unique())
-        remark = (
-            f"ages outside {possible_ages[0]} to {possible_ages[1]} ({seen}), read as missing: "
-            f"{impossible.sum():,}."
-        )
-        table = table.noting(Caution(remark, attribute="age"))
-        frame["age"] = frame["age"].mask(impossible)
-
-    again = frame["user_id"].duplicated().to_numpy()
-    if again.any():
-        faults = _contradictions(table, frame, again) | faults
-        counts["repeated_users"] = int(again.sum())
-        table = table.noting(f"rows left out because they repeat a user: {again.sum():,}.")
-    if faults and not (defer and set(frame.columns.drop("user_id")) - faults.keys()):
-        raise InputError(next(iter(faults.values())))
-    for column, fault in faults.items():
-        table = table.noting(f"no audit can use {column}. {fault.removeprefix(table.name).lstrip(',: ')}")
-    table = replace(table, frame=frame, faults=faults).only(~again)
-    return UserTable(**vars(table), counts=counts)
+    attributes = table.frame.columns.drop("user_id")
+    for name in attributes:
+        if table.frame[name].dtype == object and not holds_lists(table.frame[name]):
+            table = _with_one_spelling(table, name)
+    if "age" in attributes:
+        table = _with_possible_ages(table, *possible_ages)
+    table = _without_repeats(table)
+    if table.faults and not (defer and set(attributes) - table.faults.keys()):
+        raise InputError(next(iter(table.faults.values())))
+    for name, fault in table.faults.items():
+        table = table.noting(f"no audit can use {name}. {table.cause(fault)}")
+    return replace(table, frame=with_faults(table.frame, table.faults))
 
 
 def with_faults(users: pd.DataFrame, faults: Mapping[str, str]) -> pd.DataFrame:
     """The users, which remember for `find_attribute` what is wrong with their columns."""
     if faults:
+        users = users.copy()
         kinds = users.dtypes.astype(str)
         users.attrs[_FAULTS] = {column: (fault, kinds.get(column)) for column, fault in faults.items()}
     return users
 
 
-def _not_years(table: Table, possible: tuple[int, int]) -> str | None:
+def _counting(table: Table, key: str, rows: pd.Series) -> Table:
+    return replace(table, counts={**table.counts, key: int(rows.sum())})
+
+
+def _with_one_spelling(table: Table, name: str) -> Table:
+    values = table.frame[name]
+    if spellings := other_spellings(values):
+        is_rare = values.isin(spellings)
+        values = values.mask(is_rare, values.map(spellings))
+        table = _counting(table.with_column(name, values), f"respelled_{name}", is_rare)
+        merges = [f"{rare!r} as {usual!r}" for rare, usual in sorted(spellings.items())]
+        more = ", ..." if len(merges) > 5 else ""
+        remark = f"spellings of {name} were merged, reading {', '.join(merges[:5])}{more}."
+        table = table.noting(Caution(remark, attribute=name))
+    doubt = abbreviations(values)
+    return table.noting(doubt) if doubt else table
+
+
+def _with_possible_ages(table: Table, youngest: int, oldest: int) -> Table:
     ages = table.frame["age"]
-    impossible = ages.notna() & ~ages.between(*possible)
+    if ages.dtype == object and not holds_lists(ages) and pd.to_numeric(ages, errors="coerce").isna().all():
+        table = replace(table, faults={name: fault for name, fault in table.faults.items() if name != "age"})
+        return table.noting(f"age holds labels such as {examples(ages.dropna().unique())}, and stays text.")
+    if "age" in table.faults:
+        return table
+    is_impossible = ages.notna() & ~ages.between(youngest, oldest)
+    if (row := first(is_impossible.to_numpy())) is None:
+        return table
     # A few sentinels, such as 0 and -1, may be most of a column; many different values may not.
-    if impossible.sum() <= ages.count() / 2 or ages[impossible].nunique() <= 5:
-        return None
-    row = int(impossible.to_numpy().argmax())
-    return (
-        f"{table.where(row)}: most ages, such as {ages.iloc[row]:g}, are not between {possible[0]} and "
-        f"{possible[1]}. Give age in years, or call the column something else."
-    )
+    if is_impossible.sum() > ages.count() / 2 and ages[is_impossible].nunique() > 5:
+        fault = (
+            f"{table.where(row)}: most ages, such as {ages.iloc[row]:g}, are not between {youngest} and "
+            f"{oldest}. Give age in years, or call the column something else."
+        )
+        return replace(table, faults={**table.faults, "age": fault})
+    shown = examples(f"{age:g}" for age in ages[is_impossible].unique())
+    remark = f"ages outside {youngest} to {oldest} ({shown}), read as missing: {is_impossible.sum():,}."
+    table = _counting(table.with_column("age", ages.mask(is_impossible)), "impossible_ages", is_impossible)
+    return table.noting(Caution(remark, attribute="age"))
 
 
-def _contradictions(table: Table, frame: pd.DataFrame, again: BoolArray) -> dict[str, str]:
-    """For each column in which two rows disagree about a user, where they first do."""
-    faults, frame = {}, hashable(frame)
-    for column in frame.columns.drop("user_id"):
-        if (row := first(again & ~frame.duplicated(["user_id", column]).to_numpy())) is not None:
+def _without_repeats(table: Table) -> Table:
+    """Each user's first row. A column in which two rows disagree about a user is faulty."""
+    is_repeat = table.frame["user_id"].duplicated()
+    if not is_repeat.any():
+        return table
+    frame = hashable(table.frame)
+    faults = dict(table.faults)
+    for name in frame.columns.drop("user_id").difference(list(faults), sort=False):
+        if (row := first((is_repeat & ~frame.duplicated(["user_id", name])).to_numpy())) is not None:
             user = frame["user_id"].iloc[row]
-            earlier = int((frame["user_id"] == user).to_numpy().argmax())
-            faults[column] = (
+            earlier = int(np.argmax(frame["user_id"] == user))
+            faults[name] = (
                 f"{table.where(row)}: user {user!r} is also at {table.where(earlier)}, with another "
-                f"{column}. Keep one row a user."
+                f"{name}. Keep one row a user."
             )
-    return faults
+    table = _counting(replace(table, faults=faults), "repeated_users", is_repeat)
+    table = table.noting(f"rows left out because they repeat a user: {is_repeat.sum():,}.")
+    return table.only(~is_repeat.to_numpy())

@@ -13,6 +13,8 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.data.reading.source import spell
+from sirea_audit.data.spellings import usual_spellings
 from sirea_audit.errors import InputError, examples
 from sirea_audit.metrics.agreement import outside_codes
 
@@ -48,13 +50,14 @@ class Categories:
         outside = cells.index.difference(catalogue)
         cells = cells.reindex(catalogue.append(outside))
         try:
-            kind, distinct = pd.factorize(cells.to_numpy(dtype=object), use_na_sentinel=False)
-        except TypeError:
-            kind, distinct = np.arange(len(cells)), cells.to_numpy(dtype=object)
-        carried, uses = [_names_in(cell) for cell in distinct], Counter[str]()
-        for own, times in zip(carried, np.bincount(kind), strict=True):
-            uses.update(dict.fromkeys(own, times))
-        usual = _usual_spellings(uses)
+            cell_of_item, distinct = pd.factorize(cells.to_numpy(dtype=object), use_na_sentinel=False)
+        except TypeError:  # Lists cannot be hashed.
+            cell_of_item, distinct = np.arange(len(cells)), cells.to_numpy(dtype=object)
+        names_by_cell = [_names_in(cell) for cell in distinct]
+        uses = Counter[str]()
+        for cell_names, items_with_cell in zip(names_by_cell, np.bincount(cell_of_item), strict=True):
+            uses.update(dict.fromkeys(cell_names, items_with_cell))
+        usual = usual_spellings(uses, _plain)
         names = sorted(set(usual.values()), key=_natural_order)
         if len(names) > MOST_CATEGORIES:
             raise InputError(
@@ -62,10 +65,11 @@ class Categories:
                 f"{MOST_CATEGORIES:,}. Merge its values, or choose another column."
             )
         position = {name: at for at, name in enumerate(names)}
-        codes = [sorted({position[usual[name]] for name in own}) for own in carried]
+        codes = [sorted({position[usual[name]] for name in cell_names}) for cell_names in names_by_cell]
         flat = np.fromiter(chain.from_iterable(codes), dtype=np.int32)
         starts = np.cumsum([0, *map(len, codes)])
-        rows = sparse.csr_array((np.ones(len(flat)), flat, starts), shape=(len(codes), len(names)))[kind]
+        rows = sparse.csr_array((np.ones(len(flat)), flat, starts), shape=(len(codes), len(names)))
+        rows = rows[cell_of_item]
         return cls(
             column, tuple(names), rows[: len(catalogue)], outside_codes(outside), rows[len(catalogue) :]
         )
@@ -75,10 +79,10 @@ class Categories:
         if not (item < 0).any():
             return self, item
         codes, first = np.unique(self._outside_codes, return_index=True)
-        found = pd.Index(codes).get_indexer(pd.Index(item))
+        position = pd.Index(codes).get_indexer(pd.Index(item))
         blank = sparse.csr_array((1, len(self.names)))
         matrix = sparse.csr_array(sparse.vstack([self.matrix, blank, self._outside[first]]))
-        return replace(self, matrix=matrix), np.where(item < 0, self.matrix.shape[0] + 1 + found, item)
+        return replace(self, matrix=matrix), np.where(item < 0, self.matrix.shape[0] + 1 + position, item)
 
     @property
     def sizes(self) -> IntArray:
@@ -95,7 +99,9 @@ class Categories:
         """Names that seem to be several, as in "Action, Comedy": their parts recur in other names."""
         parts = {name: {_plain(part) for part in re.split("[,;]", name)} for name in self.names}
         uses = Counter(chain.from_iterable(parts.values()))
-        return [name for name, own in parts.items() if len(own) > 1 and all(uses[part] > 1 for part in own)]
+        return [
+            name for name in parts if len(parts[name]) > 1 and all(uses[part] > 1 for part in parts[name])
+        ]
 
     def shares(self, user: IntArray, item: IntArray, places: FloatArray | IntArray) -> Matrix:
         """For each user, the fraction of their `places` that carries each category."""
@@ -116,13 +122,13 @@ class Categories:
             )
         position = {_plain(name): at for at, name in enumerate(self.names)}
         for name in wanted:
-            if _plain(_text(name)) not in position:
-                close = get_close_matches(_text(name), self.names) or self.names
+            if _plain(spell(name)) not in position:
+                close = get_close_matches(spell(name), self.names) or self.names
                 raise InputError(
                     f"only names {name!r}, which no item has as its {self.column!r}. "
                     f"Use {examples(close, 12) or 'a column that has categories'}."
                 )
-        return np.unique([position[_plain(_text(name))] for name in wanted])
+        return np.unique([position[_plain(spell(name))] for name in wanted])
 
 
 def _names_in(cell: object) -> list[str]:
@@ -134,23 +140,11 @@ def _names_in(cell: object) -> list[str]:
         # A list as pandas or JSON writes it, or as NumPy does, with no commas.
         quoted = [first or second for first, second in _QUOTED.findall(cell)]
         return _names_in(quoted or cell[1:-1].split(","))
-    return [name for part in _text(cell).split(SEPARATOR) if (name := part.strip())]
-
-
-def _text(value: object) -> str:
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+    return [part.strip() for part in spell(cell).split(SEPARATOR) if part.strip()]
 
 
 def _plain(name: str) -> str:
     return " ".join(name.casefold().split())
-
-
-def _usual_spellings(uses: Counter[str]) -> dict[str, str]:
-    """Names that differ only by case or spacing are one category, under its most common spelling."""
-    usual: dict[str, str] = {}
-    for name in sorted(uses, key=lambda one: (-uses[one], one)):
-        usual.setdefault(_plain(name), name)
-    return {name: usual[_plain(name)] for name in uses}
 
 
 def _natural_order(name: str) -> tuple[int, int, str]:

@@ -203,8 +203,11 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of everything that a model can learn from or be tested on."""
-        digest = hashlib.sha256(repr(self.rating_scale).encode() + b"repeats" * self.keep_repeats)
+        digest = hashlib.sha256(repr(self.rating_scale).encode())
+        if self.keep_repeats:
+            digest.update(b"repeats")
         for frame in (self.train, self.test, self.users):
             digest.update(_row_hashes(frame))
-        digest.update(b"" if self.graph is None else self.graph._hashed)
+        if self.graph is not None:
+            digest.update(self.graph._hashed)
         return digest.hexdigest()[:16]

@@ -5,7 +5,7 @@ import pandas as pd
 
 from sirea_audit.data.assembly import Assembly, Ledger
 from sirea_audit.data.dataset import Dataset
-from sirea_audit.data.splits import random_split
+from sirea_audit.data.splits import Split
 from sirea_audit.errors import InputError
 
 _GENRES = np.array(["comedy", "documentary", "drama", "horror", "romance", "thriller"])
@@ -34,9 +34,9 @@ def example_dataset(*, users: int = 300, items: int = 120, seed: int = 0) -> Dat
     quality = rng.normal(0, 0.5, items)
 
     slope = np.linspace(-1, 1, len(_GENRES))
-    taste = rng.normal(0, 0.6, (users, len(_GENRES)))
-    taste += 0.4 * np.outer(female - 0.4, slope) + 0.2 * np.outer((age - 38) / 12, np.roll(slope, 3))
-    affinity = quality + taste[:, genre]
+    preference = rng.normal(0, 0.6, (users, len(_GENRES)))
+    preference += 0.4 * np.outer(female - 0.4, slope) + 0.2 * np.outer((age - 38) / 12, np.roll(slope, 3))
+    affinity = quality + preference[:, genre]
 
     # The largest Gumbel-perturbed scores are a weighted sample without replacement.
     order = np.argsort(-(1.5 * affinity + rng.gumbel(size=affinity.shape)), axis=1)
@@ -45,10 +45,12 @@ def example_dataset(*, users: int = 300, items: int = 120, seed: int = 0) -> Dat
     item = order[user, position]
     stars = 2.9 + rng.normal(0, 0.3, users)[user] + affinity[user, item] + rng.normal(0, 0.4, len(user))
     rating = np.clip(stars.round(), 1, 5)
-    first_day, visits = rng.integers(0, 300, users), rng.integers(1, 4, users)
+    first_day = rng.integers(0, 300, users)
+    visits = rng.integers(1, 4, users)
     day = first_day[user] + rng.integers(visits[user])
 
-    user_ids, item_ids = np.array([f"u{n + 1}" for n in range(users)]), [f"i{n + 1}" for n in range(items)]
+    user_ids = np.array([f"u{n + 1}" for n in range(users)])
+    item_ids = [f"i{n + 1}" for n in range(items)]
     interactions = pd.DataFrame(
         {
             "user_id": user_ids[user],
@@ -60,8 +62,10 @@ def example_dataset(*, users: int = 300, items: int = 120, seed: int = 0) -> Dat
     )
     titles = [f"Film {n + 1}" for n in range(items)]
     ledger = Ledger(["This data set is generated: its people, films and ratings are invented."])
+    in_test, _ = Split(seed=seed).test_rows(interactions, keep_repeats=False)
     fields = Assembly((1, 5), {}, ledger, built_in=True).of_parts(
-        *random_split(interactions, seed=seed),
+        interactions[~in_test].reset_index(drop=True),
+        interactions[in_test].reset_index(drop=True),
         pd.DataFrame({"user_id": user_ids, "gender": np.where(female, "F", "M"), "age": age}),
         pd.DataFrame({"item_id": item_ids, "title": titles, "genres": _GENRES[genre]}),
     )

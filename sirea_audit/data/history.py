@@ -40,14 +40,12 @@ def with_history(data: Dataset, last: int | None = None) -> Dataset:
         )
     if len(data.train) == 0:
         raise InputError(f"{data.name} has no training rows to make histories from. Give them with train=.")
-    train, notes = data.train, data.notes
+    train = data.train
+    notes = data.notes
     if "timestamp" in train:
         train = train.sort_values("timestamp", kind="stable")
     else:
-        notes = (
-            *notes,
-            "The training data have no timestamp, so each history follows the order of the rows.",
-        )
+        notes += ("The training data have no timestamp, so each history follows the order of the rows.",)
     user = pd.Index(data.users["user_id"]).get_indexer(pd.Index(train["user_id"]))
     order = np.argsort(user, kind="stable")
     items = train["item_id"].to_numpy()[order].tolist()

@@ -15,7 +15,7 @@ from sirea_audit.data.tables import FileOptions, Table
 from sirea_audit.errors import InputError, examples
 
 #: A table's name, and its ids.
-Named: TypeAlias = tuple[str, Iterable[Any]]
+NamedIds: TypeAlias = tuple[str, Iterable[Any]]
 
 _TEXT = ("string", "empty")
 _BETWEEN = re.compile(r"\s*[,;|\s]\s*")
@@ -43,50 +43,50 @@ def _bare(text: str) -> str:
 
 def _near_misses(left: set[str], right: set[str]) -> list[tuple[str, str]]:
     """Pairs of ids that differ only by leading zeros or `.0`, if that is how the two sides differ."""
-    pairs = [(one, _POINT_ZERO.sub("", one)) for one in left - right]
-    pairs += [(_POINT_ZERO.sub("", one), one) for one in right - left]
-    pairs = [(one, other) for one, other in pairs if one in left and other in right]
-    unmatched = {_bare(one): one for one in sorted(right - left)}
-    pairs += [(one, unmatched[_bare(one)]) for one in left - right if _bare(one) in unmatched]
+    only_left, only_right = left - right, right - left
+    pairs = {(text, _POINT_ZERO.sub("", text)) for text in only_left}
+    pairs |= {(_POINT_ZERO.sub("", text), text) for text in only_right}
+    pairs = {pair for pair in pairs if pair[0] in left and pair[1] in right}
+    unmatched = {_bare(text): text for text in sorted(only_right)}
+    pairs |= {(text, unmatched[_bare(text)]) for text in only_left if _bare(text) in unmatched}
     # Where more such ids match exactly, both sides kept their zeros, and 007 and 7 are two ids.
-    intact = sum(_bare(one) != one for one in left & right) if pairs else 0
-    return sorted(set(pairs)) if len(set(pairs)) > intact else []
+    intact = sum(_bare(text) != text for text in left & right) if pairs else 0
+    return sorted(pairs) if len(pairs) > intact else []
 
 
 def check_cells(tables: Mapping[str, Iterable[Any]], options: FileOptions) -> None:
     """Refuse item ids that seem to be several ids of another table in one cell, unless `options` decide."""
-    if options.get("item_separator") is None:
-        distinct = {name: _distinct(ids) for name, ids in tables.items()}
-        for name, other in permutations(distinct, 2):
-            _refuse_lists(distinct[name], distinct[other], name, other)
-
-
-def _refuse_lists(ids: set[str], others: set[str], name: str, others_name: str) -> None:
-    compound = {one: parts for one in ids if len(parts := _BETWEEN.split(one)) > 1}
-    lists = sorted(one for one, parts in compound.items() if one not in others and others.intersection(parts))
-    are_codes = all(re.search(r"\d", part) for one in lists for part in compound[one])
-    mostly = 2 * sum(others.issuperset(compound[one]) for one in lists) > len(compound)
-    if mostly or (lists and are_codes and not any(map(_BETWEEN.search, others))):
-        between = _BETWEEN.findall(lists[0])[0].strip() or " "
-        raise InputError(
-            f"{name} has item ids such as {examples(lists)}, whose parts are items of {others_name}. If a "
-            f"cell holds several items, give --item-separator {between!r} (item_separator=); if it is one "
-            "id, give --item-separator none."
+    if options.get("item_separator") is not None:
+        return
+    distinct = {name: _distinct(ids) for name, ids in tables.items()}
+    for (name, ids), (other_name, others) in permutations(distinct.items(), 2):
+        compounds = {cell: _BETWEEN.split(cell) for cell in filter(_BETWEEN.search, ids)}
+        lists = sorted(
+            cell for cell, parts in compounds.items() if cell not in others and others & set(parts)
         )
+        are_codes = all(re.search(r"\d", part) for cell in lists for part in compounds[cell])
+        are_most = 2 * sum(others.issuperset(compounds[cell]) for cell in lists) > len(compounds)
+        if are_most or (lists and are_codes and not any(map(_BETWEEN.search, others))):
+            between = _BETWEEN.findall(lists[0])[0].strip() or " "
+            raise InputError(
+                f"{name} has item ids such as {examples(lists)}, whose parts are items of {other_name}. If a "
+                f"cell holds several items, give --item-separator {between!r} (item_separator=); if it is "
+                "one id, give --item-separator none."
+            )
 
 
-def check_spelling(left: Named, right: Named, kind: str = "user") -> None:
+def check_spelling(left: NamedIds, right: NamedIds, kind: str = "user") -> None:
     """Refuse two sets of ids that match only once leading zeros or a trailing `.0` are stripped."""
     if pairs := _near_misses(_distinct(left[1]), _distinct(right[1])):
         raise InputError(
             f"{len(pairs):,} {kind} ids match only once leading zeros or a trailing '.0' are stripped: "
-            f"{left[0]} has {examples(one for one, _ in pairs)} where {right[0]} has "
-            f"{examples(other for _, other in pairs)}. One of them was probably saved with ids as numbers: "
+            f"{left[0]} has {examples(pair[0] for pair in pairs)} where {right[0]} has "
+            f"{examples(pair[1] for pair in pairs)}. One of them was probably saved with ids as numbers: "
             "export it again with ids as text."
         )
 
 
-def check_overlap(left: Named, right: Named, kind: str = "user") -> None:
+def check_overlap(left: NamedIds, right: NamedIds, kind: str = "user") -> None:
     """Refuse two sets of ids that have none in common, or that `check_spelling` refuses."""
     first, second = _distinct(left[1]), _distinct(right[1])
     check_spelling((left[0], first), (right[0], second), kind)

@@ -23,7 +23,8 @@ def example_log(*, users: int = 1000, seed: int = 0) -> tuple[pd.DataFrame, pd.D
         ['user_id', 'item_id', 'category', 'arm', 'position', 'score', 'clicked']
     """
     rng = np.random.default_rng(seed)
-    female, treated = rng.random(users) < 0.45, rng.random(users) < 0.5
+    female = rng.random(users) < 0.45
+    treated = rng.random(users) < 0.5
     user = np.repeat(np.arange(users), 1 + rng.poisson(_IMPRESSIONS_A_USER - 1, users))
     position = 1 + rng.binomial(_POSITIONS - 1, np.where(female[user], 0.55, 0.25))
     item = rng.integers(40, size=len(user))

@@ -9,17 +9,15 @@ import pandas as pd
 
 from sirea_audit.arrays import IntArray
 from sirea_audit.data.cautions import Caution
-from sirea_audit.data.reading import guesses
 from sirea_audit.data.reading.headers import ANY_OTHER, Wanted, plain_name
 from sirea_audit.data.reading.source import Notes, Source, first
-from sirea_audit.data.relevance import numbers_in, with_relevance, with_telling_columns
+from sirea_audit.data.relevance import numbers_in, relevant_only_if, with_relevance, with_telling_columns
 from sirea_audit.data.tables import FileOptions, Table, TableSource, holds_lists, read_table
 from sirea_audit.errors import InputError
-from sirea_audit.metrics.relevance import RELEVANT, is_relevant
+from sirea_audit.metrics.relevance import is_relevant
 
 PAIR = ["user_id", "item_id"]
 _VALUES = ("rating", "timestamp", "count", "liked")
-_UNRATED = " unrated"
 #: Most audits do without these, so a fault in one of them only leaves it out.
 SPARE = ("timestamp", "count")
 
@@ -33,15 +31,17 @@ def read_interactions(
     **options: Unpack[FileOptions],
 ) -> Table:
     """`user_id` and `item_id`, and whichever of `rating`, `timestamp`, `count` and `liked` are there."""
-    is_test, mapping, headers = what != "train", options.get("columns") or {}, set[str]()
+    is_test = what != "train"
+    mapping = options.get("columns") or {}
+    headers: set[str] = set()
 
     def refine(wanted: Wanted, opened: Source, notes: Notes) -> Wanted:
         headers.update(plain_name(name) for name in opened.header if name)
         if not is_test:  # Training rows are often only the likes, with no column to say so.
-            found = wanted.candidates(opened.header)
-            own = {name: given for name, given in mapping.items() if name in found or given is None}
-            wanted = replace(wanted, mapping=own)
-        return with_telling_columns(wanted, opened, unnamed=is_test)
+            named = wanted.candidates(opened.header)
+            applies = {name: given for name, given in mapping.items() if name in named or given is None}
+            wanted = replace(wanted, mapping=applies)
+        return with_telling_columns(wanted, opened, of_any_name=is_test)
 
     table = read_table(
         source,
@@ -50,13 +50,13 @@ def read_interactions(
         optional=_VALUES,
         numeric=["rating", "count"],
         rest="ignore",
-        guess=guesses.of_interactions,
         spare=spare,
         refine=refine,
         **options,
     )
-    if mapping.get("liked") and "liked" in table.frame and "rating" in table.frame:
-        table = replace(table, frame=table.frame.assign(**{RELEVANT: table.frame["liked"]}))
+    others = {
+        name: table.frame.pop(name) for name in list(table.frame.columns) if name not in (*PAIR, *_VALUES)
+    }
     table = _complete(table, [name for name in spare if mapping.get(name) is None])
     if rating_scale is not None and "rating" in table.frame:
         low, high = rating_scale
@@ -65,25 +65,19 @@ def read_interactions(
                 f"{table.where(row)}: rating {table.frame['rating'].iloc[row]:g} is outside the scale of "
                 f"{low:g} to {high:g}. Correct `rating_scale`, or delete the rows that are not ratings."
             )
-    others = list(table.frame.columns.difference([*PAIR, *_VALUES, _UNRATED], sort=False))
-    table = with_relevance(
-        replace(table, frame=table.frame.drop(columns=others)),
-        {name: table.frame[name] for name in others},
-        is_test=is_test,
-        is_qrels=not headers.isdisjoint(("queryid", "qid")),
-        use={"rating", "liked"} - mapping.keys() - ({"rating"} if rating_scale else set()),
-    )
-    frame = table.frame
-    if _UNRATED in frame:
-        frame = frame.assign(**{RELEVANT: is_relevant(frame) & ~frame[_UNRATED]}).drop(columns=_UNRATED)
-    return replace(table, frame=frame[[*PAIR, *frame.columns.drop(PAIR)]])
+    settled = {*mapping, "rating"} if rating_scale else set(mapping)
+    is_qrels = not headers.isdisjoint(("queryid", "qid"))
+    table = with_relevance(table, others, is_test=is_test, is_qrels=is_qrels, settled=settled)
+    return replace(table, frame=table.frame[[*PAIR, *table.frame.columns.drop(PAIR)]])
 
 
 def _complete(table: Table, spare: Collection[str]) -> Table:
     """The table less the spare columns that have a gap or a fault. In any other, that is an error."""
-    frame, faults = table.frame, dict(table.faults)
+    frame = table.frame
+    faults = dict(table.faults)
     if "timestamp" in frame and frame["timestamp"].isna().all():
-        frame, table = frame.drop(columns="timestamp"), table.noting("timestamp is empty, and was left out.")
+        frame = frame.drop(columns="timestamp")
+        table = table.noting("timestamp is empty, and was left out.")
     for name in frame.columns.intersection(["rating", "count", "timestamp"]).difference(list(faults)):
         if (row := first(~np.isfinite(frame[name].to_numpy()))) is not None:
             faults[name] = (
@@ -92,19 +86,23 @@ def _complete(table: Table, spare: Collection[str]) -> Table:
             )
             if name not in spare:
                 raise InputError(faults[name])
+    table = replace(table, frame=frame.drop(columns=list(faults), errors="ignore"), faults=faults)
     for name, fault in faults.items():
-        if name in ("rating", "count") and name in frame and not holds_lists(frame[name]):
-            # Its zeros still say "not relevant".
-            none = (numbers_in(frame[name]) <= 0) & (name == "rating" or "rating" not in table.frame)
-            frame = frame.assign(**{_UNRATED: none}) if none.any() else frame
-        frame = frame.drop(columns=name, errors="ignore")
-        table = table.noting(Caution(f"{name} was left out. {fault.removeprefix(table.name).lstrip(',: ')}"))
-    return replace(table, frame=frame, faults=faults)
+        table = table.noting(Caution(f"{name} was left out. {table.cause(fault)}"))
+    # The zeros of a column that is left out still say "not relevant".
+    measure = "rating" if "rating" in frame else "count"
+    if measure in faults and measure in frame and not holds_lists(frame[measure]):
+        is_zero = numbers_in(frame[measure]) <= 0
+        if is_zero.any():
+            table = relevant_only_if(table, ~is_zero)
+    return table
 
 
 def pair_codes(frame: pd.DataFrame) -> IntArray:
-    users, (items, distinct) = pd.factorize(frame["user_id"])[0], pd.factorize(frame["item_id"])
-    return np.asarray(users.astype(np.int64) * len(distinct) + items)
+    """A number for each user and item."""
+    user, _ = pd.factorize(frame["user_id"])
+    item, items = pd.factorize(frame["item_id"])
+    return np.asarray(user.astype(np.int64) * len(items) + item)
 
 
 def one_row_a_pair(table: Table) -> Table:
@@ -113,19 +111,17 @@ def one_row_a_pair(table: Table) -> Table:
     if not pd.Series(pair).duplicated().any():
         return table
     relevant = is_relevant(table.frame)
-    kept = relevant | ~np.isin(pair, pair[relevant])
-    table, pair, relevant = table.only(kept), pair[kept], relevant[kept]
+    table = table.only(relevant | ~np.isin(pair, pair[relevant]))
     frame = table.frame
-    order = [*PAIR, *frame.columns.intersection(["timestamp"])]
-    verdict = [*order, *frame.columns.intersection(["rating", "liked"])]
-    if (
-        row := first((frame.duplicated(order) & ~frame.duplicated(verdict)).to_numpy() & relevant)
-    ) is not None:
+    moment = [*PAIR, *frame.columns.intersection(["timestamp"])]
+    verdict = [*moment, *frame.columns.intersection(["rating", "liked"])]
+    contradicts = (frame.duplicated(moment) & ~frame.duplicated(verdict)).to_numpy() & is_relevant(frame)
+    if (row := first(contradicts)) is not None:
         user, item = frame[PAIR].iloc[row]
+        earlier = int(np.argmax((frame["user_id"] == user) & (frame["item_id"] == item)))
         raise InputError(
-            f"{table.where(row)}: user {user!r} and item {item!r} are also at "
-            f"{table.where(int((pair == pair[row]).argmax()))}, with another rating. "
-            "Keep one row a pair, or add timestamps that say which is the latest."
+            f"{table.where(row)}: user {user!r} and item {item!r} are also at {table.where(earlier)}, with "
+            "another rating. Keep one row a pair, or add timestamps that say which is the latest."
         )
     by_time = frame.sort_values("timestamp", kind="stable") if "timestamp" in frame else frame
     return table.only(~by_time.duplicated(PAIR, keep="last").sort_index().to_numpy())
@@ -138,13 +134,12 @@ def read_items(source: TableSource, **options: Unpack[FileOptions]) -> Table:
         what="items",
         required=["item_id"],
         optional=["title"],
-        guess=guesses.of_items,
         spare=[ANY_OTHER],
         **options,
     )
     for fault in table.faults.values():
-        table = table.noting(Caution(fault.removeprefix(f"{table.name}: ")))
-    again = table.frame["item_id"].duplicated().to_numpy()
-    if not again.any():
+        table = table.noting(Caution(table.cause(fault)))
+    is_repeat = table.frame["item_id"].duplicated().to_numpy()
+    if not is_repeat.any():
         return table
-    return table.only(~again).noting(f"rows left out because they repeat an item: {again.sum():,}.")
+    return table.only(~is_repeat).noting(f"rows left out because they repeat an item: {is_repeat.sum():,}.")

@@ -1,6 +1,7 @@
 """What a table of interactions says about relevance, in `liked` and in columns of other names."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -43,21 +44,16 @@ def numbers_in(column: pd.Series) -> FloatArray:
 
 
 def _may_tell(name: str, values: Column) -> bool:
-    if is_list(values):
-        return False
+    """Whether the first rows of a column look like yes and no, a grade or events."""
     words = [word for word in as_text(pc.unique(values)[:50]).to_pylist() if word]
     numbers = set(map(_number, words))
-    if plain_name(name) in (*LIKE_NAMES, *_GRADES, *_AMOUNTS):
-        return not np.isnan(list(numbers)).all() or not words or _has_rejections(words)
-    return numbers <= {-1, 0, 1} or _has_rejections(words)
+    if numbers <= {-1, 0, 1} or (len(words) <= 20 and not _REJECTIONS.isdisjoint(map(plain_name, words))):
+        return True
+    return plain_name(name) in (*LIKE_NAMES, *_GRADES, *_AMOUNTS) and not np.isnan(list(numbers)).all()
 
 
-def _has_rejections(words: list[str]) -> bool:
-    return len(words) <= 20 and not _REJECTIONS.isdisjoint(map(plain_name, words))
-
-
-def with_telling_columns(wanted: Wanted, source: Source, *, unnamed: bool) -> Wanted:
-    """Also ask for the columns that may say whether a row is relevant; with `unnamed`, of any name."""
+def with_telling_columns(wanted: Wanted, source: Source, *, of_any_name: bool) -> Wanted:
+    """Also ask for the columns that may say whether a row is relevant. No other column is worth reading."""
     taken = {at for positions in wanted.candidates(source.header).values() for at in positions}
     uses = Counter(plain_name(name) for name in source.header if name)
     barred = {*map(plain_name, [*wanted.mapping, *wanted.names, *ID_COLUMNS])} - {"score"}
@@ -66,67 +62,83 @@ def with_telling_columns(wanted: Wanted, source: Source, *, unnamed: bool) -> Wa
         name: at
         for at, name in enumerate(source.header)
         if name and at not in taken and uses[plain_name(name)] == 1 and plain_name(name) not in barred
-        if unnamed or plain_name(name) in (*LIKE_NAMES, *_GRADES)
+        if of_any_name or plain_name(name) in (*LIKE_NAMES, *_GRADES)
     }
-    head = source.head(list(others.values())).columns if others else []
-    telling = [name for name, values in zip(others, head, strict=True) if _may_tell(name, values)]
+    head = dict(zip(others, source.head(list(others.values())).columns if others else [], strict=True))
+    telling = [name for name, values in head.items() if not is_list(values) and _may_tell(name, values)]
     mapping = {name: header for name, header in wanted.mapping.items() if name not in telling}
     return replace(wanted, optional=(*wanted.optional, *telling), mapping=mapping)
 
 
+def relevant_only_if(table: Table, mask: BoolArray) -> Table:
+    return table.with_column(RELEVANT, mask & table.frame.get(RELEVANT, True))
+
+
 def with_relevance(
-    table: Table, others: dict[str, pd.Series], *, is_test: bool, is_qrels: bool, use: set[str]
+    table: Table, others: dict[str, pd.Series], *, is_test: bool, is_qrels: bool, settled: Collection[str]
 ) -> Table:
-    """The table with what its `others` columns say in `liked` or `rating`, if `use` has that name."""
-    named = {plain_name(name): name for name in others}
-    for name in (named[key] for key in _GRADES if key in named):
-        grades = numbers_in(others[name])
-        if "rating" in table.frame or "rating" not in use or np.isnan(grades).any():
-            continue
-        if grades.max() > 1 or plain_name(name) != "label":
-            if (grades % 1 == 0).all() and (is_qrels or grades.min() <= 0):
-                remark = f"column {name!r} was read as the grade of relevance."
-                table = _with(table, rating=grades).noting(Caution(remark, hits=True))
+    """The table with what its `others` columns say, in `rating`, in `liked` or in a doubt.
+
+    `settled` are the names, of `rating` and `liked`, that the caller has chosen a column for or left out.
+    """
+    headers = {plain_name(name): name for name in others}
+    for name in (headers[key] for key in _GRADES if key in headers):
+        if "rating" not in table.frame and "rating" not in settled:
+            table = _with_grades(table, others[name], is_test=is_test, is_qrels=is_qrels)
+            if "rating" in table.frame:
                 del others[name]
-            elif is_test and 0 < grades.min() < grades.max():
-                remark = (
-                    f"every row counts 1. To make {name!r} the gain, give --column rating={name} (columns=)."
-                )
-                table = table.noting(Caution(remark, hits=True))
-    flags = [named[key] for key in LIKE_NAMES if named.get(key) in others]
-    flags = [name for name in flags if not np.isnan(numbers_in(others[name])).all()]
+    likes = [headers[key] for key in LIKE_NAMES if headers.get(key) in others]
+    likes = [name for name in likes if not np.isnan(numbers_in(others[name])).all()]
     if "liked" in table.frame:
-        table = _with_likes(table, table.frame["liked"], is_test=is_test and RELEVANT not in flags)
-    elif flags and "liked" in use:
-        table = table.noting(f"column {flags[0]!r} was read as liked.")
-        table = _with_likes(table, others.pop(flags[0]), is_test=is_test)
-    if RELEVANT in flags and RELEVANT in others:
-        table = _with(table, **{RELEVANT: is_relevant(table.frame) & (numbers_in(others.pop(RELEVANT)) > 0)})
-    for column in others.values() if is_test else ():
-        table = _doubting(table, column)
+        if "liked" in settled and "rating" in table.frame:
+            table = relevant_only_if(table, numbers_in(table.frame["liked"]) > 0)
+        elif RELEVANT in likes:  # As in the rows of a Dataset.
+            table = relevant_only_if(table, numbers_in(others.pop(RELEVANT)) > 0)
+        table = _with_likes(table, table.frame["liked"], warns=is_test and RELEVANT not in table.frame)
+    elif likes and "liked" not in settled:
+        table = table.noting(f"column {likes[0]!r} was read as liked.")
+        table = _with_likes(table, others.pop(likes[0]), warns=is_test)
+    if RELEVANT in likes and RELEVANT in others:
+        table = relevant_only_if(table, numbers_in(others.pop(RELEVANT)) > 0)
+    if is_test:
+        for column in others.values():
+            table = _doubting(table, column)
     return table.noting(f"columns not used: {examples(others, 12)}.") if others else table
 
 
-def _with(table: Table, **columns: np.ndarray) -> Table:
-    return replace(table, frame=table.frame.assign(**columns))
+def _with_grades(table: Table, column: pd.Series, *, is_test: bool, is_qrels: bool) -> Table:
+    """Whole grades are the rating, if one of them says "not relevant" or the table is one of queries."""
+    name = str(column.name)
+    grades = numbers_in(column)
+    if np.isnan(grades).any() or (grades.max() <= 1 and plain_name(name) == "label"):
+        return table
+    if (grades % 1 == 0).all() and (is_qrels or grades.min() <= 0):
+        remark = f"column {name!r} was read as the grade of relevance."
+        return table.with_column("rating", grades).noting(Caution(remark, hits=True))
+    if is_test and 0 < grades.min() < grades.max():
+        remark = f"every row counts 1. To make {name!r} the gain, give --column rating={name} (columns=)."
+        return table.noting(Caution(remark, hits=True))
+    return table
 
 
-def _with_likes(table: Table, column: pd.Series, *, is_test: bool) -> Table:
-    name, numbers = str(column.name), numbers_in(column)
+def _with_likes(table: Table, column: pd.Series, *, warns: bool) -> Table:
+    """A row that is not liked is not relevant, unless the likes only restate the ratings."""
+    name = str(column.name)
+    numbers = numbers_in(column)
     if (row := first(~np.isfinite(numbers))) is not None:
         raise InputError(
             f"{table.where(row)}: {name} is {column.iloc[row] or 'blank'!r}. Write true or false, or 1 or "
             f"0, or leave the column out with --column {name}= (columns=)."
         )
     liked = numbers > 0
-    table = _with(table, liked=liked)
+    table = table.with_column("liked", liked)
     if "rating" not in table.frame or liked.all():
         return table
     rating = table.frame["rating"].to_numpy()
     restates = liked.any() and rating[~liked].max() < rating[liked].min()
     if not restates or plain_name(name) not in ("liked", "like", "isliked", "label"):
-        return _with(table, **{RELEVANT: liked})
-    if not is_test or rating[~liked].max() <= 0:
+        return relevant_only_if(table, liked)
+    if not warns or rating[~liked].max() <= 0:
         return table
     remark = (
         f"{name} only says whether the rating is {rating[liked].min():g} or more, so a row that is not "
@@ -141,19 +153,18 @@ def _rejected(column: pd.Series) -> BoolArray:
     numbers = numbers_in(column)
     known = numbers[~np.isnan(numbers)]
     if not len(known):
-        return column.isin(
-            [word for word in column.dropna().unique() if plain_name(word) in _REJECTIONS]
-        ).to_numpy()
+        rejections = [word for word in column.dropna().unique() if plain_name(word) in _REJECTIONS]
+        return column.isin(rejections).to_numpy()
     if plain_name(str(column.name)) in (*LIKE_NAMES, *_GRADES, *_AMOUNTS):
         return np.asarray(numbers == 0 if (known % 1).any() else numbers <= 0)
-    if np.isin(known, (-1, 0, 1)).all() and (known == 1).any():
-        return ~(numbers > 0)
-    return np.zeros(len(column), dtype=bool)
+    is_yes_or_no = np.isin(known, (-1, 0, 1)).all() and (known == 1).any()
+    return np.asarray(is_yes_or_no & ~(numbers > 0))
 
 
 def _doubting(table: Table, column: pd.Series) -> Table:
     name = column.name
-    if not (rows := int(np.sum(_rejected(column) & is_relevant(table.frame)))):
+    rows = int(np.sum(_rejected(column) & is_relevant(table.frame)))
+    if not rows:
         return table
     return table.noting(
         Caution(

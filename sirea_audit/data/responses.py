@@ -1,6 +1,6 @@
 """Reading responses, as a matrix or in the long and nested forms of the IRT libraries."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Unpack
 
@@ -8,124 +8,167 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.data.cautions import Caution
-from sirea_audit.data.reading import guesses
 from sirea_audit.data.reading.cells import text_cells
 from sirea_audit.data.reading.headers import Wanted, plain_name
 from sirea_audit.data.reading.missing import DEFAULT_TOKENS
+from sirea_audit.data.reading.nesting import holds_lists, leaf
 from sirea_audit.data.reading.source import Column, Notes, Source, first, is_list, is_text
 from sirea_audit.data.relevance import numbers_in
 from sirea_audit.data.tables import FileOptions, Table, TableSource, read_table
 from sirea_audit.errors import InputError, examples
-
-IDS = ("id", "user_id", "item_id")
-
-_RESPONDENTS = "model subject respondent person student examinee participant system algorithm recommender"
-_INSTANCES = "question task example problem"
-_RESPONSES = ("resp", "response", "correct", "iscorrect", "sts", "score", "outcome", "value", "y")
-
-
-def _called(header: Sequence[str | None], names: Sequence[str]) -> str | None:
-    return next((cell for name in names for cell in header if cell and plain_name(cell) == name), None)
 
 
 def _with_endings(words: str) -> list[str]:
     return [word + ending for word in words.split() for ending in ("", "id", "name")]
 
 
-def _without_words(wanted: Wanted, head: dict[str, Column], notes: Notes) -> Wanted:
-    """Leave out the columns of a matrix in which nothing is like a number, such as remarks."""
-    words = []
-    for name, values in head.items():
-        cells = text_cells(values).dropna() if is_text(values) else pd.Series([])
-        cells = cells[~cells.isin(DEFAULT_TOKENS)]
-        if len(cells) and name not in wanted.mapping and cells.str.match(r"[^\W\d]").all():
-            words += [name] * bool(np.isnan(numbers_in(cells)).all())
-    if not 0 < len(words) < len(head):
-        return wanted
-    notes.warn(f"columns left out, since they hold words and not scores: {examples(sorted(words), 12)}.")
-    return replace(wanted, mapping={**wanted.mapping, **dict.fromkeys(words)})
+IDS = ("id", "user_id", "item_id")
+_RESPONDENTS = _with_endings(
+    "model subject respondent person student examinee participant system algorithm recommender"
+)
+_INSTANCES = _with_endings("question task example problem")
+_RESPONSES = ("resp", "response", "correct", "iscorrect", "sts", "score", "outcome", "value", "y")
+
+
+def read_matrix(source: TableSource, **options: Unpack[FileOptions]) -> Table:
+    """A table whose frame has a row an instance, indexed by any ids, and a column a model."""
+    layouts: list[Wanted] = []
+
+    def refine(wanted: Wanted, opened: Source, notes: Notes) -> Wanted:
+        layouts.append(_by_layout(wanted, opened, notes))
+        return layouts[0]
+
+    table = read_table(source, what="responses", optional=IDS, rest="numeric", refine=refine, **options)
+    [wanted] = layouts
+    if wanted.rest == "numeric":
+        ids = [name for name in wanted.names if name in table.frame]
+        table = replace(table, frame=table.frame.set_index(ids) if ids else table.frame)
+        _refuse_outside(table)
+        if "model" not in wanted.required:
+            return table
+        matrix = table.frame.T.rename_axis(index="id", columns=None)
+    else:
+        matrix = _pivoted(table if "response" in wanted.required else _unnested(table))
+    instances, models = matrix.shape
+    remark = f"was read as {models:,} respondents ({wanted.mapping['model']}) by {instances:,} instances."
+    if gaps := int(matrix.isna().to_numpy().sum()):
+        remark += f" Responses that are missing: {gaps:,}."
+    return replace(table, frame=matrix, lines=None).noting(Caution(remark))
+
+
+def is_long(frame: pd.DataFrame) -> bool:
+    """Whether a DataFrame has a row a response or a respondent, and not a row an instance."""
+    header = [str(name) for name in frame.columns]
+    if len(set(header)) < len(header):
+        return False
+    respondent = _called(header, _RESPONDENTS)
+    if respondent is None or respondent not in frame:
+        return _warehouse_respondent(header) is not None
+    return not _are_scores(frame[respondent])
+
+
+def _called(header: Iterable[str], names: Sequence[str]) -> str | None:
+    """The column that has the first of these names."""
+    by_name = {plain_name(cell): cell for cell in header}
+    return next((by_name[name] for name in names if name in by_name), None)
+
+
+def _warehouse_respondent(header: Sequence[str]) -> str | None:
+    """The Item Response Warehouse has `id`, `item` and `resp`, and its `id` is the respondent."""
+    is_warehouse = _called(header, _RESPONSES) and _called(header, ["item", "itemid", *_INSTANCES])
+    return _called(header, ["id"]) if is_warehouse else None
+
+
+def _are_scores(column: pd.Series) -> bool:
+    """Scores, even with a word among them, are those of a model that is called "model"."""
+    numbers = numbers_in(column.dropna())
+    return bool(2 * np.sum((numbers >= 0) & (numbers <= 1)) > len(numbers))
 
 
 def _by_layout(wanted: Wanted, source: Source, notes: Notes) -> Wanted:
     """What to ask of a table that has a column of respondents. Any other is a matrix."""
-    header, given = source.header, wanted.mapping
-    named = [at for at, name in enumerate(header) if name]
-    head = dict(zip((header[at] or "" for at in named), source.head(named).columns, strict=True))
-    ids = {name: header[at[0]] for name, at in wanted.candidates(header).items()}
-    respondent = given.get("model", _called(header, _with_endings(_RESPONDENTS)))
-    response = given.get("response", _called(header, _RESPONSES))
-    question = _called(header, _with_endings(_INSTANCES))
-    if respondent is None and response and "id" in ids and (question or "item_id" in ids):
-        respondent = ids["id"]  # The Item Response Warehouse's id, item and resp.
+    positions = {name: at for at, name in enumerate(source.header) if name}
+    head = dict(zip(positions, source.head(list(positions.values())).columns, strict=True))
+    ids = {name: source.header[at[0]] for name, at in wanted.candidates(source.header).items()}
+    respondent = wanted.mapping.get("model", _called(head, _RESPONDENTS)) or _warehouse_respondent(list(head))
+    response = wanted.mapping.get("response", _called(head, _RESPONSES))
     if respondent is None:
-        if response and len(named) == 3 and ids.keys() == {"user_id", "item_id"}:
+        if response and len(head) == 3 and ids.keys() == {"user_id", "item_id"}:
             notes.warn(
                 f"was read as one model's responses. If {ids['user_id']} names the respondents, give "
                 f"--column model={ids['user_id']} (columns=)."
             )
         return _without_words(wanted, {name: head[name] for name in head.keys() - ids.values()}, notes)
-    mapping = {name: cell for name, cell in given.items() if cell != respondent} | {"model": respondent}
+    mapping = {name: cell for name, cell in wanted.mapping.items() if cell != respondent}
+    by_respondent = replace(wanted, required=("model",), optional=(), mapping=mapping | {"model": respondent})
     if any(map(is_list, head.values())):
-        return replace(wanted, required=("model",), optional=(), rest="text", mapping=mapping)
+        return replace(by_respondent, rest="text")
+
     instances = {name: cell for name, cell in ids.items() if cell and cell != respondent}
-    if question and "item_id" not in instances:
-        instances["item_id"] = question
-    if respondent in head and "model" not in given:
-        numbers = numbers_in(text_cells(head[respondent]))
+    if question := _called(head, _INSTANCES):
+        instances.setdefault("item_id", question)
+    if "model" not in wanted.mapping and _are_scores(names := text_cells(head[respondent])):
+        # Two respondents may be called 0 and 1, and then each instance occurs twice.
         keys = pd.DataFrame({cell: text_cells(head[cell]) for cell in instances.values()})
-        if not np.any(~(numbers >= 0) & text_cells(head[respondent]).notna() | (numbers > 1)) and not (
-            instances and keys.duplicated().any() and not np.any(numbers % 1)
-        ):
-            return wanted  # A model that is called "model".
+        if not keys.duplicated().any() or np.any(numbers_in(names) % 1):
+            return wanted
+    if not instances:
+        return by_respondent
     others = [cell for cell in head if cell not in (respondent, *instances.values())]
-    if instances and (response := response or (others[0] if len(others) == 1 else None)):
-        mapping |= instances | {"response": response}
-        return replace(
-            wanted, required=("model", "response", *instances), optional=(), rest="ignore", mapping=mapping
-        )
-    if instances:
+    if response is None and len(others) != 1:
         raise InputError(
             f"{notes.name}: has one row a model and instance, and {examples(others) or 'no column'} could "
             "be the response. Say which with --column response=HEADER (columns=)."
         )
-    return replace(wanted, required=("model",), optional=(), mapping=mapping)
+    mapping = {**by_respondent.mapping, **instances, "response": response or others[0]}
+    return replace(by_respondent, required=("model", "response", *instances), rest="ignore", mapping=mapping)
+
+
+def _without_words(wanted: Wanted, head: dict[str, Column], notes: Notes) -> Wanted:
+    """Leave out the columns of a matrix in which nothing is like a number, such as remarks."""
+    words = sorted(name for name, values in head.items() if name not in wanted.mapping and _are_words(values))
+    if not 0 < len(words) < len(head):
+        return wanted
+    notes.warn(f"columns left out, since they hold words and not scores: {examples(words, 12)}.")
+    return replace(wanted, mapping={**wanted.mapping, **dict.fromkeys(words)})
+
+
+def _are_words(values: Column) -> bool:
+    if not is_text(values):
+        return False
+    cells = text_cells(values).dropna()
+    cells = cells[~cells.isin(DEFAULT_TOKENS)]
+    return bool(len(cells) and cells.str.match(r"[^\W\d]").all() and np.isnan(numbers_in(cells)).all())
 
 
 def _unnested(table: Table) -> Table:
     """One row a response, from one row a respondent with a list or a mapping of them."""
     frame = table.frame
-    lists = [name for name in frame.columns if any(isinstance(cell, list) for cell in frame[name])]
-    leaves = {plain_name(name.rpartition(".")[2]): name for name in lists}
-    keys = ("key", "item", "itemid", "items", "id", "instance", *_with_endings(_INSTANCES))
-    key = next((leaves[name] for name in keys if name in leaves), None)
-    values = [leaves[name] for name in (*_RESPONSES, "responses", "scores") if name in leaves]
-    values = values[:1] or [name for name in lists if name != key]
-    if len(values) != 1:
+    lists = {leaf(name): name for name in frame.columns if holds_lists(frame[name])}
+    key = _called(lists, ["key", "item", "itemid", "items", "id", "instance", *_INSTANCES])
+    others = [name for name in lists if name != key]
+    response = _called(lists, [*_RESPONSES, "responses", "scores"])
+    if response is None and len(others) != 1:
         raise InputError(
             f"{table.name}: the lists in {examples(lists)} could each be the responses. Call one `responses`."
         )
-    sizes = frame[[values[0], key or values[0]]].map(lambda cell: len(cell or ())).to_numpy()
-    if (row := first(sizes[:, 0] != (sizes[:, 1] if key else sizes.max()))) is not None:
-        raise InputError(f"{table.where(row)}: {values[0]} lacks an entry for some instance. Give each one.")
-    origin = np.repeat(np.arange(len(frame)), sizes[:, 0])
-    instances = frame[key] if key else [range(size) for size in sizes[:, 0]]
-    long = {
-        "model": frame["model"].to_numpy()[origin],
-        "id": [str(one) for cell in instances for one in cell or ()],
-        "response": [one for cell in frame[values[0]] for one in cell or ()],
-    }
-    return replace(
-        table, frame=pd.DataFrame(long), lines=None if table.lines is None else table.lines[origin]
-    )
+    responses = frame[lists[response or others[0]]]
+    sizes = responses.str.len().fillna(0).to_numpy(dtype=int)
+    ids = frame[lists[key]] if key else pd.Series([range(sizes.max())] * len(frame))
+    if (row := first(sizes != ids.str.len().fillna(0).to_numpy())) is not None:
+        raise InputError(f"{table.where(row)}: {responses.name} lacks an entry for some instance. Add it.")
+    nested = pd.DataFrame({"model": frame["model"], "id": ids, "response": responses})
+    long = nested[sizes > 0].explode(["id", "response"]).astype({"id": str})
+    lines = None if table.lines is None else table.lines[long.index]
+    return replace(table, frame=long.reset_index(drop=True), lines=lines)
 
 
-def _pivoted(table: Table) -> Table:
-    frame, ids = table.frame, [name for name in IDS if name in table.frame]
+def _pivoted(table: Table) -> pd.DataFrame:
+    frame = table.frame
+    ids = [name for name in IDS if name in frame]
     scores = numbers_in(frame["response"])
-    is_word = (
-        np.isnan(scores) & (frame["response"].notna() & ~frame["response"].isin(DEFAULT_TOKENS)).to_numpy()
-    )
-    if (row := first(is_word | (scores < 0) | (scores > 1))) is not None:
+    is_given = (frame["response"].notna() & ~frame["response"].isin(DEFAULT_TOKENS)).to_numpy()
+    if (row := first(is_given & ~((scores >= 0) & (scores <= 1)))) is not None:
         raise InputError(
             f"{table.where(row)}: the response {frame['response'].iloc[row]!r} is not a number from 0 to 1. "
             "Rescale it, or leave a missing response blank."
@@ -139,65 +182,15 @@ def _pivoted(table: Table) -> Table:
     instance = frame.groupby(ids, sort=False).ngroup().to_numpy()
     matrix = np.full((instance.max() + 1, len(models)), np.nan)
     matrix[instance, model] = scores
-    index = frame[ids].drop_duplicates().set_index(ids).index
-    return replace(table, frame=pd.DataFrame(matrix, index, models), lines=None)
-
-
-def read_matrix(source: TableSource, **options: Unpack[FileOptions]) -> Table:
-    """A table whose frame has a row an instance, indexed by any ids, and a column a model."""
-    layouts: list[Wanted] = []
-
-    def refine(wanted: Wanted, opened: Source, notes: Notes) -> Wanted:
-        layouts.append(_by_layout(wanted, opened, notes))
-        return layouts[0]
-
-    table = read_table(
-        source,
-        what="responses",
-        optional=IDS,
-        rest="numeric",
-        guess=guesses.of_responses,
-        refine=refine,
-        **options,
-    )
-    [wanted] = layouts
-    if wanted.rest != "numeric":
-        table = _pivoted(_unnested(table) if wanted.rest == "text" else table)
-    else:
-        ids = [name for name in wanted.names if name in table.frame]
-        table = replace(table, frame=table.frame.set_index(ids) if ids else table.frame)
-        _refuse_outside(table)
-        if wanted.required:
-            table = replace(table, frame=table.frame.T.rename_axis(index="id", columns=None), lines=None)
-    if wanted.required:
-        instances, models = table.frame.shape
-        remark = f"was read as {models:,} respondents ({wanted.mapping['model']}) by {instances:,} instances."
-        if gaps := int(table.frame.isna().to_numpy().sum()):
-            remark += f" Responses that are missing: {gaps:,}."
-        table = table.noting(Caution(remark))
-    return table
+    return pd.DataFrame(matrix, frame[ids].drop_duplicates().set_index(ids).index, models)
 
 
 def _refuse_outside(table: Table) -> None:
-    scores = table.frame
-    if (outside := ((scores < 0) | (scores > 1)).to_numpy()).any():
-        row, column = divmod(int(outside.argmax()), outside.shape[1])
+    scores = table.frame.to_numpy()
+    if len(outside := np.argwhere((scores < 0) | (scores > 1))):
+        row, column = outside[0]
         raise InputError(
-            f"{table.where(row)}, column {scores.columns[column]!r}: {scores.to_numpy()[row, column]:g} is "
-            f"outside [0, 1] ({outside.sum():,} such cells). Give scores from 0 to 1; a column that "
+            f"{table.where(row)}, column {table.frame.columns[column]!r}: {scores[row, column]:g} is "
+            f"outside [0, 1] ({len(outside):,} such cells). Give scores from 0 to 1; a column that "
             "identifies instances must be called id, user_id or item_id, and one of respondents, model."
         )
-
-
-def is_long(frame: pd.DataFrame) -> bool:
-    """Whether a DataFrame has a row a response or a respondent, and not a row an instance."""
-    header = [str(name) for name in frame.columns]
-    if len(set(header)) < len(header):
-        return False
-    respondent = _called(header, _with_endings(_RESPONDENTS))
-    if respondent is None or respondent not in frame:
-        return bool(_called(header, _RESPONSES) and _called(header, ["id"]) and len(header) > 2) and bool(
-            _called(header, ["item", "itemid", *_with_endings(_INSTANCES)])
-        )
-    # Scores, even with a word among them, are those of a model that is called "model".
-    return bool(pd.to_numeric(frame[respondent].dropna(), errors="coerce").between(0, 1).mean() <= 0.5)

@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Mapping
+from itertools import permutations
 
 import pandas as pd
 
 from sirea_audit.data.cautions import Caution
-from sirea_audit.runtime.collections import grouped
 
 _GENDERS = dict.fromkeys(("female", "woman", "women"), "f") | dict.fromkeys(("male", "man", "men"), "m")
 #: Among more values than this, one that begins another does so by chance.
@@ -18,16 +19,24 @@ def _folded(value: str) -> str:
     return re.sub(r"(?<=[^\W\d])\.$", "", text)
 
 
+def usual_spellings(uses: Mapping[str, int], key: Callable[[str], str]) -> dict[str, str]:
+    """For each spelling, the most used one that has the same `key`."""
+    usual: dict[str, str] = {}
+    for spelling in sorted(uses, key=lambda spelling: (-uses[spelling], spelling)):
+        usual.setdefault(key(spelling), spelling)
+    return {spelling: usual[key(spelling)] for spelling in uses}
+
+
 def other_spellings(values: pd.Series) -> dict[str, str]:
     """For values that are the same word, each rarer spelling and the most common one.
 
     Case, spacing, width and a last full stop make no difference; nor, in a gender, `F` for `Female`.
     """
     uses = {value: count for value, count in values.value_counts().items() if isinstance(value, str)}
-    same = _GENDERS if re.search("gender|sex", str(values.name).lower()) else {}
-    alike = grouped(uses, lambda value: same.get(folded := _folded(value), folded))
-    ranked = (sorted(group, key=lambda one: (-uses[one], one)) for group in alike.values() if len(group) > 1)
-    return {rare: usual for usual, *others in ranked for rare in others}
+    synonyms = _GENDERS if re.search("gender|sex", str(values.name).lower()) else {}
+    keys = {value: _folded(value) for value in uses}
+    usual = usual_spellings(uses, lambda value: synonyms.get(keys[value], keys[value]))
+    return {rare: common for rare, common in usual.items() if rare != common}
 
 
 def abbreviations(values: pd.Series) -> Caution | None:
@@ -36,9 +45,8 @@ def abbreviations(values: pd.Series) -> Caution | None:
     words = {value: re.findall(r"\w+", _folded(value)) for value in distinct if not re.search(r"\d", value)}
     pairs = [
         f"{short!r} and {long!r}"
-        for short, few in words.items()
-        for long, many in words.items()
-        if len(distinct) <= _FEW and short != long and _is_short_for("".join(few), many, short < long)
+        for short, long in permutations(words, 2)
+        if len(distinct) <= _FEW and _is_short_for("".join(words[short]), words[long], short < long)
     ]
     if not pairs:
         return None

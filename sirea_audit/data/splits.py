@@ -60,13 +60,6 @@ def _at_random(rows: pd.DataFrame, share: float, seed: int) -> BoolArray:
     return np.asarray((np.random.default_rng(seed).permutation(pairs) < held_out)[pair])
 
 
-def random_split(
-    interactions: pd.DataFrame, *, test_share: float = 0.2, seed: int = 0
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    in_test = _at_random(interactions, test_share, seed)
-    return interactions[~in_test].reset_index(drop=True), interactions[in_test].reset_index(drop=True)
-
-
 def _latest(rows: pd.DataFrame, share: float) -> tuple[BoolArray, str]:
     """Rows of one moment stay together, so the cut is at the moment that comes nearest to the share."""
     time = rows["timestamp"].to_numpy()

@@ -3,45 +3,41 @@
 import os
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self, TypeAlias, TypedDict, Unpack, get_args
+from typing import Annotated, Literal, Self, TypeAlias, TypedDict, Unpack
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
 from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.data.cautions import Caution
-from sirea_audit.data.reading.cells import (
-    CellReader,
-    list_cells,
-    read_ids,
-    refuse_values,
-    text_cells,
-)
+from sirea_audit.data.reading import limits
+from sirea_audit.data.reading.cells import CellReader, end_to_end, list_cells, read_ids, text_cells
 from sirea_audit.data.reading.columnar import open_frame
 from sirea_audit.data.reading.dates import DateReader
 from sirea_audit.data.reading.exploding import one_row_an_item
 from sirea_audit.data.reading.folders import open_folder
 from sirea_audit.data.reading.formats import open_file
-from sirea_audit.data.reading.headers import ID_COLUMNS, Layout, Rest, Wanted, lay_out
-from sirea_audit.data.reading.joining import joined
+from sirea_audit.data.reading.headers import ID_COLUMNS, Rest, Wanted, select_columns, tidy_name
 from sirea_audit.data.reading.missing import MissingValues
+from sirea_audit.data.reading.nesting import holds_lists as holds_lists
 from sirea_audit.data.reading.numbers import NumberReader
 from sirea_audit.data.reading.source import (
     Chunk,
     Column,
     Notes,
-    Parts,
+    Numbering,
     Source,
     TextOptions,
     Where,
     first,
     flags,
+    is_blank,
     is_list,
     is_text,
-    place,
     trimmed,
 )
 from sirea_audit.errors import InputError
@@ -51,6 +47,15 @@ TableSource: TypeAlias = PathLike | pd.DataFrame
 
 ANY_FILE = "*"
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+_Names = Annotated[list[str], msgspec.Meta(min_length=1)]
+#: What an option may be, and what to say if it is not.
+_VALID_OPTIONS = {
+    "decimal": (Literal[".", ","], "Use '.' or ','."),
+    "separator": (Annotated[str, msgspec.Meta(pattern=r"^[\x01-\t -!#-\[\]-~]+\Z")], "Give one such as ';'."),
+    "names": (_Names | dict[str, _Names], "List the columns, as in {'test': ['user_id', 'item_id']}."),
+    "item_separator": (Annotated[str, msgspec.Meta(min_length=1)], "Give one such as ' ', or 'none'."),
+    "columns": (dict[str, str | None], "Map names to headers, as in {'user_id': 'Customer'}."),
+}
 
 
 class FileOptions(TypedDict, total=False):
@@ -76,14 +81,10 @@ class ReadOptions(FileOptions, total=False):
     optional: Sequence[str]
     #: Which of the required and optional columns are numbers. `timestamp` always becomes seconds.
     numeric: Sequence[str]
-    #: What to do with the other columns; the default is "text".
+    #: What to do with the other columns; the default is "text". Only `read_table` can "infer".
     rest: Rest
-    #: The column names of a text file that has no header. It needs `separator`.
-    header: Sequence[str] | None
     #: False if a quote in a text file is an ordinary character.
     quoted: bool
-    #: Names the columns of a file that has no header, where the caller gave none.
-    guess: Callable[[Sequence[Sequence[str]]], Sequence[str] | None]
     #: Columns that become text, and are listed in `Table.faults`, if they cannot be read.
     spare: Collection[str]
     #: Amends what is wanted, once the header and the first rows can be seen.
@@ -98,28 +99,37 @@ class Table:
     name: str
     notes: tuple[str, ...] = ()
     lines: IntArray | None = field(default=None, repr=False)
-    unit: str = field(default="row", repr=False)
-    _: KW_ONLY
-    parts: Parts = field(default=(), repr=False)
+    numbering: Numbering = field(default=Numbering(), repr=False)
     cautions: tuple[Caution, ...] = ()
     #: Why each spare column could not be read.
     faults: Mapping[str, str] = field(default_factory=dict)
+    #: How many rows each step of cleaning touched.
+    counts: Mapping[str, int] = field(default_factory=dict)
 
     def where(self, row_position: int) -> str:
         """The place of a row of `frame` in its source, such as "file.csv, line 12"."""
         line = row_position + 1 if self.lines is None else int(self.lines[row_position])
-        return place(self.name, self.unit, self.parts, line)
+        return self.numbering.place(self.name, line)
 
     def only(self, kept: BoolArray) -> Self:
         """Some of the rows, which still know their places."""
         lines = np.arange(1, len(self.frame) + 1) if self.lines is None else self.lines
         return replace(self, frame=self.frame[kept].reset_index(drop=True), lines=lines[kept])
 
+    def with_column(self, name: str, values: Column) -> Self:
+        frame = self.frame.copy(deep=False)
+        frame[name] = values
+        return replace(self, frame=frame)
+
     def noting(self, remark: str | Caution) -> Self:
         if isinstance(remark, str):
             return replace(self, notes=(*self.notes, f"{self.name}: {remark}"))
         caution = replace(remark, message=f"{self.name}: {remark.message}")
         return replace(self, notes=(*self.notes, caution.message), cautions=(*self.cautions, caution))
+
+    def cause(self, fault: str) -> str:
+        """A fault without the table's name, for a note that starts with that name."""
+        return fault.removeprefix(self.name).lstrip(",: ")
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,14 +152,22 @@ def _spelled(cell: object) -> str:
     return repr(cell.tolist() if isinstance(cell, np.ndarray) else cell)
 
 
-def holds_lists(column: pd.Series) -> bool:
-    mixed = column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed")
-    return mixed and any(isinstance(cell, list | set | dict | np.ndarray) for cell in column)
-
-
 def read_table(source: TableSource, *, what: str, **options: Unpack[ReadOptions]) -> Table:
     """A whole file, folder or DataFrame. Ids are text; numbers are floats, with NaN where one is missing."""
-    [table] = (builder.table(chunk) for builder, chunk in _read(source, what, options, whole=True))
+    chunks = []
+    rows = 0
+    for builder, chunk in _read(source, what, options):
+        chunks.append(chunk)
+        rows += len(chunk.lines)
+        if rows > limits.ROWS_IN_MEMORY:
+            raise InputError(
+                f"{builder.notes.name}: has more than {limits.ROWS_IN_MEMORY:,} rows, which is the limit for "
+                "a table that is held in memory. Audit a sample of the users."
+            )
+    if len(chunks) > 1:  # They are joined first, so that every row has a say in the columns' types.
+        columns = [end_to_end(pieces) for pieces in zip(*(part.columns for part in chunks), strict=True)]
+        chunks = [Chunk(columns, np.concatenate([part.lines for part in chunks]))]
+    table = builder.table(chunks[0])
     _refuse_summary_row(table)
     return table
 
@@ -158,8 +176,9 @@ def read_batches(
     source: TableSource, *, what: str, **options: Unpack[ReadOptions]
 ) -> Generator[Table, None, None]:
     """Like `read_table`, a few megabytes at a time, with ids as categoricals of each batch's own."""
-    for builder, chunk in _read(source, what, options, whole=False):
-        yield (table := builder.table(chunk, categorical=True))
+    for builder, chunk in _read(source, what, options):
+        table = builder.table(chunk, categorical=True)
+        yield table
     _refuse_summary_row(table)
 
 
@@ -167,7 +186,55 @@ def read_columns(
     source: TableSource, *, what: str, **options: Unpack[ReadOptions]
 ) -> Generator[Columns, None, None]:
     """Like `read_batches`, for a caller that cleans and codes the ids and the text itself."""
-    return (builder.columns(chunk) for builder, chunk in _read(source, what, options, whole=False))
+    return (builder.columns(chunk) for builder, chunk in _read(source, what, options))
+
+
+def require_named_files(names: Collection[str], files: Mapping[str, Path | None]) -> None:
+    """Refuse `names` for a file that is none of these. `files` has each file by its role."""
+    given = {what: path for what, path in files.items() if path}
+    known = {ANY_FILE, *given, *map(str, given.values()), *(path.name for path in given.values())}
+    if unknown := [key for key in names if str(Path(key)) not in known]:
+        raise InputError(
+            f"--names is for {unknown[0]!r}, which is no file of these. Use its name, or: {', '.join(given)}."
+        )
+
+
+def _read(source: TableSource, what: str, options: ReadOptions) -> Iterator[tuple["_Builder", Chunk]]:
+    _check_options(options)
+    wanted = Wanted(
+        what,
+        tuple(options.get("required", ())),
+        tuple(options.get("optional", ())),
+        options.get("rest", "text"),
+        options.get("columns") or {},
+        options.get("spare", ()),
+    )
+    notes, opening = _open(source, wanted, options)
+    has_rows = False
+    with opening as opened:
+        if opened.header:
+            exploded = one_row_an_item(opened, wanted, options.get("item_separator"), notes)
+            if refine := options.get("refine"):
+                wanted = refine(wanted, exploded, notes)
+            builder = _Builder(exploded, wanted, options, notes)
+            for chunk in exploded.chunks(builder.positions):
+                if len(chunk.lines):
+                    has_rows = True
+                    yield builder, chunk
+    if not has_rows:
+        raise InputError(f"{notes.name}: the {what} table has no rows. Export it again, with its data.")
+
+
+def _check_options(options: ReadOptions) -> None:
+    for name, value in options.items():
+        if name not in ReadOptions.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {name!r}")
+        if name in _VALID_OPTIONS and value is not None:
+            kind, remedy = _VALID_OPTIONS[name]
+            try:
+                msgspec.convert(value, kind)
+            except msgspec.ValidationError as error:
+                raise InputError(f"{name} is {value!r}. {remedy}") from error
 
 
 def _open(
@@ -178,89 +245,21 @@ def _open(
         return notes, nullcontext(open_frame(source, notes))
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"the {wanted.what} must be a path or a DataFrame, not {type(source).__name__}.")
-    path, names = Path(source), options.get("names") or {}
-    given = names.items() if isinstance(names, Mapping) else [(ANY_FILE, names)]
-    by_file = {str(Path(key)): columns for key, columns in given}
-    own = next((by_file[key] for key in _names_keys(path, wanted.what) if key in by_file), None)
-    text = TextOptions(
+    path = Path(source)
+    names = options.get("names") or {}
+    if not isinstance(names, Mapping):
+        names = {ANY_FILE: names}
+    names = {str(Path(key)): columns for key, columns in names.items()}
+    text_options = TextOptions(
         options.get("encoding"),
         options.get("separator"),
-        options.get("header"),
         options.get("quoted", True),
-        own,
-        by_file.get(ANY_FILE),
+        names.get(str(path)) or names.get(path.name) or names.get(wanted.what),
+        names.get(ANY_FILE),
     )
     notes = Notes(str(path))
-    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where this may not look)
-        return notes, open_folder(path, wanted, text, notes, open_file)
-    return notes, open_file(path, wanted, text, notes)
-
-
-def _names_keys(path: Path, what: str) -> tuple[str, ...]:
-    """The keys of `names` that mean this file."""
-    return str(path), path.name, what
-
-
-def require_named_files(names: Collection[str], files: Mapping[str, Path | None]) -> None:
-    """Refuse `names` for a file that is none of these, which would leave its columns to a guess."""
-    known = {key for what, path in files.items() if path for key in _names_keys(path, what)}
-    if strangers := [key for key in names if str(Path(key)) not in (ANY_FILE, *known)]:
-        roles = ", ".join(what for what, path in files.items() if path)
-        raise InputError(
-            f"--names is for {strangers[0]!r}, which is no file of these. Use its name, or: {roles}."
-        )
-
-
-def _check_options(options: ReadOptions) -> None:
-    if unknown := sorted(options.keys() - ReadOptions.__optional_keys__):
-        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
-    if options.get("rest", "text") not in get_args(Rest):
-        raise InputError(f"rest is {options.get('rest')!r}. Use one of {', '.join(get_args(Rest))}.")
-    if options.get("decimal") not in (None, ".", ","):
-        raise InputError(f"decimal is {options.get('decimal')!r}. Use '.' or ','.")
-    if options.get("header") is not None and not options.get("separator"):
-        raise InputError("a file with no header needs its separator. Give `separator` with `header`.")
-    names = options.get("names") or {}
-    for given in names.values() if isinstance(names, Mapping) else [names]:
-        if not isinstance(given, list | tuple) or not given or not all(isinstance(one, str) for one in given):
-            raise InputError(
-                f"names is {names!r}. List the columns, as in {{'test': ['user_id', 'item_id']}}."
-            )
-    if options.get("item_separator") == "":
-        raise InputError("item_separator is empty. Give what stands between two items, or 'none'.")
-    mapping = options.get("columns") or {}
-    if not isinstance(mapping, Mapping) or not all(isinstance(one, str | None) for one in mapping.values()):
-        raise InputError(f"columns is {mapping!r}. Map names to headers, as in {{'user_id': 'Customer'}}.")
-
-
-def _read(
-    source: TableSource, what: str, options: ReadOptions, *, whole: bool
-) -> Iterator[tuple["_Builder", Chunk]]:
-    _check_options(options)
-    wanted = Wanted(
-        what,
-        tuple(options.get("required", ())),
-        tuple(options.get("optional", ())),
-        options.get("rest", "text"),
-        options.get("columns") or {},
-        options.get("guess"),
-        options.get("spare", ()),
-    )
-    notes, opening = _open(source, wanted, options)
-    with opening as opened:
-        empty = InputError(f"{notes.name}: the {what} table has no rows. Export it again, with its data.")
-        if not opened.header:
-            raise empty
-        opened = one_row_an_item(opened, wanted, options.get("item_separator"), notes)
-        if refine := options.get("refine"):
-            wanted = refine(wanted, opened, notes)
-        builder = _Builder(opened, lay_out(opened.header, wanted, notes), wanted, options, notes)
-        chunks = (chunk for chunk in opened.chunks(builder.positions) if len(chunk.lines))
-        chunk = None
-        for chunk in joined(chunks, notes.name) if whole else chunks:
-            yield builder, chunk
-    if chunk is None:
-        raise empty
+    is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises where it may not look)
+    return notes, (open_folder if is_folder else open_file)(path, wanted, text_options, notes)
 
 
 def _refuse_summary_row(table: Table) -> None:
@@ -273,15 +272,17 @@ def _refuse_summary_row(table: Table) -> None:
 
 
 class _Builder:
-    """Turns the chunks of one input into tables."""
+    """Turns the chunks of one input into typed columns. `positions` are those that a chunk must have."""
 
-    def __init__(
-        self, source: Source, layout: Layout, wanted: Wanted, options: ReadOptions, notes: Notes
-    ) -> None:
-        self._source, self._layout, self._notes = source, layout, notes
-        self._wanted, self._faults = wanted, dict(layout.faults)
-        self._places = dict(sorted((layout.named | layout.rest).items(), key=lambda item: item[1]))
-        self.positions = [*self._places.values(), *layout.nameless]
+    def __init__(self, source: Source, wanted: Wanted, options: ReadOptions, notes: Notes) -> None:
+        selection = select_columns(source.header, wanted, notes)
+        self.notes = notes
+        self._source = source
+        self._wanted = wanted
+        self._faults = selection.faults
+        self._nameless = selection.nameless
+        self._named = dict(sorted((selection.named | selection.rest).items(), key=lambda item: item[1]))
+        self.positions = [*self._named.values(), *self._nameless]
         self._cells = CellReader(
             NumberReader(options.get("decimal"), source.separator, notes),
             DateReader(notes, options.get("day_first")),
@@ -289,8 +290,8 @@ class _Builder:
             notes,
             source.typed,
         )
-        self._kinds: dict[str, str] = dict.fromkeys(layout.rest, wanted.rest)
-        for name in layout.named:
+        self._kinds: dict[str, str] = dict.fromkeys(selection.rest, wanted.rest)
+        for name in selection.named:
             if name in ID_COLUMNS:
                 self._kinds[name] = "id"
             elif name == "timestamp":
@@ -301,76 +302,69 @@ class _Builder:
                 self._kinds[name] = "infer" if wanted.rest == "infer" else "text"
 
     def table(self, chunk: Chunk, *, categorical: bool = False) -> Table:
-        source, notes = self._source, self._notes
-        columns = self.columns(chunk)
-        typed = dict(columns.values)
-        for name, values in typed.items():
-            kind = self._kinds[name]
+        batch = self.columns(chunk)
+        columns = batch.values
+        for name, values in columns.items():
             if isinstance(values, np.ndarray | pd.Series):
                 continue
             if is_list(values):
-                typed[name] = list_cells(values, text=kind == "text")
-            elif kind == "id":
-                typed[name] = read_ids(name, values, columns.where, notes, categorical=categorical)
+                columns[name] = list_cells(values, text=self._kinds[name] == "text")
+            elif self._kinds[name] == "id":
+                columns[name] = read_ids(name, values, batch.where, self.notes, categorical=categorical)
             else:
-                typed[name] = text_cells(values)
-        frame = pd.DataFrame(typed, index=pd.RangeIndex(len(chunk.lines)))
-        return Table(
-            frame,
-            notes.name,
-            notes.all(),
-            chunk.lines,
-            source.unit,
-            parts=source.parts,
-            cautions=notes.cautions(),
-            faults=self._faults,
-        )
+                columns[name] = text_cells(values)
+        frame = pd.DataFrame(columns, index=pd.RangeIndex(len(chunk.lines)))
+        notes, numbering = self.notes, self._source.numbering
+        return Table(frame, notes.name, notes.all(), chunk.lines, numbering, notes.cautions(), self._faults)
 
     def columns(self, chunk: Chunk) -> Columns:
-        where = self._source.where(self._notes.name, chunk.lines)
-        raw = dict(zip(self._places, chunk.columns, strict=False))
-        for position, values in zip(self._layout.nameless, chunk.columns[len(raw) :], strict=True):
-            refuse_values(values, position, where)
-        self._refuse_repeated_header(raw, where)
+        where = self._source.where(self.notes.name, chunk.lines)
+        columns = dict(zip(self._named, chunk.columns, strict=False))
+        for position, values in zip(self._nameless, chunk.columns[len(columns) :], strict=True):
+            if (row := first(~is_blank(values))) is not None:
+                raise InputError(
+                    f"{where(row)}: column {position + 1} holds {str(values[row])[:60]!r} but has no name. "
+                    "Name it in the header, or delete it."
+                )
+        self._refuse_repeated_header(columns, where)
 
         prepared = {}
-        for name, values in raw.items():
+        for name, values in columns.items():
             kind = self._kinds[name]
             if is_list(values) and kind not in ("text", "infer"):
                 self._fault(name, InputError(f"{where(0)}: {name} holds lists. Give it one value a row."))
             elif not is_list(values) and kind not in ("text", "id"):
                 if kind == "infer" and is_text(values) and not trimmed(values).equals(values):
-                    self._notes.add(f"spaces around the values of {name} were removed.")
+                    self.notes.add(f"spaces around the values of {name} were removed.")
                 prepared[name] = self._cells.prepare(name, values, is_numeric=kind == "numeric")
         for name, values in prepared.items():
             try:
                 if self._kinds[name] == "time":
-                    raw[name] = self._cells.time(values, where)
+                    columns[name] = self._cells.time(values, where)
                 elif self._kinds[name] == "numeric":
-                    raw[name] = self._cells.number(name, values, where)
+                    columns[name] = self._cells.number(name, values, where)
                 else:
-                    raw[name] = self._cells.inferred(name, values, where)
+                    columns[name] = self._cells.inferred(name, values, where)
             except InputError as error:
                 self._fault(name, error)
-                raw[name] = values
-        return Columns(raw, where, self._notes.name, self._notes)
+                columns[name] = values
+        return Columns(columns, where, self.notes.name, self.notes)
 
     def _fault(self, name: str, error: InputError) -> None:
         if not self._wanted.is_spare(name):
             raise error
         self._faults[name] = str(error)
 
-    def _refuse_repeated_header(self, raw: Mapping[str, Column], where: Where) -> None:
-        repeated = None
-        for name, values in raw.items():
-            if not is_text(values):
-                return
-            if header := self._source.header[self._places[name]]:
-                same = flags(pc.equal(values, header))
-                if self._source.separator == "\t":
-                    same |= flags(pc.starts_with(values, f"{header}:"))
-                repeated = same if repeated is None else repeated & same
-                if not repeated.any():
-                    return
-        if repeated is not None and (row := first(repeated)) is not None:
-            raise InputError(f"{where(row)}: this repeats the header, as when files are joined. Delete it.")
+    def _refuse_repeated_header(self, columns: Mapping[str, Column], where: Where) -> None:
+        header = {
+            name: self._source.header[at] for name, at in self._named.items() if self._source.header[at]
+        }
+        if not header or not all(map(is_text, columns.values())):
+            return
+        name, cell = next(iter(header.items()))
+        is_suspect = pc.or_(pc.equal(columns[name], cell), pc.equal(columns[name], f"{cell}:token"))
+        for row in np.flatnonzero(flags(is_suspect)):
+            if all(tidy_name(columns[name][row]) == cell for name, cell in header.items()):
+                raise InputError(
+                    f"{where(int(row))}: this repeats the header, as when files are joined. Delete it."
+                )

@@ -17,7 +17,7 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.metrics.ranking import UNRANKED, Ranks, positions
 from sirea_audit.models.order import user_blocks
 from sirea_audit.models.ranking import Ranking, RankingJob, from_lists
-from sirea_audit.models.rows import read_rows
+from sirea_audit.models.rows import ScoredRows, read_rows
 
 UNNAMED = "model"
 
@@ -47,34 +47,42 @@ class StoredLists:
         """A rank moves up by the number of training items that were ahead of it."""
         if (dropped := self.in_training) is None:
             return self
-        score, done = self.score[~dropped], 0
-        for block in user_blocks(self.user.codes) if self.first_rank is not None else ():
-            user, own, kept = self.user.codes[block], self.score[block], ~dropped[block]
-            ahead = positions(user, own)[0][kept] - positions(user[kept], own[kept])[0]
-            score[done : done + len(ahead)] += ahead
-            done += len(ahead)
+        score = self.score[~dropped]
+        if self.first_rank is not None:
+            start = 0
+            for block in user_blocks(self.user.codes):
+                user, scores, kept = self.user.codes[block], self.score[block], ~dropped[block]
+                ahead = positions(user, scores)[0][kept] - positions(user[kept], scores[kept])[0]
+                score[start : start + len(ahead)] += ahead
+                start += len(ahead)
         return replace(
             self, user=self.user[~dropped], item=self.item[~dropped], score=score, in_training=None
         )
 
     def rank(self, job: RankingJob, top: int) -> Ranking:
-        users = pd.Index(job.users["user_id"]).get_indexer(self.user.categories)
+        """Where the job's test items stand on the lists, and each list's best `top` items."""
+        job_users = pd.Index(job.users["user_id"])
+        in_job = job_users.get_indexer(self.user.categories)
         items = job.items.get_indexer(self.item.categories)
-        own = self.user.categories.get_indexer(pd.Index(job.users["user_id"]))[job.test_user]
-        by_user = np.argsort(own, kind="stable")
-        above, tied = np.full(len(own), UNRANKED), np.ones(len(own), dtype=np.int64)
-        top_items, top_scores = np.full((len(job.users), top), -1), np.full((len(job.users), top), -np.inf)
+        test_user = self.user.categories.get_indexer(job_users)[job.test_user]
+        by_user = np.argsort(test_user, kind="stable")
+        above = np.full(len(test_user), UNRANKED)
+        tied = np.ones(len(test_user), dtype=np.int64)
+        top_items = np.full((len(job_users), top), -1)
+        top_scores = np.full((len(job_users), top), -np.inf)
         for block in user_blocks(self.user.codes):
-            user, item = self.user.codes[block].astype(np.int64), items[self.item.codes[block]]
+            user = self.user.codes[block].astype(np.int64)
             low, high = int(user[0]), int(user[-1]) + 1
-            rows = by_user[slice(*np.searchsorted(own, [low, high], sorter=by_user))]
-            asked = users[user] >= 0
-            lists = user[asked] - low, item[asked], self.score[block][asked]
-            found = from_lists(*lists, own[rows] - low, job.test_item[rows], high - low, top, self.first_rank)
-            above[rows], tied[rows] = found.ranks.above, found.ranks.tied
-            known = users[low:high] >= 0
-            top_items[users[low:high][known]] = found.top_items[known]
-            top_scores[users[low:high][known]] = found.top_scores[known]
+            tested = by_user[slice(*np.searchsorted(test_user, [low, high], sorter=by_user))]
+            asked = in_job[user] >= 0
+            lists = user[asked] - low, items[self.item.codes[block]][asked], self.score[block][asked]
+            held_out = test_user[tested] - low, job.test_item[tested]
+            ranking = from_lists(*lists, *held_out, high - low, top, self.first_rank)
+            above[tested] = ranking.ranks.above
+            tied[tested] = ranking.ranks.tied
+            known = in_job[low:high] >= 0
+            top_items[in_job[low:high][known]] = ranking.top_items[known]
+            top_scores[in_job[low:high][known]] = ranking.top_scores[known]
         return Ranking(Ranks(job.test_user, above, tied, len(job.users)), top_items, top_scores)
 
 
@@ -123,36 +131,10 @@ def load_lists(
     )
     tested = data.test["user_id"].unique()
     untested = int(np.sum(~rows.labels["user_id"].isin(tested)))
-    notes = (
-        *rows.notes,
-        *[f"Users left out for having a list and no test items: {untested:,}."] * bool(untested),
-    )
-    counts = {"users_with_a_list_and_no_test_items": untested}
-    owned = dict(
-        sorted(rows.by_model().items(), key=lambda named: int(named[1].min(initial=len(rows.lines))))
-    )
-    # Each of the file's columns is let go as soon as the models have their parts of it.
-    first_rank, (column,), rows = (
-        rows.first_rank,
-        rows.values,
-        replace(rows, lines=np.zeros(0, dtype=np.int64)),
-    )
-    users, items = (
-        {name: _categorical(codes[own], rows.labels[key]) for name, own in owned.items()}
-        for key in ("user_id", "item_id")
-        for codes in [rows.codes.pop(key)]
-    )
+    if untested:
+        rows.notes += (f"Users left out for having a list and no test items: {untested:,}.",)
     models = {}
-    for name, own in owned.items():
-        lists = StoredLists(
-            users[name],
-            items[name],
-            rows.scores(column, own),
-            first_rank,
-            notes=notes,
-            cautions=rows.cautions,
-            counts=counts,
-        )
+    for name, lists in _lists_by_model(rows, {"users_with_a_list_and_no_test_items": untested}).items():
         where = rows.name if name == UNNAMED else f"{rows.name} (model {name!r})"
         check_overlap((where, lists.user.categories), ("the test data", tested))
         check_cells({"the test data": data.catalogue, where: lists.item.categories}, options)
@@ -166,6 +148,29 @@ def load_lists(
     return models
 
 
+def _lists_by_model(rows: ScoredRows, counts: Mapping[str, int]) -> dict[str, StoredLists]:
+    """In the file's order. Each column of `rows` is let go as soon as the models have their parts of it."""
+    by_model = sorted(rows.by_model().items(), key=lambda pair: int(pair[1].min(initial=len(rows.lines))))
+    rows.lines = np.zeros(0, dtype=np.int64)
+    ids = {}
+    for key in ("user_id", "item_id"):
+        ids[key] = [_categorical(rows.codes[key][chosen], rows.labels[key]) for _, chosen in by_model]
+        del rows.codes[key]
+    [column] = rows.values
+    return {
+        name: StoredLists(
+            user,
+            item,
+            rows.scores(column, chosen),
+            rows.first_rank,
+            notes=rows.notes,
+            cautions=rows.cautions,
+            counts=counts,
+        )
+        for (name, chosen), user, item in zip(by_model, ids["user_id"], ids["item_id"], strict=True)
+    }
+
+
 def with_lists_loaded(
     models: Mapping[str, Any] | TableSource, data: Dataset
 ) -> tuple[Mapping[str, Any], Dataset]:
@@ -177,11 +182,11 @@ def with_lists_loaded(
     loaded = {name: _loaded(name, model, data) for name, model in models.items()}
     for name, lists in loaded.items():
         if isinstance(lists, StoredLists):
-            own = (replace(one, model=name) if one.model else one for one in lists.cautions)
+            cautions = (replace(doubt, model=name) if doubt.model else doubt for doubt in lists.cautions)
             data = replace(
                 data,
                 notes=tuple(dict.fromkeys((*data.notes, *lists.notes))),
-                cautions=(*data.cautions, *own),
+                cautions=(*data.cautions, *cautions),
                 counts={**data.counts, **lists.counts},
             )
     return loaded, data
@@ -190,13 +195,13 @@ def with_lists_loaded(
 def _loaded(name: str, model: Any, data: Dataset) -> Any:
     if not isinstance(model, str | os.PathLike | pd.DataFrame):
         return model
-    found = load_lists(model, data)
-    if len(found) > 1 and name not in found:
+    saved = load_lists(model, data)
+    if len(saved) > 1 and name not in saved:
         raise InputError(
-            f"the lists given for {name!r} are those of the models {examples(found, 10)}. Use one of those "
+            f"the lists given for {name!r} are those of the models {examples(saved, 10)}. Use one of those "
             "names, or pass the table itself in place of the mapping."
         )
-    return found[name] if name in found else next(iter(found.values()))
+    return saved[name] if name in saved else next(iter(saved.values()))
 
 
 def _no_order(table: Table) -> InputError:
@@ -217,16 +222,17 @@ def _categorical(codes: IntArray, labels: "pd.Index[str]") -> "pd.Categorical[st
 def _against_training(lists: StoredLists, data: Dataset, where: str, *, drop: bool) -> StoredLists:
     """Count the users' own training items on their lists, and either drop them or raise a doubt."""
     seen = _in_training(lists, data.train)
-    if not (count := int(np.count_nonzero(seen))):
+    if not seen.any():
         return lists
-    found = f"{where}: {count:,} of {len(seen):,} recommendations are the user's own training items"
+    problem = f"{where}: {seen.sum():,} of {len(seen):,} recommendations are the user's own training items"
     lists = replace(lists, in_training=seen)
     if drop:
-        lists, caution = lists.without_training(), Caution(f"{found}, and were taken off the lists.")
+        lists = lists.without_training()
+        caution = Caution(f"{problem}, and were taken off the lists.")
     else:
         caution = Caution(
-            f"{found}, on the lists of {len(np.unique(lists.user.codes[seen])):,} users. They are judged as "
-            "served: they cannot be hits, and push the others down, which can hide a gap.",
+            f"{problem}, on the lists of {len(np.unique(lists.user.codes[seen])):,} users. They are judged "
+            "as served: they cannot be hits, and push the others down, which can hide a gap.",
             code="training_items_listed",
             model=UNNAMED,
             remedy="If they would not be served, give --drop-train-items (drop_train_items=True). If users "
@@ -238,9 +244,12 @@ def _against_training(lists: StoredLists, data: Dataset, where: str, *, drop: bo
 def _in_training(lists: StoredLists, train: pd.DataFrame) -> BoolArray:
     user = lists.user.categories.get_indexer(pd.Index(train["user_id"]))
     item = lists.item.categories.get_indexer(pd.Index(train["item_id"]))
-    width, seen = len(lists.item.categories), np.zeros(len(lists.score), dtype=bool)
+    width = len(lists.item.categories)
+    seen = np.zeros(len(lists.score), dtype=bool)
     pairs = np.sort((user.astype(np.int64) * width + item)[(user >= 0) & (item >= 0)])
-    for block in user_blocks(lists.user.codes) if len(pairs) else ():
+    if not len(pairs):
+        return seen
+    for block in user_blocks(lists.user.codes):
         listed = lists.user.codes[block].astype(np.int64) * width + lists.item.codes[block]
         seen[block] = pairs[np.searchsorted(pairs, listed).clip(max=len(pairs) - 1)] == listed
     return seen

@@ -63,8 +63,6 @@ FORMS = {
     "score called rating": csv(SCORED.rename(columns={"score": "rating"})),
     "Surprise": csv(SCORED.set_axis(["uid", "iid", "est"], axis=1).assign(r_ui=3)),
     "Elliot": csv(SCORED, sep="\t", header=False),
-    "ranks with no header": csv(LISTS.assign(rank=RANK), header=False),
-    "scores and ranks with no header": csv(SCORED.assign(rank=RANK), header=False),
     "cells of item_id": csv(USERS[["user_id"]].assign(item_id=ITEMS.map(lambda v: "|".join(map(str, v))))),
     "TREC, ordered by score": "".join(f"{u:.0f} Q0 {i:.0f} 0 {s} mine\n" for u, i, s in SCORED.to_numpy()),
     "Kaggle": csv(
@@ -243,6 +241,12 @@ def test_only_what_bears_on_the_audit_reaches_the_terminal(groups):
     users = USERS.assign(gender=["Female", *USERS["gender"][1:]], region=["N", "North"] * 30)
     _, printed, found = groups(csv(SCORED), users=csv(users))
     assert (found, "'Female' as 'F'" in printed, "North" in printed) == (RIGHT, True, False)
+
+
+def test_ranks_with_no_header_are_not_taken_for_scores(groups):
+    bare = csv(LISTS.assign(rank=RANK * 1.0), header=False, sep="\t")
+    assert groups(bare)[0] == 2
+    assert groups(bare, "--names", "user_id,item_id,rank")[2] == RIGHT
 
 
 def test_names_are_given_by_role_or_by_file(groups):

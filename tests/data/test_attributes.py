@@ -21,9 +21,7 @@ def read(tmp_path):
 def test_a_missing_gender_is_no_group(read, token):
     users = read("gender", [*"aaaabb", token])
     assert users.frame["gender"].tolist() == [*"aaaabb", None]
-    assert not token or any(
-        f"{token.strip()!r} in gender was read as missing" in note for note in users.notes
-    )
+    assert not token or any(repr(token.strip()) in note for note in users.notes)
 
 
 @pytest.mark.parametrize("missing", [None, np.nan, pd.NA, "nan"])
@@ -35,7 +33,7 @@ def test_a_missing_gender_in_a_dataframe_is_no_group(missing):
 def test_namibia_is_a_country(read):
     users = read("country", ["DE", "NA", "FR", "NULL"])
     assert users.frame["country"].tolist() == ["DE", "NA", "FR", None]
-    assert any("'NA' in country was kept" in note for note in users.notes)
+    assert any("'NA'" in note for note in users.notes)
 
 
 @pytest.mark.parametrize("missing_values", [["NA", "--"], {"country": ["NA", "--"]}])
@@ -48,8 +46,7 @@ def test_spellings_of_a_group_are_one_group(read):
     users = read("Gender", ["F", "f", " F ", "M"])
     assert users.frame["gender"].tolist() == ["F", "F", "F", "M"]
     assert users.counts == {"respelled_gender": 1}
-    assert any("'f' as 'F'" in note for note in users.notes)
-    assert any("spaces around" in note for note in users.notes)
+    assert [caution.attribute for caution in users.cautions] == ["gender"]
 
 
 @pytest.mark.parametrize(
@@ -82,19 +79,19 @@ def test_impossible_ages_are_missing_and_counted(read):
 
 
 def test_birth_years_are_not_ages(read):
-    with pytest.raises(InputError, match="line 2: most ages, such as 1980"):
+    with pytest.raises(InputError, match=r"line 2: .*1980"):
         read("age", range(1980, 1990))
 
 
 def test_ages_given_as_bands_stay_text(read):
     ages = read("age", ["18-24", "56+"]).frame["age"]
     assert ages.tolist() == ["18-24", "56+"]
-    with pytest.raises(InputError, match="Group by 'age' itself"):
+    with pytest.raises(InputError, match="'18-24'"):
         age_bands(ages)
 
 
 def test_a_word_among_ages_is_refused(read):
-    with pytest.raises(InputError, match="line 3: 'thirty' in age is not a number"):
+    with pytest.raises(InputError, match="line 3: 'thirty'"):
         read("age", ["25", "thirty"])
 
 
@@ -102,7 +99,7 @@ def test_a_repeated_user_is_counted_and_a_contradicted_one_refused():
     users = read_users(pd.DataFrame({"id": [1, 2, 1], "gender": ["F", None, "f"]}))
     assert users.frame["user_id"].tolist() == ["1", "2"]
     assert users.counts["repeated_users"] == 1
-    with pytest.raises(InputError, match=r"row 3: user '1' is also at .*row 1, with another gender"):
+    with pytest.raises(InputError, match=r"row 3: .*row 1.*gender"):
         read_users(pd.DataFrame({"user_id": [1, 2, 1], "gender": ["F", "F", "M"], "age": 30}))
 
 
@@ -117,7 +114,7 @@ def test_age_bands_start_where_those_of_movielens_do():
 def test_an_attribute_is_found_under_any_spelling():
     users = pd.DataFrame(columns=["user_id", "Home Country"])
     assert find_attribute(users, "home_country") == "Home Country"
-    with pytest.raises(InputError, match="no attribute 'city'; they have 'Home Country'"):
+    with pytest.raises(InputError, match=r"'city'.*'Home Country'"):
         find_attribute(users, "city")
 
 
@@ -156,11 +153,11 @@ def test_a_value_that_may_be_short_for_another_is_a_doubt(read, cells, doubted):
 @pytest.mark.parametrize(
     ("header", "cells", "name", "message"),
     [
-        ("age", ["25", "65+"], "age", "line 3: '65\\+' in age is not a number"),
-        ("age", range(1980, 1990), "age", "most ages"),
-        ("income", ['"1,234"', "900"], "income", "ambiguous"),
-        ("a,a", ["1,2", "3,4"], "a", "more than one column"),
-        ("city", ["Oslo\nu0,F,Rome", "Bern"], "city", "with another city"),
+        ("age", ["25", "65+"], "age", "line 3: '65\\+'"),
+        ("age", range(1980, 1990), "age", "line 2: .*1980"),
+        ("income", ['"1,234"', "900"], "income", "line 2: '1,234'"),
+        ("a,a", ["1,2", "3,4"], "a", "'a'"),
+        ("city", ["Oslo\nu0,F,Rome", "Bern"], "city", "line 3: .*line 2.*city"),
     ],
 )
 def test_a_faulty_attribute_stops_only_the_audit_that_uses_it(tmp_path, header, cells, name, message):

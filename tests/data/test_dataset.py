@@ -68,7 +68,7 @@ def test_a_test_pair_that_was_trained_on_is_left_out_and_said(build):
     data = build(TRAIN, rows((1, 11, 5), (1, 10, 4)), USERS)
     assert data.test["item_id"].tolist() == ["11"]
     assert data.counts == {"test_pairs_in_train": 1}
-    assert any("also in the train DataFrame: 1." in note for note in data.notes)
+    assert len(data.cautions) == 1
 
 
 def test_a_repeated_test_pair_keeps_its_latest_row(build):
@@ -80,16 +80,16 @@ def test_a_repeated_test_pair_keeps_its_latest_row(build):
 @pytest.mark.parametrize(
     ("test", "options", "message"),
     [
-        (TRAIN, {}, "nothing is held out"),
-        (rows((1, 11, 5), (2, 10, 3), (1, 11, 1)), {}, "row 3: .*also at .*row 1, with another rating"),
-        (rows((1, 11, 5), (2, 10, np.nan)), {}, "row 2: rating is missing"),
-        (rows((1, 11, 0)), {"rating_scale": (1, 5)}, "row 1: rating 0 is outside the scale of 1 to 5"),
+        (TRAIN, {}, "--keep-repeats"),
+        (rows((1, 11, 5), (2, 10, 3), (1, 11, 1)), {}, "row 3: .*row 1.*rating"),
+        (rows((1, 11, 5), (2, 10, np.nan)), {}, "row 2: rating"),
+        (rows((1, 11, 0)), {"rating_scale": (1, 5)}, "row 1: rating 0.*`rating_scale`"),
         (TEST, {"rating_scale": (5, 1)}, "rating_scale is"),
         (TEST, {"rating_scale": 5}, "rating_scale is"),
         (TEST.iloc[:0], {}, "has no rows"),
-        (rows(("u1", 11, 5)), {}, "no user in common: the first has 'u1' and the second '1', '2'"),
-        (rows(("001", 11, 5), ("2", 10, 3)), {}, "user ids match only once leading zeros"),
-        (rows((1, "11.0", 5)), {}, "item ids match only once"),
+        (rows(("u1", 11, 5)), {}, "'u1'.*'1', '2'"),
+        (rows(("001", 11, 5), ("2", 10, 3)), {}, "'001'.*'1'"),
+        (rows((1, "11.0", 5)), {}, "'11'.*'11.0'"),
         (TEST.assign(liked=["yes", "maybe"]), {}, "row 2: liked is 'maybe'"),
     ],
 )
@@ -115,7 +115,7 @@ def test_ids_that_differ_by_zeros_are_different_users(build):
 )
 def test_ids_that_match_only_when_stripped_are_refused(left, right):
     for one, other in [(left, right), (right, left)]:
-        with pytest.raises(InputError, match="match only once"):
+        with pytest.raises(InputError, match=r"a\.csv.*b\.csv"):
             check_overlap(("a.csv", one), ("b.csv", other))
 
 
@@ -136,7 +136,7 @@ def test_a_random_split_is_a_seeded_partition():
     assert data.fingerprint == again.fingerprint != other.fingerprint
 
 
-@pytest.mark.parametrize(("share", "message"), [(20, "between 0 and 1"), (0.1, "too few")])
+@pytest.mark.parametrize(("share", "message"), [(20, "test_share"), (0.1, "10%")])
 def test_a_split_that_holds_out_all_or_nothing_is_refused(share, message):
     with pytest.raises(InputError, match=message):
         Dataset.from_interactions(TRAIN, users=USERS, test_share=share)
@@ -154,5 +154,5 @@ def test_the_example_is_seeded_learnable_and_says_that_it_is_generated():
 def test_test_may_be_left_out_but_not_both_parts(build):
     data = build(TRAIN, None, USERS)
     assert (len(data.train), len(data.test), list(data.test)) == (2, 0, list(data.train))
-    with pytest.raises(InputError, match="no interactions"):
+    with pytest.raises(InputError, match="`test`, `train`"):
         build(None, None, USERS)

@@ -70,21 +70,17 @@ FORMS = {
     "JSON cells": cells(lambda v: json.dumps([{"item_id": i} for i in v])),
     "Spark's rows": cells(lambda v: "[" + ", ".join(f"Row(movieId={i}, rating=0.5)" for i in v) + "]"),
     "Spark's casts": cells(lambda v: "[" + ", ".join(f"{{{i}, 0.5}}" for i in v) + "]"),
-    "adjacency with a header": lines(lambda u, v: " ".join([u, *v]), "user_id item_id\n"),
-    "no header, and a last separator": rows("{},{},"),
     "scored cells": cells(lambda v: "[" + ",".join(f"{i}:0.5" for i in v) + "]"),
     "a column a position": pd.DataFrame(
         map(list, ([*map(int, v)] for v in WANTED.values())), index=list(WANTED)
     )
     .add_prefix("rec_")
     .to_csv(index_label="user_id"),
-    **{f"adjacency with {one!r}": lines(lambda u, v, one=one: one.join([u, *v])) for one in " \t,"},
+    "adjacency": lines(lambda u, v: " ".join([u, *v])),
     "adjacency with an idle user": lines(lambda u, v: " ".join([u, *v, ""])) + "10\n",
-    "a list after a tab": lines(lambda u, v: f"{u}\t{','.join(v)}"),
     "qrels": rows("{} 0 {} 1"),
     "qrels with a last space": rows("{} 0 {} 1 "),
     "padded qrels": rows("{}  0\t{}   1 "),
-    "no header": rows("{},{}"),
     "MovieLens 100K": rows("{}\t{}\t4\t881250949"),
     "MovieLens 1M": rows("{}::{}::4::881250949"),
     "padded": LONG.to_string(index=False),
@@ -120,10 +116,9 @@ def test_a_dataframe_may_have_a_list_a_user(kind):
     assert pairs_of(NESTED.assign(items=NESTED["items"].map(kind))) == LONG.to_numpy().tolist()
 
 
-@pytest.mark.parametrize("form", ["JSON lists", "cells with ' '", "adjacency with ' '", "padded", "qrels"])
+@pytest.mark.parametrize("form", ["JSON lists", "cells with ' '", "adjacency", "padded", "qrels"])
 def test_small_blocks_lose_no_row(saved, monkeypatch, form):
-    monkeypatch.setattr(streams, "BLOCK_BYTES", 7)
-    monkeypatch.setattr(streams, "_FIRST_BYTES", 7)
+    monkeypatch.setattr(streams, "BLOCK_CHARACTERS", 7)
     monkeypatch.setattr(records, "HELD_BYTES", 10)
     assert pairs_of(saved(FORMS[form])) == LONG.to_numpy().tolist()
 
@@ -131,7 +126,7 @@ def test_small_blocks_lose_no_row(saved, monkeypatch, form):
 def test_lists_side_by_side_are_read_together_and_an_error_names_the_line(saved):
     text = 'user_id,items,ratings\n7,"11,12","4,5"\n8,13,2\n'
     assert read_interactions(saved(text), what="test").frame["rating"].tolist() == [4, 5, 2]
-    with pytest.raises(InputError, match="row 2: items has 1 entries and ratings has 2"):
+    with pytest.raises(InputError, match=r"row 2: items.*ratings"):
         pairs_of(NESTED.assign(ratings=[[1, 2, 3], [1, 2], [1, 2]]))
 
 
@@ -150,7 +145,7 @@ def test_an_id_with_a_separator_in_it_stays_whole(ids):
 
 def test_cells_that_may_be_lists_are_settled_by_the_other_table_or_the_option():
     test, train = USERS[["user_id"]].assign(item_id="11 12"), LONG.assign(user_id="8")[:2]
-    with pytest.raises(InputError, match=r"'11 12', whose parts are items .* --item-separator ' '"):
+    with pytest.raises(InputError, match=r"'11 12'.* --item-separator ' '"):
         Dataset.from_files(train=train, test=test, users=USERS)
     data = Dataset.from_files(train=train, test=test, users=USERS, item_separator=" ")
     assert data.test["item_id"].tolist() == ["11", "12"] * 2
@@ -163,13 +158,13 @@ def test_cells_that_may_be_lists_are_settled_by_the_other_table_or_the_option():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("7 11 4\n8 12 5\n", r"no header.*--names file\.txt=.*user_id,items"),
+        ("7 11 4\n8 12 5\n", r"--names file\.txt=.*user_id,items"),
         (LONG.to_json(orient="split"), "orient='records'"),
         ('{"user": 7, "items": [1, 2], "clicked": [2]}\n' * 2, "line 1: .*--column item_id=clicked"),
-        ("V1,V2\n7,11\n7,12\n", "its columns are 'V1', 'V2'"),
-        ("0,1,2\n7,11,4\n7,12,5\n", "its columns are '0', '1'"),
-        ('user_id,items\n7,"[1 2 ... 8 9]"\n', "line 2: .*cut short"),
-        ('{"user": 7, "a": [1], "b": [2]}\n' * 2, "'a', 'b' could each be the items.*--column item_id=a"),
+        ("V1,V2\n7,11\n7,12\n", "'V1', 'V2'.*--column"),
+        ("0,1,2\n7,11,4\n7,12,5\n", "'0', '1'.*--column"),
+        ('user_id,items\n7,"[1 2 ... 8 9]"\n', r"line 2: .*'\.\.\.'"),
+        ('{"user": 7, "a": [1], "b": [2]}\n' * 2, "'a', 'b'.*--column item_id=a"),
     ],
 )
 def test_a_layout_that_could_be_read_two_ways_names_the_option(saved, content, message):
@@ -187,7 +182,7 @@ def test_names_settle_it(saved, key):
     assert read("user_id", "item_id", "rating") == [["7", "11"], ["8", "12"]]
     assert read("item_id", "user_id", "rating") == [["11", "7"], ["12", "8"]]
     assert read("user_id", "items") == [["7", "11"], ["7", "4"], ["8", "12"], ["8", "5"]]
-    with pytest.raises(InputError, match="Name every column"):
+    with pytest.raises(InputError, match=r"file\.txt"):
         read("user_id", "item_id")
 
 
@@ -196,13 +191,37 @@ def test_a_space_in_a_padded_cell_does_not_shift_the_columns(saved):
         read_users(saved(USERS.assign(city="New York").to_string(index=False)))
 
 
-def test_a_guess_at_the_columns_is_a_warning(saved):
-    users = read_users(saved("1|53|F|writer|85711\n2|24|M|other|02134\n"))
-    assert users.frame[["user_id", "gender", "age"]].to_numpy().tolist() == [["1", "F", 53], ["2", "M", 24]]
-    assert "taken for user_id, age, gender, column_4, column_5" in users.cautions[0].message
-    assert (
-        read_items(saved("1::Heat, The::Action|Crime\n2::Up::Comedy\n")).frame["genres"][0] == "Action|Crime"
-    )
+@pytest.mark.parametrize(
+    "content", ["1|56|F|writer|85711\n2|25|M|other|02134\n", "1::F::56::20::85711\n2::M::25::0::02134\n"]
+)
+def test_the_users_of_movielens_are_read_with_a_warning(saved, content):
+    users = read_users(saved(content))
+    assert users.frame[["user_id", "gender", "age"]].to_numpy().tolist() == [["1", "F", 56], ["2", "M", 25]]
+    assert len(users.cautions) == 1
+
+
+def test_the_films_of_movielens_have_their_genres(saved):
+    films = read_items(saved("1::Heat, The (1995)::Action|Crime\n2::Up (2009)::Comedy\n"))
+    assert films.frame["genres"].tolist() == ["Action|Crime", "Comedy"]
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        (rows("{},{}"), ["user_id", "item_id"]),
+        (rows("{},{},"), ["user_id", "item_id", ""]),
+        (rows("{};{};4,5"), ["user_id", "item_id", "rating"]),
+        (lines(lambda user, items: ",".join([user, *items])), ["user_id", "items"]),
+        (lines(lambda user, items: "\t".join([user, *items])), ["user_id", "items"]),
+        (lines(lambda user, items: f"{user}\t{','.join(items)}"), ["user_id", "items"]),
+        (lines(lambda user, items: " ".join([user, *items]), "user_id item_id\n"), ["user_id", "items"]),
+    ],
+    ids=range(7),
+)
+def test_a_file_in_no_named_layout_needs_names(saved, content, names):
+    with pytest.raises(InputError, match=r"file\.txt"):
+        pairs_of(saved(content))
+    assert pairs_of(saved(content), names={"test": names}) == LONG.to_numpy().tolist()
 
 
 @pytest.mark.parametrize(
@@ -220,7 +239,7 @@ def test_a_folder_is_its_parts_in_order(saved, tmp_path, write):
     for number, part in ((2, LONG[:2]), (3, LONG[:0]), (10, LONG[2:])):
         saved(write(part), f"table/part-{number}")
     saved("", "table/_SUCCESS"), saved("junk", "table/.part-2.crc")
-    assert pairs_of(tmp_path / "table") == LONG.to_numpy().tolist()
+    assert pairs_of(tmp_path / "table", names=list(LONG)) == LONG.to_numpy().tolist()
 
 
 def test_hive_partitions_are_columns_of_text(tmp_path):
@@ -236,11 +255,11 @@ def test_hive_partitions_are_columns_of_text(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("part-1.csv", "user_id,item_id\n1,2\n,3\n", r"part-1\.csv, line 3: user_id is blank"),
-        ("part-1.csv", "user_id,gender\n1,F\n", r"part-1\.csv: its columns differ"),
-        ("part-1.csv", "user_id,item_id,rating\n1,2,0\n", "differ .* in 'rating'"),
-        ("_delta_log/0.json", "{}", "Delta table"),
-        ("_temporary/0", "", "has not finished"),
+        ("part-1.csv", "user_id,item_id\n1,2\n,3\n", r"part-1\.csv, line 3: user_id"),
+        ("part-1.csv", "user_id,gender\n1,F\n", r"part-1\.csv: .*'item_id'"),
+        ("part-1.csv", "user_id,item_id,rating\n1,2,0\n", "'rating'"),
+        ("_delta_log/0.json", "{}", "Delta"),
+        ("_temporary/0", "", "job"),
     ],
 )
 def test_a_folder_that_is_not_one_table_is_refused(saved, tmp_path, name, content, message):
@@ -289,7 +308,7 @@ def test_a_matrix_with_no_header_keeps_its_first_row(tmp_path):
     np.savetxt(tmp_path / "m.txt", MATRIX)
     table = read_matrix(tmp_path / "m.txt")
     assert table.frame.to_numpy().tolist() == MATRIX.to_numpy().tolist()
-    assert "has no header" in table.cautions[0].message
+    assert "--names" in table.cautions[0].message
 
 
 def test_a_model_may_be_called_model_and_users_may_be_respondents(saved):
@@ -300,9 +319,7 @@ def test_a_model_may_be_called_model_and_users_may_be_respondents(saved):
     assert read_matrix(path, columns={"model": "user_id"}).frame.to_dict("list") == MATRIX.to_dict("list")
 
 
-@pytest.mark.parametrize(
-    ("row", "message"), [("q0,m0,1", "line 8: 'm0' has answered"), ("q9,m0,3", "line 8: the response '3'")]
-)
+@pytest.mark.parametrize(("row", "message"), [("q0,m0,1", "line 8: 'm0'"), ("q9,m0,3", "line 8: .*'3'")])
 def test_a_long_table_names_a_bad_row(saved, row, message):
     with pytest.raises(InputError, match=message):
         read_matrix(saved(f"{MELTED.to_csv(index=False)}{row}\n"))

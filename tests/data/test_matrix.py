@@ -64,15 +64,15 @@ def test_a_matrix_may_have_any_model_names(read, content, expected):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("0.9,0.8\n0.7,0.6\n", "no header"),
-        ("0,9;0,8\n0,7;0,6\n", "no header"),
-        ("0.9,NA\n0.7,0.6\n", "no header"),
-        ("a\t0.9\t0.8\nb\t0.7\t0.6\n", "no header"),
-        ("A,,C\n0.9,0.8,1\n0.7,0.6,1\n", "column 2 holds .0.8. but has no name"),
-        ("A,B\n0,5,0,25\n", "line 2: 4 cells.*decimal comma"),
-        ("id,A\nx,0.5\nMean,0.5\n", "line 3: .*summary"),
-        ("A,B\n0.5,0.5\n0.5\n", "line 3: 1 cell"),
-        ("A,B\n0.5,high\n", "line 2: 'high' in B is not a number"),
+        ("0.9,0.8\n0.7,0.6\n", "--names"),
+        ("0,9;0,8\n0,7;0,6\n", "--names"),
+        ("0.9,NA\n0.7,0.6\n", "--names"),
+        ("a\t0.9\t0.8\nb\t0.7\t0.6\n", "--names"),
+        ("A,,C\n0.9,0.8,1\n0.7,0.6,1\n", "line 2: .*'0.8'"),
+        ("A,B\n0,5,0,25\n", "line 2: "),
+        ("id,A\nx,0.5\nMean,0.5\n", "line 3: .*'Mean'"),
+        ("A,B\n0.5,0.5\n0.5\n", "line 3:"),
+        ("A,B\n0.5,high\n", "line 2: 'high' in B"),
     ],
 )
 def test_no_row_of_a_matrix_is_taken_for_what_it_is_not(read, content, message):

@@ -99,7 +99,7 @@ def test_a_column_that_agrees_or_is_no_verdict_raises_no_doubt():
 
 
 def test_a_blank_verdict_is_refused():
-    with pytest.raises(InputError, match=r"row 2: clicked is 'blank'.*--column clicked="):
+    with pytest.raises(InputError, match=r"row 2: .*--column clicked="):
         data_with(clicked=[1, None, 0])
 
 

@@ -28,9 +28,11 @@ def table(records):
     return pd.DataFrame([("u", "i", "t", 0.5), *records], columns=["user_id", "item_id", "title", "score"])
 
 
-def read_back(source):
+def read_back(source, **options):
     required = ["user_id", "item_id", "title", "score"]
-    return read_table(source, what="scores", required=required, numeric=["score"]).frame.to_dict("list")
+    return read_table(source, what="scores", required=required, numeric=["score"], **options).frame.to_dict(
+        "list"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +59,7 @@ def folder(tmp_path_factory):
 def test_delimited_text(folder, records, suffix, style):
     frame, path = table(records), folder / f"table.csv{suffix}"
     frame.to_csv(path, **style)
-    assert read_back(path) == frame.to_dict("list")
+    assert read_back(path, encoding=style["encoding"]) == frame.to_dict("list")
 
 
 @QUICK

@@ -55,7 +55,7 @@ def test_numbers(read, cells, expected):
     ],
 )
 def test_a_number_that_reads_two_ways_is_refused(read, cells, options):
-    with pytest.raises(InputError, match=r"line 3: .* is ambiguous: it is 1234 or 1\.234"):
+    with pytest.raises(InputError, match=r"line 3: .*1234 or 1\.234.*`decimal`"):
         read("score", cells, **options)
 
 
@@ -87,6 +87,10 @@ def test_a_sentinel_can_be_named_as_missing(read):
         ["3/4/20 6:30 PM", "3/14/20"],
         ["04.03.2020 18:30:00", "14.03.2020"],
         ["4 Mar 2020 18:30", "March 14, 2020"],
+        ["Wed, 04 Mar 2020 18:30:00 GMT", "14-Mar-20"],
+        ["Wed Mar 04 18:30:00 +0000 2020", "2020-Mar-14"],
+        ["20200304T183000Z", "14th March 2020"],
+        ["4-3-2020, 18:30", "14-3-20"],
         ["1583346600", "1584144000"],
         ["1583346600000", "1584144000000"],
         ["1583346600000000000", "1584144000000000000"],
@@ -104,7 +108,7 @@ def test_small_timestamps_are_left_alone(read):
 
 
 def test_a_date_that_reads_two_ways_is_refused_unless_told(read):
-    with pytest.raises(InputError, match="line 3: the date '03/04/2020' is ambiguous"):
+    with pytest.raises(InputError, match=r"line 3: .*'03/04/2020'.*`day_first`"):
         read("timestamp", ["01/01/2020", "03/04/2020"])
     assert read("timestamp", ["03/04/2020"], day_first=False) == [MARCH_4]
     assert read("timestamp", ["04/03/2020"], day_first=True) == [MARCH_4]
@@ -112,10 +116,23 @@ def test_a_date_that_reads_two_ways_is_refused_unless_told(read):
 
 @pytest.mark.parametrize(
     "cell",
-    ["03/14/2020", "30/02/2020", "now", "10:30", "2020", "2020-14-03", "2020-03-14 10:00 CST", "March 14"],
+    [
+        "03/14/2020",
+        "30/02/2020",
+        "now",
+        "10:30",
+        "2020",
+        "2020-14-03",
+        "2020-03-14 10:00 CST",
+        "March 14",
+        "March 2020",
+        "14 March 10:30",
+        "03/04",
+        "14/03-2020x",
+    ],
 )
 def test_what_is_not_a_date_is_refused_at_its_line(read, cell):
-    with pytest.raises(InputError, match=r"line 3: .* is not a date"):
+    with pytest.raises(InputError, match=f"line 3: '{cell}'"):
         read("timestamp", ["14/03/2020", cell])
 
 

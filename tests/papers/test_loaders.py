@@ -211,7 +211,13 @@ def test_untouched_book_crossing_lines_are_read_whole():
     names = ["user_id", "item_id", "rating"]
     path = REAL / "book-crossing-slice" / "BX-Book-Ratings.csv"
     frame = read_table(
-        path, what="ratings", required=names, numeric=["rating"], header=names, separator=";"
+        path,
+        what="ratings",
+        required=names,
+        numeric=["rating"],
+        names=names,
+        separator=";",
+        encoding="latin-1",
     ).frame
     assert len(frame) == 39_268
     assert {"0739432540", '"8804501367"'} <= set(frame["item_id"])

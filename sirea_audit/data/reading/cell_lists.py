@@ -5,11 +5,10 @@ import json
 import re
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from sirea_audit.data.reading.nesting import ID, VALUE, from_python, lengths_of, lists_of
-from sirea_audit.data.reading.source import Column, Where, first, flags, trimmed
+from sirea_audit.data.reading.source import Column, Where, contains, first, matches, trimmed, unchunked
 from sirea_audit.errors import InputError
 
 #: Stands for a separator where cells are written as Python, NumPy or JSON writes a list.
@@ -17,8 +16,10 @@ BRACKETS = "[]"
 
 _CODE = r"[\w.\-]*\d[\w.\-]*(:-?\d*\.\d+([eE][-+]?\d+)?)?"
 _SCORED = r"^(?P<id>.+):(?P<value>-?\d*\.\d+(?:[eE][-+]?\d+)?)$"
+_QUOTED_OR_NESTED = r"(?s)^.+[\[({'\"]|^\{.*:"
 _QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\"")
-_SPARK_ROW, _SPARK_PAIR = re.compile(r"\bRow\(([^()]*)\)"), re.compile(r"(?<=.)\{([^{}:]*)\}")
+_SPARK_ROW = re.compile(r"\bRow\(([^()]*)\)")
+_SPARK_PAIR = re.compile(r"(?<=.)\{([^{}:]*)\}")
 _NUMPY_SCALAR = re.compile(r"\bnp\.\w+\(([^()]*)\)")
 
 
@@ -30,31 +31,32 @@ def find_separator(cells: Column, *, codes_only: bool) -> str | None:
     """What stands between the items of these cells. With `codes_only`, each item must have a digit."""
     cells = trimmed(cells).drop_null()
     cells = cells.filter(pc.not_equal(cells, ""))
-    several = pc.any(pc.match_substring(cells, ",")).as_py()
-    if _all(cells, r"(?s)^\[.*\]$") or (several and _all(cells, r"(?s)^\{.*\}$")):
+    if _all(cells, r"(?s)^\[.*\]$") or (contains(cells, ",") and _all(cells, r"(?s)^\{.*\}$")):
         return BRACKETS
-    separator = next((one for one in "|;,\t " if pc.any(pc.match_substring(cells, one)).as_py()), None)
+    separator = next((mark for mark in "|;,\t " if contains(cells, mark)), None)
     if separator is None or not codes_only:
         return separator
-    thousands = separator == "," and _all(cells, r"^\d{1,3}(,\d{3})?$")
+    if separator == "," and _all(cells, r"^\d{1,3}(,\d{3})?$"):
+        return None  # Numbers with separated thousands.
     between = rf"\s*[{separator}]\s*"
-    return separator if not thousands and _all(cells, f"^{_CODE}({between}{_CODE})*({between})?$") else None
+    return separator if _all(cells, f"^{_CODE}({between}{_CODE})*({between})?$") else None
 
 
 def split_cells(name: str, cells: Column, separator: str, where: Where) -> dict[str, Column]:
     """The cells as lists: one column, or one for each field of their entries."""
-    cells = trimmed(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells)
-    if (row := first(flags(pc.match_substring_regex(cells, r"\s\.\.\.[,\s\]]")))) is not None:
+    cells = trimmed(unchunked(cells))
+    if (row := first(matches(cells, r"\s\.\.\.[,\s\]]"))) is not None:
         raise InputError(f"{where(row)}: the list in {name} is cut short with '...'. Save it whole.")
     between = r"\s+" if separator.isspace() else rf"\s*{re.escape(separator)}\s*"
     if separator == BRACKETS:
-        if pc.any(pc.match_substring_regex(cells, r"(?s)^.+[\[({'\"]|^\{.*:")).as_py():
-            return from_python(
-                name, [_literal(text, name, where, n) for n, text in enumerate(cells.to_pylist())]
-            )
-        cells, between = trimmed(pc.utf8_trim(cells, "[]{}")), r"[,\s]+"
+        if matches(cells, _QUOTED_OR_NESTED).any():
+            literals = [_literal(text, name, where, row) for row, text in enumerate(cells.to_pylist())]
+            return from_python(name, literals)
+        cells = trimmed(pc.utf8_trim(cells, "[]{}"))
+        between = r"[,\s]+"
     lists = pc.split_pattern_regex(pc.if_else(pc.equal(cells, ""), None, cells), between)
-    items, lengths = pc.list_flatten(lists), lengths_of(lists)
+    items = pc.list_flatten(lists)
+    lengths = lengths_of(lists)
     if not len(items) or not _all(items, _SCORED):
         return {name: lists_of(items, lengths)}
     parts = pc.extract_regex(items, _SCORED)
@@ -66,6 +68,7 @@ def _as_dict(row: re.Match[str]) -> str:
 
 
 def _literal(text: str | None, name: str, where: Where, row: int) -> Any:
+    """A cell as JSON, Python, NumPy or Spark writes it."""
     if not text:
         return None
     try:
@@ -75,7 +78,7 @@ def _literal(text: str | None, name: str, where: Where, row: int) -> Any:
     try:
         # NumPy puts no comma between texts, and Python would join them into one.
         if not _QUOTED.sub("", text).strip("[] \n"):
-            return [ast.literal_eval(one) for one in _QUOTED.findall(text)]
+            return [ast.literal_eval(quoted) for quoted in _QUOTED.findall(text)]
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
         raise InputError(

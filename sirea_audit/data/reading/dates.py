@@ -1,7 +1,6 @@
 """Timestamps, as seconds since 1970 in UTC. A date that could be read both ways is refused."""
 
-import calendar
-import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,20 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.data.reading.source import Column, Notes, Where, first
+from sirea_audit.data.reading.source import Column, Notes, Where, first, flags, matches
 from sirea_audit.errors import InputError
 
-_YEAR_LAST = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2(\d{4}|\d{2})(?![\d./-]),?(.*)")
-_WORDS = re.compile(
-    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]*"
-    r"|t|z|utc|gmt|am|pm|st|nd|rd|th"
+_YEAR_LAST = (
+    r"^(?P<left>\d\d?)(?P<mark>[./-])(?P<right>\d\d?)[./-](?P<year>\d{4}|\d\d)(?:,?(?P<time>[ T].*))?$"
 )
-_MONTH_NAME_DATE = re.compile(r"\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2}\b")
-_DAY = 86_400
+#: pandas fills in whatever a text lacks from today's date, and ignores a zone that it does not know.
+_WHOLE_DATE = (
+    r"(?i)^\d{4}(\D+\d+\D+\d|\D+[a-z]{3}\D+\d|\d{4}T)|\d\D+[a-z]{3}\D*\d\d|[a-z]{3}\D+\d\d?\D.*\d{4}"
+)
+_OTHER_ZONE = r"[ \d][A-Z]{3,4}$"
 #: The spreadsheet serial numbers of 1970 and of 2100.
 _SERIAL_1970, _SERIAL_2100 = 25_569, 73_051
-_SMALL_UNITS = (("nanoseconds", 1e9), ("microseconds", 1e6), ("milliseconds", 1e3))
-_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_TICKS_A_SECOND = {"ns": 1e9, "us": 1e6, "ms": 1e3, "s": 1.0}
+_COMPACT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
 def seconds_of(times: Column) -> FloatArray:
@@ -31,28 +31,30 @@ def seconds_of(times: Column) -> FloatArray:
     if pa.types.is_date(times.type):
         times = times.cast(pa.timestamp("ms"))
     ticks = times.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    return np.asarray(ticks / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[times.type.unit])
+    return np.asarray(ticks / _TICKS_A_SECOND[times.type.unit])
 
 
-def _parsed(texts: list[str], pattern: str) -> FloatArray:
-    times = pd.to_datetime(pd.Series(texts, dtype=object), format=pattern, utc=True, errors="coerce")
+def _parsed(values: Column, date_format: str) -> FloatArray:
+    """Seconds, and NaN for what is not in that format."""
+    times = pd.to_datetime(values.to_pandas(), format=date_format, utc=True, errors="coerce")
     return seconds_of(pa.array(times))
 
 
-def _compact(numbers: FloatArray, pattern: str) -> FloatArray:
-    distinct, codes = np.unique(numbers, return_inverse=True)
-    return _parsed([f"{number:.0f}" for number in distinct], pattern)[codes]
+def _digits(numbers: FloatArray) -> Column:
+    return pa.array(numbers, from_pandas=True).cast(pa.int64(), safe=False).cast(pa.string())
 
 
 def _unit_of(numbers: FloatArray) -> str:
+    """What the size of these numbers shows them to be: days, a compact date format, or ticks."""
     low, high = numbers.min(), numbers.max()
     if low >= _SERIAL_1970 and high < _SERIAL_2100:
         return "spreadsheet days"
-    for digits, pattern in _COMPACT.items():
-        in_range = 1970 <= low / 10 ** (digits - 4) <= high / 10 ** (digits - 4) < 2100
-        if in_range and not np.isnan(_compact(numbers[:1000], pattern)).any():
-            return pattern
-    return next((unit for unit, ticks in _SMALL_UNITS if np.median(numbers) > 1e8 * ticks), "seconds")
+    for digits, date_format in _COMPACT_FORMATS.items():
+        has_years = 1970 <= low / 10 ** (digits - 4) <= high / 10 ** (digits - 4) < 2100
+        if has_years and not np.isnan(_parsed(_digits(numbers[:1000]), date_format)).any():
+            return date_format
+    median = np.median(numbers)
+    return next((unit for unit, ticks in _TICKS_A_SECOND.items() if median > 1e8 * ticks), "s")
 
 
 @dataclass
@@ -65,82 +67,62 @@ class DateReader:
 
     def from_numbers(self, numbers: FloatArray, where: Where) -> FloatArray:
         known = np.isfinite(numbers)
-        if not known.any():
-            return numbers
-        self._unit = self._unit or _unit_of(numbers[known])
-        if self._unit == "seconds":
+        if self._unit is None and known.any():
+            self._unit = _unit_of(numbers[known])
+        if self._unit is None or self._unit == "s":
             return numbers
         self.notes.add(f"timestamp was read as {self._unit}.")
+        if self._unit in _TICKS_A_SECOND:
+            return numbers / _TICKS_A_SECOND[self._unit]
         if self._unit == "spreadsheet days":
-            return np.round((numbers - _SERIAL_1970) * _DAY, 3)
-        if self._unit not in _COMPACT.values():
-            return numbers / dict(_SMALL_UNITS)[self._unit]
-        seconds = _compact(numbers, self._unit)
+            return np.round((numbers - _SERIAL_1970) * 86_400, 3)
+        distinct, codes = np.unique(numbers, return_inverse=True)
+        seconds = _parsed(_digits(distinct), self._unit)[codes]
         if (row := first(known & np.isnan(seconds))) is not None:
             raise _not_a_date(f"{numbers[row]:.0f}", where(row))
         return seconds
 
     def from_text(self, values: Column, where: Where) -> FloatArray:
         for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
-            try:
-                values.slice(0, 32).cast(kind)
+            with suppress(pa.ArrowInvalid):
+                values[:32].cast(kind)  # A cast that fails is slow, so a few values go first.
                 return seconds_of(values.cast(kind))
-            except pa.ArrowInvalid:
-                continue
-        distinct = pc.unique(values).drop_null()
-        codes = pc.fill_null(pc.index_in(values, distinct), -1).to_numpy(zero_copy_only=False)
-        texts: list[str] = distinct.to_pylist()
+        distinct = pc.unique(values)
+        codes = pc.index_in(values, distinct).to_numpy()
+        dates = self._year_first(distinct, lambda code: where(int(np.argmax(codes == code))))
+        is_sound = matches(dates, _WHOLE_DATE) & (~matches(dates, _OTHER_ZONE) | matches(dates, "(UTC|GMT)$"))
+        dates = pc.if_else(is_sound, dates, None)
+        seconds = _parsed(dates, "ISO8601")
+        is_unread = np.isnan(seconds)
+        seconds[is_unread] = _parsed(dates.filter(is_unread), "mixed")
+        if (row := first(np.isnan(seconds[codes]) & flags(pc.is_valid(values)))) is not None:
+            raise _not_a_date(values[row].as_py(), where(row))
+        return np.asarray(seconds[codes])
 
-        def place(code: int) -> str:
-            return where(int((codes == code).argmax()))
-
-        year_first = self._year_first(texts, place)
-        seconds = _parsed(year_first, "ISO8601")
-        others = np.flatnonzero(np.isnan(seconds))
-        for part in np.array_split(others, len(others) // 1000 + 1):
-            seconds[part] = _parsed([year_first[code] for code in part], "mixed")
-            if (bad := first(np.isnan(seconds[part]))) is not None:
-                raise _not_a_date(texts[part[bad]], place(part[bad]))
-        return np.asarray(np.append(seconds, np.nan)[codes])
-
-    def _year_first(self, texts: list[str], place: Where) -> list[str]:
-        """The dates with day and month in no doubt; `""` for what pandas would have to guess at."""
-        matches = [_YEAR_LAST.fullmatch(text) for text in texts]
-        telling = [
-            (code, found) for code, found in enumerate(matches) if found and int(found[1]) != int(found[3])
-        ]
-        if telling and self.day_first is None:
-            clear = next((found for _, found in telling if max(int(found[1]), int(found[3])) > 12), None)
-            if clear is None and any(found[2] != "." for _, found in telling):
-                code = telling[0][0]
+    def _year_first(self, dates: Column, where: Where) -> Column:
+        """The dates with those like 14/03/2020 as 2020-03-14, since pandas would guess at each by itself."""
+        parts = pc.extract_regex(dates, _YEAR_LAST)
+        left, mark, right, year, time = parts.flatten()
+        left_number, right_number = (part.cast(pa.int8()).fill_null(0).to_numpy() for part in (left, right))
+        order_matters = left_number != right_number
+        if order_matters.any() and self.day_first is None:
+            telling = first(order_matters & (np.maximum(left_number, right_number) > 12))
+            if telling is None and (order_matters & ~matches(mark, r"\.")).any():
+                row = int(order_matters.argmax())
                 raise InputError(
-                    f"{place(code)}: the date {texts[code]!r} is ambiguous, and no other shows whether day "
-                    "or month comes first. Write dates as year-month-day, or give `day_first`."
+                    f"{where(row)}: the date {dates[row].as_py()!r} is ambiguous, and no other shows whether "
+                    "day or month comes first. Write dates as year-month-day, or give `day_first`."
                 )
-            self.day_first = clear is None or int(clear[1]) > 12
-        if telling:
+            self.day_first = telling is None or bool(left_number[telling] > 12)
+        if order_matters.any():
             self.notes.add(f"dates were read with the {'day' if self.day_first else 'month'} first.")
-        return [
-            self._reordered(found) if found else _vetted(text)
-            for text, found in zip(texts, matches, strict=True)
-        ]
-
-    def _reordered(self, found: re.Match[str]) -> str:
-        day, month = (int(found[1]), int(found[3]))[:: 1 if self.day_first else -1]
-        year = int(found[4])
-        if year < 100:
-            year += 2000 if year < 69 else 1900
-        if not (1 <= month <= 12 and 1 <= day <= calendar.monthrange(year, month)[1]):
-            return ""
-        return _vetted(f"{year}-{month:02}-{day:02}{found[5]}")
-
-
-def _vetted(text: str) -> str:
-    has_year = re.search(
-        r"(?<!\d)\d{4}(\D.*\d|\d{4}T)|\d\D.*(?<!\d)\d{4}(?!\d)", text
-    ) or _MONTH_NAME_DATE.match(text)
-    words = re.findall(r"[^\W\d]+", text.lower())
-    return text if has_year and all(_WORDS.fullmatch(word) for word in words) else ""
+        day, month = (left, right) if self.day_first else (right, left)
+        # As in POSIX, the years 69 to 99 are of the last century.
+        year = pc.replace_substring_regex(year, r"^(69|[7-9]\d)$", r"19\1")
+        year = pc.replace_substring_regex(year, r"^(\d\d)$", r"20\1")
+        dash, nothing = pa.array(["-", ""], dates.type)
+        reordered = pc.binary_join_element_wise(year, dash, month, dash, day, time, nothing)
+        return pc.coalesce(reordered, dates)
 
 
 def _not_a_date(text: str, place: str) -> InputError:

@@ -1,7 +1,10 @@
-"""From one row a user, with a list of items, to one row a user and item."""
+"""From one row a user, with a list of items, to one row a user and item.
+
+The first rows decide how the table is laid out. The decision becomes a chain of steps, which every chunk then
+goes through: numbered columns and text become lists, and the lists become rows.
+"""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.data.reading.cell_lists import BRACKETS, find_separator, split_cells
 from sirea_audit.data.reading.cells import as_text
 from sirea_audit.data.reading.headers import LIKE_NAMES, SCORE_NAMES, Wanted, plain_name
@@ -26,6 +30,8 @@ from sirea_audit.data.reading.source import (
     is_blank,
     is_list,
     is_text,
+    matches,
+    unchunked,
 )
 from sirea_audit.errors import InputError, examples
 
@@ -33,167 +39,170 @@ from sirea_audit.errors import InputError, examples
 PADDING_IDS = ("-1", "[PAD]", "<PAD>", "<pad>", "nan", "None")
 NO_SEPARATOR = "none"
 
-Columns: TypeAlias = dict[str, Column]
-#: Makes new columns of a chunk, and gives for each new row the old one that it comes from.
-Step: TypeAlias = Callable[[Columns, Where], tuple[Columns, np.ndarray | None]]
+Named: TypeAlias = dict[str, Column]
+#: Makes new columns of a chunk. If it makes new rows, it also gives the old row that each comes from.
+Step: TypeAlias = Callable[[Named, Where], tuple[Named, IntArray | None]]
 
 _NUMBERED = re.compile(r"((?:item|itemid|rec|recommendation|top|rank|pred|prediction|score)?)(\d+)")
 _SIDES = ("original", "flipped")
 
 
 @dataclass(frozen=True)
-class _Rows:
-    """A source with its columns by name, and its first rows."""
+class _Pipeline:
+    """A source, the steps that its chunks go through, and its first rows after those steps."""
 
     source: Source
-    head: Columns
+    #: The positions of the source's columns, by name.
+    positions: dict[str, int]
+    head: Named
     where: Where
     notes: Notes
+    steps: tuple[Step, ...] = ()
 
     @classmethod
-    def of(cls, source: Source, notes: Notes) -> "_Rows":
-        named = {name: at for at, name in enumerate(source.header) if name is not None}
+    def of(cls, source: Source, notes: Notes) -> "_Pipeline":
+        positions = {name: at for at, name in enumerate(source.header) if name is not None}
+        head = source.head(list(positions.values()))
+        columns = dict(zip(positions, head.columns, strict=True))
+        return cls(source, positions, columns, source.where(notes.name, head.lines), notes)
+
+    def then(self, step: Step) -> "_Pipeline":
+        return replace(self, head=step(self.head, self.where)[0], steps=(*self.steps, step))
+
+    def split(self, name: str, separator: str) -> "_Pipeline":
+        def step(columns: Named, where: Where) -> tuple[Named, None]:
+            others = {other: values for other, values in columns.items() if other != name}
+            return others | split_cells(name, as_text(columns[name]), separator, where), None
+
+        return self.then(step)
+
+    def as_source(self) -> Source:
+        names = list(self.head)
 
         def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
-            return source.chunks([list(named.values())[at] for at in positions])
-
-        tidy = replace(source, header=list(named), chunks=chunks)
-        head = tidy.head(range(len(named)))
-        columns = dict(zip(named, head.columns, strict=True))
-        return cls(tidy, columns, source.where(notes.name, head.lines), notes)
-
-    def after(self, step: Step) -> "_Rows":
-        source, old = self.source, list(self.head)
-        head = step(self.head, self.where)[0]
-        names = list(head)
-
-        def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
-            for chunk in source.chunks(range(len(old))):
-                where = source.where(self.notes.name, chunk.lines)
-                columns, origin = step(dict(zip(old, chunk.columns, strict=True)), where)
-                lines = chunk.lines if origin is None else chunk.lines[origin]
+            for chunk in self.source.chunks(list(self.positions.values())):
+                columns = dict(zip(self.positions, chunk.columns, strict=True))
+                lines = chunk.lines
+                for step in self.steps:
+                    columns, origin = step(columns, self.source.where(self.notes.name, lines))
+                    lines = lines if origin is None else lines[origin]
                 absent = pa.nulls(len(lines), pa.string())
                 yield Chunk([columns.get(names[at], absent) for at in positions], lines)
 
-        return replace(self, source=replace(source, header=list(names), chunks=chunks), head=head)
-
-    def split(self, name: str, separator: str) -> "_Rows":
-        def step(columns: Columns, where: Where) -> tuple[Columns, None]:
-            others = {key: values for key, values in columns.items() if key != name}
-            return others | split_cells(name, as_text(columns[name]), separator, where), None
-
-        return self.after(step)
+        return replace(self.source, header=list(names), chunks=chunks)
 
 
 def one_row_an_item(source: Source, wanted: Wanted, separator: str | None, notes: Notes) -> Source:
     """The source itself, unless it is a table of users and items in which a row has several items."""
-    found = wanted.candidates(source.header)
-    if not wanted.is_pairs or len(found.get("user_id", ())) != 1:
+    named = wanted.candidates(source.header)
+    if not wanted.is_pairs or len(named.get("user_id", ())) != 1 or len(named.get("item_id", ())) > 1:
         return source
-    if len(found.get("item_id", ())) > 1:
-        return source
-    if "item_id" in found:
-        name = source.header[found["item_id"][0]] or ""
-        users, items = source.head([found["user_id"][0], found["item_id"][0]]).columns
-        if not is_list(items):
-            if is_text(items) and separator is None:
-                unordered = "rank" in wanted.names and found.keys().isdisjoint(("rank", "score"))
-                separator = _separator_of_ids(name, users, items, unordered=unordered)
-                if separator not in (None, BRACKETS):
-                    notes.warn(
-                        f"cells of {name} were read as several items, with {separator!r} between them. If "
-                        f"each is one id, give --item-separator {NO_SEPARATOR} (item_separator=)."
-                    )
-            if not is_text(items) or separator is None or separator == NO_SEPARATOR:
-                return source
-        rows = _Rows.of(source, notes)
-    else:
-        rows = _numbered_as_lists(_Rows.of(source, notes))
-        if "original_rank" in wanted.names and (sides := _two_lists(rows, wanted, separator)):
-            return sides.source
-        if (named := _item_column(rows, wanted, separator)) is None:
+    if "item_id" in named:
+        name = source.header[named["item_id"][0]] or ""
+        users, items = source.head([*named["user_id"], *named["item_id"]]).columns
+        if is_text(items) and separator is None:
+            is_unordered = "rank" in wanted.names and named.keys().isdisjoint(("rank", "score"))
+            separator = _separator_of_ids(name, users, items, is_unordered=is_unordered)
+            if separator not in (None, BRACKETS):
+                notes.warn(
+                    f"cells of {name} were read as several items, with {separator!r} between them. If "
+                    f"each is one id, give --item-separator {NO_SEPARATOR} (item_separator=)."
+                )
+        if not is_list(items) and (not is_text(items) or separator in (None, NO_SEPARATOR)):
             return source
-        name, separator = named
-    if not is_list(rows.head[name]):
-        rows = _with_cells_split(rows, name, separator or " ", wanted)
-        name = name if name in rows.head else _id_field(rows, name, wanted)
-    if not is_list(rows.head[name]):
+        pipeline = _Pipeline.of(source, notes)
+    else:
+        pipeline = _with_numbered_as_lists(_Pipeline.of(source, notes))
+        if "original_rank" in wanted.names and (ranked := _with_two_lists(pipeline, wanted, separator)):
+            return ranked.as_source()
+        if (chosen := _item_column(pipeline, wanted, separator)) is None:
+            return source
+        name, separator = chosen
+    if not is_list(pipeline.head[name]):
+        pipeline = _with_cells_split(pipeline, name, separator or " ", wanted)
+        if name not in pipeline.head:
+            name = _id_field(pipeline, name, wanted)
+    if not is_list(pipeline.head[name]):
         raise InputError(f"{notes.name}: the lists in {name} differ in form. Write every row's alike.")
     notes.add(f"the lists in {name} were read as one row an item.")
-    return rows.after(partial(_exploded, name, _parallel(rows, name, wanted), wanted, notes)).source
+    parallel = _parallel_lists(pipeline.head, name, wanted)
+    return pipeline.then(partial(_exploded, name, parallel, wanted, notes)).as_source()
 
 
-def _separator_of_ids(name: str, users: Column, items: Column, *, unordered: bool) -> str | None:
+def _separator_of_ids(name: str, users: Column, items: Column, *, is_unordered: bool) -> str | None:
     """An id may hold a space or a bar, so the cells of an id column must be lists beyond doubt."""
-    if leaf(name) in LIST_NAMES:
-        return find_separator(items, codes_only=False)
-    separator = find_separator(items, codes_only=True)
-    if separator is None or separator == BRACKETS:
+    is_named_as_list = leaf(name) in LIST_NAMES
+    separator = find_separator(items, codes_only=not is_named_as_list)
+    if is_named_as_list or separator in (None, BRACKETS):
         return separator
-    sizes = pc.unique(pc.count_substring(items, separator)).drop_null().to_pylist()
-    a_row_each = not is_list(users) and len(pc.unique(users)) == len(users)
-    return separator if a_row_each and (unordered or len(sizes) > 1 or sizes[0] > 4) else None
+    counts = pc.unique(pc.count_substring(items, separator)).drop_null().to_pylist()
+    is_a_row_a_user = not is_list(users) and len(pc.unique(users)) == len(users)
+    return separator if is_a_row_a_user and (is_unordered or len(counts) > 1 or counts[0] > 4) else None
 
 
-def _numbered_as_lists(rows: _Rows) -> _Rows:
+def _with_numbered_as_lists(pipeline: _Pipeline) -> _Pipeline:
     """`item_1`, `item_2`, ... as one column of lists, and `score_1`, ... as another."""
-    families: dict[str, dict[int, str]] = defaultdict(dict)
-    for name, values in rows.head.items():
-        if (found := _NUMBERED.fullmatch(plain_name(name))) and not is_list(values):
-            is_score = found[1] == "score"
-            if is_score or not flags(pc.match_substring_regex(as_text(values), r"^-?\d*\.\d*[1-9]")).any():
-                families["scores" if is_score else "items"][int(found[2])] = name
+    families: dict[str, dict[int, str]] = {"items": {}}
+    for name, values in pipeline.head.items():
+        numbered = _NUMBERED.fullmatch(plain_name(name))
+        if numbered is None or is_list(values):
+            continue
+        if numbered[1] == "score":
+            families.setdefault("scores", {})[int(numbered[2])] = name
+        elif not matches(as_text(values), r"^-?\d*\.\d*[1-9]").any():  # A fraction is no id.
+            families["items"][int(numbered[2])] = name
     if len(families["items"]) < 2 or min(families["items"]) > 1:
-        return rows
+        return pipeline
 
-    def step(columns: Columns, where: Where) -> tuple[Columns, None]:
+    def step(columns: Named, where: Where) -> tuple[Named, None]:
         columns = dict(columns)
-        for family, members in families.items():
-            parts = [_whole(as_text(columns.pop(members[n]))).cast(pa.string()) for n in sorted(members)]
-            size, width = len(parts[0]), len(parts)
-            cells = pa.concat_arrays(parts).take(np.arange(size * width).reshape(width, size).T.ravel())
+        for family, names in families.items():
+            parts = [unchunked(as_text(columns.pop(names[rank]))).cast(pa.string()) for rank in sorted(names)]
+            rows, width = len(parts[0]), len(parts)
+            cells = pa.concat_arrays(parts).take(np.arange(rows * width).reshape(width, rows).T.ravel())
             # A short list leaves blanks, so pandas writes that column's ids as 12.0.
             cells = pc.replace_substring_regex(cells, r"^(-?\d+)\.0$", r"\1")
-            columns[family] = lists_of(cells, np.full(size, width))
+            columns[family] = lists_of(cells, np.full(rows, width))
         return columns, None
 
-    return rows.after(step)
+    return pipeline.then(step)
 
 
-def _whole(column: Column) -> Column:
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-
-
-def _item_column(rows: _Rows, wanted: Wanted, given: str | None) -> tuple[str, str | None] | None:
-    """The column of lists that holds the items, and its separator if it is text."""
+def _list_columns(head: Named, given: str | None) -> dict[str, str | None]:
+    """The columns that could be lists of items, and the separator of those that are text."""
     separators: dict[str, str | None] = {}
-    for name, values in rows.head.items():
-        is_named = leaf(name) in LIST_NAMES
-        if is_list(values):
-            if is_named or not pa.types.is_floating(values.type.value_type):
-                separators[name] = None
+    for name, values in head.items():
+        is_named_as_list = leaf(name) in LIST_NAMES
+        if is_list(values) and (is_named_as_list or not pa.types.is_floating(values.type.value_type)):
+            separators[name] = None
         elif is_text(values) and given != NO_SEPARATOR:
-            separator = find_separator(values, codes_only=not is_named)
-            if separator == "," and pc.all(pc.match_substring_regex(values, r"^-?\d(,\d+)?$")).as_py():
+            separator = find_separator(values, codes_only=not is_named_as_list)
+            if separator == "," and matches(values.drop_null(), r"^-?\d(,\d+)?$").all():
                 continue  # Decimal commas.
-            if separator or leaf(name) == "items" or (given and is_named):
+            if separator or leaf(name) == "items" or (given and is_named_as_list):
                 separators[name] = given or separator
+    return separators
+
+
+def _item_column(pipeline: _Pipeline, wanted: Wanted, given: str | None) -> tuple[str, str | None] | None:
+    """The column of lists that holds the items, and its separator if it is text."""
+    separators = _list_columns(pipeline.head, given)
+    id_fields = [name for name in separators if _is_id_field(name)]
     for list_name in LIST_NAMES:
-        named = [name for name in separators if leaf(name) == list_name]
-        fields = [name for name in separators if _is_id_field(name) and leaf(_parent(name)) == list_name]
-        if matches := named or fields:
+        names = [name for name in separators if leaf(name) == list_name]
+        names = names or [name for name in id_fields if leaf(_parent(name)) == list_name]
+        if names:
             break
     else:
-        matches = [name for name in separators if _is_id_field(name)]
-        matches = matches or [name for name in separators if _singular(name, wanted) is None]
-        if len(matches) == 1:
-            rows.notes.warn(f"has no item_id, so the lists in {matches[0]!r} were read as the items.")
-    if len(matches) > 1:
+        names = id_fields or [name for name in separators if _singular(name, wanted) is None]
+        if len(names) == 1:
+            pipeline.notes.warn(f"has no item_id, so the lists in {names[0]!r} were read as the items.")
+    if len(names) > 1:
         raise InputError(
-            f"{rows.notes.name}: the lists in {examples(matches)} could each be the items. Say which with "
-            f"--column item_id={matches[0]} (columns=)."
+            f"{pipeline.notes.name}: the lists in {examples(names)} could each be the items. Say which with "
+            f"--column item_id={names[0]} (columns=)."
         )
-    return (matches[0], separators[matches[0]]) if matches else None
+    return (names[0], separators[names[0]]) if names else None
 
 
 def _parent(path: str) -> str:
@@ -204,13 +213,13 @@ def _is_id_field(path: str) -> bool:
     return bool(_parent(path)) and leaf(path) in (KEY, ID, "ids")
 
 
-def _id_field(rows: _Rows, parent: str, wanted: Wanted) -> str:
-    fields = [name for name in rows.head if name.startswith(f"{parent}.")]
+def _id_field(pipeline: _Pipeline, parent: str, wanted: Wanted) -> str:
+    fields = [name for name in pipeline.head if name.startswith(f"{parent}.")]
     for name in fields:
-        if _is_id_field(name) or "item_id" in wanted.candidates([name]):
+        if _is_id_field(name) or wanted.names_item(name):
             return name
     raise InputError(
-        f"{rows.notes.name}: the entries of {parent} have {examples(fields)}, and no item_id. Give them one."
+        f"{pipeline.notes.name}: the entries of {parent} have {examples(fields)}, and no item_id. Add one."
     )
 
 
@@ -224,49 +233,47 @@ def _singular(path: str, wanted: Wanted) -> str | None:
     return None
 
 
-def _with_cells_split(rows: _Rows, name: str, separator: str, wanted: Wanted) -> _Rows:
+def _with_cells_split(pipeline: _Pipeline, items: str, separator: str, wanted: Wanted) -> _Pipeline:
     """The items as lists, and likewise any scores or ratings that stand beside them."""
-    rows = rows.split(name, separator)
-    if name not in rows.head or not is_list(rows.head[name]):
-        return rows
-    lengths = lengths_of(rows.head[name])
-    for other, values in list(rows.head.items()):
-        is_wanted = _singular(other, wanted) is not None
-        if is_text(values) and (own := find_separator(values, codes_only=not is_wanted)):
-            if (
-                own == BRACKETS
-                and not is_wanted
-                and pc.any(pc.match_substring_regex(values, "[^][\\d., -]")).as_py()
-            ):
-                continue
-            split = split_cells(other, values, own, rows.where).get(other)
-            if own == BRACKETS or (split is not None and np.array_equal(lengths_of(split), lengths)):
-                rows = rows.split(other, own)
-    return rows
+    pipeline = pipeline.split(items, separator)
+    head = pipeline.head
+    if items not in head or not is_list(head[items]):
+        return pipeline
+    for name, values in head.items():
+        is_wanted = _singular(name, wanted) is not None
+        between = find_separator(values, codes_only=not is_wanted) if is_text(values) else None
+        if between == BRACKETS:
+            if is_wanted or not matches(values, r"[^][\d., -]").any():
+                pipeline = pipeline.split(name, between)
+        elif between:
+            lists = split_cells(name, values, between, pipeline.where).get(name)
+            if lists is not None and np.array_equal(lengths_of(lists), lengths_of(head[items])):
+                pipeline = pipeline.split(name, between)
+    return pipeline
 
 
-def _parallel(rows: _Rows, items: str, wanted: Wanted) -> dict[str, str]:
+def _parallel_lists(head: Named, items: str, wanted: Wanted) -> dict[str, str]:
     """The lists that have an entry for each item, and what to call an entry."""
-    names, lengths = {}, lengths_of(rows.head[items])
-    lacks_score = "score" in wanted.names and "score" not in {*wanted.mapping, *map(leaf, rows.head)}
-    for path, values in rows.head.items():
-        if path == items or not is_list(values):
+    names = {}
+    lacks_score = "score" in wanted.names and "score" not in {*wanted.mapping, *map(leaf, head)}
+    for path, values in head.items():
+        if path == items or not is_list(values) or _parent(path) not in ("", _parent(items)):
             continue
-        is_sibling = bool(_parent(path)) and _parent(path) == _parent(items)
-        if is_sibling and leaf(path) == VALUE:
+        if _parent(path) and leaf(path) == VALUE:
             names[path] = "score" if "score" in wanted.names else "rating"
-        elif is_sibling and leaf(path) in SCORE_NAMES and lacks_score:
-            names[path], lacks_score = "score", False
-        elif (single := _singular(path, wanted)) and (is_sibling or not _parent(path)):
-            names[path] = single
-        elif (is_sibling or not _parent(path)) and np.array_equal(lengths_of(values), lengths):
+        elif _parent(path) and leaf(path) in SCORE_NAMES and lacks_score:
+            names[path] = "score"
+            lacks_score = False
+        elif singular := _singular(path, wanted):
+            names[path] = singular
+        elif np.array_equal(lengths_of(values), lengths_of(head[items])):
             names[path] = path.rpartition(".")[2]
-    return {path: name for path, name in names.items() if "item_id" not in wanted.candidates([name])}
+    return {path: name for path, name in names.items() if not wanted.names_item(name)}
 
 
 def _exploded(
-    items: str, parallel: dict[str, str], wanted: Wanted, notes: Notes, columns: Columns, where: Where
-) -> tuple[Columns, np.ndarray]:
+    items: str, parallel: dict[str, str], wanted: Wanted, notes: Notes, columns: Named, where: Where
+) -> tuple[Named, IntArray]:
     ids, origin, position = _entries(columns[items], items, where)
     lengths = np.bincount(origin, minlength=len(columns[items]))
     exploded = {
@@ -276,26 +283,31 @@ def _exploded(
     }
     exploded["item_id"] = ids
     for path, name in parallel.items():
-        values, owner, _ = _entries(columns[path], path, where)
-        own = np.bincount(owner, minlength=len(lengths))
-        if (row := first((own != lengths) & (own > 0))) is not None:
+        values, rows, _ = _entries(columns[path], path, where)
+        counts = np.bincount(rows, minlength=len(lengths))
+        if (row := first((counts != lengths) & (counts > 0))) is not None:
             raise InputError(
-                f"{where(row)}: {items} has {lengths[row]:,} entries and {path} has {own[row]:,}. Give each "
-                f"item one, or say with --column item_id={path} (columns=) that these are the items."
+                f"{where(row)}: {items} has {lengths[row]:,} entries and {path} has {counts[row]:,}. Give "
+                f"each item one, or say with --column item_id={path} (columns=) that these are the items."
             )
-        given = own[origin] > 0
-        exploded[name] = values.take(pa.array(np.cumsum(given) - 1, mask=~given))
-    order = {"rank", "position"} & set(wanted.names)
-    unordered = leaf(items) == KEY
-    if order and not unordered and not order & {*wanted.candidates(list(exploded)), *wanted.mapping}:
+        is_given = counts[origin] > 0
+        exploded[name] = values.take(pa.array(np.cumsum(is_given) - 1, mask=~is_given))
+    # A list's order is its ranking, unless the table has ranks. The keys of a mapping have no order.
+    ranks = {"rank", "position"} & set(wanted.names)
+    if (
+        ranks
+        and leaf(items) != KEY
+        and ranks.isdisjoint([*wanted.candidates(list(exploded)), *wanted.mapping])
+    ):
         exploded["position"] = pa.array(position + 1)
-    if (padding := _is_padding(ids)).any():
-        notes.add("the padding of short lists was left out.")
-        return {name: values.filter(~padding) for name, values in exploded.items()}, origin[~padding]
-    return exploded, origin
+    is_padding = _is_padding(ids)
+    if not is_padding.any():
+        return exploded, origin
+    notes.add("the padding of short lists was left out.")
+    return {name: values.filter(~is_padding) for name, values in exploded.items()}, origin[~is_padding]
 
 
-def _entries(lists: Column, name: str, where: Where) -> tuple[Column, np.ndarray, np.ndarray]:
+def _entries(lists: Column, name: str, where: Where) -> tuple[Column, IntArray, IntArray]:
     """Every entry of the lists, its row, and its position from 0."""
     if not is_list(lists):
         if (row := first(~is_blank(lists))) is not None:
@@ -304,33 +316,33 @@ def _entries(lists: Column, name: str, where: Where) -> tuple[Column, np.ndarray
     lengths = lengths_of(lists)
     origin = np.repeat(np.arange(len(lengths)), lengths)
     position = np.arange(len(origin)) - (np.cumsum(lengths) - lengths)[origin]
-    return _whole(pc.list_flatten(lists)), origin, position
+    return unchunked(pc.list_flatten(lists)), origin, position
 
 
-def _is_padding(ids: Column) -> np.ndarray:
+def _is_padding(ids: Column) -> BoolArray:
     if is_text(ids):
         return is_blank(ids) | flags(pc.is_in(ids, pa.array(PADDING_IDS, ids.type)))
-    is_signed = pa.types.is_signed_integer(ids.type) or pa.types.is_floating(ids.type)
-    return is_blank(ids) | (flags(pc.equal(ids, -1)) if is_signed else False)
+    if pa.types.is_signed_integer(ids.type) or pa.types.is_floating(ids.type):
+        return is_blank(ids) | flags(pc.equal(ids, -1))
+    return is_blank(ids)
 
 
-def _two_lists(rows: _Rows, wanted: Wanted, given: str | None) -> _Rows | None:
+def _with_two_lists(pipeline: _Pipeline, wanted: Wanted, given: str | None) -> _Pipeline | None:
     """A user's list before and after a flip, as each item's rank on either."""
     names = []
     for side in _SIDES:
         spellings = (wanted.mapping.get(side) or side, *(side + ending for ending in (*LIST_NAMES, "list")))
-        name = next((name for name in rows.head if plain_name(name) in map(plain_name, spellings)), None)
-        if name is None or any(plain_name(other) in LIST_NAMES for other in rows.head):
+        name = next((name for name in pipeline.head if plain_name(name) in map(plain_name, spellings)), None)
+        if name is None or any(plain_name(other) in LIST_NAMES for other in pipeline.head):
             return None
-        if is_text(rows.head[name]):
-            if not (separator := given or find_separator(rows.head[name], codes_only=False)):
-                return None
-            rows = rows.split(name, separator)
-        if name not in rows.head or not is_list(rows.head[name]):
+        values = pipeline.head[name]
+        if is_text(values) and (separator := given or find_separator(values, codes_only=False)):
+            pipeline = pipeline.split(name, separator)
+        if name not in pipeline.head or not is_list(pipeline.head[name]):
             return None
         names.append(name)
 
-    def step(columns: Columns, where: Where) -> tuple[Columns, np.ndarray]:
+    def step(columns: Named, where: Where) -> tuple[Named, IntArray]:
         tables = []
         for side, name in zip(_SIDES, names, strict=True):
             ids, origin, position = _entries(columns[name], name, where)
@@ -342,5 +354,5 @@ def _two_lists(rows: _Rows, wanted: Wanted, given: str | None) -> _Rows | None:
         kept = {name: values.take(origin) for name, values in columns.items() if not is_list(values)}
         return kept | {name: both[name] for name in both.column_names if name != "row"}, origin
 
-    rows.notes.add(f"{' and '.join(names)} were read as lists of items, the best first.")
-    return rows.after(step)
+    pipeline.notes.add(f"{' and '.join(names)} were read as lists of items, the best first.")
+    return pipeline.then(step)

@@ -1,21 +1,19 @@
 """A folder of part files, as Spark, Dask and pyarrow write one table, with its hive partitions."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from sirea_audit.data.reading.headers import Wanted, plain_name, tidy_name
-from sirea_audit.data.reading.source import Chunk, Notes, Source, TextOptions
-from sirea_audit.data.reading.streams import byte_blocks
+from sirea_audit.data.reading.formats import open_file
+from sirea_audit.data.reading.headers import Header, Wanted, plain_name, tidy_name
+from sirea_audit.data.reading.source import Chunk, Column, Notes, Numbering, Source, TextOptions
+from sirea_audit.data.reading.streams import first_bytes
 from sirea_audit.errors import InputError, examples
-
-Opener: TypeAlias = Callable[[Path, Wanted, TextOptions, Notes], AbstractContextManager[Source]]
 
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 #: Folders whose presence means that the part files alone are not the table.
@@ -27,7 +25,7 @@ _UNSAFE = {
 
 
 def _is_empty(path: Path) -> bool:
-    return path.stat().st_size < 100 and not b"".join(byte_blocks(path)).strip()
+    return path.stat().st_size < 100 and not first_bytes(path).strip()
 
 
 def _parts(folder: Path, what: str) -> list[Path]:
@@ -38,8 +36,8 @@ def _parts(folder: Path, what: str) -> list[Path]:
         if (folder / name).exists():
             raise InputError(f"{folder}: this is {problem}.")
     try:
-        found = pyarrow.dataset.dataset(folder.resolve(), schema=pa.schema([])).files
-        paths = [folder / Path(name).relative_to(folder.resolve()) for name in found]
+        files = pyarrow.dataset.dataset(folder.resolve(), schema=pa.schema([])).files
+        paths = [folder / Path(name).relative_to(folder.resolve()) for name in files]
         paths = [path for path in paths if path.suffix != ".crc" and not _is_empty(path)]
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{folder}: cannot read the folder: {error}. Check the path.") from error
@@ -54,56 +52,60 @@ def _keys(part: Path, folder: Path) -> dict[str, str | None]:
     return {tidy_name(unquote(key)): None if value == _NO_KEY else unquote(value) for key, value in pairs}
 
 
-def _places(header: Sequence[str | None], first: Sequence[str | None]) -> list[int | None]:
-    """Where each column of the first part is in another."""
-    if list(header) == list(first):
-        return list(range(len(first)))
-    at = {plain_name(name): position for position, name in enumerate(header) if name is not None}
-    return [None if name is None else at.get(plain_name(name)) for name in first]
+def _aligned(part: Source, header: Header, keys: Mapping[str, str | None]) -> dict[int, int | Column]:
+    """For each column of the table that a part has: its position there, or the value in the part's path."""
+    if part.header == header[: len(part.header)]:
+        stored = {at: at for at in range(len(part.header))}
+    else:
+        by_name = {plain_name(name): at for at, name in enumerate(part.header) if name is not None}
+        names = {at: plain_name(name) for at, name in enumerate(header) if name is not None}
+        stored = {at: by_name[name] for at, name in names.items() if name in by_name}
+    from_path = {header.index(key): pa.scalar(value, pa.string()) for key, value in keys.items()}
+    return from_path | stored
 
 
 @contextmanager
-def open_folder(
-    folder: Path, wanted: Wanted, options: TextOptions, notes: Notes, open_part: Opener
-) -> Iterator[Source]:
+def open_folder(folder: Path, wanted: Wanted, options: TextOptions, notes: Notes) -> Iterator[Source]:
+    """The columns are those of the first part, and then the partitions' keys."""
     paths = _parts(folder, wanted.what)
     notes.add(f"part files read as one table: {len(paths):,}.")
     if len({re.sub(r"[0-9a-f-]{8,}|\d+", "", path.name) for path in paths}) > 1:
-        notes.warn(f"files with unlike names were read as one table: {examples(one.name for one in paths)}.")
-    keys = list(dict.fromkeys(key for path in paths for key in _keys(path, folder)))
-    with open_part(paths[0], wanted, options, notes.of_part(paths[0])) as first:
-        keys = [key for key in keys if key not in first.header]
+        notes.warn(
+            f"files with unlike names were read as one table: {examples(path.name for path in paths)}."
+        )
+    no_keys = dict.fromkeys(key for path in paths for key in _keys(path, folder))
+    with open_file(paths[0], wanted, options, notes.of_part(paths[0])) as first:
+        header = [*first.header, *(key for key in no_keys if key not in first.header)]
         options = replace(options, names=first.names or options.names)
         starts: list[tuple[int, str]] = []
 
-        def read(part: Source, path: Path, positions: Sequence[int]) -> Iterator[Chunk]:
-            places, values = _places(part.header, first.header), _keys(path, folder)
-            own = [at for at in positions if at < len(places)]
-            lacking = [first.header[at] for at in own if places[at] is None and not part.sparse]
-            gained = wanted.candidates(part.header).keys() - wanted.candidates([*first.header, *keys]).keys()
+        def chunks_of_part(part: Source, path: Path, positions: Sequence[int]) -> Iterator[Chunk]:
+            origins = _aligned(part, header, no_keys | _keys(path, folder))
+            lacking = [header[at] for at in positions if at not in origins and not part.sparse]
+            gained = wanted.candidates(part.header).keys() - wanted.candidates(header).keys()
             if part.header and (lacking or gained):
                 raise InputError(
                     f"{path}: its columns differ from those of {paths[0].name} in "
                     f"{examples([*lacking, *sorted(gained)])}. Keep one table in the folder."
                 )
-            present = {at: place for at in own if (place := places[at]) is not None}
-            for chunk in part.chunks(list(present.values())):
-                columns = dict(zip(present, chunk.columns, strict=True))
-                for at in set(positions) - set(present):
-                    value = values.get(keys[at - len(places)]) if at >= len(places) else None
-                    columns[at] = pa.repeat(pa.scalar(value, pa.string()), len(chunk.lines))
-                yield Chunk([columns[at] for at in positions], chunk.lines)
+            chosen = [origins.get(at, pa.scalar(None, pa.string())) for at in positions]
+            for chunk in part.chunks([origin for origin in chosen if isinstance(origin, int)]):
+                stored = iter(chunk.columns)
+                rows = len(chunk.lines)
+                columns = [next(stored) if isinstance(at, int) else pa.repeat(at, rows) for at in chosen]
+                yield Chunk(columns, chunk.lines)
 
         def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
-            """Lines are numbered on from part to part, and `starts` says where each began."""
             starts.clear()
-            last = 0
+            last_line = 0
             for path in paths:
-                starts.append((start := last, str(path)))
-                opening = open_part(path, wanted, options, notes.of_part(path))
+                lines_before = last_line
+                starts.append((lines_before, str(path)))
+                opening = open_file(path, wanted, options, notes.of_part(path))
                 with nullcontext(first) if path == paths[0] else opening as part:
-                    for chunk in read(part, path, positions):
-                        last = start + int(chunk.lines[-1]) if len(chunk.lines) else last
-                        yield Chunk(chunk.columns, chunk.lines + start)
+                    for chunk in chunks_of_part(part, path, positions):
+                        lines = lines_before + chunk.lines
+                        last_line = int(lines[-1]) if len(lines) else last_line
+                        yield Chunk(chunk.columns, lines)
 
-        yield replace(first, header=[*first.header, *keys], chunks=chunks, parts=starts)
+        yield replace(first, header=header, chunks=chunks, numbering=Numbering(first.numbering.unit, starts))

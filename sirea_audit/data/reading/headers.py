@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -14,7 +14,10 @@ from sirea_audit.data.reading.missing import DEFAULT_TOKENS
 from sirea_audit.data.reading.source import PADDING, Notes
 from sirea_audit.errors import InputError, examples
 
+#: What becomes of the columns that are not asked for by name.
 Rest: TypeAlias = Literal["text", "numeric", "infer", "ignore"]
+Header: TypeAlias = Sequence[str | None]
+Rows: TypeAlias = Sequence[Sequence[str]]
 
 ANY_OTHER = "*"
 ID_COLUMNS = ("user_id", "item_id", "id", "model")
@@ -81,8 +84,6 @@ class Wanted:
     optional: tuple[str, ...]
     rest: Rest
     mapping: Mapping[str, str | None]
-    #: Names the columns of a file that has no header, from its first rows.
-    guess: Callable[[Sequence[Sequence[str]]], Sequence[str] | None] | None = None
     #: Columns whose faults are recorded and not raised; `ANY_OTHER` stands for all that are not required.
     spare: Collection[str] = ()
 
@@ -90,130 +91,120 @@ class Wanted:
     def is_pairs(self) -> bool:
         return {"user_id", "item_id"} <= set(self.required)
 
-    def is_spare(self, name: str) -> bool:
-        unasked = name not in self.required and self.mapping.get(name) is None
-        return unasked and (name in self.spare or ANY_OTHER in self.spare)
-
-    def names_item(self, header: str) -> bool:
-        return "item_id" in self.candidates([header])
-
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.required + self.optional))
 
-    def candidates(self, header: Sequence[str | None]) -> dict[str, list[int]]:
-        """For each wanted name, the positions of the columns that could be it."""
+    def is_spare(self, name: str) -> bool:
+        is_unasked = name not in self.required and self.mapping.get(name) is None
+        return is_unasked and (name in self.spare or ANY_OTHER in self.spare)
+
+    def names_item(self, header: str) -> bool:
+        return "item_id" in self.candidates([header])
+
+    def candidates(self, header: Header) -> dict[str, list[int]]:
+        """For each wanted name, the positions of the columns that could be it.
+
+        The mapping chooses first, then the usual spellings, then the looser synonyms. A required name that
+        none of them finds may be the last part of a nested field, as in `input.userId`.
+        """
         plain = [None if cell is None else plain_name(cell) for cell in header]
+        positions: dict[str, list[int]] = {}
 
-        def spelled(spellings: Sequence[str], taken: set[int]) -> list[int]:
-            return [at for at, cell in enumerate(plain) if cell in spellings and at not in taken]
+        def assign(spellings: Mapping[str, Sequence[str]]) -> None:
+            taken = {at for chosen in positions.values() for at in chosen}
+            for name in (name for name in spellings if not positions.get(name)):
+                positions[name] = [at for at, cell in enumerate(plain) if cell in spellings[name]]
+                positions[name] = [at for at in positions[name] if at not in taken]
 
-        found: dict[str, list[int]] = {}
         for name, given in self.mapping.items():
             if given is not None and (name in self.names or self.rest in ("text", "infer")):
                 exact = [at for at, cell in enumerate(header) if cell == tidy_name(given)]
-                if positions := exact or spelled([plain_name(given)], set()):
-                    found[name] = positions
+                positions[name] = exact or [at for at, cell in enumerate(plain) if cell == plain_name(given)]
         # One mapping serves several files, so an id that this file spells as usual needs no entry.
-        open_names = [
-            name
-            for name in self.names
-            if name not in found and (name not in self.mapping or name in ("user_id", "item_id"))
-        ]
-        mapped = {at for positions in found.values() for at in positions}
-        for name in open_names:
-            found[name] = spelled([plain_name(name), *_SPELLINGS.get(name, "").split()], mapped)
-        taken = {at for positions in found.values() for at in positions}
-        for name in open_names:
-            if not found[name] and self.rest != "numeric":
-                synonyms = _SYNONYMS.get(name, "").split()
-                alone = [other for other in self.names if other in ID_COLUMNS] == [name]
-                found[name] = spelled(synonyms, taken) or spelled(["id"] if alone else [], taken)
+        unmapped = [name for name in self.names if name not in self.mapping or name in ("user_id", "item_id")]
+        assign({name: [plain_name(name), *_SPELLINGS.get(name, "").split()] for name in unmapped})
+        if self.rest != "numeric":
+            assign({name: _SYNONYMS.get(name, "").split() for name in unmapped})
+            ids = [name for name in self.names if name in ID_COLUMNS]
+            assign({name: ["id"] for name in unmapped if ids == [name]})
         for name in self.required:
-            if not found.get(name) and any(cell and "." in cell for cell in header):
+            if not positions.get(name) and any(cell and "." in cell for cell in header):
                 leaves = [cell and cell.rpartition(".")[2] for cell in header]
-                found[name] = self.candidates(leaves).get(name, [])
-        return {name: positions for name, positions in found.items() if positions}
+                positions[name] = self.candidates(leaves).get(name, [])
+        return {name: chosen for name, chosen in positions.items() if chosen}
 
 
-def _filled(row: Sequence[str]) -> list[int]:
-    return [at for at, cell in enumerate(row) if cell.strip(PADDING)]
+def _filled(row: Sequence[str]) -> set[int]:
+    return {at for at, cell in enumerate(row) if cell.strip(PADDING)}
 
 
-def is_number(cell: str) -> bool:
+def _is_number(cell: str) -> bool:
     """True also of several numbers, as a row split at the wrong separator has them."""
-    return all(_NUMBER.fullmatch(part.strip(PADDING)) for part in re.split("[;|]", cell))
+    return all(_NUMBER.fullmatch(part) for part in re.split(r"\s*[;|\s]\s*", cell.strip(PADDING)))
 
 
-def is_data(row: Sequence[str], *, topmost: bool) -> bool:
+def _is_data(row: Sequence[str], *, is_topmost: bool) -> bool:
     """Whether a row of would-be names is numbers. pandas numbers unnamed columns, and that is a header."""
     cells = [cell.strip(PADDING) for cell in row]
     values = [cell for cell in cells[1:] if cell not in ("", *DEFAULT_TOKENS)] or cells[:1]
-    if not all(map(is_number, values)):
+    if not all(map(_is_number, values)):
         return False
-    counted = len(cells) > 2 and cells == [str(n) for n in range(len(cells))]
-    indexed = not cells[0] and all(cell.isdigit() for cell in values)
-    return not (topmost and (counted or indexed))
+    counts_columns = len(cells) > 2 and cells == [str(number) for number in range(len(cells))]
+    follows_index = not cells[0] and all(cell.isdigit() for cell in values)
+    return not (is_topmost and (counts_columns or follows_index))
 
 
-def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[int, int] | None:
-    """The header's position among the first non-blank rows, and how many wanted names it has."""
+def find_header(rows: Rows, wanted: Wanted) -> tuple[int | None, set[str]]:
+    """The header's position among the first non-blank rows, and the wanted names that it has."""
     top = rows[: limits.ROWS_ABOVE_HEADER + 1]
-    best = (0, 0)
+    best: tuple[int, set[str]] = (0, set())
     for at, row in enumerate(top):
         if len(row) == 1 and row[0].startswith("#") and at + 1 < len(rows) and len(rows[at + 1]) > 1:
             continue
-        found = wanted.candidates([tidy_name(cell) or None for cell in row])
-        if len(found) > best[1]:
-            best = (at, len(found))
-        if found and found.keys() >= set(wanted.required) and len(_filled(row)) > 1:
-            return at, len(found)
-        if not wanted.required and is_data(row, topmost=at == 0):
+        named = set(wanted.candidates([tidy_name(cell) or None for cell in row]))
+        if named and named >= set(wanted.required) and len(_filled(row)) > 1:
+            return at, named
+        if len(named) > len(best[1]):
+            best = (at, named)
+        if not wanted.required and _is_data(row, is_topmost=at == 0):
             break
-    if best[1]:
-        return best
-    position = _first_full_row(top)
-    return None if position is None else (position, 0)
+    return best if best[1] else (_first_full_row(top), set())
 
 
-def _first_full_row(rows: Sequence[Sequence[str]]) -> int | None:
+def _first_full_row(rows: Rows) -> int | None:
     """A header of unknown names: the first row with a word above every column but perhaps the first."""
     for at, row in enumerate(rows):
         below = {position for later in rows[at + 1 : at + 6] for position in _filled(later)}
-        names = set(_filled(row))
-        is_remark = row[0].startswith(("#", "```")) and len(names) == 1
-        if is_remark or not names >= below - {min(below, default=0)}:
+        is_remark = row[0].startswith(("#", "```")) and len(_filled(row)) == 1
+        if is_remark or not _filled(row) >= below - {min(below, default=0)}:
             continue
-        if not is_data(row, topmost=at == 0):
+        if not _is_data(row, is_topmost=at == 0):
             return at if below or at == 0 else None
         # A header with a name too few is still the header, and the error should say what it lacks.
-        is_header = at > 0 and len(_filled(rows[at - 1])) > 1 and not is_data(rows[at - 1], topmost=False)
-        return at - 1 if is_header else None
+        is_below_header = at > 0 and len(_filled(rows[at - 1])) > 1
+        return at - 1 if is_below_header and not _is_data(rows[at - 1], is_topmost=False) else None
     return None
 
 
-def no_header(name: str, rows: Sequence[Sequence[str]], wanted: Wanted) -> InputError:
+def no_header(name: str, rows: Rows, wanted: Wanted) -> InputError:
     if not rows:
         return InputError(f"{name}: the {wanted.what} file is empty. Export it again.")
     needed = f", among them {' and '.join(wanted.required)}" if wanted.required else ""
-    return InputError(
+    message = (
         f"{name}: found no header; the file starts with {examples(rows[0], 5)}. "
         f"Name every column{needed}, in a first row or with --names {Path(name).name}=A,B,... (names=)."
-        + (
-            " If a line is a user and then any number of items, the names are user_id,items."
-            * wanted.is_pairs
-        )
     )
+    if wanted.is_pairs:
+        message += " If a line is a user and then any number of items, the names are user_id,items."
+    return InputError(message)
 
 
-def header_at(
-    rows: Sequence[Sequence[str]], lines: Sequence[int], at: int, notes: Notes, unit: str
-) -> list[str | None]:
+def header_at(rows: Rows, lines: Sequence[int], at: int, notes: Notes, unit: str) -> list[str | None]:
     """The names in row `at`, once it is clear that the rows above are a title and not data."""
     limits.check_width(notes.name, len(rows[at]))
-    named = _filled(rows[at])
     for row, line in zip(rows[:at], lines, strict=False):
-        if _filled(row) == named and not row[0].startswith("#") and any(map(is_number, row)):
+        if _filled(row) == _filled(rows[at]) and not row[0].startswith("#") and any(map(_is_number, row)):
             raise InputError(
                 f"{notes.name}, {unit} {line}: this looks like data, but the header is below it, at {unit} "
                 f"{lines[at]}. Move the header to the top, or delete what is above it."
@@ -221,79 +212,79 @@ def header_at(
     if at:
         notes.add(f"the header is at {unit} {lines[at]}; the text above it was skipped.")
     used = {position for row in rows[at + 1 :] for position in _filled(row)}
-    return [tidy_name(cell) or ("" if n in used else None) for n, cell in enumerate(rows[at])]
+    return [tidy_name(cell) or ("" if position in used else None) for position, cell in enumerate(rows[at])]
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Output names and their positions in the file, and the nameless columns that must stay empty."""
+class Selection:
+    """The positions of the columns to read: those asked for by name, and the rest."""
 
     named: dict[str, int]
     rest: dict[str, int]
+    #: Columns with no name, which must be empty.
     nameless: list[int]
     #: Why a spare column was left out.
-    faults: dict[str, str] = field(default_factory=dict)
+    faults: dict[str, str]
 
 
-def _refuse_missing(header: Sequence[str | None], wanted: Wanted, name: str, column: str) -> InputError:
-    given = wanted.mapping.get(column)
-    sought = f"{given!r}, which was given for {column}" if given else f"for {column}"
-    hint = " ('' names a nameless first column)" if header[:1] == [""] else ""
-    return InputError(
-        f"{name}: the {wanted.what} table has no column {sought}; its columns are "
-        f"{examples([cell for cell in header if cell], 12) or 'nameless'}. Say which it is with "
-        f"--column {column}=HEADER (the `columns` mapping){hint}. If that is not a header, name the "
-        "columns with --names (names=)."
-    )
-
-
-def lay_out(header: Sequence[str | None], wanted: Wanted, notes: Notes) -> Layout:
+def select_columns(header: Header, wanted: Wanted, notes: Notes) -> Selection:
     limits.check_width(notes.name, len(header))
-    named: dict[str, int] = {}
-    faults: dict[str, str] = {}
-    for column, positions in wanted.candidates(header).items():
-        if len(positions) > 1:
-            faults[column] = (
-                f"{notes.name}: columns {examples(header[at] for at in positions)} could each be {column}. "
-                f"Say which it is with --column {column}=HEADER (the `columns` mapping)."
-            )
-            if wanted.is_spare(column):
-                continue
-            raise InputError(faults[column])
-        if positions[0] in named.values():
-            raise InputError(
-                f"{notes.name}: column {header[positions[0]]!r} is given for two names. "
-                "Correct the `columns` mapping."
-            )
-        named[column] = positions[0]
-        if plain_name(header[positions[0]] or "") != plain_name(column):
-            notes.add(f"column {header[positions[0]]!r} was read as {column}.")
-    for column in wanted.names:
-        promised = wanted.mapping.get(column) is not None
-        if column not in named and (column in wanted.required or promised):
-            raise _refuse_missing(header, wanted, notes.name, column)
-
-    taken = set(named.values())
-    left_out = {plain_name(column) for column, given in wanted.mapping.items() if given is None}
-    others = [at for at in range(len(header)) if at not in taken]
-    leading = next((at for at, cell in enumerate(header) if cell), len(header))
-    index = [at for at in others if at < leading and header[at] == ""]
+    named, faults = _named_columns(header, wanted, notes)
+    others = sorted(set(range(len(header))) - set(named.values()))
+    first_name = next((at for at, cell in enumerate(header) if cell), len(header))
+    index = [at for at in others if at < first_name and header[at] == ""]
     nameless = [at for at in others if not header[at] and at not in index]
     if index and "id" in wanted.optional and "id" not in named:
         named["id"] = index.pop(0)
     if wanted.rest == "ignore":
         if unused := [header[at] for at in others if header[at]]:
             notes.add(f"columns not used: {examples(unused, 12)}.")
-        return Layout(named, {}, [], faults)
-    if index and wanted.rest == "numeric" and named.get("id", leading) < leading:
+        return Selection(named, {}, [], faults)
+    if index and wanted.rest == "numeric" and named.get("id", first_name) < first_name:
         nameless += index
     elif index:
         notes.add("the nameless first column was taken for a saved index, and left out.")
+
+    left_out = {plain_name(name) for name, given in wanted.mapping.items() if given is None}
     rest = [(cell, at) for at in others if (cell := header[at]) and plain_name(cell) not in left_out]
-    uses = Counter([*named, *(cell for cell, _ in rest)])
-    for cell in (cell for cell, count in uses.items() if count > 1):
-        faults[cell] = f"{notes.name}: more than one column is called {cell!r}. Give each its own name."
-        if not wanted.is_spare(cell):
-            raise InputError(faults[cell])
-    others_named = {cell: at for cell, at in rest if cell not in named}
-    return Layout(named, others_named, [] if ANY_OTHER in wanted.spare else nameless, faults)
+    for name, uses in Counter([*named, *(cell for cell, _ in rest)]).items():
+        if uses > 1:
+            faults[name] = f"{notes.name}: more than one column is called {name!r}. Give each its own name."
+            if not wanted.is_spare(name):
+                raise InputError(faults[name])
+    if ANY_OTHER in wanted.spare:
+        nameless = []
+    return Selection(named, {cell: at for cell, at in rest if cell not in named}, nameless, faults)
+
+
+def _named_columns(header: Header, wanted: Wanted, notes: Notes) -> tuple[dict[str, int], dict[str, str]]:
+    """The position of each wanted column, and the faults of the spare ones that have several."""
+    named: dict[str, int] = {}
+    faults: dict[str, str] = {}
+    for name, positions in wanted.candidates(header).items():
+        cell = header[positions[0]] or ""
+        if len(positions) > 1:
+            faults[name] = (
+                f"{notes.name}: columns {examples(header[at] for at in positions)} could each be {name}. "
+                f"Say which it is with --column {name}=HEADER (the `columns` mapping)."
+            )
+            if not wanted.is_spare(name):
+                raise InputError(faults[name])
+        elif positions[0] in named.values():
+            raise InputError(f"{notes.name}: column {cell!r} is given for two names. Correct `columns`.")
+        else:
+            named[name] = positions[0]
+            if plain_name(cell) != plain_name(name):
+                notes.add(f"column {cell!r} was read as {name}.")
+    for name in wanted.names:
+        given = wanted.mapping.get(name)
+        if name not in named and (name in wanted.required or given is not None):
+            sought = f"{given!r}, which was given for {name}" if given else f"for {name}"
+            hint = " ('' names a nameless first column)" if header[:1] == [""] else ""
+            raise InputError(
+                f"{notes.name}: the {wanted.what} table has no column {sought}; its columns are "
+                f"{examples(filter(None, header), 12) or 'nameless'}. Say which it is with "
+                f"--column {name}=HEADER (the `columns` mapping){hint}. If that is not a header, name the "
+                "columns with --names (names=)."
+            )
+    return named, faults

@@ -1,5 +1,7 @@
 """How large an input may be. Each limit is far above real use, and is there to fail fast."""
 
+from pathlib import Path
+
 from sirea_audit.errors import InputError
 
 FILE_BYTES = 32 * 2**30
@@ -14,14 +16,14 @@ ROWS_IN_MEMORY = 50_000_000
 ROWS_ABOVE_HEADER = 50
 
 
-def check_expansion(name: str, *, packed: int, unpacked: int, ceiling: int) -> None:
+def check_size(path: Path, unpacked: int, ceiling: int) -> None:
     if unpacked > ceiling:
         raise InputError(
-            f"{name}: holds more than {ceiling:,} bytes, which is the limit. Audit a sample of the users."
+            f"{path}: holds more than {ceiling:,} bytes, which is the limit. Audit a sample of the users."
         )
-    if unpacked > max(EXPANSION_FLOOR, EXPANSION * packed):
+    if unpacked > max(EXPANSION_FLOOR, EXPANSION * path.stat().st_size):
         raise InputError(
-            f"{name}: expands to more than {EXPANSION} times its size, which is the limit for a "
+            f"{path}: expands to more than {EXPANSION} times its size, which is the limit for a "
             "compressed file. If it really is a table, unpack it and save it as CSV."
         )
 

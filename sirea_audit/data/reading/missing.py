@@ -6,7 +6,7 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sirea_audit.data.reading.source import Column, Notes
+from sirea_audit.data.reading.source import Column, Notes, matches
 from sirea_audit.errors import examples
 
 #: Tokens for every column, or for some columns by name.
@@ -29,32 +29,31 @@ def given_tokens(missing_values: MissingValues, column: str) -> list[str] | None
     return [tokens] if isinstance(tokens, str) else [str(token) for token in tokens]
 
 
-def _is_code_list(values: Column) -> bool:
+def _are_country_codes(values: Column) -> bool:
     others = values.filter(pc.invert(pc.is_in(values, pa.array(["", *DEFAULT_TOKENS])))).drop_null()
-    return len(others) > 0 and pc.all(pc.match_substring_regex(others, "^[A-Z]{2}$")).as_py()
+    return len(others) > 0 and bool(matches(others, "^[A-Z]{2}$").all())
 
 
 def blank_out(
-    values: Column, column: str, missing_values: MissingValues, notes: Notes, *, typed: bool = False
+    values: Column, column: str, given: list[str] | None, notes: Notes, *, typed: bool = False
 ) -> Column:
-    """Trimmed text, with blanks and missing tokens as null."""
-    given = given_tokens(missing_values, column)
-    usual = TYPED_TOKENS if typed else DEFAULT_TOKENS
-    tokens = pa.array(["", *(usual if given is None else given)], values.type)
-    found = set(pc.unique(values.filter(pc.is_in(values, tokens))).to_pylist())
-    if given is None and "NA" in found and _is_code_list(values):
-        found.remove("NA")
+    """Trimmed text, with blanks and missing tokens as null. `given` tokens replace the default ones."""
+    default = TYPED_TOKENS if typed else DEFAULT_TOKENS
+    tokens = pa.array(["", *(default if given is None else given)], values.type)
+    present = set(pc.unique(values.filter(pc.is_in(values, tokens))).to_pylist())
+    if given is None and "NA" in present and _are_country_codes(values):
+        present.remove("NA")
         notes.add(
             f"'NA' in {column} was kept as a value, since the others are two-letter codes too; "
             "list it in `missing_values` if it means missing."
         )
-    if named := sorted(found - {""}):
-        remark = f"{examples(named, 20)} in {column} was read as missing; "
+    if words := sorted(present - {""}):
+        remark = f"{examples(words, 20)} in {column} was read as missing; "
         remark += "--missing (`missing_values`) changes that."
-        if given is None and {"None", "NA"} & found:
+        if given is None and {"None", "NA"} & present:
             notes.warn(remark, attribute=column)
         else:
             notes.add(remark)
-    if not found:
+    if not present:
         return values
-    return pc.if_else(pc.is_in(values, pa.array(sorted(found), values.type)), None, values)
+    return pc.if_else(pc.is_in(values, pa.array(sorted(present), values.type)), None, values)

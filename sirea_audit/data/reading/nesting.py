@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sirea_audit.data.reading.headers import plain_name
-from sirea_audit.data.reading.source import Column, is_list, spell
+from sirea_audit.data.reading.source import Column, is_list, spell, unchunked
 
 #: What tools call a user's list of items, the most telling first.
 LIST_NAMES = (
@@ -22,8 +23,18 @@ CONTAINERS = (list, tuple, set, frozenset, np.ndarray, dict)
 #: A mapping becomes the fields `KEY` and `VALUE`. A list of pairs, which has an order, `ID` and `VALUE`.
 KEY, ID, VALUE = "key", "id", "value"
 
+_PLAIN_TYPES = (
+    *(pa.types.is_string, pa.types.is_integer, pa.types.is_floating),
+    *(pa.types.is_boolean, pa.types.is_timestamp, pa.types.is_date),
+)
 _MAPPINGS = (*LIST_NAMES, "responses", "scores", "ratings", "original", "flipped")
 _FIELDS = re.compile(r"(item|movie|product)?(ids?|s)|item|(score|rank|rating)s?")
+
+
+def holds_lists(column: pd.Series, kinds: tuple[type, ...] = (list, set, dict, np.ndarray)) -> bool:
+    """Whether some cell is of these kinds. The default ones are those that cannot be hashed."""
+    is_mixed = column.dtype == object and pd.api.types.infer_dtype(column).startswith(("mixed", "unknown"))
+    return is_mixed and any(isinstance(cell, kinds) for cell in column)
 
 
 def leaf(path: str) -> str:
@@ -35,11 +46,9 @@ def plain(column: Column) -> Column:
     """The column as text, numbers, booleans or times: no dictionary, and nothing nested."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
-    kind, types = column.type, pa.types
-    if types.is_null(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+    if column.type in (pa.null(), pa.large_string(), pa.string_view()):
         return column.cast(pa.large_string())
-    simple = (types.is_string, types.is_integer, types.is_boolean, types.is_timestamp, types.is_date)
-    if any(test(kind) for test in simple) or types.is_floating(kind):
+    if any(is_plain(column.type) for is_plain in _PLAIN_TYPES):
         return column
     values = [
         value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
@@ -58,26 +67,22 @@ def lists_of(values: Column, lengths: np.ndarray, missing: Column | None = None)
 
 def spread(name: str, column: Column, *, in_list: bool = False) -> dict[str, Column]:
     """A column for each field, named by its path. A list of records becomes a list for each field."""
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
+    column = unchunked(column)
     if isinstance(column, pa.ExtensionArray) and pa.types.is_nested(column.storage.type):
         column = column.storage
     kind = column.type
     if pa.types.is_struct(kind) and kind.num_fields:
-        fields = zip(kind, column.flatten(), strict=True)
-        return {
-            path: values
-            for field, child in fields
-            for path, values in spread(f"{name}.{field.name}", child, in_list=in_list).items()
-        }
+        columns: dict[str, Column] = {}
+        for field, values in zip(kind, column.flatten(), strict=True):
+            columns |= spread(f"{name}.{field.name}", values, in_list=in_list)
+        return columns
     if pa.types.is_map(kind) and not in_list:
         entry = pa.struct([(KEY, kind.key_type), (VALUE, kind.item_type)])
         column = pa.array(column.to_pylist(), pa.list_(entry))
     if in_list or not is_list(column):
         return {name: plain(column)}
-    lengths, missing = lengths_of(column), pc.is_null(column)
-    inner = spread(name, pc.list_flatten(column), in_list=True)
-    return {path: lists_of(values, lengths, missing) for path, values in inner.items()}
+    fields = spread(name, pc.list_flatten(column), in_list=True)
+    return {path: lists_of(values, lengths_of(column), pc.is_null(column)) for path, values in fields.items()}
 
 
 def _is_mapping(name: str, value: Mapping[Any, Any]) -> bool:
@@ -92,8 +97,8 @@ def _regular(name: str, value: Any, *, as_text: bool) -> Any:
     """The value with its mappings and pairs as lists of records."""
     if isinstance(value, dict):
         if not _is_mapping(name, value):
-            return {str(key): _regular(str(key), one, as_text=as_text) for key, one in value.items()}
-        value = [{KEY: key, VALUE: one} for key, one in value.items()]
+            return {str(key): _regular(str(key), inner, as_text=as_text) for key, inner in value.items()}
+        value = [{KEY: key, VALUE: inner} for key, inner in value.items()]
     if not isinstance(value, CONTAINERS):
         if value is None or (isinstance(value, float) and np.isnan(value)):
             return None
@@ -102,20 +107,20 @@ def _regular(name: str, value: Any, *, as_text: bool) -> Any:
     if values and isinstance(values[0], list | tuple) and len(values[0]) == 2:
         values = [dict(zip((ID, VALUE), pair, strict=True)) for pair in values]
     if as_text or (values and isinstance(values[0], CONTAINERS)):
-        return [_regular("", one, as_text=as_text) for one in values]
+        return [_regular("", entry, as_text=as_text) for entry in values]
     return values
 
 
 def from_python(name: str, values: Sequence[Any]) -> dict[str, Column]:
     """Like `spread`, for Python values. Those that fit no one type are kept as JSON text."""
-    some = next((value for value in values if isinstance(value, CONTAINERS)), None)
-    if some is not None and not isinstance(some, dict):
-        values = [[one] if isinstance(one, str | int) else one for one in values]
+    container = next((value for value in values if isinstance(value, CONTAINERS)), None)
+    if container is not None and not isinstance(container, dict):
+        values = [[value] if isinstance(value, str | int) else value for value in values]
     for as_text in (False, True):
         try:
             regular = [_regular(name, value, as_text=as_text) for value in values]
             return spread(name, pa.array(regular, from_pandas=True))
         except (pa.ArrowException, OverflowError, TypeError, ValueError, RecursionError):
             continue
-    texts = (one if one is None or isinstance(one, str) else json.dumps(one, default=str) for one in values)
+    texts = (cell if isinstance(cell, str | None) else json.dumps(cell, default=str) for cell in values)
     return {name: pa.array([text and text.encode(errors="backslashreplace") for text in texts], pa.string())}

@@ -1,4 +1,4 @@
-"""What every file format is reduced to: a header, and chunks of untyped columns."""
+"""What every format is reduced to: a header, and chunks of untyped Arrow columns."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -17,8 +17,6 @@ from sirea_audit.data.cautions import Caution
 Column: TypeAlias = Any
 #: Names the place of a row, given its position in the chunk.
 Where: TypeAlias = Callable[[int], str]
-#: For each file of a folder, the lines before it and its name.
-Parts: TypeAlias = Sequence[tuple[int, str]]
 
 HEAD_ROWS = 10_000
 CHUNK_ROWS = 250_000
@@ -57,20 +55,28 @@ class Notes:
 class TextOptions:
     """What a caller knows about a text file."""
 
-    encoding: str | None = None
-    separator: str | None = None
-    #: The columns of a file whose layout is known exactly. It needs `separator`.
-    header: Sequence[str] | None = None
-    quoted: bool = True
-    #: The columns that the user gave for this file, and those given for any file that has no header.
-    names: Sequence[str] | None = None
-    spare_names: Sequence[str] | None = None
+    encoding: str | None
+    separator: str | None
+    quoted: bool
+    #: The columns that were given for this file, and those given for any file that has no header.
+    names: Sequence[str] | None
+    default_names: Sequence[str] | None
 
 
-def place(name: str, unit: str, parts: Parts, line: int) -> str:
-    """Such as "file.csv, line 12"."""
-    start, name = parts[bisect_left(parts, (line, "")) - 1] if parts else (0, name)
-    return f"{name}, {unit} {line - start}"
+@dataclass(frozen=True)
+class Numbering:
+    """How an input counts its rows. The files of a folder are numbered on from one to the next."""
+
+    unit: str = "row"
+    #: For each file of a folder, the lines before it and its name.
+    parts: Sequence[tuple[int, str]] = ()
+
+    def place(self, name: str, line: int) -> str:
+        """Such as "file.csv, line 12"."""
+        if self.parts:
+            lines_before, name = self.parts[bisect_left(self.parts, (line, "")) - 1]
+            line -= lines_before
+        return f"{name}, {self.unit} {line}"
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,9 @@ class Chunk:
 
     columns: list[Column]
     lines: IntArray
+
+    def take(self, positions: Sequence[int]) -> "Chunk":
+        return Chunk([self.columns[position] for position in positions], self.lines)
 
 
 @dataclass(frozen=True)
@@ -90,7 +99,7 @@ class Source:
 
     header: list[str | None]
     chunks: Callable[[Sequence[int]], Iterator[Chunk]]
-    unit: str = "line"
+    numbering: Numbering = Numbering()
     separator: str | None = None
     #: Whether a column of text was stored as text on purpose.
     typed: bool = False
@@ -98,17 +107,16 @@ class Source:
     sparse: bool = False
     #: The names that stand in for a header.
     names: Sequence[str] | None = None
-    parts: Parts = ()
 
     def head(self, positions: Sequence[int]) -> Chunk:
         """The first rows, which `chunks` still gives afterwards."""
-        chunk = next((chunk for chunk in self.chunks(positions) if len(chunk.lines)), None)
-        if chunk is None:
-            return chunk_of_rows([], [], len(positions))
-        return Chunk([column.slice(0, HEAD_ROWS) for column in chunk.columns], chunk.lines[:HEAD_ROWS])
+        for chunk in self.chunks(positions):
+            if len(chunk.lines):
+                return Chunk([column[:HEAD_ROWS] for column in chunk.columns], chunk.lines[:HEAD_ROWS])
+        return chunk_of_rows([], [], len(positions))
 
     def where(self, name: str, lines: IntArray) -> Where:
-        return lambda row: place(name, self.unit, self.parts, int(lines[row]))
+        return lambda row: self.numbering.place(name, int(lines[row]))
 
 
 def spell(value: object) -> str:
@@ -118,24 +126,17 @@ def spell(value: object) -> str:
     return str(value)
 
 
-def peekable(chunks: Iterator[Chunk], notes: Notes) -> Callable[[Sequence[int]], Iterator[Chunk]]:
-    """The `chunks` of a source that can be parsed only once. Its first rows are kept for `head`."""
-    kept: list[Chunk] = []
-
-    def again(positions: Sequence[int]) -> Iterator[Chunk]:
-        yield from (select(chunk, positions, notes) for chunk in kept)
-        for chunk in chunks:
-            chosen = select(chunk, positions, notes)
-            if not kept and len(chosen.lines):
-                kept.append(chunk)
-            yield chosen
-
-    return again
-
-
 def flags(mask: Column) -> BoolArray:
     """An Arrow mask as a NumPy one, with null as false."""
     return np.asarray(pc.fill_null(mask, False).to_numpy(zero_copy_only=False), dtype=bool)
+
+
+def matches(column: Column, pattern: str) -> BoolArray:
+    return flags(pc.match_substring_regex(column, pattern))
+
+
+def contains(column: Column, text: str) -> bool:
+    return bool(pc.any(pc.match_substring(column, text)).as_py())
 
 
 def first(mask: BoolArray) -> int | None:
@@ -147,8 +148,11 @@ def is_text(column: Column) -> bool:
 
 
 def is_list(column: Column) -> bool:
-    kind, types = column.type, pa.types
-    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+    return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def unchunked(column: Column) -> Column:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
 def trimmed(column: Column) -> Column:
@@ -164,14 +168,3 @@ def is_blank(column: Column) -> BoolArray:
 def chunk_of_rows(rows: Sequence[Sequence[str]], lines: Sequence[int], width: int) -> Chunk:
     columns = zip(*rows, strict=True) if rows else [()] * width
     return Chunk([pa.array(column, pa.string()) for column in columns], np.array(lines, dtype=np.int64))
-
-
-def select(chunk: Chunk, positions: Sequence[int], notes: Notes) -> Chunk:
-    """Some columns of a chunk, less the rows that are blank in every column."""
-    blank = np.ones(len(chunk.lines), dtype=bool)
-    for column in chunk.columns:
-        blank &= is_blank(column)
-        if not blank.any():
-            return Chunk([chunk.columns[position] for position in positions], chunk.lines)
-    notes.add("blank rows were skipped.")
-    return Chunk([chunk.columns[position].filter(~blank) for position in positions], chunk.lines[~blank])

@@ -35,7 +35,7 @@ _PROFILE = ("user_id", "gender", "age", "country")
 
 
 def _layout(header: list[str] | None) -> ReadOptions:
-    return {"header": header, "separator": "\t", "quoted": False, "encoding": "utf-8"}
+    return {"names": header, "separator": "\t", "quoted": False}
 
 
 def _profiles(path: Path, ledger: Ledger, *, has_header: bool) -> pd.DataFrame:

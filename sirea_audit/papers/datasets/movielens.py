@@ -1,6 +1,5 @@
 """MovieLens 100K and 1M."""
 
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 from sirea_audit.data.assembly import Ledger
 from sirea_audit.data.dataset import KnowledgeGraph
-from sirea_audit.data.reading.streams import byte_blocks
+from sirea_audit.data.reading.streams import first_bytes
 from sirea_audit.data.tables import Table
 from sirea_audit.papers.datasets.common import Loaded, count_interactions, file_in, profiles, published
 from sirea_audit.runtime.extras import require_extra
@@ -30,7 +29,8 @@ def _read(
 ) -> Table:
     """GroupLens's files are latin-1 and have no header; RecBole's are UTF-8 and have one."""
     encoding = "latin-1" if header else "utf-8"
-    return published(path, what, wanted, header=header, separator=separator, quoted=False, encoding=encoding)
+    names = {what: header} if header else None
+    return published(path, what, wanted, names=names, separator=separator, quoted=False, encoding=encoding)
 
 
 def _loaded(ratings: Table, users: Table, films: pd.DataFrame, ledger: Ledger) -> Loaded:
@@ -79,8 +79,7 @@ def load_100k(folder: Path, ledger: Ledger, seed: int) -> Loaded:
 
 def load_1m(folder: Path, ledger: Ledger, seed: int) -> Loaded:
     path = file_in(folder, "ratings.dat")
-    with closing(byte_blocks(path)) as blocks:
-        is_timed = next(blocks, b"").partition(b"\n")[0].count(b"::") != 2
+    is_timed = first_bytes(path).partition(b"\n")[0].count(b"::") != 2
     columns = _RATINGS if is_timed else _RATINGS[:3]
     ratings = _read(path, "ratings", columns, "::", columns)
     users = _read(file_in(folder, "users.dat"), "users", _USERS, "::", (*_USERS, "zip_code"))
