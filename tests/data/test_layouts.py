@@ -295,6 +295,7 @@ RESPONSES = {
     "R": '"m0" "m1"\n"1" 1 0\n"2" 0 1\n"3" 0.5 0.25\n',
     "with remarks": MATRIX.assign(remarks="checked").to_csv(),
     "padded": MATRIX.to_string(),
+    "padded, below a comment": "# made by a script\n" + MATRIX.to_string(),
     "savetxt with a header": "# m0 m1\n1.0e+00 0.0e+00\n0.0e+00 1.0e+00\n5.0e-01 2.5e-01\n",
 }
 

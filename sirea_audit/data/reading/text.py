@@ -102,7 +102,8 @@ class _Sample:
         rows, spans = [], []
         with suppress(csv.Error):
             for start, end, cells in records(*with_one_character(text, separator)):
-                if "".join(cells).strip(PADDING):
+                is_comment = separator in _SPACES and cells[:1] == ["#"]
+                if "".join(cells).strip(PADDING) and not is_comment:
                     rows.append(cells)
                     spans.append((start, end))
                 if len(rows) == SAMPLE_ROWS or len(cells) > limits.COLUMNS:
