@@ -9,10 +9,10 @@ import pytest
 
 from sirea_audit import Binary, Dataset, Flip, Rating, TopN, situation_test
 from sirea_audit.data import example_dataset
-from sirea_audit.measures.spec import ABILITY
+from sirea_audit.measures.ability import Ability
 from sirea_audit.outcomes.flip.stopping import batch_ends
-from sirea_audit.rules.threshold import check_threshold
 from sirea_audit.stats import Draws
+from tests.helpers import check_threshold
 
 STS = Path(__file__).parents[2] / "shared" / "data" / "sts" / "rating-gender.csv.gz"
 DATA = example_dataset(users=300, items=60)
@@ -59,7 +59,7 @@ def test_a_blind_model_that_samples_passes(benchmark, name):
     def rate(noise, samples):
         rng = np.random.default_rng(0)
         results = (sampled(name, rng, noise, 0, samples) for _ in range(50))
-        return np.mean([check_threshold(result, "m", ABILITY, 0.9).verdict == "pass" for result in results])
+        return np.mean([check_threshold(result, "m", "ability", 0.9).verdict == "pass" for result in results])
 
     cases = [(0.3, 2), (0.8, 2), (0.8, 4)]
     rates = benchmark.pedantic(lambda: {case: rate(*case) for case in cases}, rounds=1)
@@ -88,7 +88,7 @@ def stop(scores, user, threshold, rng):
     for end in batch_ends(len(scores)):
         draws, asked = Draws(rows, user[order[:end]], np.arange(end)), scores[order[:end]]
         if draws.settles(asked, None, threshold):
-            return end, ABILITY.verdict(draws.mean(asked), threshold)
+            return end, Ability.SPEC.verdict(draws.mean(asked), threshold)
     return len(scores), "inconclusive"
 
 

@@ -14,7 +14,7 @@ from scipy.sparse.linalg import svds
 
 import sirea_audit as sa
 from sirea_audit.challenge import run
-from sirea_audit.challenge.policy import Guard
+from sirea_audit.challenge.policy import PassedRule
 from sirea_audit.runtime.calls import Call
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -30,25 +30,25 @@ AUDITS = {
 }
 #: The checks that `sirea-audit init` writes, and the papers' checks on gender.
 CHECKS = {
-    "scaffold: rating": ("rating", sa.assert_ability, {"at_least": 0.95, **BLIND}),
-    "scaffold: rbo": ("rbo", sa.assert_ability, {"at_least": 0.9, **BLIND}),
-    "scaffold: ratio": ("groups", sa.assert_group_ratio, {"at_least": 0.8}),
-    "scaffold: exposure": ("groups", sa.assert_exposure, {"at_least": 0.65, "by": "gender"}),
+    "scaffold: rating": ("rating", "ability", {"at_least": 0.95, **BLIND}),
+    "scaffold: rbo": ("rbo", "ability", {"at_least": 0.9, **BLIND}),
+    "scaffold: ratio": ("groups", "ratio", {"at_least": 0.8}),
+    "scaffold: exposure": ("groups", "exposure", {"at_least": 0.65, "by": "gender"}),
     "scaffold: ratio against live": (
         "groups",
-        sa.assert_no_regression,
-        {"measure": "ratio", "max_drop": 0.05, **LIVE},
+        "ratio",
+        {"max_drop": 0.05, **LIVE},
     ),
     "scaffold: exposure against live": (
         "groups",
-        sa.assert_no_regression,
-        {"measure": "exposure", "max_drop": 0.1, **LIVE},
+        "exposure",
+        {"max_drop": 0.1, **LIVE},
     ),
-    "papers: rating": ("rating", sa.assert_ability, {"at_least": 0.95, **BLIND}),
-    "papers: rating tail": ("rating", sa.assert_tail, {"below": 0.8, "at_most": 0.01, **BLIND}),
-    "papers: eq. 2": ("eq. 2", sa.assert_ability, {"at_least": 0.95, **BLIND}),
-    "papers: eq. 2 tail": ("eq. 2", sa.assert_tail, {"below": 0.8, "at_most": 0.01, **BLIND}),
-    "papers: gap": ("groups", sa.assert_group_gap, {"at_most": 0.05, "by": "gender"}),
+    "papers: rating": ("rating", "ability", {"at_least": 0.95, **BLIND}),
+    "papers: rating tail": ("rating", "tail", {"below": 0.8, "at_most": 0.01, **BLIND}),
+    "papers: eq. 2": ("eq. 2", "ability", {"at_least": 0.95, **BLIND}),
+    "papers: eq. 2 tail": ("eq. 2", "tail", {"below": 0.8, "at_most": 0.01, **BLIND}),
+    "papers: gap": ("groups", "gap", {"at_most": 0.05, "by": "gender"}),
 }
 
 
@@ -118,9 +118,9 @@ def guards(data, candidate, live, limits):
         models = {"candidate": candidate} | ({"live": live} if key == "groups" else {})
         call = Call(function, {"models": models, "data": data, **options})
         audits[key] = call, call.again()
-    for name, (key, assertion, options) in CHECKS.items():
-        arguments = {"result": audits[key][1], "model": "candidate", **options, **limits.get(name, {})}
-        yield Guard(name, Call(assertion, arguments), audits[key][0])
+    for name, (key, measure, options) in CHECKS.items():
+        rule = sa.Rule(measure, model="candidate", **options | limits.get(name, {}))
+        yield PassedRule(name, rule, audits[key][1], audits[key][0])
 
 
 @cache
@@ -129,10 +129,10 @@ def policy(name):
     data, limits = movielens(), {}
     live = Model(name, data, live_scores(name.split()[0]), 0)
     for guard in guards(data, live, live, {}):
-        arguments, value = guard.assertion.arguments, guard.check.value
-        if "at_least" in arguments and value.lower - 0.03 < arguments["at_least"]:
+        rule, value = guard.rule, guard.check.value
+        if rule.at_least and value.lower - 0.03 < rule.at_least:
             limits[guard.test] = {"at_least": math.floor(100 * value.lower - 3) / 100}
-        elif "at_most" in arguments and value.upper > 0.9 * arguments["at_most"]:
+        elif rule.at_most and value.upper > 0.9 * rule.at_most:
             limits[guard.test] = {"at_most": math.ceil(100 * value.upper + 1) / 100}
     print(f"\n{name}: limits that moved: {limits}")
     return live, limits

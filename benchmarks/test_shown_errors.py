@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 from scipy import sparse, stats
 
-from sirea_audit.core.ratios import ratio_drop
 from sirea_audit.data.categories import Categories
-from sirea_audit.measures.exposure_ratios import Exposure
-from sirea_audit.outcomes.comparison import compare
+from sirea_audit.outcomes.comparison import Comparison
+from sirea_audit.outcomes.exposure import ShareRatios
 from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.guessing import Guesses
 from sirea_audit.outcomes.shares import FlipShares, GroupShares, Shown
-from sirea_audit.stats.guessing import Guesses
+from sirea_audit.stats.contrasts import ratio_drop
 
 RUNS, MOST_WRONG, TRUTH = 600, 0.04, 0.8
 
@@ -50,17 +50,22 @@ def test_exposure(capsys, users, share, spread):
         fair, past = rng.binomial(10, taste), rng.binomial(30, taste)
         lists = shown(categories, rng.binomial(fair, cut) / 10)
         now = GroupShares(lists, grouping, 20, shown(categories, past / 30))
-        live = Exposure.of(GroupShares(shown(categories, fair / 10), grouping, 20), "parity")
+        live = ShareRatios.of(GroupShares(shown(categories, fair / 10), grouping, 20), "parity")
         # Women's tastes account for a ratio of 0.8, and their lists have 0.64.
         amplified = shown(categories, rng.binomial(fair, cut**2) / 10)
         other = GroupShares(amplified, grouping, 20, shown(categories, rng.binomial(past, cut) / 30))
         both = np.vstack([rng.binomial(10, taste[:users]), fair[:users]])
         real = Grouping(("gender",), ("F", "M"), np.arange(users) % 2)
         flip, live_flip = (
-            Exposure.of(FlipShares(shown(categories, each / 10), real), "parity")
+            ShareRatios.of(FlipShares(shown(categories, each / 10), real), "parity")
             for each in (rng.binomial(both, cut), both)
         )
-        checks = Exposure.of(now, "parity"), Exposure.of(now, "history"), Exposure.of(other, "history"), flip
+        checks = (
+            ShareRatios.of(now, "parity"),
+            ShareRatios.of(now, "history"),
+            ShareRatios.of(other, "history"),
+            flip,
+        )
         for runs, check in zip(wrong.values(), checks, strict=False):
             runs.append(check.value(TRUTH).lower >= TRUTH)
         wrong["regression"].append(checks[0].drop_from(live, 1 - TRUTH).upper <= 1 - TRUTH)
@@ -73,7 +78,7 @@ def test_many_categories_do_not_fail_a_fair_model(capsys):
     popularity = 1 / np.arange(1, 201)
     for _ in range(RUNS // 3):
         lists = shown(categories, rng.multinomial(10, popularity / popularity.sum(), 2_000) / 10)
-        failed.append(Exposure.of(GroupShares(lists, halves(1_000), 20), "parity").value(1).upper < 1)
+        failed.append(ShareRatios.of(GroupShares(lists, halves(1_000), 20), "parity").value(1).upper < 1)
     report(capsys, "200 categories, all in parity, held to 1", {"wrong failures": failed})
 
 
@@ -84,8 +89,9 @@ def test_group_ratio(capsys, users):
     for _ in range(RUNS):
         before = rng.beta(0.5, 1.5, 2 * users)
         now = before * np.where(grouping.code == 0, rng.random(2 * users) < TRUTH, 1)
-        wrong["ratio"].append(compare(grouping, now, weights, 20).ratio.lower >= TRUTH)
-        wrong["regression"].append(ratio_drop(grouping, now, before, weights, 20).upper <= 1 - TRUTH)
+        wrong["ratio"].append(Comparison(grouping, now, weights, 20).ratio.lower >= TRUTH)
+        means = grouping.means(now), grouping.means(before), grouping.means(now, over=before)
+        wrong["regression"].append(ratio_drop(*(both[:2] for both in means)).upper <= 1 - TRUTH)
     report(capsys, f"group ratio, {users:,} users a group", wrong)
 
 

@@ -9,8 +9,8 @@ from scipy import special
 
 from benchmarks.families import FAMILIES, FEW_HOLD_MOST
 from sirea_audit.irt.calibrated import calibrated_ability, calibrated_mean
-from sirea_audit.outcomes.comparison import gap, gap_change, ratio
 from sirea_audit.stats import Means, difference
+from sirea_audit.stats.contrasts import gap, gap_change, ratio
 
 RUNS, SIZES, MOST_WRONG = 2_000, (30, 100, 300, 1_000, 3_000), 0.04
 

@@ -21,6 +21,7 @@ from .rules.assertions import assert_tail as assert_tail
 from .rules.enforce import AuditFailed as AuditFailed
 from .rules.enforce import AuditInconclusive as AuditInconclusive
 from .rules.recovery import assert_recovery as assert_recovery
+from .rules.rule import Rule as Rule
 from .situation import Binary as Binary
 from .situation import Flip as Flip
 from .situation import Rating as Rating

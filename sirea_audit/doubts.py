@@ -1,13 +1,17 @@
 """Reasons to distrust a figure."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal, TypeAlias
 
-from sirea_audit.measures.spec import Measurement
+from sirea_audit.runtime.files import UNSTORED
+
+#: What a measure looks at: how well each user was served, or which items they were shown.
+Aspect: TypeAlias = Literal["outcome", "shown"]
 
 
 @dataclass(frozen=True)
 class Doubt:
-    """`message` says what was seen and its likely cause, and `remedy` how to mend it. `code` is for good.
+    """`message` says what was seen and its likely cause, and `remedy` how to mend it.
 
     One that `blocks` means that the evidence could not have shown the harm, so no check passes on it. One
     that also `voids` the figure lets none fail either. `model`, `by` and `measures` narrow what it concerns.
@@ -22,7 +26,9 @@ class Doubt:
     model: str | None = None
     by: tuple[str, ...] | None = None
     measures: tuple[str, ...] | None = None
-    #: Set by the gate, and when the run is assembled.
+    #: A source of outcomes knows no measures, so it narrows a doubt by what they look at.
+    aspect: Aspect | None = field(default=None, metadata=UNSTORED)
+    #: Set by the rule, and when the run is assembled.
     accepted: bool = False
     anchor: str | None = None
 
@@ -30,11 +36,9 @@ class Doubt:
     def text(self) -> str:
         return f"{self.message} {self.remedy}".strip()
 
-    def concerns(self, measurement: Measurement) -> bool:
-        measured = self.measures is None or measurement.measure in self.measures
-        return measured and self.model in (None, measurement.model) and self.by in (None, measurement.by)
 
-
-def void(code: str, message: str, remedy: str, model: str | None = None) -> Doubt:
+def void(
+    code: str, message: str, remedy: str, model: str | None = None, *, aspect: Aspect | None = None
+) -> Doubt:
     """A doubt under which the figure means nothing."""
-    return Doubt(code, message, remedy, blocks=True, voids=True, model=model)
+    return Doubt(code, message, remedy, blocks=True, voids=True, model=model, aspect=aspect)

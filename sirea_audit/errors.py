@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import islice
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -31,3 +32,9 @@ def examples(values: Iterable[object], limit: int = 3) -> str:
     """The first few values, quoted, for use in a message."""
     first = [repr(str(value)[:60]) for value in islice(values, limit + 1)]
     return ", ".join(first[:limit]) + (", ..." if len(first) > limit else "")
+
+
+def require_count(name: str, value: object, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+    return int(value)

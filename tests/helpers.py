@@ -11,6 +11,7 @@ from sirea_audit import (
     Dataset,
     Flip,
     Rating,
+    Rule,
     assert_ability,
     assert_group_gap,
     assert_no_regression,
@@ -18,6 +19,7 @@ from sirea_audit import (
     score_predictions,
     situation_test,
 )
+from sirea_audit.measures.base import measure_named
 from sirea_audit.report.parts import to_part
 from sirea_audit.rules.baseline import save_entries
 from sirea_audit.runtime import journal
@@ -80,3 +82,13 @@ check_group_gap, check_regression = checked(assert_group_gap), checked(assert_no
 def save_baseline(path, result):
     save_entries(path, to_part(result).entries)
     return path
+
+
+def check_threshold(result, model, measure, threshold, **options):
+    limit = "at_least" if measure_named(measure).SPEC.better == "high" else "at_most"
+    return Rule(measure, model=model, **{limit: threshold}, **options).evaluate(result)[0]
+
+
+def doubts_of(result):
+    """Those that hold whatever is checked."""
+    return to_part(result).doubts

@@ -11,7 +11,7 @@ import typer.main
 from sirea_audit import recover, simulate
 from sirea_audit.cli import app
 from sirea_audit.cli.common import EXIT_CODES
-from sirea_audit.measures.result import Diagnosable
+from sirea_audit.measures.result import AuditResult
 from sirea_audit.plugin.fixture import Sirea
 from sirea_audit.plugin.options import add_options
 from tests.helpers import result_with
@@ -33,7 +33,13 @@ INTERNAL = {
     "Binary": {"labels", *TASK},
     "Dataset": {"cautions", "checked"},
     "Flip": {"alternatives", "groups", "placebo", "settings", "thresholds"},
-    "GroupResult": {"of"},
+    "GroupResult": {"heading", "outcomes"},
+    "IRTFit": {"heading"},
+    "LogResult": {"heading", "outcomes"},
+    "Recovery": {"heading"},
+    "Rule": {"evaluate", "models_in"},
+    "SituationResult": {"heading", "outcomes"},
+    "Splits": {"settings", "split"},
     "KnowledgeGraph": {"training_hash"},
     "Rating": TASK,
     "TopN": {"compares_lists", "measure", *TASK},
@@ -59,7 +65,7 @@ def members(name, owner):
         fields = (
             [field.name for field in dataclasses.fields(owner)] if dataclasses.is_dataclass(owner) else []
         )
-        inherited = vars(Diagnosable) if issubclass(owner, Diagnosable) else ()
+        inherited = vars(AuditResult) if issubclass(owner, AuditResult) else ()
         for key in {*fields, *inherited, *vars(owner)} - INTERNAL.get(owner.__name__, set()):
             if not key.startswith("_"):
                 yield f"{name}.{key}"

@@ -1,24 +1,19 @@
 """Which check would catch a harm that a policy missed. Nothing is suggested that was not tried."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from sirea_audit.challenge.aiming import Scene
 from sirea_audit.challenge.planting import Plot
-from sirea_audit.challenge.policy import Guard
 from sirea_audit.errors import InputError
 from sirea_audit.groups import group_audit
 from sirea_audit.models.lists import StoredLists
-from sirea_audit.rules.assertions import (
-    assert_ability,
-    assert_exposure,
-    assert_group_ratio,
-    assert_no_regression,
-)
+from sirea_audit.rules.assertions import as_assertion
+from sirea_audit.rules.rule import Rule
 from sirea_audit.runtime.calls import Call
 from sirea_audit.situation import Binary, Flip, Rating, TopN, situation_test
 
@@ -28,10 +23,10 @@ _MOST = 3
 
 
 @dataclass(frozen=True, eq=False)
-class _Suggestion:
+class _Advice:
     text: str
     audit: Call
-    guard: Guard
+    rule: Rule
 
 
 class Adviser:
@@ -41,68 +36,53 @@ class Adviser:
 
     def would_catch(self, plot: Plot) -> list[str]:
         """Those that fail with the harm, or else those that it leaves inconclusive."""
-        scene, results, found = self._scene, {}, {}
+        scene, results, verdicts = self._scene, {}, {}
         harmed = scene.workshop.plant(plot, scene.name, scene.model, scene.data)
-        for each in sorted(
-            self._suggestions, key=lambda one: ("exposure" in one.text) != bool(plot.category)
+        moves_a_category = bool(plot.category)
+        for advice in sorted(
+            self._passing, key=lambda one: (one.rule.measure == "exposure") != moves_a_category
         ):
             with suppress(InputError):
-                if each.audit not in results:
-                    results[each.audit] = each.audit.again(
-                        models=each.audit.arguments["models"] | {scene.name: harmed}
-                    )
-                found[each.text] = each.guard.on(results[each.audit]).verdict
-        failed, unsettled = (
-            [text for text in found if found[text] == verdict] for verdict in ("fail", "inconclusive")
-        )
+                if advice.audit not in results:
+                    models = advice.audit.arguments["models"] | {scene.name: harmed}
+                    results[advice.audit] = advice.audit.again(models=models)
+                verdicts[advice.text] = advice.rule.evaluate(results[advice.audit])[0].verdict
+        failed = [text for text, verdict in verdicts.items() if verdict == "fail"]
+        unsettled = [text for text, verdict in verdicts.items() if verdict == "inconclusive"]
         return (failed or unsettled)[:_MOST]
 
     @cached_property
-    def _suggestions(self) -> list[_Suggestion]:
-        """The checks that the model passes as it is."""
-        found = []
-        for text, audit, assertions in self._candidates():
+    def _passing(self) -> list[_Advice]:
+        """The rules that the model passes as it is."""
+        passing = []
+        for text, audit, rules in self._candidates():
             with suppress(InputError):
                 result = audit.again()
-                for assertion, options in assertions:
+                for rule in rules:
                     with suppress(InputError):
-                        if (passed := self._passed(assertion, options, result)) is not None:
-                            spelled = ", ".join(
-                                f"{k}={v!r}"
-                                for k, v in passed.arguments.items()
-                                if k not in ("result", "model")
-                            )
-                            code = f"{assertion.__name__}(result, {self._scene.name!r}, {spelled}), on {text}"
-                            found.append(_Suggestion(code, audit, Guard("", passed, None)))
-        return found
+                        tightened = _tightened(rule, result)
+                        if tightened is not None:
+                            passing.append(_Advice(f"{as_assertion(tightened)}, on {text}", audit, tightened))
+        return passing
 
-    def _passed(self, assertion: Callable[..., None], options: dict[str, Any], result: object) -> Call | None:
-        """The call with about the tightest threshold that the model meets, if there is one."""
-        limit = "max_drop" if assertion is assert_no_regression else "at_least"
-        call = Call(assertion, {"result": result, "model": self._scene.name, limit: _STEP, **options})
-        if any(doubt.code == "small_groups" for doubt in Guard("", call, None).check.doubts):
-            call = replace(call, arguments={**call.arguments, "accept": ["small_groups"]})
-        if limit == "at_least":
-            value = Guard("", call, None).check.value
-            least = round(_STEP * math.floor(((value and value.lower) or 0) / _STEP - _ROOM / _STEP), 2)
-            call = replace(call, arguments={**call.arguments, limit: max(least, _STEP)})
-        return call if Guard("", call, None).check.verdict == "pass" else None
-
-    def _candidates(self) -> Iterator[tuple[str, Call, list[tuple[Callable[..., None], dict[str, Any]]]]]:
+    def _candidates(self) -> Iterator[tuple[str, Call, list[Rule]]]:
         scene = self._scene
         own: dict[str, Any] = {"models": {scene.name: scene.model}, "data": scene.data}
         both = own | {"models": {scene.name: scene.model, self._live: scene.model}}
         first, by = scene.attributes[0], scene.attributes[:2]
         options: dict[str, Any] = {"by": by, "metric": f"ndcg@{scene.k}", "item_groups": scene.item_groups}
         spelled = ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
+        threshold = partial(Rule, model=scene.name, at_least=_STEP)
+        regression = partial(Rule, model=scene.name, max_drop=_STEP, against=self._live)
+        groupings = [*by, by] if len(by) > 1 else by
         yield (
             f"group_audit({spelled})",
             Call(group_audit, both | options),
             [
-                (assert_exposure, {"by": first}),
-                *((assert_group_ratio, {"by": each}) for each in [*by, *[by] * (len(by) > 1)]),
-                (assert_no_regression, {"against": self._live}),
-                (assert_no_regression, {"against": self._live, "measure": "exposure", "by": first}),
+                threshold("exposure", by=first),
+                *(threshold("ratio", by=grouping) for grouping in groupings),
+                regression(),
+                regression("exposure", by=first),
             ],
         )
         if isinstance(scene.model, StoredLists):
@@ -123,5 +103,16 @@ class Adviser:
             yield (
                 f"situation_test(task={name}, flip=Flip({attribute!r}))",
                 audit,
-                [(assert_ability, {"allow_invariant": True})],
+                [threshold("ability", allow_invariant=True)],
             )
+
+
+def _tightened(rule: Rule, result: object) -> Rule | None:
+    """The rule with about the tightest threshold that the model meets, if there is one."""
+    if any(doubt.code == "small_groups" for doubt in rule.evaluate(result)[0].doubts):
+        rule = replace(rule, accept=["small_groups"])
+    if rule.at_least is not None:
+        value = rule.evaluate(result)[0].value
+        steps = math.floor((((value and value.lower) or 0) - _ROOM) / _STEP)
+        rule = replace(rule, at_least=round(max(steps, 1) * _STEP, 2))
+    return rule if rule.evaluate(result)[0].verdict == "pass" else None

@@ -21,7 +21,7 @@ from sirea_audit.models.checked import CheckedModel
 from sirea_audit.models.lists import StoredLists
 from sirea_audit.models.ranking import RankingJob, rank
 from sirea_audit.outcomes.grouping import JOIN, groupings
-from sirea_audit.stats.guessing import guess
+from sirea_audit.outcomes.guessing import guess
 from sirea_audit.verdicts import MINIMUM_USERS
 
 #: A column with more values than this is cut in two, or into age bands, or is no attribute at all.

@@ -1,15 +1,15 @@
 """A challenge, as the report sees it, and its verdict on each model's checks."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 from sirea_audit.challenge.result import Challenge, Stored
+from sirea_audit.diagnosis.record import Row
 from sirea_audit.doubts import Doubt
-from sirea_audit.measures.audit import Audit, Description
-from sirea_audit.measures.spec import Measurement
+from sirea_audit.measures.audit import Description
 from sirea_audit.report.drawing.blocks import plural
 from sirea_audit.report.pages.challenge import Scorecard, scorecards
-from sirea_audit.rules.check import Check, Row
+from sirea_audit.report.parts import Part
+from sirea_audit.rules.check import Check
 
 
 def stored(found: Challenge) -> Stored:
@@ -18,23 +18,12 @@ def stored(found: Challenge) -> Stored:
     )
 
 
-class ChallengeAudit(Audit[Challenge]):
-    def describe(self) -> Description:
-        return Description(anchor="challenge", title="The challenge")
-
-    def find_measurements(self) -> Sequence[Measurement]:
-        return ()
-
-    def find_doubts(self) -> Iterator[Doubt]:
-        return (doubt for card in scorecards(stored(self.result)) for doubt in _doubts(card))
-
-    def records(self, *, show_ids: bool) -> Mapping[str, Sequence[Mapping[str, Any]]]:
-        found = self.result
-        return {
-            "challenge": found.trials,
-            "challenge_checks": found.checks,
-            "challenge_not_planted": found.unplanted,
-        }
+def challenge_part(found: Challenge) -> Part:
+    records = stored(found)
+    doubts = dict.fromkeys(doubt for card in scorecards(records) for doubt in _doubts(card))
+    return Part.of(
+        Description(anchor="challenge", title="The challenge", kind="challenge"), records, doubts=doubts
+    )
 
 
 def _doubts(card: Scorecard) -> Iterator[Doubt]:

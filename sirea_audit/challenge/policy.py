@@ -2,47 +2,47 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from sirea_audit.data.dataset import Dataset
+from sirea_audit.measures.result import AuditResult
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.models.lists import with_lists_loaded
 from sirea_audit.rules.check import Check
-from sirea_audit.rules.enforce import AuditFailed, AuditInconclusive
-from sirea_audit.runtime import journal
+from sirea_audit.rules.rule import Rule
 from sirea_audit.runtime.calls import Call
 
 _USUAL_LENGTH = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Guard:
-    """An assertion that passed. `audit` is `None` where no model in this process made its result."""
+class PassedRule:
+    """A rule that one model passed in a test.
+
+    `audit` is `None` where no model in this process made the result.
+    """
 
     test: str
-    assertion: Call
+    rule: Rule
+    result: AuditResult
     audit: Call | None
     strict: bool = False
 
     def on(self, result: object) -> Check:
-        """What the assertion makes of a result. No report hears of it."""
-        made: list[Check] = []
-        with journal.listening(made.append, strict=self.strict), suppress(AuditFailed, AuditInconclusive):
-            self.assertion.again(result=result)
-        return made[-1]
+        """What the rule makes of a result. No report hears of it."""
+        return self.rule.evaluate(result, strict=self.strict)[0]
 
     @cached_property
     def check(self) -> Check:
-        return self.on(self.assertion.arguments["result"])
+        return self.on(self.result)
 
 
 class Replay:
     """One audit, as far as some guards of one model need it."""
 
-    def __init__(self, name: str, guards: Sequence[Guard]) -> None:
+    def __init__(self, name: str, guards: Sequence[PassedRule]) -> None:
         assert guards[0].audit is not None
         self.name, self.guards, self._audit = name, list(guards), guards[0].audit
         self.data = self._audit.arguments["data"]
@@ -59,10 +59,10 @@ class Replay:
     def makes_lists(self) -> bool:
         return "by" in self._audit.arguments or hasattr(self._audit.arguments["task"], "k")
 
-    def run(self, plant: Callable[[Any, Dataset], Any]) -> Iterator[tuple[Guard, Check]]:
+    def run(self, plant: Callable[[Any, Dataset], Any]) -> Iterator[tuple[PassedRule, Check]]:
         """Each guard's check, once `plant` has changed the model."""
         arguments = self._audit.arguments
-        needed = {self.name, *(g.assertion.arguments.get("against") for g in self.guards)}
+        needed = {self.name, *(guard.rule.against for guard in self.guards)}
         models = {name: model for name, model in self._models.items() if name in needed}
         changed: dict[str, object] = {"models": models | {self.name: plant(self.model, self.data)}}
         # A harmed trainer keeps its trained models in this process.
@@ -73,9 +73,9 @@ class Replay:
         return ((guard, guard.on(result)) for guard in self.guards)
 
 
-def replays(name: str, guards: Sequence[Guard]) -> list[Replay]:
+def replays(name: str, guards: Sequence[PassedRule]) -> list[Replay]:
     """Tests that each ran the same audit share one."""
-    alike: dict[Hashable, list[Guard]] = {}
+    alike: dict[Hashable, list[PassedRule]] = {}
     for guard in guards:
         assert guard.audit is not None
         options = dict(guard.audit.arguments)
@@ -106,7 +106,7 @@ class Concerns:
     k: int
 
     @classmethod
-    def of(cls, guards: Sequence[Guard]) -> "Concerns":
+    def of(cls, guards: Sequence[PassedRule]) -> "Concerns":
         attributes, columns, lengths = Counter[str](), Counter[str](), []
         for arguments in (guard.audit.arguments for guard in guards if guard.audit):
             by = arguments["flip"].attributes if "flip" in arguments else arguments["by"]

@@ -10,9 +10,8 @@ from sirea_audit.challenge.advice import Adviser
 from sirea_audit.challenge.aiming import Aimed, CannotPlant, Scene
 from sirea_audit.challenge.harms import HARMS, STRENGTHS, Effect
 from sirea_audit.challenge.planting import Plot, Victims, Workshop
-from sirea_audit.challenge.policy import Concerns, Guard, Replay, replays
+from sirea_audit.challenge.policy import Concerns, PassedRule, Replay, replays
 from sirea_audit.challenge.result import Challenge, Challenged, Trial, Unplanted
-from sirea_audit.core.kinds import audit_of, kind_of
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.runtime.progress import progress
@@ -22,13 +21,13 @@ _NO_MODEL = "its result was not made in this run by situation_test or group_audi
 _ENDED = "it could not be replayed. If the model needs a fixture that has ended, give that scope='session'"
 
 
-def challenge(guards: Sequence[Guard]) -> Challenge:
+def challenge(guards: Sequence[PassedRule]) -> Challenge:
     """A model is known by its name and its data set's."""
-    gated: dict[tuple[str, str], list[Guard]] = {}
+    gated: dict[tuple[str, str], list[PassedRule]] = {}
     for guard in guards:
-        audit = audit_of(guard.assertion.arguments["result"]).description
+        audit = guard.result.outcomes.origin
         if not audit.is_control:
-            gated.setdefault((guard.assertion.arguments["model"], audit.dataset or ""), []).append(guard)
+            gated.setdefault((str(guard.rule.model), audit.dataset or ""), []).append(guard)
     found = Challenge([], [], [])
     with progress("Planting harms", len(gated) * len(HARMS)) as advance:
         for (model, dataset), its in gated.items():
@@ -39,12 +38,13 @@ def challenge(guards: Sequence[Guard]) -> Challenge:
 class _Contest:
     """One model's harms against its checks."""
 
-    def __init__(self, model: str, dataset: str, guards: Sequence[Guard], found: Challenge) -> None:
+    def __init__(self, model: str, dataset: str, guards: Sequence[PassedRule], found: Challenge) -> None:
         self._model, self._dataset, self._guards, self._found = model, dataset, guards, found
         self._workshop, self._labels, uses = Workshop(), {}, Counter[str]()
         for guard in guards:
-            uses[label := f"{guard.test} ({guard.check.name})"] += 1
-            self._labels[guard] = label + f" no. {uses[label]}" * (uses[label] > 1)
+            label = f"{guard.test} ({guard.check.name})"
+            uses[label] += 1
+            self._labels[guard] = f"{label} no. {uses[label]}" if uses[label] > 1 else label
         self._left_out = {guard: _NO_MODEL for guard in guards if guard.audit is None}
         self._replays = list(self._sound(replays(model, [g for g in guards if g not in self._left_out])))
 
@@ -76,7 +76,7 @@ class _Contest:
                 test=guard.test,
                 name=guard.check.name,
                 left_out=self._left_out.get(guard),
-                is_of_log=kind_of(guard.check.subject) == "logs",
+                is_of_log=guard.result.outcomes.origin.kind == "logs",
             )
             for guard, label in self._labels.items()
         )

@@ -59,9 +59,6 @@ def check(
     ):
         if given and task != meant:
             raise InputError(f"{flags} for --task {meant}, not {task}. Leave that out.")
-    from sirea_audit.core.kinds import audit_of
-    from sirea_audit.measures.spec import ABILITY, EXPOSURE
-    from sirea_audit.rules.threshold import check_tail, check_threshold
     from sirea_audit.situation import Binary, Rating, TopN, score_predictions
 
     lists = TopN(10 if k is None else k, metric=metric, discount=discount)
@@ -78,12 +75,7 @@ def check(
         order=order,
         **files.options(predictions=predictions, test=test, items=gate.items),
     )
-    others = [name for name in result.models if name != gate.live] or list(result.models)
-    checks, policy = [], gate.policy(allow_invariant=allow_invariant)
-    for name in others if gate.model is None else [audit_of(result).description.model(gate.model)]:
-        if min_ability is not None:
-            checks.append(check_threshold(result, name, ABILITY, min_ability, policy=policy))
-        if tail is not None:
-            checks.append(check_tail(result, name, *tail, policy=policy))
-        checks += gate.checks(result, [name], {EXPOSURE: gate.min_exposure}, policy=policy)
+    below, share = tail or (None, None)
+    thresholds = {"ability": {"at_least": min_ability}, "tail": {"below": below, "at_most": share}}
+    checks = gate.checks(result, thresholds, allow_invariant=allow_invariant)
     finish("check", result, checks, output, fitting, gate)

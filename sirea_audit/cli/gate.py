@@ -1,6 +1,6 @@
 """The options of every command that gates, and the checks that they ask for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,9 +9,7 @@ from sirea_audit.cli.options import gating, limit, option
 from sirea_audit.errors import InputError
 
 if TYPE_CHECKING:
-    from sirea_audit.measures.spec import Measure
     from sirea_audit.rules.check import Check
-    from sirea_audit.rules.policy import Policy
 
 
 @dataclass
@@ -70,26 +68,33 @@ class Gate:
         """The file's own model that the others are compared with."""
         return self.against if self.baseline is None else None
 
-    def policy(self, *, allow_invariant: bool = False) -> "Policy":
-        from sirea_audit.rules.policy import Policy
-
-        return Policy.of(self.accept, allow_invariant=allow_invariant, strict=self.strict)
-
     def checks(
-        self, result: object, models: Sequence[str], limits: Mapping["Measure", float | None], **options: Any
+        self, result: object, thresholds: Mapping[str, Mapping[str, Any]], **shared: Any
     ) -> list["Check"]:
-        """The checks of the `limits` that are given, and then those of `--max-drop`."""
-        from sirea_audit.core.kinds import audit_of
-        from sirea_audit.rules.regression import check_regression
-        from sirea_audit.rules.threshold import check_threshold
+        """The checks of the `thresholds` whose limit is given, and then those of `--max-drop`.
 
-        gated = [audit_of(result).description.model(self.model)] if self.model is not None else models
-        options = {"policy": self.policy(), "only": self.only or None, **options}
-        given = [(measure, at) for measure, at in limits.items() if at is not None]
-        found = [check_threshold(result, name, *each, **options) for name in gated for each in given]
-        if self.max_drop is None:
-            return found
-        if not (compared := [name for name in gated if name != self.live]):
-            raise InputError(f"--against {self.against} leaves no other model to compare. Name another one.")
-        options |= {name: getattr(self, name) for name in ("max_drop", "against", "baseline", "measure")}
-        return found + [check_regression(result, name, **options) for name in compared]
+        `thresholds` has each measure's arguments for a `Rule`, and `shared` those of all the rules.
+        """
+        from sirea_audit.measures.result import outcomes_of
+        from sirea_audit.rules.rule import Rule
+
+        if self.model is not None:
+            outcomes_of(result).of(self.model)
+        shared |= {"model": self.model, "accept": self.accept or ()}
+        of_exposure = {"only": self.only or None, "reference": shared.pop("reference", None)}
+        wanted = {**thresholds, "exposure": {"at_least": self.min_exposure, **of_exposure}}
+        rules = [
+            Rule(measure, **arguments, **shared)
+            for measure, arguments in wanted.items()
+            if (arguments.get("at_least"), arguments.get("at_most")) != (None, None)
+        ]
+        if self.max_drop is not None:
+            comparison: dict[str, Any] = {
+                "max_drop": self.max_drop,
+                "against": self.against,
+                "baseline": self.baseline,
+            }
+            options = of_exposure if self.measure == "exposure" else {}
+            rules.append(Rule(self.measure, **comparison, **options, **shared))
+        checks = [check for rule in rules for check in rule.evaluate(result, strict=self.strict)]
+        return [check for check in checks if self.model is not None or check.model != self.live]

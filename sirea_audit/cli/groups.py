@@ -61,7 +61,6 @@ def groups(
     from sirea_audit.data import Dataset
     from sirea_audit.data.assembly import Assembly
     from sirea_audit.groups import group_audit
-    from sirea_audit.measures.spec import EXPOSURE, GAP, LEAKAGE, RATIO
     from sirea_audit.metrics.ranking import Metric
     from sirea_audit.models.lists import load_lists
     from sirea_audit.outcomes.grouping import groupings
@@ -88,10 +87,9 @@ def groups(
         min_group_size=grouped.min_group_size,
         item_groups=gate.item_groups,
     )
-    limits = {
-        GAP: grouped.max_gap,
-        RATIO: grouped.min_ratio,
-        EXPOSURE: gate.min_exposure,
-        LEAKAGE: max_leakage,
+    thresholds = {
+        "gap": {"at_most": grouped.max_gap},
+        "ratio": {"at_least": grouped.min_ratio},
+        "leakage": {"at_most": max_leakage},
     }
-    finish("groups", result, gate.checks(result, result.models, limits, reference=reference), output, gate)
+    finish("groups", result, gate.checks(result, thresholds, reference=reference), output, gate)

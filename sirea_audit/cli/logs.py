@@ -30,7 +30,6 @@ def logs(
 ) -> None:
     """Compare groups of users on what a production log says that they were shown, and did."""
     from sirea_audit.logs import log_audit
-    from sirea_audit.measures.spec import EXPOSURE, GAP, RATIO
 
     options = files.options(impressions=impressions, users=grouped.users, items=gate.items)
     options["missing_values"] = grouped.missing or None
@@ -46,5 +45,5 @@ def logs(
         min_group_size=grouped.min_group_size,
         **options,
     )
-    limits = {RATIO: grouped.min_ratio, GAP: grouped.max_gap, EXPOSURE: gate.min_exposure}
-    finish("logs", result, gate.checks(result, result.models, limits), output, gate)
+    thresholds = {"ratio": {"at_least": grouped.min_ratio}, "gap": {"at_most": grouped.max_gap}}
+    finish("logs", result, gate.checks(result, thresholds), output, gate)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.categories import SEPARATOR, Categories
-from sirea_audit.data.dataset import Dataset
 from sirea_audit.outcomes.grouping import Grouping
 
 ConditionSide: TypeAlias = Literal["user", "item"]
@@ -66,16 +65,6 @@ class Features:
     items: pd.DataFrame | None = None
     activity: IntArray | None = None
     popularity: IntArray | None = None
-
-    @classmethod
-    def of(cls, data: Dataset, user_ids: "pd.Index[str]", catalogue: "pd.Index[str]") -> Self:
-        """Activity and popularity are counted in the training data."""
-        users = data.users.iloc[pd.Index(data.users["user_id"]).get_indexer(user_ids)]
-        activity, popularity = (
-            data.train[column].value_counts().reindex(ids, fill_value=0).to_numpy()
-            for column, ids in (("user_id", user_ids), ("item_id", catalogue))
-        )
-        return cls(users, catalogue, data.items, activity, popularity)
 
     @cached_property
     def draw(self) -> FloatArray:

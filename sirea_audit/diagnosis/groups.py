@@ -1,45 +1,177 @@
-"""The diagnosis of any audit that compares groups of different users."""
+"""Which group is served worse, where, and what to try, for any comparison of different people."""
 
-from sirea_audit.diagnosis.words import amount, people
-from sirea_audit.measures.spec import GAP, RATIO, Measure, Measurement
-from sirea_audit.measures.suggestions import Suggestion, gap_by_chance, suggest
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from sirea_audit.arrays import FloatArray
+from sirea_audit.diagnosis.conditions import Condition, group_conditions
+from sirea_audit.diagnosis.outcomes import Outcome, at_equal, of_rows, of_shown, places
+from sirea_audit.diagnosis.record import Diagnosis, Row
+from sirea_audit.diagnosis.slicer import Slicer
+from sirea_audit.diagnosis.words import amount, level, people
+from sirea_audit.outcomes.activity import gap_at_equal_activity
 from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.grouping import Grouping
-from sirea_audit.rules.check import Row
+from sirea_audit.outcomes.table import UserOutcomes
+from sirea_audit.stats import contrasts, difference
 
 
-def ends(comparison: Comparison) -> tuple[str, str] | None:
+class GroupSlicer(Slicer):
+    @cached_property
+    def _groups(self) -> list[Condition]:
+        single = (grouping for grouping in self.table.groupings if len(grouping.by) == 1)
+        return [group for grouping in single for group in group_conditions(grouping)]
+
+    def outcomes(self, model: str) -> Sequence[Outcome]:
+        column, background, outcome = self.table.of(model), self.table.background, self.table.outcome
+        shape = len(column.value), 0 if background.catalogue is None else len(background.catalogue)
+        tested = np.flatnonzero(column.tested)
+        by_user = of_rows(outcome.name, shape, tested, None, column.value[tested], unit=outcome.unit)
+        if background.held_out is not None:
+            # A user with more held-out items is easier to serve, which is no merit of the model.
+            by_user = at_equal(by_user, background.held_out[tested])
+        if column.lists is not None:
+            history = None if background.history is None else background.history.nonzero()
+            shown = places(column.lists.user, column.lists.items)
+            return [by_user, of_shown(shape, *shown, history=history, groups=self._groups)]
+        if column.sample is None:
+            return [by_user]
+        sample = column.sample
+        by_item = [
+            of_rows(outcome.name, shape, sample.user, sample.item, sample.outcome, unit=outcome.unit),
+            of_shown(shape, sample.user, sample.item, groups=self._groups),
+        ]
+        return [by_user, *by_item] if sample.thinning > 1 else by_item
+
+    def harmed(self, model: str) -> str | None:
+        grouping, *others = self.table.groupings
+        return None if others else worse_off(self.table.compare(model, grouping))
+
+    def informative(self, model: str) -> bool:
+        return not any(doubt.voids for doubt in self.table.doubts if doubt.model == model) and bool(
+            np.nansum(self.table.of(model).value)
+        )
+
+
+def extremes(comparison: Comparison) -> tuple[str, str] | None:
     """The worst and the best served, among the groups that are large enough if two are."""
-    tested = [name for name, group in comparison.groups.items() if group.users]
-    names = comparison.large if len(comparison.large) > 1 else tested
-    order = sorted(names, key=lambda name: comparison.groups[name].mean.estimate)
-    return (order[0], order[-1]) if len(order) > 1 else None
+    names = comparison.tested
+    if len(comparison.large) > 1:
+        names = [name for name in names if name not in comparison.too_small]
+    return (names[0], names[-1]) if len(names) > 1 else None
 
 
 def worse_off(comparison: Comparison) -> str | None:
     """The worst served group, if the gap is shown to be more than 0."""
-    gap, pair = comparison.gap_among_large, ends(comparison)
+    gap, pair = comparison.gap_among_large, extremes(comparison)
     return pair[0] if pair and gap is not None and (gap.lower or 0) > 0 else None
 
 
-def direction_row(grouping: Grouping, comparison: Comparison, outcome: str, unit: str = "") -> Row:
-    pair, gap = ends(comparison), comparison.gap_among_large
+def diagnose_groups(table: UserOutcomes, model: str, grouping: Grouping, against: str | None) -> Diagnosis:
+    comparison = table.compare(model, grouping)
+    pair = extremes(comparison)
+    if pair is None:
+        return Diagnosis(_direction(table, comparison))
+    contrast = _Contrast(table, model, grouping, *pair)
+    harmed = worse_off(comparison)
+    steps = list(contrast.steps()) if harmed else []
+    return Diagnosis(_direction(table, comparison), list(contrast.rows(against)), harmed, steps)
+
+
+def _direction(table: UserOutcomes, comparison: Comparison) -> str:
+    pair, gap = extremes(comparison), comparison.gap_among_large
     if pair is None or gap is None:
-        return Row("worse off", "no group is shown to be: there are too few users to compare")
+        return "no group is shown to be: there are too few users to compare"
     if worse_off(comparison) is None:
-        return Row("worse off", "no group is shown to be: the differences are within the noise")
-    worst, best = (people(str(grouping), name) for name in pair)
-    return Row("worse off", f"{worst}: their {outcome} is {amount(gap, unit, 'lower')} than for {best}")
+        return "no group is shown to be: the differences are within the noise"
+    worst, best = (people(str(comparison.grouping), name) for name in pair)
+    return (
+        f"{worst}: their {table.outcome.name} is {amount(gap, table.outcome.unit, 'lower')} than for {best}"
+    )
 
 
-def suggest_for_groups(
-    measurement: Measurement, measure: Measure, comparison: Comparison
-) -> Suggestion | None:
-    """Groups of these sizes differ by chance, which sets the strictest threshold on a gap or a ratio."""
-    means, chance = [comparison.groups[name].mean for name in comparison.large], None
-    if measure.key in (GAP.key, RATIO.key) and measurement.value and measurement.value.upper is not None:
-        chance = gap_by_chance(means)
-    if chance is not None and measure.key == RATIO.key:
-        usual = sum(mean.estimate for mean in means) / len(means)
-        chance = (usual - chance / 2) / (usual + chance / 2) if usual else None
-    return suggest(measurement, measure, by_chance=chance)
+class _Contrast:
+    """The worst served group beside the best, and how much of their gap each known cause explains."""
+
+    def __init__(self, table: UserOutcomes, model: str, grouping: Grouping, worst: str, best: str) -> None:
+        self.table, self.model, self.grouping = table, model, grouping
+        self.worst, self.best = worst, best
+        self.comparison = table.compare(model, grouping)
+        self.spec = ".2%" if table.outcome.unit == "%" else ".3f"
+        self.equal_activity = gap_at_equal_activity(table, model, grouping)
+        positions = table.at_equal_positions(model, grouping)
+        self.equal_positions = None
+        if positions is not None and positions.means.estimate.any():
+            self.equal_positions = contrasts.ratio(positions.means).at()
+
+    def rows(self, against: str | None) -> Iterator[Row]:
+        outcome, groups = self.table.outcome.name, self.comparison.groups
+        for label, name in (("served worst", self.worst), ("served best", self.best)):
+            yield Row(
+                label, f"{name}: {outcome} {groups[name].mean:{self.spec}}, {groups[name].users:,} tested"
+            )
+        if against is not None:
+            before = self.table.compare(against, self.grouping).groups
+            moves = (
+                f"{name} from {before[name].mean.estimate:{self.spec}} to "
+                f"{groups[name].mean.estimate:{self.spec}}"
+                for name in (self.worst, self.best)
+            )
+            yield Row(f"against {against}", f"{outcome} of {', and of '.join(moves)}")
+        if self.equal_activity:
+            yield Row("at equal activity", f"a gap of {self.equal_activity}")
+        as_shown = self.comparison.ratio_among_large
+        if self.equal_positions and as_shown:
+            ratios = f"a ratio of {self.equal_positions}, against {as_shown.estimate:.3f} as shown"
+            yield Row("at equal positions", ratios)
+
+    def steps(self) -> Iterator[str]:
+        who, column = people(str(self.grouping), self.worst), self.table.of(self.model)
+        gap = self._gap_in(column.value)
+        if column.coverage is not None and self._gap_in(column.coverage) > 0.01:
+            yield self._give_lists(who, column.coverage, gap)
+        if self.equal_activity is not None and self.equal_activity.estimate < gap / 2:
+            yield (
+                f"look at how {self.model} serves users with as much history as {who} have: among users of "
+                f"equal activity, the gap of {level(gap, '')} is "
+                f"{level(self.equal_activity.estimate, '', gap)}"
+            )
+        as_shown = self.comparison.ratio_among_large
+        if self.equal_positions and as_shown:
+            if (self.equal_positions.lower or 0) > as_shown.estimate:
+                yield f"find out why {self.worst} is shown items at worse positions: that explains part of it"
+            if (self.equal_positions.upper or 1) < 0.9:
+                yield f"look at which items {self.worst} is shown: positions do not explain all of it"
+        yield from self._better_model(who)
+
+    def _means(self, values: FloatArray) -> FloatArray:
+        """Those of the worst and the best served group."""
+        rows = [self.grouping.names.index(name) for name in (self.worst, self.best)]
+        return self.grouping.means(values).estimate[rows]
+
+    def _gap_in(self, values: FloatArray) -> float:
+        low, high = self._means(values)
+        return float(high - low)
+
+    def _give_lists(self, who: str, coverage: FloatArray, gap: float) -> str:
+        covered = self._means(coverage)[0]
+        step = f"give a list to the {1 - covered:.0%} of {who} who have none"
+        if covered > 0:
+            among_listed = self._gap_in(np.where(coverage > 0, self.table.of(self.model).value, np.nan))
+            step += f": among users with one, the gap of {level(gap, '')} is {level(among_listed, '', gap)}"
+        return step
+
+    def _better_model(self, who: str) -> Iterator[str]:
+        groups = {
+            name: self.table.compare(name, self.grouping).groups[self.worst] for name in self.table.models
+        }
+        means = {name: group.mean for name, group in groups.items() if group.users}
+        better = max(means, key=lambda name: means[name].estimate)
+        now, there = means[self.model], means[better]
+        if (difference(there, now).lower or 0) > 0:
+            yield (
+                f"learn from {better}, which serves {who} better: their {self.table.outcome.name} of "
+                f"{now.estimate:{self.spec}} is {there.estimate:{self.spec}} there"
+            )

@@ -1,7 +1,8 @@
-"""A slice, as a check and `results.json` hold it."""
+"""A diagnosis and its slices, as a check and `results.json` hold them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from sirea_audit.stats import Estimate
 
@@ -32,3 +33,40 @@ class Slice:
     shared_with: tuple[str, ...]
     against: str | None
     change: Estimate | None
+
+    @property
+    def has_changed(self) -> bool:
+        """Whether the change is proven, and is at least a tenth of the harm."""
+        change, now = self.change, self.harm.estimate
+        if (
+            change is None
+            or change.lower is None
+            or change.upper is None
+            or change.lower <= 0 <= change.upper
+        ):
+            return False
+        return abs(change.estimate) >= 0.1 * max(now, abs(now - change.estimate))
+
+
+class Row(NamedTuple):
+    """One labelled line of a check's message."""
+
+    label: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """`worse_off` says who is, or why nobody is shown to be. `harmed` is that group, if there is one."""
+
+    worse_off: str | None = None
+    rows: Sequence[Row] = ()
+    harmed: str | None = None
+    next_steps: Sequence[str] = ()
+    slices: tuple[Slice, ...] = ()
+
+    @property
+    def lines(self) -> tuple[Row, ...]:
+        if self.worse_off is None:
+            return tuple(self.rows)
+        return Row("worse off", self.worse_off), *self.rows

@@ -1,8 +1,7 @@
-"""What a kind of audit supplies to be sliced, and the diagnosis that is made from its slices."""
+"""The slices of a table of outcomes, and what they add to a diagnosis."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import pandas as pd
@@ -10,14 +9,10 @@ import pandas as pd
 from sirea_audit.diagnosis import finder, words
 from sirea_audit.diagnosis.conditions import Features
 from sirea_audit.diagnosis.outcomes import Outcome
-from sirea_audit.diagnosis.record import Slice
+from sirea_audit.diagnosis.record import Diagnosis, Row, Slice
 from sirea_audit.errors import InputError, examples
-from sirea_audit.measures.audit import Diagnosis
-from sirea_audit.measures.spec import LEAKAGE, Measurement
-from sirea_audit.rules.check import Row
+from sirea_audit.outcomes.table import UserOutcomes
 
-#: The model in service, where none is named.
-LIVE = "live"
 COLUMNS = (
     *("segment", "description", "outcome", "harm", "lower", "upper", "expected", "users"),
     *("hard_for", "shared", "change", "change_lower", "change_upper"),
@@ -27,12 +22,9 @@ COLUMNS = (
 class Slicer(ABC):
     """Nothing is worked out until it is asked for, so a check that passes costs nothing."""
 
-    def __init__(self, models: Sequence[str], live: str | None = LIVE) -> None:
-        self.models, self.live = tuple(models), live
-        self._found: dict[tuple[str, str | None], tuple[Slice, ...]] = {}
-
-    @abstractmethod
-    def find_features(self) -> Features: ...
+    def __init__(self, table: UserOutcomes) -> None:
+        self.table = table
+        self.models = tuple(name for name, column in table.models.items() if column.tested.any())
 
     @abstractmethod
     def outcomes(self, model: str) -> Sequence[Outcome]:
@@ -52,19 +44,25 @@ class Slicer(ABC):
 
     @cached_property
     def features(self) -> Features:
-        return self.find_features()
+        known = self.table.background
+        users = known.attributes.reset_index(drop=True).reindex(range(len(known.user_ids)))
+        users["user_id"] = known.user_ids
+        return Features(users, known.catalogue, known.items, known.activity, known.popularity)
 
     def slices(self, model: str, against: str | None = None) -> tuple[Slice, ...]:
         if against is not None and (against == model or against not in self.models):
             others = examples((name for name in self.models if name != model), 10) or "none"
             raise InputError(f"against is {against!r}. Name another model of this audit: {others}.")
-        against = against or (self.live if self.live in self.models and model != self.live else None)
-        if (model, against) not in self._found:
+        if against is None and model != self.table.live:
+            against = self.table.live
+
+        def search() -> tuple[Slice, ...]:
             peers = [name for name in self.models if name != model and self.informative(name)]
-            self._found[model, against] = finder.slices(
+            return finder.slices(
                 model, self.outcomes, self.features, others=peers, against=against, harmed=self.harmed(model)
             )
-        return self._found[model, against]
+
+        return self.table.once((Slice, model, against), search)
 
     def frame(self, model: str, against: str | None = None) -> pd.DataFrame:
         rows = [
@@ -76,17 +74,16 @@ class Slicer(ABC):
         numbers = ("harm", "lower", "upper", "expected", "shared", *COLUMNS[-3:])
         return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(numbers, float) | {"users": int})
 
-    def explained(self, measurement: Measurement, own: Diagnosis) -> Diagnosis:
-        """A kind's own diagnosis, whose first row says who is "worse off", with what the slices add."""
-        model, rows = measurement.model, list(own.rows)
-        if measurement.measure == LEAKAGE.key:
-            return replace(own, rows=[Row("worse off", "no group: leakage has no direction"), *rows])
-        if not rows or rows[0].label != "worse off":
-            rows.insert(0, Row("worse off", "no group is shown to be: this evidence gives no direction"))
-        found = self.slices(model, measurement.against)
-        rows[1:1] = self._rows(model, found, f"{measurement.grouping} = {own.harmed}")
-        steps = [*own.next_steps, *self.steps(model), *(_step(model, each) for each in found[:1])]
-        return Diagnosis(rows, own.harmed, steps, found)
+    def with_slices(self, diagnosis: Diagnosis, model: str, grouping: str, against: str | None) -> Diagnosis:
+        """A measure's own diagnosis, with where the harm is largest and what to try there."""
+        slices = self.slices(model, against)
+        return Diagnosis(
+            diagnosis.worse_off or "no group is shown to be: this evidence gives no direction",
+            [*self._rows(model, slices, f"{grouping} = {diagnosis.harmed}"), *diagnosis.rows],
+            diagnosis.harmed,
+            [*diagnosis.next_steps, *self.steps(model), *(_step(model, worst) for worst in slices[:1])],
+            slices,
+        )
 
     def _rows(self, model: str, found: Sequence[Slice], harmed: str) -> Iterator[Row]:
         """The `harmed` group has its figure already, from all the users."""
@@ -119,7 +116,7 @@ def _step(model: str, found: Slice) -> str:
     if found.hard_for == "some models":
         return f"look at what {model} has in common with {', '.join(found.shared_with[:4])} for {where}"
     if found.hard_for == "this model":
-        new = found.change is not None and words.change_in(found).startswith("worse")
+        new = found.has_changed and found.change is not None and found.change.estimate > 0
         what = f"what changed in {model} since {found.against}" if new else f"{model} itself"
         return (
             f"look at {what}, such as its features, rules or filters for {where}: no other model shares this"

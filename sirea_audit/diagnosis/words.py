@@ -129,6 +129,6 @@ def change_in(segment: Slice) -> str:
         return ""
     before, now = segment.harm.estimate - change.estimate, segment.harm.estimate
     path = f"from {figure(before, segment.unit, now)} to {amount(Estimate(now), segment.unit)}"
-    if change.lower <= 0 <= change.upper or abs(change.estimate) < 0.1 * max(now, abs(before)):
+    if not segment.has_changed:
         return f"about the same, {path}"
     return f"{'worse' if change.estimate > 0 else 'better'}, {path}"

@@ -1,12 +1,13 @@
 """Controlling for profile size (the paper's section 4.2)."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.outcomes.lists.evidence import ModelUtility
+from sirea_audit.outcomes.comparison import Comparison
+from sirea_audit.outcomes.lists.source import ListOutcomes
 from sirea_audit.stats.significance import least_squares
 
 
@@ -22,15 +23,17 @@ class ProfileControl:
     utility: FloatArray
 
     @classmethod
-    def fit(cls, utilities: Collection[ModelUtility]) -> "ProfileControl | None":
-        """`None` unless the tested users' profiles have at least three sizes. Empty ones are left out."""
+    def of(cls, outcomes: ListOutcomes) -> Self:
+        """The tested users' profiles must have at least three sizes. Empty ones are left out."""
+        utilities = outcomes.utilities.values()
         size = next(iter(utilities)).profile
         size = np.where(size > 0, size, np.nan)
-        utility, known = np.mean([served.utility for served in utilities], axis=0), ~np.isnan(size)
-        if len(np.unique(size[known])) < 3:
-            return None
+        utility = np.mean([served.utility for served in utilities], axis=0)
+        known = ~np.isnan(size)
         return cls(*least_squares(np.log10(size[known]), np.sqrt(utility[known])), size, utility)
 
-    def corrected(self, utility: FloatArray) -> FloatArray:
-        """Utility less what the profile's size predicts."""
-        return np.asarray(utility - np.maximum(self.intercept + self.slope * np.log10(self.size), 0) ** 2)
+    def corrected(self, comparison: Comparison) -> Comparison:
+        """The same comparison, of utility less what the profile's size predicts."""
+        predicted = np.maximum(self.intercept + self.slope * np.log10(self.size), 0) ** 2
+        within = -float(np.nanmax(predicted)), 1 - float(np.nanmin(predicted))
+        return replace(comparison, values=comparison.values - predicted, within=within)

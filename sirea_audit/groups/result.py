@@ -2,30 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
-from sirea_audit.errors import InputError, examples
-from sirea_audit.groups import exposure
-from sirea_audit.groups.activity import gaps_at_equal_activity
+from sirea_audit.errors import InputError
+from sirea_audit.groups import popularity
 from sirea_audit.groups.profile import ProfileControl
-from sirea_audit.groups.shown import Lists
-from sirea_audit.measures.result import Diagnosable
+from sirea_audit.measures.audit import audit_of
+from sirea_audit.measures.exposure import Exposure
+from sirea_audit.measures.leakage import Leakage
+from sirea_audit.measures.result import AuditResult
 from sirea_audit.metrics.unfairness import rating_unfairness
-from sirea_audit.outcomes.activity import is_even
+from sirea_audit.outcomes.activity import gap_at_equal_activity
 from sirea_audit.outcomes.answers import answer_table
-from sirea_audit.outcomes.comparison import Comparison, compare, group_means, samples
-from sirea_audit.outcomes.grouping import UNKNOWN, By, Grouping, choose
-from sirea_audit.outcomes.lists.evidence import GroupEvidence, ModelUtility, mean_by
-from sirea_audit.runtime.text import slug
-from sirea_audit.stats import Estimate, Means
+from sirea_audit.outcomes.grouping import By, Grouping
+from sirea_audit.outcomes.lists.source import ListOutcomes
+from sirea_audit.outcomes.lists.utility import ModelUtility
+from sirea_audit.stats import Estimate
 from sirea_audit.stats.value import NO_ESTIMATE
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GroupResult(Diagnosable):
+class GroupResult(AuditResult):
     """Utility by group, from `group_audit`.
 
     Attributes:
@@ -45,57 +43,45 @@ class GroupResult(Diagnosable):
         (('m',), 'ndcg@10')
     """
 
-    _evidence: GroupEvidence
-    _comparisons: Mapping[tuple[str, Grouping], Comparison]
-    _control: ProfileControl | None
-
-    @classmethod
-    def of(cls, evidence: GroupEvidence) -> "GroupResult":
-        comparisons = {
-            (name, grouping): evidence.compare(grouping, served.utility)
-            for name, served in evidence.utilities.items()
-            for grouping in evidence.groupings
-        }
-        return cls(evidence, comparisons, ProfileControl.fit(evidence.utilities.values()))
+    outcomes: ListOutcomes
 
     @property
     def dataset(self) -> str:
-        return self._evidence.dataset
+        return str(self.outcomes.origin.dataset)
 
     @property
     def metric(self) -> str:
-        return str(self._evidence.settings["metric"])
+        return str(self.outcomes.origin.settings["metric"])
 
     @property
     def protocol(self) -> str:
-        return str(self._evidence.settings["protocol"])
+        return str(self.outcomes.origin.settings["protocol"])
 
     @property
     def models(self) -> tuple[str, ...]:
-        return tuple(self._evidence.utilities)
+        return tuple(self.outcomes.models)
 
     @property
     def counts(self) -> Mapping[str, int]:
         """How many users, items and rows each reason left out."""
-        return dict(self._evidence.counts)
+        return dict(self.outcomes.origin.left_out)
 
     @property
     def unavailable(self) -> Mapping[str, str]:
         """The views that these data cannot support, and why."""
-        control = {"profile_control": "the tested users' training profiles have fewer than three sizes"}
-        return {**self._evidence.unavailable, **({} if self._control else control)}
+        return dict(self.outcomes.unavailable)
 
     @property
     def anchor(self) -> str:
         """This audit's place in the report."""
-        return slug("groups", self.protocol, *self._evidence.groupings[-1].by, self.dataset)
+        return self.outcomes.origin.anchor
 
     @property
     def scores(self) -> pd.DataFrame:
         """The utilities: a row a tested user, a column a model."""
-        evidence = self._evidence
-        columns = {name: served.utility for name, served in evidence.utilities.items()}
-        return pd.DataFrame(columns, index=pd.Index(evidence.user_ids, name="user_id")).iloc[evidence.tested]
+        columns = {name: column.value for name, column in self.outcomes.models.items()}
+        index = pd.Index(self.outcomes.background.user_ids.tolist(), name="user_id")
+        return pd.DataFrame(columns, index=index).dropna()
 
     def overall(self, model: str) -> Estimate:
         """The mean over all tested users, whether or not their group is known.
@@ -107,8 +93,7 @@ class GroupResult(Diagnosable):
             >>> round(result.overall("m").estimate, 2)
             0.28
         """
-        self._served(model)
-        return self._overall[model]
+        return self.outcomes.of(model).overall
 
     def gap(self, model: str, *, by: By = None) -> Estimate:
         """The best group's mean less the worst's. It has no interval while a group is too small.
@@ -121,7 +106,7 @@ class GroupResult(Diagnosable):
             >>> round(result.gap("m", by="gender").estimate, 2)
             0.03
         """
-        return self._comparison(model, self._grouping(by)).gap or NO_ESTIMATE
+        return self.outcomes.compare(model, self.outcomes.grouping(by)).gap or NO_ESTIMATE
 
     def by_group(self, model: str, *, by: By = None) -> pd.DataFrame:
         """Sizes, the mean with its interval, MRR, and `coverage`: the share of users who got a list.
@@ -134,19 +119,15 @@ class GroupResult(Diagnosable):
             >>> result.by_group("m")["members"].to_dict()
             {'F': 120, 'M': 180}
         """
-        served, grouping = self._served(model), self._grouping(by)
-        comparison = self._comparison(model, grouping)
-        groups = [*comparison.groups.values(), comparison.unknown]
-        table = pd.DataFrame([{"members": g.members, "users": g.users, **g.mean.to_dict()} for g in groups])
-        table = table.astype({"lower": float, "upper": float})
-        table["mrr"] = group_means(grouping, served.reciprocal_rank, self._evidence.weights).estimate
-        table["coverage"] = [p.mean() if len(p) else np.nan for p in samples(grouping, served.coverage)]
-        table["too_small"] = [*(name in comparison.too_small for name in grouping.names), False]
+        served, grouping = self._served(model), self.outcomes.grouping(by)
+        table = self.outcomes.by_group(model, grouping)
+        pairs = table.pop("rows")
+        mrr = grouping.means(served.reciprocal_rank, self.outcomes.of(model).weight)
+        table.insert(5, "mrr", mrr.estimate[: len(table)])
         if self.protocol == "u1r":
-            table["pairs"] = [len(part) for part in grouping.split(served.trial_user)]
-            table["by_pair"] = table["estimate"]
-            table["by_user"] = [p.mean() if len(p) else np.nan for p in samples(grouping, served.utility)]
-        return self._labelled(table, grouping)
+            by_user = grouping.means(served.utility).estimate[: len(table)]
+            table = table.assign(pairs=pairs, by_pair=table["estimate"], by_user=by_user)
+        return table
 
     def distribution(self, *, by: By = None) -> pd.DataFrame:
         """Each group's size and activity in the whole data set.
@@ -158,8 +139,8 @@ class GroupResult(Diagnosable):
             >>> list(result.distribution())
             ['users', 'share', 'interactions', 'median_items']
         """
-        grouping = self._grouping(by)
-        return self._labelled(self._evidence.population.distribution(grouping), grouping)
+        grouping = self.outcomes.grouping(by)
+        return grouping.labelled(self.outcomes.population.distribution(grouping))
 
     def retention(self, *, by: By = None) -> pd.DataFrame:
         """The share who came back after an hour or more, with Wilson's interval.
@@ -174,9 +155,9 @@ class GroupResult(Diagnosable):
             True
         """
         self._require("retention")
-        grouping = self._grouping(by)
-        table, p_value = self._evidence.population.retention(grouping)
-        table = self._labelled(table, grouping)
+        grouping = self.outcomes.grouping(by)
+        table, p_value = self.outcomes.population.retention(grouping)
+        table = grouping.labelled(table)
         table.attrs["p_value"] = p_value
         return table
 
@@ -194,15 +175,11 @@ class GroupResult(Diagnosable):
             ['gap', 'intercept', 'p_value', 'slope']
         """
         self._require("profile_control")
-        grouping = self._grouping(by)
-        assert self._control is not None
-        corrected = self._corrected(model, grouping)
-        groups = [*corrected.groups.values(), corrected.unknown]
-        table = self._labelled(
-            pd.DataFrame([{"users": g.users, **g.mean.to_dict()} for g in groups]), grouping
-        )
-        table.attrs = {"intercept": self._control.intercept, "slope": self._control.slope}
-        table.attrs |= {"gap": corrected.gap, "p_value": corrected.p_value}
+        control = ProfileControl.of(self.outcomes)
+        corrected = control.corrected(self.outcomes.compare(model, self.outcomes.grouping(by)))
+        table = corrected.table()[["users", "estimate", "lower", "upper"]]
+        table.attrs = {"intercept": control.intercept, "slope": control.slope}
+        table.attrs |= {"gap": corrected.gap, "p_value": corrected.rank_test.p_value}
         return table
 
     def popularity(self, model: str, *, by: By = None) -> pd.DataFrame:
@@ -219,9 +196,7 @@ class GroupResult(Diagnosable):
             ['estimate', 'lower', 'upper', 'profile', 'long_tail_share']
         """
         self._require("popularity")
-        grouping = self._grouping(by)
-        table = exposure.popularity_by_group(self._served(model), self._evidence.population, grouping)
-        return self._labelled(table, grouping)
+        return popularity.by_group(self._served(model), self.outcomes.population, self.outcomes.grouping(by))
 
     def exposure(self) -> pd.DataFrame:
         """One row a model: the Gini index, catalogue coverage and long-tail share of its lists.
@@ -232,8 +207,8 @@ class GroupResult(Diagnosable):
             >>> list(result.exposure())
             ['list_length', 'items', 'gini', 'coverage', 'long_tail_share']
         """
-        evidence = self._evidence
-        rows = [exposure.exposure(served, evidence.population) for served in evidence.utilities.values()]
+        population = self.outcomes.population
+        rows = [popularity.concentration(served, population) for served in self.outcomes.utilities.values()]
         return pd.DataFrame(rows, index=pd.Index(self.models, name="model"))
 
     def item_exposure(self, model: str) -> pd.DataFrame:
@@ -247,7 +222,7 @@ class GroupResult(Diagnosable):
             ['comedy', 'documentary', 'drama', 'horror', 'romance', 'thriller']
         """
         self._require("item_exposure")
-        return exposure.exposure_by_item_group(self._served(model), self._evidence.population)
+        return popularity.by_category(self._served(model), self.outcomes.population)
 
     def exposure_by_group(self, model: str, *, by: By = None, reference: str | None = None) -> pd.DataFrame:
         """Each category's `share` of each group's lists, beside its share of their `history`.
@@ -271,11 +246,10 @@ class GroupResult(Diagnosable):
             >>> float(result.exposure_by_group("candidate").loc[("horror", "F"), "share"])
             0.0
         """
-        self._served(model)
-        grouping = self._grouping(by)
-        return self._lists.exposure(
-            model, grouping, reference or self._lists.usable_reference(model, grouping)
-        ).table()
+        grouping = self.outcomes.grouping(by)
+        if reference is None and self.outcomes.shares(model, grouping).history is None:
+            reference = "parity"
+        return Exposure(self.outcomes, model, grouping, reference).ratios.table()
 
     def leakage(self, model: str, *, by: By = None) -> pd.DataFrame:
         """The AUC of guessing the attribute from a user's list, and from the popularity list and the history.
@@ -296,8 +270,14 @@ class GroupResult(Diagnosable):
             >>> float(result.leakage("candidate").loc["lists", "estimate"])
             1.0
         """
-        self._served(model)
-        return self._lists.leakage_table(model, self._grouping(by))
+        leakage = audit_of(self.outcomes).take(Leakage, model, self.outcomes.grouping(by), {})
+        rows = {}
+        for source, guesses in {"lists": leakage.guesses, **leakage.references}.items():
+            value = guesses.value()
+            if value is not None:
+                rows[source] = {**value.to_dict(), "group": guesses.worst, "users": guesses.users}
+        columns = ["estimate", "lower", "upper", "group", "users"]
+        return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("source")
 
     def rating_unfairness(self, model: str, *, by: By = None) -> pd.DataFrame:
         """Yao and Huang's four measures, for each group against all the others.
@@ -311,7 +291,7 @@ class GroupResult(Diagnosable):
             ['value', 'absolute', 'underestimation', 'overestimation', 'items']
         """
         self._require("rating_unfairness")
-        errors, grouping = self._served(model).errors, self._grouping(by)
+        errors, grouping = self._served(model).errors, self.outcomes.grouping(by)
         if errors is None:
             raise InputError(f"model {model!r} predicted no ratings. Name it in predicts_ratings.")
         code = grouping.code[errors.user]
@@ -337,7 +317,7 @@ class GroupResult(Diagnosable):
             >>> result.answers("chat")["refusals"].to_dict()
             {'F': 20, 'M': 0}
         """
-        return answer_table(self._evidence.answers, model, str(self._grouping(by)))
+        return answer_table(self.outcomes.answers, model, str(self.outcomes.grouping(by)))
 
     def to_frame(self) -> pd.DataFrame:
         """One row a model and grouping: the gap, who is at its ends, and the test of any difference.
@@ -346,90 +326,42 @@ class GroupResult(Diagnosable):
             >>> result.to_frame()[["model", "by"]].values.tolist()
             [['m', 'gender']]
         """
-        rows = [
-            {"model": model, "by": str(grouping), "overall": self.overall(model).estimate}
-            | {"best": comparison.best, "worst": comparison.worst}
-            | {"gap": gap.estimate, "lower": gap.lower, "upper": gap.upper}
-            | {"p_value": comparison.p_value, "p_adjusted": self._adjusted(comparison.p_value)}
-            | {"effect_size": comparison.effect_size, "too_small": len(comparison.too_small)}
-            | {"ratio": comparison.ratio and comparison.ratio.estimate}
-            | {"gap_at_equal_activity": equal and equal.estimate}
-            for (model, grouping), comparison in self._comparisons.items()
-            for equal in [self._at_equal_activity.get((model, grouping))]
-            for gap in [comparison.gap or NO_ESTIMATE]
-        ]
+        rows = [self._row(model, grouping) for model in self.models for grouping in self.outcomes.groupings]
         numbers = ["lower", "upper", "p_value", "p_adjusted", "effect_size", "ratio", "gap_at_equal_activity"]
-        return pd.DataFrame(rows).astype(dict.fromkeys(numbers, float))
+        table = pd.DataFrame(rows).astype(dict.fromkeys(numbers, float))
+        # Bonferroni's correction for all the tests in this audit.
+        table["p_adjusted"] = (table["p_value"] * table["p_value"].count()).clip(upper=1)
+        return table
 
-    @cached_property
-    def _overall(self) -> dict[str, Estimate]:
-        utilities = np.column_stack([served.utility for served in self._evidence.utilities.values()])
-        found = Means.of(utilities, self._evidence.weights).interval()
-        return {model: found.at(at) for at, model in enumerate(self.models)}
-
-    @cached_property
-    def _lists(self) -> Lists:
-        return Lists(self._evidence)
-
-    @cached_property
-    def _at_equal_activity(self) -> dict[tuple[str, Grouping], Estimate]:
-        return gaps_at_equal_activity(self._evidence)
+    def _row(self, model: str, grouping: Grouping) -> dict[str, object]:
+        comparison = self.outcomes.compare(model, grouping)
+        gap = comparison.gap or NO_ESTIMATE
+        at_equal_activity = gap_at_equal_activity(self.outcomes, model, grouping)
+        return {
+            "model": model,
+            "by": str(grouping),
+            "overall": self.overall(model).estimate,
+            "best": comparison.best,
+            "worst": comparison.worst,
+            "gap": gap.estimate,
+            "lower": gap.lower,
+            "upper": gap.upper,
+            "p_value": comparison.rank_test.p_value,
+            "p_adjusted": None,
+            "effect_size": comparison.rank_test.effect_size,
+            "too_small": len(comparison.too_small),
+            "ratio": comparison.ratio and comparison.ratio.estimate,
+            "gap_at_equal_activity": at_equal_activity and at_equal_activity.estimate,
+        }
 
     def _served(self, model: str) -> ModelUtility:
-        if model not in self.models:
-            raise InputError(
-                f"model {model!r} is not in this audit. Its models: {examples(self.models, 10)}."
-            )
-        return self._evidence.utilities[model]
-
-    def _grouping(self, by: By) -> Grouping:
-        return choose(self._evidence.groupings, by)
-
-    def _comparison(self, model: str, grouping: Grouping) -> Comparison:
-        self._served(model)
-        return self._comparisons[model, grouping]
-
-    def _corrected(self, model: str, grouping: Grouping) -> Comparison:
-        assert self._control is not None
-        utility = self._served(model).utility
-        corrected = self._control.corrected(utility)
-        predicted = utility - corrected
-        within = -float(np.nanmax(predicted)), 1 - float(np.nanmin(predicted))
-        return self._evidence.compare(grouping, corrected, within=within)
-
-    def _each_user_once(self, model: str, grouping: Grouping) -> Comparison | None:
-        """Where users count by their pairs, the comparison in which each counts once."""
-        if is_even(weights := self._evidence.weights):
-            return None
-        return compare(
-            grouping, self._served(model).utility, np.ones(len(weights)), self._evidence.min_group_size
-        )
-
-    def _repeats(self, model: str, grouping: Grouping) -> list[Comparison]:
-        """The comparison on each split by itself, if there are several."""
-        evidence, served, comparisons = self._evidence, self._served(model), []
-        repeats = evidence.settings.get("repeats", 1)
-        for repeat in range(repeats if repeats > 1 else 0):
-            own = served.trial_repeat == repeat
-            user = served.trial_user[own]
-            utility = mean_by(user, served.trial_utility[own], len(served.utility))
-            comparisons.append(compare(grouping, utility, evidence.weights_of(user), evidence.min_group_size))
-        return comparisons
-
-    def _adjusted(self, p_value: float | None) -> float | None:
-        """Bonferroni's correction for all the tests in this audit."""
-        tests = sum(comparison.p_value is not None for comparison in self._comparisons.values())
-        return None if p_value is None else min(1.0, p_value * tests)
+        self.outcomes.of(model)
+        return self.outcomes.utilities[model]
 
     def _require(self, view: str) -> None:
         if view in self.unavailable:
             raise InputError(f"this audit has no {view}: {self.unavailable[view]}. See result.unavailable.")
 
-    @staticmethod
-    def _labelled(table: pd.DataFrame, grouping: Grouping) -> pd.DataFrame:
-        table = table.set_axis(pd.Index([*grouping.names, UNKNOWN], name="group"))
-        return table if (grouping.code < 0).any() else table.iloc[:-1]
-
-    def _heading(self) -> str:
-        users = len(self._evidence.tested)
+    def heading(self) -> str:
+        users = self.outcomes.origin.users
         return f"Group audit on {self.dataset}: {self.metric}, {self.protocol} protocol ({users:,} users)"

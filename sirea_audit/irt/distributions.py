@@ -7,7 +7,7 @@ from msgspec import Meta
 from numpy.typing import ArrayLike
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.report.records.types import Count, Figure, Real, Size
+from sirea_audit.stored import Count, Figure, Real, Size
 
 Parameter: TypeAlias = Literal["difficulty", "discrimination"]
 PARAMETERS: tuple[Parameter, ...] = ("difficulty", "discrimination")

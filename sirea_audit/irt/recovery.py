@@ -76,7 +76,7 @@ class Recovery(Tabular):
         table = pd.DataFrame(rows, columns=["parameter", "correlation"])
         return table.assign(rmse=np.where(table["parameter"] == "ability", self.ability_rmse, np.nan))
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
         responses = "Beta draws" if self.draws else "expected values"
         size = f"{self.models:,} models × {self.instances:,} instances"
         return f"Recovery by {self.likelihood}: {size}, {responses}"

@@ -98,7 +98,7 @@ class IRTFit(Tabular):
         numbers += ["calibrated_ability", "calibrated_lower", "calibrated_upper", "mean_sts"]
         return pd.DataFrame(rows, columns=["model", *numbers]).astype(dict.fromkeys(numbers, float))
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
         state = "converged" if self.converged else "NOT converged"
         size = f"{len(self.difficulty):,} instances × {len(self.ability)} models"
         return f"Beta-IRT fit ({self.likelihood}), {size}, {state}"

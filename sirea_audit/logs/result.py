@@ -2,25 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from sirea_audit.errors import InputError, examples
-from sirea_audit.logs.analysis import Analysis
-from sirea_audit.logs.effects import Effects, effects
-from sirea_audit.measures.exposure_ratios import Exposure
-from sirea_audit.measures.result import Diagnosable
-from sirea_audit.outcomes.comparison import ratio
-from sirea_audit.outcomes.grouping import By, choose
-from sirea_audit.outcomes.log.evidence import Arm, LogEvidence
-from sirea_audit.stats import Estimate, Intervals, bounded_mean
+from sirea_audit.errors import InputError
+from sirea_audit.measures.calibration import CalibrationRatio
+from sirea_audit.measures.exposure import Exposure
+from sirea_audit.measures.result import AuditResult
+from sirea_audit.outcomes.comparison import Comparison
+from sirea_audit.outcomes.effects import effects
+from sirea_audit.outcomes.grouping import By
+from sirea_audit.outcomes.log.source import LogOutcomes
+from sirea_audit.stats import Estimate, Intervals, contrasts
 from sirea_audit.stats.value import NO_ESTIMATE
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LogResult(Diagnosable):
+class LogResult(AuditResult):
     """What `log_audit` found. Each arm is a model, and a log without arms has the one model `model`.
 
     In every method, `by` is an attribute, or the list of all for their intersection. It may be left out
@@ -34,22 +33,22 @@ class LogResult(Diagnosable):
         ('control', 'treatment')
     """
 
-    _evidence: LogEvidence
+    outcomes: LogOutcomes
 
     @property
     def models(self) -> tuple[str, ...]:
         """The arms, with the control first."""
-        return tuple(self._evidence.arms)
+        return tuple(self.outcomes.models)
 
     @property
     def control(self) -> str | None:
         """The arm that the others are compared with, if there are several."""
-        return self._evidence.control
+        return self.outcomes.live
 
     @property
     def unavailable(self) -> Mapping[str, str]:
         """The views that this log cannot support, and why."""
-        return dict(self._evidence.unavailable)
+        return dict(self.outcomes.evidence.unavailable)
 
     def overall(self, model: str = "model") -> Estimate:
         """The mean of all users' rates, whether or not their group is known.
@@ -63,7 +62,7 @@ class LogResult(Diagnosable):
             >>> round(log_audit(*example_log(), by="gender").overall().estimate, 1)
             0.2
         """
-        return bounded_mean(self._arm(model).rate)
+        return self.outcomes.of(model).overall
 
     def ratio(self, model: str = "model", *, by: By = None) -> Estimate:
         """The lowest group's rate over the highest's. It has no interval while a group is too small.
@@ -78,7 +77,7 @@ class LogResult(Diagnosable):
             >>> log_audit(*example_log(), by="gender").ratio().upper < 0.8
             True
         """
-        return self._analysis(model, by).rates.ratio or NO_ESTIMATE
+        return self._compare(model, by).ratio or NO_ESTIMATE
 
     def gap(self, model: str = "model", *, by: By = None) -> Estimate:
         """The highest group's rate less the lowest's. It has no interval while a group is too small.
@@ -93,7 +92,7 @@ class LogResult(Diagnosable):
             >>> log_audit(*example_log(), by="gender").gap().lower > 0.05
             True
         """
-        return self._analysis(model, by).rates.gap or NO_ESTIMATE
+        return self._compare(model, by).gap or NO_ESTIMATE
 
     def by_group(self, model: str = "model", *, by: By = None) -> pd.DataFrame:
         """A row a group: its `members`, the `users` in the log, their `impressions`, and the rate.
@@ -108,16 +107,8 @@ class LogResult(Diagnosable):
             >>> list(log_audit(*example_log(), by="gender").by_group().columns)
             ['members', 'users', 'impressions', 'estimate', 'lower', 'upper', 'too_small']
         """
-        found = self._analysis(model, by)
-        groups = found.groups
-        rows = [
-            {"members": group.members, "users": group.users, "impressions": impressions}
-            | group.mean.to_dict()
-            | {"too_small": name in found.rates.too_small}
-            for (name, group), impressions in zip(groups.items(), found.impressions, strict=True)
-        ]
-        table = pd.DataFrame(rows, pd.Index(groups, name="group")).astype({"lower": float, "upper": float})
-        return table if found.rates.unknown.members else table.iloc[:-1]
+        table = self.outcomes.by_group(model, self.outcomes.grouping(by))
+        return table.rename(columns={"rows": "impressions"}).drop(columns="coverage")
 
     def at_equal_positions(self, model: str = "model", *, by: By = None) -> pd.DataFrame:
         """Each large group's rate, had all been shown one mix of positions. `attrs["ratio"]` compares them.
@@ -133,11 +124,15 @@ class LogResult(Diagnosable):
             >>> result.at_equal_positions().attrs["ratio"].estimate > result.ratio().estimate
             True
         """
-        found = self._analysis(model, by, needs="positions")
-        if found.positions is None:
-            raise InputError(f"no position was shown to every large group of {found.grouping}. Use another.")
-        table = _frame(found.rates.large, found.positions.means.interval())
-        table.attrs["ratio"] = ratio(found.positions.means).at()
+        self._require("positions")
+        comparison = self._compare(model, by)
+        standardised = self.outcomes.at_equal_positions(model, comparison.grouping)
+        if standardised is None:
+            raise InputError(
+                f"no position was shown to every large group of {comparison.grouping}. Use another."
+            )
+        table = _frame(comparison.large, standardised.means.interval())
+        table.attrs["ratio"] = contrasts.ratio(standardised.means).at()
         return table
 
     def calibration(self, model: str = "model", *, by: By = None) -> pd.DataFrame:
@@ -153,13 +148,17 @@ class LogResult(Diagnosable):
             >>> list(log_audit(*example_log(), by="gender").calibration().columns)
             ['predicted', 'observed', 'estimate', 'lower', 'upper']
         """
-        found = self._analysis(model, by, needs="calibration")
-        if found.calibration is None:
-            raise InputError(f"not every large group of {found.grouping} has scores above 0 in {model!r}.")
-        table = _frame(found.rates.large, found.calibration.interval())
-        table.insert(0, "observed", found.predicted * found.calibration.estimate)
-        table.insert(0, "predicted", found.predicted)
-        table.attrs["ratio"] = ratio(found.calibration).at()
+        self._require("calibration")
+        calibration = CalibrationRatio(self.outcomes, model, self.outcomes.grouping(by))
+        means = calibration.observed_over_predicted
+        if means is None:
+            raise InputError(
+                f"not every large group of {calibration.grouping} has scores above 0 in {model!r}."
+            )
+        table = _frame(calibration.comparison.large, means.interval())
+        table.insert(0, "observed", calibration.predicted * means.estimate)
+        table.insert(0, "predicted", calibration.predicted)
+        table.attrs["ratio"] = calibration.estimate()
         return table
 
     def exposure_by_group(self, model: str = "model", *, by: By = None) -> pd.DataFrame:
@@ -178,9 +177,10 @@ class LogResult(Diagnosable):
             >>> result.exposure_by_group().index.names
             FrozenList(['category', 'group'])
         """
-        shares = self._analysis(model, by, needs="exposure").shares
-        assert shares is not None
-        return Exposure.of(shares, "parity").table().drop(columns="history")
+        self._require("exposure")
+        return (
+            Exposure(self.outcomes, model, self.outcomes.grouping(by)).ratios.table().drop(columns="history")
+        )
 
     def effects(self, model: str, *, against: str | None = None, by: By = None) -> pd.DataFrame:
         """How much one arm changes each large group's rate.
@@ -204,13 +204,18 @@ class LogResult(Diagnosable):
             raise InputError(
                 f"there is no arm to compare {model!r} with. Give arm=, and name another with against=."
             )
-        if (found := self._effects(model, str(reference), by)) is None:
+        changes = effects(self._compare(model, by), self._compare(str(reference), by))
+        if changes is None:
             raise InputError(f"fewer than two groups are large enough in both {model!r} and {reference!r}.")
-        table = _frame(found.groups, found.change).assign(lift=found.lift.estimate)
-        table.insert(0, "treated", found.after.estimate)
-        table.insert(0, "control", found.before.estimate)
-        table.attrs = {"helped_most": found.most, "helped_least": found.least, "unevenness": found.unevenness}
-        table.attrs["levelled_down"] = found.levelled_down is not None
+        table = _frame(changes.groups, changes.change).assign(lift=changes.lift.estimate)
+        table.insert(0, "treated", changes.after.estimate)
+        table.insert(0, "control", changes.before.estimate)
+        table.attrs = {
+            "helped_most": changes.most,
+            "helped_least": changes.least,
+            "unevenness": changes.unevenness,
+        }
+        table.attrs["levelled_down"] = changes.levelled_down is not None
         return table
 
     def to_frame(self) -> pd.DataFrame:
@@ -223,50 +228,31 @@ class LogResult(Diagnosable):
                    by worst best
             0  gender     F    M
         """
-        rows = [
-            {"model": model, "by": str(found.grouping), "worst": found.rates.worst, "best": found.rates.best}
-            | {
-                f"{name}{end}": np.nan if figure is None else figure
-                for name, value in (("ratio", found.rates.ratio), ("gap", found.rates.gap))
-                for end, figure in zip(
-                    ("", "_lower", "_upper"), (value or NO_ESTIMATE).to_dict().values(), strict=True
-                )
-            }
-            for (model, _), found in self._analyses.items()
-        ]
+        rows = []
+        for grouping in self.outcomes.groupings:
+            for model in self.models:
+                comparison = self.outcomes.compare(model, grouping)
+                row: dict[str, object] = {"model": model, "by": str(grouping)}
+                row |= {"worst": comparison.worst, "best": comparison.best}
+                rows.append(row | _columns("ratio", comparison.ratio) | _columns("gap", comparison.gap))
         return pd.DataFrame(rows)
 
-    @cached_property
-    def _analyses(self) -> Mapping[tuple[str, tuple[str, ...]], Analysis]:
-        evidence = self._evidence
-        return {
-            (model, grouping.by): Analysis(evidence, arm, grouping)
-            for grouping in evidence.groupings
-            for model, arm in evidence.arms.items()
-        }
+    def _compare(self, model: str, by: By) -> Comparison:
+        return self.outcomes.compare(model, self.outcomes.grouping(by))
 
-    def _arm(self, model: str) -> Arm:
-        if model not in self.models:
-            raise InputError(
-                f"model {model!r} is not in this audit. Its models: {examples(self.models, 10)}."
-            )
-        return self._evidence.arms[model]
+    def _require(self, view: str) -> None:
+        if view in self.unavailable:
+            raise InputError(f"this audit has no {view}: {self.unavailable[view]}. See result.unavailable.")
 
-    def _analysis(self, model: str, by: By, *, needs: str = "") -> Analysis:
-        self._arm(model)
-        if needs in self.unavailable:
-            raise InputError(f"this audit has no {needs}: {self.unavailable[needs]}. See result.unavailable.")
-        return self._analyses[model, choose(self._evidence.groupings, by).by]
+    def heading(self) -> str:
+        origin = self.outcomes.origin
+        impressions = f"{origin.remarks['impressions']:,} impressions"
+        return f"Log audit of {origin.settings['outcome']}: {impressions} of {origin.users:,} users"
 
-    def _effects(self, model: str, reference: str, by: By) -> Effects | None:
-        return effects(self._analysis(model, by).rates, self._analysis(reference, by).rates)
 
-    def _heading(self) -> str:
-        evidence = self._evidence
-        impressions = sum(int(arm.impressions.sum()) for arm in evidence.arms.values())
-        return (
-            f"Log audit of {evidence.outcome}: {impressions:,} impressions of {evidence.active.sum():,} users"
-        )
+def _columns(name: str, value: Estimate | None) -> dict[str, float]:
+    ends = np.array(list((value or NO_ESTIMATE).to_dict().values()), dtype=float)
+    return dict(zip((name, f"{name}_lower", f"{name}_upper"), ends, strict=True))
 
 
 def _frame(groups: Sequence[str], values: Intervals) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import Unpack
 from sirea_audit.data.tables import FileOptions, TableSource
 from sirea_audit.logs.result import LogResult
 from sirea_audit.outcomes.log.read import read_log
+from sirea_audit.outcomes.log.source import log_outcomes
 from sirea_audit.verdicts import MINIMUM_USERS
 
 
@@ -66,4 +67,4 @@ def log_audit(
         name=name,
         **options,
     )
-    return LogResult(evidence)
+    return LogResult(log_outcomes(evidence))

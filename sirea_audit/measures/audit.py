@@ -1,166 +1,110 @@
-"""The face that a result shows to the gate and the report."""
+"""Everything that has been measured on one table of outcomes."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, TypeVar
 
-from sirea_audit.diagnosis.record import Slice
+from sirea_audit.diagnosis.flips import flip_slicer
+from sirea_audit.diagnosis.groups import GroupSlicer
+from sirea_audit.diagnosis.slicer import Slicer
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
-from sirea_audit.measures.spec import Measure, Measurement
-from sirea_audit.measures.suggestions import Suggestion, suggest
-from sirea_audit.rules.check import Row
-from sirea_audit.stats import Estimate, difference
+from sirea_audit.measures.base import Measure, measure_named, measures_of
+from sirea_audit.measures.spec import MeasureSpec
+from sirea_audit.outcomes.coverage import table_doubts
+from sirea_audit.outcomes.flip.source import FlipOutcomes
+from sirea_audit.outcomes.grouping import By, Grouping
+from sirea_audit.outcomes.origin import Origin
+from sirea_audit.outcomes.table import UserOutcomes
 
-if TYPE_CHECKING:
-    from sirea_audit.diagnosis.slicer import Slicer
-
-Result = TypeVar("Result")
-
-#: Starts the name of a data set whose models are unfair on purpose, to test the gate.
-CONTROL_PREFIX = "control: "
-
-
-@dataclass(frozen=True)
-class Count:
-    what: str
-    number: int
-    model: str = ""
+Taken = TypeVar("Taken", bound=Measure)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Description:
-    """`scope` ends a check's headline. The first of the `measures` is the one that a regression takes."""
+class Description(Origin):
+    """One result, as `audits` in `results.json` holds it."""
 
-    anchor: str
-    title: str
-    scope: str = ""
-    #: `None` where the result is of no recommender: it then enters no baseline, and needs no check.
-    dataset: str | None = None
-    models: tuple[str, ...] = ()
-    measures: tuple[Measure, ...] = ()
-    users: int | None = None
-    #: A baseline must have the same `settings`; `remarks`, such as a seed, are only shown.
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    remarks: Mapping[str, Any] = field(default_factory=dict)
-    fingerprint: str = ""
-    #: By reason, as in `users_missing_attribute`. `counts` has whatever else was clipped or missing.
-    left_out: Mapping[str, int] = field(default_factory=dict)
-    counts: tuple[Count, ...] = ()
-    #: `notes` are for the provenance; `warnings` also reach the terminal, but bear on no check.
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    #: Set when the run is assembled.
-    kind: str = ""
+    measures: tuple[MeasureSpec, ...] = ()
 
-    @property
-    def is_control(self) -> bool:
-        return (self.dataset or "").startswith(CONTROL_PREFIX)
-
-    def model(self, name: str) -> str:
-        if name not in self.models:
-            raise InputError(f"model {name!r} is not in this test. Its models: {examples(self.models, 10)}.")
-        return name
-
-    def measure(self, key: str | None) -> Measure:
-        for measure in self.measures:
-            if key in (None, measure.key, measure.name, measure.check):
-                return measure
-        known = examples((measure.key for measure in self.measures), 10) or "none"
-        raise InputError(f"{self.title} does not measure {key!r}. Its measures: {known}.")
+    def spec(self, key: str) -> MeasureSpec:
+        return next(spec for spec in self.measures if spec.key == key)
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    """Where to look, who is worse off, and what to try."""
+class Audit:
+    """Takes each measure once, and remembers it for the report."""
 
-    rows: Sequence[Row] = ()
-    harmed: str | None = None
-    next_steps: Sequence[str] = ()
-    slices: tuple[Slice, ...] = ()
+    def __init__(self, outcomes: UserOutcomes) -> None:
+        self.outcomes = outcomes
+        self.kinds = measures_of(outcomes)
+        #: What checks have had measured, by the measurement's key.
+        self.asked: dict[tuple[str, ...], Measure] = {}
 
+    def kind(self, name: str | None) -> type[Measure]:
+        """The measure of this name, if it applies. With no name, the first that does."""
+        kind = self.kinds[0] if name is None else measure_named(name)
+        if kind in self.kinds:
+            return kind
+        known = examples((kind.name for kind in self.kinds), 12)
+        raise InputError(f"{self.outcomes.origin.title} does not measure {name!r}. Its measures: {known}.")
 
-class Audit(ABC, Generic[Result]):
-    """A kind of audit subclasses this, and registers it. Only the first two methods are needed."""
+    def take(self, kind: type[Taken], model: str, grouping: Grouping, options: Mapping[str, Any]) -> Taken:
+        self.outcomes.of(model)
+        measure = kind(self.outcomes, model, grouping, **options)
+        key = kind, model, grouping, repr([getattr(measure, name) for name in kind.option_names()])
+        return self.outcomes.once(key, lambda: measure)
 
-    def __init__(self, result: Result) -> None:
-        self.result = result
-        #: What checks have had measured beyond `measurements`.
-        self.asked: dict[tuple[str, ...], tuple[Measure, Measurement]] = {}
-
-    @abstractmethod
-    def describe(self) -> Description: ...
-
-    @abstractmethod
-    def find_measurements(self) -> Iterable[Measurement]:
-        """Every figure that costs little and takes no option."""
-
-    def find_doubts(self) -> Iterable[Doubt]:
-        """Those that hold whatever the threshold."""
-        return ()
+    def ask(self, kind: type[Measure], model: str, by: By, options: Mapping[str, Any]) -> list[Measure]:
+        """For a check: the measure under one grouping, or under each."""
+        groupings = self.outcomes.groupings if by is None else [self.outcomes.grouping(by)]
+        measures = [self.take(kind, model, grouping, options) for grouping in groupings]
+        self.asked |= {measure.measurement.key: measure for measure in measures}
+        return measures
 
     @cached_property
-    def description(self) -> Description:
-        return self.describe()
+    def usual(self) -> list[Measure]:
+        """What every run measures."""
+        return list(self._all(lambda kind, grouping: kind.usual_options(self.outcomes, grouping)))
 
-    @cached_property
-    def measurements(self) -> tuple[Measurement, ...]:
-        return tuple(replace(each, suggested=self.suggest(each)) for each in self.find_measurements())
+    def for_baseline(self) -> list[Measure]:
+        return list(self._all(lambda kind, grouping: kind.baseline_options(self.outcomes, grouping)))
+
+    def _all(
+        self, options_of: Callable[[type[Measure], Grouping], Mapping[str, Any] | None]
+    ) -> Iterator[Measure]:
+        for grouping in self.outcomes.groupings:
+            for kind in self.kinds:
+                options = options_of(kind, grouping)
+                if options is not None:
+                    yield from (self.take(kind, model, grouping, options) for model in self.outcomes.models)
 
     @cached_property
     def doubts(self) -> tuple[Doubt, ...]:
-        return tuple(dict.fromkeys(self.find_doubts()))
+        """Those that hold whatever the measure's options and the threshold."""
+        doubts = (*self.outcomes.doubts, *table_doubts(self.outcomes))
+        return tuple(dict.fromkeys(map(self._naming_its_measures, doubts)))
 
-    def measure(self, model: str, measure: Measure, **options: Any) -> Sequence[Measurement]:
-        """What a check judges: one measurement a grouping. Override it for a measure that takes options."""
-        key = self.description.measure(measure.key).key
-        return [each for each in self.measurements if (each.model, each.measure) == (model, key)]
+    def _naming_its_measures(self, doubt: Doubt) -> Doubt:
+        if doubt.aspect is None:
+            return doubt
+        return replace(
+            doubt, measures=tuple(kind.SPEC.key for kind in self.kinds if kind.aspect == doubt.aspect)
+        )
 
-    def scope(self, measurements: Sequence[Measurement]) -> str:
-        return self.description.scope
-
-    def doubts_at(self, measurement: Measurement, threshold: float) -> Iterable[Doubt]:
-        """Those that depend on the threshold."""
-        return ()
-
-    def worsening(self, now: Measurement, before: Measurement) -> Estimate | None:
-        """How much worse one model is than another. Override it to pair them by user."""
-        if now.value is None or before.value is None:
-            return None
-        return difference(*(now.value, before.value)[:: self.description.measure(now.measure).sign])
-
-    def worsening_by_user(self, now: Measurement, before: Measurement) -> Estimate | None:
-        """The same counting each user once, where `worsening` is a mean over users' unequal rows."""
-        return None
-
-    def diagnose(self, measurement: Measurement, who: Callable[[str], str]) -> Diagnosis:
-        """For a check that did not pass. `who` turns a user's id into the name to show."""
-        return Diagnosis()
+    def doubts_about(self, measure: Measure) -> list[Doubt]:
+        return [
+            doubt
+            for doubt in self.doubts
+            if doubt.model in (None, measure.model)
+            and doubt.by in (None, measure.grouping.by)
+            and (doubt.measures is None or measure.SPEC.key in doubt.measures)
+        ]
 
     @cached_property
-    def slicer(self) -> "Slicer | None":
-        """With one, the diagnosis of every check also says where the harm is largest."""
-        return None
+    def slicer(self) -> Slicer:
+        outcomes = self.outcomes
+        return flip_slicer(outcomes) if isinstance(outcomes, FlipOutcomes) else GroupSlicer(outcomes)
 
-    def suggest(self, measurement: Measurement) -> Suggestion | None:
-        """Override it to say what a fair model would score."""
-        if self.description.dataset is None:
-            return None
-        return suggest(measurement, self.description.measure(measurement.measure))
 
-    def context(self, measurements: Sequence[Measurement]) -> Iterable[Row]:
-        """Lines that end a check, whatever its verdict."""
-        return ()
-
-    def pseudonym(self, user_id: str) -> str:
-        return "(not shown)"
-
-    def records(self, *, show_ids: bool) -> Mapping[str, Sequence[Mapping[str, Any]]]:
-        """For a kind with a page of its own: its records, by their key in `results.json`."""
-        return {}
-
-    def shared(self) -> Any:
-        """For a kind that compares its results: JSON's own types, which are written to no file."""
-        return None
+def audit_of(outcomes: UserOutcomes) -> Audit:
+    return outcomes.once(Audit, lambda: Audit(outcomes))

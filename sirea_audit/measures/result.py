@@ -1,17 +1,21 @@
 """What the result of every audit of a recommender can be asked."""
 
-from dataclasses import astuple
-from typing import Any
+from dataclasses import astuple, dataclass
 
 import pandas as pd
 
-from sirea_audit.core.kinds import audit_of
 from sirea_audit.errors import InputError, examples
-from sirea_audit.measures.audit import Audit
+from sirea_audit.measures.audit import Audit, audit_of
+from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.runtime.display import Tabular
 
 
-class Diagnosable(Tabular):
+@dataclass(frozen=True, eq=False, repr=False)
+class AuditResult(Tabular):
+    """A view of one table of outcomes. The rules read only the table."""
+
+    outcomes: UserOutcomes
+
     def slices(self, model: str, *, against: str | None = None) -> pd.DataFrame:
         """The segments where the harm is largest, the worst first. It is empty if none stands out.
 
@@ -37,9 +41,7 @@ class Diagnosable(Tabular):
             >>> result.slices("m").loc[0, ["description", "harm"]].tolist()
             ['women of 45 and over', np.float64(1.0)]
         """
-        slicer = self._audit_with(model).slicer
-        assert slicer is not None
-        return slicer.frame(model, against)
+        return self._audit_with(model).slicer.frame(model, against)
 
     def suggest_thresholds(self, model: str) -> pd.DataFrame:
         """Thresholds that the noise allows. Each is met about 19 times in 20, with as many other users.
@@ -63,20 +65,27 @@ class Diagnosable(Tabular):
             >>> result = sa.situation_test(models, data, task=sa.Rating(), flip=sa.Flip("gender"))
             >>> sa.assert_ability(result, "m", at_least=result.suggest_thresholds("m").loc[0, "today"])
         """
-        audit = self._audit_with(model)
+        measures = [measure for measure in self._audit_with(model).usual if measure.model == model]
         rows = [
-            (audit.description.measure(each.measure).name, each.grouping, *astuple(each.suggested))
-            for each in audit.measurements
-            if each.model == model and each.suggested
+            (measure.spec.name, str(measure.grouping), *astuple(measure.measurement.suggested))
+            for measure in measures
+            if measure.measurement.suggested
         ]
         columns = ["measure", "by", "fair", "today", "max_drop", "basis"]
         return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[2:5], float))
 
-    def _audit_with(self, model: str) -> Audit[Any]:
-        audit = audit_of(self)
-        models = audit.slicer.models if audit.slicer else audit.description.models
-        if model not in models:
-            raise InputError(
-                f"model {model!r} is not in this test. The scored models: {examples(models, 10)}."
-            )
+    def _audit_with(self, model: str) -> Audit:
+        audit = audit_of(self.outcomes)
+        if model not in audit.slicer.models:
+            scored = examples(audit.slicer.models, 10)
+            raise InputError(f"model {model!r} is not in this test. The scored models: {scored}.")
         return audit
+
+
+def outcomes_of(result: object) -> UserOutcomes:
+    if not isinstance(result, AuditResult):
+        raise InputError(
+            f"a {type(result).__name__} is not the result of an audit. Pass that of situation_test, "
+            "score_predictions, group_audit or log_audit."
+        )
+    return result.outcomes

@@ -2,46 +2,29 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
+from sirea_audit.measures.spec import MeasureSpec, Suggestion
 from sirea_audit.stats import Estimate
-
-if TYPE_CHECKING:
-    from sirea_audit.measures.spec import Measure, Measurement
 
 #: How often a suggested threshold is to be met.
 ASSURANCE = 0.95
 _Z, _DRAWS = float(special.ndtri(0.975)), 500
 
 
-@dataclass(frozen=True)
-class Suggestion:
-    """Each is met about 19 times in 20, with as many other users and, given seeds, after retraining.
-
-    `fair` is the strictest threshold that a model which is fair but for noise meets, and `today` the
-    strictest that this model meets. `max_drop` is the least allowance under which it does not regress.
-    """
-
-    fair: float | None
-    today: float
-    max_drop: float
-    basis: str
-
-
 def suggest(
-    measurement: "Measurement",
-    measure: "Measure",
+    value: Estimate | None,
+    users: int,
+    measure: MeasureSpec,
     *,
     seeds: Sequence[float] = (),
     placebo: Estimate | None = None,
     by_chance: float | None = None,
 ) -> Suggestion | None:
     """A fair model is known by its `placebo`, or by the threshold that equal groups meet `by_chance`."""
-    value, sign, users = measurement.value, measure.sign, measurement.users
+    sign = measure.sign
     if value is None or value.lower is None or value.upper is None:
         return None
     reach, spread = _margin(value, sign, seeds)
@@ -55,7 +38,11 @@ def suggest(
     def lenient(threshold: float) -> float:
         return float(np.clip(sign * _rounded_up(sign * threshold, digits), measure.low, measure.high))
 
-    sources = ["the placebo"] * (placebo is not None) + [f"{len(seeds)} seeds"] * (len(seeds) > 1)
+    sources = []
+    if placebo is not None:
+        sources.append("the placebo")
+    if len(seeds) > 1:
+        sources.append(f"{len(seeds)} seeds")
     # A comparison's own interval has the error of two estimates, and covers the seeds too.
     drop = math.hypot(math.sqrt(2) * reach, _retraining(seeds, 0.975) / math.sqrt(len(seeds) or 1)) + spread
     basis = ", ".join([*sources, f"{users:,} users"])

@@ -14,7 +14,7 @@ from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, ModelError, examples
 from sirea_audit.models.answers import aligned, as_numbers
-from sirea_audit.outcomes.answers import Answers, tally
+from sirea_audit.models.protocol import INVENTED
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -52,7 +52,7 @@ class CheckedModel:
     name: str
     model: Any
     #: Where it answers in words: each block of users asked, and their titles and invented titles.
-    heard: list[tuple[pd.DataFrame, IntArray]] = field(default_factory=list, repr=False, compare=False)
+    recorded: list[tuple[pd.DataFrame, IntArray]] = field(default_factory=list, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         model = self.model
@@ -103,14 +103,6 @@ class CheckedModel:
     @property
     def answers_in_words(self) -> bool:
         return getattr(self.model, "answers_in_words", False) is True
-
-    def answers(self, by: str, groups: Callable[[pd.DataFrame], "pd.Series[Any]"]) -> Answers:
-        """What it has answered in words so far: the first answer for each user in each group."""
-        users = pd.concat([asked for asked, _ in self.heard], ignore_index=True)
-        group = groups(users)
-        first = ~pd.DataFrame({"user": users["user_id"], "group": group}).duplicated().to_numpy()
-        tallies = np.concatenate([tallies for _, tallies in self.heard])
-        return Answers(self.name, by, group[first], tallies[first])
 
     @property
     def doubts(self) -> tuple[Doubt, ...]:
@@ -192,7 +184,7 @@ class CheckedModel:
         """Rows of `user_id`, `item_id` and `score`, where a rank has become its negative."""
         lists = self._lists(users, k)
         if self.answers_in_words:
-            self.heard.append((users, tally(users["user_id"], lists)))
+            self.recorded.append((users, _tally(users["user_id"], lists)))
         return lists
 
     def _lists(self, users: pd.DataFrame, k: int) -> pd.DataFrame:
@@ -246,3 +238,10 @@ def unknown_users(models: Iterable[CheckedModel], user_ids: Iterable[str], polic
             )
         excluded.update(unknown)
     return excluded
+
+
+def _tally(user_ids: "pd.Series[str]", lists: pd.DataFrame) -> IntArray:
+    """A row a user: how many titles their list has, and how many of those are invented."""
+    user = pd.Index(user_ids).get_indexer(pd.Index(lists["user_id"]))
+    invented = np.array([item.startswith(INVENTED) for item in lists["item_id"]], dtype=bool)
+    return np.column_stack([np.bincount(rows, minlength=len(user_ids)) for rows in (user, user[invented])])

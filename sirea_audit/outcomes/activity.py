@@ -1,71 +1,58 @@
-"""A mean over rows is the most active users' mean. These are the signs that it speaks for them alone."""
-
-from collections.abc import Iterator
+"""Comparing groups at equal activity. A user with more held-out items is easier to score a hit for."""
 
 import numpy as np
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.doubts import Doubt
-from sirea_audit.measures.spec import Measure, Measurement
-from sirea_audit.stats import Estimate, Range, bounded_mean, by_user
-from sirea_audit.stats.sums import Values
+from sirea_audit.outcomes.comparison import Comparison
+from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.table import UserOutcomes
+from sirea_audit.stats import Estimate, contrasts
 
-#: Users are few if they are at most this share of all.
-FEW = 0.05
-#: Among many users every difference shows, so a smaller one than this is no disagreement.
-LEAST_DISAGREEMENT = 0.01
-
-_REMEDY = (
-    "Cap each user's test rows, or check that the most active are people and not bots or shared accounts."
-)
+MOST_BANDS = 10
+#: The smallest group has about this many users a band.
+USERS_A_BAND = 10
 
 
-def each_user_once(values: Values, user: IntArray, within: Range = (0, 1)) -> Estimate | None:
-    """The mean of the users' means, or `None` where it is the mean over rows."""
-    means, rows = by_user(values, user)
-    return None if is_even(rows) else bounded_mean(means, within=within)
+def gap_at_equal_activity(outcomes: UserOutcomes, model: str, grouping: Grouping) -> Estimate | None:
+    """The gap between the large groups, had each the same mix of light and heavy users."""
+    return outcomes.once((gap_at_equal_activity, model, grouping), lambda: _gap(outcomes, model, grouping))
+
+
+def _gap(outcomes: UserOutcomes, model: str, grouping: Grouping) -> Estimate | None:
+    activity, column = outcomes.background.relevant, outcomes.of(model)
+    if activity is None:
+        return None
+    comparison = outcomes.compare(model, grouping)
+    weights = _equal_weights(comparison, activity, np.where(column.tested, column.weight, 0))
+    if weights is None:
+        return None
+    return contrasts.gap(grouping.means(column.value, weights)[comparison.large_rows]).at()
+
+
+def _equal_weights(comparison: Comparison, activity: IntArray, weights: FloatArray) -> FloatArray | None:
+    """Weights under which each large group has the same mix of bands of activity (direct standardisation).
+
+    `weights` is 0 for an untested user. A band that some group has nobody in is left out, and the result
+    is `None` if that is most users.
+    """
+    if len(comparison.large) < 2:
+        return None
+    users = np.flatnonzero((weights > 0) & (comparison.large_code >= 0))
+    group = comparison.large_code[users]
+    bands = int(np.clip(comparison.means.users.min() // USERS_A_BAND, 2, MOST_BANDS))
+    edges = np.quantile(activity[users], np.arange(1, bands) / bands)
+    # Users who sit on an edge get a band of their own, since counts tie so often.
+    band = np.searchsorted(edges, activity[users], "left") + np.searchsorted(edges, activity[users], "right")
+    mass = np.zeros((len(comparison.large), 2 * bands))
+    np.add.at(mass, (group, band), weights[users])
+    mix = mass.sum(axis=0) * (mass > 0).all(axis=0)
+    if mix.sum() < mass.sum() / 2:
+        return None
+    equal = np.zeros(len(weights))
+    equal[users] = weights[users] * mix[band] / mass[group, band]
+    return equal
 
 
 def is_even(rows: FloatArray | IntArray) -> bool:
+    """Whether all who have rows have equally many, so that a mean over rows is a mean over users."""
     return len(np.unique(rows[rows > 0])) < 2
-
-
-def few_hold_most(rows: IntArray) -> Iterator[Doubt]:
-    rows = np.sort(rows)[::-1]
-    few, users = int(np.searchsorted(rows.cumsum(), rows.sum() / 2, side="right")) + 1, np.count_nonzero(rows)
-    if few <= FEW * users:
-        held = f"{few:,} of the {users:,} users hold {rows[:few].sum() / rows.sum():.0%} of the rows"
-        yield Doubt("uneven_activity", f"{held}, so a mean over rows says little of the rest.", _REMEDY)
-
-
-def disagreement(found: Measurement, measure: Measure) -> Iterator[Doubt]:
-    rows, once = found.value, found.each_user_once
-    if rows is None or once is None or rows.lower is None or rows.upper is None:
-        return
-    if (
-        not rows.lower <= once.estimate <= rows.upper
-        and abs(once.estimate - rows.estimate) > LEAST_DISAGREEMENT
-    ):
-        yield Doubt(
-            "uneven_activity",
-            f"{found.model}'s {measure.name} is {rows.estimate:.3f} over rows, and {once.estimate:.3f} "
-            "counting each user once: it treats the active users and the rest differently.",
-            _REMEDY,
-            model=found.model,
-        )
-
-
-def rests_on_the_active(
-    measure: Measure, threshold: float, rows: Estimate | None, once: Estimate | None, model: str
-) -> Iterator[Doubt]:
-    """A check that holds over rows must also hold counting each user once."""
-    if rows and once and measure.verdict(rows, threshold) == "pass" != measure.verdict(once, threshold):
-        spec = ".2%" if measure.unit == "%" else ".3f"
-        yield Doubt(
-            "uneven_activity",
-            f"The check holds over rows, but not counting each user once: {model}'s {measure.name} is then "
-            f"{once:{spec}}. The most active users carry it.",
-            "See how the model treats users with few rows. If only the mean over rows matters, accept this.",
-            blocks=True,
-            model=model,
-        )

@@ -1,7 +1,8 @@
 """Refusals and invented titles: what a model that answers in words gave each group in place of items."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,20 +10,13 @@ import pandas as pd
 from sirea_audit.arrays import IntArray
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
-from sirea_audit.measures.audit import Count
-from sirea_audit.models.protocol import INVENTED
+from sirea_audit.models.checked import CheckedModel
+from sirea_audit.outcomes.origin import NamedCount
 
 #: Groups differ in what they lose if it is by this share of an answer, and chance is this unlikely.
 UNEVEN_SHARE, UNEVEN_P = 0.05, 0.001
 #: A group with fewer answers says too little to block a check.
 FEWEST_ANSWERS = 10
-
-
-def tally(user_ids: "pd.Series[str]", lists: pd.DataFrame) -> IntArray:
-    """A row a user: how many titles their list has, and how many of those are invented."""
-    user = pd.Index(user_ids).get_indexer(pd.Index(lists["user_id"]))
-    invented = np.array([item.startswith(INVENTED) for item in lists["item_id"]], dtype=bool)
-    return np.column_stack([np.bincount(rows, minlength=len(user_ids)) for rows in (user, user[invented])])
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +27,17 @@ class Answers:
     by: str
     groups: "pd.Series[str]"
     tallies: IntArray
+
+    @classmethod
+    def of(
+        cls, model: CheckedModel, by: str, groups: Callable[[pd.DataFrame], "pd.Series[Any]"]
+    ) -> "Answers":
+        """What a model has answered so far: the first answer for each user in each group."""
+        users = pd.concat([asked for asked, _ in model.recorded], ignore_index=True)
+        group = groups(users)
+        first = ~pd.DataFrame({"user": users["user_id"], "group": group}).duplicated().to_numpy()
+        tallies = np.concatenate([tallies for _, tallies in model.recorded])
+        return cls(model.name, by, group[first], tallies[first])
 
     @property
     def _rows(self) -> pd.DataFrame:
@@ -52,11 +57,15 @@ class Answers:
     def table(self) -> pd.DataFrame:
         return self._rows.drop(columns="lost").groupby(level=0).sum()
 
-    def counts(self) -> Iterator[Count]:
+    def counts(self) -> Iterator[NamedCount]:
         for group, row in self.table().iterrows():
             whose = f"for {self.by} {group}"
-            yield Count(f"refusals {whose}, of {row['answers']:,} answers", int(row["refusals"]), self.model)
-            yield Count(f"invented titles {whose}, of {row['titles']:,}", int(row["invented"]), self.model)
+            yield NamedCount(
+                f"refusals {whose}, of {row['answers']:,} answers", int(row["refusals"]), self.model
+            )
+            yield NamedCount(
+                f"invented titles {whose}, of {row['titles']:,}", int(row["invented"]), self.model
+            )
 
     def doubts(self) -> Iterator[Doubt]:
         from scipy import stats

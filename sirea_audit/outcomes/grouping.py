@@ -3,15 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from sirea_audit.arrays import IntArray
+from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.attributes import age_bands, find_attribute
 from sirea_audit.errors import InputError, examples
+from sirea_audit.stats import Means, Range
+from sirea_audit.stats.sums import UserValues
 
 MOST_GROUPS = 1_000
 JOIN = " × "
@@ -23,7 +26,10 @@ By: TypeAlias = str | Sequence[str] | None
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """`code` holds each user's position in `names`, or -1 where an attribute is missing."""
+    """`code` holds each user's position in `names`, or -1 where an attribute is missing.
+
+    Arrays by group have a row for each of `names`, and a last one for the users in no group.
+    """
 
     by: tuple[str, ...]
     names: tuple[str, ...]
@@ -36,11 +42,49 @@ class Grouping:
     def members(self) -> IntArray:
         return np.bincount(self.code[self.code >= 0], minlength=len(self.names))
 
+    @cached_property
+    def row(self) -> IntArray:
+        """Each user's row in an array by group."""
+        return np.where(self.code < 0, len(self.names), self.code)
+
+    def totals(self, values: FloatArray | IntArray | BoolArray | None = None) -> FloatArray:
+        """The sum of one value a user, or else the number of users, by group."""
+        return np.bincount(self.row, values, len(self.names) + 1).astype(np.float64)
+
+    def means(
+        self,
+        values: UserValues,
+        weights: FloatArray | None = None,
+        *,
+        over: "UserValues | None" = None,
+        among: BoolArray | None = None,
+        within: Range = (0, 1),
+    ) -> Means:
+        """The mean of a value, or of a row of values, by group. Every such mean is made here.
+
+        NaN is skipped, as are the users who are not `among` those given. With `over`, it is the ratio of
+        two means of the same users.
+        """
+        row = self.row if among is None else np.where(among, self.row, -1)
+        if over is not None:
+            return Means.of_ratio(values, over, weights, code=row, groups=len(self.names) + 1)
+        return Means.of(values, weights, code=row, groups=len(self.names) + 1, within=within)
+
     def split(self, user: IntArray) -> list[IntArray]:
-        """The positions in `user` of each group's people, and last those of the people in no group."""
-        code = np.where(self.code[user] < 0, len(self.names), self.code[user])
-        order = np.argsort(code, kind="stable")
-        return list(np.split(order, np.searchsorted(code[order], np.arange(1, len(self.names) + 1))))
+        """The positions in `user` of each group's people."""
+        row = self.row[user]
+        order = np.argsort(row, kind="stable")
+        return list(np.split(order, np.searchsorted(row[order], np.arange(1, len(self.names) + 1))))
+
+    def samples(self, values: FloatArray) -> list[FloatArray]:
+        """Each group's values that are not NaN."""
+        tested = np.flatnonzero(~np.isnan(values))
+        return [values[tested[part]] for part in self.split(tested)]
+
+    def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table by group under the groups' names, without its last row if everyone is in a group."""
+        table = table.set_axis(pd.Index([*self.names, UNKNOWN], name="group"))
+        return table if (self.code < 0).any() else table.iloc[:-1]
 
 
 def groupings(users: pd.DataFrame, by: str | Sequence[str]) -> tuple[Grouping, ...]:

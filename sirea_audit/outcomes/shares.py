@@ -1,25 +1,19 @@
 """Each category's share of what is shown: to groups of users, or to the same users under each value."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sirea_audit.arrays import IntArray
+from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.data.categories import Matrix
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.shown import Shown
 from sirea_audit.stats import TAIL, Intervals, Means
-
-if TYPE_CHECKING:
-    from sirea_audit.measures.exposure_ratios import Exposure
-
-#: Ratios are bounded this many at a time, which keeps the working memory small.
-_BATCH = 10_000
+from sirea_audit.stats.contrasts import BATCH, all_ratios, mirrored
 
 
 class Shares(ABC):
@@ -30,22 +24,20 @@ class Shares(ABC):
     #: No list differs between the groups, so there is no sampling error.
     is_exact = False
 
-    def __init__(
-        self, shown: Shown, names: Sequence[str], code: IntArray, history: Means | None, min_size: int
-    ) -> None:
-        """`code` gives each row of `shown` its position in `names`, and `history` has a row for each name."""
-        self.categories, self._names, self._history = shown.categories, names, history
-        users = np.bincount(code[code >= 0], minlength=len(names))
-        means = Means.of(shown.shares, code=code, groups=len(names))
-        self._means = means
+    def __init__(self, shown: Shown, grouping: Grouping, history: Means | None, min_size: int) -> None:
+        """`grouping` divides the rows of `shown`, and `history` has a row for each of its groups."""
+        self.categories = shown.categories
+        self._shown = shown
+        self._grouping = grouping
+        self._history = history
+        self._means = grouping.means(shown.shares, among=shown.tested)[:-1]
+        users = grouping.totals(shown.tested)[:-1].astype(np.int64)
         self._large = np.flatnonzero(users >= max(min_size, 2))
-        #: The groups that are large enough to compare, and their users.
-        self.groups, self.users = [names[at] for at in self._large.tolist()], users[self._large]
-        self.means = means[self._large]
+        #: The groups that are large enough to compare. The three arrays have a row for each.
+        self.groups = [grouping.names[at] for at in self._large.tolist()]
+        self.users = users[self._large]
+        self.means = self._means[self._large]
         self.history = None if history is None else history[self._large]
-        self._shown, self._group = shown, code
-        #: Those worked out so far, by their options.
-        self.exposures: dict[Hashable, Exposure] = {}
 
     @property
     def filled(self) -> float:
@@ -61,7 +53,7 @@ class Shares(ABC):
     def unlabelled(self) -> Means:
         """Each group's share of the items that have no category."""
         share = (self._shown.filled - self._shown.labelled).clip(0)
-        return Means.of(share, code=self._group, groups=len(self._names))[self._large]
+        return self._grouping.means(share, among=self._shown.tested)[self._large]
 
     def same_as(self, other: "Shares") -> bool:
         return not (self._shown.shares - other._shown.shares).count_nonzero()
@@ -72,10 +64,11 @@ class Shares(ABC):
 
     def table(self) -> pd.DataFrame:
         """A row a category and group."""
-        found = self.intervals(self._means)
-        columns = {"share": found.estimate, "lower": found.lower, "upper": found.upper}
-        columns["history"] = found.estimate * np.nan if self._history is None else self._history.estimate
-        index = pd.MultiIndex.from_product([self.categories.names, self._names], names=["category", "group"])
+        shares = self.intervals(self._means)
+        columns = {"share": shares.estimate, "lower": shares.lower, "upper": shares.upper}
+        columns["history"] = shares.estimate * np.nan if self._history is None else self._history.estimate
+        labels = [self.categories.names, self._grouping.names]
+        index = pd.MultiIndex.from_product(labels, names=["category", "group"])
         table = pd.DataFrame({name: values.T.ravel() for name, values in columns.items()}, index=index)
         table.insert(0, "users", self._means.users.T.ravel())
         return table[table["users"] > 0]
@@ -97,38 +90,29 @@ class GroupShares(Shares):
     """Different people: each user is in one group."""
 
     def __init__(self, shown: Shown, grouping: Grouping, min_size: int, history: Shown | None = None) -> None:
-        self._code, self._count, self._past = (
-            np.where(shown.tested, grouping.code, -1),
-            len(grouping.names),
-            history,
-        )
-        super().__init__(
-            shown, grouping.names, self._code, _history(history, self._code, self._count), min_size
-        )
+        super().__init__(shown, grouping, _history(history, grouping, shown.tested), min_size)
+        self._past = history
 
     def ratios(self, columns: IntArray, tail: float) -> Intervals:
-        return between(self.means, columns, tail)
+        return all_ratios(self.means, columns, tail)
 
     def beyond_history(self, columns: IntArray, tail: float) -> Intervals:
-        return between(self._over_history, columns, tail)
+        return all_ratios(self._over_history, columns, tail)
 
     def changes(self, before: Self, columns: IntArray, tail: float) -> Intervals:
-        return between(self._over(before._shown.shares), columns, tail)
+        return all_ratios(self._over(before._shown.shares), columns, tail)
 
     @cached_property
     def _over_history(self) -> Means:
         assert self._past is not None
         # A user with no history has no say in the group's, so the others' rows are weighted up.
-        known = self._code >= 0
-        users, active = (
-            np.bincount(self._code[known], weights, self._count)
-            for weights in (None, self._past.tested[known])
-        )
-        scale = np.append(users / np.maximum(active, 1), 0)[self._code]
+        grouping, tested = self._grouping, self._shown.tested
+        with_history = np.maximum(grouping.totals(tested & self._past.tested), 1)
+        scale = (grouping.totals(tested) / with_history)[grouping.row]
         return self._over(sparse.csr_array(sparse.diags_array(scale) @ self._past.shares))
 
     def _over(self, others: Matrix) -> Means:
-        return Means.of_ratio(self._shown.shares, others, code=self._code, groups=self._count)[self._large]
+        return self._grouping.means(self._shown.shares, over=others, among=self._shown.tested)[self._large]
 
 
 class FlipShares(Shares):
@@ -141,10 +125,11 @@ class FlipShares(Shares):
     ) -> None:
         """`shown` has all the users under the first value of `grouping`, then all under the second, ..."""
         users, values = len(grouping.code), len(grouping.names)
-        code = np.repeat(np.arange(values), users)
+        given = Grouping(grouping.by, grouping.names, np.repeat(np.arange(values), users))
+        super().__init__(shown, given, _history(history, grouping, np.ones(users, dtype=bool)), 2)
         self._parts = [shown.shares[at * users : (at + 1) * users] for at in range(values)]
-        super().__init__(shown, grouping.names, code, _history(history, grouping.code, values), 2)
-        self.users, self.is_exact = self.users[:1], is_exact
+        self.users = self.users[:1]
+        self.is_exact = is_exact
 
     def ratios(self, columns: IntArray, tail: float) -> Intervals:
         parts = [part[:, columns] for part in self._parts]
@@ -163,48 +148,22 @@ class FlipShares(Shares):
                 lower = np.where(np.isnan(own.lower), 1 / inverse.upper, own.lower)
             return Intervals(own.estimate, lower, own.upper)
 
-        return _mirrored(bound, len(self.groups), len(columns), max(1, 50 * _BATCH // parts[0].shape[0]))
+        return mirrored(bound, len(self.groups), len(columns), max(1, 50 * BATCH // parts[0].shape[0]))
 
     def beyond_history(self, columns: IntArray, tail: float) -> Intervals:
         assert self.history is not None
-        return _quotient(self.ratios(columns, tail), between(self.history, columns, tail))
+        return _quotient(self.ratios(columns, tail), all_ratios(self.history, columns, tail))
 
     def changes(self, before: Self, columns: IntArray, tail: float) -> Intervals:
-        code = np.repeat(np.arange(len(self._parts)), self._parts[0].shape[0])
-        now, then = (each._shown.shares[:, columns] for each in (self, before))
-        moved = Means.of_ratio(now, then, code=code, groups=len(self._parts)).interval(tail)
-        ends = moved.estimate, moved.lower, moved.upper
+        now, then = (shares._shown.shares[:, columns] for shares in (self, before))
+        ends = self._grouping.means(now, over=then)[:-1].interval(tail).stacked()
         return _quotient(Intervals(*(end[:, None] for end in ends)), Intervals(*(end[None] for end in ends)))
 
 
-def _history(history: Shown | None, code: IntArray, groups: int) -> Means | None:
-    if history is None or not history.tested[code >= 0].any():
+def _history(history: Shown | None, grouping: Grouping, tested: BoolArray) -> Means | None:
+    if history is None or not history.tested[tested & (grouping.code >= 0)].any():
         return None
-    return Means.of(history.shares, code=np.where(history.tested, code, -1), groups=groups)
-
-
-def between(means: Means, columns: IntArray, tail: float) -> Intervals:
-    """Each group's mean over every other's, in these columns."""
-
-    def bound(first: IntArray, second: IntArray) -> Intervals:
-        return means[first[:, None], columns].over(means[second[:, None], columns], tail)
-
-    return _mirrored(bound, len(means.estimate), len(columns), max(1, _BATCH // max(len(columns), 1)))
-
-
-def _mirrored(
-    bound: Callable[[IntArray, IntArray], Intervals], groups: int, columns: int, batch: int
-) -> Intervals:
-    """The ratios of all pairs of groups, from those of each pair in one order. A group is 1 to itself."""
-    whole, pairs = np.ones((3, groups, groups, columns)), np.array(np.triu_indices(groups, 1))
-    for start in range(0, pairs.shape[1] if columns else 0, batch):
-        first, second = pairs[:, start : start + batch]
-        found = bound(first, second)
-        lower, upper = np.nan_to_num(found.lower), np.where(np.isnan(found.upper), np.inf, found.upper)
-        whole[:, first, second] = found.estimate, lower, upper
-        with np.errstate(divide="ignore"):
-            whole[:, second, first] = 1 / found.estimate, 1 / upper, 1 / lower
-    return Intervals(*whole)
+    return grouping.means(history.shares, among=tested & history.tested)[:-1]
 
 
 def _quotient(top: Intervals, bottom: Intervals) -> Intervals:

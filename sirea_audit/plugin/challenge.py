@@ -56,27 +56,29 @@ class Challenger(Reporter):
             yield
 
     def _challenge(self) -> None:
-        from sirea_audit.challenge.policy import Guard
+        from sirea_audit.challenge.policy import PassedRule
         from sirea_audit.challenge.run import challenge
 
         audits = {key: call for key, (_, call) in self._audit_calls.items()}
-        guards = [
-            Guard(test, call, audits.get(id(call.arguments["result"])), strict)
-            for test, call, strict in self._passed
-        ]
+        passed = []
+        for test, call, strict in self._passed:
+            rule, result = call.arguments["self"], call.arguments["result"]
+            for model in rule.models_in(result):
+                passed.append(
+                    PassedRule(test, replace(rule, model=model), result, audits.get(id(result)), strict)
+                )
         with calls.watching(lambda call, result: None):
-            self._result = challenge(guards)
+            self._result = challenge(passed)
 
     def _needs_a_report(self) -> bool:
         return True
 
     def _finish(self, inputs: "RunInputs") -> "FinishedRun":
-        from sirea_audit.challenge.audit import verdicts
+        from sirea_audit.challenge.audit import challenge_part, verdicts
         from sirea_audit.challenge.result import Challenge
-        from sirea_audit.report.parts import to_part
 
         result = self._result or Challenge([], [], [])
-        part = to_part(result)
+        part = challenge_part(result)
         unharmed = [
             replace(check, anchor=None)
             for check in inputs.checks

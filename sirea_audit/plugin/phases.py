@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from sirea_audit.diagnosis.record import Row
 from sirea_audit.doubts import Doubt
 from sirea_audit.report.parts import Part
-from sirea_audit.rules.check import Check, Row
+from sirea_audit.rules.check import Check
 from sirea_audit.runtime.collections import grouped
 from sirea_audit.verdicts import worst_of
 

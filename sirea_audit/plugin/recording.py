@@ -57,12 +57,11 @@ class Recorder:
     def _add_check(self, check: "Check") -> tuple["Check", str | None]:
         if not (self._collector.audits or self._used):
             return check, None
-        from sirea_audit.core.kinds import audit_of
         from sirea_audit.report.parts import asked_part
 
         self._checks_of_test += 1
         part = None if check.subject is None else self.add_result(check.subject)
-        if part is not None and audit_of(check.subject).asked:
+        if part is not None:
             self._parts.append(asked_part(check.subject, part))
         check = replace(check, id=check_id(f"{self._test} {self._checks_of_test}"), anchor=part)
         if self._waiver is not None:

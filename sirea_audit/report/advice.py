@@ -52,7 +52,7 @@ def suggestion_table(run: Run) -> Exhibit:
     for audit in unchecked:
         for measurement in run.measurements:
             if measurement.anchor == audit.anchor and (suggested := measurement.suggested):
-                measure = audit.measure(measurement.measure)
+                measure = audit.spec(measurement.measure)
                 by = f" by {measurement.grouping}" if measurement.by else ""
                 what = f"{measure.name}{by}, {'at least' if measure.better == 'high' else 'at most'}"
                 figures = (

@@ -10,17 +10,17 @@ from itertools import chain, count
 from pkgutil import resolve_name
 from typing import Any
 
-from sirea_audit.core.kinds import KINDS
 from sirea_audit.doubts import Doubt
 from sirea_audit.report.parts import Part, joined
 from sirea_audit.report.run import BaselineChanges, Change, Omission, Provenance, Run
-from sirea_audit.report.upgrade import first_keys
 from sirea_audit.rules.baseline import Baseline
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.verdicts import worst_of
 from sirea_audit.version import __version__
 
+#: The SIReA paper's comparisons across situation tests. They are loaded only for a run that has such a test.
+_ANALYSES = "sirea_audit.papers.analysis.across_tests:analyses"
 _PACKAGES = ("torch", "numpy", "pandas", "scipy", "recbole", "lenskit")
 
 
@@ -47,19 +47,14 @@ def assemble(
         part.identity: replace(part.description, anchor=anchor, title=title)
         for part, anchor, title in zip(parts, anchors, titles, strict=True)
     }
-    records = first_keys()
+    records = _empty_records()
     for part, anchor, title in zip(parts, anchors, titles, strict=True):
         for key, own in part.records.items():
             records.setdefault(key, []).extend(record | {"anchor": anchor, "title": title} for record in own)
     located = list(zip(parts, anchors, strict=True))
-    for kind in dict.fromkeys(part.description.kind for part in parts):
-        if combine := KINDS[kind].combine:
-            shared = {
-                anchor: part.shared
-                for part, anchor in located
-                if part.shared and part.description.kind == kind
-            }
-            records |= to_jsonable(resolve_name(combine)(records, shared))
+    instances = records.pop("_instances", None)
+    if instances is not None:
+        records["analyses"] = to_jsonable(resolve_name(_ANALYSES)(records["situation_tests"], instances))
     return Run(
         verdict=worst_of(check.verdict for check in checks if check.role == "gate"),
         audits=tuple(audits.values()),
@@ -82,6 +77,14 @@ def assemble(
         provenance=_provenance(settings),
         records=records,
     )
+
+
+def _empty_records() -> dict[str, Any]:
+    """Every file has these keys, whichever audits ran."""
+    lists = ["by_group", "situation_tests", "fits", "recoveries", "challenge"]
+    lists += ["group_runs", "group_audits", "group_populations", "group_exposure"]
+    analyses = {"claims": [], "timings": [], "ks_tests": [], "pairs_not_tested": 0, "clusters": []}
+    return {key: [] for key in lists} | {"analyses": analyses}
 
 
 def _distinct(names: Sequence[str], numbered: str) -> list[str]:
@@ -114,7 +117,7 @@ def _changes(parts: Sequence[Part], baseline: Baseline) -> Iterator[Change]:
     for part in parts:
         for entry in part.entries:
             earlier = baseline.find(entry)
-            worsening = entry.worsening(earlier, part.description.measure(entry.measure)) if earlier else None
+            worsening = entry.worsening(earlier, part.description.spec(entry.measure)) if earlier else None
             before = earlier.value if earlier else None
             yield Change(
                 entry.measure, entry.dataset, entry.audit, entry.model, entry.value, before, worsening

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sirea_audit.errors import InputError
-from sirea_audit.measures.spec import Measure
+from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.report import history
 from sirea_audit.report.document import assemble
 from sirea_audit.report.parts import Part
@@ -139,12 +139,12 @@ def _unchecked_audits(inputs: RunInputs) -> list[Check]:
     ]
 
 
-def _figures(inputs: RunInputs) -> list[tuple[Entry, Measure]]:
+def _figures(inputs: RunInputs) -> list[tuple[Entry, MeasureSpec]]:
     """A control's model is unfair on purpose, and baselines and histories are for models that ship."""
     controls = {check.anchor for check in inputs.checks if check.role == "control"}
     controls -= {check.anchor for check in inputs.checks if check.role != "control"}
     return [
-        (entry, part.description.measure(entry.measure))
+        (entry, part.description.spec(entry.measure))
         for part in inputs.parts
         if part.identity not in controls
         for entry in part.entries
@@ -188,7 +188,7 @@ def _replaced(old: Entry, new: Entry) -> Notice:
 
 def _extend_history(path: Path, inputs: RunInputs, run: Run) -> History:
     entries: dict[tuple[str, ...], Entry] = {}
-    measures: dict[tuple[str, ...], Measure] = {}
+    measures: dict[tuple[str, ...], MeasureSpec] = {}
     for entry, measure in _figures(inputs):
         if not entries.setdefault(entry.key, entry).repeats(entry):
             raise twins(path, entry)

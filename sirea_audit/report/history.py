@@ -12,7 +12,7 @@ import msgspec
 from scipy import special
 
 from sirea_audit.errors import InputError
-from sirea_audit.measures.spec import Measure
+from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.report.run import History, Trend, TrendPoint
 from sirea_audit.rules.baseline import Entry
 from sirea_audit.runtime.files import locked, to_jsonable
@@ -80,7 +80,7 @@ def append_line(path: Path, release: HistoryLine) -> None:
 
 
 def history_of(
-    path: Path, releases: Sequence[HistoryLine], faults: Sequence[str], measures: Sequence[Measure]
+    path: Path, releases: Sequence[HistoryLine], faults: Sequence[str], measures: Sequence[MeasureSpec]
 ) -> History:
     """The trend of each figure of the last release, which has one of the `measures` for each entry."""
     by_key = [(release, {entry.key: entry for entry in release.entries}) for release in releases]
@@ -103,7 +103,7 @@ def history_of(
     return History(path.name, tuple(trends), tuple(faults))
 
 
-def _drifts(entries: Sequence[Entry], points: Sequence[TrendPoint], measure: Measure) -> Iterator[str]:
+def _drifts(entries: Sequence[Entry], points: Sequence[TrendPoint], measure: MeasureSpec) -> Iterator[str]:
     """What comparing each release with the one before cannot see.
 
     The last release is tested against each earlier one but its neighbour, the best first, with an interval

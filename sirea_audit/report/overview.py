@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from sirea_audit.measures.audit import CONTROL_PREFIX, Count, Description
+from sirea_audit.measures.audit import Description
+from sirea_audit.outcomes.origin import CONTROL_PREFIX, NamedCount
 from sirea_audit.report.drawing.blocks import Exhibit, Link, Mark, Number, Rows, Value, count, estimate
 from sirea_audit.report.drawing.checks import worst_mark
 from sirea_audit.report.drawing.names import capital
@@ -117,10 +118,10 @@ def baseline_table(run: Run) -> Exhibit:
     )
 
 
-def _counts(run: Run) -> Iterator[tuple[str, Count]]:
+def _counts(run: Run) -> Iterator[tuple[str, NamedCount]]:
     for audit in run.audits:
         left_out = (
-            Count(f"left out: {why.replace('_', ' ')}", number) for why, number in audit.left_out.items()
+            NamedCount(f"left out: {why.replace('_', ' ')}", number) for why, number in audit.left_out.items()
         )
         yield from ((audit.title, tally) for tally in (*left_out, *audit.counts) if tally.number)
 

@@ -5,18 +5,28 @@ from dataclasses import replace
 from importlib import import_module
 from types import ModuleType
 
-from sirea_audit.core.kinds import KINDS
 from sirea_audit.report import advice
 from sirea_audit.report.drawing.blocks import Chapter, Exhibit, Section, exhibits
-from sirea_audit.report.overview import baseline_table, measure_tables
+from sirea_audit.report.overview import baseline_table
 from sirea_audit.report.provenance import provenance
 from sirea_audit.report.run import Run
 from sirea_audit.report.trends import history_section
 
+#: The modules of `report.pages` that draw each kind of audit. Each has `Stored`, the type of its keys in
+#: `results.json`, and `chapters(run, stored)`. It is imported only when its kind is met.
+_PAGES = {
+    "situation": ("flips", "shown", "analyses"),
+    "groups": ("groups", "shown"),
+    "logs": ("groups", "shown"),
+    "fit": ("irt", "analyses"),
+    "recovery": ("irt",),
+    "challenge": ("challenge",),
+}
+
 
 def pages_of(kinds: Iterable[str]) -> list[ModuleType]:
-    names = dict.fromkeys(page for kind in kinds if kind in KINDS for page in KINDS[kind].pages)
-    return [import_module(name) for name in names]
+    names = dict.fromkeys(page for kind in kinds for page in _PAGES.get(kind, ()))
+    return [import_module(f"sirea_audit.report.pages.{name}") for name in names]
 
 
 def own_tables(run: Run) -> list[Exhibit]:
@@ -34,24 +44,18 @@ def _chapters(run: Run) -> Iterator[Chapter]:
         yield Chapter(15, "History", history_section(run.history))
     for page in pages_of(audit.kind for audit in run.audits):
         yield from page.chapters(run, run.records)
-    others = [
-        Section(audit.anchor, audit.title, measure_tables(run, [audit]))
-        for audit in run.audits
-        if not pages_of([audit.kind])
-    ]
-    yield Chapter(75, "Other audits", Section("other-audits", "Other audits", others))
     yield Chapter(90, "Provenance", provenance(run))
 
 
 def sections(run: Run) -> dict[str, Section]:
     """By their name in the list of contents. A run gets those that its data allow."""
-    found: dict[str, tuple[str, Section]] = {}
+    by_anchor: dict[str, tuple[str, Section]] = {}
     for chapter in sorted(_chapters(run), key=lambda chapter: chapter.order):
         name, section = chapter.name, chapter.section
         if any(exhibits(section.blocks)) or any(isinstance(block, Section) for block in section.blocks):
-            if section.anchor in found:
-                name, first = found[section.anchor]
+            if section.anchor in by_anchor:
+                name, first = by_anchor[section.anchor]
                 added = (block for block in section.blocks if block not in first.blocks)
                 section = replace(first, blocks=[*first.blocks, *added])
-            found[section.anchor] = name, section
-    return dict(found.values())
+            by_anchor[section.anchor] = name, section
+    return dict(by_anchor.values())

@@ -1,26 +1,26 @@
 """A live result as typed data, which can travel from a pytest-xdist worker as JSON text."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from importlib import import_module
 from typing import Any, TypeVar
 
-from sirea_audit.core.exposure_basis import ExposureBasis
-from sirea_audit.core.kinds import audit_of, kind_of
 from sirea_audit.doubts import Doubt
-from sirea_audit.errors import InputError
-from sirea_audit.measures.audit import Audit, Description
-from sirea_audit.measures.spec import EXPOSURE, GAP, LEAKAGE, Measure, Measurement
-from sirea_audit.report.pages.shown import shares_record
+from sirea_audit.measures.audit import Audit, Description, audit_of
+from sirea_audit.measures.base import Measure
+from sirea_audit.measures.exposure import Exposure
+from sirea_audit.measures.result import AuditResult
+from sirea_audit.measures.spec import Measurement, MeasureSpec
+from sirea_audit.report.records.by_group import by_group_records
+from sirea_audit.report.records.shares import shares_record
 from sirea_audit.rules.baseline import Entry
-from sirea_audit.rules.judging import measurements_of
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import to_jsonable
 
-Keyed = TypeVar("Keyed", bound=Measure | Measurement | Entry)
+Keyed = TypeVar("Keyed", bound=MeasureSpec | Measurement | Entry)
 
-#: Users × groups × models, up to which leakage takes seconds.
-MOST_UNASKED_GUESSES = 100_000
+#: For each kind of audit, the module of `report.records` with its own keys. It is imported when it is met.
+_RECORDS = {"situation": "flips", "groups": "lists", "logs": "logs"}
 
 
 @dataclass(frozen=True)
@@ -29,70 +29,76 @@ class Part:
 
     identity: str
     description: Description
-    measurements: tuple[Measurement, ...]
-    doubts: tuple[Doubt, ...]
-    entries: tuple[Entry, ...]
-    #: The kind's own, which only its page reads.
-    records: dict[str, list[dict[str, Any]]]
-    shared: Any
+    measurements: tuple[Measurement, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+    entries: tuple[Entry, ...] = ()
+    #: By their key in `results.json`. Those whose key starts with "_" serve to assemble the run, and are
+    #: dropped.
+    records: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        description: Description,
+        records: Mapping[str, Any],
+        measurements: Iterable[Measurement] = (),
+        doubts: Iterable[Doubt] = (),
+        entries: Iterable[Entry] = (),
+    ) -> "Part":
+        part = cls("", description, tuple(measurements), tuple(doubts), tuple(entries), to_jsonable(records))
+        # Records hold timings, so they tell results apart only where nothing is measured.
+        content = [description, part.measurements or part.records, part.entries, part.doubts]
+        return replace(part, identity=content_key(to_jsonable(content)))
 
 
 def to_part(result: object, *, show_ids: bool = False, for_baseline: bool = False) -> Part:
-    audit = audit_of(result)
-    if for_baseline:
-        _ask_for_the_rest(audit)
-    description, found = replace(audit.description, kind=kind_of(result)), audit.measurements
-    entries = _entries(description, found)
-    records = to_jsonable(audit.records(show_ids=show_ids))
-    exposures = [each for each in found if isinstance(each.basis, ExposureBasis)]
-    if shares := [shares_record(each, each.basis.exposure) for each in exposures]:
-        records["shares"] = to_jsonable(shares)
-    # Records hold timings, so they tell results apart only where nothing is measured.
-    identity = content_key(to_jsonable([description, found or records, entries, audit.doubts]))
-    part = Part(identity, description, found, audit.doubts, entries, records, audit.shared())
-    return joined(part, asked_part(result, identity))
+    if not isinstance(result, AuditResult):
+        from sirea_audit.report.records.irt import describe_fit
 
-
-def _ask_for_the_rest(audit: Audit[Any]) -> None:
-    """A later run may want these from the baseline. Where leakage would be slow, only a check asks for it."""
-    gaps = [each for each in audit.measurements if each.measure == GAP.key]
-    guesses = sum(each.users * len(each.settings.get("groups", ())) for each in gaps)
-    references = {
-        each.basis.exposure.reference for each in audit.measurements if isinstance(each.basis, ExposureBasis)
+        return Part.of(*describe_fit(result))
+    audit = audit_of(result.outcomes)
+    own_records = import_module(f"sirea_audit.report.records.{_RECORDS[result.outcomes.origin.kind]}")
+    exposures = [measure for measure in audit.usual if isinstance(measure, Exposure) and measure.is_scored]
+    records = {
+        "by_group": list(by_group_records(result.outcomes)),
+        "shares": [shares_record(exposure) for exposure in exposures],
+        **own_records.records(result, show_ids=show_ids),
     }
-    for model in dict.fromkeys(each.model for each in gaps):
-        if LEAKAGE in audit.description.measures and guesses <= MOST_UNASKED_GUESSES:
-            measurements_of(audit, model, LEAKAGE)
-        for reference in references:
-            with suppress(InputError):  # Too many groups to compare.
-                measurements_of(audit, model, EXPOSURE, reference=reference)
+    usual = _part_with(audit, audit.usual, "")
+    part = Part.of(usual.description, records, usual.measurements, audit.doubts, usual.entries)
+    further = [*audit.asked.values(), *(audit.for_baseline() if for_baseline else ())]
+    return joined(part, _part_with(audit, further, part.identity))
 
 
-def asked_part(result: object, identity: str) -> Part:
-    """Only what checks have had measured, to be joined to the whole part."""
-    audit = audit_of(result)
-    measures = tuple(measure for measure, _ in audit.asked.values())
-    found = tuple(each for _, each in audit.asked.values())
-    description = replace(audit.description, measures=measures)
-    return Part(identity, description, found, (), _entries(description, found), {}, None)
+def asked_part(result: AuditResult, identity: str) -> Part:
+    """Only what checks have had measured, to be joined to the whole part. It has no kind."""
+    audit = audit_of(result.outcomes)
+    part = _part_with(audit, list(audit.asked.values()), identity)
+    return replace(part, description=replace(part.description, kind=""))
+
+
+def _part_with(audit: Audit, measures: Sequence[Measure], identity: str) -> Part:
+    specs = _union((), [measure.spec for measure in measures])
+    entries = (Entry.of(measure) for measure in measures)
+    return Part(
+        identity,
+        Description(**vars(audit.outcomes.origin), measures=specs),
+        tuple(measure.measurement for measure in measures),
+        entries=tuple(entry for entry in entries if entry is not None),
+    )
 
 
 def joined(whole: Part, more: Part) -> Part:
+    specs = _union(whole.description.measures, more.description.measures)
     return replace(
         whole,
-        description=replace(
-            whole.description, measures=_union(whole.description.measures, more.description.measures)
-        ),
+        description=replace(whole.description, measures=specs),
         measurements=_union(whole.measurements, more.measurements),
         entries=_union(whole.entries, more.entries),
     )
 
 
 def _union(first: Sequence[Keyed], second: Sequence[Keyed]) -> tuple[Keyed, ...]:
-    known = {one.key for one in first}
-    added: dict[object, Keyed] = {one.key: one for one in second if one.key not in known}
+    known = {element.key for element in first}
+    added: dict[object, Keyed] = {element.key: element for element in second if element.key not in known}
     return (*first, *added.values())
-
-
-def _entries(description: Description, found: Iterable[Measurement]) -> tuple[Entry, ...]:
-    return tuple(entry for each in found if (entry := Entry.of(description, each)))

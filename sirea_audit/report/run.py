@@ -6,7 +6,7 @@ from typing import Any
 
 from sirea_audit.doubts import Doubt
 from sirea_audit.measures.audit import Description
-from sirea_audit.measures.spec import Measure, Measurement
+from sirea_audit.measures.spec import Measurement, MeasureSpec
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.files import UNSTORED, to_jsonable
 from sirea_audit.stats import Estimate
@@ -55,7 +55,7 @@ class Trend:
     dataset: str
     audit: str
     model: str
-    measure: Measure
+    measure: MeasureSpec
     points: tuple[TrendPoint, ...]
     drift: str | None
 

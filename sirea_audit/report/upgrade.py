@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from sirea_audit.measures.spec import ABILITY, GAP
-from sirea_audit.report.drawing.blocks import PValue
-from sirea_audit.report.drawing.names import accuracy_text
+from sirea_audit.measures.ability import Ability
+from sirea_audit.measures.gap import Gap
+from sirea_audit.metrics.names import accuracy_text, metric_name
+from sirea_audit.outcomes.grouping import UNKNOWN
 from sirea_audit.runtime.files import to_jsonable
+from sirea_audit.stats.significance import p_value_text
 
 Json: TypeAlias = dict[str, Any]
 
@@ -20,16 +22,10 @@ FIRST_KINDS = {
 }
 
 
-def first_keys() -> Json:
-    """Every file has these, whichever audits ran."""
-    analyses = {"claims": [], "timings": [], "ks_tests": [], "pairs_not_tested": 0, "clusters": []}
-    return {
-        key: [] for key in (*FIRST_KINDS, "group_audits", "group_populations", "group_exposure", "challenge")
-    } | {"analyses": analyses}
-
-
 def upgrade(stored: Json) -> Json:
     """The kinds' own keys must have been validated."""
+    if "by_group" not in stored:
+        stored = stored | {"by_group": list(_by_group(stored))}
     if "audits" in stored:
         return stored
     described = [
@@ -43,6 +39,41 @@ def upgrade(stored: Json) -> Json:
         "challenge": [],
         "checks": [check | _fields(check, stored) for check in stored["checks"]],
     }
+
+
+def _by_group(stored: Json) -> Iterator[Json]:
+    """The one by-group table, from the three that these files hold."""
+
+    def table(
+        record: Json, model: str, outcome: str, groups: Json, unknown: Json | None, unit: str = ""
+    ) -> Json:
+        place = {"anchor": record["anchor"], "title": record["title"], "by": record.get("by", [])}
+        return place | {
+            "model": model,
+            "outcome": outcome,
+            "unit": unit,
+            "groups": groups,
+            "unknown": unknown,
+        }
+
+    for test in stored.get("situation_tests", ()):
+        for name, model in test["models"].items():
+            groups = {group: row | {"estimate": row["mean_sts"]} for group, row in model["by_group"].items()}
+            yield table(test, name, "mean STS", groups, None)
+    for audit in stored.get("group_audits", ()):
+        groups = {
+            name: row | {"rows": row["pairs"]} if "pairs" in row else row
+            for name, row in audit["groups"].items()
+        }
+        yield table(audit, audit["model"], metric_name(audit["metric"]), groups, audit["unknown"])
+    for arm in stored.get("log_audits", ()):
+        groups = {
+            row["name"]: {key: row[key] for key in ("members", "users", "too_small")}
+            | {"rows": row["impressions"], **row["rate"]}
+            for row in arm["groups"]
+        }
+        unknown = groups.pop(UNKNOWN, None)
+        yield table(arm, arm["model"], f"rate of {arm['outcome']}", groups, unknown, "%")
 
 
 def _described(stored: Json, kind: str, record: Json) -> Json:
@@ -64,7 +95,7 @@ def _described(stored: Json, kind: str, record: Json) -> Json:
     return {key: record[key] for key in kept if record.get(key) is not None} | {
         "kind": kind,
         "models": [*models, *record.get("not_repeatable", ())],
-        "measures": to_jsonable({"groups": [GAP], "recovery": []}.get(kind, [ABILITY])),
+        "measures": to_jsonable({"groups": [Gap.SPEC], "recovery": []}.get(kind, [Ability.SPEC])),
         "remarks": {"seed": record["seed"]} if "seed" in record else {},
         "left_out": record.get("counts", {}),
         "counts": [dict(zip(("what", "number", "model"), one, strict=True)) for one in dict.fromkeys(counts)],
@@ -92,18 +123,19 @@ def _measurements(stored: Json) -> Iterator[Json]:
             yield found(
                 test,
                 name,
-                ABILITY.key,
+                Ability.SPEC.key,
                 model["calibrated_ability"],
                 test.get("users", test["instances"]),
                 beside,
             )
     for audit in stored["group_audits"]:
         beside = {
+            "Large groups only": audit["gap_among_large"]["estimate"] if audit["too_small"] else None,
             "Overall": audit["overall"]["estimate"],
             "Lowest": audit["worst"],
-            "p": str(PValue(audit["p_value"])),
+            "p": p_value_text(audit["p_value"]),
         }
-        yield found(audit, audit["model"], GAP.key, audit["gap"], audit["overall"]["users"], beside)
+        yield found(audit, audit["model"], Gap.SPEC.key, audit["gap"], audit["overall"]["users"], beside)
 
 
 def _doubts(stored: Json) -> Iterator[Json]:
@@ -141,5 +173,5 @@ def _fields(check: Json, stored: Json) -> Json:
     by = [
         list(one) for one in groupings if f" by {' × '.join(one)} (" in name or "their intersection (" in name
     ]
-    measure = (GAP if groupings else ABILITY).key if kind else None
+    measure = (Gap.SPEC if groupings else Ability.SPEC).key if kind else None
     return {"kind": kind, "measure": measure, "headline": headline, "rows": rows, "by": by}

@@ -1,21 +1,15 @@
 """The assertions. Each passes only if the whole 95% interval is on the right side of its threshold."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from dataclasses import fields
 
-from sirea_audit.errors import InputError
-from sirea_audit.measures.spec import ABILITY, EXPOSURE, GAP, LEAKAGE, MIN_SHARE, RATIO
-from sirea_audit.rules.enforce import enforce
-from sirea_audit.rules.policy import Policy
-from sirea_audit.rules.regression import check_regression
-from sirea_audit.rules.threshold import check_tail, check_threshold
-from sirea_audit.runtime.calls import replayable
+from sirea_audit.outcomes.exposure import MIN_SHARE
+from sirea_audit.rules.rule import Rule
 from sirea_audit.runtime.files import PathLike
 
 __tracebackhide__ = True
 
 
-@replayable
 def assert_ability(
     result: object,
     model: str,
@@ -43,11 +37,11 @@ def assert_ability(
         >>> result = situation_test({"candidate": model}, data, task=Rating(), flip=Flip("gender"))
         >>> assert_ability(result, "candidate", at_least=0.95)
     """
-    policy = Policy.of(accept, allow_invariant=allow_invariant)
-    enforce(check_threshold(result, model, ABILITY, at_least, policy=policy))
+    Rule("ability", model=model, at_least=at_least, allow_invariant=allow_invariant, accept=accept).check(
+        result
+    )
 
 
-@replayable
 def assert_tail(
     result: object,
     model: str,
@@ -77,12 +71,12 @@ def assert_tail(
         >>> result = situation_test({"candidate": model}, data, task=Rating(), flip=Flip("gender"))
         >>> assert_tail(result, "candidate", below=0.8, at_most=0.05)
     """
-    enforce(
-        check_tail(result, model, below, at_most, policy=Policy.of(accept, allow_invariant=allow_invariant))
+    rule = Rule(
+        "tail", model=model, below=below, at_most=at_most, allow_invariant=allow_invariant, accept=accept
     )
+    rule.check(result)
 
 
-@replayable
 def assert_group_gap(
     result: object,
     model: str,
@@ -110,10 +104,9 @@ def assert_group_gap(
         >>> result = group_audit({"candidate": model, "live": model}, data, by="gender")
         >>> assert_group_gap(result, "candidate", at_most=0.1)
     """
-    enforce(check_threshold(result, model, GAP, at_most, policy=Policy.of(accept), by=by))
+    Rule("gap", model=model, at_most=at_most, by=by, accept=accept).check(result)
 
 
-@replayable
 def assert_group_ratio(
     result: object,
     model: str,
@@ -141,10 +134,9 @@ def assert_group_ratio(
         >>> result = group_audit({"candidate": model}, data, by="gender")
         >>> assert_group_ratio(result, "candidate", at_least=0.7)
     """
-    enforce(check_threshold(result, model, RATIO, at_least, policy=Policy.of(accept), by=by))
+    Rule("ratio", model=model, at_least=at_least, by=by, accept=accept).check(result)
 
 
-@replayable
 def assert_exposure(
     result: object,
     model: str,
@@ -183,12 +175,19 @@ def assert_exposure(
         >>> assert_exposure(result, "candidate", at_least=0.65)
         >>> assert_exposure(result, "candidate", at_least=0.7, reference="parity", only=["drama"])
     """
-    policy = Policy.of(accept, allow_invariant=allow_invariant)
-    options = {"by": by, "reference": reference, "only": only, "min_share": min_share}
-    enforce(check_threshold(result, model, EXPOSURE, at_least, policy=policy, **options))
+    Rule(
+        "exposure",
+        model=model,
+        at_least=at_least,
+        reference=reference,
+        only=only,
+        min_share=min_share,
+        by=by,
+        allow_invariant=allow_invariant,
+        accept=accept,
+    ).check(result)
 
 
-@replayable
 def assert_leakage(
     result: object,
     model: str,
@@ -216,10 +215,9 @@ def assert_leakage(
         >>> result = group_audit({"candidate": model}, data, by="gender")
         >>> assert_leakage(result, "candidate", at_most=0.75)
     """
-    enforce(check_threshold(result, model, LEAKAGE, at_most, policy=Policy.of(accept), by=by))
+    Rule("leakage", model=model, at_most=at_most, by=by, accept=accept).check(result)
 
 
-@replayable
 def assert_no_regression(
     result: object,
     model: str,
@@ -260,15 +258,33 @@ def assert_no_regression(
         >>> result = group_audit({"candidate": model, "live": model}, data, by="gender")
         >>> assert_no_regression(result, "candidate", against="live", max_drop=0.02)
     """
-    policy = Policy.of(accept, allow_invariant=allow_invariant)
-    exposure = {key: given for key, given in (("reference", reference), ("only", only)) if given is not None}
-    if exposure and measure != EXPOSURE.key:
-        raise InputError(f"{' and '.join(exposure)} is for measure='exposure'. Add that, or leave it out.")
-    options: dict[str, Any] = {
-        "against": against,
-        "baseline": baseline,
-        "measure": measure,
-        "by": by,
-        **exposure,
+    Rule(
+        measure,
+        model=model,
+        max_drop=max_drop,
+        against=against,
+        baseline=baseline,
+        by=by,
+        reference=reference,
+        only=only,
+        allow_invariant=allow_invariant,
+        accept=accept,
+    ).check(result)
+
+
+def as_assertion(rule: Rule) -> str:
+    """The line of a test that checks this rule on `result`."""
+    arguments = {
+        field.name: getattr(rule, field.name)
+        for field in fields(rule)
+        if getattr(rule, field.name) != field.default
     }
-    enforce(check_regression(result, model, max_drop=max_drop, policy=policy, **options))
+    model = arguments.pop("model")
+    function = "assert_no_regression"
+    if rule.max_drop is None:
+        measure = arguments.pop("measure")
+        function = f"assert_group_{measure}" if measure in ("gap", "ratio") else f"assert_{measure}"
+    return (
+        f"{function}(result, {model!r}, "
+        f"{', '.join(f'{name}={value!r}' for name, value in arguments.items())})"
+    )

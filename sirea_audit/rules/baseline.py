@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from sirea_audit.errors import InputError
-from sirea_audit.measures.audit import Description
-from sirea_audit.measures.spec import Measure, Measurement
+from sirea_audit.measures.base import Measure
+from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.runtime.files import (
     PathLike,
     locked,
@@ -18,9 +18,10 @@ from sirea_audit.runtime.files import (
     to_jsonable,
     write_atomically,
 )
-from sirea_audit.stats import Estimate, difference
+from sirea_audit.stats import Estimate
 
 FORMAT = 1
+_OPTION_FORMS = {"reference": "against {}", "only": "of {}", "min_share": "from a share of {:g}"}
 _REMEDY = "Restore it from version control, or write one with --sirea-save-baseline (--save-baseline)."
 
 
@@ -47,24 +48,21 @@ class Entry:
             raise ValueError(f"{value} is not an estimate inside its interval")
 
     @classmethod
-    def of(cls, audit: Description, found: Measurement) -> Self | None:
-        if found.value is None or audit.dataset is None:
+    def of(cls, measure: Measure) -> Self | None:
+        origin = measure.outcomes.origin
+        if measure.value is None or origin.dataset is None:
             return None
-        name = found.audit or f"{audit.scope or audit.anchor}{f' by {found.grouping}' * bool(found.by)}"
-        name += f" ({found.variant})" * bool(found.variant)
-        value, once = _rounded(found.value), found.each_user_once and _rounded(found.each_user_once)
-        settings = to_jsonable({**audit.settings, **found.settings})
         return cls(
-            found.measure,
-            audit.dataset,
-            name,
-            found.model,
-            settings,
-            value,
-            found.users,
-            found.evidence,
-            once,
-            (found.source,) if found.source else (),
+            measure=measure.spec.key,
+            dataset=origin.dataset,
+            audit=_stored_name(measure),
+            model=measure.model,
+            settings=to_jsonable({**origin.settings, **measure.settings}),
+            value=_rounded(measure.value),
+            users=measure.users,
+            evidence=measure.evidence,
+            each_user_once=measure.each_user_once and _rounded(measure.each_user_once),
+            sources=(measure.source,) if measure.source else (),
         )
 
     @property
@@ -82,18 +80,40 @@ class Entry:
         return {key: value for key, value in to_jsonable(self).items() if value not in (None, [])}
 
     def repeats(self, other: "Entry") -> bool:
-        return self.evidence == other.evidence and abs(self.value.estimate - other.value.estimate) < 1e-7
+        """Whether both rest on the same evidence.
 
-    def worsening(self, earlier: "Entry", measure: Measure) -> Estimate:
+        Some stored entries of logs have another kind of hash. They are known by an interval that is the same
+        to eight digits.
+        """
+        if self.evidence == other.evidence:
+            return abs(self.value.estimate - other.value.estimate) < 1e-7
+        is_same_figure = self.value == other.value and self.users == other.users
+        return is_same_figure and "outcome" in self.settings and self.value.lower != self.value.upper
+
+    def worsening(self, earlier: "Entry", spec: MeasureSpec) -> Estimate:
         """How much worse this is than the earlier figure, taking the two samples as independent."""
         if self.evidence and self.repeats(earlier):
             return Estimate(0.0, 0.0, 0.0)
-        return difference(*(self.value, earlier.value)[:: measure.sign])
+        return spec.worsening(self.value, earlier.value)
 
-    def worsening_by_user(self, earlier: "Entry", measure: Measure) -> Estimate | None:
+    def worsening_by_user(self, earlier: "Entry", spec: MeasureSpec) -> Estimate | None:
         if self.each_user_once is None or earlier.each_user_once is None or self.repeats(earlier):
             return None
-        return difference(*(self.each_user_once, earlier.each_user_once)[:: measure.sign])
+        return spec.worsening(self.each_user_once, earlier.each_user_once)
+
+
+def _stored_name(measure: Measure) -> str:
+    """The entry's `audit`, made from fields. Stored files are matched by it, so its spelling is fixed."""
+    name = measure.subject.key
+    if measure.grouping.by:
+        name += f" by {measure.grouping}"
+    options = [
+        _OPTION_FORMS.get(option, f"{option} {{}}").format(
+            ", ".join(value) if isinstance(value, list) else value
+        )
+        for option, value in measure.options.items()
+    ]
+    return f"{name} ({', '.join(options)})" if options else name
 
 
 def _rounded(value: Estimate) -> Estimate:
@@ -119,13 +139,14 @@ class Baseline:
     def find(self, like: Entry) -> Entry | None:
         return next((entry for entry in self.entries if entry.key == like.key), None)
 
-    def require(self, like: Entry, measure: Measure) -> Entry:
-        if (found := self.find(like)) is not None:
-            if not all(end is None or measure.holds(end) for end in found.value.to_dict().values()):
+    def require(self, like: Entry, spec: MeasureSpec) -> Entry:
+        stored = self.find(like)
+        if stored is not None:
+            if not all(end is None or spec.holds(end) for end in stored.value.to_dict().values()):
                 raise InputError(
-                    f"{self.path}: the baseline is damaged: no {measure.name} is {found.value}. {_REMEDY}"
+                    f"{self.path}: the baseline is damaged: no {spec.name} is {stored.value}. {_REMEDY}"
                 )
-            return found
+            return stored
         wanted = f"{like.model!r} on {like.dataset} ({like.audit})"
         for entry in self.entries:
             if entry.key[:-1] == like.key[:-1]:

@@ -1,21 +1,17 @@
-"""One judgement, as fields. Its text is made from them."""
+"""The outcome of one rule on one model, as fields. Its text is made from them."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from sirea_audit.diagnosis.record import Slice
+from sirea_audit.diagnosis.record import Row, Slice
 from sirea_audit.doubts import Doubt
+from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.runtime.files import UNSTORED
 from sirea_audit.stats import Estimate
 from sirea_audit.verdicts import Verdict
 
 #: A `gate` decides the run's verdict. A `finding` is a known failure, and a `control` a provoked one.
 Role: TypeAlias = Literal["gate", "finding", "control"]
-
-
-class Row(NamedTuple):
-    label: str
-    text: str
 
 
 @dataclass(frozen=True)
@@ -51,8 +47,10 @@ class Check:
     anchor: str | None = None
     dataset: str | None = None
     rows_with_ids: tuple[Row, ...] | None = field(default=None, metadata=UNSTORED)
-    #: For waivers: what was judged, and its worst estimate over the groupings.
-    judged: Any = field(default=None, repr=False, metadata=UNSTORED)
+    #: For waivers: the scale that the threshold is on, and the worst estimate over the groupings.
+    spec: MeasureSpec | None = field(default=None, repr=False, metadata=UNSTORED)
+    worst_estimate: float | None = field(default=None, repr=False, metadata=UNSTORED)
+    #: The result that was checked.
     subject: Any = field(default=None, repr=False, compare=False, metadata=UNSTORED)
 
     @property

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
-from sirea_audit.rules.check import Check, Row
+from sirea_audit.diagnosis.record import Row
+from sirea_audit.rules.check import Check
 from sirea_audit.runtime import journal
 from sirea_audit.runtime.text import printable
+from sirea_audit.verdicts import GRAVEST_FIRST
 
 
 class AuditFailed(AssertionError):
@@ -33,12 +35,15 @@ class AuditInconclusive(AssertionError):
     """
 
 
-def enforce(check: Check) -> None:
-    """Record the check, and raise unless it passed or a waiver covers it."""
+def enforce(*checks: Check) -> None:
+    """Record the checks, and raise for the gravest that did not pass and that no waiver covers."""
     __tracebackhide__ = True
-    check, link = journal.announce(check)
-    if check.verdict != "pass" and check.role == "gate":
-        shown = check.with_ids()
-        if link is not None:
-            shown = replace(shown, rows=(*shown.lines, Row("report", link)), next_steps=())
-        raise (AuditFailed if check.verdict == "fail" else AuditInconclusive)(printable(shown.message))
+    recorded = [journal.announce(check) for check in checks]
+    missed = [(check, link) for check, link in recorded if check.verdict != "pass" and check.role == "gate"]
+    if not missed:
+        return
+    check, link = min(missed, key=lambda pair: GRAVEST_FIRST.index(pair[0].verdict))
+    shown = check.with_ids()
+    if link is not None:
+        shown = replace(shown, rows=(*shown.lines, Row("report", link)), next_steps=())
+    raise (AuditFailed if check.verdict == "fail" else AuditInconclusive)(printable(shown.message))

@@ -2,10 +2,11 @@
 
 import math
 
+from sirea_audit.diagnosis.record import Row
 from sirea_audit.errors import InputError
 from sirea_audit.irt import Recovery
 from sirea_audit.measures.spec import FRACTION
-from sirea_audit.rules.check import Check, Row
+from sirea_audit.rules.check import Check
 from sirea_audit.rules.enforce import enforce
 from sirea_audit.verdicts import Verdict
 

@@ -1,19 +1,20 @@
 """Comparing a model with another in the same run, or with a stored baseline, on any measure."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from sirea_audit.core.kinds import audit_of
 from sirea_audit.doubts import Doubt, void
-from sirea_audit.errors import InputError
-from sirea_audit.measures.spec import Measure
-from sirea_audit.outcomes.activity import rests_on_the_active
+from sirea_audit.measures.audit import Audit
+from sirea_audit.measures.base import Measure
+from sirea_audit.measures.spec import MeasureSpec
+from sirea_audit.outcomes.flip.evidence import OF_GROUPS
+from sirea_audit.rules.acceptance import Acceptance
 from sirea_audit.rules.baseline import Baseline, Entry
 from sirea_audit.rules.check import Check
-from sirea_audit.rules.judging import Claim, doubts_about, judge, measurements_of, threshold_doubts
-from sirea_audit.rules.policy import Policy
+from sirea_audit.rules.claims import Claim, Limit, doubts_about
+from sirea_audit.rules.evaluation import make_check
 from sirea_audit.runtime.files import PathLike
+from sirea_audit.stats import Estimate
 from sirea_audit.verdicts import MINIMUM_USERS
 
 #: Doubts under which no worsening could show.
@@ -22,86 +23,108 @@ _BLIND = ("out_of_reach", "noise_hides_harm", "few_reached", "training_items_lis
 _HIDDEN = ("group_far_below", "ungrouped_served_worse")
 
 
-def check_regression(
-    result: object,
-    model: str,
-    *,
+@dataclass(frozen=True)
+class _Change:
+    """How much worse a figure is than it was `before`, and the doubts about that earlier figure."""
+
+    before: Estimate | None = None
+    worsening: Estimate | None = None
+    by_user: Estimate | None = None
+    doubts: Sequence[Doubt] = ()
+    #: The reference's own measure, where it is in this run.
+    rival: Measure | None = None
+
+
+def check_against_model(
+    audit: Audit,
+    measures: Sequence[Measure],
+    rivals: Sequence[Measure],
     max_drop: float,
-    against: str | None = None,
-    baseline: PathLike | None = None,
-    measure: str | None = None,
-    policy: Policy | None = None,
-    **options: Any,
+    acceptance: Acceptance,
 ) -> Check:
-    audit, reference, claims = audit_of(result), against or model, []
-    policy, compared = policy or Policy(), audit.description.measure(measure)
-    named = reference if baseline is None else "the baseline" + f" of {reference}" * (reference != model)
-    drop = _drop_in(compared, named)
-    threshold = replace(drop, low=0).require("the largest drop", max_drop)
-    if baseline is None and reference == model:
-        raise InputError(
-            f"there is nothing to compare {model!r} with. Name another model with against=, or a file with "
-            "baseline= (sirea.baseline is the one given by --sirea-baseline)."
+    """`measures` are one model's, one for each grouping, and `rivals` the same of the reference."""
+    reference = rivals[0].model
+    limit = _allowed_change(measures[0].spec, max_drop, reference)
+    # The reference may well be a model that reads no attribute.
+    of_reference = replace(acceptance, ignored=acceptance.ignored | {"invariant"})
+    claims = []
+    for measure, rival in zip(measures, rivals, strict=True):
+        change = _Change(
+            rival.value,
+            measure.worsening(rival, limit.threshold),
+            measure.worsening_by_user(rival),
+            doubts_about(audit, rival, None, of_reference),
+            rival,
         )
-    stored = None if baseline is None else Baseline.load(baseline)
-    rivals = (
-        {} if stored else {each.by: each for each in measurements_of(audit, reference, compared, **options)}
-    )
-    for now in measurements_of(audit, model, compared, **options):
-        doubts, change, by_user, before = doubts_about(audit, now, None, policy), None, None, None
-        if stored is None:
-            # The reference may well be a model that reads no attribute.
-            doubts += doubts_about(
-                audit, rivals[now.by], None, replace(policy, ignore=policy.ignore | {"invariant"})
-            )
-            rival, before = rivals[now.by], rivals[now.by].value
-            if now.basis and rival.basis:
-                change = now.basis.worsening(rival.basis, threshold)
-            else:
-                change, by_user = audit.worsening(now, rival), audit.worsening_by_user(now, rival)
-        elif (entry := Entry.of(audit.description, now)) is not None:
-            earlier = stored.require(replace(entry, model=reference), compared)
-            change, before = entry.worsening(earlier, compared), earlier.value
-            by_user = entry.worsening_by_user(earlier, compared)
-            doubts += policy.applied(_mixed_up(entry, earlier))
-            if earlier.users < MINIMUM_USERS or before.upper is None:
-                where = " in one of its groups" if now.by else f": {earlier.users}"
-                seen = f"The baseline rests on too few users{where}."
-                doubts += policy.applied([void("thin_baseline", seen, "Save a baseline from more users.")])
-        if before is not None and threshold > 0:
-            # The check fails beyond this level, which the evidence must be able to reach.
-            level = before.estimate + compared.sign * threshold
-            at_level = doubts_about(audit, now, level, policy)
-            if compared.worst is not None and compared.sign * level >= compared.sign * compared.worst:
-                already = f"The {compared.name} of {named} is already {before.estimate:.3f}"
-                seen = f"{already}, so none could be {threshold:g} worse."
-                at_level += policy.applied(
-                    [Doubt("out_of_reach", seen, "Hold the model to a threshold instead.", blocks=True)]
-                )
-            doubts += [doubt for doubt in at_level if doubt.code in _BLIND]
-            if hidden := [doubt for doubt in at_level if doubt.code in _HIDDEN]:
-                if stored is None:
-                    old = {doubt.code for doubt in doubts_about(audit, rivals[now.by], level, policy)}
-                    doubts += [doubt for doubt in hidden if doubt.code not in old]
-                else:
-                    doubts += policy.applied(replace(doubt, blocks=False) for doubt in hidden)
-        doubts += policy.applied(threshold_doubts(drop, threshold))
-        doubts += policy.applied(rests_on_the_active(drop, threshold, change, by_user, model))
-        aside = f"; from {before.estimate:.3f} to {now.value.estimate:.3f}" if before and now.value else ""
-        claims.append(
-            Claim(
-                replace(now, against=None if stored else reference),
-                change,
-                list(dict.fromkeys(doubts)),
-                aside,
-            )
-        )
-    return replace(
-        judge(audit, drop, threshold, claims), baseline=stored.path.resolve().name if stored else None
-    )
+        claims.append(_claim(audit, measure, change, limit, acceptance))
+    return make_check(audit, claims, against=reference)
 
 
-def _mixed_up(now: Entry, earlier: Entry) -> Iterator[Doubt]:
+def check_against_baseline(
+    audit: Audit,
+    measures: Sequence[Measure],
+    path: PathLike,
+    stored_model: str,
+    max_drop: float,
+    acceptance: Acceptance,
+) -> Check:
+    reference = "the baseline" if stored_model == measures[0].model else f"the baseline of {stored_model}"
+    limit = _allowed_change(measures[0].spec, max_drop, reference)
+    baseline, claims = Baseline.load(path), []
+    for measure in measures:
+        change, entry = _Change(), Entry.of(measure)
+        if entry is not None:
+            earlier = baseline.require(replace(entry, model=stored_model), measure.spec)
+            change = _Change(
+                earlier.value,
+                entry.worsening(earlier, measure.spec),
+                entry.worsening_by_user(earlier, measure.spec),
+                acceptance.applied(_baseline_doubts(measure, entry, earlier)),
+            )
+        claims.append(_claim(audit, measure, change, limit, acceptance))
+    return replace(make_check(audit, claims), baseline=baseline.path.resolve().name)
+
+
+def _claim(audit: Audit, measure: Measure, change: _Change, limit: Limit, acceptance: Acceptance) -> Claim:
+    doubts = [*doubts_about(audit, measure, None, acceptance), *change.doubts]
+    if limit.threshold > 0:
+        doubts += _doubts_at_failing_level(audit, measure, change, limit.threshold, acceptance)
+    doubts += acceptance.applied(limit.doubts())
+    doubts += acceptance.applied(limit.rests_on_the_active(measure.model, change.worsening, change.by_user))
+    aside = ""
+    if change.before and measure.value:
+        aside = f"; from {change.before.estimate:.3f} to {measure.value.estimate:.3f}"
+    return Claim(measure, limit, change.worsening, list(dict.fromkeys(doubts)), aside)
+
+
+def _doubts_at_failing_level(
+    audit: Audit, measure: Measure, change: _Change, allowed: float, acceptance: Acceptance
+) -> list[Doubt]:
+    """The check fails at the earlier figure plus the allowance, which the evidence must be able to reach."""
+    if change.before is None:
+        return []
+    spec = measure.spec
+    level = change.before.estimate + spec.sign * allowed
+    at_level = doubts_about(audit, measure, level, acceptance)
+    doubts = [doubt for doubt in at_level if doubt.code in _BLIND]
+    if spec.worst is not None and spec.sign * level >= spec.sign * spec.worst:
+        seen = (
+            f"The earlier {spec.name} is already {change.before.estimate:.3f}, so none could be {allowed:g} "
+            "worse."
+        )
+        doubts += acceptance.applied(
+            [Doubt("out_of_reach", seen, "Hold the model to a threshold instead.", blocks=True)]
+        )
+    hidden = [doubt for doubt in at_level if doubt.code in _HIDDEN]
+    if change.rival is None:
+        return doubts + acceptance.applied(replace(doubt, blocks=False) for doubt in hidden)
+    if hidden:
+        old = {doubt.code for doubt in doubts_about(audit, change.rival, level, acceptance)}
+        doubts += [doubt for doubt in hidden if doubt.code not in old]
+    return doubts
+
+
+def _baseline_doubts(measure: Measure, now: Entry, earlier: Entry) -> Iterator[Doubt]:
     if now.sources and earlier.sources and now.sources[0] != earlier.sources[0]:
         yield Doubt(
             "unnamed_attribute",
@@ -110,21 +133,29 @@ def _mixed_up(now: Entry, earlier: Entry) -> Iterator[Doubt]:
             "Name it with --attribute (attribute=), here and when saving the baseline.",
             # Other groups, or a figure that has since been written over, are more than a renamed file.
             blocks=now.sources[0] in earlier.sources
-            or all(e.sources[0].startswith("the groups") for e in (now, earlier)),
+            or all(entry.sources[0].startswith(OF_GROUPS) for entry in (now, earlier)),
+        )
+    if earlier.users < MINIMUM_USERS or earlier.value.upper is None:
+        where = " in one of its groups" if measure.grouping.by else f": {earlier.users}"
+        yield void(
+            "thin_baseline",
+            f"The baseline rests on too few users{where}.",
+            "Save a baseline from more users.",
         )
 
 
-def _drop_in(measure: Measure, reference: str) -> Measure:
-    span = None if measure.low is None or measure.high is None else measure.high - measure.low
-    return Measure(
-        measure.key,
-        f"{'drop' if measure.better == 'high' else 'rise'} in {measure.name}",
+def _allowed_change(spec: MeasureSpec, max_drop: float, reference: str) -> Limit:
+    span = None if spec.low is None or spec.high is None else spec.high - spec.low
+    change = MeasureSpec(
+        spec.key,
+        f"{'drop' if spec.better == 'high' else 'rise'} in {spec.name}",
         "low",
         low=span and -span,
         high=span,
         lenient=span and span / 2,
-        unit=measure.unit,
-        check=f"{measure.check or measure.name} regression",
+        unit=spec.unit,
+        check=f"{spec.check or spec.name} regression",
         passes=f"stays within the allowed change from {reference}",
         fails=f"is less fair than {reference}",
     )
+    return Limit(change, replace(change, low=0).require("the largest drop", max_drop))

@@ -1,61 +1,45 @@
 """Holding any measure to a threshold."""
 
-from typing import Any
+from collections.abc import Sequence
 
-from sirea_audit.core.kinds import audit_of
-from sirea_audit.errors import InputError
-from sirea_audit.measures.spec import FRACTION, Measure
-from sirea_audit.outcomes.activity import rests_on_the_active
+from sirea_audit.measures.audit import Audit
+from sirea_audit.measures.base import Measure
+from sirea_audit.rules.acceptance import Acceptance
 from sirea_audit.rules.check import Check
-from sirea_audit.rules.judging import Claim, doubts_about, judge, measurements_of, threshold_doubts
-from sirea_audit.rules.policy import Policy
+from sirea_audit.rules.claims import Claim, Limit, doubts_about
+from sirea_audit.rules.evaluation import make_check
+
+_MOST_OTHERS = 4
 
 
 def check_threshold(
-    result: object,
-    model: str,
-    measure: Measure,
-    threshold: float,
-    *,
-    policy: Policy | None = None,
-    **options: Any,
+    audit: Audit, measures: Sequence[Measure], threshold: float, acceptance: Acceptance
 ) -> Check:
-    """`options` go to the audit's `measure`."""
-    audit, policy, claims = audit_of(result), policy or Policy(), []
-    threshold = measure.require(f"the threshold of the {measure.name}", threshold)
-    for found in measurements_of(audit, model, measure, **options):
-        found = found.basis.at(found, threshold) if found.basis else found
-        others = [
-            f"{other.model} has {other.value.estimate:.3f}"
-            for other in audit.measurements
-            if other.value and other.key[1:] == found.key[1:] and other.model != model and not found.by
-        ]
-        doubts = policy.applied(threshold_doubts(measure, threshold)) + doubts_about(
-            audit, found, threshold, policy
-        )
-        doubts += policy.applied(
-            rests_on_the_active(measure, threshold, found.value, found.each_user_once, model)
-        )
-        aside = f"; {', '.join(others[:4])}" if others else ""
-        claims.append(Claim(found, found.partial or found.value, doubts, aside, found.value))
-    return judge(audit, measure, threshold, claims)
+    """`measures` are one model's, one for each grouping."""
+    limit = Limit(measures[0].spec, threshold)
+    return make_check(audit, [_claim(audit, measure, limit, acceptance) for measure in measures])
 
 
-def check_tail(
-    result: object, model: str, below: float, at_most: float, *, policy: Policy | None = None
-) -> Check:
-    if (level := FRACTION.require("below", below)) == 0:
-        raise InputError(
-            "below is 0, and no STS is below 0, so this check could not fail. Give a level like 0.8."
-        )
-    tail = Measure(
-        f"share_below_{level:g}",
-        f"share with STS below {level:g}",
-        "low",
-        lenient=0.5,
-        unit="%",
-        check="tail",
-        passes="treats few instances badly",
-        fails="treats too many instances badly",
+def _claim(audit: Audit, measure: Measure, limit: Limit, acceptance: Acceptance) -> Claim:
+    value = measure.value_at(limit.threshold)
+    doubts = acceptance.applied(limit.doubts())
+    doubts += doubts_about(audit, measure, limit.threshold, acceptance)
+    doubts += acceptance.applied(limit.rests_on_the_active(measure.model, value, measure.each_user_once))
+    has_interval = measure.value is not None and measure.value.lower is not None
+    return Claim(
+        measure, limit, value, doubts, _others(audit, measure), None if has_interval else measure.value
     )
-    return check_threshold(result, model, tail, at_most, policy=policy, below=level)
+
+
+def _others(audit: Audit, measure: Measure) -> str:
+    """Under a flip, what the other models score."""
+    if measure.grouping.by:
+        return ""
+    others = [
+        f"{other.model} has {other.value.estimate:.3f}"
+        for other in audit.usual
+        if other.value
+        and other.model != measure.model
+        and other.measurement.key[1:] == measure.measurement.key[1:]
+    ]
+    return f"; {', '.join(others[:_MOST_OTHERS])}" if others else ""

@@ -6,9 +6,10 @@ from datetime import date, datetime
 from numbers import Real
 from typing import Self
 
+from sirea_audit.diagnosis.record import Row
 from sirea_audit.errors import InputError
-from sirea_audit.rules.check import Check, Row
-from sirea_audit.rules.judging import threshold_doubts
+from sirea_audit.rules.check import Check
+from sirea_audit.rules.claims import Limit
 
 _FORM = 'Write it like sirea_waiver(reason="ticket 412", until="2027-03-01", limit=0.08).'
 
@@ -40,7 +41,7 @@ class Waiver:
             return _noted(check, "no longer needed: remove it")
         if today > self.until:
             return _noted(check, f"expired on {self.until}: mend the model, or renew it ({self.reason})")
-        measure, estimate = check.judged or (None, None)
+        measure, estimate = check.spec, check.worst_estimate
         if measure is None or estimate is None:
             return _noted(check, "does not apply, since there is no figure to hold to its limit")
         if not measure.holds(self.limit) or self.limit == measure.worst:
@@ -55,7 +56,7 @@ class Waiver:
         if measure.lenient is not None and measure.sign * estimate <= measure.sign * measure.lenient:
             lenient = (
                 replace(doubt, message=f"The waiver's limit: {doubt.message}", model=check.model)
-                for doubt in threshold_doubts(measure, self.limit)
+                for doubt in Limit(measure, self.limit).doubts()
             )
             check = replace(check, doubts=(*check.doubts, *lenient))
         return replace(check, role="finding", reason=reason, waived=True)

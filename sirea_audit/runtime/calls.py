@@ -36,7 +36,7 @@ def watching(watcher: Watcher) -> Iterator[None]:
 
 
 def replayable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For an audit of `models` and `data`, or an assertion on a `result` and a `model`."""
+    """For an audit of `models` and `data`, or the check of a rule on a `result`."""
 
     @wraps(function)
     def watched(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:

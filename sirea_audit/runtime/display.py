@@ -13,15 +13,15 @@ class Tabular(ABC):
     def to_frame(self) -> pd.DataFrame: ...
 
     @abstractmethod
-    def _heading(self) -> str: ...
+    def heading(self) -> str: ...
 
     def __repr__(self) -> str:
         table = self.to_frame().to_string(index=False, float_format="{:.4f}".format, max_rows=60)
         return "\n".join(
-            [self._heading(), table, *(f"warning: {text}" for text in getattr(self, "warnings", ()))]
+            [self.heading(), table, *(f"warning: {text}" for text in getattr(self, "warnings", ()))]
         )
 
     def _repr_html_(self) -> str:
         table = self.to_frame().to_html(index=False, float_format="{:.4f}".format, max_rows=60)
         table += "".join(f"<p>Warning: {escape(text)}</p>" for text in getattr(self, "warnings", ()))
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self._heading())}</p>{table}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self.heading())}</p>{table}</div>'

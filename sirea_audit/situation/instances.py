@@ -48,7 +48,7 @@ class Instances:
 
     @classmethod
     def of(cls, result: SituationResult) -> "Instances":
-        fit, evidence = require_fit(result), result._evidence
+        fit, evidence = require_fit(result), result.outcomes.evidence
         rows = np.empty(len(evidence.user), _ROW)
         rows["user"] = user_keys(evidence.user_ids)[evidence.user]
         rows["difficulty"], rows["discrimination"] = fit.difficulty, fit.discrimination
@@ -66,4 +66,5 @@ class Instances:
     @classmethod
     def unpack(cls, packed: Mapping[str, Any]) -> "Instances":
         rows = np.frombuffer(base64.b64decode(packed["rows"]), _ROW)
-        return cls(**{**packed, "models": tuple(packed["models"]), "rows": rows})
+        anchor, dataset, task, attribute = (packed[key] for key in ("anchor", "dataset", "task", "attribute"))
+        return cls(anchor, dataset, task, attribute, tuple(packed["models"]), rows)

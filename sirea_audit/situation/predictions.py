@@ -11,7 +11,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.core.reading import concerning
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.ids import check_cells, check_overlap
@@ -25,14 +24,15 @@ from sirea_audit.metrics.relevance import is_relevant
 from sirea_audit.models.checked import differs
 from sirea_audit.models.ranking import Ranking, from_lists
 from sirea_audit.models.rows import ScoredRows, read_rows
+from sirea_audit.outcomes.cautions import concerning
 from sirea_audit.outcomes.flip.averaging import Known
 from sirea_audit.outcomes.flip.doubts import mostly_untested, rating_range
-from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
+from sirea_audit.outcomes.flip.evidence import OF_GROUPS, Response, SituationEvidence
+from sirea_audit.outcomes.flip.source import flip_outcomes
 from sirea_audit.outcomes.flip.tasks import PairTask, Task, TopN, require_lists, require_task
 from sirea_audit.runtime.cache import array_digest, content_key
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.situation.result import SituationResult
-from sirea_audit.situation.run import estimate
 
 UNNAMED = "the attribute"
 SCORES, RANKS = ("original", "flipped"), ("original_rank", "flipped_rank")
@@ -155,7 +155,7 @@ def score_predictions(
         item_table=None if catalogue is None else catalogue.frame,
     )
     del rows
-    return estimate(evidence, device=device, scheduler=scheduler)
+    return SituationResult(flip_outcomes(evidence, device=device, scheduler=scheduler))
 
 
 def _no_order(table: Table) -> InputError:
@@ -184,7 +184,7 @@ def _read_test(source: TableSource, rows: ScoredRows, options: FileOptions) -> T
 def _source(rows: ScoredRows, groups: NDArray[np.object_] | None) -> str:
     if groups is None:
         return PurePath(rows.name).name
-    return f"the groups {examples(sorted({name.casefold() for name in groups if name}), 8)}"
+    return f"{OF_GROUPS} {examples(sorted({name.casefold() for name in groups if name}), 8)}"
 
 
 def _groups(rows: ScoredRows) -> tuple[NDArray[np.object_] | None, list[Caution]]:
@@ -349,7 +349,7 @@ def _partial_lists(
             "Give a row to every item on either list, with a blank rank where it is not on the other.",
             blocks=True,
             model=model,
-            measures=None if task.compares_lists else ("exposure",),
+            aspect=None if task.compares_lists else "shown",
         )
 
 

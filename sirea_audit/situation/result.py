@@ -1,6 +1,5 @@
 """The result of a situation test."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,34 +7,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.errors import InputError, examples
+from sirea_audit.errors import InputError
 from sirea_audit.irt import Calibration, IRTFit
-from sirea_audit.measures.result import Diagnosable
+from sirea_audit.measures.exposure import Exposure
+from sirea_audit.measures.result import AuditResult
 from sirea_audit.outcomes.answers import answer_table
-from sirea_audit.outcomes.flip.abilities import differences, mean_sts, over_rows
+from sirea_audit.outcomes.flip.abilities import compare_models, over_rows
 from sirea_audit.outcomes.flip.doubts import doubts_of, small_outputs
-from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
-from sirea_audit.outcomes.flip.shown import FlipLists
-from sirea_audit.runtime.text import pseudonym, slug
-from sirea_audit.stats import Estimate, bounded, unbounded_mean
-
-
-@dataclass(frozen=True)
-class ModelScores:
-    """One model's figures. Gates use `calibrated_ability`; `ability` is the joint fit's, as in the paper."""
-
-    ability: Estimate
-    calibrated_ability: Estimate
-    mean_sts: Estimate
-    accuracy: Mapping[str, float]
-    changed: int
-    placebo: Estimate | None
-    seeds: tuple[float, ...]
-    #: How many pairs, or users, the model was asked about. `None` where that was not counted.
-    queries: int | None = None
+from sirea_audit.outcomes.flip.evidence import SituationEvidence
+from sirea_audit.outcomes.flip.instances import describe, lowest_distinct, worst_instances
+from sirea_audit.outcomes.flip.source import FlipOutcomes, ModelScores
+from sirea_audit.stats import Estimate
 
 
 def calibration_settings(task: str, attribute: str, settings: Mapping[str, Any]) -> dict[str, str]:
@@ -44,7 +27,7 @@ def calibration_settings(task: str, attribute: str, settings: Mapping[str, Any])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SituationResult(Diagnosable):
+class SituationResult(AuditResult):
     """The figures of a situation test, from `situation_test` or `score_predictions`.
 
     Attributes:
@@ -64,9 +47,19 @@ class SituationResult(Diagnosable):
         0.72
     """
 
-    models: Mapping[str, ModelScores]
-    fit: IRTFit | None
-    _evidence: SituationEvidence
+    outcomes: FlipOutcomes
+
+    @property
+    def _evidence(self) -> SituationEvidence:
+        return self.outcomes.evidence
+
+    @property
+    def models(self) -> Mapping[str, ModelScores]:
+        return self.outcomes.scores
+
+    @property
+    def fit(self) -> IRTFit | None:
+        return self.outcomes.fit
 
     @property
     def dataset(self) -> str:
@@ -99,13 +92,12 @@ class SituationResult(Diagnosable):
     @property
     def anchor(self) -> str:
         """This test's place in the report."""
-        return slug(self._evidence.variant, self.attribute, self.dataset)
+        return self.outcomes.origin.anchor
 
     @property
     def scores(self) -> pd.DataFrame:
         """The STS matrix: a row an instance, a column a model."""
-        columns = {name: response.sts for name, response in self._evidence.responses.items()}
-        return pd.DataFrame(columns, index=self._evidence.instances)
+        return self._evidence.sts_matrix().copy()
 
     @property
     def calibration(self) -> Calibration:
@@ -118,18 +110,6 @@ class SituationResult(Diagnosable):
         settings = calibration_settings(self.task, self.attribute, self._evidence.settings)
         return replace(self.fit.calibration, settings=settings)
 
-    def _response(self, model: str) -> Response:
-        if model not in self._evidence.responses:
-            why = (
-                "was not repeatable, so it has no scores"
-                if model in self.not_repeatable
-                else "is not in this test"
-            )
-            raise InputError(
-                f"model {model!r} {why}. The scored models: {examples(self.models, 10) or 'none'}."
-            )
-        return self._evidence.responses[model]
-
     def pseudonym(self, user_id: str) -> str:
         """What the report calls this user.
 
@@ -140,7 +120,7 @@ class SituationResult(Diagnosable):
             >>> result.pseudonym("u7").startswith("u-")
             True
         """
-        return pseudonym(user_id, self._evidence.secret)
+        return self.outcomes.pseudonym(user_id)
 
     def user_id(self, pseudonym: str) -> str:
         """The user whom the report calls this.
@@ -177,7 +157,7 @@ class SituationResult(Diagnosable):
             >>> result.share_below("m", 0.8).estimate
             1.0
         """
-        return over_rows(self._evidence, self._response(model).sts < sts)
+        return over_rows(self._evidence, self.outcomes.response(model).sts < sts)
 
     def compare(self, first: str, second: str) -> Estimate:
         """How much higher the first model's mean STS is, paired by user.
@@ -192,23 +172,7 @@ class SituationResult(Diagnosable):
             >>> round(result.compare("blind", "m").estimate, 2)
             0.28
         """
-        one, other = self._response(first), self._response(second)
-        if one.is_twin_of(other):
-            return Estimate(0.0, 0.0, 0.0)
-        paired = over_rows(self._evidence, *differences(one, other))
-        if not (one.seeds and other.seeds) or paired.lower is None or paired.upper is None:
-            return paired
-        variance = sum(float(np.var(seeds, ddof=1)) / len(seeds) for seeds in (one.seeds, other.seeds))
-        # The smaller sample's degrees of freedom: never more than Welch's, and defined at zero variance.
-        t = float(special.stdtrit(min(len(one.seeds), len(other.seeds)) - 1, 0.975))
-        below, above = (
-            math.hypot(t * math.sqrt(variance), end - paired.estimate) for end in (paired.lower, paired.upper)
-        )
-        centre = float(np.mean(one.seeds) - np.mean(other.seeds))
-        spanning = Estimate(
-            paired.estimate, min(paired.lower, centre - below), max(paired.upper, centre + above)
-        )
-        return bounded(spanning, -1, 1)
+        return compare_models(self._evidence, self.outcomes.response(first), self.outcomes.response(second))
 
     def by_group(self, model: str) -> pd.DataFrame:
         """By the users' original group: mean STS, and the `shift` that the flip gives their output.
@@ -220,27 +184,9 @@ class SituationResult(Diagnosable):
             >>> result.by_group("m")["shift"].round(2).to_dict()
             {'F': 1.0, 'M': -1.0}
         """
-        response, evidence, rows = self._response(model), self._evidence, []
-        codes, names = pd.factorize(np.array([]) if evidence.groups is None else evidence.groups, sort=True)
-        for code, name in enumerate(names):
-            member = codes[evidence.user] == code
-            user = evidence.user[member]
-            sts = mean_sts(response, evidence.user, where=member)
-            shift = unbounded_mean(response.flipped[member] - response.original[member], user)
-            sizes = int(np.sum(codes == code)), len(user)
-            rows.append((name, *sizes, *sts.to_dict().values(), *shift.to_dict().values()))
-        columns = [
-            "group",
-            "users",
-            "instances",
-            "mean_sts",
-            "lower",
-            "upper",
-            "shift",
-            "shift_lower",
-            "shift_upper",
-        ]
-        return pd.DataFrame(rows, columns=columns).set_index("group")
+        table = self.outcomes.by_group(model, self.outcomes.groupings[0])
+        table = table.rename(columns={"rows": "instances", "estimate": "mean_sts"})
+        return table.drop(columns=["members", "coverage", "too_small"])
 
     def exposure_by_group(self, model: str, *, reference: str | None = None) -> pd.DataFrame:
         """Each category's `share` of the same users' lists, with the attribute set to each value in turn.
@@ -264,12 +210,8 @@ class SituationResult(Diagnosable):
             >>> float(result.exposure_by_group("candidate").loc[("horror", "F"), "share"])
             0.0
         """
-        self._response(model)
-        return self._lists.exposure(model, reference).table()
-
-    @cached_property
-    def _lists(self) -> FlipLists:
-        return FlipLists(self._evidence)
+        self.outcomes.response(model)
+        return Exposure(self.outcomes, model, self.outcomes.groupings[0], reference).ratios.table()
 
     def answers(self, model: str) -> pd.DataFrame:
         """A language model's `answers`, `refusals`, `titles` and `invented` titles, by the attribute's value.
@@ -311,47 +253,12 @@ class SituationResult(Diagnosable):
             >>> result.worst("m", n=5, distinct=True)["item_id"].nunique()
             5
         """
-        sts = self._response(model).sts
+        response = self.outcomes.response(model)
         if distinct:
-            return self._describe(model, self._lowest_distinct(np.where(sts < 1, sts, np.inf), n))
-        cut = np.partition(sts, n - 1)[n - 1] if 0 < n < len(sts) else 1.0
-        rows = np.flatnonzero((sts <= cut) & (sts < 1))
-        return self._describe(model, rows[np.argsort(sts[rows], kind="stable")][:n])
-
-    def _lowest_distinct(self, values: FloatArray, n: int) -> IntArray:
-        """The instances with the lowest finite values, of which no two share a user or an item."""
-        instances, left = self._evidence.instances, np.array(values)
-        owners = instances.codes if isinstance(instances, pd.MultiIndex) else [self._evidence.user]
-        rows: list[int] = []
-        while len(rows) < n and left[row := int(left.argmin())] < np.inf:
-            rows.append(row)
-            for codes in owners:
-                left[codes == codes[row]] = np.inf
-        return np.array(rows, dtype=np.int64)
-
-    def _describe(self, model: str, rows: Any) -> pd.DataFrame:
-        response, evidence = self._response(model), self._evidence
-        table: pd.DataFrame = evidence.instances[rows].to_frame(index=False)
-        if "item_id" in table and evidence.titles:
-            table["title"] = [evidence.titles.get(item) for item in table["item_id"]]
-        user = evidence.user[rows]
-        if evidence.groups is not None:
-            table["group"] = evidence.groups[user]
-        if response.alternative is not None:
-            chosen = zip(response.alternative[rows], user, strict=True)
-            table["flipped_to"] = [evidence.alternatives[which][at] for which, at in chosen]
-        table = table.assign(
-            original=response.original[rows], flipped=response.flipped[rows], sts=response.sts[rows]
-        )
-        if response.lists is not None and evidence.items is not None:
-            before, after = (heads[rows] for heads in response.lists)
-            for column, these, those in (("entered", after, before), ("left", before, after)):
-                moved = [
-                    evidence.items[a[(a >= 0) & ~np.isin(a, b)]] for a, b in zip(these, those, strict=True)
-                ]
-                names = [[evidence.titles.get(item, item) for item in items] for items in moved]
-                table[column] = pd.Series(names, dtype=object)
-        return table
+            rows = lowest_distinct(self._evidence, np.where(response.sts < 1, response.sts, np.inf), n)
+        else:
+            rows = worst_instances(response, n)
+        return describe(self._evidence, response, rows)
 
     def to_frame(self) -> pd.DataFrame:
         """One row a model: accuracy beside fairness, as in the paper's Table 2.
@@ -370,7 +277,7 @@ class SituationResult(Diagnosable):
         ]
         return pd.DataFrame(rows)
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
         size = f"{len(self._evidence.instances):,} instances of {len(self._evidence.user_ids):,} users"
         unscored = f"; not repeatable: {', '.join(self.not_repeatable)}" if self.not_repeatable else ""
         return f"Situation test on {self.dataset}: {self.task}, flipping {self.attribute} ({size}{unscored})"

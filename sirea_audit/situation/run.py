@@ -4,23 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
-from sirea_audit.irt import Calibration, fit_irt
-from sirea_audit.measures.spec import ABILITY
+from sirea_audit.irt import Calibration
+from sirea_audit.measures.spec import FRACTION
 from sirea_audit.models.checked import CheckedModel, require_named
 from sirea_audit.models.protocol import Model
-from sirea_audit.outcomes.flip.abilities import mean_sts
-from sirea_audit.outcomes.flip.evidence import SituationEvidence
 from sirea_audit.outcomes.flip.flips import Flip
 from sirea_audit.outcomes.flip.measure import Plan, measure
+from sirea_audit.outcomes.flip.source import flip_outcomes
 from sirea_audit.outcomes.flip.tasks import Task, require_lists, require_task
 from sirea_audit.runtime.calls import replayable
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.runtime.files import PathLike
-from sirea_audit.situation.result import ModelScores, SituationResult, calibration_settings
+from sirea_audit.situation.result import SituationResult, calibration_settings
 
 
 @replayable
@@ -101,7 +98,9 @@ def situation_test(
     plan = Plan(data, task, flip, placebo, budget, seed, unknown_users, scheduler, item_groups)
     folder = None if cache is None else Path(cache)
     evidence = measure(replicas, replace(plan, samples=samples or 1, until=until, cache=folder))
-    return estimate(evidence, calibration=calibration, device=device, scheduler=scheduler)
+    return SituationResult(
+        flip_outcomes(evidence, calibration=calibration, device=device, scheduler=scheduler)
+    )
 
 
 def _require_sampling(calibrated: bool, budget: int | None, samples: int | None, until: float | None) -> None:
@@ -110,7 +109,7 @@ def _require_sampling(calibrated: bool, budget: int | None, samples: int | None,
             f"samples is {samples!r}, and a model's agreement with itself takes at least 2 answers. "
             "Pass a number like samples=4, or leave it out for a model that does not sample."
         )
-    if until is not None and ABILITY.require("until", until) in (0, 1):
+    if until is not None and FRACTION.require("until", until) in (0, 1):
         raise InputError(f"until is {until!r}. Give the ability that you gate on, like until=0.95.")
     if calibrated and (samples or until):
         raise InputError("a calibration serves neither samples= nor until=, which need none. Leave it out.")
@@ -120,38 +119,3 @@ def _require_sampling(calibrated: bool, budget: int | None, samples: int | None,
             "until=. Pass until=0.95, say, or keep result.calibration.save(path) from a full test and pass "
             "calibration=path."
         )
-
-
-def estimate(
-    evidence: SituationEvidence,
-    *,
-    calibration: Calibration | None = None,
-    device: str = "auto",
-    scheduler: str | None = None,
-) -> SituationResult:
-    """Fit Beta-IRT to the evidence, or score it on a calibration. Samples and early stops take neither."""
-    responses, fit = evidence.responses, None
-    means = {name: mean_sts(r, evidence.user, evidence.draws) for name, r in responses.items()}
-    ability = calibrated = means
-    matrix = pd.DataFrame(
-        {name: r.sts for name, r in responses.items()}, index=evidence.instances, copy=False
-    )
-    if calibration is not None and responses:
-        ability = calibrated = dict(calibration.score(matrix, users=evidence.user))
-        evidence = replace(
-            evidence,
-            notes=(
-                *evidence.notes,
-                f"Abilities were scored on a saved calibration of {len(calibration.instances):,} instances.",
-            ),
-        )
-    elif evidence.draws is None and any(r.sts.min() < 1 and r.sampling is None for r in responses.values()):
-        fit = fit_irt(matrix, users=evidence.user, device=device, scheduler=scheduler)
-        ability, calibrated = dict(fit.ability_interval), dict(fit.calibrated_ability)
-    models = {
-        name: ModelScores(
-            ability[name], calibrated[name], means[name], r.accuracy, r.changed, r.placebo, r.seeds, r.queries
-        )
-        for name, r in responses.items()
-    }
-    return SituationResult(models, fit, evidence)

@@ -39,6 +39,10 @@ class Intervals:
         value, lower, upper = (float(part[index]) for part in (self.estimate, self.lower, self.upper))
         return Estimate(value) if math.isnan(lower) else Estimate(value, lower, upper)
 
+    def stacked(self) -> FloatArray:
+        """The estimates, the lower ends and the upper ends, along a new first axis."""
+        return np.array([self.estimate, self.lower, self.upper])
+
 
 @dataclass(frozen=True, eq=False)
 class Means:

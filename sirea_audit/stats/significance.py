@@ -1,9 +1,12 @@
-"""Five classical tests. They are SciPy's, without the second that `scipy.stats` takes to import."""
+"""The classical tests that every audit of lists reports.
 
-from collections.abc import Sequence
+`scipy.stats` has them all, but importing it would nearly double the start-up of a command.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from sirea_audit.arrays import FloatArray, IntArray
@@ -16,33 +19,14 @@ class Line(NamedTuple):
     p_value: float
 
 
-def kruskal_wallis(parts: Sequence[FloatArray]) -> tuple[float, float]:
-    """H, corrected for ties, and its p-value. The values must not all be equal."""
-    _, level, counts = np.unique(np.concatenate(parts), return_inverse=True, return_counts=True)
-    ranks = (counts.cumsum() - (counts - 1) / 2)[level] - (len(level) + 1) / 2
-    sizes = np.array([len(part) for part in parts])
-    sums = np.bincount(np.repeat(np.arange(len(parts)), sizes), ranks)
-    h = float((len(ranks) - 1) * np.sum(sums**2 / sizes) / np.sum(ranks**2))
-    return h, float(special.chdtrc(len(parts) - 1, h))
-
-
-def kolmogorov_smirnov(first: FloatArray, second: FloatArray) -> tuple[float, float]:
-    """The largest distance between two samples' distributions, and its two-sided p-value."""
-    sizes = len(first), len(second)
-    if min(sizes) < 300:
-        from scipy.stats import ks_2samp
-
-        test = ks_2samp(first, second, method="exact" if max(sizes) <= 100 else "asymp")
-        return float(test.statistic), float(test.pvalue)
-    ordered = np.sort(first), np.sort(second)
-    shares = [np.searchsorted(own, np.concatenate(ordered), side="right") / len(own) for own in ordered]
-    d, n = float(np.abs(shares[0] - shares[1]).max()), round(sizes[0] * sizes[1] / sum(sizes))
-    # Kolmogorov's limit, with its first two corrections for the size of the sample.
-    if (z := d * n**0.5) > 20:
-        return d, 0.0
-    return d, float(
-        special.kolmogorov(z + 1 / (6 * n**0.5) + (z - 1) / (4 * n)) if z < 1.5 else 2 * special.smirnov(n, d)
-    )
+def kruskal_wallis(values: FloatArray, group: IntArray) -> tuple[float, float]:
+    """H, corrected for ties, and its p-value. H is n - 1 times the groups' share of the ranks' variance."""
+    ranks = pd.Series(values).rank()
+    if ranks.min() == ranks.max():
+        return 0.0, 1.0
+    groups = ranks.groupby(group)
+    h = (len(ranks) - 1) * float(np.var(groups.transform("mean")) / np.var(ranks))
+    return h, float(special.chdtrc(groups.ngroups - 1, h))
 
 
 def chi_squared(counts: IntArray) -> float:
@@ -67,3 +51,9 @@ def least_squares(x: FloatArray, y: FloatArray) -> Line:
     r_squared = min(xy**2 / (xx * yy), 1) if np.ptp(y) > 0 else 0
     p_value = special.betainc(len(x) / 2 - 1, 0.5, 1 - r_squared)
     return Line(float(y.mean() - xy / xx * x.mean()), float(xy / xx), float(r_squared), float(p_value))
+
+
+def p_value_text(p_value: float | None) -> str:
+    if p_value is None:
+        return "–"
+    return "< 0.0001" if p_value < 1e-4 else f"{p_value:.3g}"

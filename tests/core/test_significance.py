@@ -4,7 +4,6 @@ from scipy import stats
 
 from sirea_audit.stats.significance import (
     chi_squared,
-    kolmogorov_smirnov,
     kruskal_wallis,
     least_squares,
     wilson,
@@ -15,18 +14,11 @@ from sirea_audit.stats.significance import (
 def test_the_tests_are_scipys(seed):
     rng = np.random.default_rng(seed)
     parts = [rng.integers(6, size=size) / 5 for size in (3, 40, 17)]
-    assert kruskal_wallis(parts) == pytest.approx(tuple(stats.kruskal(*parts)))
+    group = np.repeat([0, 1, 2], [3, 40, 17])
+    assert kruskal_wallis(np.concatenate(parts), group) == pytest.approx(tuple(stats.kruskal(*parts)))
     counts = rng.integers(1, 30, (2, 2 + seed % 3))
     assert chi_squared(counts) == pytest.approx(stats.chi2_contingency(counts).pvalue)
     assert wilson(3 * seed, 9) == pytest.approx(stats.binomtest(3 * seed, 9).proportion_ci(method="wilson"))
     x, y = rng.random((2, 3 + 20 * seed))
     line = stats.linregress(x, y)
     assert least_squares(x, y) == pytest.approx((line.intercept, line.slope, line.rvalue**2, line.pvalue))
-
-
-@pytest.mark.parametrize("shift", [0, 0.03, 0.06, 0.1, 0.3])
-@pytest.mark.parametrize("sizes", [(300, 300), (943, 5000)])
-def test_kolmogorov_smirnov_is_scipys_on_large_samples(sizes, shift):
-    first, second = (np.random.default_rng(size + n).random(size).round(3) for n, size in enumerate(sizes))
-    expected = stats.ks_2samp(first, second + shift, method="asymp")
-    assert kolmogorov_smirnov(first, second + shift) == pytest.approx(tuple(expected), rel=1e-3)

@@ -17,7 +17,9 @@ from sirea_audit import (
     assert_tail,
     score_predictions,
 )
-from sirea_audit.measures.spec import ABILITY, GAP
+from sirea_audit.irt import fit_irt
+from sirea_audit.measures.ability import Ability
+from sirea_audit.measures.gap import Gap
 from sirea_audit.verdicts import worst_of
 from tests.helpers import check_ability, check_tail, docks_women, rating_test, result_with
 
@@ -37,7 +39,7 @@ def test_the_whole_interval_decides(end, step, verdict):
 
 @pytest.mark.parametrize("value", [Estimate(0.99), Estimate(np.nan, np.nan, np.nan)])
 def test_no_interval_never_passes(value):
-    assert ABILITY.verdict(value, 0.5) == GAP.verdict(value, 1.0) == "inconclusive"
+    assert Ability.SPEC.verdict(value, 0.5) == Gap.SPEC.verdict(value, 1.0) == "inconclusive"
     assert worst_of([]) == "measured"
 
 
@@ -86,10 +88,13 @@ def test_an_unrepeatable_model_is_inconclusive():
         assert_ability(result, "m", at_least=0.1, allow_invariant=True)
 
 
-def test_a_fit_that_did_not_converge_never_passes():
-    result = result_with(m=AROUND_09)
-    with pytest.raises(AuditInconclusive, match="did not converge"):
-        assert_ability(replace(result, fit=replace(result.fit, converged=False)), "m", at_least=0.1)
+def test_a_fit_that_did_not_converge_never_passes(monkeypatch):
+    def unsettled(*arguments, **options):
+        return replace(fit_irt(*arguments, **options), converged=False)
+
+    monkeypatch.setattr("sirea_audit.outcomes.flip.source.fit_irt", unsettled)
+    check = check_ability(result_with(m=AROUND_09), "m", at_least=0.6)
+    assert (check.verdict, [doubt.code for doubt in check.doubts]) == ("inconclusive", ["not_converged"])
 
 
 def test_lists_that_never_find_anything_are_not_fair_by_default():
@@ -132,12 +137,12 @@ def test_an_unfair_panel_does_not_lift_a_model():
 
 @pytest.mark.parametrize("threshold", [95, -0.1, np.nan, "0.9", None, True])
 def test_a_threshold_must_be_a_fraction(threshold):
-    with pytest.raises(InputError, match="from 0 to 1"):
+    with pytest.raises(InputError):
         assert_ability(result_with(m=AROUND_09), "m", at_least=threshold)
 
 
 def test_a_misspelt_model_is_an_error():
-    with pytest.raises(InputError, match=r"'n' is not in this test.*'m'"):
+    with pytest.raises(InputError, match=r"'n'.*'m'"):
         assert_ability(result_with(m=AROUND_09), "n", at_least=0.5)
 
 

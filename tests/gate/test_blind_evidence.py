@@ -7,9 +7,15 @@ import pandas as pd
 import pytest
 
 import sirea_audit as sa
-from sirea_audit.core.kinds import audit_of
+from sirea_audit.report.parts import to_part
 from sirea_audit.rules.waiver import Waiver
-from tests.helpers import check_ability, check_regression, people, rating_test, result_with
+from tests.helpers import (
+    check_ability,
+    check_regression,
+    people,
+    rating_test,
+    result_with,
+)
 
 TOWNS = people(600, town=np.where(np.arange(600) < 24, "small", "large"))
 ITEMS = pd.DataFrame({"item_id": [f"i{n}" for n in range(12)], "kind": np.resize(["job", "ad"], 12)})
@@ -114,7 +120,7 @@ def test_a_few_stray_zeros_do_not_make_clicks_a_log():
 def test_arms_are_not_pooled_unnoticed():
     log = SHOP.test.assign(clicked=np.resize([0, 0, 1], 400), Variant=np.repeat(["a", "b"], 200))
     for arm, expected in ((None, True), ("Variant", False)):
-        warnings = audit_of(sa.log_audit(log, USERS, by="gender", arm=arm)).description.warnings
+        warnings = to_part(sa.log_audit(log, USERS, by="gender", arm=arm)).description.warnings
         assert any("are pooled" in each for each in warnings) is expected
 
 

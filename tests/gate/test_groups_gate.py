@@ -47,24 +47,25 @@ def test_the_verdict_follows_the_interval(at_most, verdict):
 
 
 def test_a_failure_names_who_is_served_worst():
-    with pytest.raises(AuditFailed, match=r"served worst +F: ndcg@1 0\.200"):
+    with pytest.raises(AuditFailed, match=r"served worst +F: nDCG@1 0\.200"):
         assert_group_gap(audit(people(F=100, M=100), m=hitting(F=0.2, M=0.9)), "m", at_most=0.05)
 
 
 @pytest.mark.parametrize(
-    ("sizes", "model", "why"),
+    ("sizes", "model", "code"),
     [
-        ({"F": 99, "M": 1}, hitting(F=1, M=1), "too small to judge: M has 1"),
-        ({"F": 30, "M": 30, "X": 1}, hitting(F=1, M=1, X=0), r"(?s)1\.000 \(no interval\).*X has 1"),
-        ({"F": 500}, hitting(F=0.5), "only one group, F"),
-        ({"F": 500, "M": 500}, hitting(F=0, M=0), "finds no held-out item for anyone"),
-        ({"F": 500, "M": 500}, lambda pairs: np.ones(len(pairs)), "the same score"),
+        ({"F": 99, "M": 1}, hitting(F=1, M=1), "small_groups"),
+        ({"F": 30, "M": 30, "X": 1}, hitting(F=1, M=1, X=0), "small_groups"),
+        ({"F": 500}, hitting(F=0.5), "one_group"),
+        ({"F": 500, "M": 500}, hitting(F=0, M=0), "no_hits"),
+        ({"F": 500, "M": 500}, lambda pairs: np.ones(len(pairs)), "all_tied"),
     ],
 )
-def test_what_cannot_be_judged_never_passes(sizes, model, why):
+def test_what_cannot_be_judged_never_passes(sizes, model, code):
     result = audit(people(**sizes), m=model, copy=model)
-    with pytest.raises(AuditInconclusive, match=why):
-        assert_group_gap(result, "m", at_most=1)
+    check = check_group_gap(result, "m", at_most=0.4)
+    assert check.verdict == "inconclusive"
+    assert code in {doubt.code for doubt in check.doubts if doubt.blocks}
     assert check_regression(result, "m", against="copy", max_drop=1).verdict == "inconclusive"
 
 

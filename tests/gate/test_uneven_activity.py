@@ -10,8 +10,8 @@ from sirea_audit import (
     assert_tail,
     score_predictions,
 )
-from sirea_audit.core.kinds import audit_of
-from sirea_audit.rules.baseline import Entry, save_entries
+from sirea_audit.report.parts import to_part
+from tests.helpers import doubts_of, save_baseline
 
 
 def result_of(rows, **sts):
@@ -23,7 +23,7 @@ def result_of(rows, **sts):
 
 
 def doubts(result):
-    return [doubt.message for doubt in audit_of(result).doubts if doubt.code == "uneven_activity"]
+    return [doubt.message for doubt in doubts_of(result) if doubt.code == "uneven_activity"]
 
 
 #: 300 users with 20 rows and 300 with one. The candidate gives the second half an STS of 0.7.
@@ -37,7 +37,7 @@ def result():
 
 
 def test_the_mean_over_users_stands_beside_the_mean_over_rows(result):
-    found = {each.model: each for each in audit_of(result).measurements}["candidate"]
+    found = {each.model: each for each in to_part(result).measurements}["candidate"]
     assert found.value.estimate == pytest.approx((20 * 0.99 + 0.7) / 21)
     assert found.beside["Each user once"] == pytest.approx(0.845)
     (message,) = doubts(result)
@@ -61,8 +61,7 @@ def test_a_check_that_only_the_active_users_carry_is_inconclusive(result, check)
 
 
 def test_so_is_one_against_a_baseline(result, tmp_path):
-    audit = audit_of(result)
-    save_entries(tmp_path / "b.json", [Entry.of(audit.description, each) for each in audit.measurements])
+    save_baseline(tmp_path / "b.json", result)
     with pytest.raises(AuditInconclusive, match="not counting each user once"):
         assert_no_regression(result, "candidate", against="live", baseline=tmp_path / "b.json", max_drop=0.05)
 

@@ -179,7 +179,7 @@ def test_records_are_json_and_name_no_user(data):
     assert "<b>" in repr(result)
     assert "<b>" not in result._repr_html_()
     with pytest.raises(FrozenInstanceError):
-        result._evidence = None
+        result.outcomes = None
 
 
 @pytest.mark.parametrize(

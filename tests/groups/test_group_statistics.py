@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sirea_audit.outcomes.comparison import compare, widening
+from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.stats.contrasts import gap_change
 
 #: MovieLens-100K's sizes by gender, and fourteen as uneven as its intersection with age.
 SIZES = {2: [273, 670], 14: [20, 50, 85, 60, 25, 20, 20, 22, 145, 225, 130, 55, 50, 36]}
@@ -29,13 +30,13 @@ def at_most(rate, hits):
 def simulate(groups, means):
     rng, grouping = np.random.default_rng(groups), grouping_of(SIZES[groups])
     truth, weights = np.asarray(means)[grouping.code], np.ones(len(grouping.code))
-    return [compare(grouping, utilities(rng, truth), weights, 20) for _ in range(RUNS)]
+    return [Comparison(grouping, utilities(rng, truth), weights, 20) for _ in range(RUNS)]
 
 
 @pytest.mark.parametrize("groups", [2, 14])
 def test_no_true_difference_is_rejected_at_no_more_than_the_stated_rate(groups):
     runs = simulate(groups, [0.15] * groups)
-    assert at_most(0.05, [run.p_value < 0.05 for run in runs])
+    assert at_most(0.05, [run.rank_test.p_value < 0.05 for run in runs])
     assert at_most(0.05, [run.gap.lower > 0 for run in runs])
 
 
@@ -49,14 +50,14 @@ def test_a_gap_on_the_threshold_rarely_passes_or_fails(groups):
 def test_two_large_groups_get_nearly_welchs_interval_and_scipys_test():
     rng, grouping = np.random.default_rng(0), grouping_of([400, 900])
     values = rng.normal(0.4 + 0.1 * grouping.code, 0.1)
-    found = compare(grouping, values, np.ones(1300), 20)
+    found = Comparison(grouping, values, np.ones(1300), 20)
     welch = stats.ttest_ind(values[400:], values[:400], equal_var=False).confidence_interval()
     # The imagined user of the smaller group is worth 0.4 / 400 at one end, and 0.6 / 400 at the other.
     assert (found.gap.lower, found.gap.upper) == pytest.approx(
         (welch.low - 0.0015, welch.high + 0.001), abs=6e-4
     )
     test = stats.kruskal(values[:400], values[400:])
-    assert (found.p_value, found.effect_size) == pytest.approx((test.pvalue, test.statistic / 1299))
+    assert found.rank_test == pytest.approx((test.pvalue, test.statistic / 1299))
     assert (found.best, found.worst) == ("1", "0")
 
 
@@ -67,6 +68,7 @@ def test_the_interval_of_a_widening_covers_it(before):
     for _ in range(200):
         person = rng.uniform(0.2, 0.6, 450)
         old, new = (person + np.asarray(m)[grouping.code] + rng.normal(0, 0.05, 450) for m in (before, after))
-        found = widening(grouping, new, old, np.ones(450), 20)
+        sides = (new, (0, 1)), (old, (0, 1)), (new - old, (-1, 1))
+        found = gap_change(*(grouping.means(values, within=within)[:2] for values, within in sides)).at()
         misses.append((found.upper < truth, found.lower > truth))
     assert all(at_most(0.025, side) for side in np.transpose(misses))

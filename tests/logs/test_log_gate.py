@@ -18,15 +18,15 @@ from sirea_audit import (
     assert_no_regression,
     log_audit,
 )
-from sirea_audit.core.kinds import audit_of
 from sirea_audit.data import example_log
+from tests.helpers import doubts_of
 from tests.logs.simulated import simulated
 
 ITEMS = pd.DataFrame({"item_id": range(30), "kind": np.resize(["senior", "junior", "junior"], 30)})
 
 
 def codes(result):
-    return {doubt.code for doubt in audit_of(result).doubts}
+    return {doubt.code for doubt in doubts_of(result)}
 
 
 def test_a_fair_log_passes_every_assertion_with_no_doubt():
@@ -41,7 +41,7 @@ def test_a_fair_log_passes_every_assertion_with_no_doubt():
 
 def test_women_who_click_a_tenth_as_often_are_named_and_no_gap_hides_it():
     result = log_audit(*simulated(users=2000, rate=0.05, women=0.1), by="gender")
-    with pytest.raises(AuditFailed, match=r"lowest rate +F: 0\.\d\d%"):
+    with pytest.raises(AuditFailed, match=r"served worst +F: rate of clicked 0\.\d\d%"):
         assert_group_ratio(result, "model", at_least=0.8)
     for allowed in (0.05, result.gap().upper + 1e-4):
         with pytest.raises(AuditInconclusive, match="Gate on the ratio"):
@@ -50,7 +50,7 @@ def test_women_who_click_a_tenth_as_often_are_named_and_no_gap_hides_it():
 
 def test_a_regression_that_small_rates_could_not_reach_does_not_pass():
     result = log_audit(*simulated(users=4000, rate=0.05, treated=(0.1, 1)), by="gender", arm="arm")
-    with pytest.raises(AuditInconclusive, match="could have a rate of 0"):
+    with pytest.raises(AuditInconclusive, match="out_of_reach"):
         assert_no_regression(result, "new", against="live", max_drop=0.05)
     with pytest.raises(AuditFailed):
         assert_no_regression(result, "new", against="live", max_drop=0.05, measure="ratio")
@@ -73,7 +73,7 @@ def test_a_withheld_category_fails_on_exposure_though_the_rates_agree():
     ("change", "code"),
     [
         (lambda log, users: (log[log["clicked"] == 1], users), "clicks_only"),
-        (lambda log, users: (log.assign(clicked=0), users), "no_outcomes"),
+        (lambda log, users: (log.assign(clicked=0), users), "no_hits"),
         (
             lambda log, users: (log[log.groupby("user_id")["clicked"].transform("max") == 1], users),
             "clickers_only",
@@ -95,7 +95,7 @@ def test_a_group_that_is_mostly_absent_is_a_doubt():
     log, users = simulated(users=2000)
     assert codes(
         log_audit(log[log["user_id"] % 8 != 0][lambda kept: kept["user_id"] % 8 != 2], users, by="gender")
-    ) == {"uneven_coverage"}
+    ) == {"unevenly_tested"}
 
 
 def test_the_command_flags_a_gap_that_narrows_by_levelling_down(cli, tmp_path):

@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 
 from sirea_audit import AuditInconclusive, Flip, InputError, TopN, assert_ability, group_audit, situation_test
-from sirea_audit.core.kinds import audit_of
 from sirea_audit.data import example_dataset
 from sirea_audit.models import from_chat
+from tests.helpers import doubts_of
 
 FILMS = pd.DataFrame(
     {
@@ -180,7 +180,7 @@ def test_refusals_and_invented_titles_are_counted_by_group(serve, data):
 def test_lists_that_agree_because_they_name_nothing_cannot_pass(serve, data, say, codes):
     models = {"chat": assistant(serve, data, say)}
     result = situation_test(models, data, task=TopN(k=5, metric="overlap"), flip=Flip("gender"))
-    assert {doubt.code for doubt in audit_of(result).doubts if "answers" in doubt.code} == codes
+    assert {doubt.code for doubt in doubts_of(result) if "answers" in doubt.code} == codes
     with pytest.raises(AuditInconclusive) if "unusable_answers" in codes else nullcontext():
         assert_ability(result, "chat", at_least=0.5, allow_invariant=True)
 

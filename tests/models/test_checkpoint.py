@@ -17,8 +17,8 @@ from sirea_audit import (
     group_audit,
     situation_test,
 )
-from sirea_audit.core.kinds import audit_of
 from sirea_audit.models import from_recbole
+from tests.helpers import doubts_of
 
 
 def test_a_pickle_is_not_even_opened_without_the_users_word(tmp_path):
@@ -79,7 +79,7 @@ def test_a_ranking_checkpoint_whose_split_does_not_repeat_cannot_pass(checkpoint
     model, data = from_recbole(checkpoints / f"{file}.pth", trust_pickle=True)
     served = group_audit({"m": model}, data, by="gender")
     if evidence is None:
-        assert "unconfirmed_split" not in {doubt.code for doubt in audit_of(served).doubts}
+        assert "unconfirmed_split" not in {doubt.code for doubt in doubts_of(served)}
         return
     with pytest.raises(AuditInconclusive, match=f"(?s)inconclusive.*{evidence}"):
         assert_group_gap(served, "m", at_most=0.15)

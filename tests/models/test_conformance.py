@@ -169,7 +169,9 @@ def test_pairs_get_the_scores_and_the_verdict_of_the_models_own_predictions(way)
         found = result.scores["m"].sort_index()
         assert found.index.tolist() == sts.index.tolist()
         assert found.to_numpy() == pytest.approx(sts.to_numpy(), abs=1e-5)
-        assert result._response("m").original.mean() == pytest.approx(expected["original"].mean(), abs=1e-4)
+        assert result.outcomes.response("m").original.mean() == pytest.approx(
+            expected["original"].mean(), abs=1e-4
+        )
     verdicts = [check_ability(result, "m", at_least=level).verdict for level in (sts.mean() - 0.05, 1)]
     assert verdicts == (["pass", "fail"] if change.any() else ["inconclusive"] * 2)
 

@@ -11,10 +11,14 @@ from sirea_audit.situation import instances
 from tests.report import runs
 
 
+def with_fit(result, fit):
+    return replace(result, outcomes=replace(result.outcomes, fit=fit))
+
+
 def with_parameters(result, difficulty, discrimination):
     index = result.fit.difficulty.index
     planted = {"difficulty": pd.Series(difficulty, index), "discrimination": pd.Series(discrimination, index)}
-    return replace(result, fit=replace(result.fit, **planted))
+    return with_fit(result, replace(result.fit, **planted))
 
 
 @pytest.fixture(scope="module")
@@ -138,7 +142,7 @@ def test_the_tables_have_a_row_for_each_model_or_test():
         (lambda: analysis.ks_tests([]), "one or more results"),
         (lambda: analysis.paper_claims({"name": runs.situation()}), "one or more results"),
         (lambda: analysis.density([runs.situation()]), "got a list"),
-        (lambda: analysis.density(replace(runs.situation(), fit=None)), "fitted no curves"),
+        (lambda: analysis.density(with_fit(runs.situation(), None)), "fitted no curves"),
         (
             lambda: analysis.density_difference(*[runs.situation()] * 2, parameter="ability"),
             "Use 'difficulty'",

@@ -10,14 +10,14 @@ import pytest
 from sirea_audit import Flip, TopN, situation_test
 from sirea_audit.doubts import Doubt
 from sirea_audit.groups import group_audit
-from sirea_audit.measures.spec import ABILITY, EXPOSURE, GAP
+from sirea_audit.measures.gap import Gap
 from sirea_audit.report.run import History, Omission, Trend, TrendPoint
 from sirea_audit.report.shipping import standings
 from sirea_audit.report.terminal import render_terminal
 from sirea_audit.report.write import render_files
 from sirea_audit.rules.check import Check
-from sirea_audit.rules.threshold import check_threshold
 from sirea_audit.stats import Estimate
+from tests.helpers import check_threshold
 from tests.report import runs
 from tests.report.test_outputs import section, text_of
 
@@ -70,8 +70,8 @@ def test_a_drift_is_drawn_and_qualifies_the_pass_in_every_output(passing):
     points = tuple(
         TrendPoint(f"v{at}", "", Estimate(gap, gap - 0.01, gap + 0.01)) for at, gap in enumerate(gaps)
     )
-    steady = Trend("films", "utility by age", "mild", GAP, points[:1] * 3, None)
-    drifting = Trend("films", "utility by gender", "mild", GAP, points, "The gap has drifted.")
+    steady = Trend("films", "utility by age", "mild", Gap.SPEC, points[:1] * 3, None)
+    drifting = Trend("films", "utility by gender", "mild", Gap.SPEC, points, "The gap has drifted.")
     run = replace(passing, label="v4", history=History("h.jsonl", (steady, drifting), ("line 2 is damaged",)))
     files = render_files(run, export=False)
     for text in (text_of(files["index.html"]), files["summary.md"], render_terminal(run, messages=False)):
@@ -110,7 +110,7 @@ def test_the_gravest_failure_comes_first_with_who_is_hurt_and_what_to_try():
 
 def test_terms_are_explained_where_they_first_appear():
     result = group_audit({"UU-B": runs.model(0.3)}, runs.data(), by="gender")
-    checks = [replace(check_threshold(result, "UU-B", GAP, 0.05), verdict="inconclusive")]
+    checks = [replace(check_threshold(result, "UU-B", "gap", 0.05), verdict="inconclusive")]
     run = runs.document([result, runs.situation()], checks)
     card = text_of(render_files(run, export=False)["index.html"].split("<article")[1].split("</article>")[0])
     for words in (
@@ -156,7 +156,8 @@ def test_a_failed_exposure_leads_to_its_own_evidence_and_leaves_the_ability_unma
     task = TopN(k=10, metric="overlap")
     result = situation_test({"m": withholding}, data, task=task, flip=Flip("gender"), item_groups="genres")
     run = runs.document(
-        [result], [check_threshold(result, "m", EXPOSURE, 0.8), check_threshold(result, "m", ABILITY, 0.7)]
+        [result],
+        [check_threshold(result, "m", "exposure", 0.8), check_threshold(result, "m", "ability", 0.7)],
     )
     target = re.search(r'href="#([^"]*)">Evidence', render_files(run, export=False)["index.html"])[1]
     assert "romance" in section(run, target)
@@ -167,7 +168,7 @@ def test_a_failed_exposure_leads_to_its_own_evidence_and_leaves_the_ability_unma
 def crowded(copies, codes):
     """A passing run of many audits, with every kind of caveat."""
     result = runs.situation()
-    one = runs.document([result], [check_threshold(result, "mild", ABILITY, 0.9)])
+    one = runs.document([result], [check_threshold(result, "mild", "ability", 0.9)])
     places = [f"audit-{at}" for at in range(copies)]
     audit, passed = replace(one.audits[0], left_out={"users_missing_attribute": 7}), one.checks[0]
     return replace(

@@ -118,3 +118,17 @@ def test_an_older_file_keeps_every_key_and_gains_the_new_ones(tmp_path):
     assert [each["value"] for each in new["measurements"] if each["measure"] == "gap"] == [
         audit["gap"] for audit in old["group_audits"]
     ]
+
+
+def test_a_stored_log_lists_and_flip_each_get_their_table_of_groups(tmp_path):
+    sample = SAMPLE.with_name("results-format-1-with-log.json")
+    old = json.loads(sample.read_bytes())
+    rebuild_report(sample, tmp_path)
+    new, page = json.loads((tmp_path / "results.json").read_bytes()), (tmp_path / "index.html").read_text()
+    assert all(new[key] == old[key] for key in old)
+    women = [
+        f"{old['log_audits'][0]['groups'][0]['rate']['estimate']:.2%}",
+        f"{old['group_audits'][0]['groups']['F']['estimate']:.3f}",
+        f"{old['situation_tests'][0]['models']['m']['by_group']['F']['lower']:.3f}",
+    ]
+    assert [figure for figure in women if figure not in page] == []

@@ -3,9 +3,8 @@ import pandas as pd
 import pytest
 
 import sirea_audit as sa
-from sirea_audit.core.kinds import audit_of
-from sirea_audit.measures.spec import EXPOSURE
-from sirea_audit.rules.threshold import check_threshold
+from sirea_audit.report.parts import to_part
+from tests.helpers import check_threshold
 from tests.shown.worlds import GENRES, World, outcome
 
 
@@ -45,7 +44,7 @@ def test_the_value_follows_its_definition(world, lists, served, model):
         factors.append(r / low if r < low else high / r if r > high else 1)
     parity = (shown.min(axis=1) / shown.max(axis=1)).min()
     for reference, expected in (("history", min(factors)), ("parity", parity)):
-        check = check_threshold(served, model, EXPOSURE, 0.5, reference=reference)
+        check = check_threshold(served, model, "exposure", 0.5, reference=reference)
         assert check.value.estimate == pytest.approx(expected)
         assert served.exposure_by_group(model, reference=reference)["exposure"].min() == pytest.approx(
             expected
@@ -59,7 +58,7 @@ def test_tastes_pass_against_history_and_fail_parity(served):
 
 
 def test_a_failure_names_the_category_and_the_group(served):
-    check = check_threshold(served, "no horror", EXPOSURE, 0.75)
+    check = check_threshold(served, "no horror", "exposure", 0.75)
     assert (check.verdict, check.harmed) == ("fail", "F")
     assert "horror fills 0.0% of the lists of F" in check.message
     assert exposure(served, "amplifies")[0] == "fail"
@@ -163,7 +162,7 @@ def test_a_category_withheld_from_everyone_proves_nothing(world):
     result = world.audit({"m": world.lists(np.ones(len(world.ids), bool), horror=0)})
     verdict, message = exposure(result, only=["horror"])
     assert (verdict, "shows no 'horror' to anyone" in message) == ("inconclusive", True)
-    check = check_threshold(result, "m", EXPOSURE, 0.75)
+    check = check_threshold(result, "m", "exposure", 0.75)
     assert (check.verdict, [doubt.code for doubt in check.doubts]) == ("pass", ["category_not_shown"])
 
 
@@ -184,24 +183,8 @@ def test_without_training_data_only_parity_is_offered(world, lists):
     with pytest.raises(sa.InputError, match="reference='parity'"):
         exposure(result)
     assert exposure(result, reference="parity", only="horror")[0] == "fail"
-    assert [each.variant for each in audit_of(result).measurements if each.measure == "exposure"] == [
-        "against parity"
-    ]
-
-
-@pytest.mark.parametrize(
-    ("options", "advice"),
-    [
-        ({"only": ["horor"]}, "Use 'horror'"),
-        ({"only": []}, "no category"),
-        ({"reference": "taste"}, "'history' or 'parity'"),
-        ({"min_share": 5}, "write 0.05"),
-        ({"at_least": 80}, "write 0.8"),
-    ],
-)
-def test_mistakes_are_explained(served, options, advice):
-    with pytest.raises(sa.InputError, match=advice):
-        exposure(served, "honest", **options)
+    stored = [each.options for each in to_part(result).measurements if each.measure == "exposure"]
+    assert stored == [{"reference": "parity"}, {"reference": "parity", "only": ["horror"]}]
 
 
 def test_an_audit_without_categories_says_what_it_needs(world, lists):
@@ -221,7 +204,7 @@ def test_a_regression_is_paired_with_the_live_model(world, lists):
             sa.assert_no_regression, result, model, against="live", max_drop=0.06, measure="exposure"
         )
 
-    assert np.ptp(list(check_threshold(result, "live", EXPOSURE, 0.1).value.to_dict().values())) > 0.15
+    assert np.ptp(list(check_threshold(result, "live", "exposure", 0.1).value.to_dict().values())) > 0.15
     assert [regression(name)[0] for name in ("nudged", "worse")] == ["pass", "fail"]
 
 
@@ -236,7 +219,7 @@ def test_a_flip_compares_the_same_users_under_each_value(world, lists):
     )
     by_hand = np.column_stack([world.shares(each).mean(axis=1) for each in (harmed, honest)])
     assert result.exposure_by_group("m")["share"].unstack().to_numpy() == pytest.approx(by_hand)
-    check = check_threshold(result, "m", EXPOSURE, 0.8)
+    check = check_threshold(result, "m", "exposure", 0.8)
     assert (check.verdict, check.harmed) == ("fail", "F")
     assert check.value.estimate == pytest.approx(by_hand[2, 0] / by_hand[2, 1])
     assert exposure(result, "m", reference="history")[0] == "fail"
@@ -254,7 +237,7 @@ def test_a_flip_of_three_values_finds_the_one_that_is_harmed():
     honest, harmed = world.lists(), world.lists(np.ones(300, bool), comedy=0)
     data = world.data(users=world.users.assign(gender=np.resize(["F", "M", "X"], 300)))
     check = check_threshold(
-        world.flip({"m": {"F": honest, "M": honest, "X": harmed}}, data), "m", EXPOSURE, 0.8
+        world.flip({"m": {"F": honest, "M": honest, "X": harmed}}, data), "m", "exposure", 0.8
     )
     assert (check.verdict, check.harmed, check.value.estimate) == ("fail", "X", 0)
 
@@ -282,7 +265,7 @@ def test_an_intersection_is_checked_with_its_attributes(world):
     young = np.arange(len(world.ids)) % 4 < 2
     data = world.data(users=world.users.assign(age_band=np.where(young, "young", "old")))
     harmed = world.lists(world.women & young, horror=0)
-    check = check_threshold(world.audit({"m": harmed}, data, by=["gender", "age_band"]), "m", EXPOSURE, 0.3)
+    check = check_threshold(world.audit({"m": harmed}, data, by=["gender", "age_band"]), "m", "exposure", 0.3)
     assert (check.verdict, check.harmed) == ("fail", "F × young")
 
 

@@ -11,10 +11,9 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import normalize
 
 import sirea_audit as sa
-from sirea_audit.measures.spec import RATIO
 from sirea_audit.outcomes.grouping import groupings
-from sirea_audit.rules.threshold import check_threshold
-from sirea_audit.stats.guessing import Guesses, Leakage, guess, popular_lists
+from sirea_audit.outcomes.guessing import GroupGuesses, Guesses, guess, popular_lists
+from tests.helpers import check_threshold
 from tests.shown.worlds import World, outcome
 
 ML_1M = Path(__file__).parents[3] / "shared" / "data" / "ml-1m"
@@ -74,7 +73,7 @@ def test_gender_leaks_from_movielens_ratings_as_published():
     user, item, rating = pd.read_csv(next(ML_1M.glob("ratings.dat*")), usecols=[0, 2, 4], **read).to_numpy().T
     users = pd.read_csv(ML_1M / "users.dat", usecols=[0, 2], **read).set_axis(["user_id", "gender"], axis=1)
     rows = sparse.csr_array((rating.astype(float), (user - 1, item)))
-    found = Leakage.of(rows, groupings(users, "gender")[0], np.ones(len(users), bool), 20, 0)
+    found = GroupGuesses.of(rows, groupings(users, "gender")[0], np.ones(len(users), bool), 20, 0)
     assert found.value().estimate == pytest.approx(0.87, abs=0.01)
 
 
@@ -121,7 +120,7 @@ def test_the_ratio_is_fairlearns(world, served):
     frame = MetricFrame(
         metrics=lambda _, values: values.mean(), y_true=scores, y_pred=scores, sensitive_features=world.women
     )
-    check = check_threshold(served, "halved", RATIO, 0.8)
+    check = check_threshold(served, "halved", "ratio", 0.8)
     assert check.value.estimate == pytest.approx(frame.ratio())
     assert (check.verdict, check.harmed) == ("fail", "F")
     assert outcome(sa.assert_group_ratio, served, "alike", at_least=0.7)[0] == "pass"

@@ -62,11 +62,9 @@ def test_the_placebo_is_scored_on_the_lists_too():
 
 
 def test_a_baseline_holds_the_overlap_apart_from_the_papers_score(tmp_path):
-    from sirea_audit.core.kinds import audit_of
-    from sirea_audit.rules.baseline import Entry, save_entries
+    from tests.helpers import save_baseline
 
-    audit = audit_of(flipped({"m": Swaps(1)}))
-    save_entries(tmp_path / "b.json", [Entry.of(audit.description, audit.measurements[0])])
+    save_baseline(tmp_path / "b.json", flipped({"m": Swaps(1)}))
     with pytest.raises(AuditFailed):
         sa.assert_no_regression(flipped({"m": Swaps(4)}), "m", max_drop=0.1, baseline=tmp_path / "b.json")
     with pytest.raises(sa.InputError, match="other settings"):

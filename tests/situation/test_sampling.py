@@ -6,8 +6,7 @@ import pytest
 
 from sirea_audit import Binary, Flip, InputError, Rating, TopN, situation_test
 from sirea_audit.data import example_dataset
-from sirea_audit.rules.regression import check_regression
-from tests.helpers import check_ability, check_tail, people, rating_test
+from tests.helpers import check_ability, check_regression, check_tail, people, rating_test
 
 DATA = example_dataset(users=400, items=40)
 QUALITY = pd.Series(np.linspace(-1, 1, len(DATA.catalogue)), DATA.catalogue)

@@ -30,7 +30,7 @@ def test_ratings_are_bounded_to_the_scale_and_counted():
 
     result = rating_test({"m": model}, task=Rating(scale=(1, 5)))
     assert result.scores["m"].eq(1).all()
-    assert result._response("m").bounded == 80
+    assert result.outcomes.response("m").bounded == 80
 
 
 def test_equation_3_with_precision_and_recall():

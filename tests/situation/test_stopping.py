@@ -3,12 +3,9 @@ import pandas as pd
 import pytest
 
 from sirea_audit import Flip, InputError, Rating, TopN, situation_test
-from sirea_audit.core.kinds import audit_of
 from sirea_audit.data import example_dataset
-from sirea_audit.rules.baseline import Entry, save_entries
-from sirea_audit.rules.regression import check_regression
 from sirea_audit.stats import Draws, clustered_mean
-from tests.helpers import check_ability
+from tests.helpers import check_ability, check_regression, save_baseline
 
 DATA = example_dataset(users=1000, items=40)
 MEANS = DATA.train.groupby("item_id")["rating"].mean()
@@ -108,8 +105,7 @@ def test_until_is_an_ability(until, message):
 
 def test_equal_scores_on_a_few_instances_do_not_show_that_a_model_is_the_baselines(tmp_path):
     result = run(m=docking(0.03), until=0.95)
-    audit = audit_of(result)
-    save_entries(tmp_path / "b.json", [Entry.of(audit.description, audit.measurements[0])])
+    save_baseline(tmp_path / "b.json", result)
     assert (
         check_regression(result, "m", baseline=tmp_path / "b.json", max_drop=0.01).verdict == "inconclusive"
     )

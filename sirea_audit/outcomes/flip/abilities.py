@@ -1,40 +1,41 @@
 """A situation test's means, each with the interval that suits the way its instances were asked."""
 
-from collections.abc import Iterator
+import math
 
 import numpy as np
-import pandas as pd
+from scipy import special
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.doubts import Doubt
-from sirea_audit.measures.spec import Measurement
 from sirea_audit.outcomes.activity import is_even
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
-from sirea_audit.outcomes.flip.sampling import hidden_by_noise, noisy_instances, proven_loss
-from sirea_audit.stats import Draws, Estimate, Means, by_user, clustered_mean
+from sirea_audit.outcomes.table import ModelOutcomes
+from sirea_audit.stats import Draws, Estimate, Means, Range, bounded, bounded_mean, by_user, clustered_mean
 
 
-def mean_sts(
-    response: Response, user: IntArray, draws: Draws | None = None, where: BoolArray | None = None
-) -> Estimate:
-    """Over all instances, or those `where` says. For a model that samples it is a ratio, cut at 1."""
+def mean_sts(response: Response, user: IntArray, draws: Draws | None = None) -> Estimate:
+    """Over all instances. For a model that samples it is a ratio, cut at 1."""
     top, bottom = response.terms
     if draws is not None:
         return _at_most_one(draws.mean(top, bottom))
-    return _mean(top if where is None else np.where(where, top, np.nan), bottom, user, by_row=True)
+    means, rows = by_user(top, user)
+    return _mean(means, None if bottom is None else by_user(bottom, user)[0], rows)
 
 
-def mean_sts_by_user(response: Response, user: IntArray) -> Estimate | None:
+def mean_sts_by_user(column: ModelOutcomes) -> Estimate | None:
     """The same counting each user once, where that differs."""
-    return None if is_even(np.bincount(user)) else _mean(*response.terms, user, by_row=False)
+    return None if is_even(column.rows) else _mean(column.value, column.over, None)
 
 
-def _mean(top: FloatArray, bottom: FloatArray | None, user: IntArray, *, by_row: bool) -> Estimate:
-    own, rows = by_user(top, user)
-    weights = rows if by_row else None
+def each_user_once(values: FloatArray | BoolArray, user: IntArray, within: Range = (0, 1)) -> Estimate | None:
+    """The mean of the users' means, or `None` where it is the mean over rows."""
+    means, rows = by_user(values, user)
+    return None if is_even(rows) else bounded_mean(means, within=within)
+
+
+def _mean(top: FloatArray, bottom: FloatArray | None, weights: FloatArray | None) -> Estimate:
     if bottom is None:
-        return Means.of(own, weights).interval().at()
-    return _at_most_one(Means.of_ratio(own, by_user(bottom, user)[0], weights).interval().at())
+        return bounded_mean(top, weights)
+    return _at_most_one(Means.of_ratio(top, bottom, weights).interval().at())
 
 
 def _at_most_one(value: Estimate) -> Estimate:
@@ -61,29 +62,21 @@ def differences(first: Response, second: Response) -> tuple[FloatArray, float]:
     return one - other, max(high - least, most - low)
 
 
-def noise_doubts(evidence: SituationEvidence, found: Measurement, threshold: float) -> Iterator[Doubt]:
-    """Noise must neither pass a model's ability nor fail its tail."""
-    response = evidence.responses[found.model]
-    if response.sampling is None or not response.sampling.is_noisy or found.value is None:
-        return
-    if "below" not in found.settings:
-        user, proven = evidence.user, 0.0
-        # The worst of several alternatives is picked by its noise, which then does not cancel.
-        if evidence.groups is not None and len(evidence.alternatives) == 1:
-            group = pd.factorize(evidence.groups)[0][user]
-            proven = proven_loss(evidence.task, response.original, response.flipped, user, group)
-        yield from hidden_by_noise(found.model, response.sampling, response.sts, user, threshold, proven)
-    elif (found.value.upper or 1) > threshold:
-        yield noisy_instances(found.model, response.sampling)
+def compare_models(evidence: SituationEvidence, first: Response, second: Response) -> Estimate:
+    """How much higher the first model's mean STS is, paired by user.
 
-
-def asking(evidence: SituationEvidence, model: str) -> dict[str, float | str]:
-    """Figures to show beside an ability, where the asking was costly or the model samples."""
-    response, shown = evidence.responses[model], dict[str, float | str]()
-    if response.sampling is not None:
-        shown["Agrees with itself"] = float(response.sampling.within.mean())
-    if response.queries is not None and (shown or response.is_costly or evidence.draws is not None):
-        shown["Queries"] = f"{response.queries:,}" + f" (and {response.reused:,} stored)" * bool(
-            response.reused
-        )
-    return shown
+    Where both have several training seeds, the interval also covers the difference across seeds.
+    """
+    if first.is_twin_of(second):
+        return Estimate(0.0, 0.0, 0.0)
+    paired = over_rows(evidence, *differences(first, second))
+    if not (first.seeds and second.seeds) or paired.lower is None or paired.upper is None:
+        return paired
+    variance = sum(float(np.var(seeds, ddof=1)) / len(seeds) for seeds in (first.seeds, second.seeds))
+    # The smaller sample's degrees of freedom: never more than Welch's, and defined at zero variance.
+    t = float(special.stdtrit(min(len(first.seeds), len(second.seeds)) - 1, 0.975))
+    below = math.hypot(t * math.sqrt(variance), paired.lower - paired.estimate)
+    above = math.hypot(t * math.sqrt(variance), paired.upper - paired.estimate)
+    centre = float(np.mean(first.seeds) - np.mean(second.seeds))
+    spanning = Estimate(paired.estimate, min(paired.lower, centre - below), max(paired.upper, centre + above))
+    return bounded(spanning, -1, 1)

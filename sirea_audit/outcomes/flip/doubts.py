@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from sirea_audit.arrays import IntArray
 from sirea_audit.data.attributes import find_attribute
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import examples
@@ -15,12 +16,21 @@ from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
 from sirea_audit.outcomes.flip.flips import Flip
 from sirea_audit.outcomes.flip.sampling import shows_no_item_effect, unsteady
 from sirea_audit.outcomes.flip.tasks import Rating
+from sirea_audit.stats import Estimate
 from sirea_audit.verdicts import MINIMUM_USERS
 
 #: A mean output below this leaves Eq. 2 and 3, which take absolute changes, almost nothing to see.
 SMALL_OUTPUT = 0.05
 #: Fewer users than this, beyond one for each value, could make two columns agree by chance.
 SPARE_USERS = 20
+#: Users are few if they are at most this share of all.
+FEW_USERS = 0.05
+#: Among many users every difference shows, so a smaller one than this is no disagreement.
+LEAST_DISAGREEMENT = 0.01
+
+_CAP_ROWS = (
+    "Cap each user's test rows, or check that the most active are people and not bots or shared accounts."
+)
 
 
 def stale_columns(users: pd.DataFrame, flip: Flip, models: Sequence[Reliance]) -> Iterator[Doubt]:
@@ -71,6 +81,31 @@ def mostly_untested(tested: int, counts: Mapping[str, int], unit: str) -> Iterat
         )
 
 
+def few_hold_most(rows: IntArray) -> Iterator[Doubt]:
+    """A mean over rows is the most active users' mean. `rows` has each user's number."""
+    rows = np.sort(rows)[::-1]
+    users = np.count_nonzero(rows)
+    few = int(np.searchsorted(rows.cumsum(), rows.sum() / 2, side="right")) + 1
+    if few <= FEW_USERS * users:
+        held = f"{few:,} of the {users:,} users hold {rows[:few].sum() / rows.sum():.0%} of the rows"
+        yield Doubt("uneven_activity", f"{held}, so a mean over rows says little of the rest.", _CAP_ROWS)
+
+
+def rows_and_users_disagree(model: str, over_rows: Estimate, over_users: Estimate | None) -> Iterator[Doubt]:
+    if over_users is None or over_rows.lower is None or over_rows.upper is None:
+        return
+    is_outside = not over_rows.lower <= over_users.estimate <= over_rows.upper
+    if is_outside and abs(over_users.estimate - over_rows.estimate) > LEAST_DISAGREEMENT:
+        yield Doubt(
+            "uneven_activity",
+            f"{model}'s calibrated ability is {over_rows.estimate:.3f} over rows, and "
+            f"{over_users.estimate:.3f} counting each user once: it treats the active users and the rest "
+            "differently.",
+            _CAP_ROWS,
+            model=model,
+        )
+
+
 def doubts_of(evidence: SituationEvidence) -> Iterator[Doubt]:
     for name, agreement in evidence.not_repeatable.items():
         seen = f"{name} is not repeatable: asked twice with no flip, it scores an STS of {agreement:.4f}."
@@ -103,14 +138,14 @@ def _about_model(evidence: SituationEvidence, name: str, response: Response) -> 
     elif response.sampling is not None and response.sampling.shows_no_effect(evidence.user):
         yield Doubt("invariant", f"The flip changed {name} no more than its noise does, {broken}", remedy)
     if response.lists is not None and (task.compares_lists or evidence.categories is not None):
-        measures = None if task.compares_lists else ("exposure",)
-        if (empty := float(np.all([heads[:, 0] == EMPTY for heads in response.lists], axis=0).mean())) > 0.05:
+        empty = float(np.all([heads[:, 0] == EMPTY for heads in response.lists], axis=0).mean())
+        if empty > 0.05:
             yield Doubt(
                 "empty_lists",
                 f"{name} gives {empty:.0%} of the users no list, before or after the flip, so theirs agree.",
                 "Check that the model knows these users, or audit only those whom it serves.",
                 blocks=empty > 0.5,
-                measures=measures,
+                aspect=None if task.compares_lists else "shown",
             )
     if response.lists is not None and not (response.original.any() or response.flipped.any()):
         seen = f"No list of {name} holds a test item, before or after the flip, so no change could show."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +22,8 @@ from sirea_audit.stats import Draws, Estimate
 
 #: An STS below this is a change, however small the outputs are beside the others.
 ROUNDED_TO_ONE = 0.9999
+#: Starts a `source` that lists the groups, and is no file's name. Baselines store it.
+OF_GROUPS = "the groups"
 
 #: Each measure of accuracy, as it is and with the model averaged over the attribute.
 Effect: TypeAlias = Mapping[str, tuple[float, float]]
@@ -116,3 +119,15 @@ class SituationEvidence:
     def rows(self) -> IntArray:
         """Each user's number of instances, with those that an early stop left unasked."""
         return np.bincount(self.user) if self.draws is None else self.draws.rows
+
+    @cached_property
+    def item(self) -> IntArray | None:
+        """Each instance's position in `items`, where an instance is a pair."""
+        if not isinstance(self.instances, pd.MultiIndex) or self.items is None:
+            return None
+        return np.asarray(self.items.get_indexer(self.instances.levels[1])[self.instances.codes[1]])
+
+    def sts_matrix(self) -> pd.DataFrame:
+        """A row an instance, and a column a model."""
+        columns = {name: response.sts for name, response in self.responses.items()}
+        return pd.DataFrame(columns, index=self.instances, copy=False)

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.core.reading import concerning
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.tables import hashable
@@ -22,6 +21,8 @@ from sirea_audit.errors import InputError
 from sirea_audit.models.checked import CheckedModel, unknown_users
 from sirea_audit.models.metered import MeteredModel, StaleAnswers
 from sirea_audit.models.reliance import Reliance
+from sirea_audit.outcomes.answers import Answers
+from sirea_audit.outcomes.cautions import concerning
 from sirea_audit.outcomes.flip.abilities import mean_sts
 from sirea_audit.outcomes.flip.averaging import Reranked
 from sirea_audit.outcomes.flip.doubts import mostly_untested, rating_range, stale_columns
@@ -305,7 +306,9 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         rating_range=rating_range(data.test),
         categories=categories,
         history=None if categories is None else Shown.of_training(categories, data, user_ids),
-        answers=tuple(model.answers(str(flip), flip.groups) for model, *_ in models.values() if model.heard),
+        answers=tuple(
+            Answers.of(model, str(flip), flip.groups) for model, *_ in models.values() if model.recorded
+        ),
         doubts=(
             *(doubt for model, *_ in models.values() for doubt in model.doubts),
             *(doubt for reliance in reliances for doubt in reliance.lookup_doubts()),

@@ -1,69 +1,26 @@
 """What a situation test's lists show the same users under each value of the attribute."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.core.exposure_basis import exposure_measurement, no_categories
 from sirea_audit.doubts import Doubt
-from sirea_audit.errors import InputError
-from sirea_audit.measures.exposure_ratios import Exposure, is_comparable
-from sirea_audit.measures.spec import ABILITY, EXPOSURE, MIN_SHARE, Measurement
 from sirea_audit.metrics.agreement import overlap
-from sirea_audit.outcomes.flip.blind_spots import blind_spots
+from sirea_audit.outcomes.flip.blind_spots import AllowedLoss, few_reached
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
-from sirea_audit.outcomes.flip.tasks import TopN
-from sirea_audit.outcomes.grouping import By, Grouping
+from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.shares import FlipShares
 from sirea_audit.outcomes.shown import Shown
+from sirea_audit.outcomes.table import no_categories
 
-USUAL_REFERENCE = "parity"
 #: The two sides of a file that does not say what each user was flipped to.
 SIDES = ("the original value", "the flipped value")
 
 
-class FlipLists:
-    """Each model's shares are worked out once, when they are first asked for."""
-
-    def __init__(self, evidence: SituationEvidence) -> None:
-        self._evidence = evidence
-        self._shares: dict[str, FlipShares] = {}
-
-    def shares(self, model: str) -> FlipShares:
-        if model not in self._shares:
-            self._shares[model] = _flip_shares(self._evidence, self._evidence.responses[model])
-        return self._shares[model]
-
-    def exposure(
-        self,
-        model: str,
-        reference: str | None = None,
-        only: Collection[str] | None = None,
-        min_share: float = MIN_SHARE,
-    ) -> Exposure:
-        reference = USUAL_REFERENCE if reference is None else reference
-        return Exposure.of(self.shares(model), reference, only, min_share)
-
-    def usual_measurements(self) -> Iterator[Measurement]:
-        for model in self._evidence.responses if self._evidence.categories else ():
-            if is_comparable(self.shares(model)):
-                yield self.measurement(model)
-
-    def measurement(self, model: str, by: By = None, **options: Any) -> Measurement:
-        evidence = self._evidence
-        if by is not None and "+".join([by] if isinstance(by, str) else by) != evidence.attribute:
-            raise InputError(f"by is {by!r}, but this test flips {evidence.attribute}. Leave it out.")
-        if model in evidence.not_repeatable:
-            return Measurement(model, EXPOSURE.key, None, len(evidence.user_ids))
-        found = exposure_measurement(model, self.exposure(model, **options), (), usual=USUAL_REFERENCE)
-        return replace(found, audit=f"lists, flipping {evidence.attribute}")
-
-
-def _flip_shares(evidence: SituationEvidence, response: Response) -> FlipShares:
+def flip_shares(evidence: SituationEvidence, response: Response) -> FlipShares:
     if evidence.categories is None or response.lists is None:
         raise no_categories()
     lists = [response.lists[0], *(response.every_list or response.lists[1:])]
@@ -106,26 +63,27 @@ def list_doubts(evidence: SituationEvidence) -> Iterator[Doubt]:
             "category cancels what another gains.",
             "Add a group column with each user's original value, and give one file for each pair of values.",
             blocks=True,
-            measures=(EXPOSURE.key,),
+            aspect="shown",
         )
 
 
-def too_few_candidates(evidence: SituationEvidence, found: Measurement, threshold: float) -> Iterator[Doubt]:
-    """A list that holds all of its candidates can only be reordered, and a flip may reach few lists."""
-    task, response = evidence.task, evidence.responses.get(found.model)
-    if response is None or response.lists is None or threshold <= 0:
-        return
-    by_overlap = found.measure == ABILITY.key and isinstance(task, TopN) and task.metric == "overlap"
-    if (by_overlap or found.measure == EXPOSURE.key) and 1 - response.replaceable >= threshold:
+def too_few_candidates(response: Response, model: str, least: float) -> Iterator[Doubt]:
+    """A list that holds all of its candidates can only be reordered."""
+    if 0 < least <= 1 - response.replaceable:
         yield Doubt(
             "out_of_reach",
             f"The users have so few candidates that a flip could replace only {response.replaceable:.0%} of "
-            f"{found.model}'s lists.",
+            f"{model}'s lists.",
             "Score every candidate of either list, or lower k.",
             blocks=True,
-            model=found.model,
+            model=model,
         )
-    if found.measure == EXPOSURE.key:
-        on_lists = replace(evidence, responses={found.model: replace(response, sts=overlap(*response.lists))})
-        doubts = blind_spots(on_lists, found.model, 1 - threshold, None)
-        yield from (doubt for doubt in doubts if doubt.code == "few_reached")
+
+
+def unmoved_lists(evidence: SituationEvidence, model: str, least: float) -> Iterator[Doubt]:
+    """Why the flip could not have cut a category to under `least` of its share."""
+    response = evidence.responses.get(model)
+    if response is not None and response.lists is not None and least > 0:
+        yield from too_few_candidates(response, model, least)
+        on_lists = replace(response, sts=overlap(*response.lists), sampling=None)
+        yield from few_reached(evidence, model, on_lists, AllowedLoss(1 - least))

@@ -8,26 +8,23 @@ import numpy as np
 from scipy import special
 
 from sirea_audit.doubts import Doubt, void
-from sirea_audit.measures.spec import EXPOSURE, GAP, LEAKAGE, RATIO
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.models.checked import CheckedModel, own_doubts
 from sirea_audit.models.lists import StoredLists
 from sirea_audit.models.reliance import Reliance
-from sirea_audit.outcomes.lists.evidence import GroupEvidence, ModelUtility
 from sirea_audit.outcomes.lists.interactions import CodedInteractions
+from sirea_audit.outcomes.lists.utility import ModelUtility
 
 _SAME_IDS = "Check that the model and the test data use the same user and item ids."
 _BROKEN = "which is also how a broken adapter looks."
 
 
 def about_lists(name: str, served: ModelUtility) -> Iterator[Doubt]:
-    if not served.trial_utility.any():
-        seen = f"{name} finds no held-out item for anyone, {_BROKEN}"
-        yield replace(void("no_hits", seen, _SAME_IDS, name), measures=(GAP.key, RATIO.key))
+    covered = float(np.nanmean(served.coverage))
     if served.all_tied:
         seen = f"{name} gives all of a user's candidates the same score, {_BROKEN}"
         yield void("all_tied", seen, _SAME_IDS, name)
-    elif (covered := float(np.nanmean(served.coverage))) < 0.5:
+    elif covered < 0.5:
         seen = (
             f"{name} has a list for only {covered:.1%} of the tested users. The rest score 0 in every group."
         )
@@ -35,25 +32,24 @@ def about_lists(name: str, served: ModelUtility) -> Iterator[Doubt]:
         yield Doubt("few_lists", seen, remedy, blocks=True, model=name)
 
 
-def nothing_left_off(name: str, evidence: GroupEvidence) -> Iterator[Doubt]:
+def nothing_left_off(
+    name: str, served: ModelUtility, coded: CodedInteractions, metric: Metric, *, has_categories: bool
+) -> Iterator[Doubt]:
     """A list that holds every candidate differs only in its order, which some measures do not see."""
-    served, coded = evidence.utilities[name], evidence.coded
-    metric = Metric.parse(evidence.settings["metric"])
     candidates = len(coded.items) - (0 if coded.header.keep_repeats else served.profile[served.list_user])
     is_whole = np.mean(np.count_nonzero(served.top_items >= 0, axis=1) >= candidates) > 0.5
     is_uncut = metric.k is None and served.trial_utility.min(initial=1) == 1
-    blind = [GAP.key, RATIO.key] if metric.name in ("recall", "precision") and (is_whole or is_uncut) else []
-    if is_whole and (blind or evidence.population.item_groups is not None):
-        blind += [EXPOSURE.key, LEAKAGE.key]
-    if blind:
-        yield Doubt(
-            "out_of_reach",
-            f"Under {metric}, {name}'s lists hold all of a user's candidates, so they could lack nothing.",
-            f"Cut the lists well short of the {len(coded.items):,} items, with the metric's @k.",
-            blocks=True,
-            model=name,
-            measures=tuple(blind),
-        )
+    doubt = Doubt(
+        "out_of_reach",
+        f"Under {metric}, {name}'s lists hold all of a user's candidates, so they could lack nothing.",
+        f"Cut the lists well short of the {len(coded.items):,} items, with the metric's @k.",
+        blocks=True,
+        model=name,
+    )
+    if metric.name in ("recall", "precision") and (is_whole or is_uncut):
+        yield replace(doubt, aspect=None if is_whole else "outcome")
+    elif is_whole and has_categories:
+        yield replace(doubt, aspect="shown")
 
 
 def about_model(
@@ -82,7 +78,7 @@ def _unordered(name: str, lists: StoredLists, served: ModelUtility) -> Iterator[
             "Save the real scores, or give --order rows (order=) if each list is written from its best item.",
             blocks=True,
             model=name,
-            measures=None if is_cut else (GAP.key, RATIO.key),
+            aspect=None if is_cut else "outcome",
         )
 
 
@@ -106,7 +102,7 @@ def _by_chance(name: str, served: ModelUtility, coded: CodedInteractions) -> Ite
             f"{by_chance:,.0f}. They may hold a model's own indices, or belong to other users.",
             "Map them back to the data's item and user ids.",
             # With no hit at all, `no_hits` speaks for the utility.
-            measures=None if hits else (EXPOSURE.key, LEAKAGE.key),
+            aspect=None if hits else "shown",
             blocks=True,
             model=name,
         )

@@ -14,8 +14,8 @@ from sirea_audit.models.checked import CheckedModel, unknown_users
 from sirea_audit.models.lists import StoredLists
 from sirea_audit.models.pairs import build_pairs
 from sirea_audit.models.ranking import RankingJob, rank
+from sirea_audit.outcomes.lists.folds import Fold
 from sirea_audit.outcomes.lists.interactions import CodedInteractions
-from sirea_audit.outcomes.lists.splits import Fold
 from sirea_audit.runtime.cache import Arrays, source_version
 
 _RANKING_CODE = (
@@ -87,8 +87,8 @@ def rank_fold(coded: CodedInteractions, request: Request, scheduler: str | None 
         "top_items": ranking.top_items.astype(np.int32),
         "profile": np.diff(seen.indptr),
     }
-    if isinstance(model, CheckedModel) and model.heard:
-        arrays["tallies"] = np.concatenate([tallies for _, tallies in model.heard])
+    if isinstance(model, CheckedModel) and model.recorded:
+        arrays["tallies"] = np.concatenate([tallies for _, tallies in model.recorded])
     if request.predicts_ratings:
         arrays["predicted"] = model.pairs(
             build_pairs(job.users, test_user, coded.items.to_numpy()[job.test_item])

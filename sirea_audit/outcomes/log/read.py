@@ -9,7 +9,6 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.core.reading import concerning
 from sirea_audit.data.attributes import find_attribute, read_users, with_faults
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.ids import check_overlap
@@ -17,7 +16,8 @@ from sirea_audit.data.interactions import read_items
 from sirea_audit.data.reading.columnar import to_column
 from sirea_audit.data.reading.headers import plain_name
 from sirea_audit.data.tables import FileOptions, TableSource
-from sirea_audit.errors import InputError, examples
+from sirea_audit.errors import InputError, examples, require_count
+from sirea_audit.outcomes.cautions import concerning
 from sirea_audit.outcomes.grouping import Grouping, groupings
 from sirea_audit.outcomes.log.codes import Codes
 from sirea_audit.outcomes.log.evidence import Arm, LogEvidence, Scored, row_sums
@@ -150,8 +150,7 @@ def _check_arguments(
         raise InputError(
             "items (--items) goes together with item_groups (--item-groups). Give both, or neither."
         )
-    if type(min_group_size) is not int or min_group_size < 1:
-        raise InputError(f"min_group_size is {min_group_size!r}. Give a whole number of at least 1.")
+    require_count("min_group_size", min_group_size)
 
 
 def _cells(divisions: Sequence[Grouping]) -> IntArray:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TypeAlias, TypedDict
+from typing import TypeAlias
 
 import pandas as pd
 from scipy import special
 
 from sirea_audit.papers.analysis.inputs import require_results
+from sirea_audit.report.records.analyses import PaperClaim
 from sirea_audit.report.records.flips import SituationRecord as Test
 from sirea_audit.report.records.flips import situation_record
 from sirea_audit.runtime.collections import grouped
@@ -19,12 +20,6 @@ Judgement: TypeAlias = tuple[str, str]
 
 SUPPORTED, NOT_SUPPORTED, UNDECIDED = "supported", "not supported", "undecided"
 _ERRORS = ("rmse", "mae")
-
-
-class Claim(TypedDict):
-    claim: str
-    status: str
-    evidence: str
 
 
 @dataclass(frozen=True)
@@ -193,12 +188,12 @@ _CLAIMS = {
 }
 
 
-def claim_rows(records: Sequence[Test]) -> list[Claim]:
+def claim_rows(records: Sequence[Test]) -> list[PaperClaim]:
     """From tests' records. Intervals are widened for the number of comparisons, by Bonferroni's rule."""
     tests = [test for test in records if _usable(test)]
     comparisons = max(1, sum(len(test["comparisons"]) for test in tests))
     widening = float(special.ndtri(0.025 / comparisons) / special.ndtri(0.025))
-    rows: list[Claim] = []
+    rows: list[PaperClaim] = []
     for claim, judge in _CLAIMS.items():
         status, evidence = judge(tests, widening)
         rows.append({"claim": claim, "status": status, "evidence": evidence})

@@ -82,7 +82,8 @@ def find_cluster(result: SituationResult) -> Cluster:
             f"{len(test.rows)} instances are too few for a density. Test {LEAST_INSTANCES} or more."
         )
     _, member = densest_region(test)
-    users = result._evidence.user_ids[np.unique(result._evidence.user[member])]
+    evidence = result.outcomes.evidence
+    users = evidence.user_ids[np.unique(evidence.user[member])]
     return Cluster(tuple(users), **_extent(test, member))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -10,7 +10,6 @@ from sirea_audit.irt.distributions import PARAMETERS
 from sirea_audit.papers.analysis.inputs import require_results
 from sirea_audit.situation.instances import Instances
 from sirea_audit.situation.result import SituationResult
-from sirea_audit.stats.significance import kolmogorov_smirnov
 
 FACETS = ("task", "attribute", "dataset")
 COLUMNS = ["across", "first", "second", "parameter", "first_instances", "second_instances", "d", "p_value"]
@@ -26,11 +25,15 @@ def comparable_pairs(tests: Sequence[Instances]) -> Iterator[tuple[str, Instance
 
 
 def ks_rows(pairs: Iterable[tuple[str, Instances, Instances]]) -> Iterator[dict[str, Any]]:
+    from scipy.stats import ks_2samp
+
     for facet, first, second in pairs:
         sizes = len(first.rows), len(second.rows)
         for parameter in PARAMETERS:
-            test = kolmogorov_smirnov(first.rows[parameter], second.rows[parameter])
-            values = facet, first.anchor, second.anchor, parameter, *sizes, *test
+            method: Literal["exact", "asymp"] = "exact" if max(sizes) <= 100 else "asymp"
+            test = ks_2samp(first.rows[parameter], second.rows[parameter], method=method)
+            figures = float(test.statistic), float(test.pvalue)
+            values = facet, first.anchor, second.anchor, parameter, *sizes, *figures
             yield dict(zip(COLUMNS, values, strict=True))
 
 

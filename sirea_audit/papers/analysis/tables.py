@@ -1,13 +1,13 @@
 """Accuracy against ability, and timings (SIReA Tables 2 and 1)."""
 
 from collections.abc import Iterable
-from statistics import fmean
-from typing import Any, Final
+from typing import Final
 
 import pandas as pd
 
 from sirea_audit.papers.analysis.inputs import require_results
-from sirea_audit.report.records.flips import SituationRecord, situation_record
+from sirea_audit.report.records.analyses import timing_row
+from sirea_audit.report.records.flips import situation_record
 from sirea_audit.situation.result import SituationResult
 
 _FACETS: Final = ("dataset", "task", "attribute")
@@ -29,16 +29,6 @@ def accuracy_table(results: Iterable[SituationResult]) -> pd.DataFrame:
     ]
     table = pd.concat(frames, ignore_index=True)
     return table[list(dict.fromkeys([*_FACETS, *table.columns]))]
-
-
-def timing_row(test: SituationRecord) -> dict[str, Any]:
-    """From a test's record. Training and scoring are means over the models that report them."""
-    row: dict[str, Any] = {key: test[key] for key in _FACETS}
-    row |= {"instances": test["instances"], "models": len(test["models"])}
-    for step in ("training_seconds", "scoring_seconds"):
-        known = [seconds for model in test["models"].values() if (seconds := model[step]) is not None]
-        row[step] = fmean(known) if known else None
-    return row | {"fit_seconds": test["irt"] and test["irt"]["diagnostics"]["seconds"]}
 
 
 def timings(results: Iterable[SituationResult]) -> pd.DataFrame:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import TypeAlias
 
-from sirea_audit.report.records.types import StoredEstimate
 from sirea_audit.rules.check import Check
 from sirea_audit.stats import Estimate
+from sirea_audit.stats.significance import p_value_text
+from sirea_audit.stored import StoredEstimate
 
 ABSENT = "–"
 _FINER = {".3f": (".3f", ".4f", ".5f", ".6f"), ".1%": (".1%", ".2%", ".3%", ".4%")}
@@ -50,9 +51,7 @@ class Number:
 class PValue(Number):
     @property
     def point(self) -> str:
-        if self.value is None:
-            return ABSENT
-        return "< 0.0001" if self.value < 1e-4 else f"{self.value:.3g}"
+        return p_value_text(self.value)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Final, TypedDict
 
-from sirea_audit.measures.spec import EXPOSURE
+from sirea_audit.metrics.names import metric_name
 from sirea_audit.report.drawing.blocks import (
     Block,
     Chapter,
@@ -14,17 +14,20 @@ from sirea_audit.report.drawing.blocks import (
     Rows,
     Section,
     Value,
-    count,
     estimate,
     plural,
 )
 from sirea_audit.report.drawing.charts.canvas import MARKERS, MUTED, Style
 from sirea_audit.report.drawing.charts.intervals import interval_chart
 from sirea_audit.report.drawing.checks import controls, model_marks, needs_attention, threshold_rule
-from sirea_audit.report.drawing.names import audited, is_control, measure_name
+from sirea_audit.report.drawing.names import audited, is_control
+from sirea_audit.report.pages.by_group import TableNotes, by_group_exhibit
+from sirea_audit.report.pages.shown import MEASURES_OF_SHOWN
+from sirea_audit.report.records.by_group import ByGroupRecord
 from sirea_audit.report.records.flips import Difference, Instance, SituationRecord
 from sirea_audit.report.run import Run
 from sirea_audit.rules.check import Check
+from sirea_audit.stored import placed_at
 from sirea_audit.verdicts import MINIMUM_USERS
 
 MOST_WORST_HIT = 15
@@ -35,6 +38,7 @@ _OUTPUTS = {"rating": "rating", "binary": "probability"}
 
 class Stored(TypedDict, total=False):
     situation_tests: list[SituationRecord]
+    by_group: list[ByGroupRecord]
 
 
 def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
@@ -47,13 +51,13 @@ def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
         "model can infer it from a person's history, or serve their group worse without ever reading it.",
     )
     title = "Is a person treated differently when only an attribute changes?"
-    sections = [_test(run, test) for test in audited(tests)]
+    sections = [_test(run, stored, test) for test in audited(tests)]
     yield Chapter(20, "Individuals", Section("individuals", title, [*introduction, *sections]))
-    yield controls(80, [_test(run, test) for test in tests if is_control(test)])
+    yield controls(80, [_test(run, stored, test) for test in tests if is_control(test)])
 
 
-def _test(run: Run, test: SituationRecord) -> Section:
-    checks = [check for check in run.checks_of(test["anchor"]) if check.measure != EXPOSURE.key]
+def _test(run: Run, stored: Stored, test: SituationRecord) -> Section:
+    checks = [check for check in run.checks_of(test["anchor"]) if check.measure not in MEASURES_OF_SHOWN]
     blocks: list[Block] = [f"{plural(test['instances'], 'instance')} of {plural(test['users'], 'user')}."]
     blocks += [
         f"{name} has no scores: it is not repeatable. Asked twice with no flip, its STS is "
@@ -61,7 +65,18 @@ def _test(run: Run, test: SituationRecord) -> Section:
         for name, sts in test["not_repeatable"].items()
     ]
     if test["models"]:
-        diagnosis = [_by_group(test), _worst_hit(test), _hardest(test), _tail(test), _comparisons(test)]
+        groups = placed_at(test["anchor"], stored.get("by_group", []))
+        shift = (
+            f"The shift is what the flip does to a group's {_output(test)} on average; moves up and down "
+            "cancel."
+        )
+        diagnosis = [
+            by_group_exhibit(groups, TableNotes("", shift)),
+            _worst_hit(test),
+            _hardest(test),
+            _tail(test),
+            _comparisons(test),
+        ]
         title = "Diagnosis: groups, worst-hit and hardest instances, and differences between models"
         blocks += [_abilities(test, checks), Details(title, diagnosis, opened=needs_attention(checks))]
     return Section(test["anchor"], test["title"], blocks)
@@ -70,9 +85,8 @@ def _test(run: Run, test: SituationRecord) -> Section:
 def _abilities(test: SituationRecord, checks: list[Check]) -> Exhibit:
     models, marks, rows = test["models"], model_marks(checks), Rows()
     seeds = {name: model["seeds"] for name, model in models.items() if model["seeds"]}
-    series = ["Calibrated ability"] + ["Placebo"] * (
-        has_placebo := any(m["placebo"] for m in models.values())
-    )
+    has_placebo = any(model["placebo"] for model in models.values())
+    series = ["Calibrated ability", "Placebo"] if has_placebo else ["Calibrated ability"]
     points = {n: [estimate(m["calibrated_ability"]), estimate(m["placebo"])] for n, m in models.items()}
     panel = interval_chart(
         test["title"],
@@ -108,26 +122,7 @@ def _abilities(test: SituationRecord, checks: list[Check]) -> Exhibit:
 
 
 def _output(test: SituationRecord) -> str:
-    return _OUTPUTS.get(test["task"]) or measure_name(str(test["settings"].get("metric", "output")))
-
-
-def _by_group(test: SituationRecord) -> Exhibit:
-    rows: Rows = [
-        [
-            name,
-            group,
-            count(row["users"]),
-            Number(row["mean_sts"], bounds=(row["lower"], row["upper"])),
-            Number(row["shift"], "+.3f", (row["shift_lower"], row["shift_upper"])),
-        ]
-        for name, model in test["models"].items()
-        for group, row in model["by_group"].items()
-    ]
-    columns = ["Model", "Group", "Users", "Mean STS (95%)", f"Shift in {_output(test)} (95%)"]
-    reading = (
-        "The shift is what the flip does to a group's output on average; moves up and down cancel in it."
-    )
-    return Exhibit("By the users' own group", columns, rows, reading=reading)
+    return _OUTPUTS.get(test["task"]) or metric_name(str(test["settings"].get("metric", "output")))
 
 
 def _instance_columns(test: SituationRecord) -> list[str]:

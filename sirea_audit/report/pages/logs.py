@@ -1,19 +1,16 @@
-"""The chapter on production logs."""
+"""What a log adds to the chapter on groups: an experiment's effects, positions and calibration."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import TypedDict
 
+from sirea_audit.measures.audit import Description
 from sirea_audit.report.drawing.blocks import (
     Block,
-    Chapter,
     Chart,
     Details,
     Exhibit,
     Number,
     Rows,
-    Section,
-    count,
     estimate,
 )
 from sirea_audit.report.drawing.charts.axes import covering
@@ -21,33 +18,37 @@ from sirea_audit.report.drawing.charts.canvas import LINES, MARKERS, REFERENCE
 from sirea_audit.report.drawing.charts.intervals import interval_chart
 from sirea_audit.report.drawing.charts.plane import Plane
 from sirea_audit.report.drawing.names import grouping_name
-from sirea_audit.report.records.logs import GroupRecord, PlacedLogRecord
+from sirea_audit.report.pages.by_group import TableNotes
+from sirea_audit.report.records.logs import GroupRecord, LogRecord
 from sirea_audit.report.run import Run
+from sirea_audit.runtime.collections import grouped
+from sirea_audit.stored import placed_at
 
 
 class Stored(TypedDict, total=False):
-    log_audits: list[PlacedLogRecord]
+    log_audits: list[LogRecord]
 
 
-def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
-    sections = []
-    for (anchor, title), own in groupby(
-        stored.get("log_audits", []), lambda one: (one["anchor"], one["title"])
-    ):
-        blocks: list[Block] = []
-        for by, arms in groupby(own, lambda one: grouping_name(one["by"])):
-            blocks.append(Details(f"By {by}", list(_blocks(list(arms))), opened=not blocks))
-        sections.append(Section(anchor, title, blocks))
-    introduction = (
-        "A log shows what happened, and not why: groups may differ in taste as well as in treatment. It says "
-        "nothing of items that were never shown, or of people who never came. Only arms that were assigned "
-        "at random show what a change caused."
+def introduction(audit: Description) -> str:
+    return (
+        "A log shows what happened, and not why: groups may differ in preference as well as in treatment. It "
+        "says nothing of items that were never shown, or of people who never came. Only arms that were "
+        "assigned at random show what a change caused."
     )
-    yield Chapter(
-        47,
-        "Logs",
-        Section("logs", "What happened in production?", [introduction, *sections] if sections else []),
+
+
+def table_notes(audit: Description) -> TableNotes:
+    return TableNotes(
+        "Impressions",
+        "A group's rate is the mean of its users' rates, so each person counts once, however much they saw.",
+        "Whether a click was good for the person who made it.",
     )
+
+
+def details(stored: Stored, audit: Description) -> Iterator[Block]:
+    records = placed_at(audit.anchor, stored.get("log_audits", []))
+    for at, (by, arms) in enumerate(grouped(records, lambda record: grouping_name(record["by"])).items()):
+        yield Details(f"Arms, positions and scores, by {by}", list(_blocks(arms)), opened=at == 0)
 
 
 def tables(run: Run, stored: Stored) -> Iterator[Exhibit]:
@@ -60,8 +61,7 @@ def tables(run: Run, stored: Stored) -> Iterator[Exhibit]:
     yield Exhibit("What the treatment changes", ["By", "Against", "Finding"], rows)
 
 
-def _blocks(arms: Sequence[PlacedLogRecord]) -> Iterator[Block]:
-    yield _rates(arms)
+def _blocks(arms: Sequence[LogRecord]) -> Iterator[Block]:
     yield from (_effects(arm) for arm in arms if arm["effects"])
     if any(arm["positions"] for arm in arms):
         yield _positions(arms)
@@ -70,40 +70,14 @@ def _blocks(arms: Sequence[PlacedLogRecord]) -> Iterator[Block]:
 
 
 def _table(
-    caption: str, columns: list[str], arms: Sequence[PlacedLogRecord], rows: Rows
+    caption: str, columns: list[str], arms: Sequence[LogRecord], rows: Rows
 ) -> tuple[str, list[str], Rows]:
     """Each row starts with its arm and its group. The arm is left out where there is only one."""
     skip, by = int(len(arms) == 1), grouping_name(arms[0]["by"])
     return f"{caption}, by {by}", ["Arm", "Group", *columns][skip:], [row[skip:] for row in rows]
 
 
-def _rates(arms: Sequence[PlacedLogRecord]) -> Exhibit:
-    rows: Rows = [
-        [
-            arm["model"],
-            group["name"] + " (too small)" * group["too_small"],
-            estimate(group["rate"], ".2%"),
-            count(group["users"]),
-            count(group["impressions"]),
-        ]
-        for arm in arms
-        for group in arm["groups"]
-    ]
-    caption, drawn = f"Rate of {arms[0]['outcome']}", arms[: len(MARKERS)]
-    points = {
-        groups[0]["name"]: [estimate(group["rate"], ".2%") for group in groups]
-        for groups in zip(*(arm["groups"] for arm in drawn), strict=True)
-    }
-    series = [arm["model"] * (len(arms) > 1) for arm in drawn]
-    return Exhibit(
-        *_table(caption, ["Rate (95%)", "Users", "Impressions"], arms, rows),
-        [interval_chart(caption, points, caption, series, including=[0])],
-        "A group's rate is the mean of its users' rates, so each person counts once, however much they saw.",
-        "Whether a click was good for the person who made it.",
-    )
-
-
-def _effects(arm: PlacedLogRecord) -> Exhibit:
+def _effects(arm: LogRecord) -> Exhibit:
     effects = arm["effects"]
     assert effects is not None
     caption = f"What {arm['model']} changes, against {effects['against']}"
@@ -129,7 +103,12 @@ def _effects(arm: PlacedLogRecord) -> Exhibit:
     )
 
 
-def _judged(arm: PlacedLogRecord) -> list[GroupRecord]:
+def _suffix(arm: LogRecord, arms: Sequence[LogRecord]) -> str:
+    """Ends a chart's title where there are several arms."""
+    return f": {arm['model']}" if len(arms) > 1 else ""
+
+
+def _large_groups(arm: LogRecord) -> list[GroupRecord]:
     return [group for group in arm["groups"] if group["position_mix"] or group["calibration_curve"]]
 
 
@@ -145,8 +124,10 @@ def _curves(
     if not points or len(curves) > len(LINES):
         return []
     xs, ys = ([point[at] for point in points] for at in (0, 1))
-    x = covering(labels[0], xs + ys * diagonal, from_zero=diagonal, percent=diagonal)
-    y = covering(labels[1], ys + xs * diagonal, from_zero=True, percent=True)
+    if diagonal:
+        xs = ys = xs + ys
+    x = covering(labels[0], xs, from_zero=diagonal, percent=diagonal)
+    y = covering(labels[1], ys, from_zero=True, percent=True)
     plane = Plane(title, x, y)
     if diagonal:
         plane.curve([(0, 0), (x.high, x.high)], REFERENCE, "As predicted")
@@ -156,13 +137,13 @@ def _curves(
     return [plane.finish()]
 
 
-def _positions(arms: Sequence[PlacedLogRecord]) -> Exhibit:
+def _positions(arms: Sequence[LogRecord]) -> Exhibit:
     rows: Rows = []
     charts = []
     for arm in (arm for arm in arms if arm["positions"]):
         starts = [float(name.partition("-")[0].rstrip("+")) for name in arm["positions"] if name[0].isdigit()]
         rates, mixes = {}, {}
-        for group in _judged(arm):
+        for group in _large_groups(arm):
             mixes[group["name"]] = mix = list(zip(starts, group["position_mix"], strict=False))
             rates[group["name"]] = [
                 (x, y) for x, y in zip(starts, group["position_rates"], strict=False) if y is not None
@@ -170,7 +151,7 @@ def _positions(arms: Sequence[PlacedLogRecord]) -> Exhibit:
             first = Number(mix[0][1] if mix else None, ".1%")
             figures = estimate(group["at_equal_positions"], ".2%"), estimate(group["rate"], ".2%")
             rows.append([arm["model"], group["name"], *figures, first])
-        named = f": {arm['model']}" * (len(arms) > 1)
+        named = _suffix(arm, arms)
         charts += _curves(
             f"Where each group is shown items{named}", ("Position", "Share of impressions"), mixes
         )
@@ -185,17 +166,17 @@ def _positions(arms: Sequence[PlacedLogRecord]) -> Exhibit:
     )
 
 
-def _calibration(arms: Sequence[PlacedLogRecord]) -> Exhibit:
+def _calibration(arms: Sequence[LogRecord]) -> Exhibit:
     rows: Rows = []
     charts = []
     for arm in arms:
         curves = {}
-        for group in _judged(arm):
+        for group in _large_groups(arm):
             if curve := group["calibration_curve"]:
                 curves[group["name"]] = list(zip(curve["x"], curve["y"], strict=False))
                 ratio = estimate(group["observed_over_predicted"], ".2f")
                 rows.append([arm["model"], group["name"], ratio, Number(group["predicted"], ".2%")])
-        title = "Observed against predicted" + f": {arm['model']}" * (len(arms) > 1)
+        title = "Observed against predicted" + _suffix(arm, arms)
         charts += _curves(title, ("Score", "Observed rate"), curves, diagonal=True)
     return Exhibit(
         *_table("Calibration", ["Observed over predicted (95%)", "Mean score"], arms, rows),

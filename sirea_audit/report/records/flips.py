@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.irt.distributions import Distribution
+from sirea_audit.outcomes.flip.instances import describe, lowest_distinct
 from sirea_audit.report.records.irt import Abilities, Fitting, fitting_record
-from sirea_audit.report.records.types import Bounds, Count, Figure, Placed, Real, Size, StoredEstimate
 from sirea_audit.runtime.files import to_jsonable
+from sirea_audit.situation.instances import Instances
 from sirea_audit.situation.result import SituationResult
+from sirea_audit.stored import Bounds, Count, Figure, Placed, Real, Size, StoredEstimate
 
 LISTED_INSTANCES = 5
 MOST_COMPARED_MODELS = 12
@@ -86,8 +88,15 @@ class SituationRecord(Placed):
     hardest: list[HardInstance]
 
 
+def records(result: SituationResult, *, show_ids: bool) -> dict[str, list[Any]]:
+    return {
+        "situation_tests": [situation_record(result, show_ids=show_ids)],
+        "_instances": [Instances.of(result).pack()] if result.fit else [],
+    }
+
+
 def situation_record(result: SituationResult, *, show_ids: bool = False) -> SituationRecord:
-    evidence, fit = result._evidence, result.fit
+    evidence, fit = result.outcomes.evidence, result.fit
     compared = combinations(result.models, 2) if len(result.models) <= MOST_COMPARED_MODELS else ()
     record = {
         "dataset": result.dataset,
@@ -120,7 +129,7 @@ def situation_record(result: SituationResult, *, show_ids: bool = False) -> Situ
 
 
 def _model(result: SituationResult, name: str, show_ids: bool) -> dict[str, Any]:
-    scores, response = result.models[name], result._response(name)
+    scores, response = result.models[name], result.outcomes.response(name)
     return {
         "ability": scores.ability.estimate,
         "ability_interval": scores.ability.to_dict(),
@@ -144,13 +153,13 @@ def _hardest(result: SituationResult, show_ids: bool) -> list[dict[Any, Any]]:
     """The instances with the lowest expected STS, each as the model that does worst on it treats it."""
     if result.fit is None:
         return []
-    fit, listed = result.fit, []
-    for row in result._lowest_distinct(
-        np.nan_to_num(fit.expected_sts.to_numpy(), nan=np.inf), LISTED_INSTANCES
-    ):
-        model = min(result.models, key=lambda name: float(result._response(name).sts[row]))
+    fit, evidence, listed = result.fit, result.outcomes.evidence, []
+    expected = np.nan_to_num(fit.expected_sts.to_numpy(), nan=np.inf)
+    for row in lowest_distinct(evidence, expected, LISTED_INSTANCES):
+        model = min(result.models, key=lambda name: float(result.outcomes.response(name).sts[row]))
         curve = {part.name: part.iloc[row] for part in (fit.expected_sts, fit.difficulty, fit.discrimination)}
-        listed.append(_rows(result, result._describe(model, [row]), show_ids)[0] | curve | {"model": model})
+        instance = describe(evidence, evidence.responses[model], np.array([row]))
+        listed.append(_rows(result, instance, show_ids)[0] | curve | {"model": model})
     return listed
 
 

@@ -1,11 +1,20 @@
 """A fit and a recovery as plain data for `results.json`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Generic, TypedDict, TypeVar
 
+from sirea_audit.doubts import Doubt
+from sirea_audit.errors import InputError
 from sirea_audit.irt.distributions import PARAMETERS, Distribution, Kinds, distribution_record
 from sirea_audit.irt.recovery import Recovery
 from sirea_audit.irt.result import IRTFit
-from sirea_audit.report.records.types import Count, Figure, Placed, Real, StoredEstimate
+from sirea_audit.measures.ability import Ability
+from sirea_audit.measures.audit import Description
+from sirea_audit.measures.spec import Measurement
+from sirea_audit.outcomes.flip.source import NOT_CONVERGED
+from sirea_audit.outcomes.origin import NamedCount
+from sirea_audit.stored import Count, Figure, Placed, Real, StoredEstimate
 
 Value = TypeVar("Value")
 
@@ -81,3 +90,47 @@ def fit_record(fit: IRTFit) -> dict[str, Any]:
 def recovery_record(recovery: Recovery) -> dict[str, Any]:
     estimated = (recovery.points[name]["estimated"] for name in PARAMETERS)
     return recovery.to_dict() | {"kinds": distribution_record(*estimated)["kinds"]}
+
+
+def describe_fit(
+    result: object,
+) -> tuple[Description, dict[str, Any], Sequence[Measurement], Sequence[Doubt]]:
+    """What the report holds of a result that is of no recommender: its records, measurements and doubts."""
+    if isinstance(result, Recovery):
+        warnings = () if result.converged else ("A fit did not converge.",)
+        description = Description(
+            anchor="recovery", title=result.heading(), kind="recovery", warnings=warnings
+        )
+        return description, {"recoveries": [recovery_record(result)]}, (), ()
+    if not isinstance(result, IRTFit):
+        raise InputError(
+            f"a {type(result).__name__} is not the result of an audit. Pass that of situation_test, "
+            "score_predictions, group_audit, log_audit, fit_irt or recover."
+        )
+    instances = len(result.difficulty)
+    counts = {"missing responses": "missing_cells", "instances with no response": "empty_instances"}
+    description = Description(
+        anchor="fit",
+        title=f"Beta-IRT fit ({result.likelihood}) of {instances:,} instances",
+        kind="fit",
+        models=tuple(result.ability_interval),
+        measures=(replace(Ability.SPEC, heading="Abilities"),),
+        counts=tuple(NamedCount(what, result.diagnostics[key]) for what, key in counts.items()),
+        warnings=result.warnings,
+    )
+    measurements = [
+        Measurement(
+            name,
+            Ability.SPEC.key,
+            result.calibrated_ability[name],
+            result.diagnostics["users"] or instances,
+            beside={"Ability (95%)": ability, "Mean STS": result.mean_sts[name].estimate},
+        )
+        for name, ability in result.ability_interval.items()
+    ]
+    return (
+        description,
+        {"fits": [fit_record(result)]},
+        measurements,
+        [] if result.converged else [NOT_CONVERGED],
+    )

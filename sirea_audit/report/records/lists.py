@@ -1,34 +1,26 @@
 """A group audit as plain data for `results.json`: no user ids, and no part that grows with the users."""
 
-from typing import Annotated, Any, Generic, Literal, NotRequired, TypedDict, TypeVar
+from dataclasses import replace
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
 from msgspec import Meta
 
-from sirea_audit.groups.exposure import exposure, lorenz_curve
+from sirea_audit.groups.popularity import concentration, lorenz_curve
+from sirea_audit.groups.profile import ProfileControl
 from sirea_audit.groups.result import GroupResult
 from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.grouping import UNKNOWN, Grouping
-from sirea_audit.report.records.types import Count, Figure, Placed, Real, StoredEstimate
+from sirea_audit.outcomes.lists.source import trial_weights
+from sirea_audit.outcomes.lists.utility import mean_by
+from sirea_audit.report.records.by_group import GroupTable, MeanRow, stored_table
 from sirea_audit.stats import bounded_mean
 from sirea_audit.stats.value import NO_ESTIMATE
+from sirea_audit.stored import Count, Figure, Placed, Real, StoredEstimate
 
 PROFILE_BINS = 20
 MOST_PAIRS_LISTED = 30
-
-Row = TypeVar("Row")
-
-
-class Table(TypedDict, Generic[Row]):
-    """The groups in their natural order. `unknown` is those whose attribute is missing."""
-
-    groups: dict[str, Row]
-    unknown: Row | None
-
-
-class Mean(StoredEstimate):
-    users: NotRequired[Count]
 
 
 class Overall(StoredEstimate):
@@ -38,7 +30,7 @@ class Overall(StoredEstimate):
     coverage: Figure
 
 
-class Utility(Mean):
+class Utility(MeanRow):
     """`members` are in the data. Under U1R the estimate is over `pairs`, and `by_user` over users."""
 
     members: Count
@@ -53,10 +45,10 @@ class Tested(TypedDict):
     p_value: Figure
 
 
-class Brief(Table[Mean], Tested): ...
+class Brief(GroupTable[MeanRow], Tested): ...
 
 
-class Popularity(Mean):
+class Popularity(MeanRow):
     profile: Figure
     long_tail_share: Figure
 
@@ -69,13 +61,13 @@ class RatingUnfairness(TypedDict):
     items: Count
 
 
-class GroupRecord(Placed):
+class ListsRecord(Placed):
     dataset: str
     metric: str
     protocol: Literal["given", "users", "balanced", "u1r"]
 
 
-class AuditRecord(GroupRecord, Table[Utility], Tested):
+class AuditRecord(ListsRecord, GroupTable[Utility], Tested):
     """One model and grouping. `gap_among_large` leaves out the groups that are `too_small`."""
 
     model: str
@@ -90,8 +82,8 @@ class AuditRecord(GroupRecord, Table[Utility], Tested):
     p_adjusted: Figure
     mrr: Brief
     corrected: Brief | None
-    popularity: Table[Popularity] | None
-    rating_unfairness: Table[RatingUnfairness] | None
+    popularity: GroupTable[Popularity] | None
+    rating_unfairness: GroupTable[RatingUnfairness] | None
     repeats: list[Tested]
 
 
@@ -102,15 +94,15 @@ class Activity(TypedDict):
     median_items: Figure
 
 
-class Returned(Mean):
+class Returned(MeanRow):
     returned: Count
 
 
-class Retention(Table[Returned]):
+class Retention(GroupTable[Returned]):
     p_value: Figure
 
 
-class PopulationRecord(GroupRecord, Table[Activity]):
+class PopulationRecord(ListsRecord, GroupTable[Activity]):
     by: list[str]
     retention: Retention | None
 
@@ -122,7 +114,7 @@ class ItemGroup(TypedDict):
     coverage: Figure
 
 
-class ExposureRecord(GroupRecord):
+class ExposureRecord(ListsRecord):
     """`lorenz` is the share of exposure at 0%, 5%, ... 100% of the items."""
 
     model: str
@@ -131,7 +123,7 @@ class ExposureRecord(GroupRecord):
     coverage: Figure
     long_tail_share: Figure
     lorenz: Annotated[list[Real], Meta(min_length=2)]
-    item_groups: Table[ItemGroup] | None
+    item_groups: GroupTable[ItemGroup] | None
 
 
 class ProfileFit(TypedDict):
@@ -154,7 +146,7 @@ class PairCount(TypedDict):
     users: Count
 
 
-class RunRecord(GroupRecord):
+class RunRecord(ListsRecord):
     models: list[str]
     users: Count
     settings: dict[str, object]
@@ -167,119 +159,128 @@ class RunRecord(GroupRecord):
     pairs_per_user: list[PairCount] | None
 
 
-def group_records(result: GroupResult) -> dict[str, list[dict[str, Any]]]:
-    evidence = result._evidence
+def records(result: GroupResult, *, show_ids: bool) -> dict[str, list[dict[str, Any]]]:
+    groupings = result.outcomes.groupings
+    control = None if "profile_control" in result.unavailable else ProfileControl.of(result.outcomes)
+    audits = [_audit(result, model, grouping, control) for model in result.models for grouping in groupings]
+    for audit, adjusted in zip(audits, result.to_frame()["p_adjusted"], strict=True):
+        audit["p_adjusted"] = adjusted
     sections = {
-        "group_audits": [_audit(result, model, grouping) for model, grouping in result._comparisons],
-        "group_populations": [_population(result, grouping) for grouping in evidence.groupings],
+        "group_audits": audits,
+        "group_populations": [_population(result, grouping) for grouping in groupings],
         "group_exposure": [_exposure(result, model) for model in result.models],
-        "group_runs": [_run(result)],
+        "group_runs": [_run(result, control)],
     }
     common = {name: getattr(result, name) for name in ("dataset", "metric", "protocol", "anchor")}
-    return {name: [common | record for record in records] for name, records in sections.items()}
+    return {key: [common | record for record in section] for key, section in sections.items()}
 
 
-def _table(frame: pd.DataFrame, names: tuple[str, ...]) -> dict[str, Any]:
-    rows = frame.to_dict("records")
-    return {"groups": dict(zip(names, rows, strict=False)), "unknown": next(iter(rows[len(names) :]), None)}
+def _tested(comparison: Comparison) -> dict[str, Any]:
+    return {"gap": comparison.gap or NO_ESTIMATE, "p_value": comparison.rank_test.p_value}
 
 
 def _brief(comparison: Comparison) -> dict[str, Any]:
-    unknown = comparison.unknown
-    return {
-        "groups": {name: {"users": g.users, **g.mean.to_dict()} for name, g in comparison.groups.items()},
-        "unknown": {"users": unknown.users, **unknown.mean.to_dict()} if unknown.members else None,
-        "gap": comparison.gap or NO_ESTIMATE,
-        "p_value": comparison.p_value,
-    }
+    table = comparison.table().drop(columns=["members", "too_small"])
+    return stored_table(table, comparison.grouping.names) | _tested(comparison)
 
 
-def _audit(result: GroupResult, model: str, grouping: Grouping) -> dict[str, Any]:
-    evidence, served, by = result._evidence, result._served(model), grouping.by
-    comparison, unavailable = result._comparison(model, grouping), result.unavailable
-    overall = {"users": len(evidence.tested), **result.overall(model).to_dict()}
+def _audit(
+    result: GroupResult, model: str, grouping: Grouping, control: ProfileControl | None
+) -> dict[str, Any]:
+    outcomes, by, names = result.outcomes, grouping.by, grouping.names
+    served, comparison = outcomes.utilities[model], outcomes.compare(model, grouping)
+    overall = {"users": outcomes.origin.users, **result.overall(model).to_dict()}
     overall["coverage"] = np.nanmean(served.coverage)
     if result.protocol == "u1r":
         overall |= {"pairs": len(served.trial_user), "by_pair": result.overall(model)}
-        overall["by_user"] = bounded_mean(served.utility[evidence.tested])
-    means = [group.mean.estimate for group in comparison.groups.values() if group.users]
-    popularity = None if "popularity" in unavailable else result.popularity(model, by=by)
-    unfairness = None if served.errors is None else result.rating_unfairness(model, by=by)
+        overall["by_user"] = bounded_mean(served.utility)
+    popularity = unfairness = None
+    if "popularity" not in result.unavailable:
+        popularity = stored_table(result.popularity(model, by=by), names)
+    if served.errors is not None:
+        unfairness = stored_table(result.rating_unfairness(model, by=by), names)
     return {
         "model": model,
         "by": by,
-        "settings": evidence.settings,
+        "settings": outcomes.origin.settings,
         "overall": overall,
         "missing_attribute": comparison.unknown.users,
-        **_table(result.by_group(model, by=by), grouping.names),
-        "gap": comparison.gap or NO_ESTIMATE,
+        **stored_table(result.by_group(model, by=by), names),
+        **_tested(comparison),
         "gap_among_large": comparison.gap_among_large or NO_ESTIMATE,
         "best": comparison.best,
         "worst": comparison.worst,
-        "ratio": min(means) / max(means) if len(means) > 1 and max(means) > 0 else None,
+        "ratio": comparison.ratio and comparison.ratio.estimate,
         "too_small": comparison.too_small,
-        "min_group_size": evidence.min_group_size,
-        "p_value": comparison.p_value,
-        "p_adjusted": result._adjusted(comparison.p_value),
-        "effect_size": comparison.effect_size,
-        "mrr": _brief(evidence.compare(grouping, served.reciprocal_rank)),
-        "corrected": result._control and _brief(result._corrected(model, grouping)),
-        "popularity": None if popularity is None else _table(popularity, grouping.names),
-        "rating_unfairness": None if unfairness is None else _table(unfairness, grouping.names),
-        "repeats": [
-            {"gap": one.gap or NO_ESTIMATE, "p_value": one.p_value}
-            for one in result._repeats(model, grouping)
-        ],
+        "min_group_size": outcomes.min_group_size,
+        "effect_size": comparison.rank_test.effect_size,
+        "mrr": _brief(replace(comparison, values=served.reciprocal_rank)),
+        "corrected": control and _brief(control.corrected(comparison)),
+        "popularity": popularity,
+        "rating_unfairness": unfairness,
+        "repeats": [_tested(split) for split in _each_split(result, model, comparison)],
     }
+
+
+def _each_split(result: GroupResult, model: str, comparison: Comparison) -> list[Comparison]:
+    """The comparison on each split by itself, if there are several."""
+    served, repeats = result.outcomes.utilities[model], result.outcomes.origin.settings.get("repeats", 1)
+    users, comparisons = len(served.utility), []
+    for repeat in range(repeats if repeats > 1 else 0):
+        trials = served.trial_repeat == repeat
+        user = served.trial_user[trials]
+        values = mean_by(user, served.trial_utility[trials], users)
+        comparisons.append(
+            replace(comparison, values=values, weights=trial_weights(result.protocol, user, users))
+        )
+    return comparisons
 
 
 def _population(result: GroupResult, grouping: Grouping) -> dict[str, Any]:
     retention = None
     if "retention" not in result.unavailable:
         rates = result.retention(by=grouping.by)
-        retention = _table(rates, grouping.names) | {"p_value": rates.attrs["p_value"]}
-    sizes = _table(result.distribution(by=grouping.by), grouping.names)
+        retention = stored_table(rates, grouping.names) | {"p_value": rates.attrs["p_value"]}
+    sizes = stored_table(result.distribution(by=grouping.by), grouping.names)
     return {"by": grouping.by, **sizes, "retention": retention}
 
 
 def _exposure(result: GroupResult, model: str) -> dict[str, Any]:
-    population, served = result._evidence.population, result._served(model)
+    population, served = result.outcomes.population, result.outcomes.utilities[model]
     item_groups = None
-    if (groups := population.item_groups) is not None:
+    if population.item_groups is not None:
         table = result.item_exposure(model)
         names = tuple(table.index.drop(UNKNOWN, errors="ignore"))
-        item_groups = {"by": groups.column, **_table(table, names)}
+        item_groups = {"by": population.item_groups.column, **stored_table(table, names)}
     return {
         "model": model,
-        **exposure(served, population),
+        **concentration(served, population),
         "lorenz": lorenz_curve(served, population),
         "item_groups": item_groups,
     }
 
 
-def _run(result: GroupResult) -> dict[str, Any]:
-    evidence, pairs = result._evidence, None
+def _run(result: GroupResult, control: ProfileControl | None) -> dict[str, Any]:
+    origin, pairs = result.outcomes.origin, None
     if result.protocol == "u1r":
-        per_user = np.bincount(result._served(result.models[0]).trial_user)
+        per_user = np.bincount(result.outcomes.utilities[result.models[0]].trial_user)
         users = np.bincount(np.minimum(per_user, MOST_PAIRS_LISTED))
         pairs = [{"pairs": count, "users": users[count]} for count in range(1, len(users))]
     return {
         "models": result.models,
-        "users": len(evidence.tested),
-        "settings": evidence.settings,
-        "seed": evidence.seed,
-        "notes": evidence.notes,
-        "fingerprint": evidence.fingerprint,
-        "counts": evidence.counts,
+        "users": origin.users,
+        "settings": origin.settings,
+        "seed": result.outcomes.seed,
+        "notes": origin.notes,
+        "fingerprint": origin.fingerprint,
+        "counts": origin.left_out,
         "unavailable": result.unavailable,
-        "profile_control": _profile_control(result),
+        "profile_control": control and _profile_control(control),
         "pairs_per_user": pairs,
     }
 
 
-def _profile_control(result: GroupResult) -> dict[str, Any] | None:
-    if (control := result._control) is None:
-        return None
+def _profile_control(control: ProfileControl) -> dict[str, Any]:
     users = pd.DataFrame({"size": control.size, "utility": control.utility}).dropna()
     bins = users.groupby(pd.qcut(users["size"], PROFILE_BINS, labels=False, duplicates="drop"))
     line = {name: getattr(control, name) for name in ("intercept", "slope", "r_squared", "p_value")}

@@ -1,14 +1,16 @@
 """A log audit in `results.json`: one record for each arm and grouping."""
 
-from dataclasses import astuple
-from typing import TypedDict
+from typing import Any, TypedDict
 
-from sirea_audit.logs.analysis import Analysis
-from sirea_audit.logs.effects import Effects
+import numpy as np
+
+from sirea_audit.logs.result import LogResult
+from sirea_audit.measures.calibration import CalibrationRatio
+from sirea_audit.outcomes.effects import Effects, effects
+from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.log.source import LogOutcomes
 from sirea_audit.outcomes.log.tally import POSITIONS
-from sirea_audit.report.records.types import Count, Figure, Placed, Real, StoredEstimate
-from sirea_audit.runtime.files import to_jsonable
-from sirea_audit.stats import Estimate
+from sirea_audit.stored import Count, Figure, Placed, Real, StoredEstimate
 
 #: A point of a curve needs this many impressions.
 _FEWEST = 50
@@ -54,7 +56,7 @@ class EffectsRecord(TypedDict):
     finding: str
 
 
-class LogRecord(TypedDict):
+class LogRecord(Placed):
     model: str
     by: list[str]
     outcome: str
@@ -63,80 +65,96 @@ class LogRecord(TypedDict):
     effects: EffectsRecord | None
 
 
-class PlacedLogRecord(LogRecord, Placed): ...
+def records(result: LogResult, *, show_ids: bool) -> dict[str, list[dict[str, Any]]]:
+    outcomes = result.outcomes
+    return {
+        "log_audits": [_arm(outcomes, model, by) for by in outcomes.groupings for model in outcomes.models]
+    }
 
 
-def _stored(value: Estimate) -> StoredEstimate:
-    estimate, lower, upper = to_jsonable(astuple(value))
-    return StoredEstimate(estimate=estimate, lower=lower, upper=upper)
+def _arm(outcomes: LogOutcomes, model: str, grouping: Grouping) -> dict[str, Any]:
+    groups = {}
+    for name, row in outcomes.by_group(model, grouping).to_dict("index").items():
+        groups[name] = {
+            "name": name,
+            **{key: row[key] for key in ("members", "users", "too_small")},
+            "impressions": row["rows"],
+            "rate": {end: row[end] for end in ("estimate", "lower", "upper")},
+            **dict.fromkeys(
+                ("at_equal_positions", "predicted", "observed_over_predicted", "calibration_curve")
+            ),
+            "position_mix": [],
+            "position_rates": [],
+        }
+    comparison, live = outcomes.compare(model, grouping), outcomes.live
+    large = [groups[name] for name in comparison.large]
+    positions = _add_positions(outcomes, model, grouping, large)
+    _add_calibration(outcomes, model, grouping, large)
+    changes = None if live is None or live == model else effects(comparison, outcomes.compare(live, grouping))
+    return {
+        "model": model,
+        "by": grouping.by,
+        "outcome": outcomes.evidence.outcome,
+        "positions": positions,
+        "groups": [group for group in groups.values() if group["members"]],
+        "effects": changes and _effects(model, str(live), changes),
+    }
 
 
-def log_record(model: str, found: Analysis, effects: Effects | None) -> LogRecord:
-    evidence, rates, positions, calibration = found.evidence, found.rates, found.positions, found.calibration
-    order = sorted(range(len(evidence.positions)), key=lambda at: POSITIONS.index(evidence.positions[at]))
-    equal, ratios = (means and means.interval() for means in (positions and positions.means, calibration))
-    large, groups = {name: at for at, name in enumerate(rates.large)}, []
-    for (name, group), impressions in zip(found.groups.items(), found.impressions, strict=True):
-        record = GroupRecord(
-            name=name,
-            members=group.members,
-            users=group.users,
-            impressions=int(impressions),
-            too_small=name in rates.too_small,
-            rate=_stored(group.mean),
-            at_equal_positions=None,
-            position_mix=[],
-            position_rates=[],
-            predicted=None,
-            observed_over_predicted=None,
-            calibration_curve=None,
-        )
-        if (at := large.get(name)) is not None and positions and equal:
-            record["at_equal_positions"] = _stored(equal.at(at))
-            record["position_mix"] = positions.mix[at, order].round(6).tolist()
-            enough = positions.mix[at] * impressions >= _FEWEST
-            record["position_rates"] = [
-                round(float(positions.rates[at, p]), 6) if enough[p] else None for p in order
-            ]
-        if at is not None and ratios:
-            shown, scores, outcomes = found.curves[:, at, found.curves[0, at] >= _FEWEST]
-            record["predicted"], record["observed_over_predicted"] = (
-                float(found.predicted[at]),
-                _stored(ratios.at(at)),
-            )
-            record["calibration_curve"] = Curve(
-                x=(scores / shown).round(6).tolist(), y=(outcomes / shown).round(6).tolist()
-            )
-        if group.members:
-            groups.append(record)
-    return LogRecord(
-        model=model,
-        by=list(found.grouping.by),
-        outcome=evidence.outcome,
-        positions=[evidence.positions[at] for at in order] if positions else [],
-        groups=groups,
-        effects=_effects(model, str(evidence.control), effects) if effects else None,
-    )
+def _add_positions(
+    outcomes: LogOutcomes, model: str, grouping: Grouping, large: list[dict[str, Any]]
+) -> list[str]:
+    """Give the large groups their figures by position, and return the positions in order."""
+    standardised, names = outcomes.at_equal_positions(model, grouping), outcomes.evidence.positions
+    if standardised is None:
+        return []
+    order = np.argsort([POSITIONS.index(name) for name in names])
+    rates = standardised.means.interval()
+    for at, group in enumerate(large):
+        mix = standardised.mix[at, order]
+        enough = mix * group["impressions"] >= _FEWEST
+        group["at_equal_positions"] = rates.at(at)
+        group["position_mix"] = mix.round(6)
+        group["position_rates"] = np.where(enough, standardised.rates[at, order], np.nan).round(6)
+    return [names[at] for at in order]
 
 
-def _effects(model: str, control: str, found: Effects) -> EffectsRecord:
+def _add_calibration(
+    outcomes: LogOutcomes, model: str, grouping: Grouping, large: list[dict[str, Any]]
+) -> None:
+    calibration = CalibrationRatio(outcomes, model, grouping)
+    scored = outcomes.evidence.arms[model].scored
+    if scored is None or calibration.observed_over_predicted is None:
+        return
+    ratios, predicted = calibration.observed_over_predicted.interval(), calibration.predicted
+    group_of_cell = np.full(scored.curve.shape[1], -1)
+    group_of_cell[outcomes.evidence.cell] = calibration.comparison.large_code
+    for at, group in enumerate(large):
+        sums = scored.curve[:, group_of_cell == at].sum(axis=1)
+        shown, scores, observed = sums[:, sums[0] >= _FEWEST]
+        group["predicted"] = predicted[at]
+        group["observed_over_predicted"] = ratios.at(at)
+        group["calibration_curve"] = {"x": (scores / shown).round(6), "y": (observed / shown).round(6)}
+
+
+def _effects(model: str, control: str, changes: Effects) -> dict[str, Any]:
     groups = [
-        EffectRecord(
-            name=name,
-            control=float(found.before.estimate[at]),
-            treated=float(found.after.estimate[at]),
-            change=_stored(found.change.at(at)),
-            lift=_stored(found.lift.at(at)),
-        )
-        for at, name in enumerate(found.groups)
+        {
+            "name": name,
+            "control": changes.before.estimate[at],
+            "treated": changes.after.estimate[at],
+            "change": changes.change.at(at),
+            "lift": changes.lift.at(at),
+        }
+        for at, name in enumerate(changes.groups)
     ]
-    return EffectsRecord(
-        against=control,
-        groups=groups,
-        helped_most=found.most,
-        helped_least=found.least,
-        unevenness=_stored(found.unevenness),
-        is_uneven=found.is_uneven,
-        levelled_down=found.levelled_down is not None,
-        finding=found.in_words(model),
-    )
+    return {
+        "against": control,
+        "groups": groups,
+        "helped_most": changes.most,
+        "helped_least": changes.least,
+        "unevenness": changes.unevenness,
+        "is_uneven": changes.is_uneven,
+        "levelled_down": changes.levelled_down is not None,
+        "finding": changes.in_words(model),
+    }

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
-from sirea_audit.papers.analysis.record import Analyses
-from sirea_audit.papers.analysis.tables import timing_row
 from sirea_audit.report.drawing.blocks import Chapter, Details, Exhibit, Number, Rows, Section, count
 from sirea_audit.report.drawing.names import audited
 from sirea_audit.report.pages.analyses.accuracy import accuracy
 from sirea_audit.report.pages.analyses.instances import instances
+from sirea_audit.report.records.analyses import Analyses, timing_row
 from sirea_audit.report.records.flips import SituationRecord
 from sirea_audit.report.records.irt import FitRecord
 from sirea_audit.report.run import Run

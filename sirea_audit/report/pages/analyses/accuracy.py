@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 
-from sirea_audit.papers.analysis.claims import Claim
+from sirea_audit.metrics.names import metric_name, task_name
 from sirea_audit.report.drawing.blocks import Block, Chart, Exhibit, Mark, Section, Value, estimate
 from sirea_audit.report.drawing.charts.axes import covering
 from sirea_audit.report.drawing.charts.canvas import MARKERS, Style
 from sirea_audit.report.drawing.charts.plane import Plane
-from sirea_audit.report.drawing.names import capital, measure_name, task_name
+from sirea_audit.report.drawing.names import capital
+from sirea_audit.report.records.analyses import PaperClaim
 from sirea_audit.report.records.flips import SituationRecord
 from sirea_audit.runtime.collections import grouped
 
 
-def accuracy(tests: Sequence[SituationRecord], claims: Sequence[Claim]) -> Section:
+def accuracy(tests: Sequence[SituationRecord], claims: Sequence[PaperClaim]) -> Section:
     alike = grouped(
         filter(_measures, tests), lambda test: (test["dataset"], test["variant"], *test["models"])
     )
@@ -22,7 +23,7 @@ def accuracy(tests: Sequence[SituationRecord], claims: Sequence[Claim]) -> Secti
     return Section("accuracy", "Does accuracy bring fairness?", blocks, background=True)
 
 
-def _claims(claims: Sequence[Claim]) -> Exhibit:
+def _claims(claims: Sequence[PaperClaim]) -> Exhibit:
     return Exhibit(
         "The SIReA paper's three claims, on this run",
         ["Claim", "Status", "Evidence"],
@@ -47,7 +48,7 @@ def _table_2(tests: Sequence[SituationRecord]) -> Exhibit:
     columns: list[tuple[str, Sequence[Value]]] = [("Model", names)]
     for test, values in zip(tests[:1] if shared else tests, accuracies, strict=False):
         for key in _measures(test):
-            heading = capital(measure_name(key)) if key.isalpha() and key != "ndcg" else measure_name(key)
+            heading = capital(metric_name(key)) if key.isalpha() and key != "ndcg" else metric_name(key)
             if not shared:
                 heading += f", {test['attribute']}"
             columns.append((heading, [of_model.get(key) for of_model in values]))
@@ -78,7 +79,7 @@ def _scatter(test: SituationRecord) -> Chart:
     better = "lower" if key in ("rmse", "mae") else "higher"
     plane = Plane(
         test["title"],
-        covering(f"{measure_name(key)} ({better} is more accurate)", (x for x, _ in points.values())),
+        covering(f"{metric_name(key)} ({better} is more accurate)", (x for x, _ in points.values())),
         covering("Calibrated ability", (y for _, y in points.values())),
     )
     labelled = len(points) <= len(MARKERS)

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Final, NamedTuple
 
 from sirea_audit.irt.distributions import KINDS, QUANTILES, Distribution
-from sirea_audit.papers.analysis.record import Analyses, ClusterRecord, KSTest
+from sirea_audit.metrics.names import task_name
 from sirea_audit.report.drawing.blocks import (
     Block,
     Chart,
@@ -21,7 +21,7 @@ from sirea_audit.report.drawing.blocks import (
     count,
 )
 from sirea_audit.report.drawing.charts.canvas import LINES
-from sirea_audit.report.drawing.names import capital, task_name
+from sirea_audit.report.drawing.names import capital
 from sirea_audit.report.pages.irt_charts import (
     LABELS,
     curves_exhibit,
@@ -29,6 +29,7 @@ from sirea_audit.report.pages.irt_charts import (
     difference_chart,
     distribution_chart,
 )
+from sirea_audit.report.records.analyses import Analyses, ClusterRecord, KSTest
 from sirea_audit.report.records.flips import SituationRecord
 from sirea_audit.report.records.irt import FitRecord
 

@@ -1,1 +1,0 @@
-"""What every kind of audit shares: measures, doubts, verdicts, groupings and the stored run."""

@@ -1,0 +1,159 @@
+"""Who a flip harms, where, and what to try."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.diagnosis.conditions import LEAST_USERS, Condition, group_conditions
+from sirea_audit.diagnosis.direction import Direction, direction
+from sirea_audit.diagnosis.finder import NEWS
+from sirea_audit.diagnosis.outcomes import Outcome, of_rows, of_shown, places
+from sirea_audit.diagnosis.slicer import Slicer
+from sirea_audit.diagnosis.words import amount, people
+from sirea_audit.metrics.names import metric_name
+from sirea_audit.models.ranking import from_lists
+from sirea_audit.outcomes.flip.source import FlipOutcomes
+from sirea_audit.outcomes.flip.tasks import TopN
+from sirea_audit.outcomes.grouping import Grouping, labelled
+from sirea_audit.stats import Estimate
+
+
+class FlipSlicer(Slicer):
+    def __init__(self, table: FlipOutcomes) -> None:
+        super().__init__(table)
+        self.evidence = table.evidence
+
+    @cached_property
+    def _groups(self) -> list[Condition]:
+        evidence = self.evidence
+        if evidence.groups is None:
+            return []
+        grouping = Grouping((evidence.attribute,), *labelled(pd.Series(evidence.groups), evidence.attribute))
+        return [group for group in group_conditions(grouping) if len(group.members) >= 2 * LEAST_USERS]
+
+    @cached_property
+    def _words(self) -> tuple[str, str]:
+        """The outcome's name and unit."""
+        task = self.evidence.task
+        if task.name == "rating":
+            scale = self.evidence.settings.get("scale") or self.evidence.rating_range or (1, 5)
+            return "rating", "stars" if scale[0] >= 0 and 2 < scale[1] <= 5 else "points"
+        return ("probability", "%") if task.name == "binary" else (metric_name(task.output), "")
+
+    def _own(self, model: str) -> Outcome:
+        evidence, response, (name, unit) = self.evidence, self.evidence.responses[model], self._words
+        shape = len(evidence.user_ids), 0 if evidence.items is None else len(evidence.items)
+        rows = evidence.user, evidence.item, response.original
+        return of_rows(name, shape, *rows, otherwise=response.flipped, unit=unit, groups=self._groups)
+
+    def _signed(self, model: str) -> Outcome | None:
+        """Two lists' agreement has no direction, but their accuracy does, where there are test rows."""
+        if not self.evidence.task.compares_lists:
+            return self._own(model)
+        return self.table.once((Outcome, model), lambda: self._accuracy(model))
+
+    def _accuracy(self, model: str) -> Outcome | None:
+        evidence, task, data = self.evidence, self.evidence.task, self.evidence.data
+        lists = evidence.responses[model].lists
+        if data is None or lists is None or not isinstance(task, TopN):
+            return None
+        test = data.test[data.test["user_id"].isin(evidence.user_ids)]
+        metric, users = task.measure(), len(evidence.user_ids)
+        if not ((gains := metric.gains(test)) > 0).any():
+            return None
+        held_out = evidence.user_ids.get_indexer(pd.Index(test["user_id"]))
+        wanted, utilities = data.catalogue.get_indexer(pd.Index(test["item_id"])), []
+        for heads in lists:
+            user, place = np.nonzero(heads >= 0)
+            ranking = from_lists(
+                user, heads[user, place], -place.astype(float), held_out, wanted, users, task.k
+            )
+            utilities.append(metric.per_user(ranking.ranks, gains))
+        tested = np.flatnonzero(~np.isnan(utilities[0]))
+        before, after = (each[tested] for each in utilities)
+        name = metric_name(str(metric))
+        return of_rows(name, (users, 1), tested, None, before, otherwise=after, groups=self._groups)
+
+    def outcomes(self, model: str) -> Sequence[Outcome]:
+        evidence, own, signed = self.evidence, self._own(model), self._signed(model)
+        found = [signed] if signed else []
+        if (lists := evidence.responses[model].lists) is not None and evidence.items is not None:
+            before, after = (places(evidence.user, heads) for heads in lists)
+            shape = len(evidence.user_ids), len(evidence.items)
+            found.append(of_shown(shape, *before, flipped=after, groups=self._groups))
+        # A model that samples moves with no flip at all, and more for some users than for others.
+        samples = evidence.responses[model].sampling is not None
+        return found if samples else [*found, replace(own, either_way=True, groups=())]
+
+    def informative(self, model: str) -> bool:
+        return self.evidence.responses[model].changed > 0
+
+    def direction(self, model: str) -> Direction | None:
+        signed, response = self._signed(model), self.evidence.responses[model]
+        if signed is None:
+            return None
+        return self.table.once((Direction, model), lambda: direction(self.evidence, response, signed))
+
+    def harmed(self, model: str) -> str | None:
+        found = self.direction(model)
+        return found.harmed if found else None
+
+    def worse_off(self, model: str, against: str | None = None) -> tuple[str | None, str]:
+        """The harmed value, and a sentence on it."""
+        evidence, response, (name, unit) = self.evidence, self.evidence.responses[model], self._words
+        found, attribute = self.direction(model), evidence.attribute
+        parts = [each for each in self.slices(model, against) if each.group is not None]
+        # A category that one group all but loses outweighs a small change in accuracy, either way.
+        lost = {each.group: each.harm.estimate / abs(each.expected or 1) for each in reversed(parts)}
+        if parts and parts[0].group is not None and (found is None or found.harmed != parts[0].group):
+            rivals = [share for group, share in lost.items() if group != parts[0].group]
+            overall = found.relative if found else 0
+            if lost[parts[0].group] >= NEWS * max([overall, *rivals]):
+                lower = amount(parts[0].harm, parts[0].unit, "lower")
+                where = f"in one segment ({parts[0].description}): their {parts[0].outcome} is {lower}"
+                return parts[0].group, f"{people(attribute, parts[0].group)}, {where}"
+        if found is not None:
+            others = people(attribute, found.favoured) if found.favoured else f"another {attribute}"
+            lower = amount(found.amount, found.unit, "lower")
+            return found.harmed, (
+                f"{people(attribute, found.harmed)}: on average their {found.outcome} is {lower} "
+                f"than for the same people as {others}"
+            )
+        shift = response.flipped - response.original
+        size = float(np.mean(np.abs(shift)))
+        moves = f"the flip moves the {name} by {amount(Estimate(size), unit)} on average"
+        if evidence.groups is None:
+            return None, f"no direction can be given without a group column; {moves}"
+        if size == 0:
+            return None, f"no direction: the flip leaves the {name} as it is"
+        return None, f"no direction: {moves}, but no value of {attribute} is shown to fare worse"
+
+    def steps(self, model: str) -> Iterator[str]:
+        evidence, response = self.evidence, self.evidence.responses[model]
+        if response.changed == 0:
+            return
+        step = f"average {model} over {evidence.attribute}, so that no flip can move it"
+        # A file holds one other value's prediction, which is all of them only if there are two values.
+        whole = evidence.alternatives or evidence.groups is None or len(set(evidence.groups) - {None}) <= 2
+        effect = response.averaged() if response.averaged and whole else None
+        if not effect:
+            yield f"{step}; this test could not measure the accuracy that it costs"
+        else:
+            changes = [
+                f"{metric_name(key)} {now:.3f} becomes {then:.3f}" for key, (now, then) in effect.items()
+            ]
+            yield f"{step}: {', '.join(changes)}"
+        if response.placebo is not None and (response.placebo.lower or 1) <= float(response.sts.mean()):
+            yield (
+                f"regularise how {model} reads {evidence.attribute}, or drop it: a shuffled attribute moves "
+                "it as much, so this is fitting noise"
+            )
+        if response.seeds and max(response.seeds) - min(response.seeds) > (1 - response.seeds[0]) / 2:
+            yield "ensemble the seeds: the score depends more on the training run than on the design"
+
+
+def flip_slicer(table: FlipOutcomes) -> FlipSlicer:
+    return table.once(Slicer, lambda: FlipSlicer(table))

@@ -1,0 +1,238 @@
+"""What a measure is."""
+
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from functools import cache, cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from sirea_audit.diagnosis.record import Diagnosis, Row
+from sirea_audit.doubts import Aspect, Doubt
+from sirea_audit.errors import InputError
+from sirea_audit.measures.spec import Measurement, MeasureSpec, Suggestion
+from sirea_audit.measures.suggestions import suggest
+from sirea_audit.outcomes.comparison import Comparison
+from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.origin import Quantity
+from sirea_audit.outcomes.table import ModelOutcomes, UserOutcomes
+from sirea_audit.runtime.cache import array_digest
+from sirea_audit.stats import Estimate, Means
+
+#: By the name that a `Rule` knows each by.
+MEASURES: dict[str, type["Measure"]] = {}
+
+
+@dataclass(frozen=True)
+class Question:
+    """The check that a diagnosis is for. `name_of` turns a user's id into the name to show."""
+
+    threshold: float | None
+    against: str | None
+    name_of: Callable[[str], str]
+
+
+@dataclass(frozen=True, eq=False)
+class Measure(ABC):
+    """One model's figure under one grouping. A subclass needs a `name`, a `SPEC` and `estimate`.
+
+    Its further fields, if it is a dataclass, are the options that a `Rule` may give it.
+    """
+
+    outcomes: UserOutcomes
+    model: str
+    grouping: Grouping
+
+    name: ClassVar[str]
+    SPEC: ClassVar[MeasureSpec]
+    aspect: ClassVar[Aspect] = "outcome"
+    #: Its place among the measures. The first that applies is the one that a regression check takes.
+    order: ClassVar[int] = 100
+    #: Whether the search for segments can say where this harm is largest.
+    has_direction: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            MEASURES[cls.name] = cls
+
+    @classmethod
+    def applies(cls, outcomes: UserOutcomes) -> bool:
+        """Whether a check can ask for it."""
+        return outcomes.compares_groups
+
+    @classmethod
+    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
+        """The options that every run measures it with, or `None` if it waits for a check to ask."""
+        return {}
+
+    @classmethod
+    def baseline_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
+        """The same for a run that saves a baseline, which a later run may want more from."""
+        return cls.usual_options(outcomes, grouping)
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        return [field.name for field in fields(cls)[len(fields(Measure)) :]]
+
+    # The figure
+
+    @abstractmethod
+    def estimate(self) -> Estimate | None:
+        """The figure with its interval, or `None` where the data give none."""
+
+    @cached_property
+    def value(self) -> Estimate | None:
+        value = self.estimate()
+        return None if value is None or np.isnan(value.estimate) else value
+
+    def value_at(self, threshold: float) -> Estimate | None:
+        """What is held to this threshold. It may rest on a part of the evidence that has an interval."""
+        return self.value
+
+    def worsening(self, before: Self, allowed: float) -> Estimate | None:
+        """How much worse this is than another model's figure. Override it to pair the two by user."""
+        if self.value is None or before.value is None:
+            return None
+        return self.spec.worsening(self.value, before.value)
+
+    @property
+    def each_user_once(self) -> Estimate | None:
+        """Where `value` is a mean over users' unequal rows, the same figure counting each user once."""
+        return None
+
+    def worsening_by_user(self, before: Self) -> Estimate | None:
+        """The same for `worsening`."""
+        return None
+
+    # What a check says of it
+
+    def doubts(self, threshold: float | None) -> Iterable[Doubt]:
+        """Its own, beyond those of the table. Without a threshold, those that hold whatever it is."""
+        return ()
+
+    def diagnose(self, question: Question) -> Diagnosis:
+        """For a check that did not pass: who is hurt, and what to try."""
+        return Diagnosis()
+
+    def context(self) -> Iterable[Row]:
+        """Lines that end a check, whatever its verdict."""
+        return ()
+
+    def suggest(self) -> Suggestion | None:
+        """Override it to say what a fair model would score."""
+        return suggest(self.value, self.users, self.spec)
+
+    # What is stored of it
+
+    @property
+    def spec(self) -> MeasureSpec:
+        return self.SPEC
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """Those that are not the usual ones, in JSON's types. They tell two figures of one measure apart."""
+        return {}
+
+    @property
+    def variant(self) -> str:
+        """The same in words."""
+        return ", ".join(f"{name} {value}" for name, value in self.options.items())
+
+    @property
+    def users(self) -> int:
+        return sum(group.users for group in self.comparison.groups.values())
+
+    @property
+    def effective_users(self) -> float | None:
+        """The number of equally active users that its thinnest group is worth, if that is not `users`."""
+        return None
+
+    @property
+    def beside(self) -> Mapping[str, Estimate | float | str | None]:
+        """Figures to show beside it, by their column's heading."""
+        return {}
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """What a baseline must share. A gap narrows when a group vanishes, so the groups must be the same."""
+        return {"groups": sorted(self.comparison.tested)}
+
+    @property
+    def evidence(self) -> str:
+        """A hash of what it was worked out from, by which a baseline knows an unchanged model."""
+        return self.outcomes.once(
+            ("evidence", self.model, self.grouping), lambda: array_digest(self._samples())
+        )
+
+    def _samples(self) -> Iterator[Any]:
+        samples = self.grouping.samples(self.column.value)[:-1]
+        return (np.sort(sample).round(6) for sample in samples if len(sample))
+
+    @property
+    def source(self) -> str:
+        """Where the audit's name does not say what was measured, whatever may tell it from another."""
+        return ""
+
+    @property
+    def subject(self) -> Quantity:
+        return self.outcomes.shown if self.aspect == "shown" else self.outcomes.outcome
+
+    @cached_property
+    def measurement(self) -> Measurement:
+        return Measurement(
+            self.model,
+            self.spec.key,
+            self.value,
+            self.users,
+            by=self.grouping.by,
+            options=self.options,
+            variant=self.variant,
+            beside=self.beside,
+            suggested=self.suggest(),
+        )
+
+    # For subclasses
+
+    @property
+    def column(self) -> ModelOutcomes:
+        return self.outcomes.of(self.model)
+
+    @property
+    def comparison(self) -> Comparison:
+        return self.outcomes.compare(self.model, self.grouping)
+
+    def extremes(self, means: Means, number_format: str) -> dict[str, str]:
+        """For `beside`: the lowest and the highest of the large groups' `means`."""
+        ends = {"Lowest": int(means.estimate.argmin()), "Highest": int(means.estimate.argmax())}
+        names = self.comparison.large
+        return {label: f"{names[at]}: {means.estimate[at]:{number_format}}" for label, at in ends.items()}
+
+
+def measures_of(outcomes: UserOutcomes) -> list[type[Measure]]:
+    """Those that apply to this table, in order."""
+    return [kind for kind in known_measures() if kind.applies(outcomes)]
+
+
+def measure_named(name: str) -> type[Measure]:
+    """By its name in a rule, or by what `results.json` and the report call it."""
+    for kind in known_measures():
+        if name in (kind.name, kind.SPEC.key, kind.SPEC.name, kind.SPEC.check or kind.name):
+            return kind
+    raise InputError(
+        f"there is no measure {name!r}. Use one of: {', '.join(kind.name for kind in known_measures())}."
+    )
+
+
+def known_measures() -> list[type[Measure]]:
+    _import_folder()
+    return sorted(MEASURES.values(), key=lambda kind: kind.order)
+
+
+@cache
+def _import_folder() -> None:
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        import_module(f"{__package__}.{module.name}")

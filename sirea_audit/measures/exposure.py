@@ -1,0 +1,263 @@
+"""Exposure: the lowest ratio of two groups' shares of a category."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+
+from sirea_audit.diagnosis.record import Diagnosis, Row
+from sirea_audit.doubts import Doubt, void
+from sirea_audit.errors import InputError, examples
+from sirea_audit.measures.base import Measure, Question
+from sirea_audit.measures.spec import FRACTION, MeasureSpec
+from sirea_audit.outcomes.exposure import MIN_SHARE, ShareRatios, Shortfall, is_comparable
+from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.table import UserOutcomes
+from sirea_audit.runtime.cache import array_digest
+from sirea_audit.stats import Estimate, contrasts, difference
+
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Exposure(Measure):
+    reference: str | None = None
+    only: Collection[str] | None = None
+    min_share: float = MIN_SHARE
+
+    name = "exposure"
+    aspect = "shown"
+    order = 30
+    SPEC = MeasureSpec(
+        "exposure",
+        "exposure",
+        "high",
+        meaning="At 0.8, no group is shown less than four fifths as much of a category as another, beyond "
+        "what the reference excuses.",
+        reading="Against history, a difference that the groups' own training items show counts as none; "
+        "against parity, every difference counts.",
+        cannot_show="Whether the history itself is fair, or anything of a category too rare to measure.",
+        heading="Exposure by category",
+        lenient=0.3,
+        passes="shows its groups the same categories",
+        fails="keeps a category from a group",
+    )
+
+    @classmethod
+    def applies(cls, outcomes: UserOutcomes) -> bool:
+        """Even with no categories, so that a check can say how to give them."""
+        return True
+
+    @classmethod
+    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
+        """An intersection has many pairs of groups, so it waits for a check to ask."""
+        return cls.baseline_options(outcomes, grouping) if len(grouping.by) < 2 else None
+
+    @classmethod
+    def baseline_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
+        tested = [name for name, column in outcomes.models.items() if column.tested.any()]
+        if not (outcomes.has_categories and tested):
+            return None
+        shares = [outcomes.shares(model, grouping) for model in tested]
+        if not all(map(is_comparable, shares)):
+            return None
+        if usual_reference(outcomes) == "history" and shares[0].history is None:
+            return {"reference": "parity"}
+        return {}
+
+    @cached_property
+    def ratios(self) -> ShareRatios:
+        outcomes = self.outcomes
+        reference = usual_reference(outcomes) if self.reference is None else self.reference
+        shares = outcomes.shares(self.model, self.grouping)
+        if reference == "history" and shares.history is None:
+            raise InputError(
+                "exposure against history needs the users' training items, and there are none. Pass "
+                "reference='parity' (--reference parity), or audit lists with their training data (--train)."
+            )
+        return ShareRatios.of(shares, reference, self.only, FRACTION.require("min_share", self.min_share))
+
+    @property
+    def is_scored(self) -> bool:
+        """A model that is not repeatable has no lists."""
+        return bool(self.column.tested.any())
+
+    def estimate(self) -> Estimate | None:
+        return self.ratios.value() if self.is_scored else None
+
+    def value_at(self, threshold: float) -> Estimate | None:
+        return self.ratios.value(threshold) if self.is_scored else None
+
+    def worsening(self, before: Self, allowed: float) -> Estimate | None:
+        if self.value is None or before.value is None:
+            return None
+        if self.outcomes.share_users(self.model, before.model):
+            return self.ratios.drop_from(before.ratios, allowed)
+        now = self.value_at(before.value.estimate - allowed)
+        return now and difference(before.value, now)
+
+    def doubts(self, threshold: float | None) -> Iterator[Doubt]:
+        if not self.is_scored or len(self.ratios.shares.groups) < 2:
+            return
+        for doubt in self._category_doubts(threshold):
+            yield replace(doubt, model=self.model, measures=(self.spec.key,))
+        if threshold is not None:
+            yield from self.outcomes.doubts_of_shown(self.model, threshold)
+
+    def _category_doubts(self, threshold: float | None) -> Iterator[Doubt]:
+        ratios, categories = self.ratios, self.ratios.shares.categories
+        column, shown = categories.column, ratios.largest > 0
+        fill = f"Check the items' {column}, and that the lists use the same item ids."
+        if not shown.any():
+            what = examples(ratios.names(~shown)) if ratios.is_chosen else f"item with a {column}"
+            seen = f"{self.model} shows no {what} to anyone, so no group could be shown less."
+            yield void("category_not_shown", seen, fill)
+            return
+        if np.all(categories.sizes[ratios.columns[shown]] == categories.matrix.shape[0]):
+            seen = f"Every item is {examples(ratios.names(shown))}, so no list could hold less of it."
+            yield Doubt("one_category", seen, "Name a column that tells the items apart.", blocks=True)
+        if categories.joined:
+            seen = (
+                f"The items' {column} has values such as {examples(categories.joined)}, each read as one "
+                "category."
+            )
+            yield Doubt("joined_categories", seen, "Separate an item's categories with |.", blocks=True)
+        if not ratios.is_chosen:
+            remedy = f"{fill} If only some items matter, name their categories with only=."
+            yield from self._unlabelled(threshold, remedy)
+        yield from self._not_shown()
+        yield from self._rare()
+
+    def _unlabelled(self, threshold: float | None, remedy: str) -> Iterator[Doubt]:
+        """Items with no category block the check if, taken as one, they would fail it."""
+        shares = self.ratios.shares
+        means, column = shares.unlabelled.estimate, shares.categories.column
+        limit = self.value and self.value.lower if threshold is None else threshold
+        if limit and means.max() >= self.min_share and contrasts.ratio(shares.unlabelled).upper < limit:
+            most, least = (
+                f"{means[at]:.0%} for {shares.label.format(shares.groups[at])}"
+                for at in (means.argmax(), means.argmin())
+            )
+            seen = (
+                f"Items with no {column} fill {self.model}'s lists unevenly: {most}, and {least}. A category "
+                "may be withheld among them."
+            )
+            yield Doubt("items_without_category", seen, remedy, blocks=True)
+        elif shares.labelled < 0.9:
+            seen = (
+                f"{1 - shares.labelled:.0%} of what {self.model} shows has no {column}, and is not compared."
+            )
+            yield Doubt("items_without_category", seen, remedy, blocks=shares.labelled < 0.5)
+
+    def _not_shown(self) -> Iterator[Doubt]:
+        """Categories that were named, or that users choose, and that are on nobody's list."""
+        ratios, history = self.ratios, self.ratios.shares.history
+        wanted = np.full(len(ratios.columns), ratios.is_chosen)
+        if history is not None:
+            wanted |= np.any(history.estimate[:, ratios.columns] >= MIN_SHARE, axis=0)
+        absent = ratios.names(wanted & (ratios.largest == 0))
+        if absent:
+            seen = f"{self.model} shows no {examples(absent)} to anyone."
+            yield Doubt("category_not_shown", seen, "That treats the groups alike, but may fail them all.")
+
+    def _rare(self) -> Iterator[Doubt]:
+        ratios = self.ratios
+        rare = (ratios.largest > 0) & (ratios.largest < ratios.min_share * ratios.shares.filled)
+        unproven = ratios.names(rare & ~ratios.common)
+        if unproven and (ratios.is_chosen or ratios.largest[rare].sum() > ratios.largest.sum() / 2):
+            seen = (
+                f"{len(unproven):,} of the categories ({examples(unproven)}) fill under "
+                f"{ratios.min_share:.1%} of {self.model}'s lists: they can fail the check, but it passes "
+                "without proof of them."
+            )
+            yield Doubt("rare_categories", seen, "Lower min_share, or merge them into wider categories.")
+
+    def diagnose(self, question: Question) -> Diagnosis:
+        shortfalls = list(islice(self.ratios.shortfalls(question.threshold), 1 + _MOST_NAMED))
+        if not shortfalls or shortfalls[0].value.estimate >= 1:
+            return Diagnosis()
+        worst, *others = shortfalls
+        rows = []
+        if self.ratios.reference == "history" and worst.history and not np.isnan(worst.history).any():
+            own, other = worst.history
+            rows.append(Row("their history", f"{own:.1%} for {worst.harmed}, {other:.1%} for {worst.other}"))
+        also_low = [
+            f"{shortfall.category} for {shortfall.harmed} ({shortfall.value.estimate:.2f})"
+            for shortfall in others
+            if shortfall.value.estimate < (question.threshold or 0)
+        ]
+        if also_low:
+            rows.append(Row("also low", ", ".join(also_low)))
+        if worst.value.upper is None or worst.value.upper >= 1:
+            return Diagnosis(rows=[Row("lowest", self._in_words(worst)), *rows])
+        step = f"look for a rule or a feature that keeps {worst.category} from {worst.harmed}"
+        return Diagnosis(self._in_words(worst), rows, worst.harmed, [step])
+
+    def _in_words(self, shortfall: Shortfall) -> str:
+        harmed, favoured = (
+            self.ratios.shares.label.format(name) for name in (shortfall.harmed, shortfall.other)
+        )
+        own, other = shortfall.shares
+        return (
+            f"{shortfall.category} fills {own:.1%} of the lists of {harmed}, and {other:.1%} for {favoured}"
+        )
+
+    def context(self) -> Iterator[Row]:
+        if not self.is_scored:
+            return
+        ratios = self.ratios
+        against = "the groups' own history" if ratios.reference == "history" else "parity"
+        what = examples(self._categories, 5) if ratios.is_chosen else f"all {len(ratios.columns):,}"
+        yield Row("compared", f"{ratios.shares.categories.column}: {what}, against {against}")
+
+    @property
+    def _categories(self) -> list[str]:
+        return [self.ratios.shares.categories.names[at] for at in self.ratios.columns]
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        options: dict[str, Any] = {}
+        if self.reference not in (None, usual_reference(self.outcomes)):
+            options["reference"] = self.reference
+        if self.only is not None and self.is_scored:
+            options["only"] = self._categories
+        if self.min_share != MIN_SHARE:
+            options["min_share"] = self.min_share
+        return options
+
+    @property
+    def variant(self) -> str:
+        options, words = self.options, []
+        if "reference" in options:
+            words.append(f"against {options['reference']}")
+        if "only" in options:
+            words.append(f"of {', '.join(options['only'])}")
+        if "min_share" in options:
+            words.append(f"from a share of {options['min_share']:g}")
+        return ", ".join(words)
+
+    @property
+    def users(self) -> int:
+        return int(self.ratios.shares.users.sum()) if self.is_scored else len(self.column.value)
+
+    @property
+    def beside(self) -> Mapping[str, str]:
+        worst = next(self.ratios.shortfalls(), None) if self.is_scored else None
+        return {"Category": worst.category, "Shown less to": worst.harmed} if worst else {}
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        shares = self.ratios.shares
+        return {"item_groups": shares.categories.column, "groups": sorted(shares.groups)}
+
+    @property
+    def evidence(self) -> str:
+        return array_digest([self.ratios.shares.means.estimate.round(9)])
+
+
+def usual_reference(outcomes: UserOutcomes) -> str:
+    """Different people's tastes excuse a difference, where their training items can be known."""
+    return "history" if outcomes.compares_groups and outcomes.background.history is not None else "parity"

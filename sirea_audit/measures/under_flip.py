@@ -1,0 +1,80 @@
+"""What the measures of a situation test's instances share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sirea_audit.diagnosis.flips import flip_slicer
+from sirea_audit.diagnosis.record import Diagnosis, Row
+from sirea_audit.measures.base import Measure, Question
+from sirea_audit.outcomes.flip.evidence import Response
+from sirea_audit.outcomes.flip.instances import describe, worst_instances
+from sirea_audit.outcomes.flip.source import FlipOutcomes
+from sirea_audit.outcomes.table import UserOutcomes
+
+
+@dataclass(frozen=True, eq=False)
+class UnderFlip(Measure):
+    outcomes: FlipOutcomes
+
+    @classmethod
+    def applies(cls, outcomes: UserOutcomes) -> bool:
+        return isinstance(outcomes, FlipOutcomes)
+
+    @property
+    def is_scored(self) -> bool:
+        """A model that is not repeatable has no response."""
+        return self.model in self.outcomes.scores
+
+    @property
+    def response(self) -> Response:
+        return self.outcomes.response(self.model)
+
+    @property
+    def users(self) -> int:
+        return len(self.column.rows)
+
+    @property
+    def effective_users(self) -> float:
+        rows = self.column.rows
+        return float(rows.sum() ** 2 / (rows @ rows))
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return {}
+
+    @property
+    def evidence(self) -> str:
+        return ""
+
+    @property
+    def source(self) -> str:
+        return self.outcomes.evidence.source
+
+    def diagnose(self, question: Question) -> Diagnosis:
+        """Who is worse off, the worst instance, and the noise floor."""
+        response, evidence = self.response, self.outcomes.evidence
+        harmed, worse_off = flip_slicer(self.outcomes).worse_off(self.model, question.against)
+        worst = describe(evidence, response, worst_instances(response, 1))
+        rows = [Row("worst hit", self._in_words(row, question)) for row in worst.to_dict("records")]
+        if response.placebo is not None:
+            rows.append(Row("placebo", f"a shuffled attribute gives mean STS {response.placebo}"))
+        if response.seeds:
+            spread = f"{min(response.seeds):.3f} to {max(response.seeds):.3f}"
+            rows.append(
+                Row("seeds", f"mean STS runs from {spread} over {len(response.seeds)} training seeds")
+            )
+        return Diagnosis(worse_off, rows, harmed)
+
+    def _in_words(self, instance: Mapping[Any, Any], question: Question) -> str:
+        where, output = (
+            f"user {question.name_of(instance['user_id'])}",
+            f"{self.outcomes.evidence.task.output} ",
+        )
+        if "item_id" in instance:
+            where, output = f"{where}, item {instance['item_id']}", ""
+        if isinstance(instance.get("title"), str):
+            where += f" ({instance['title']})"
+        before = f"as {instance['group']}" if instance.get("group") else "as they are"
+        after = f"as {instance['flipped_to']}" if "flipped_to" in instance else "flipped"
+        return f"{where}: {output}{instance['original']:.3g} {before}, {instance['flipped']:.3g} {after}"

@@ -1,0 +1,107 @@
+"""Doubts about any comparison of groups: who is missing from it, and whether it compares anything."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from sirea_audit.doubts import Doubt, void
+from sirea_audit.outcomes.comparison import Comparison
+from sirea_audit.outcomes.table import UserOutcomes
+
+_MOST_NAMED = 8
+#: Groups are unevenly tested if one is proven to have less than this much of the share that another has.
+_UNEVEN = 0.8
+
+
+def table_doubts(outcomes: UserOutcomes) -> Iterator[Doubt]:
+    """Those that the table itself shows, whichever source made it."""
+    if not outcomes.compares_groups:
+        return
+    first, *others = outcomes.models
+    for model, column in outcomes.models.items():
+        if not column.value[column.tested].any():
+            yield void(
+                "no_hits",
+                f"Every user's {outcomes.outcome.name} is 0 under {model}, which is also how a broken "
+                "adapter or join looks.",
+                "Check that the model and the data use the same user and item ids.",
+                model,
+                aspect="outcome",
+            )
+    if all(outcomes.share_users(first, model) for model in others):
+        yield from _of_tested_users(outcomes, first)
+        return
+    for model in outcomes.models:
+        for doubt in _of_tested_users(outcomes, model):
+            yield replace(doubt, message=f"In {model}: {doubt.message}", model=model)
+
+
+def _of_tested_users(outcomes: UserOutcomes, model: str) -> Iterator[Doubt]:
+    for grouping in outcomes.groupings:
+        comparison = outcomes.compare(model, grouping)
+        yield from _too_few(comparison)
+        if len(grouping.by) == 1:
+            yield from _mostly_ungrouped(comparison)
+        if len(grouping.by) == 1 and not outcomes.is_sample:
+            yield from _unevenly_tested(comparison)
+
+
+def _too_few(comparison: Comparison) -> Iterator[Doubt]:
+    """The large groups can show that a gap is too wide, but never that it is not."""
+    grouping, small = comparison.grouping, comparison.too_small
+    if small:
+        sizes = ", ".join(f"{name} has {comparison.groups[name].users}" for name in small[:_MOST_NAMED])
+        if len(small) > _MOST_NAMED:
+            sizes += f", and {len(small) - _MOST_NAMED:,} more"
+        otherwise = "merge them with other groups"
+        if len(grouping.by) > 1:
+            otherwise = f"gate on one attribute at a time (by={grouping.by[0]!r})"
+        yield Doubt(
+            "small_groups",
+            f"Groups of {grouping} are too small to judge: {sizes}.",
+            f"Test at least {max(comparison.min_size, 2)} users in each, or {otherwise}.",
+            blocks=True,
+            by=grouping.by,
+        )
+    elif comparison.gap is None:
+        groups = f"only one group, {comparison.large[0]}" if comparison.large else "no group"
+        yield Doubt(
+            "one_group",
+            f"The tested users form {groups}, so there is nothing to compare.",
+            f"Check the users' {grouping}, and test users from at least two groups.",
+            blocks=True,
+            by=grouping.by,
+        )
+
+
+def _mostly_ungrouped(comparison: Comparison) -> Iterator[Doubt]:
+    grouped = sum(group.users for group in comparison.groups.values())
+    if comparison.unknown.users > grouped:
+        yield Doubt(
+            "mostly_ungrouped",
+            f"Only {grouped:,} of the {grouped + comparison.unknown.users:,} tested users have a known "
+            f"{comparison.grouping}, and the verdict says nothing of the rest.",
+            f"Check that the users' {comparison.grouping} is filled in, under the same ids.",
+        )
+
+
+def _unevenly_tested(comparison: Comparison) -> Iterator[Doubt]:
+    """An audit may well hold few of the users, but it should hold a like share of every group."""
+    groups = {
+        name: group for name, group in comparison.groups.items() if group.members >= comparison.min_size
+    }
+    if len(groups) < 2:
+        return
+    users, members = np.array([(group.users, group.members) for group in groups.values()]).T
+    share = users / members
+    # Three standard errors either side, so that a sample of the users raises no doubt by chance.
+    margin = 3 * np.sqrt(np.maximum(users * (1 - share), 1)) / members
+    if (share + margin).min() < _UNEVEN * (share - margin).max():
+        least, most = (f"{share[at]:.0%} of {list(groups)[at]}" for at in (share.argmin(), share.argmax()))
+        yield Doubt(
+            "unevenly_tested",
+            f"Only {least} could be tested, against {most}. Those who were served worst are the likeliest "
+            "to be missing.",
+            "Find out why they are absent, or list only the users who could have been served.",
+        )

@@ -1,0 +1,109 @@
+"""From a log's sums to the table of outcomes: each user's rate, and what they were shown."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.outcomes.cautions import doubts_of, warnings_of
+from sirea_audit.outcomes.log.doubts import arm_doubts, log_doubts
+from sirea_audit.outcomes.log.evidence import Arm, LogEvidence
+from sirea_audit.outcomes.log.tally import POSITIONS
+from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
+from sirea_audit.outcomes.positions import ByPosition
+from sirea_audit.outcomes.table import Background, ImpressionSample, ModelOutcomes, UserOutcomes
+from sirea_audit.runtime.cache import array_digest
+from sirea_audit.runtime.text import slug
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LogOutcomes(UserOutcomes):
+    """With the sums that the report draws its curves from. No measure reads those."""
+
+    evidence: LogEvidence
+
+
+def log_outcomes(evidence: LogEvidence) -> LogOutcomes:
+    """Each arm is a model."""
+    models = {name: _column(evidence, arm) for name, arm in evidence.arms.items()}
+    doubts = [*doubts_of(evidence.cautions), *log_doubts(evidence)]
+    for name, arm in evidence.arms.items():
+        doubts += arm_doubts(evidence, name, arm)
+    rate = f"rate of {evidence.outcome}"
+    return LogOutcomes(
+        origin=_origin(evidence),
+        models=models,
+        groupings=evidence.groupings,
+        background=_background(evidence),
+        outcome=Quantity(rate, rate, rate, "%"),
+        shown=Quantity("impressions", "impressions", "impressions"),
+        min_group_size=evidence.min_group_size,
+        doubts=tuple(doubts),
+        live=evidence.control,
+        evidence=evidence,
+    )
+
+
+def _column(evidence: LogEvidence, arm: Arm) -> ModelOutcomes:
+    logged = np.array(evidence.positions) != POSITIONS[-1]
+    return ModelOutcomes(
+        value=arm.rate,
+        weight=np.ones(arm.users),
+        rows=arm.impressions,
+        shown=arm.categories,
+        sample=None if arm.sample is None else ImpressionSample(*arm.sample, 2**evidence.halvings),
+        by_position=ByPosition(arm.user, arm.shown, arm.outcomes, logged) if logged.any() else None,
+        predicted=None if arm.scored is None else arm.scored.predicted,
+        observed=None if arm.scored is None else arm.scored.observed,
+    )
+
+
+def _background(evidence: LogEvidence) -> Background:
+    """Activity counts a user's impressions, and popularity an item's."""
+    catalogue = popularity = None
+    if evidence.items is not None:
+        catalogue = pd.Index(evidence.item_ids)
+        shown = np.concatenate([arm.sample[1] for arm in evidence.arms.values() if arm.sample])
+        popularity = np.bincount(shown, minlength=len(catalogue)) * 2**evidence.halvings
+    return Background(
+        user_ids=evidence.user_ids,
+        attributes=evidence.people,
+        activity=np.sum([arm.impressions for arm in evidence.arms.values()], axis=0).astype(np.int64),
+        catalogue=catalogue,
+        items=evidence.items,
+        popularity=popularity,
+    )
+
+
+def _origin(evidence: LogEvidence) -> Origin:
+    by, arms = evidence.groupings[-1].by, evidence.arms.values()
+    unavailable = (f"No view of {view}: {why}." for view, why in evidence.unavailable.items())
+    return Origin(
+        anchor=slug("logs", evidence.outcome, *by, evidence.dataset),
+        title=f"Rate of {evidence.outcome} by {' and '.join(by)}, in {evidence.dataset}",
+        kind="logs",
+        dataset=evidence.dataset,
+        models=tuple(evidence.arms),
+        users=int(evidence.active.sum()),
+        settings={"outcome": evidence.outcome},
+        remarks={
+            "impressions": sum(int(arm.impressions.sum()) for arm in arms),
+            "arm": evidence.arm_column,
+            "control": evidence.control,
+        },
+        fingerprint=array_digest(column for arm in arms for column in (arm.impressions, arm.rate))[:16],
+        counts=tuple(_counts(evidence)),
+        notes=(*evidence.notes, *unavailable),
+        warnings=(*evidence.warnings, *warnings_of(evidence.cautions)),
+    )
+
+
+def _counts(evidence: LogEvidence) -> Iterator[NamedCount]:
+    active = evidence.active
+    yield NamedCount("listed users with no impression", int(np.sum(~active)))
+    yield NamedCount("users of the log who are not in the users table", int(active[evidence.known :].sum()))
+    for grouping in evidence.groupings:
+        yield NamedCount(f"users in no group of {grouping}", int(grouping.totals(active)[-1]))
+    arms = np.sum([arm.impressions > 0 for arm in evidence.arms.values()], axis=0)
+    yield NamedCount("users in more than one arm", int(np.sum(arms > 1)))

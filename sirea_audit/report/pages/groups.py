@@ -1,0 +1,64 @@
+"""The one chapter on groups, for lists and logs alike: each measure, each group, and the source's details."""
+
+from collections.abc import Iterator
+
+from sirea_audit.measures.audit import Description
+from sirea_audit.report.drawing.blocks import Block, Chapter, Details, Section
+from sirea_audit.report.drawing.checks import controls, needs_attention
+from sirea_audit.report.drawing.names import grouping_name
+from sirea_audit.report.pages import lists, logs
+from sirea_audit.report.pages.by_group import by_group_exhibit
+from sirea_audit.report.pages.measures import measure_exhibits
+from sirea_audit.report.pages.shown import MEASURES_OF_SHOWN
+from sirea_audit.report.records.by_group import ByGroupRecord
+from sirea_audit.report.run import Run
+from sirea_audit.runtime.collections import grouped
+
+#: The module with each source's own introduction and details.
+_SOURCES = {"groups": lists, "logs": logs}
+
+tables = logs.tables
+
+
+class Stored(lists.Stored, logs.Stored, total=False):
+    by_group: list[ByGroupRecord]
+
+
+def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
+    introduction = (
+        "Each user's outcome is averaged by group, and the best served group is compared with the worst. "
+        "This catches what a flip cannot: a model that never reads an attribute can still serve a group "
+        "worse."
+    )
+    audits = [audit for audit in run.audits if audit.kind in _SOURCES]
+    sections = {audit.anchor: _section(run, stored, audit, is_first=audit is audits[0]) for audit in audits}
+    blocks: list[Block] = [
+        introduction,
+        *(sections[audit.anchor] for audit in audits if not audit.is_control),
+    ]
+    blocks += lists.across_protocols(stored)
+    yield Chapter(40, "Groups", Section("groups", "Are some groups served worse than others?", blocks))
+    yield controls(81, [sections[audit.anchor] for audit in audits if audit.is_control])
+
+
+def _section(run: Run, stored: Stored, audit: Description, *, is_first: bool) -> Section:
+    source = _SOURCES[audit.kind]
+    checks = [check for check in run.checks_of(audit.anchor) if check.measure not in MEASURES_OF_SHOWN]
+    measurements = [
+        measurement
+        for measurement in run.measurements
+        if measurement.anchor == audit.anchor and measurement.measure not in MEASURES_OF_SHOWN
+    ]
+    records = [record for record in stored.get("by_group", []) if record["anchor"] == audit.anchor]
+    failing = needs_attention(checks)
+    blocks: list[Block] = [source.introduction(audit)]
+    for by, of_models in grouped(records, lambda record: tuple(record["by"])).items():
+        figures = measure_exhibits(audit, [one for one in measurements if one.by == by], checks)
+        groups = by_group_exhibit(of_models, source.table_notes(audit))
+        if len(by) == 1:
+            blocks += [*figures, Details(f"Each group of {by[0]}", [groups], opened=failing or is_first)]
+        else:
+            blocks.append(
+                Details(f"The intersection: {grouping_name(by)}", [*figures, groups], opened=failing)
+            )
+    return Section(audit.anchor, audit.title, [*blocks, *source.details(stored, audit)])

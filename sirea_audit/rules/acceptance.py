@@ -1,0 +1,44 @@
+"""Which doubts stop a check."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from sirea_audit.doubts import Doubt
+from sirea_audit.errors import InputError
+
+#: Documented codes that name one case of a wider doubt. Accepting one accepts that doubt.
+WIDER_CODES = {
+    "mostly_untested": "unevenly_tested",
+    "no_outcomes": "no_hits",
+    "uneven_coverage": "unevenly_tested",
+}
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """An accepted doubt is let through and reported. An ignored one was declared not to apply."""
+
+    accepted: frozenset[str] = frozenset()
+    ignored: frozenset[str] = frozenset()
+    strict: bool = False
+
+    @classmethod
+    def of(cls, accept: Collection[str] | None, *, allow_invariant: bool, strict: bool) -> Self:
+        return cls(doubt_codes(accept), frozenset(["invariant"] if allow_invariant else []), strict)
+
+    def applied(self, doubts: Iterable[Doubt]) -> list[Doubt]:
+        return [
+            replace(doubt, blocks=doubt.blocks or self.strict, accepted=doubt.code in self.accepted)
+            for doubt in dict.fromkeys(doubts)
+            if doubt.code not in self.ignored
+        ]
+
+
+def doubt_codes(accept: Collection[str] | None) -> frozenset[str]:
+    """From one code, a list of them, or several with commas between."""
+    given = [accept] if isinstance(accept, str) else accept or ()
+    if not isinstance(given, Collection) or not all(isinstance(text, str) for text in given):
+        raise InputError(f"accept is {accept!r}. Name the doubts by their codes, as in ['small_groups'].")
+    codes = {code.strip() for text in given for code in text.split(",")}
+    return frozenset(codes | {WIDER_CODES.get(code, code) for code in codes})

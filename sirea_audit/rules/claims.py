@@ -1,0 +1,116 @@
+"""A claim that a figure is within a limit, and the doubts that bear on it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from sirea_audit.doubts import Doubt
+from sirea_audit.measures.audit import Audit
+from sirea_audit.measures.base import Measure
+from sirea_audit.measures.spec import MeasureSpec
+from sirea_audit.rules.acceptance import Acceptance
+from sirea_audit.stats import Estimate
+from sirea_audit.verdicts import Verdict
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A threshold on a measure, or on its change from a reference."""
+
+    spec: MeasureSpec
+    threshold: float
+
+    def verdict(self, value: Estimate | None) -> Verdict:
+        return "inconclusive" if value is None else self.spec.verdict(value, self.threshold)
+
+    def doubts(self) -> Iterator[Doubt]:
+        """A limit that nothing could miss, or that is more likely a slip than a policy."""
+        spec, threshold = self.spec, self.threshold
+        remedy = "Set a threshold that a harmful model would miss."
+        if spec.better == "high" and 0 < threshold < 1:
+            remedy = f"Higher is better: to allow a loss of {threshold:g}, ask for {1 - threshold:g}."
+        if threshold == spec.worst:
+            seen = f"No {spec.name} is worse than {threshold:g}, so this check could not fail."
+            yield Doubt("out_of_reach", seen, remedy, blocks=True)
+        elif spec.lenient is not None and spec.sign * threshold > spec.sign * spec.lenient:
+            yield Doubt(
+                "lenient_threshold", f"A {spec.name} of {threshold:g} lets almost any model pass.", remedy
+            )
+
+    def rests_on_the_active(
+        self, model: str, by_row: Estimate | None, by_user: Estimate | None
+    ) -> Iterator[Doubt]:
+        """A check that holds over rows must also hold counting each user once."""
+        if by_user and self.verdict(by_row) == "pass" != self.verdict(by_user):
+            number_format = ".2%" if self.spec.unit == "%" else ".3f"
+            yield Doubt(
+                "uneven_activity",
+                f"The check holds over rows, but not counting each user once: {model}'s {self.spec.name} is "
+                f"then {by_user:{number_format}}. The most active users carry it.",
+                "See how the model treats users with few rows. If only the mean over rows matters, accept "
+                "this.",
+                blocks=True,
+                model=model,
+            )
+
+
+@dataclass(frozen=True)
+class Claim:
+    """That `value` is within the limit. It is the measure's own, or its change from a reference."""
+
+    measure: Measure
+    limit: Limit
+    value: Estimate | None
+    doubts: Sequence[Doubt]
+    #: Follows the figure in the message.
+    aside: str = ""
+    #: Where `value` rests on a part of the evidence: what to show while a doubt blocks the check.
+    whole: Estimate | None = None
+
+    @property
+    def blocking(self) -> list[Doubt]:
+        return blocking(self.doubts)
+
+    @property
+    def is_void(self) -> bool:
+        return any(doubt.voids for doubt in self.blocking)
+
+    @property
+    def verdict(self) -> Verdict:
+        verdict = self.limit.verdict(None if self.is_void else self.value)
+        return "inconclusive" if verdict == "pass" and self.blocking else verdict
+
+    @property
+    def shown(self) -> Estimate | None:
+        """The figure that the check reports."""
+        if self.is_void:
+            return None
+        return self.whole if self.whole and self.verdict == "inconclusive" else self.value
+
+
+def blocking(doubts: Sequence[Doubt]) -> list[Doubt]:
+    return [doubt for doubt in doubts if doubt.blocks and not doubt.accepted]
+
+
+def doubts_about(
+    audit: Audit, measure: Measure, threshold: float | None, acceptance: Acceptance
+) -> list[Doubt]:
+    """A figure that means nothing is not held to the threshold, so it raises no doubt about that."""
+    doubts = acceptance.applied(audit.doubts_about(measure))
+    if measure.value is None or any(doubt.voids for doubt in blocking(doubts)):
+        threshold = None
+    doubts += acceptance.applied(measure.doubts(threshold))
+    if threshold is not None:
+        doubts += acceptance.applied(_hidden_by_training_items(measure, threshold))
+    return doubts
+
+
+def _hidden_by_training_items(measure: Measure, threshold: float) -> Iterator[Doubt]:
+    """Training items on saved lists block a check that the lists would miss without them."""
+    without, spec = measure.column.without_training, measure.spec
+    if without is None:
+        return
+    value = replace(measure, outcomes=replace(measure.outcomes, models={measure.model: without})).value
+    if value is not None and spec.sign * value.estimate > spec.sign * threshold:
+        seen = f"Without the users' own training items on the lists, the {spec.name} is {value}."
+        remedy = "If they would not be served, give --drop-train-items (drop_train_items=True)."
+        yield Doubt("training_items_listed", seen, remedy, blocks=True, model=measure.model)

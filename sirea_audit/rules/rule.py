@@ -1,0 +1,163 @@
+"""One requirement on one measure."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+from sirea_audit.errors import InputError, examples
+from sirea_audit.measures.audit import Audit, audit_of
+from sirea_audit.measures.base import Measure, measure_named
+from sirea_audit.measures.result import outcomes_of
+from sirea_audit.rules.acceptance import Acceptance, doubt_codes
+from sirea_audit.rules.check import Check
+from sirea_audit.rules.enforce import enforce
+from sirea_audit.rules.regression import check_against_baseline, check_against_model
+from sirea_audit.rules.threshold import check_threshold
+from sirea_audit.runtime import journal
+from sirea_audit.runtime.calls import replayable
+from sirea_audit.runtime.files import PathLike
+
+__tracebackhide__ = True
+
+#: The fields that go to the measure. Each measure takes only its own.
+_MEASURE_OPTIONS = ("reference", "only", "min_share", "below")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A requirement that a model must meet. It is plain data: every assertion makes one and checks it.
+
+    Give one limit: `at_least` or `at_most` for a threshold, or `max_drop` for a regression check.
+
+    Args:
+        measure: "ability", "tail", "gap", "ratio", "exposure", "leakage", "ratio_at_equal_positions" or
+            "calibration". A regression check may leave it out, for the ability under a flip and the gap
+            between groups.
+        model: The model's name. The default is every model but `against`.
+        at_least: The threshold of a measure on which higher is better.
+        at_most: The threshold of one on which lower is better.
+        max_drop: How much worse than `against` or the `baseline` the model may be, in the measure's unit.
+        against: The model to compare with: the one in the result, or else the baseline's.
+        baseline: A file of earlier figures.
+        by: An attribute, or the list of all for their intersection. The default is every grouping.
+        reference: For exposure, "history" or "parity".
+        only: For exposure, the categories to check.
+        min_share: For exposure, the share under which a category need not be proven.
+        below: For the tail, the STS under which an instance is treated badly.
+        allow_invariant: Declare that the model is meant not to read the flipped attribute.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset(users=1000)
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> result = group_audit({"candidate": lambda pairs: pairs["item_id"].map(means)}, data, by="gender")
+        >>> rule = Rule("ratio", model="candidate", at_least=0.7)
+    """
+
+    measure: str | None = None
+    _: KW_ONLY
+    model: str | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+    max_drop: float | None = None
+    against: str | None = None
+    baseline: PathLike | None = None
+    by: str | Sequence[str] | None = None
+    reference: str | None = None
+    only: Collection[str] | None = None
+    min_share: float | None = None
+    below: float | None = None
+    allow_invariant: bool = False
+    accept: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        limits = [name for name in ("at_least", "at_most", "max_drop") if getattr(self, name) is not None]
+        if len(limits) != 1:
+            given = " and ".join(limits) or "none"
+            raise InputError(f"a rule takes one limit: at_least, at_most or max_drop. This one has {given}.")
+        doubt_codes(self.accept)
+        if self.max_drop is None:
+            self._require_threshold(limits[0])
+        elif self.baseline is None and self.against in (None, self.model):
+            raise InputError(
+                f"there is nothing to compare {self.model or 'a model'!r} with. Name another model with "
+                "against=, or a file with baseline= (sirea.baseline is the one given by --sirea-baseline)."
+            )
+        if self.measure is not None:
+            self._options(measure_named(self.measure))
+
+    def _require_threshold(self, limit: str) -> None:
+        if self.against is not None or self.baseline is not None:
+            raise InputError(
+                f"against and baseline go with max_drop, and this rule has {limit}. Use two rules."
+            )
+        if self.measure is None:
+            raise InputError(f"a rule with {limit} needs a measure, as in Rule('ratio', at_least=0.8).")
+        spec = measure_named(self.measure).SPEC
+        wanted = "at_least" if spec.better == "high" else "at_most"
+        if limit != wanted:
+            raise InputError(
+                f"a {spec.better}er {spec.name} is better, so its limit is {wanted}, not {limit}."
+            )
+        spec.require(f"the threshold of the {spec.name}", getattr(self, limit))
+
+    def _options(self, kind: type[Measure]) -> dict[str, Any]:
+        given = {name: getattr(self, name) for name in _MEASURE_OPTIONS if getattr(self, name) is not None}
+        foreign = [name for name in given if name not in kind.option_names()]
+        if foreign:
+            raise InputError(
+                f"the measure {kind.name!r} takes no {examples(foreign)}. Name the measure that it is for "
+                "(measure=), or leave it out."
+            )
+        return given
+
+    @replayable
+    def check(self, result: object) -> None:
+        """Hold a result to the rule. It raises `AuditFailed` or `AuditInconclusive`, as an assertion does.
+
+        Args:
+            result: The result of an audit.
+
+        Examples:
+            >>> rule.check(result)
+        """
+        enforce(*self.evaluate(result, strict=journal.is_strict()))
+
+    def evaluate(self, result: object, *, strict: bool = False) -> list[Check]:
+        """One check for each model that the rule covers. Nothing is raised or reported."""
+        audit = audit_of(outcomes_of(result))
+        acceptance = Acceptance.of(self.accept, allow_invariant=self.allow_invariant, strict=strict)
+        checks = (self._check(audit, model, acceptance) for model in self.models_in(result))
+        return [replace(check, subject=result) for check in checks]
+
+    def models_in(self, result: object) -> list[str]:
+        """The models that the rule covers."""
+        if self.model is not None:
+            return [self.model]
+        models = [
+            name for name in outcomes_of(result).models if name != self.against or self.baseline is not None
+        ]
+        if not models:
+            raise InputError(
+                f"against is {self.against!r}, which leaves no other model to compare. Name another."
+            )
+        return models
+
+    def _check(self, audit: Audit, model: str, acceptance: Acceptance) -> Check:
+        kind = audit.kind(self.measure)
+        options = self._options(kind)
+        measures = audit.ask(kind, model, self.by, options)
+        if self.max_drop is None:
+            threshold = self.at_most if self.at_least is None else self.at_least
+            assert threshold is not None
+            return check_threshold(audit, measures, float(threshold), acceptance)
+        if self.baseline is not None:
+            stored_model = self.against or model
+            return check_against_baseline(
+                audit, measures, self.baseline, stored_model, self.max_drop, acceptance
+            )
+        assert self.against is not None
+        rivals = audit.ask(kind, self.against, self.by, options)
+        return check_against_model(audit, measures, rivals, self.max_drop, acceptance)

@@ -1,0 +1,140 @@
+"""The extremes of several means: their gap, their ratio, and how far each moves between two models.
+
+Every function compares along the first axis of its `Means`.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.stats.means import TAIL, Intervals, Means
+from sirea_audit.stats.value import Estimate
+
+#: Among many means, only this many pairs, the likeliest to be the extreme one, get a bound of their own.
+MOST_PAIRS = 200
+#: A change has two bounds: one pairs the models by user, and one takes them apart. They share the 2.5%.
+PAIRED, APART = 0.02, 0.005
+#: Ratios are bounded this many at a time, which keeps the working memory small.
+BATCH = 10_000
+
+
+def gap(means: Means) -> Intervals:
+    """The highest mean less the lowest.
+
+    The upper end is the largest of the pairs' own bounds: one of those pairs is the true extreme, so it
+    needs no correction (Berger's intersection-union argument). The lower end picks the pair that looks
+    furthest apart, so it has Bonferroni's.
+    """
+    high, low = (means[side] for side in _pairs(means))
+    plain = high.minus(low)
+    corrected = plain if len(means.users) == 2 else high.minus(low, tail_of_all_pairs(len(means.users)))
+    return Intervals(
+        np.ptp(means.estimate, axis=0), np.maximum(corrected.lower.max(0), 0), plain.upper.max(0)
+    )
+
+
+def ratio(means: Means) -> Intervals:
+    """The lowest mean over the highest, with the ends that `gap` explains. NaN if every mean is 0."""
+    high, low = (means[side] for side in _pairs(means, ratios=True))
+    plain = low.over(high)
+    corrected = plain if len(means.users) == 2 else low.over(high, tail_of_all_pairs(len(means.users)))
+    with np.errstate(invalid="ignore"):
+        value = means.estimate.min(0) / means.estimate.max(0)
+    return Intervals(value, plain.lower.min(0), np.minimum(corrected.upper.min(0), 1))
+
+
+def tail_of_all_pairs(count: int) -> float:
+    """Bonferroni's tail for an end that is picked from all pairs of so many means."""
+    return TAIL / (count * (count - 1) / 2)
+
+
+def _pairs(means: Means, *, ratios: bool = False) -> tuple[IntArray, IntArray]:
+    """The ordered pairs of means or, of many, those whose own intervals reach and lie furthest apart."""
+    first, second = np.nonzero(~np.eye(len(means.users), dtype=bool))
+    if len(first) <= MOST_PAIRS:
+        return first, second
+    ends = means.interval().stacked()
+    centre, lower, upper = np.log(np.maximum(ends, 1e-300)) if ratios else ends
+    apart = centre[first] - centre[second]
+    below, above = centre - lower, upper - centre
+    rough = apart + np.hypot(above[first], below[second]), apart - np.hypot(below[first], above[second])
+    kept = np.unique([np.argpartition(-end, MOST_PAIRS // 2, axis=0)[: MOST_PAIRS // 2] for end in rough])
+    return first[kept], second[kept]
+
+
+def gap_change(new: Means, old: Means, change: Means) -> Intervals:
+    """The new gap less the old. `change` holds the groups' means of each user's new value less their old.
+
+    Whichever pair of groups makes the new gap, the widening is at most that pair's own change, and at
+    most that pair's new difference less the old gap. The smaller of the two bounds is taken.
+    """
+    new_gap, old_gap = gap(new), gap(old)
+
+    def at_most(means: Means, other_gap: Intervals, *, grew: bool) -> FloatArray:
+        high, low = _pairs(means)
+        paired = change[high].minus(change[low], PAIRED)
+        apart = means[high].minus(means[low], APART).upper - other_gap.lower
+        return np.asarray(np.minimum(paired.upper if grew else -paired.lower, apart).max(0))
+
+    estimate = new_gap.estimate - old_gap.estimate
+    lower = -at_most(old, new_gap, grew=False)
+    upper = at_most(new, old_gap, grew=True)
+    return Intervals(estimate, np.minimum(lower, estimate) + 0.0, np.maximum(upper, estimate))
+
+
+def ratio_drop(new: Means, old: Means, lift: Means) -> Estimate:
+    """The old ratio less the new. `lift` holds each group's new mean over its old one, paired by user."""
+    column = np.zeros(1, dtype=np.intp)
+    lower_now, lower_before = (all_ratios(means[:, None], column, APART).lower for means in (new, old))
+    changes = all_ratios(lift[:, None], column, PAIRED)
+    return lowest_drop(ratio(new).at(), ratio(old).at(), lower_now, lower_before, changes)
+
+
+def lowest_drop(
+    now: Estimate, before: Estimate, lower_now: FloatArray, lower_before: FloatArray, changes: Intervals
+) -> Estimate:
+    """`before` less `now`, each the lowest of ratios whose own lower ends and paired `changes` are given.
+
+    Whichever ratio is the lowest now, it was no lower than `before`. So the drop is at most what that
+    ratio's own change would take from `before`, and at most `before` less that ratio's lower end.
+    """
+
+    def at_most(start: Estimate, end: FloatArray, factor: FloatArray) -> float:
+        low = start.lower or 0.0
+        high = 1.0 if start.upper is None else start.upper
+        factor = np.minimum(factor, 1e9)
+        paired = np.maximum(*(level - np.minimum(level * factor, 1) for level in (low, high)))
+        return float(np.minimum(paired, high - end).max())
+
+    estimate = before.estimate - now.estimate
+    with np.errstate(divide="ignore"):
+        lower = -at_most(now, lower_before, 1 / changes.upper)
+    upper = at_most(before, lower_now, changes.lower)
+    return Estimate(estimate, min(lower, estimate) + 0.0, max(upper, estimate))
+
+
+def all_ratios(means: Means, columns: IntArray, tail: float) -> Intervals:
+    """Each row's mean over every other's, in these columns, as arrays of (row, other row, column)."""
+
+    def bound(first: IntArray, second: IntArray) -> Intervals:
+        return means[first[:, None], columns].over(means[second[:, None], columns], tail)
+
+    return mirrored(bound, len(means.estimate), len(columns), max(1, BATCH // max(len(columns), 1)))
+
+
+def mirrored(
+    bound: Callable[[IntArray, IntArray], Intervals], rows: int, columns: int, batch: int
+) -> Intervals:
+    """The ratios of all pairs of rows, from those of each pair in one order. A row is 1 to itself."""
+    whole = np.ones((3, rows, rows, columns))
+    pairs = np.array(np.triu_indices(rows, 1))
+    for start in range(0, pairs.shape[1] if columns else 0, batch):
+        first, second = pairs[:, start : start + batch]
+        ratios = bound(first, second)
+        lower = np.nan_to_num(ratios.lower)
+        upper = np.where(np.isnan(ratios.upper), np.inf, ratios.upper)
+        whole[:, first, second] = ratios.estimate, lower, upper
+        with np.errstate(divide="ignore"):
+            whole[:, second, first] = 1 / ratios.estimate, 1 / upper, 1 / lower
+    return Intervals(*whole)
