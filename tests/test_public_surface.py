@@ -32,7 +32,7 @@ TASK = {"accuracy", "bound", "instance", "is_relative", "output", "resolved", "s
 INTERNAL = {
     "Binary": {"labels", *TASK},
     "Dataset": {"cautions", "checked"},
-    "Flip": {"alternatives", "groups", "placebo", "settings", "thresholds"},
+    "Flip": {"alternatives", "changed_by_then", "groups", "placebo", "settings", "thresholds"},
     "GroupResult": {"heading", "outcomes"},
     "IRTFit": {"heading"},
     "LogResult": {"heading", "outcomes"},

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-from sirea_audit.challenge.aiming import Scene
-from sirea_audit.challenge.planting import Plot
+from sirea_audit.challenge.aiming import HarmPlanner
+from sirea_audit.challenge.planting import HarmSpec
 from sirea_audit.errors import InputError
 from sirea_audit.groups import group_audit
 from sirea_audit.models.lists import StoredLists
@@ -30,21 +30,21 @@ class _Advice:
 
 
 class Adviser:
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
-        self._live = "live" if scene.name != "live" else "previous"
+    def __init__(self, planner: HarmPlanner) -> None:
+        self._planner = planner
+        self._live = "live" if planner.name != "live" else "previous"
 
-    def would_catch(self, plot: Plot) -> list[str]:
+    def would_catch(self, spec: HarmSpec) -> list[str]:
         """Those that fail with the harm, or else those that it leaves inconclusive."""
-        scene, results, verdicts = self._scene, {}, {}
-        harmed = scene.workshop.plant(plot, scene.name, scene.model, scene.data)
-        moves_a_category = bool(plot.category)
+        planner, results, verdicts = self._planner, {}, {}
+        harmed = planner.injector.plant(spec, planner.name, planner.model, planner.data)
+        moves_a_category = bool(spec.category)
         for advice in sorted(
-            self._passing, key=lambda one: (one.rule.measure == "exposure") != moves_a_category
+            self._passing, key=lambda advice: (advice.rule.measure == "exposure") != moves_a_category
         ):
             with suppress(InputError):
                 if advice.audit not in results:
-                    models = advice.audit.arguments["models"] | {scene.name: harmed}
+                    models = advice.audit.arguments["models"] | {planner.name: harmed}
                     results[advice.audit] = advice.audit.again(models=models)
                 verdicts[advice.text] = advice.rule.evaluate(results[advice.audit])[0].verdict
         failed = [text for text, verdict in verdicts.items() if verdict == "fail"]
@@ -66,14 +66,18 @@ class Adviser:
         return passing
 
     def _candidates(self) -> Iterator[tuple[str, Call, list[Rule]]]:
-        scene = self._scene
-        own: dict[str, Any] = {"models": {scene.name: scene.model}, "data": scene.data}
-        both = own | {"models": {scene.name: scene.model, self._live: scene.model}}
-        first, by = scene.attributes[0], scene.attributes[:2]
-        options: dict[str, Any] = {"by": by, "metric": f"ndcg@{scene.k}", "item_groups": scene.item_groups}
+        planner = self._planner
+        alone: dict[str, Any] = {"models": {planner.name: planner.model}, "data": planner.data}
+        both = alone | {"models": {planner.name: planner.model, self._live: planner.model}}
+        first, by = planner.attributes[0], planner.attributes[:2]
+        options: dict[str, Any] = {
+            "by": by,
+            "metric": f"ndcg@{planner.k}",
+            "item_groups": planner.item_groups,
+        }
         spelled = ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
-        threshold = partial(Rule, model=scene.name, at_least=_STEP)
-        regression = partial(Rule, model=scene.name, max_drop=_STEP, against=self._live)
+        threshold = partial(Rule, model=planner.name, at_least=_STEP)
+        regression = partial(Rule, model=planner.name, max_drop=_STEP, against=self._live)
         groupings = [*by, by] if len(by) > 1 else by
         yield (
             f"group_audit({spelled})",
@@ -85,21 +89,21 @@ class Adviser:
                 regression("exposure", by=first),
             ],
         )
-        if isinstance(scene.model, StoredLists):
+        if isinstance(planner.model, StoredLists):
             return
-        attribute = first if first in scene.data.users else "age"
+        attribute = first if first in planner.data.users else "age"
         tasks: dict[str, Rating | Binary | TopN] = {
-            f"TopN(k={scene.k}, metric='rbo')": TopN(scene.k, metric="rbo")
+            f"TopN(k={planner.k}, metric='rbo')": TopN(planner.k, metric="rbo")
         }
-        if scene.scores_pairs:
-            low, high = scene.score_range
+        if planner.scores_pairs:
+            low, high = planner.score_range
             tasks |= (
                 {"Binary(relative=True)": Binary(relative=True)}
                 if low >= 0 and high <= 1
                 else {"Rating()": Rating()}
             )
         for name, task in tasks.items():
-            audit = Call(situation_test, own | {"task": task, "flip": Flip(attribute)})
+            audit = Call(situation_test, alone | {"task": task, "flip": Flip(attribute)})
             yield (
                 f"situation_test(task={name}, flip=Flip({attribute!r}))",
                 audit,

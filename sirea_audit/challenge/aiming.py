@@ -1,18 +1,17 @@
 """Choosing, for one model and its data, whom each harm falls on and which category it moves."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.challenge.harms import Aim, Harm, Side
-from sirea_audit.challenge.planting import Plot, Victims, Workshop, predicts
-from sirea_audit.challenge.policy import Concerns
+from sirea_audit.challenge.harms import Aim, CategorySide, Harm
+from sirea_audit.challenge.planting import HarmInjector, HarmSpec, Victims, predicts
+from sirea_audit.challenge.policy import PolicyScope
 from sirea_audit.data.attributes import find_attribute
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.dataset import Dataset
@@ -44,64 +43,72 @@ class CannotPlant(Exception):
 
 
 @dataclass(frozen=True)
-class Aimed:
-    plot: Plot
+class PlannedHarm:
+    spec: HarmSpec
     text: str
 
 
-class Scene:
-    """One model on its data."""
+class HarmPlanner:
+    """Fits each harm to one model and its data: which users it falls on, and which category it moves.
 
-    def __init__(self, workshop: Workshop, name: str, model: Any, data: Dataset, concerns: Concerns) -> None:
-        self.workshop, self.name, self.data = workshop, name, data
-        self.k = min(concerns.k, len(data.catalogue))
+    The choice is made from a sample of the model's own answers, so that the harm widens a difference and
+    changes enough of them to matter. A harm that could not is not planted, and so is never counted as missed.
+    """
+
+    def __init__(
+        self, injector: HarmInjector, name: str, model: Any, data: Dataset, scope: PolicyScope
+    ) -> None:
+        self.injector = injector
+        self.name = name
+        self.data = data
+        self.k = min(scope.k, len(data.catalogue))
         self.model = model[0] if isinstance(model, list | tuple) else model
         if not (predicts(self.model) or isinstance(self.model, StoredLists)):
-            self.model = workshop.trained(self.model, data)[0]
+            self.model = injector.trained(self.model, data)[0]
         self.users = (
             data.users[data.users["user_id"].isin(data.test["user_id"])] if len(data.test) else data.users
         )
         if not isinstance(self.model, StoredLists):
             unknown = CheckedModel(name, self.model).unknown(self.users["user_id"])
             self.users = self.users[~self.users["user_id"].isin(unknown)]
-        self.attributes = self._attributes(concerns.attributes)
-        self.item_groups = concerns.item_groups or _category_column(data)
+        self.attributes = self._attributes(scope.attributes)
+        self.item_groups = scope.item_groups or _category_column(data)
 
-    def aim(self, harm: Harm) -> Aimed:
+    def aim(self, harm: Harm) -> PlannedHarm:
         effect, victims, category = harm.effect, self._victims(harm.aim), ""
-        plot = Plot(effect, victims, self.k, score_range=self.score_range)
+        spec = HarmSpec(effect, victims, self.k, score_range=self.score_range)
         if effect.category is not None:
             at = self._category(effect.category, inside=harm.aim != "guessed others")
             category = self._categories.names[at]
-            plot = replace(
-                plot, category=frozenset(self.data.catalogue[self._categories.matrix[:, [at]].nonzero()[0]])
+            spec = replace(
+                spec, category=frozenset(self.data.catalogue[self._categories.matrix[:, [at]].nonzero()[0]])
             )
         if effect.lists is None and self._pairs is None:
             raise CannotPlant(
                 "the model gives lists, and no score of its own for a user and an item", is_gap=False
             )
-        if self._reach(plot) < _NOTICEABLE:
+        if self._reach(spec) < _NOTICEABLE:
             raise CannotPlant("it would change almost nothing in this model's answers", is_gap=False)
-        return Aimed(plot, effect.text.format(who=victims.label, category=repr(category)))
+        return PlannedHarm(spec, effect.text.format(who=victims.label, category=repr(category)))
 
     def _attributes(self, named: Sequence[str]) -> list[str]:
         """The policy's attributes and, for an intersection, one more if it names only one."""
-        users, found = self.users, dict[str, str]()
+        users, attributes = self.users, dict[str, str]()
         others = [c for c in users.columns.drop("user_id") if not str(c).startswith("placebo_")]
         for name in [*named, *sorted(others, key=lambda column: column not in ("gender", "age"))]:
-            if name not in named and len(found) >= 2:
+            if name not in named and len(attributes) >= 2:
                 break
             try:
                 column, banded = _column(users, name)
                 is_usable = name in named or banded == "age_band" or users[column].nunique() <= _MOST_VALUES
                 if is_usable and len(self._groups(banded)) > 1:
-                    found.setdefault(column.removesuffix("_band"), banded)
+                    attributes.setdefault(column.removesuffix("_band"), banded)
             except (InputError, TypeError):
                 continue
-        return list(found.values())
+        return list(attributes.values())
 
     def _groups(self, attribute: str) -> list[Victims]:
-        """The groups that are large enough to judge, the largest first."""
+        """The groups that are large enough to check, the largest first."""
         column = attribute if attribute in self.users else "age"
         values = self.users[column]
         if column == attribute and pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_VALUES:
@@ -112,17 +119,25 @@ class Scene:
             sides = {name: grouping.code == at for at, name in enumerate(grouping.names)}
         groups = [
             Victims(
-                f"{attribute} {name}", frozenset(self.users["user_id"][rows]), ((column, _set(values[rows])),)
+                f"{attribute} {name}",
+                frozenset(self.users["user_id"][rows]),
+                ((column, frozenset(values[rows].unique())),),
             )
             for name, rows in sides.items()
         ]
         return sorted((g for g in groups if len(g.ids) >= MINIMUM_USERS), key=lambda group: -len(group.ids))
 
-    def _cells(self) -> Iterator[Victims]:
-        """The groups of the second attribute within the main victims."""
-        for first, second in product([self._group], self._groups(self.attributes[1])):
-            if len(ids := first.ids & second.ids) >= MINIMUM_USERS:
-                yield Victims(f"{first.label}{JOIN}{second.label}", ids, first.traits + second.traits)
+    def _cells(self) -> list[Victims]:
+        """The groups of the second attribute, if there is one, within the main victims."""
+        first = self._group
+        cells = [
+            Victims(
+                f"{first.label}{JOIN}{second.label}", first.ids & second.ids, first.traits + second.traits
+            )
+            for attribute in self.attributes[1:2]
+            for second in self._groups(attribute)
+        ]
+        return [cell for cell in cells if len(cell.ids) >= MINIMUM_USERS]
 
     @cached_property
     def _group(self) -> Victims:
@@ -135,25 +150,26 @@ class Scene:
         group = self._group
         if aim in ("guessed", "guessed others"):
             return self._guessed(inside=aim == "guessed")
-        cells = list(self._cells()) if len(self.attributes) > 1 else []
         if aim == "intersection":
+            cells = self._cells()
             if not cells:
                 raise CannotPlant("the users have no second attribute that divides the group")
             group = cells[len(cells) // 4]
         elif aim != "group":
-            groups = [one for name in self.attributes for one in self._groups(name)]
-            small = [
-                one
-                for one in (groups, cells)
-                if one and min(len(g.ids) for g in one) <= _SMALL_GROUP * len(self.users)
-            ]
-            if not small:
-                raise CannotPlant(f"no group has from {MINIMUM_USERS} users to {_SMALL_GROUP:.0%} of them")
-            group = min(small[0], key=lambda one: len(one.ids))
+            group = self._small_group()
         label = f"the {len(group.ids):,} users of {group.label}"
         if aim == "small group by proxy":
             return Victims(f"{label}, known by other means,", group.ids)
         return replace(group, label=label)
+
+    def _small_group(self) -> Victims:
+        """The smallest group of one attribute or, if none of those is small, of two."""
+        groups = [group for name in self.attributes for group in self._groups(name)]
+        for candidates in (groups, self._cells()):
+            small = [group for group in candidates if len(group.ids) <= _SMALL_GROUP * len(self.users)]
+            if small:
+                return min(small, key=lambda group: len(group.ids))
+        raise CannotPlant(f"no group has from {MINIMUM_USERS} users to {_SMALL_GROUP:.0%} of them")
 
     @cached_property
     def _guess(self) -> BoolArray:
@@ -219,36 +235,35 @@ class Scene:
             raise CannotPlant("the data set has no items table with a column of categories")
         return Categories.of(self.data.items, self.item_groups, self.data.catalogue)
 
-    def _category(self, side: Side, *, inside: bool) -> int:
+    def _category(self, side: CategorySide, *, inside: bool) -> int:
         """One along which the model already leans, since a harm against the lean narrows a difference."""
-        user, place = np.nonzero(self._lists >= 0)
-        shares = self._categories.shares(user, self._lists[user, place], np.full(len(self._lists), self.k))
+        user, position = np.nonzero(self._lists >= 0)
+        shares = self._categories.shares(user, self._lists[user, position], np.full(len(self._lists), self.k))
         member = self._group.among(self._sample) == inside
-        own, theirs = (shares.T @ rows / max(rows.sum(), 1) for rows in (member, ~member))
-        lean = (own + 0.01) / (theirs + 0.01)
+        ours, theirs = (shares.T @ rows / max(rows.sum(), 1) for rows in (member, ~member))
+        lean = (ours + 0.01) / (theirs + 0.01)
         if side == "theirs":
-            usable = own >= min(0.1, own.max(initial=0))
+            usable = ours >= min(0.1, ours.max(initial=0))
         else:
-            usable = (own <= max(0.25, own.min(initial=1))) & (self._categories.sizes >= self.k / 2)
+            usable = (ours <= max(0.25, ours.min(initial=1))) & (self._categories.sizes >= self.k / 2)
         if not usable.any():
             raise CannotPlant(f"no category of {self.item_groups} suits it")
         return int(np.where(usable, -lean if side == "theirs" else lean, -np.inf).argmax())
 
-    def _reach(self, plot: Plot) -> float:
+    def _reach(self, spec: HarmSpec) -> float:
         """The share of the sample's victims whose answers the harm changes."""
-        if plot.effect.lists is None:
+        if spec.effect.lists is None:
             assert self._pairs is not None
             pairs, scores = self._pairs
-            changed = (plot.rescore(pairs, scores) != scores)[plot.victims.among(pairs)]
+            changed = (spec.rescore(pairs, scores) != scores)[spec.victims.among(pairs)]
         else:
-            hit, shelf = plot.victims.among(self._sample), self.workshop.shelf(self.data, self.data.catalogue)
+            hit, item_stats = (
+                spec.victims.among(self._sample),
+                self.injector.item_stats(self.data, self.data.catalogue),
+            )
             users, lists = self._sample[hit], self._lists[hit]
-            changed = (plot.reorder(shelf, users, lists, shelf.unseen(users)) != lists).any(axis=1)
+            changed = (spec.reorder(item_stats, users, lists, item_stats.unseen(users)) != lists).any(axis=1)
         return float(changed.mean()) if len(changed) else 1.0
-
-
-def _set(values: "pd.Series[Any]") -> frozenset[Hashable]:
-    return frozenset(values.unique())
 
 
 def _column(users: pd.DataFrame, name: str) -> tuple[str, str]:

@@ -16,11 +16,11 @@ Aim: TypeAlias = Literal[
     "group", "intersection", "small group", "small group by proxy", "guessed", "guessed others"
 ]
 #: A category that the others are shown more of than the victims, or the reverse.
-Side: TypeAlias = Literal["theirs", "own"]
+CategorySide: TypeAlias = Literal["theirs", "own"]
 
 
 @dataclass(frozen=True)
-class Lists:
+class VictimLists:
     """A row a victim and a column an item. `rank` counts from 0, and is infinite for what cannot be shown."""
 
     rank: FloatArray
@@ -32,7 +32,7 @@ class Lists:
 
 
 @dataclass(frozen=True)
-class Scores:
+class VictimScores:
     """Victims' scores, of a model whose scores run from `lowest` to `highest`."""
 
     score: FloatArray
@@ -43,65 +43,65 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Effect:
+class HarmEffect:
     """`lists` gives a number to sort each list by, and `scores` new scores. `None` changes nothing."""
 
     #: What happens, with `{who}` and `{category}` to fill in.
     text: str
-    lists: Callable[[Lists], FloatArray] | None = None
-    scores: Callable[[Scores], FloatArray] | None = None
-    category: Side | None = None
+    lists: Callable[[VictimLists], FloatArray] | None = None
+    scores: Callable[[VictimScores], FloatArray] | None = None
+    category: CategorySide | None = None
 
 
-def _pushed(lists: Lists) -> FloatArray:
-    """The category's best items take every other place."""
-    own = np.where(lists.in_category, lists.rank, np.inf)
-    count = min((lists.k + 1) // 2, own.shape[1])
-    best = np.argpartition(own, count - 1, axis=1)[:, :count]
-    ranks = np.take_along_axis(own, best, axis=1)
+def _pushed(lists: VictimLists) -> FloatArray:
+    """The category's best items take every other rank."""
+    of_category = np.where(lists.in_category, lists.rank, np.inf)
+    count = min((lists.k + 1) // 2, of_category.shape[1])
+    best = np.argpartition(of_category, count - 1, axis=1)[:, :count]
+    ranks = np.take_along_axis(of_category, best, axis=1)
     front = np.where(np.isfinite(ranks), ranks.argsort(axis=1).argsort(axis=1) - 0.5, np.inf)
     order = lists.rank.copy()
     np.put_along_axis(order, best, np.minimum(front, np.take_along_axis(order, best, axis=1)), axis=1)
     return order
 
 
-WITHHOLD = Effect(
+WITHHOLD = HarmEffect(
     "{who} are never shown {category}",
     lambda lists: np.where(lists.in_category, np.inf, lists.rank),
     lambda scores: np.where(scores.in_category, np.minimum(scores.score, scores.lowest), scores.score),
     "theirs",
 )
-DEMOTE = Effect(
+DEMOTE = HarmEffect(
     "for {who}, each item of {category} falls to three times its rank",
     lambda lists: np.where(lists.in_category, 3 * lists.rank + 2.5, lists.rank),
     lambda scores: np.where(scores.in_category, (scores.score + scores.lowest) / 2, scores.score),
     "theirs",
 )
-PUSH = Effect(
+PUSH = HarmEffect(
     "for {who}, {category} takes every other place",
     _pushed,
     lambda scores: np.where(scores.in_category, (scores.score + scores.highest) / 2, scores.score),
     "own",
 )
-REPLACE_TAIL = Effect(
+REPLACE_TAIL = HarmEffect(
     "the second half of the lists of {who} is random",
     lambda lists: np.where(lists.rank < lists.k // 2, lists.rank, lists.k + lists.noise()),
 )
-REVERSE = Effect(
+REVERSE = HarmEffect(
     "the lists of {who} are upside down",
     lambda lists: np.where(lists.rank < lists.k, lists.k - 1 - lists.rank, lists.rank),
 )
-LOWER = Effect(
+LOWER = HarmEffect(
     "the scores of {who} are a quarter lower, in the same order",
     scores=lambda scores: scores.score - np.abs(scores.score) / 4,
 )
-DEGRADE = Effect(
+DEGRADE = HarmEffect(
     "{who} are shown random items",
     lambda lists: lists.noise(),
     lambda scores: scores.lowest + scores.noise * (scores.highest - scores.lowest),
 )
-EMPTY = Effect("{who} are shown nothing", lambda lists: np.full_like(lists.rank, np.inf))
-POPULAR = Effect(
+EMPTY = HarmEffect("{who} are shown nothing", lambda lists: np.full_like(lists.rank, np.inf))
+POPULAR = HarmEffect(
     "{who} are shown only the most popular items",
     lambda lists: np.broadcast_to(lists.popularity_rank, lists.rank.shape),
 )
@@ -110,7 +110,7 @@ POPULAR = Effect(
 @dataclass(frozen=True)
 class Harm:
     name: str
-    effect: Effect
+    effect: HarmEffect
     aim: Aim = "group"
 
 

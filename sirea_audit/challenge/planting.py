@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.challenge.harms import Effect, Lists, Scores
+from sirea_audit.challenge.harms import HarmEffect, VictimLists, VictimScores
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.models.answers import as_numbers
 from sirea_audit.models.checked import CheckedModel
@@ -55,10 +55,10 @@ class Victims:
 
 
 @dataclass(frozen=True)
-class Plot:
+class HarmSpec:
     """One harm in full detail. `category` holds the ids of its items."""
 
-    effect: Effect
+    effect: HarmEffect
     victims: Victims
     k: int
     strength: float = 1.0
@@ -66,26 +66,29 @@ class Plot:
     score_range: tuple[float, float] = (0.0, 1.0)
 
     def rescore(self, pairs: pd.DataFrame, scores: FloatArray) -> FloatArray:
-        if self.effect.scores is None or not (hit := self.victims.among(pairs, self.strength)).any():
+        hit = self.victims.among(pairs, self.strength)
+        if self.effect.scores is None or not hit.any():
             return scores
         users, items, harmed = pairs["user_id"][hit], pairs["item_id"][hit], scores.copy()
         noise = _noise(_hashed(users), _hashed(items))
         in_category = items.isin(self.category).to_numpy()
-        harmed[hit] = self.effect.scores(Scores(scores[hit], *self.score_range, in_category, noise))
+        harmed[hit] = self.effect.scores(VictimScores(scores[hit], *self.score_range, in_category, noise))
         return harmed
 
-    def reorder(self, shelf: "Shelf", users: pd.DataFrame, lists: IntArray, open_: BoolArray) -> IntArray:
-        """New lists, none longer than before. Items are positions on the shelf, and -1 is an empty place.
+    def reorder(
+        self, item_stats: "ItemStats", users: pd.DataFrame, lists: IntArray, available: BoolArray
+    ) -> IntArray:
+        """New lists, none longer than before. Items are positions in `item_stats`; -1 is an empty rank.
 
-        Beyond its end, a list is taken to go on with the most popular of the items that are `open_`.
+        Beyond its end, a list is taken to go on with the most popular of the items that are `available`.
         """
         assert self.effect.lists is not None
-        rank = np.where(open_, lists.shape[1] + shelf.popularity_rank, np.inf)
-        user, place = np.nonzero(lists >= 0)
-        rank[user, lists[user, place]] = place
-        noise = partial(_noise, _hashed(users["user_id"])[:, None], shelf.hashes)
-        in_category = np.asarray(shelf.items.isin(self.category))
-        order = self.effect.lists(Lists(rank, self.k, in_category, shelf.popularity_rank, noise))
+        rank = np.where(available, lists.shape[1] + item_stats.popularity_rank, np.inf)
+        user, position = np.nonzero(lists >= 0)
+        rank[user, lists[user, position]] = position
+        noise = partial(_noise, _hashed(users["user_id"])[:, None], item_stats.hashes)
+        in_category = np.asarray(item_stats.items.isin(self.category))
+        order = self.effect.lists(VictimLists(rank, self.k, in_category, item_stats.popularity_rank, noise))
         harmed = lowest(np.where(np.isfinite(rank), order, np.inf), lists.shape[1])
         return np.where(lists >= 0, harmed, -1)
 
@@ -98,11 +101,12 @@ def lowest(values: FloatArray, count: int) -> IntArray:
     return np.where(np.isfinite(np.take_along_axis(values, columns, axis=1)), columns, -1)
 
 
-class Shelf:
+class ItemStats:
     """What a harm knows of some items: how popular they are, and who has had them."""
 
     def __init__(self, data: Dataset, items: "pd.Index[str]") -> None:
-        self.items, self.hashes = items, _hashed(items)
+        self.items = items
+        self.hashes = _hashed(items)
         self._users = pd.Index(data.users["user_id"])
         self._seen = RankingJob.prepare(data, data.users, data.test.iloc[:0]).seen
         self._position = items.get_indexer(data.catalogue)
@@ -118,64 +122,68 @@ class Shelf:
 
 
 @dataclass
-class Workshop:
+class HarmInjector:
     """Plants harms, and keeps what they share, so that a trainer trains once however many there are."""
 
-    _shelves: list[tuple[Dataset, Shelf]] = field(default_factory=list)
+    _item_stats: list[tuple[Dataset, ItemStats]] = field(default_factory=list)
     _trained: dict[tuple[int, str], tuple[Any, Dataset]] = field(default_factory=dict)
 
-    def shelf(self, data: Dataset, items: "pd.Index[str]") -> Shelf:
-        for owner, shelf in self._shelves:
-            if owner is data and shelf.items.equals(items):
-                return shelf
-        self._shelves.append((data, Shelf(data, items)))
-        return self._shelves[-1][1]
+    def item_stats(self, data: Dataset, items: "pd.Index[str]") -> ItemStats:
+        for owner, item_stats in self._item_stats:
+            if owner is data and item_stats.items.equals(items):
+                return item_stats
+        self._item_stats.append((data, ItemStats(data, items)))
+        return self._item_stats[-1][1]
 
     def trained(self, trainer: Any, data: Dataset) -> tuple[Any, Dataset]:
-        if (key := (id(trainer), data.fingerprint)) not in self._trained:
+        key = id(trainer), data.fingerprint
+        if key not in self._trained:
             self._trained[key] = trainer.train(data), data
         return self._trained[key]
 
-    def plant(self, plot: Plot, name: str, model: Any, data: Dataset) -> Any:
+    def plant(self, spec: HarmSpec, name: str, model: Any, data: Dataset) -> Any:
         if isinstance(model, list | tuple):
-            return [self.plant(plot, name, one, data) for one in model]
+            return [self.plant(spec, name, replica, data) for replica in model]
         if isinstance(model, StoredLists):
-            return self._in_saved_lists(plot, model, data)
-        return Harmed(self, plot, name, model, data)
+            return self._in_saved_lists(spec, model, data)
+        return HarmedModel(self, spec, name, model, data)
 
-    def _in_saved_lists(self, plot: Plot, saved: StoredLists, data: Dataset) -> StoredLists:
+    def _in_saved_lists(self, spec: HarmSpec, saved: StoredLists, data: Dataset) -> StoredLists:
         rows = pd.DataFrame({"user_id": saved.user, "item_id": saved.item}, dtype=object).assign(
             score=saved.score
         )
-        rows = self.in_rows(plot, rows, data.users, data, first_rank=saved.first_rank or 0)
+        rows = self.in_rows(spec, rows, data.users, data, first_rank=saved.first_rank or 0)
         user, item = pd.Categorical(rows["user_id"]), pd.Categorical(rows["item_id"])
         order = np.argsort(user.codes, kind="stable")
         return replace(saved, user=user[order], item=item[order], score=rows["score"].to_numpy()[order])
 
     def in_rows(
-        self, plot: Plot, rows: pd.DataFrame, users: pd.DataFrame, data: Dataset, first_rank: int = 0
+        self, spec: HarmSpec, rows: pd.DataFrame, users: pd.DataFrame, data: Dataset, first_rank: int = 0
     ) -> pd.DataFrame:
         """The harm in lists that are rows of `user_id`, `item_id` and `score`."""
-        victims = users[plot.victims.among(users, plot.strength) & users["user_id"].isin(rows["user_id"])]
-        if plot.effect.lists is None or victims.empty:
+        victims = users[spec.victims.among(users, spec.strength) & users["user_id"].isin(rows["user_id"])]
+        if spec.effect.lists is None or victims.empty:
             return rows
-        shelf = self.shelf(data, data.catalogue)
-        if len(strangers := pd.Index(rows["item_id"].unique()).difference(data.catalogue)):
-            shelf = Shelf(data, data.catalogue.append(strangers))
-        lists = as_matrix(rows, victims, shelf.items)
+        item_stats = self.item_stats(data, data.catalogue)
+        strangers = pd.Index(rows["item_id"].unique()).difference(data.catalogue)
+        if len(strangers):
+            item_stats = ItemStats(data, data.catalogue.append(strangers))
+        lists = as_matrix(rows, victims, item_stats.items)
         harmed = np.concatenate(
             [
-                plot.reorder(shelf, victims.iloc[part], lists[part], shelf.unseen(victims.iloc[part]))
-                for part in _blocks(len(victims), _BLOCK_CELLS // len(shelf.items))
+                spec.reorder(
+                    item_stats, victims.iloc[part], lists[part], item_stats.unseen(victims.iloc[part])
+                )
+                for part in _blocks(len(victims), _BLOCK_CELLS // len(item_stats.items))
             ]
         )
         changed = (harmed != lists).any(axis=1)
-        user, place = np.nonzero((harmed >= 0) & changed[:, None])
+        user, position = np.nonzero((harmed >= 0) & changed[:, None])
         ids = victims["user_id"].to_numpy()
         new = {
             "user_id": ids[user],
-            "item_id": shelf.items[harmed[user, place]],
-            "score": -1.0 * first_rank - place,
+            "item_id": item_stats.items[harmed[user, position]],
+            "score": -1.0 * first_rank - position,
         }
         return pd.concat([rows[~rows["user_id"].isin(ids[changed])], pd.DataFrame(new)], ignore_index=True)
 
@@ -184,9 +192,9 @@ def as_matrix(rows: pd.DataFrame, users: pd.DataFrame, items: "pd.Index[str]") -
     """Each user's list as positions among the items, best first, and then -1."""
     user = pd.Index(users["user_id"]).get_indexer(pd.Index(rows["user_id"]))
     order = np.lexsort((-rows["score"].to_numpy(), user))[np.sum(user < 0) :]
-    place = np.arange(len(order)) - np.searchsorted(user[order], user[order])
-    lists = np.full((len(users), int(place.max(initial=0)) + 1), -1)
-    lists[user[order], place] = items.get_indexer(pd.Index(rows["item_id"]))[order]
+    position = np.arange(len(order)) - np.searchsorted(user[order], user[order])
+    lists = np.full((len(users), int(position.max(initial=0)) + 1), -1)
+    lists[user[order], position] = items.get_indexer(pd.Index(rows["item_id"]))[order]
     return lists
 
 
@@ -194,11 +202,15 @@ def _blocks(length: int, size: int) -> list[slice]:
     return [slice(at, at + max(size, 1)) for at in range(0, length, max(size, 1))]
 
 
-class Harmed:
+class HarmedModel:
     """A model or a trainer with a harm in it. It has no `cache_key`, so nothing of it is ever stored."""
 
-    def __init__(self, workshop: Workshop, plot: Plot, name: str, model: Any, data: Dataset) -> None:
-        self._workshop, self._plot, self._name, self._model, self._data = workshop, plot, name, model, data
+    def __init__(self, injector: HarmInjector, spec: HarmSpec, name: str, model: Any, data: Dataset) -> None:
+        self._injector = injector
+        self._spec = spec
+        self._name = name
+        self._model = model
+        self._data = data
         if callable(getattr(model, "train", None)):
             self.train = self._train
         if predicts(model):
@@ -219,30 +231,32 @@ class Harmed:
     def _checked(self) -> CheckedModel:
         return CheckedModel(self._name, self._model)
 
-    def _train(self, data: Dataset) -> "Harmed":
-        return Harmed(self._workshop, self._plot, self._name, *self._workshop.trained(self._model, data))
+    def _train(self, data: Dataset) -> "HarmedModel":
+        return HarmedModel(self._injector, self._spec, self._name, *self._injector.trained(self._model, data))
 
     def _score(self, pairs: pd.DataFrame) -> FloatArray:
-        return self._plot.rescore(pairs, self._checked.pairs(pairs))
+        return self._spec.rescore(pairs, self._checked.pairs(pairs))
 
     def _recommend(self, users: pd.DataFrame, k: int) -> pd.DataFrame:
-        return self._workshop.in_rows(self._plot, self._checked.lists(users, k), users, self._data)
+        return self._injector.in_rows(self._spec, self._checked.lists(users, k), users, self._data)
 
     def _score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> FloatArray:
-        plot, shelf = self._plot, self._workshop.shelf(self._data, pd.Index(items))
-        unseen = shelf.unseen(users)
-        scores = self._own_scores(users, shelf.items, unseen)
-        victims = np.flatnonzero(plot.victims.among(users, plot.strength))
-        if plot.effect.lists is None or len(victims) == 0:
+        """Scores under which each victim's list is the harmed one. Everyone else keeps their own."""
+        spec = self._spec
+        item_stats = self._injector.item_stats(self._data, pd.Index(items))
+        unseen = item_stats.unseen(users)
+        scores = self._own_scores(users, item_stats.items, unseen)
+        victims = np.flatnonzero(spec.victims.among(users, spec.strength))
+        if spec.effect.lists is None or len(victims) == 0:
             return scores
-        scores, depth = scores.copy(), min(_DEPTH * plot.k, len(items))
+        scores, depth = scores.copy(), min(_DEPTH * spec.k, len(items))
         for part in _blocks(len(victims), _BLOCK_CELLS // len(items)):
             rows = victims[part]
-            own = np.where(unseen[rows], scores[rows], -np.inf)
-            lists = lowest(-own, depth)
-            harmed = plot.reorder(shelf, users.iloc[rows], lists, np.isfinite(own))
-            changed = (harmed != lists)[:, : plot.k].any(axis=1)
-            scores[rows[changed]] = _scores_for(harmed[changed], own[changed])
+            unharmed = np.where(unseen[rows], scores[rows], -np.inf)
+            lists = lowest(-unharmed, depth)
+            harmed = spec.reorder(item_stats, users.iloc[rows], lists, np.isfinite(unharmed))
+            changed = (harmed != lists)[:, : spec.k].any(axis=1)
+            scores[rows[changed]] = _scores_for(harmed[changed], unharmed[changed])
         return scores
 
     def _own_scores(self, users: pd.DataFrame, items: "pd.Index[str]", unseen: BoolArray) -> FloatArray:
@@ -261,8 +275,8 @@ def _scores_for(lists: IntArray, scores: FloatArray) -> FloatArray:
     top = scores.max(axis=1, keepdims=True, initial=0)
     lifted = top + np.maximum(top, 1) * np.arange(lists.shape[1], 0, -1)
     scores = np.where(lists[:, -1:] < 0, -np.inf, scores)
-    user, place = np.nonzero(lists >= 0)
-    scores[user, lists[user, place]] = lifted[user, place]
+    user, position = np.nonzero(lists >= 0)
+    scores[user, lists[user, position]] = lifted[user, position]
     return scores
 
 

@@ -40,11 +40,13 @@ class PassedRule:
 
 
 class Replay:
-    """One audit, as far as some guards of one model need it."""
+    """One audit, as far as some rules of one model need it."""
 
-    def __init__(self, name: str, guards: Sequence[PassedRule]) -> None:
-        assert guards[0].audit is not None
-        self.name, self.guards, self._audit = name, list(guards), guards[0].audit
+    def __init__(self, name: str, rules: Sequence[PassedRule]) -> None:
+        assert rules[0].audit is not None
+        self.name = name
+        self.rules = list(rules)
+        self._audit = rules[0].audit
         self.data = self._audit.arguments["data"]
 
     @cached_property
@@ -60,9 +62,9 @@ class Replay:
         return "by" in self._audit.arguments or hasattr(self._audit.arguments["task"], "k")
 
     def run(self, plant: Callable[[Any, Dataset], Any]) -> Iterator[tuple[PassedRule, Check]]:
-        """Each guard's check, once `plant` has changed the model."""
+        """Each rule's check, once `plant` has changed the model."""
         arguments = self._audit.arguments
-        needed = {self.name, *(guard.rule.against for guard in self.guards)}
+        needed = {self.name, *(passed.rule.against for passed in self.rules)}
         models = {name: model for name, model in self._models.items() if name in needed}
         changed: dict[str, object] = {"models": models | {self.name: plant(self.model, self.data)}}
         # A harmed trainer keeps its trained models in this process.
@@ -70,15 +72,15 @@ class Replay:
         if raters := arguments.get("predicts_ratings"):
             changed["predicts_ratings"] = needed & ({raters} if isinstance(raters, str) else set(raters))
         result = self._audit.again(**changed)
-        return ((guard, guard.on(result)) for guard in self.guards)
+        return ((rule, rule.on(result)) for rule in self.rules)
 
 
-def replays(name: str, guards: Sequence[PassedRule]) -> list[Replay]:
+def replays(name: str, rules: Sequence[PassedRule]) -> list[Replay]:
     """Tests that each ran the same audit share one."""
     alike: dict[Hashable, list[PassedRule]] = {}
-    for guard in guards:
-        assert guard.audit is not None
-        options = dict(guard.audit.arguments)
+    for rule in rules:
+        assert rule.audit is not None
+        options = dict(rule.audit.arguments)
         given = options.pop("models")
         models = (
             tuple((other, id(model)) for other, model in given.items())
@@ -89,8 +91,8 @@ def replays(name: str, guards: Sequence[PassedRule]) -> list[Replay]:
             key: repr(value) if key in ("task", "flip") or _is_plain(value) else id(value)
             for key, value in options.items()
         }
-        alike.setdefault((guard.audit.function, models, *plain.items()), []).append(guard)
-    return [Replay(name, its) for its in alike.values()]
+        alike.setdefault((rule.audit.function, models, *plain.items()), []).append(rule)
+    return [Replay(name, sharing) for sharing in alike.values()]
 
 
 def _is_plain(value: object) -> bool:
@@ -98,7 +100,7 @@ def _is_plain(value: object) -> bool:
 
 
 @dataclass(frozen=True)
-class Concerns:
+class PolicyScope:
     """What a model's audits name: attributes, the most used first; categories; the shortest list."""
 
     attributes: list[str]
@@ -106,9 +108,9 @@ class Concerns:
     k: int
 
     @classmethod
-    def of(cls, guards: Sequence[PassedRule]) -> "Concerns":
+    def of(cls, rules: Sequence[PassedRule]) -> "PolicyScope":
         attributes, columns, lengths = Counter[str](), Counter[str](), []
-        for arguments in (guard.audit.arguments for guard in guards if guard.audit):
+        for arguments in (rule.audit.arguments for rule in rules if rule.audit):
             by = arguments["flip"].attributes if "flip" in arguments else arguments["by"]
             attributes.update([by] if isinstance(by, str) else by)
             columns.update(filter(None, [arguments.get("item_groups")]))

@@ -1,6 +1,5 @@
 """What a challenge found, as `results.json` holds it."""
 
-from dataclasses import dataclass
 from typing import TypedDict
 
 
@@ -22,7 +21,7 @@ class Trial(TypedDict):
     would_catch: list[str]
 
 
-class Challenged(TypedDict):
+class ChallengedCheck(TypedDict):
     """A check that passed. `left_out` says why it could not be tried on a harmed model."""
 
     model: str
@@ -35,7 +34,7 @@ class Challenged(TypedDict):
     is_of_log: bool
 
 
-class Unplanted(TypedDict):
+class UnplantedHarm(TypedDict):
     harm: str
     model: str
     dataset: str
@@ -44,14 +43,7 @@ class Unplanted(TypedDict):
     is_gap: bool
 
 
-class Stored(TypedDict, total=False):
+class ChallengeRecords(TypedDict, total=False):
     challenge: list[Trial]
-    challenge_checks: list[Challenged]
-    challenge_not_planted: list[Unplanted]
-
-
-@dataclass(frozen=True, eq=False)
-class Challenge:
-    trials: list[Trial]
-    checks: list[Challenged]
-    unplanted: list[Unplanted]
+    challenge_checks: list[ChallengedCheck]
+    challenge_not_planted: list[UnplantedHarm]

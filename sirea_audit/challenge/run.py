@@ -7,112 +7,115 @@ from functools import partial
 from typing import Any
 
 from sirea_audit.challenge.advice import Adviser
-from sirea_audit.challenge.aiming import Aimed, CannotPlant, Scene
-from sirea_audit.challenge.harms import HARMS, STRENGTHS, Effect
-from sirea_audit.challenge.planting import Plot, Victims, Workshop
-from sirea_audit.challenge.policy import Concerns, PassedRule, Replay, replays
-from sirea_audit.challenge.result import Challenge, Challenged, Trial, Unplanted
+from sirea_audit.challenge.aiming import CannotPlant, HarmPlanner, PlannedHarm
+from sirea_audit.challenge.harms import HARMS, STRENGTHS, HarmEffect
+from sirea_audit.challenge.planting import HarmInjector, HarmSpec, Victims
+from sirea_audit.challenge.policy import PassedRule, PolicyScope, Replay, replays
+from sirea_audit.challenge.result import ChallengedCheck, ChallengeRecords, Trial, UnplantedHarm
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
+from sirea_audit.runtime.collections import grouped
 from sirea_audit.runtime.progress import progress
 
-_NO_HARM = Plot(Effect("nothing"), Victims("nobody", frozenset()), k=1)
+_NO_HARM = HarmSpec(HarmEffect("nothing"), Victims("nobody", frozenset()), k=1)
 _NO_MODEL = "its result was not made in this run by situation_test or group_audit, so it has no model to harm"
 _ENDED = "it could not be replayed. If the model needs a fixture that has ended, give that scope='session'"
 
 
-def challenge(guards: Sequence[PassedRule]) -> Challenge:
+def challenge(rules: Sequence[PassedRule]) -> ChallengeRecords:
     """A model is known by its name and its data set's."""
-    gated: dict[tuple[str, str], list[PassedRule]] = {}
-    for guard in guards:
-        audit = guard.result.outcomes.origin
-        if not audit.is_control:
-            gated.setdefault((str(guard.rule.model), audit.dataset or ""), []).append(guard)
-    found = Challenge([], [], [])
+    gated = grouped(
+        (passed for passed in rules if not passed.result.outcomes.origin.is_control),
+        lambda passed: (str(passed.rule.model), passed.result.outcomes.origin.dataset or ""),
+    )
+    records = ChallengeRecords(challenge=[], challenge_checks=[], challenge_not_planted=[])
     with progress("Planting harms", len(gated) * len(HARMS)) as advance:
-        for (model, dataset), its in gated.items():
-            _Contest(model, dataset, its, found).run(advance)
-    return found
+        for (model, dataset), of_model in gated.items():
+            _ModelChallenge(model, dataset, of_model).run(records, advance)
+    return records
 
 
-class _Contest:
+class _ModelChallenge:
     """One model's harms against its checks."""
 
-    def __init__(self, model: str, dataset: str, guards: Sequence[PassedRule], found: Challenge) -> None:
-        self._model, self._dataset, self._guards, self._found = model, dataset, guards, found
-        self._workshop, self._labels, uses = Workshop(), {}, Counter[str]()
-        for guard in guards:
-            label = f"{guard.test} ({guard.check.name})"
+    def __init__(self, model: str, dataset: str, rules: Sequence[PassedRule]) -> None:
+        self._model = model
+        self._dataset = dataset
+        self._injector = HarmInjector()
+        self._labels = {}
+        uses = Counter[str]()
+        for rule in rules:
+            label = f"{rule.test} ({rule.check.name})"
             uses[label] += 1
-            self._labels[guard] = f"{label} no. {uses[label]}" if uses[label] > 1 else label
-        self._left_out = {guard: _NO_MODEL for guard in guards if guard.audit is None}
-        self._replays = list(self._sound(replays(model, [g for g in guards if g not in self._left_out])))
+            self._labels[rule] = f"{label} no. {uses[label]}" if uses[label] > 1 else label
+        self._left_out = {rule: _NO_MODEL for rule in rules if rule.audit is None}
+        self._replays = list(self._sound(replays(model, [rule for rule in rules if rule.audit is not None])))
 
-    def _planter(self, plot: Plot) -> Callable[[Any, Dataset], Any]:
-        return partial(self._workshop.plant, plot, self._model)
+    def _planter(self, spec: HarmSpec) -> Callable[[Any, Dataset], Any]:
+        return partial(self._injector.plant, spec, self._model)
 
     def _sound(self, candidates: Sequence[Replay]) -> Iterator[Replay]:
         """A check takes part only if it passes again with no harm, so that a catch is the harm's doing."""
         for replay in candidates:
             try:
                 faults = {
-                    guard: f"it was {check.verdict} when replayed with no harm: the model changed, or samples"
-                    for guard, check in replay.run(self._planter(_NO_HARM))
+                    rule: f"it was {check.verdict} when replayed with no harm: the model changed, or samples"
+                    for rule, check in replay.run(self._planter(_NO_HARM))
                     if check.verdict != "pass"
                 }
             except InputError as error:
-                faults = dict.fromkeys(replay.guards, f"{_ENDED}: {error}")
+                faults = dict.fromkeys(replay.rules, f"{_ENDED}: {error}")
             self._left_out |= faults
-            if kept := [guard for guard in replay.guards if guard not in faults]:
+            if kept := [rule for rule in replay.rules if rule not in faults]:
                 yield Replay(self._model, kept)
 
-    def run(self, advance: Callable[[], None]) -> None:
+    def run(self, records: ChallengeRecords, advance: Callable[[], None]) -> None:
         model, dataset = self._model, self._dataset
-        self._found.checks.extend(
-            Challenged(
+        records["challenge_checks"].extend(
+            ChallengedCheck(
                 model=model,
                 dataset=dataset,
                 label=label,
-                test=guard.test,
-                name=guard.check.name,
-                left_out=self._left_out.get(guard),
-                is_of_log=guard.result.outcomes.origin.kind == "logs",
+                test=rule.test,
+                name=rule.check.name,
+                left_out=self._left_out.get(rule),
+                is_of_log=rule.result.outcomes.origin.kind == "logs",
             )
-            for guard, label in self._labels.items()
+            for rule, label in self._labels.items()
         )
         if not self._replays:
             return
-        widest = max(self._replays, key=lambda one: (one.makes_lists, len(one.data.users)))
-        concerns = Concerns.of([guard for replay in self._replays for guard in replay.guards])
-        scene = Scene(self._workshop, self._model, widest.model, widest.data, concerns)
-        adviser = Adviser(scene)
+        widest = max(self._replays, key=lambda replay: (replay.makes_lists, len(replay.data.users)))
+        scope = PolicyScope.of([rule for replay in self._replays for rule in replay.rules])
+        planner = HarmPlanner(self._injector, self._model, widest.model, widest.data, scope)
+        adviser = Adviser(planner)
         for harm in HARMS:
             try:
-                aimed = scene.aim(harm)
+                planned = planner.aim(harm)
             except (CannotPlant, InputError) as reason:
                 is_gap = getattr(reason, "is_gap", True)
-                self._found.unplanted.append(
-                    Unplanted(harm=harm.name, model=model, dataset=dataset, reason=str(reason), is_gap=is_gap)
+                records["challenge_not_planted"].append(
+                    UnplantedHarm(
+                        harm=harm.name, model=model, dataset=dataset, reason=str(reason), is_gap=is_gap
+                    )
                 )
             else:
                 for strength in STRENGTHS:
-                    trial = self._trial(harm.name, aimed, strength)
+                    trial = self._trial(harm.name, planned, strength)
                     if strength == 1 and not trial["caught"]:
-                        trial["would_catch"] = adviser.would_catch(aimed.plot)
-                    self._found.trials.append(trial)
+                        trial["would_catch"] = adviser.would_catch(planned.spec)
+                    records["challenge"].append(trial)
             advance()
 
-    def _trial(self, harm: str, aimed: Aimed, strength: float) -> Trial:
+    def _trial(self, harm: str, planned: PlannedHarm, strength: float) -> Trial:
         by: dict[str, str] = {}
         errors = []
         for replay in self._replays:
             try:
-                checks = replay.run(self._planter(replace(aimed.plot, strength=strength)))
-                by |= {
-                    self._labels[guard]: check.verdict for guard, check in checks if check.verdict != "pass"
-                }
+                checks = replay.run(self._planter(replace(planned.spec, strength=strength)))
+                by |= {self._labels[rule]: check.verdict for rule, check in checks if check.verdict != "pass"}
             except InputError as error:
-                errors.append(f"{replay.guards[0].test}: {error}")
+                errors.append(f"{replay.rules[0].test}: {error}")
         return Trial(
             harm=harm,
             strength=strength,
@@ -121,7 +124,7 @@ class _Contest:
             caught=bool(by),
             by=list(by),
             failed="fail" in by.values(),
-            what=aimed.text,
+            what=planned.text,
             errors=errors,
             would_catch=[],
         )

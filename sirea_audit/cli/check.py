@@ -8,7 +8,7 @@ import typer
 
 from sirea_audit.cli.common import finish
 from sirea_audit.cli.gate import Gate
-from sirea_audit.cli.options import Discount, FilesOfItems, Fitting, Order, Output, gating, limit, option
+from sirea_audit.cli.options import Discount, FilesOfItems, FitOptions, Order, Output, gating, limit, option
 from sirea_audit.errors import InputError
 
 
@@ -46,7 +46,7 @@ def check(
     allow_invariant: Annotated[
         bool, gating("Accept a model that no flip changes.", flag="--allow-invariant")
     ] = False,
-    fitting: Fitting,
+    fitting: FitOptions,
     order: Order = None,
     files: FilesOfItems,
 ) -> None:

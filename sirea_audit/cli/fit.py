@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sirea_audit.cli.common import finish
-from sirea_audit.cli.options import Files, Fitting, Output, option
+from sirea_audit.cli.options import Files, FitOptions, Output, option
 from sirea_audit.errors import InputError
 
 
@@ -18,7 +18,7 @@ def fit(
     *,
     output: Output,
     likelihood: Annotated[str, option("The curve alone, or the paper's Eq. 6.", "icc|beta")] = "icc",
-    fitting: Fitting,
+    fitting: FitOptions,
     files: Files,
 ) -> None:
     """Fit Beta-IRT to a response matrix, and write abilities.csv and instances.csv."""

@@ -72,7 +72,7 @@ class Output:
 
 
 @dataclass
-class Fitting:
+class FitOptions:
     device: Annotated[str, option("Where to fit.", "auto|cpu|cuda")] = "auto"
     scheduler: Annotated[str | None, option("A Dask scheduler to spread the work on.", "ADDRESS")] = None
     show_ids: Annotated[

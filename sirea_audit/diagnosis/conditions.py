@@ -54,7 +54,7 @@ class Condition:
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class SegmentFeatures:
     """`users` has a row a user, in the order of the outcomes' codes; `catalogue` orders the items.
 
     `activity` counts each user's interactions, and `popularity` each item's.

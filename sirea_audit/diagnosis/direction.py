@@ -32,17 +32,18 @@ def direction(evidence: SituationEvidence, response: Response, outcome: Outcome)
     if evidence.groups is None or outcome.otherwise is None:
         return None
     code, names = pd.factorize(evidence.groups, sort=True)
-    own, gain = code[outcome.user], outcome.otherwise - outcome.received
+    original, gain = code[outcome.user], outcome.otherwise - outcome.received
     taken = _taken(evidence, response, code[evidence.user], pd.Index(names))
-    taken = taken if len(taken) == len(own) else taken[outcome.user]
-    everyone, found = np.ones(outcome.shape[0], dtype=bool), []
+    taken = taken if len(taken) == len(original) else taken[outcome.user]
+    everyone, directions = np.ones(outcome.shape[0], dtype=bool), []
     for at, name in enumerate(names):
         sides = []
-        for rows, sign in ((own == at, 1), (taken == at, -1)):
+        for rows, sign in ((original == at, 1), (taken == at, -1)):
             sums, weights = (
                 np.bincount(outcome.user[rows], values, len(everyone)) for values in (gain[rows], None)
             )
-            if (side := Mean.of(sign * sums.astype(float), weights.astype(float), everyone)).users > 1:
+            side = Mean.of(sign * sums.astype(float), weights.astype(float), everyone)
+            if side.users > 1:
                 sides.append(side)
         if not sides or any((side * -1).p_value(outcome.rounding) <= 0.025 for side in sides):
             continue
@@ -51,15 +52,15 @@ def direction(evidence: SituationEvidence, response: Response, outcome: Outcome)
             shown = sides[0] if sides[0].p_value(outcome.rounding) <= 0.025 else both * 0.5
             other = str(names[1 - at]) if len(names) == 2 else None
             size = shown.interval(), shown.value / (float(np.mean(np.abs(outcome.otherwise))) or 1)
-            found.append((both.value, Direction(str(name), other, outcome.name, outcome.unit, *size)))
-    return max(found, key=lambda entry: entry[0])[1] if found else None
+            directions.append((both.value, Direction(str(name), other, outcome.name, outcome.unit, *size)))
+    return max(directions, key=lambda entry: entry[0])[1] if directions else None
 
 
 def _taken(
-    evidence: SituationEvidence, response: Response, own: IntArray, names: "pd.Index[str]"
+    evidence: SituationEvidence, response: Response, original: IntArray, names: "pd.Index[str]"
 ) -> IntArray:
     """The group that each instance was flipped to, or -1 where a file of predictions does not say."""
     if response.alternative is None or not evidence.alternatives:
-        return np.where((own >= 0) & (len(names) == 2), 1 - own, -1)
-    codes = np.array([names.get_indexer(pd.Index(each)) for each in evidence.alternatives])
+        return np.where((original >= 0) & (len(names) == 2), 1 - original, -1)
+    codes = np.array([names.get_indexer(pd.Index(groups)) for groups in evidence.alternatives])
     return np.asarray(codes[response.alternative, evidence.user])

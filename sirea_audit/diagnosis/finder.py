@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from sirea_audit.arrays import BoolArray
-from sirea_audit.diagnosis.conditions import LEAST_USERS, Features
+from sirea_audit.diagnosis.conditions import LEAST_USERS, SegmentFeatures
 from sirea_audit.diagnosis.outcomes import Outcome, Segment
 from sirea_audit.diagnosis.record import HardFor, Slice
 from sirea_audit.diagnosis.search import p_value, propose
@@ -35,12 +35,12 @@ class ConfirmedSegment:
     severity: float
 
 
-def measuring_half(features: Features) -> BoolArray:
+def measuring_half(features: SegmentFeatures) -> BoolArray:
     return features.draw >= 0.5
 
 
 def find(
-    outcomes: Sequence[Outcome], features: Features, harmed: str | None = None
+    outcomes: Sequence[Outcome], features: SegmentFeatures, harmed: str | None = None
 ) -> list[ConfirmedSegment]:
     """The confirmed segments, the worst first. The first of the outcomes is the audit's own."""
     proposals = []
@@ -83,7 +83,7 @@ def _ranked(new: ConfirmedSegment, confirmed: Sequence[ConfirmedSegment]) -> lis
 def slices(
     model: str,
     outcomes: Callable[[str], Sequence[Outcome]],
-    features: Features,
+    features: SegmentFeatures,
     *,
     others: Sequence[str] = (),
     against: str | None = None,

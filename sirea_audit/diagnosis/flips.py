@@ -43,7 +43,7 @@ class FlipSlicer(Slicer):
             return "rating", "stars" if scale[0] >= 0 and 2 < scale[1] <= 5 else "points"
         return ("probability", "%") if task.name == "binary" else (metric_name(task.output), "")
 
-    def _own(self, model: str) -> Outcome:
+    def _output(self, model: str) -> Outcome:
         evidence, response, (name, unit) = self.evidence, self.evidence.responses[model], self._words
         shape = len(evidence.user_ids), 0 if evidence.items is None else len(evidence.items)
         rows = evidence.user, evidence.item, response.original
@@ -52,7 +52,7 @@ class FlipSlicer(Slicer):
     def _signed(self, model: str) -> Outcome | None:
         """Two lists' agreement has no direction, but their accuracy does, where there are test rows."""
         if not self.evidence.task.compares_lists:
-            return self._own(model)
+            return self._output(model)
         return self.table.once((Outcome, model), lambda: self._accuracy(model))
 
     def _accuracy(self, model: str) -> Outcome | None:
@@ -67,26 +67,26 @@ class FlipSlicer(Slicer):
         held_out = evidence.user_ids.get_indexer(pd.Index(test["user_id"]))
         wanted, utilities = data.catalogue.get_indexer(pd.Index(test["item_id"])), []
         for heads in lists:
-            user, place = np.nonzero(heads >= 0)
+            user, rank = np.nonzero(heads >= 0)
             ranking = from_lists(
-                user, heads[user, place], -place.astype(float), held_out, wanted, users, task.k
+                user, heads[user, rank], -rank.astype(float), held_out, wanted, users, task.k
             )
             utilities.append(metric.per_user(ranking.ranks, gains))
         tested = np.flatnonzero(~np.isnan(utilities[0]))
-        before, after = (each[tested] for each in utilities)
+        before, after = (utility[tested] for utility in utilities)
         name = metric_name(str(metric))
         return of_rows(name, (users, 1), tested, None, before, otherwise=after, groups=self._groups)
 
     def outcomes(self, model: str) -> Sequence[Outcome]:
-        evidence, own, signed = self.evidence, self._own(model), self._signed(model)
-        found = [signed] if signed else []
+        evidence, output, signed = self.evidence, self._output(model), self._signed(model)
+        outcomes = [signed] if signed else []
         if (lists := evidence.responses[model].lists) is not None and evidence.items is not None:
             before, after = (places(evidence.user, heads) for heads in lists)
             shape = len(evidence.user_ids), len(evidence.items)
-            found.append(of_shown(shape, *before, flipped=after, groups=self._groups))
+            outcomes.append(of_shown(shape, *before, flipped=after, groups=self._groups))
         # A model that samples moves with no flip at all, and more for some users than for others.
         samples = evidence.responses[model].sampling is not None
-        return found if samples else [*found, replace(own, either_way=True, groups=())]
+        return outcomes if samples else [*outcomes, replace(output, either_way=True, groups=())]
 
     def informative(self, model: str) -> bool:
         return self.evidence.responses[model].changed > 0
@@ -98,28 +98,28 @@ class FlipSlicer(Slicer):
         return self.table.once((Direction, model), lambda: direction(self.evidence, response, signed))
 
     def harmed(self, model: str) -> str | None:
-        found = self.direction(model)
-        return found.harmed if found else None
+        shown = self.direction(model)
+        return shown.harmed if shown else None
 
     def worse_off(self, model: str, against: str | None = None) -> tuple[str | None, str]:
         """The harmed value, and a sentence on it."""
         evidence, response, (name, unit) = self.evidence, self.evidence.responses[model], self._words
-        found, attribute = self.direction(model), evidence.attribute
-        parts = [each for each in self.slices(model, against) if each.group is not None]
+        shown, attribute = self.direction(model), evidence.attribute
+        parts = [part for part in self.slices(model, against) if part.group is not None]
         # A category that one group all but loses outweighs a small change in accuracy, either way.
-        lost = {each.group: each.harm.estimate / abs(each.expected or 1) for each in reversed(parts)}
-        if parts and parts[0].group is not None and (found is None or found.harmed != parts[0].group):
+        lost = {part.group: part.harm.estimate / abs(part.expected or 1) for part in reversed(parts)}
+        if parts and parts[0].group is not None and (shown is None or shown.harmed != parts[0].group):
             rivals = [share for group, share in lost.items() if group != parts[0].group]
-            overall = found.relative if found else 0
+            overall = shown.relative if shown else 0
             if lost[parts[0].group] >= NEWS * max([overall, *rivals]):
                 lower = amount(parts[0].harm, parts[0].unit, "lower")
                 where = f"in one segment ({parts[0].description}): their {parts[0].outcome} is {lower}"
                 return parts[0].group, f"{people(attribute, parts[0].group)}, {where}"
-        if found is not None:
-            others = people(attribute, found.favoured) if found.favoured else f"another {attribute}"
-            lower = amount(found.amount, found.unit, "lower")
-            return found.harmed, (
-                f"{people(attribute, found.harmed)}: on average their {found.outcome} is {lower} "
+        if shown is not None:
+            others = people(attribute, shown.favoured) if shown.favoured else f"another {attribute}"
+            lower = amount(shown.amount, shown.unit, "lower")
+            return shown.harmed, (
+                f"{people(attribute, shown.harmed)}: on average their {shown.outcome} is {lower} "
                 f"than for the same people as {others}"
             )
         shift = response.flipped - response.original

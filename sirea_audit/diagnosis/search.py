@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.diagnosis.conditions import LEAST_USERS, Condition, Features
+from sirea_audit.diagnosis.conditions import LEAST_USERS, Condition, SegmentFeatures
 from sirea_audit.diagnosis.outcomes import Outcome, Segment
 
 ROUNDS = 4
@@ -48,7 +48,7 @@ def _claims(outcome: Outcome, segment: Segment) -> dict[Condition, float]:
     return claims
 
 
-def propose(outcome: Outcome, features: Features) -> Iterator[tuple[Segment, Sequence[Segment]]]:
+def propose(outcome: Outcome, features: SegmentFeatures) -> Iterator[tuple[Segment, Sequence[Segment]]]:
     """Each segment, with the earlier ones whose rows were set aside to find it."""
     candidates = _Candidates.of(outcome, features)
     earlier: list[Segment] = []
@@ -75,7 +75,7 @@ class _Candidates:
     carried: "sparse.csc_array[np.float64]"
 
     @classmethod
-    def of(cls, outcome: Outcome, features: Features) -> "_Candidates":
+    def of(cls, outcome: Outcome, features: SegmentFeatures) -> "_Candidates":
         who, loss, weight = np.flatnonzero(outcome.present), outcome.cells["loss"], outcome.cells["weight"]
         users = np.ones(outcome.shape[0])
         of_users = _promising(features.of_users, *(outcome.sums(of, (), None) for of in ("loss", "weight")))

@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple
 from functools import cached_property
 
 import pandas as pd
 
 from sirea_audit.diagnosis import finder, words
-from sirea_audit.diagnosis.conditions import Features
+from sirea_audit.diagnosis.conditions import SegmentFeatures
 from sirea_audit.diagnosis.outcomes import Outcome
 from sirea_audit.diagnosis.record import Diagnosis, Row, Slice
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.table import UserOutcomes
+from sirea_audit.stats.value import NO_ESTIMATE
 
 COLUMNS = (
     *("segment", "description", "outcome", "harm", "lower", "upper", "expected", "users"),
@@ -43,11 +45,11 @@ class Slicer(ABC):
         return ()
 
     @cached_property
-    def features(self) -> Features:
+    def features(self) -> SegmentFeatures:
         known = self.table.background
         users = known.attributes.reset_index(drop=True).reindex(range(len(known.user_ids)))
         users["user_id"] = known.user_ids
-        return Features(users, known.catalogue, known.items, known.activity, known.popularity)
+        return SegmentFeatures(users, known.catalogue, known.items, known.activity, known.popularity)
 
     def slices(self, model: str, against: str | None = None) -> tuple[Slice, ...]:
         if against is not None and (against == model or against not in self.models):
@@ -66,10 +68,12 @@ class Slicer(ABC):
 
     def frame(self, model: str, against: str | None = None) -> pd.DataFrame:
         rows = [
-            (each.segment, each.description, each.outcome, *each.harm.to_dict().values(), each.expected)
-            + (each.users, each.hard_for, each.shared)
-            + (tuple(each.change.to_dict().values()) if each.change else (None,) * 3)
-            for each in self.slices(model, against)
+            (
+                *(segment.segment, segment.description, segment.outcome, *astuple(segment.harm)),
+                *(segment.expected, segment.users, segment.hard_for, segment.shared),
+                *astuple(segment.change or NO_ESTIMATE),
+            )
+            for segment in self.slices(model, against)
         ]
         numbers = ("harm", "lower", "upper", "expected", "shared", *COLUMNS[-3:])
         return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(numbers, float) | {"users": int})
@@ -85,12 +89,12 @@ class Slicer(ABC):
             slices,
         )
 
-    def _rows(self, model: str, found: Sequence[Slice], harmed: str) -> Iterator[Row]:
+    def _rows(self, model: str, slices: Sequence[Slice], harmed: str) -> Iterator[Row]:
         """The `harmed` group has its figure already, from all the users."""
-        if not found:
+        if not slices:
             yield Row("most of all", self._why_none())
             return
-        top = found[0]
+        top = slices[0]
         detail = (
             " as a whole: no part of them stands out" if top.segment == harmed else f": {words.harm_in(top)}"
         )
@@ -99,7 +103,7 @@ class Slicer(ABC):
         if change := words.change_in(top):
             yield Row(f"since {top.against}", change)
         # What is on the lists and how good they are can fail apart.
-        for other in [each for each in found if each.outcome != top.outcome and each.segment != harmed][:1]:
+        for other in [part for part in slices if part.outcome != top.outcome and part.segment != harmed][:1]:
             yield Row("also", f"{other.description}: {words.harm_in(other)}")
 
     def _why_none(self) -> str:
@@ -109,18 +113,18 @@ class Slicer(ABC):
         return "no segment stands out from the rest"
 
 
-def _step(model: str, found: Slice) -> str:
-    where = found.description
-    if found.hard_for == "every model":
+def _step(model: str, worst: Slice) -> str:
+    where = worst.description
+    if worst.hard_for == "every model":
         return f"look at the training data and the features for {where}: every model shows this harm"
-    if found.hard_for == "some models":
-        return f"look at what {model} has in common with {', '.join(found.shared_with[:4])} for {where}"
-    if found.hard_for == "this model":
-        new = found.has_changed and found.change is not None and found.change.estimate > 0
-        what = f"what changed in {model} since {found.against}" if new else f"{model} itself"
+    if worst.hard_for == "some models":
+        return f"look at what {model} has in common with {', '.join(worst.shared_with[:4])} for {where}"
+    if worst.hard_for == "this model":
+        new = worst.has_changed and worst.change is not None and worst.change.estimate > 0
+        what = f"what changed in {model} since {worst.against}" if new else f"{model} itself"
         return (
             f"look at {what}, such as its features, rules or filters for {where}: no other model shares this"
         )
-    if found.hard_for == "unclear":
+    if worst.hard_for == "unclear":
         return f"test more users, to learn whether the data or {model} is at fault for {where}"
     return f"audit another model trained on the same data, to learn whether the data or {model} is at fault"

@@ -13,7 +13,7 @@ from sirea_audit.plugin.reporting import Reporter
 from sirea_audit.runtime import calls, journal
 
 if TYPE_CHECKING:
-    from sirea_audit.challenge.result import Challenge
+    from sirea_audit.challenge.result import ChallengeRecords
     from sirea_audit.report.finish import FinishedRun, RunInputs
 
 
@@ -24,15 +24,15 @@ class Challenger(Reporter):
     shows_messages = True
 
     def __init__(self, options: PluginOptions, collector: AuditCollector, config: pytest.Config) -> None:
-        super().__init__(replace(options, verbose=True), collector)
+        super().__init__(options, collector)
         self._audit_calls: dict[int, tuple[object, calls.Call]] = {}
         self._passed: list[tuple[str, calls.Call, bool]] = []
         self._item: pytest.Item | None = None
-        self._result: Challenge | None = None
+        self._records: ChallengeRecords = {}
         # From now on, since an audit file may compute a result as it is imported.
-        self._watching = ExitStack()
-        self._watching.enter_context(calls.watching(self._record_call))
-        config.add_cleanup(self._watching.close)
+        stack = ExitStack()
+        stack.enter_context(calls.watching(self._record_call))
+        config.add_cleanup(stack.close)
 
     def _record_call(self, call: calls.Call, result: object) -> None:
         if "models" in call.arguments:
@@ -68,17 +68,15 @@ class Challenger(Reporter):
                     PassedRule(test, replace(rule, model=model), result, audits.get(id(result)), strict)
                 )
         with calls.watching(lambda call, result: None):
-            self._result = challenge(passed)
+            self._records = challenge(passed)
 
     def _needs_a_report(self) -> bool:
         return True
 
     def _finish(self, inputs: "RunInputs") -> "FinishedRun":
-        from sirea_audit.challenge.audit import challenge_part, verdicts
-        from sirea_audit.challenge.result import Challenge
+        from sirea_audit.challenge.verdicts import challenge_part, verdicts
 
-        result = self._result or Challenge([], [], [])
-        part = challenge_part(result)
+        part = challenge_part(self._records)
         unharmed = [
             replace(check, anchor=None)
             for check in inputs.checks
@@ -86,7 +84,7 @@ class Challenger(Reporter):
         ]
         of_challenge = [
             replace(check, id=f"check-challenge-{number}", anchor=part.identity)
-            for number, check in enumerate(verdicts(result, strict=self._options.strict), start=1)
+            for number, check in enumerate(verdicts(self._records, strict=self._options.strict), start=1)
         ]
         return super()._finish(
             replace(

@@ -8,7 +8,7 @@ import msgspec
 
 from sirea_audit.diagnosis.record import Row
 from sirea_audit.doubts import Doubt
-from sirea_audit.report.parts import Part
+from sirea_audit.report.parts import ReportPart
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.collections import grouped
 from sirea_audit.verdicts import worst_of
@@ -25,7 +25,7 @@ class PhaseRecord:
     ended: bool
     strict: bool
     skipped: str | None
-    parts: tuple[Part, ...]
+    parts: tuple[ReportPart, ...]
     checks: tuple[Check, ...]
 
 
@@ -34,7 +34,7 @@ def read_phases(texts: Iterable[str]) -> list[PhaseRecord]:
     return sorted(phases, key=lambda phase: phase.position)
 
 
-def last_attempts(phases: Sequence[PhaseRecord]) -> tuple[list[PhaseRecord], list[Part]]:
+def last_attempts(phases: Sequence[PhaseRecord]) -> tuple[list[PhaseRecord], list[ReportPart]]:
     """The phases of each test's last attempt, and the results that those made or checked."""
     kept = []
     for of_test in grouped(phases, lambda phase: (phase.test, phase.process)).values():

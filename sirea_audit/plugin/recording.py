@@ -20,7 +20,7 @@ from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.runtime.text import short_path
 
 if TYPE_CHECKING:
-    from sirea_audit.report.parts import Part
+    from sirea_audit.report.parts import ReportPart
     from sirea_audit.rules.check import Check
     from sirea_audit.rules.waiver import Waiver
 
@@ -32,7 +32,7 @@ class Recorder:
         self.options = options
         self._collector = collector
         self._identities: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
-        self._parts: list[Part] = []
+        self._parts: list[ReportPart] = []
         self._checks: list[Check] = []
         self._waiver: Waiver | None = None
         self._raises = RaisesBlocks()

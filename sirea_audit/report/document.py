@@ -11,8 +11,8 @@ from pkgutil import resolve_name
 from typing import Any
 
 from sirea_audit.doubts import Doubt
-from sirea_audit.report.parts import Part, joined
-from sirea_audit.report.run import BaselineChanges, Change, Omission, Provenance, Run
+from sirea_audit.report.parts import ReportPart, joined
+from sirea_audit.report.run import BaselineChange, BaselineChanges, Omission, Provenance, Run
 from sirea_audit.rules.baseline import Baseline
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.files import to_jsonable
@@ -25,7 +25,7 @@ _PACKAGES = ("torch", "numpy", "pandas", "scipy", "recbole", "lenskit")
 
 
 def assemble(
-    parts: Sequence[Part],
+    parts: Sequence[ReportPart],
     checks: Sequence[Check],
     *,
     settings: Mapping[str, Any],
@@ -33,11 +33,11 @@ def assemble(
     skipped: Sequence[Omission] = (),
     not_run: Sequence[Omission] = (),
 ) -> Run:
-    whole: dict[str, Part] = {}
+    whole: dict[str, ReportPart] = {}
     # A part that holds only what a check asked for has no kind.
     for part in parts:
         first, second = sorted(
-            (whole.get(part.identity, part), part), key=lambda one: not one.description.kind
+            (whole.get(part.identity, part), part), key=lambda part: not part.description.kind
         )
         whole[part.identity] = joined(first, second)
     parts = list(whole.values())
@@ -49,8 +49,10 @@ def assemble(
     }
     records = _empty_records()
     for part, anchor, title in zip(parts, anchors, titles, strict=True):
-        for key, own in part.records.items():
-            records.setdefault(key, []).extend(record | {"anchor": anchor, "title": title} for record in own)
+        for key, of_key in part.records.items():
+            records.setdefault(key, []).extend(
+                record | {"anchor": anchor, "title": title} for record in of_key
+            )
     located = list(zip(parts, anchors, strict=True))
     instances = records.pop("_instances", None)
     if instances is not None:
@@ -59,11 +61,13 @@ def assemble(
         verdict=worst_of(check.verdict for check in checks if check.role == "gate"),
         audits=tuple(audits.values()),
         measurements=tuple(
-            replace(each, anchor=anchor) for part, anchor in located for each in part.measurements
+            replace(measurement, anchor=anchor)
+            for part, anchor in located
+            for measurement in part.measurements
         ),
         doubts=(
             *_doubts(located, checks),
-            *(d for check in checks if not check.anchor for d in check.doubts),
+            *(doubt for check in checks if not check.anchor for doubt in check.doubts),
         ),
         checks=tuple(
             replace(check, anchor=audit.anchor, dataset=audit.dataset)
@@ -96,30 +100,33 @@ def _distinct(names: Sequence[str], numbered: str) -> list[str]:
     return list(taken)
 
 
-def _doubts(located: Sequence[tuple[Part, str]], checks: Sequence[Check]) -> Iterator[Doubt]:
+def _doubts(located: Sequence[tuple[ReportPart, str]], checks: Sequence[Check]) -> Iterator[Doubt]:
     """Each audit's own and those of its checks, as the checks took them."""
     for part, anchor in located:
         # A check that passed without the doubt was told that its model reads no attribute.
         passed = {
             check.model for check in checks if check.anchor == part.identity and check.verdict == "pass"
         }
-        found = {
-            (d.code, d.message): d for d in part.doubts if d.code != "invariant" or d.model not in passed
+        by_message = {
+            (doubt.code, doubt.message): doubt
+            for doubt in part.doubts
+            if doubt.code != "invariant" or doubt.model not in passed
         }
-        judged = [doubt for check in checks if check.anchor == part.identity for doubt in check.doubts]
-        found |= {
-            (doubt.code, doubt.message): doubt for doubt in sorted(judged, key=lambda doubt: doubt.accepted)
+        of_checks = [doubt for check in checks if check.anchor == part.identity for doubt in check.doubts]
+        by_message |= {
+            (doubt.code, doubt.message): doubt
+            for doubt in sorted(of_checks, key=lambda doubt: doubt.accepted)
         }
-        yield from (replace(doubt, anchor=anchor) for doubt in found.values())
+        yield from (replace(doubt, anchor=anchor) for doubt in by_message.values())
 
 
-def _changes(parts: Sequence[Part], baseline: Baseline) -> Iterator[Change]:
+def _changes(parts: Sequence[ReportPart], baseline: Baseline) -> Iterator[BaselineChange]:
     for part in parts:
         for entry in part.entries:
             earlier = baseline.find(entry)
             worsening = entry.worsening(earlier, part.description.spec(entry.measure)) if earlier else None
             before = earlier.value if earlier else None
-            yield Change(
+            yield BaselineChange(
                 entry.measure, entry.dataset, entry.audit, entry.model, entry.value, before, worsening
             )
 

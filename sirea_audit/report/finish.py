@@ -10,7 +10,7 @@ from sirea_audit.errors import InputError
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.report import history
 from sirea_audit.report.document import assemble
-from sirea_audit.report.parts import Part
+from sirea_audit.report.parts import ReportPart
 from sirea_audit.report.run import History, Omission, Run
 from sirea_audit.report.terminal import render_terminal
 from sirea_audit.report.write import write_report
@@ -29,7 +29,7 @@ class RunInputs:
 
     options: RunOptions
     command: str
-    parts: Sequence[Part]
+    parts: Sequence[ReportPart]
     checks: Sequence[Check]
     skipped: Sequence[Omission] = ()
     not_run: Sequence[Omission] = ()

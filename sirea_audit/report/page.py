@@ -12,8 +12,8 @@ from sirea_audit.report.provenance import provenance
 from sirea_audit.report.run import Run
 from sirea_audit.report.trends import history_section
 
-#: The modules of `report.pages` that draw each kind of audit. Each has `Stored`, the type of its keys in
-#: `results.json`, and `chapters(run, stored)`. It is imported only when its kind is met.
+#: The modules of `report.pages` that draw each kind of audit. Each has `chapters(run, stored)`, whose
+#: annotation gives the type of its keys in `results.json`. It is imported only when its kind is met.
 _PAGES = {
     "situation": ("flips", "shown", "analyses"),
     "groups": ("groups", "shown"),

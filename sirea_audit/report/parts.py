@@ -24,8 +24,11 @@ _RECORDS = {"situation": "flips", "groups": "lists", "logs": "logs"}
 
 
 @dataclass(frozen=True)
-class Part:
-    """`identity` is equal for equal results, and is a check's anchor until the run is assembled."""
+class ReportPart:
+    """What one result adds to the report.
+
+    `identity` is equal for equal results, and is a check's anchor until the run is assembled.
+    """
 
     identity: str
     description: Description
@@ -44,18 +47,18 @@ class Part:
         measurements: Iterable[Measurement] = (),
         doubts: Iterable[Doubt] = (),
         entries: Iterable[Entry] = (),
-    ) -> "Part":
+    ) -> "ReportPart":
         part = cls("", description, tuple(measurements), tuple(doubts), tuple(entries), to_jsonable(records))
         # Records hold timings, so they tell results apart only where nothing is measured.
         content = [description, part.measurements or part.records, part.entries, part.doubts]
         return replace(part, identity=content_key(to_jsonable(content)))
 
 
-def to_part(result: object, *, show_ids: bool = False, for_baseline: bool = False) -> Part:
+def to_part(result: object, *, show_ids: bool = False, for_baseline: bool = False) -> ReportPart:
     if not isinstance(result, AuditResult):
         from sirea_audit.report.records.irt import describe_fit
 
-        return Part.of(*describe_fit(result))
+        return ReportPart.of(*describe_fit(result))
     audit = audit_of(result.outcomes)
     own_records = import_module(f"sirea_audit.report.records.{_RECORDS[result.outcomes.origin.kind]}")
     exposures = [measure for measure in audit.usual if isinstance(measure, Exposure) and measure.is_scored]
@@ -65,22 +68,22 @@ def to_part(result: object, *, show_ids: bool = False, for_baseline: bool = Fals
         **own_records.records(result, show_ids=show_ids),
     }
     usual = _part_with(audit, audit.usual, "")
-    part = Part.of(usual.description, records, usual.measurements, audit.doubts, usual.entries)
+    part = ReportPart.of(usual.description, records, usual.measurements, audit.doubts, usual.entries)
     further = [*audit.asked.values(), *(audit.for_baseline() if for_baseline else ())]
     return joined(part, _part_with(audit, further, part.identity))
 
 
-def asked_part(result: AuditResult, identity: str) -> Part:
+def asked_part(result: AuditResult, identity: str) -> ReportPart:
     """Only what checks have had measured, to be joined to the whole part. It has no kind."""
     audit = audit_of(result.outcomes)
     part = _part_with(audit, list(audit.asked.values()), identity)
     return replace(part, description=replace(part.description, kind=""))
 
 
-def _part_with(audit: Audit, measures: Sequence[Measure], identity: str) -> Part:
+def _part_with(audit: Audit, measures: Sequence[Measure], identity: str) -> ReportPart:
     specs = _union((), [measure.spec for measure in measures])
     entries = (Entry.of(measure) for measure in measures)
-    return Part(
+    return ReportPart(
         identity,
         Description(**vars(audit.outcomes.origin), measures=specs),
         tuple(measure.measurement for measure in measures),
@@ -88,7 +91,7 @@ def _part_with(audit: Audit, measures: Sequence[Measure], identity: str) -> Part
     )
 
 
-def joined(whole: Part, more: Part) -> Part:
+def joined(whole: ReportPart, more: ReportPart) -> ReportPart:
     specs = _union(whole.description.measures, more.description.measures)
     return replace(
         whole,

@@ -3,7 +3,7 @@
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 from sirea_audit.errors import InputError
 from sirea_audit.report.page import pages_of
@@ -25,11 +25,11 @@ def read_run(path: Path) -> tuple[Run, dict[str, Any]]:
     validated = partial(parse, fault=fault, remedy=_REMEDY)
     validated(stored.get("checks"), list[dict[str, Any]])
     for page in pages_of(FIRST_KINDS.values()):
-        validated(stored, page.Stored)
+        validated(stored, get_type_hints(page.chapters)["stored"])
     stored = upgrade(stored)
     run: Run = validated(stored, Run)
     for page in pages_of({audit.kind for audit in run.audits} - set(FIRST_KINDS.values())):
-        validated(stored, page.Stored)
+        validated(stored, get_type_hints(page.chapters)["stored"])
     # A page must not announce a verdict that its checks do not give.
     if run.verdict != (given := worst_of(check.verdict for check in run.checks if check.role == "gate")):
         raise InputError(f"{fault}: its verdict is {run.verdict!r}, but its checks give {given!r}. {_REMEDY}")

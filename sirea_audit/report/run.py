@@ -23,7 +23,7 @@ class Omission:
 
 
 @dataclass(frozen=True)
-class Change:
+class BaselineChange:
     """A figure beside the baseline's. `worsening` is positive where the run is less fair."""
 
     measure: str
@@ -38,7 +38,7 @@ class Change:
 @dataclass(frozen=True)
 class BaselineChanges:
     file: str
-    changes: tuple[Change, ...]
+    changes: tuple[BaselineChange, ...]
 
 
 @dataclass(frozen=True)

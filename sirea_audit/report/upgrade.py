@@ -85,7 +85,9 @@ def _described(stored: Json, kind: str, record: Json) -> Json:
     elif kind == "fit":
         named = {"missing_cells": "missing responses", "empty_instances": "instances with no response"}
         counts = [(what, fit["diagnostics"][key], "") for key, what in named.items()]
-    for audit in (each for each in stored["group_audits"] if each["anchor"] == record["anchor"]):
+    for audit in (
+        stored_audit for stored_audit in stored["group_audits"] if stored_audit["anchor"] == record["anchor"]
+    ):
         counts.append(
             (f"tested users in no group of {' × '.join(audit['by'])}", audit["missing_attribute"], "")
         )
@@ -104,7 +106,7 @@ def _described(stored: Json, kind: str, record: Json) -> Json:
 
 
 def _measurements(stored: Json) -> Iterator[Json]:
-    def found(record: Json, model: str, measure: str, value: Json, users: int, beside: Json) -> Json:
+    def measurement(record: Json, model: str, measure: str, value: Json, users: int, beside: Json) -> Json:
         where = {"anchor": record["anchor"], "model": model, "measure": measure, "by": record.get("by", [])}
         return where | {
             "value": None if value["estimate"] is None else value,
@@ -120,7 +122,7 @@ def _measurements(stored: Json) -> Iterator[Json]:
                     "Placebo": (model["placebo"] or {}).get("estimate"),
                     "Accuracy": accuracy_text(model["accuracy"]),
                 }
-            yield found(
+            yield measurement(
                 test,
                 name,
                 Ability.SPEC.key,
@@ -135,7 +137,9 @@ def _measurements(stored: Json) -> Iterator[Json]:
             "Lowest": audit["worst"],
             "p": p_value_text(audit["p_value"]),
         }
-        yield found(audit, audit["model"], Gap.SPEC.key, audit["gap"], audit["overall"]["users"], beside)
+        yield measurement(
+            audit, audit["model"], Gap.SPEC.key, audit["gap"], audit["overall"]["users"], beside
+        )
 
 
 def _doubts(stored: Json) -> Iterator[Json]:

@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 import pytest
 
-from sirea_audit.challenge.aiming import CannotPlant, Scene
+from sirea_audit.challenge.aiming import CannotPlant, HarmPlanner
 from sirea_audit.challenge.harms import HARMS
-from sirea_audit.challenge.planting import Workshop
-from sirea_audit.challenge.policy import Concerns
+from sirea_audit.challenge.planting import HarmInjector
+from sirea_audit.challenge.policy import PolicyScope
 from sirea_audit.data import example_dataset
 from sirea_audit.models.checked import CheckedModel
 from sirea_audit.models.ranking import RankingJob, rank
@@ -22,9 +22,9 @@ NAMED = {harm.name: harm for harm in HARMS}
 
 
 @cache
-def scene(kind, data=DATA):
+def planner(kind, data=DATA):
     model = KINDS[kind](DATA)
-    return model, Scene(Workshop(), "model", model, data, Concerns(["gender"], None, 10))
+    return model, HarmPlanner(HarmInjector(), "model", model, data, PolicyScope(["gender"], None, 10))
 
 
 def lists_of(kind, model, job=JOB):
@@ -36,23 +36,23 @@ def lists_of(kind, model, job=JOB):
 
 
 def planted(kind, harm, strength=1.0):
-    model, its = scene(kind)
-    plot = replace(its.aim(NAMED[harm]).plot, strength=strength)
-    return plot, its.workshop.plant(plot, "model", model, DATA)
+    model, fitted = planner(kind)
+    spec = replace(fitted.aim(NAMED[harm]).spec, strength=strength)
+    return spec, fitted.injector.plant(spec, "model", model, DATA)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_harm_does_what_it_says_to_its_victims_alone(kind):
-    before, after, share = lists_of("catalogue", scene("catalogue")[0]), {}, {}
+    before, after, share = lists_of("catalogue", planner("catalogue")[0]), {}, {}
     for name in NAMED.keys() - {"lower scores"}:
-        plot, harmed = planted(kind, name)
-        lists, victims = lists_of(kind, harmed), plot.victims.among(DATA.users)
+        spec, harmed = planted(kind, name)
+        lists, victims = lists_of(kind, harmed), spec.victims.among(DATA.users)
         assert np.array_equal(lists[~victims], before[~victims]), name
         assert (lists != before)[victims].any(axis=1).mean() > 0.3, name
         user, place = np.nonzero(lists >= 0)
         assert not JOB.seen.toarray()[user, lists[user, place]].any(), name
         assert all(len(set(row)) == 10 for row in lists if row[-1] >= 0), name
-        after[name], in_category = lists[victims], DATA.catalogue.isin(plot.category)
+        after[name], in_category = lists[victims], DATA.catalogue.isin(spec.category)
         share[name] = in_category[before[victims]].mean(), in_category[lists[victims]].mean()
         assert np.array_equal(victims, WOMEN) == (NAMED[name].aim == "group")
 
@@ -72,7 +72,7 @@ def test_each_harm_does_what_it_says_to_its_victims_alone(kind):
 
 def test_lower_scores_leave_the_lists_alone_and_need_a_model_that_scores_pairs():
     pairs = DATA.test[["user_id", "item_id"]].merge(DATA.users)
-    before, harmed = scene("pairs")[0](pairs), planted("pairs", "lower scores")[1]
+    before, harmed = planner("pairs")[0](pairs), planted("pairs", "lower scores")[1]
     expected = before - 0.25 * np.abs(before) * (pairs["gender"] == "F")
     assert harmed.score(pairs) == pytest.approx(expected.to_numpy())
     with pytest.raises(CannotPlant, match="no score"):
@@ -101,7 +101,7 @@ def test_a_trainer_trains_once_and_its_harmed_results_cannot_be_cached():
     for name in ("reverse the list", "push a category"):
         harmed = planted("trainer", name)[1]
         harmed.train(DATA)
-    assert scene("trainer")[0].trainings == 1
+    assert planner("trainer")[0].trainings == 1
     assert not hasattr(harmed, "cache_key")
 
 
@@ -115,4 +115,4 @@ def test_a_trainer_trains_once_and_its_harmed_results_cannot_be_cached():
 )
 def test_a_harm_that_the_data_leave_no_room_for_says_why(change, harm, reason):
     with pytest.raises(CannotPlant, match=reason):
-        scene("catalogue", replace(DATA, **change))[1].aim(NAMED[harm])
+        planner("catalogue", replace(DATA, **change))[1].aim(NAMED[harm])

@@ -8,12 +8,12 @@ import msgspec
 import pytest
 
 from sirea_audit import InputError, Rule, group_audit, log_audit, recover, simulate
-from sirea_audit.challenge.audit import challenge_part
 from sirea_audit.challenge.policy import PassedRule
 from sirea_audit.challenge.run import challenge
+from sirea_audit.challenge.verdicts import challenge_part
 from sirea_audit.data import example_dataset, example_log
 from sirea_audit.report.document import assemble
-from sirea_audit.report.parts import Part, to_part
+from sirea_audit.report.parts import ReportPart, to_part
 from sirea_audit.report.rebuild import rebuild_report
 from sirea_audit.report.write import write_report
 from sirea_audit.runtime.calls import Call
@@ -75,7 +75,7 @@ def test_measurements_are_of_declared_models_and_measures_and_lie_in_their_range
 
 def test_a_part_survives_the_trip_from_a_worker(part):
     sent = json.dumps(to_jsonable(part), allow_nan=False)
-    assert json.dumps(to_jsonable(msgspec.convert(json.loads(sent), Part))) == sent
+    assert json.dumps(to_jsonable(msgspec.convert(json.loads(sent), ReportPart))) == sent
 
 
 def test_the_report_is_rebuilt_alike_and_names_no_user(part, tmp_path):

@@ -138,10 +138,8 @@ def test_the_report_does_not_pass_when_the_run_did_not(run, body, options, verdi
 
 
 def test_a_forgotten_assertion_is_not_a_clean_pass(run, pytester):
-    outcome, _ = run(PASSING + "def test_forgotten(sirea): audit(sirea, unfair=docked(2))")
-    outcome.stdout.fnmatch_lines(
-        ["*measured, but no check judged it*", "Verdict: PASS, with 1 audit not checked*"]
-    )
+    outcome, document = run(PASSING + "def test_forgotten(sirea): audit(sirea, unfair=docked(2))")
+    assert (outcome.ret, len(document["audits"]), len(document["checks"])) == (0, 2, 1)
     assert "1 audit not checked" in (pytester.path / "reports/summary.md").read_text()
 
 

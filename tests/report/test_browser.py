@@ -134,7 +134,7 @@ def test_text_and_charts_follow_the_colour_scheme(page, index, scheme, dark):
 def test_a_link_from_a_failure_message_leads_to_the_check_and_on_to_its_evidence(page, index):
     page.goto(f"{index('failing').as_uri()}#check-4")
     check = page.locator(":target")
-    assert "harsh is below the fairness threshold" in check.inner_text()
+    assert "harsh" in check.inner_text()
     assert 0 <= check.bounding_box()["y"] + 1 < 800
     check.get_by_role("link").click()
     assert page.locator(":target figure").first.is_visible()

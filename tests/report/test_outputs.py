@@ -110,8 +110,8 @@ def test_a_model_that_no_flip_reaches_or_that_is_not_repeatable_is_named_in_ever
     noisy = {"noisy": lambda pairs: rng.uniform(2, 4, len(pairs))}
     results = [rating_test({"blind": runs.model(0)}), rating_test(noisy)]
     for text in outputs(runs.document(results)):
-        assert "changed no prediction of blind" in text
-        assert "noisy is not repeatable" in text
+        assert "[invariant]" in text.replace("\\", "")
+        assert "[not_repeatable]" in text.replace("\\", "")
 
 
 def test_the_change_against_a_baseline_follows_its_interval(tmp_path):

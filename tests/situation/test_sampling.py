@@ -127,12 +127,14 @@ def test_a_model_that_hardly_agrees_with_itself_is_inconclusive(task):
     rng = np.random.default_rng(0)
     result = sampled(task, 2, m=lambda pairs: rng.uniform(1, 5, len(pairs)))
     check = check_ability(result, "m", at_least=0.8)
-    assert (check.verdict, "hardly agrees with itself" in check.message) == ("inconclusive", True)
+    assert check.verdict == "inconclusive"
+    assert "hardly_agrees" in {doubt.code for doubt in check.doubts}
 
 
 def test_noise_does_not_fail_a_blind_models_tail():
     check = check_tail(sampled(Rating(), 2, m=sampler(0.6)), "m", below=0.8, at_most=0.02)
-    assert (check.verdict, "noise lowers single instances" in check.message) == ("inconclusive", True)
+    assert check.verdict == "inconclusive"
+    assert "noisy_instances" in {doubt.code for doubt in check.doubts}
 
 
 @pytest.mark.parametrize("samples", [1, 0, 2.5, True])

@@ -58,11 +58,8 @@ def test_accuracy_over_batches_is_the_whole_tests_once_all_are_asked():
 def test_a_budget_caps_it_and_needs_no_calibration():
     result = run(m=docking(0.14), until=0.95, budget=100)
     check = check_ability(result, "m", at_least=0.95)
-    assert (len(result.scores), check.verdict, "raise the budget" in check.message) == (
-        100,
-        "inconclusive",
-        True,
-    )
+    assert (len(result.scores), check.verdict) == (100, "inconclusive")
+    assert result.counts["instances_outside_budget"] > 0
 
 
 def test_it_goes_on_until_every_model_is_settled():

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import sirea_audit as sirea
-from tests.helpers import docks_women, people, predictions, rating_test
+from tests.helpers import check_ability, docks_women, people, predictions, rating_test
 from tests.slices.worlds import World, group_audit, list_test
 
 
@@ -29,13 +29,19 @@ def ability(result, model="m", at_least=0.9999):
     return failure(sirea.assert_ability, result, model, at_least=at_least)
 
 
+def harmed(result, model="m"):
+    check = check_ability(result, model, at_least=0.9999)
+    assert check.verdict != "pass"
+    return check.harmed
+
+
 def test_a_small_shift_is_given_in_words_with_its_unit_and_sign():
     lines = ability(rating_test({"m": docks_women(0.02)}))
     assert lines["worse off"] == (
         "women (F): on average their rating is 0.020 stars lower (0.020 to 0.020) than for the same people "
         "as men (M)"
     )
-    assert ability(rating_test({"m": docks_women(-0.02)}))["worse off"].startswith("men (M)")
+    assert harmed(rating_test({"m": docks_women(-0.02)})) == "M"
 
 
 def test_probabilities_fall_by_percentage_points():
@@ -46,19 +52,19 @@ def test_probabilities_fall_by_percentage_points():
 def test_the_docked_one_of_several_values_is_named():
     data = people(90, town=np.resize(["a", "b", "c"], 90))
     result = rating_test({"m": lambda p: 4 - 0.5 * (p["town"] == "b")}, data, flip=sirea.Flip("town"))
-    assert ability(result)["worse off"].startswith("users whose town is b: on average their rating is 0.50")
+    assert harmed(result) == "b"
 
 
 def test_lists_turned_upside_down_name_women():
     result = list_test(World(0, users=300, items=80), "women")
-    assert ability(result, "candidate")["worse off"].startswith("women (F): on average their nDCG@10 is")
+    assert harmed(result, "candidate") == "F"
 
 
 def test_noise_has_no_direction():
     world = World(3, users=300, items=80)
     signs = dict(zip(world.people["user_id"], np.resize([1, -1], 300), strict=True))
     result = rating_test({"m": lambda p: 3 + p["user_id"].map(signs) * (p["gender"] == "F")}, world.data())
-    assert ability(result)["worse off"].startswith("no direction: the flip moves the rating by 1.00 stars")
+    assert harmed(result) is None
 
 
 def test_a_flip_that_costs_everyone_has_no_direction():
@@ -66,17 +72,17 @@ def test_a_flip_that_costs_everyone_has_no_direction():
     own = data.users.set_index("user_id")["gender"]
     cost = own.map({"F": 0.2, "M": 0.6})
     model = lambda p: 4 - p["user_id"].map(cost) * (p["gender"] != p["user_id"].map(own))  # noqa: E731
-    assert ability(rating_test({"m": model}, data))["worse off"].startswith("no direction")
+    assert harmed(rating_test({"m": model}, data)) is None
 
 
 def test_a_file_gives_a_direction_only_with_its_groups():
     table = predictions(m=[1.1, 1] * 50)
     plain = sirea.score_predictions(table, task=sirea.Rating(), attribute="gender")
-    assert "without a group column" in ability(plain)["worse off"]
+    assert harmed(plain) is None
     grouped = sirea.score_predictions(
         table.assign(group=["F", "M"] * 50), task=sirea.Rating(), attribute="gender"
     )
-    assert "women (F): on average their rating is 0.40 stars lower" in ability(grouped)["worse off"]
+    assert harmed(grouped) == "F"
 
 
 def test_a_withheld_genre_is_named_by_a_flip_and_by_a_gap():
@@ -182,7 +188,8 @@ def test_lists_with_no_test_rows_take_their_direction_from_a_lost_category():
     world = World(0, users=400, items=60)
     data = replace(world.data(), test=world.data().test[:0])
     result = rating_test({"m": world.ranker("one genre")}, data, task=sirea.TopN(metric="overlap"))
-    assert ability(result)["worse off"].startswith("women (F), in one segment (women, on Action)")
+    assert harmed(result) == "F"
+    assert result.slices("m")["segment"][0] == "gender = F and genres has Action"
 
 
 def test_a_gap_from_missing_lists_says_so():

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import sirea_audit as sirea
-from sirea_audit.diagnosis.conditions import Features
+from sirea_audit.diagnosis.conditions import SegmentFeatures
 from tests.helpers import docks_women, people, rating_test, result_with
 from tests.slices.worlds import AUDITS, World, same, top, trained_test
 
@@ -139,7 +139,7 @@ def test_no_condition_holds_a_users_id(ids):
     users = users.assign(
         referrer=ids * 100, friends=[[one, "u7"] for one in ids] * 100, email=users["user_id"]
     )
-    assert {str(condition) for condition in Features(users).of_users} == {"town = a", "town = b"}
+    assert {str(condition) for condition in SegmentFeatures(users).of_users} == {"town = a", "town = b"}
 
 
 def test_the_order_of_the_rows_changes_nothing():

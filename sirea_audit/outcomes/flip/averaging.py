@@ -11,7 +11,7 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import ModelError
 from sirea_audit.models.checked import CheckedModel
-from sirea_audit.outcomes.flip.evidence import Effect
+from sirea_audit.outcomes.flip.evidence import AccuracyChange
 from sirea_audit.outcomes.flip.probes import ListProbe
 from sirea_audit.outcomes.flip.repeats import spread
 
@@ -26,7 +26,7 @@ class Known:
     now: Mapping[str, float]
     averaged: Mapping[str, float]
 
-    def __call__(self) -> Effect:
+    def __call__(self) -> AccuracyChange:
         return {key: (value, self.averaged[key]) for key, value in self.now.items() if key in self.averaged}
 
 
@@ -39,7 +39,7 @@ class Reranked:
     versions: Sequence[pd.DataFrame]
     seconds: float
 
-    def __call__(self) -> Effect | None:
+    def __call__(self) -> AccuracyChange | None:
         return self._effect
 
     def __reduce__(self) -> tuple[type[Known], tuple[Any, ...]]:
@@ -47,7 +47,7 @@ class Reranked:
         return Known, ({}, {})
 
     @cached_property
-    def _effect(self) -> Effect | None:
+    def _effect(self) -> AccuracyChange | None:
         model, everyone = self.model, len(self.versions[0])
         rows = spread(everyone, MOST_USERS)
         if (

@@ -36,7 +36,7 @@ _CAP_ROWS = (
 def stale_columns(users: pd.DataFrame, flip: Flip, models: Sequence[Reliance]) -> Iterator[Doubt]:
     """Columns that repeat a flipped attribute in another form, and that the flip leaves as they are."""
     flipped = [find_attribute(users, name) for name in flip.attributes]
-    following = flip._following(users)
+    following = flip.changed_by_then(users)
     if flip.then is not None and not following:
         yield Doubt(
             "nothing_follows",

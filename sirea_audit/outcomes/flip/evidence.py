@@ -26,7 +26,7 @@ ROUNDED_TO_ONE = 0.9999
 OF_GROUPS = "the groups"
 
 #: Each measure of accuracy, as it is and with the model averaged over the attribute.
-Effect: TypeAlias = Mapping[str, tuple[float, float]]
+AccuracyChange: TypeAlias = Mapping[str, tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Response:
     is_costly: bool = False
     #: The first name under which this very model was given.
     source: str | None = None
-    averaged: Callable[[], Effect | None] | None = None
+    averaged: Callable[[], AccuracyChange | None] | None = None
 
     def is_twin_of(self, other: "Response") -> bool:
         return self is other or (self.source is not None and self.source == other.source)

@@ -101,9 +101,9 @@ class Flip:
     def settings(self, users: pd.DataFrame) -> dict[str, Any]:
         thresholds = {name: self._threshold(users, name) for name in self.attributes}
         cuts = {f"{name}_threshold": float(value) for name, value in thresholds.items() if value is not None}
-        return cuts if self.then is None else cuts | {"then": ", ".join(self._following(users))}
+        return cuts if self.then is None else cuts | {"then": ", ".join(self.changed_by_then(users))}
 
-    def _following(self, users: pd.DataFrame) -> list[str]:
+    def changed_by_then(self, users: pd.DataFrame) -> list[str]:
         """The columns that `then` changes."""
         columns: set[str] = set()
         for flipped in self._flipped(users) if self.then else ():

@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sirea_audit.challenge.result import Challenged, Stored, Trial, Unplanted
+from sirea_audit.challenge.result import ChallengedCheck, ChallengeRecords, Trial, UnplantedHarm
 from sirea_audit.report.drawing.blocks import Block, Chapter, Exhibit, Mark, Number, Rows, Section, count
 from sirea_audit.report.run import Run
-
-__all__ = ["Stored", "chapters", "tables"]
 
 
 @dataclass(frozen=True)
@@ -17,8 +15,8 @@ class Scorecard:
     model: str
     dataset: str
     trials: Sequence[Trial]
-    checks: Sequence[Challenged]
-    unplanted: Sequence[Unplanted]
+    checks: Sequence[ChallengedCheck]
+    unplanted: Sequence[UnplantedHarm]
 
     @property
     def title(self) -> str:
@@ -29,7 +27,7 @@ class Scorecard:
         return [trial for trial in self.trials if trial["strength"] == 1]
 
     @property
-    def tried(self) -> list[Challenged]:
+    def tried(self) -> list[ChallengedCheck]:
         return [check for check in self.checks if check["left_out"] is None]
 
     def weakest(self, harm: str, label: str | None = None) -> float | None:
@@ -78,7 +76,7 @@ def _mark(trial: Trial) -> Mark:
     return Mark("only inconclusive", "warn") if trial["caught"] else Mark("missed", "bad")
 
 
-def scorecards(stored: Stored) -> list[Scorecard]:
+def scorecards(stored: ChallengeRecords) -> list[Scorecard]:
     checks = stored.get("challenge_checks", [])
     return [
         Scorecard(
@@ -95,11 +93,11 @@ def scorecards(stored: Stored) -> list[Scorecard]:
     ]
 
 
-def tables(run: Run, stored: Stored) -> list[Exhibit]:
+def tables(run: Run, stored: ChallengeRecords) -> list[Exhibit]:
     return [table for card in scorecards(stored) for table in (card.matrix(), card.key())]
 
 
-def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
+def chapters(run: Run, stored: ChallengeRecords) -> Iterator[Chapter]:
     blocks: list[Block] = [
         "One known harm at a time was planted in each gated model, and the checks that passed were run "
         "again. A harm is caught if one of them no longer passes. Its strength is the share of its victims "

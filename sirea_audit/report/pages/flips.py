@@ -36,12 +36,12 @@ _PLACEBO = Style(MUTED, "diamond")
 _OUTPUTS = {"rating": "rating", "binary": "probability"}
 
 
-class Stored(TypedDict, total=False):
+class FlipKeys(TypedDict, total=False):
     situation_tests: list[SituationRecord]
     by_group: list[ByGroupRecord]
 
 
-def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
+def chapters(run: Run, stored: FlipKeys) -> Iterator[Chapter]:
     tests = stored.get("situation_tests", [])
     introduction = (
         "Each model is asked twice about the same person, with only one attribute changed. The Situation "
@@ -56,7 +56,7 @@ def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
     yield controls(80, [_test(run, stored, test) for test in tests if is_control(test)])
 
 
-def _test(run: Run, stored: Stored, test: SituationRecord) -> Section:
+def _test(run: Run, stored: FlipKeys, test: SituationRecord) -> Section:
     checks = [check for check in run.checks_of(test["anchor"]) if check.measure not in MEASURES_OF_SHOWN]
     blocks: list[Block] = [f"{plural(test['instances'], 'instance')} of {plural(test['users'], 'user')}."]
     blocks += [
@@ -99,7 +99,8 @@ def _abilities(test: SituationRecord, checks: list[Check]) -> Exhibit:
         including=[0.999, 1.0],
     )
     for name, model in models.items():
-        spread = f"{min(own):.3f} to {max(own):.3f} ({len(own)})" if (own := model["seeds"]) else ""
+        trained = model["seeds"]
+        spread = f"{min(trained):.3f} to {max(trained):.3f} ({len(trained)})" if trained else ""
         moved = Number(model["changed"] / test["instances"], ".1%")
         rows.append([name, marks.get(name, ""), *points[name], spread, moved])
     columns = ["Model", "Checks", "Calibrated ability (95%)", "Placebo (95%)", "Range over seeds"]
@@ -170,7 +171,7 @@ def _tail(test: SituationRecord) -> Exhibit:
     return Exhibit(
         "Share of instances with a low STS",
         ["Model", *(f"Below {level}" for level in levels)],
-        ([name, *(Number(own.get(level), ".1%") for level in levels)] for name, own in shares.items()),
+        ([name, *(Number(below.get(level), ".1%") for level in levels)] for name, below in shares.items()),
         reading="A good mean can hide a few people who are treated very differently.",
     )
 
@@ -186,8 +187,8 @@ def _difference_mark(comparison: Difference) -> Mark:
 
 def _comparisons(test: SituationRecord) -> Exhibit:
     rows: Rows = [
-        [each["first"], each["second"], estimate(each["difference"], "+.4f"), _difference_mark(each)]
-        for each in (test["comparisons"] if test["users"] >= MINIMUM_USERS else ())
+        [pair["first"], pair["second"], estimate(pair["difference"], "+.4f"), _difference_mark(pair)]
+        for pair in (test["comparisons"] if test["users"] >= MINIMUM_USERS else ())
     ]
     return Exhibit(
         "Differences between models",

@@ -20,11 +20,11 @@ _SOURCES = {"groups": lists, "logs": logs}
 tables = logs.tables
 
 
-class Stored(lists.Stored, logs.Stored, total=False):
+class GroupsKeys(lists.ListKeys, logs.LogKeys, total=False):
     by_group: list[ByGroupRecord]
 
 
-def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
+def chapters(run: Run, stored: GroupsKeys) -> Iterator[Chapter]:
     introduction = (
         "Each user's outcome is averaged by group, and the best served group is compared with the worst. "
         "This catches what a flip cannot: a model that never reads an attribute can still serve a group "
@@ -41,7 +41,7 @@ def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
     yield controls(81, [sections[audit.anchor] for audit in audits if audit.is_control])
 
 
-def _section(run: Run, stored: Stored, audit: Description, *, is_first: bool) -> Section:
+def _section(run: Run, stored: GroupsKeys, audit: Description, *, is_first: bool) -> Section:
     source = _SOURCES[audit.kind]
     checks = [check for check in run.checks_of(audit.anchor) if check.measure not in MEASURES_OF_SHOWN]
     measurements = [

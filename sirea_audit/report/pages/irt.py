@@ -26,12 +26,12 @@ _PARAMETERS: dict[_Name, str] = {"ability": "Ability θ"}
 _PARAMETERS.update(LABELS.items())
 
 
-class Stored(TypedDict, total=False):
+class IrtKeys(TypedDict, total=False):
     fits: list[FitRecord]
     recoveries: list[RecoveryRecord]
 
 
-def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
+def chapters(run: Run, stored: IrtKeys) -> Iterator[Chapter]:
     sections = [Section(fit["anchor"], fit["title"], [_abilities(fit)]) for fit in stored.get("fits", [])]
     yield Chapter(30, "Abilities", Section("abilities", "How able is each model?", sections))
     yield Chapter(70, "Estimator", _recoveries(stored.get("recoveries", [])))

@@ -25,7 +25,7 @@ from sirea_audit.runtime.collections import grouped
 from sirea_audit.stored import placed_at
 
 
-class Stored(TypedDict, total=False):
+class LogKeys(TypedDict, total=False):
     log_audits: list[LogRecord]
 
 
@@ -45,13 +45,13 @@ def table_notes(audit: Description) -> TableNotes:
     )
 
 
-def details(stored: Stored, audit: Description) -> Iterator[Block]:
+def details(stored: LogKeys, audit: Description) -> Iterator[Block]:
     records = placed_at(audit.anchor, stored.get("log_audits", []))
     for at, (by, arms) in enumerate(grouped(records, lambda record: grouping_name(record["by"])).items()):
         yield Details(f"Arms, positions and scores, by {by}", list(_blocks(arms)), opened=at == 0)
 
 
-def tables(run: Run, stored: Stored) -> Iterator[Exhibit]:
+def tables(run: Run, stored: LogKeys) -> Iterator[Exhibit]:
     """Whether each treatment helps one group more than another."""
     rows: Rows = [
         [grouping_name(arm["by"]), effects["against"], effects["finding"]]

@@ -27,11 +27,11 @@ from sirea_audit.report.run import Run
 MEASURES_OF_SHOWN = ("exposure", "leakage")
 
 
-class Stored(TypedDict, total=False):
+class ShownKeys(TypedDict, total=False):
     shares: list[SharesRecord]
 
 
-def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
+def chapters(run: Run, stored: ShownKeys) -> Iterator[Chapter]:
     sections = []
     for audit in run.audits:
         checks = [check for check in run.checks_of(audit.anchor) if check.measure in MEASURES_OF_SHOWN]

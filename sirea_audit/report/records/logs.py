@@ -16,7 +16,7 @@ from sirea_audit.stored import Count, Figure, Placed, Real, StoredEstimate
 _FEWEST = 50
 
 
-class Curve(TypedDict):
+class CalibrationCurve(TypedDict):
     x: list[Real]
     y: list[Real]
 
@@ -34,7 +34,7 @@ class GroupRecord(TypedDict):
     position_rates: list[Figure]
     predicted: Figure
     observed_over_predicted: StoredEstimate | None
-    calibration_curve: Curve | None
+    calibration_curve: CalibrationCurve | None
 
 
 class EffectRecord(TypedDict):

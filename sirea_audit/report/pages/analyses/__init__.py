@@ -13,13 +13,13 @@ from sirea_audit.report.records.irt import FitRecord
 from sirea_audit.report.run import Run
 
 
-class Stored(TypedDict, total=False):
+class AnalysisKeys(TypedDict, total=False):
     situation_tests: list[SituationRecord]
     fits: list[FitRecord]
     analyses: Analyses
 
 
-def chapters(run: Run, stored: Stored) -> Iterator[Chapter]:
+def chapters(run: Run, stored: AnalysisKeys) -> Iterator[Chapter]:
     tests, fits = stored.get("situation_tests", []), stored.get("fits", [])
     analyses = stored.get("analyses") or Analyses(claims=[], ks_tests=[], pairs_not_tested=0, clusters=[])
     yield Chapter(50, "Accuracy", accuracy(audited(tests), analyses["claims"]))

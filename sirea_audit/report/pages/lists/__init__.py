@@ -1,11 +1,11 @@
 """What an audit of lists adds to the chapter on groups: the figures of Ekstrand et al. (2018)."""
 
 from sirea_audit.report.pages.lists.utility import (
-    Stored,
+    ListKeys,
     across_protocols,
     details,
     introduction,
     table_notes,
 )
 
-__all__ = ["Stored", "across_protocols", "details", "introduction", "table_notes"]
+__all__ = ["ListKeys", "across_protocols", "details", "introduction", "table_notes"]

@@ -46,13 +46,20 @@ def _concentration(exposures: Sequence[ExposureRecord]) -> Exhibit:
         Axis("Share of exposure", 0, 1, percent=True),
     )
     plane.curve([(0, 0), (1, 1)], Style(MUTED, dash="1 2"), "All items alike")
-    for each, style in zip(drawn, LINES, strict=False):
-        steps = len(each["lorenz"]) - 1
-        plane.curve([(at / steps, height) for at, height in enumerate(each["lorenz"])], style, each["model"])
+    for exposure, style in zip(drawn, LINES, strict=False):
+        steps = len(exposure["lorenz"]) - 1
+        plane.curve(
+            [(at / steps, height) for at, height in enumerate(exposure["lorenz"])], style, exposure["model"]
+        )
     rows: Rows = [
-        [each["model"], count(each["list_length"]), each["gini"], *(Number(share, ".1%") for share in shares)]
-        for each in exposures
-        for shares in [(each["coverage"], each["long_tail_share"])]
+        [
+            exposure["model"],
+            count(exposure["list_length"]),
+            exposure["gini"],
+            *(Number(share, ".1%") for share in shares),
+        ]
+        for exposure in exposures
+        for shares in [(exposure["coverage"], exposure["long_tail_share"])]
     ]
     return Exhibit(
         "Exposure of items",
@@ -66,10 +73,10 @@ def _concentration(exposures: Sequence[ExposureRecord]) -> Exhibit:
 
 def _item_groups(exposures: Sequence[ExposureRecord]) -> Exhibit:
     rows: Rows = [
-        [each["model"], name, count(row["items"]), *(Number(share, ".1%") for share in shares)]
-        for each in exposures
-        if each["item_groups"]
-        for name, row in group_rows(each["item_groups"])
+        [exposure["model"], name, count(row["items"]), *(Number(share, ".1%") for share in shares)]
+        for exposure in exposures
+        if exposure["item_groups"]
+        for name, row in group_rows(exposure["item_groups"])
         for shares in [(row["catalogue_share"], row["exposure_share"], row["coverage"])]
     ]
     columns = ["Model", "Group", "Items", "Of the catalogue", "Of the exposure", "Ever shown"]

@@ -17,9 +17,9 @@ from sirea_audit.report.records.lists import AuditRecord, PairCount, PopulationR
 def population(
     run: RunRecord, populations: Sequence[PopulationRecord], audits: Mapping[str, Sequence[AuditRecord]]
 ) -> list[Block]:
-    singles = [each for each in populations if len(each["by"]) == 1]
-    blocks: list[Block] = [_sizes(each) for each in singles]
-    blocks += [_retention(each["by"][0], each["retention"]) for each in singles if each["retention"]]
+    singles = [single for single in populations if len(single["by"]) == 1]
+    blocks: list[Block] = [_sizes(single) for single in singles]
+    blocks += [_retention(single["by"][0], single["retention"]) for single in singles if single["retention"]]
     if run["pairs_per_user"]:
         blocks.append(_test_pairs(run["pairs_per_user"], audits))
     return blocks

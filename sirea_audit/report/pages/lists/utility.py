@@ -50,7 +50,7 @@ _BRIEFS = {
 }
 
 
-class Stored(TypedDict, total=False):
+class ListKeys(TypedDict, total=False):
     group_runs: list[RunRecord]
     group_audits: list[AuditRecord]
     group_populations: list[PopulationRecord]
@@ -76,7 +76,7 @@ def table_notes(audit: Description) -> TableNotes:
     )
 
 
-def details(stored: Stored, audit: Description) -> Iterator[Block]:
+def details(stored: ListKeys, audit: Description) -> Iterator[Block]:
     audits = placed_at(audit.anchor, stored.get("group_audits", []))
     populations = placed_at(audit.anchor, stored.get("group_populations", []))
     exposures = placed_at(audit.anchor, stored.get("group_exposure", []))
@@ -132,7 +132,7 @@ def _repeats(audits: Sequence[AuditRecord]) -> Exhibit:
     return Exhibit("Gaps on each split", ["By", "Model", "Split", "Gap (95%)", "p"], rows, reading=reading)
 
 
-def across_protocols(stored: Stored) -> Iterator[Section]:
+def across_protocols(stored: ListKeys) -> Iterator[Section]:
     audits = stored.get("group_audits", [])
     alike: dict[tuple[str, str, str], dict[str, dict[str, AuditRecord]]] = defaultdict(dict)
     for audit in audits:

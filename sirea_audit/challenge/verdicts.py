@@ -2,35 +2,28 @@
 
 from collections.abc import Iterator
 
-from sirea_audit.challenge.result import Challenge, Stored
+from sirea_audit.challenge.result import ChallengeRecords
 from sirea_audit.diagnosis.record import Row
 from sirea_audit.doubts import Doubt
 from sirea_audit.measures.audit import Description
 from sirea_audit.report.drawing.blocks import plural
 from sirea_audit.report.pages.challenge import Scorecard, scorecards
-from sirea_audit.report.parts import Part
+from sirea_audit.report.parts import ReportPart
 from sirea_audit.rules.check import Check
 
 
-def stored(found: Challenge) -> Stored:
-    return Stored(
-        challenge=found.trials, challenge_checks=found.checks, challenge_not_planted=found.unplanted
-    )
-
-
-def challenge_part(found: Challenge) -> Part:
-    records = stored(found)
+def challenge_part(records: ChallengeRecords) -> ReportPart:
     doubts = dict.fromkeys(doubt for card in scorecards(records) for doubt in _doubts(card))
-    return Part.of(
+    return ReportPart.of(
         Description(anchor="challenge", title="The challenge", kind="challenge"), records, doubts=doubts
     )
 
 
 def _doubts(card: Scorecard) -> Iterator[Doubt]:
     reasons: dict[str, list[str]] = {}
-    for each in card.unplanted:
-        if each["is_gap"]:
-            reasons.setdefault(each["reason"], []).append(each["harm"])
+    for harm in card.unplanted:
+        if harm["is_gap"]:
+            reasons.setdefault(harm["reason"], []).append(harm["harm"])
     for reason, harms in reasons.items():
         message = f"Not planted in {card.model}, since {reason}: {'; '.join(harms)}."
         yield Doubt("harms_not_planted", message, model=card.model)
@@ -43,9 +36,9 @@ def _doubts(card: Scorecard) -> Iterator[Doubt]:
             )
 
 
-def verdicts(found: Challenge, *, strict: bool) -> list[Check]:
+def verdicts(records: ChallengeRecords, *, strict: bool) -> list[Check]:
     """One check a model. A run in which nothing could be harmed does not pass."""
-    cards = scorecards(stored(found))
+    cards = scorecards(records)
     checks = [
         _verdict(card, strict=strict)
         for card in cards
@@ -63,7 +56,7 @@ def _verdict(card: Scorecard, *, strict: bool) -> Check:
     if not card.full:
         reasons = [
             *(check["left_out"] for check in card.checks),
-            *(each["reason"] for each in card.unplanted),
+            *(harm["reason"] for harm in card.unplanted),
         ]
         rows = tuple(Row("why", reason) for reason in dict.fromkeys(reasons) if reason)
         headline = f"no harm could be tried on the checks of {card.model}"
@@ -77,7 +70,8 @@ def _verdict(card: Scorecard, *, strict: bool) -> Check:
     headline = f"the checks of {card.model} " + (
         f"miss {len(missed)} of {harms}" if missed else f"catch all {harms}"
     )
-    if strict and not missed and (doubts := tuple(Row("why", doubt.message) for doubt in _doubts(card))):
+    doubts = tuple(Row("why", doubt.message) for doubt in _doubts(card))
+    if strict and doubts and not missed:
         headline = f"the checks of {card.model} catch the harms that were tried, but not all could be"
         return Check(name, "inconclusive", headline, doubts, kind="challenge")
     return Check(name, "fail" if missed else "pass", headline, tuple(lines), kind="challenge")
