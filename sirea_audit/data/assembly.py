@@ -86,7 +86,7 @@ class Assembly:
         if test is None:
             raise InputError("there are no interactions. Give `test`, `train` or both.")
         held_out = self._interactions(test, "test")
-        if train is None or (isinstance(train, pd.DataFrame) and len(train) == 0):
+        if train is None or getattr(train, "shape", (None,))[0] == 0:
             return self._fields(Table(held_out.frame.iloc[:0], "train"), held_out, users, items)
         seen = self._interactions(train, "train")
         check_cells({part.name: part.frame["item_id"] for part in (held_out, seen)}, self.options)

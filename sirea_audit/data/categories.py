@@ -1,6 +1,7 @@
 """The categories of the items. An item may have several, or none."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.data.reading.headers import plain_name
 from sirea_audit.data.reading.source import spell
 from sirea_audit.data.spellings import usual_spellings
 from sirea_audit.errors import InputError, examples
@@ -22,6 +24,10 @@ Matrix: TypeAlias = "sparse.csr_array[np.float64]"
 
 SEPARATOR = "|"
 MOST_CATEGORIES = 10_000
+_LETTER = r"[^\W\d_]"
+_JOINT = r"[ _./'’\u2010-\u2015-]+"
+#: What stands between two words, or between a word and a number, and a full stop after a word.
+_JOINTS = re.compile(rf"(?<={_LETTER})({_JOINT}(?=[^\W_])|\.$)|(?<=\d){_JOINT}(?={_LETTER})")
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 
 
@@ -40,7 +46,10 @@ class Categories:
     def of(cls, items: pd.DataFrame | None, column: str, catalogue: "pd.Index[str]") -> "Categories":
         """Read a column whose cells are one name, `a|b`, or a list."""
         columns = [] if items is None else [str(name) for name in items.columns.drop("item_id")]
-        if items is None or not isinstance(column, str) or column not in columns:
+        alike = [name for name in columns if plain_name(name) == plain_name(str(column))]
+        if len(alike) == 1:
+            column = alike[0]
+        if items is None or column not in columns:
             raise InputError(
                 f"item_groups is {column!r}, but the data's items have "
                 f"{examples(columns, 12) or 'no columns'}. Name one of those, or give the data set an items "
@@ -53,7 +62,7 @@ class Categories:
             cell_of_item, distinct = pd.factorize(cells.to_numpy(dtype=object), use_na_sentinel=False)
         except TypeError:  # Lists cannot be hashed.
             cell_of_item, distinct = np.arange(len(cells)), cells.to_numpy(dtype=object)
-        names_by_cell = [_names_in(cell) for cell in distinct]
+        names_by_cell = [names_in(cell) for cell in distinct]
         uses = Counter[str]()
         for cell_names, items_with_cell in zip(names_by_cell, np.bincount(cell_of_item), strict=True):
             uses.update(dict.fromkeys(cell_names, items_with_cell))
@@ -96,12 +105,18 @@ class Categories:
 
     @property
     def joined(self) -> list[str]:
-        """Names that seem to be several, as in "Action, Comedy": their parts recur in other names."""
-        parts = {name: {_plain(part) for part in re.split("[,;]", name)} for name in self.names}
-        uses = Counter(chain.from_iterable(parts.values()))
-        return [
-            name for name in parts if len(parts[name]) > 1 and all(uses[part] > 1 for part in parts[name])
+        """Names that seem to be several, as in "Action, Comedy": their parts recur in other names.
+
+        A space or a slash also occurs within one name, as in "Science Fiction". It counts only if some part
+        is a category by itself, and a third of all the names are like that.
+        """
+        whole = set(map(_plain, self.names))
+        spaced = [
+            name for name, parts in _recurring_parts(self.names, r"[\s/+&,;]+").items() if parts & whole
         ]
+        if len(spaced) < max(2, len(self.names) / 3):
+            spaced = []
+        return list(dict.fromkeys([*_recurring_parts(self.names, "[,;]"), *spaced]))
 
     def shares(self, user: IntArray, item: IntArray, places: FloatArray | IntArray) -> Matrix:
         """For each user, the fraction of their `places` that carries each category."""
@@ -131,20 +146,34 @@ class Categories:
         return np.unique([position[_plain(spell(name))] for name in wanted])
 
 
-def _names_in(cell: object) -> list[str]:
+def names_in(cell: object) -> list[str]:
+    """The categories of one cell."""
     if isinstance(cell, list | tuple | set | frozenset | np.ndarray):
-        return [name for part in cell for name in _names_in(part)]
+        return [name for part in cell for name in names_in(part)]
     if cell is None or cell is pd.NA or cell != cell:
         return []
     if isinstance(cell, str) and cell.startswith("[") and cell.endswith("]"):
         # A list as pandas or JSON writes it, or as NumPy does, with no commas.
         quoted = [first or second for first, second in _QUOTED.findall(cell)]
-        return _names_in(quoted or cell[1:-1].split(","))
+        return names_in(quoted or cell[1:-1].split(","))
     return [part.strip() for part in spell(cell).split(SEPARATOR) if part.strip()]
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.casefold().split())
+    """What `Sci-Fi`, `sci fi` and `SciFi` have in common. `1-10`, `C++` and `A-` keep their marks."""
+    text = unicodedata.normalize("NFKC", name).casefold().replace("&", " and ")
+    return _JOINTS.sub("", " ".join(text.split()))
+
+
+def _recurring_parts(names: Collection[str], separator: str) -> dict[str, set[str]]:
+    """The parts of each name that has several, all of which are also in other names."""
+    parts = {name: {_plain(part) for part in re.split(separator, name)} for name in names}
+    uses = Counter(chain.from_iterable(parts.values()))
+    return {
+        name: parts[name]
+        for name in names
+        if len(parts[name]) > 1 and all(uses[part] > 1 for part in parts[name])
+    }
 
 
 def _natural_order(name: str) -> tuple[int, int, str]:

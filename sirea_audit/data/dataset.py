@@ -12,7 +12,7 @@ from sirea_audit.data.assembly import Assembly, Ledger
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.ids import with_text_ids
 from sirea_audit.data.splits import Split
-from sirea_audit.data.tables import FileOptions, TableSource, hashable
+from sirea_audit.data.tables import FileOptions, TableSource, as_dataframe, hashable
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,7 @@ class KnowledgeGraph:
     training_hash: str | None = field(default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "triples", as_dataframe(self.triples))
         object.__setattr__(self, "links", with_text_ids(self.links, "the links DataFrame"))
 
     @cached_property
@@ -59,8 +60,8 @@ class Dataset:
     `timestamp` (seconds), `count` (plays) and `liked`. `users` has `user_id` and one column an
     attribute. `items` has `item_id` and optionally `title` and other columns.
 
-    DataFrames given directly are cleaned and checked as `from_files` does it. `notes` says what that
-    changed, and `counts` how often.
+    Frames of pandas, Polars, pyarrow or DuckDB are cleaned and checked as `from_files` does it. `notes`
+    says what that changed, and `counts` how often.
 
     Args:
         train: The interactions that models learn from.
@@ -102,6 +103,8 @@ class Dataset:
         if self.checked:
             frames = {name: getattr(self, name) for name in ("train", "test", "users")}
             fields = {name: with_text_ids(frame, f"the {name} DataFrame") for name, frame in frames.items()}
+            if self.items is not None:
+                fields["items"] = as_dataframe(self.items)
         else:
             ledger = Ledger(list(self.notes), dict(self.counts), list(self.cautions))
             assembly = Assembly(self.rating_scale, {}, ledger, keep_repeats=self.keep_repeats)

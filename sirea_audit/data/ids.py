@@ -11,7 +11,7 @@ import pandas as pd
 from sirea_audit.data.reading.cells import read_ids
 from sirea_audit.data.reading.columnar import to_column
 from sirea_audit.data.reading.source import Notes, spell
-from sirea_audit.data.tables import FileOptions, Table
+from sirea_audit.data.tables import FileOptions, Table, as_dataframe
 from sirea_audit.errors import InputError, examples
 
 #: A table's name, and its ids.
@@ -24,6 +24,7 @@ _POINT_ZERO = re.compile(r"(?<=\d)[.,]0+$")
 
 def with_text_ids(frame: pd.DataFrame, name: str) -> pd.DataFrame:
     """The frame with `user_id` and `item_id` as text; the frame itself if they already are."""
+    frame = as_dataframe(frame)
     for column in ("user_id", "item_id"):
         if column in frame and pd.api.types.infer_dtype(frame[column], skipna=False) not in _TEXT:
             where = Table(frame, name).where

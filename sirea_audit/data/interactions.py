@@ -1,5 +1,6 @@
 """Reading interactions and items."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Unpack
@@ -8,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import IntArray
+from sirea_audit.data.categories import SEPARATOR, names_in
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.reading.headers import ANY_OTHER, Wanted, plain_name
 from sirea_audit.data.reading.source import Notes, Source, first
 from sirea_audit.data.relevance import numbers_in, relevant_only_if, with_relevance, with_telling_columns
-from sirea_audit.data.tables import FileOptions, Table, TableSource, holds_lists, read_table
+from sirea_audit.data.tables import FileOptions, Table, TableSource, hashable, holds_lists, read_table
 from sirea_audit.errors import InputError
 from sirea_audit.metrics.relevance import is_relevant
 
@@ -128,18 +130,57 @@ def one_row_a_pair(table: Table) -> Table:
 
 
 def read_items(source: TableSource, **options: Unpack[FileOptions]) -> Table:
-    """`item_id`, and `title` and any metadata as text or lists. An item keeps its first row."""
+    """One row an item: `item_id`, `title`, and any metadata as text, as `a|b` or as lists."""
+    token_lists: list[str] = []
+
+    def refine(wanted: Wanted, opened: Source, notes: Notes) -> Wanted:
+        token_lists.extend(opened.token_lists)
+        return wanted
+
     table = read_table(
         source,
         what="items",
         required=["item_id"],
         optional=["title"],
         spare=[ANY_OTHER],
+        refine=refine,
         **options,
     )
     for fault in table.faults.values():
         table = table.noting(Caution(table.cause(fault)))
-    is_repeat = table.frame["item_id"].duplicated().to_numpy()
+    metadata = table.frame.columns.drop(["item_id", "title"], errors="ignore")
+    for name in metadata.intersection(token_lists):
+        cells = table.frame[name]
+        if not holds_lists(cells) and not cells.str.contains(SEPARATOR, regex=False).any():
+            table = table.with_column(name, cells.str.replace(r"\s+", SEPARATOR, regex=True))
+            table = table.noting(f"{name} is a token_seq, so its values were split at spaces.")
+    return _one_row_an_item(table, metadata)
+
+
+def _one_row_an_item(table: Table, metadata: "pd.Index[str]") -> Table:
+    """An item that has several rows, as in a join table, gets the values of them all."""
+    ids = table.frame["item_id"]
+    is_repeat = ids.duplicated()
     if not is_repeat.any():
         return table
-    return table.only(~is_repeat).noting(f"rows left out because they repeat an item: {is_repeat.sum():,}.")
+    comparable = hashable(table.frame)
+    merged = table.only(~is_repeat.to_numpy())
+    merged = merged.noting(f"rows that repeat an item were merged with its first: {is_repeat.sum():,}.")
+    for name in metadata:
+        differs = ids.isin(ids[is_repeat & ~comparable.duplicated(["item_id", name])])
+        if not differs.any():
+            continue
+        values: dict[str, list[str]] = defaultdict(list)
+        for item, cell in zip(ids[differs], table.frame[name][differs], strict=True):
+            values[item] += names_in(cell)
+        as_cell = list if holds_lists(table.frame[name]) else SEPARATOR.join
+        cells = {item: as_cell(dict.fromkeys(names)) or None for item, names in values.items()}
+        column = [
+            cells.get(item, cell)
+            for item, cell in zip(merged.frame["item_id"], merged.frame[name], strict=True)
+        ]
+        merged = merged.with_column(name, pd.Series(column, dtype=object))
+        merged = merged.noting(
+            f"items whose rows differ in {name}, and that have all those values: {len(cells):,}."
+        )
+    return merged

@@ -5,26 +5,30 @@ from collections.abc import Callable, Collection, Generator, Iterator, Mapping, 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeAlias, TypedDict, Unpack
+from typing import Annotated, Literal, Self, TypeAlias, TypedDict, TypeGuard, Unpack, cast
 
 import msgspec
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.reading import limits
 from sirea_audit.data.reading.cells import CellReader, end_to_end, list_cells, read_ids, text_cells
-from sirea_audit.data.reading.columnar import open_frame
+from sirea_audit.data.reading.columnar import ArrowStream, open_frame, open_stream
 from sirea_audit.data.reading.dates import DateReader
 from sirea_audit.data.reading.exploding import one_row_an_item
-from sirea_audit.data.reading.folders import open_folder
+from sirea_audit.data.reading.folders import open_parts
 from sirea_audit.data.reading.formats import open_file
 from sirea_audit.data.reading.headers import ID_COLUMNS, Rest, Wanted, select_columns, tidy_name
+from sirea_audit.data.reading.lakehouse import open_versioned, versioned_table
 from sirea_audit.data.reading.missing import MissingValues
 from sirea_audit.data.reading.nesting import holds_lists as holds_lists
 from sirea_audit.data.reading.numbers import NumberReader
+from sirea_audit.data.reading.parts import Part, folder_parts
+from sirea_audit.data.reading.parts import live_parts as live_parts
 from sirea_audit.data.reading.source import (
     Chunk,
     Column,
@@ -43,7 +47,7 @@ from sirea_audit.data.reading.source import (
 from sirea_audit.errors import InputError
 from sirea_audit.runtime.files import PathLike
 
-TableSource: TypeAlias = PathLike | pd.DataFrame
+TableSource: TypeAlias = PathLike | pd.DataFrame | ArrowStream
 
 ANY_FILE = "*"
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
@@ -140,6 +144,19 @@ class Columns:
     where: Where
     name: str
     notes: Notes
+
+
+def is_table_source(value: object) -> TypeGuard[TableSource]:
+    return isinstance(value, str | os.PathLike | pd.DataFrame | ArrowStream) and not isinstance(
+        value, pd.Series
+    )
+
+
+def as_dataframe(frame: object) -> pd.DataFrame:
+    """A frame of another library as pandas's, with nothing cleaned. Any other value stays as it is."""
+    if isinstance(frame, ArrowStream) and not isinstance(frame, pd.DataFrame | pd.Series):
+        frame = pa.table(frame).to_pandas()
+    return cast(pd.DataFrame, frame)
 
 
 def hashable(frame: pd.DataFrame) -> pd.DataFrame:
@@ -243,8 +260,14 @@ def _open(
     if isinstance(source, pd.DataFrame):
         notes = Notes(f"the {wanted.what} DataFrame")
         return notes, nullcontext(open_frame(source, notes))
+    if isinstance(source, ArrowStream):
+        notes = Notes(f"the {wanted.what} {type(source).__name__}")
+        return notes, nullcontext(open_stream(source, notes))
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"the {wanted.what} must be a path or a DataFrame, not {type(source).__name__}.")
+        raise InputError(
+            f"the {wanted.what} must be a path, or a frame of pandas, Polars, pyarrow or DuckDB, not "
+            f"{type(source).__name__}."
+        )
     path = Path(source)
     names = options.get("names") or {}
     if not isinstance(names, Mapping):
@@ -258,8 +281,13 @@ def _open(
         names.get(ANY_FILE),
     )
     notes = Notes(str(path))
-    is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises where it may not look)
-    return notes, (open_folder if is_folder else open_file)(path, wanted, text_options, notes)
+    if isinstance(source, Part):
+        return notes, open_parts([source], wanted, text_options, notes)
+    if table := versioned_table(path):
+        return notes, nullcontext(open_versioned(table, notes))
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where it may not look)
+        return notes, open_parts(folder_parts(path, notes), wanted, text_options, notes)
+    return notes, open_file(path, wanted, text_options, notes)
 
 
 def _refuse_summary_row(table: Table) -> None:

@@ -13,7 +13,7 @@ from scipy import sparse
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.errors import InputError, examples
 from sirea_audit.irt.calibrated import calibrated_ability, expected_scores
-from sirea_audit.irt.responses import Labels, Matrix, Responses, read_responses, row_name
+from sirea_audit.irt.responses import Labels, Matrix, Responses, is_arrow_frame, read_responses, row_name
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import PathLike, parse, read_versioned_json, write_atomically
 from sirea_audit.stats import Estimate
@@ -164,7 +164,7 @@ class Calibration:
 
     def _positions(self, responses: Matrix, data: Responses) -> IntArray:
         """Where each row of the responses is among the instances."""
-        if not isinstance(responses, pd.DataFrame | pd.Series):
+        if not (isinstance(responses, pd.DataFrame | pd.Series) or is_arrow_frame(responses)):
             if len(data.index) != len(self._index):
                 raise InputError(
                     f"the array has {len(data.index):,} rows, and the calibration {len(self._index):,} "

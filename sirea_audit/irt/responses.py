@@ -54,12 +54,19 @@ def row_name(index: pd.Index, position: int) -> str:
     return "row " + ", ".join(f"{part}" if name is None else f"{name} {part}" for name, part in named)
 
 
+def is_arrow_frame(responses: object) -> bool:
+    """A frame of Polars, pyarrow or DuckDB. A single column has the stream interface too."""
+    return hasattr(responses, "__arrow_c_stream__") and (
+        hasattr(responses, "columns") or hasattr(responses, "schema")
+    )
+
+
 def _as_frame(responses: Matrix) -> pd.DataFrame:
-    if isinstance(responses, str | os.PathLike | pd.DataFrame):
+    if isinstance(responses, str | os.PathLike | pd.DataFrame) or is_arrow_frame(responses):
         from sirea_audit.data.responses import is_long, read_matrix
 
         is_matrix = isinstance(responses, pd.DataFrame) and not is_long(responses)
-        return cast(pd.DataFrame, responses) if is_matrix else read_matrix(responses).frame
+        return cast(pd.DataFrame, responses) if is_matrix else read_matrix(cast(Any, responses)).frame
     if isinstance(responses, pd.Series):
         return responses.to_frame("model_0" if responses.name is None else responses.name)
     try:

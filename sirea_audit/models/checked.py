@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.data.tables import as_dataframe
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, ModelError, examples
 from sirea_audit.models.answers import aligned, as_numbers
@@ -188,7 +189,7 @@ class CheckedModel:
         return lists
 
     def _lists(self, users: pd.DataFrame, k: int) -> pd.DataFrame:
-        answer = self._call(self.model.recommend, users.reset_index(drop=True), k)
+        answer = as_dataframe(self._call(self.model.recommend, users.reset_index(drop=True), k))
         columns = set(answer.columns) if isinstance(answer, pd.DataFrame) else set()
         if not ({"user_id", "item_id"} <= columns and {"rank", "score"} & columns):
             raise ModelError(

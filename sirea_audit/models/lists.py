@@ -1,9 +1,8 @@
 """Recommendations that were made elsewhere and saved as a table."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.ids import check_cells, check_overlap, check_spelling
-from sirea_audit.data.tables import FileOptions, Table, TableSource
+from sirea_audit.data.tables import FileOptions, Table, TableSource, is_table_source
 from sirea_audit.errors import InputError, examples
 from sirea_audit.metrics.ranking import UNRANKED, Ranks, positions
 from sirea_audit.models.order import user_blocks
@@ -175,10 +174,10 @@ def with_lists_loaded(
     models: Mapping[str, Any] | TableSource, data: Dataset
 ) -> tuple[Mapping[str, Any], Dataset]:
     """The models with saved lists for each path or DataFrame, and the data with what reading them found."""
-    if isinstance(models, str | os.PathLike | pd.DataFrame):
+    if is_table_source(models):
         models = load_lists(models, data)
-    if not isinstance(models, Mapping):
-        return models, data
+    if not isinstance(models, Mapping):  # The audit says what is wrong with it.
+        return cast(Mapping[str, Any], models), data
     loaded = {name: _loaded(name, model, data) for name, model in models.items()}
     for name, lists in loaded.items():
         if isinstance(lists, StoredLists):
@@ -193,7 +192,7 @@ def with_lists_loaded(
 
 
 def _loaded(name: str, model: Any, data: Dataset) -> Any:
-    if not isinstance(model, str | os.PathLike | pd.DataFrame):
+    if not is_table_source(model):
         return model
     saved = load_lists(model, data)
     if len(saved) > 1 and name not in saved:

@@ -9,7 +9,13 @@ from typing import Any
 
 from sirea_audit.errors import InputError
 
-_MODULES = {"recbole": "recbole", "lenskit": "lenskit", "dask": "distributed"}
+_MODULES = {
+    "recbole": "recbole",
+    "lenskit": "lenskit",
+    "dask": "distributed",
+    "delta": "deltalake",
+    "iceberg": "pyiceberg",
+}
 
 
 def require_extra(extra: str, purpose: str) -> Path:

@@ -258,7 +258,7 @@ def test_hive_partitions_are_columns_of_text(tmp_path):
         ("part-1.csv", "user_id,item_id\n1,2\n,3\n", r"part-1\.csv, line 3: user_id"),
         ("part-1.csv", "user_id,gender\n1,F\n", r"part-1\.csv: .*'item_id'"),
         ("part-1.csv", "user_id,item_id,rating\n1,2,0\n", "'rating'"),
-        ("_delta_log/0.json", "{}", "Delta"),
+        (".hoodie/0.commit", "{}", "Hudi"),
         ("_temporary/0", "", "job"),
     ],
 )

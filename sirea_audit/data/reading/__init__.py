@@ -1,7 +1,8 @@
 """The steps behind `data.tables`, from a path or a frame to typed columns.
 
 1. `formats` opens an input as a `Source`: a header, and chunks of untyped Arrow columns. It calls on `text`,
-   `records` (JSON), `columnar` (Parquet and frames), `workbook` or `folders`.
+   `records` (JSON), `columnar` (Parquet and frames) or `workbook`. `folders` joins the files that `parts`
+   finds, and `lakehouse` opens Delta and Iceberg tables.
 2. `exploding` turns a row that holds a list of items into a row for each item.
 3. `headers` matches the header to the columns that the caller wants.
 4. `cells` gives each column its type, with the help of `numbers`, `dates` and `missing`.

@@ -1,9 +1,10 @@
-"""Inputs whose columns are already typed: DataFrames and Parquet."""
+"""Inputs whose columns are already typed: DataFrames, Parquet and other Arrow data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sirea_audit.data.reading import limits, streams
-from sirea_audit.data.reading.headers import tidy_name
+from sirea_audit.data.reading.headers import tidy_name, token_lists
 from sirea_audit.data.reading.nesting import CONTAINERS, from_python, holds_lists, plain, spread
 from sirea_audit.data.reading.source import CHUNK_ROWS, Chunk, Column, Notes, Source, spell
 from sirea_audit.errors import InputError
+
+
+@runtime_checkable
+class ArrowStream(Protocol):
+    """A frame with the Arrow stream interface, such as those of Polars, pyarrow and DuckDB."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
 def to_column(series: pd.Series) -> Column:
@@ -55,7 +63,7 @@ def open_frame(frame: pd.DataFrame, notes: Notes) -> Source:
             end = min(start + CHUNK_ROWS, len(frame))
             yield Chunk([columns[position][start:end] for position in positions], np.arange(start, end) + 1)
 
-    return Source([tidy_name(name) for name, _ in fields], chunks, typed=True)
+    return _typed_source([name for name, _ in fields], chunks)
 
 
 @contextmanager
@@ -68,41 +76,96 @@ def _parquet_file(content: Any, path: Path) -> Iterator[Any]:
 
 
 def open_parquet(path: Path) -> Source:
-    """pandas keeps an index that is a range in the metadata, and any other after the columns. Both lead."""
     with path.open("rb") as stored:
         content = path if stored.read(4) == b"PAR1" else pa.py_buffer(streams.all_bytes(path))
+
+    def batches(names: Sequence[str]) -> Iterator[Any]:
+        with _parquet_file(content, path) as file:
+            for batch in file.iter_batches(_batch_rows(file, names), columns=names, use_threads=False):
+                batch.validate(full=True)
+                yield batch
+
     with _parquet_file(content, path) as file:
-        schema = file.schema_arrow
-        indexes = (schema.pandas_metadata or {}).get("index_columns", [])
-        ranges = {
-            str(index["name"] or ""): (int(index["start"]), int(index["step"]))
-            for index in indexes
-            if isinstance(index, dict) and index["name"] not in schema.names
-        }
-        if ranges == {"": (0, 1)}:
-            ranges = {}
-        # For each column of the source, the stored column that it comes from, and its own name.
-        fields = [(None, name) for name in ranges]
-        for field in sorted(schema, key=lambda field: field.name not in indexes):
-            fields += [(field.name, name) for name in spread(field.name, pa.nulls(0, field.type))]
+        return open_batches(file.schema_arrow, batches)
+
+
+def open_stream(frame: ArrowStream, notes: Notes) -> Source:
+    """A stream can be read only once, so its first rows are kept for `Source.head`."""
+
+    @contextmanager
+    def reading() -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{notes.name}: cannot be read as an Arrow table: {error}.") from error
+
+    with reading():
+        reader = pa.RecordBatchReader.from_stream(frame)
+        if len(set(reader.schema.names)) < len(reader.schema.names):
+            raise InputError(f"{notes.name}: two columns have one name. Give each its own.")
+        rest = _in_chunks(reader)
+        first_chunk = list(islice(rest, 1))
+
+    def batches(names: Sequence[str]) -> Iterator[Any]:
+        with reading():
+            yield from chain(first_chunk, rest)
+
+    return open_batches(reader.schema, batches)
+
+
+def _in_chunks(batches: Iterable[Any]) -> Iterator[Any]:
+    """Batches of any size as tables of about `CHUNK_ROWS` rows. Nothing is copied."""
+    held: list[Any] = []
+    rows = 0
+    for batch in batches:
+        for start in range(0, len(batch), CHUNK_ROWS):
+            held.append(batch.slice(start, CHUNK_ROWS))
+            rows += len(held[-1])
+            if 2 * rows > CHUNK_ROWS:
+                yield pa.Table.from_batches(held)
+                held = []
+                rows = 0
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+def open_batches(schema: Any, batches: Callable[[Sequence[str]], Iterator[Any]]) -> Source:
+    """Arrow data. `batches` gives the rows from the first on, with at least the named columns.
+
+    pandas keeps an index that is a range in the metadata, and any other after the columns. Both lead here.
+    """
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    ranges = {
+        str(index["name"] or ""): (int(index["start"]), int(index["step"]))
+        for index in indexes
+        if isinstance(index, dict) and index["name"] not in schema.names
+    }
+    if ranges == {"": (0, 1)}:
+        ranges = {}
+    # For each column of the source, the stored column that it comes from, and its own name.
+    fields = [("", name) for name in ranges]
+    for field in sorted(schema, key=lambda field: field.name not in indexes):
+        fields += [(field.name, name) for name in spread(field.name, pa.nulls(0, field.type))]
 
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
         needed = list(dict.fromkeys(fields[at][0] for at in positions if at >= len(ranges)))
         rows_before = 0
-        with _parquet_file(content, path) as file:
-            for batch in file.iter_batches(_batch_rows(file, needed), columns=needed, use_threads=False):
-                batch.validate(full=True)
-                rows = rows_before + np.arange(len(batch))
-                rows_before += len(batch)
-                columns = {name: pa.array(start + step * rows) for name, (start, step) in ranges.items()}
-                for name in needed:
-                    columns |= spread(str(name), batch[name])
-                yield Chunk([columns[fields[at][1]] for at in positions], rows + 1)
+        for batch in batches(needed):
+            rows = rows_before + np.arange(len(batch))
+            rows_before += len(batch)
+            columns = {name: pa.array(start + step * rows) for name, (start, step) in ranges.items()}
+            for name in needed:
+                columns |= spread(name, batch[name])
+            yield Chunk([columns[fields[at][1]] for at in positions], rows + 1)
 
-    return Source([tidy_name(name) for _, name in fields], chunks, typed=True)
+    return _typed_source([name for _, name in fields], chunks)
 
 
-def _batch_rows(file: Any, names: Sequence[str | None]) -> int:
+def _typed_source(names: Sequence[object], chunks: Callable[[Sequence[int]], Iterator[Chunk]]) -> Source:
+    return Source([tidy_name(name) for name in names], chunks, typed=True, token_lists=token_lists(names))
+
+
+def _batch_rows(file: Any, names: Sequence[str]) -> int:
     """As many rows as hold about `CHUNK_ROWS` values, where a row holds a list."""
     has_lists = any(pa.types.is_nested(file.schema_arrow.field(name).type) for name in names)
     if not has_lists or not file.num_row_groups:

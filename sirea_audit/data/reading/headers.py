@@ -71,6 +71,10 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_#.\-]+", "", unicodedata.normalize("NFKC", tidy_name(name)).casefold())
 
 
+def token_lists(cells: Sequence[object]) -> list[str]:
+    return [tidy_name(cell) for cell in cells if str(cell).strip(PADDING).endswith(":token_seq")]
+
+
 def is_recbole_header(cells: Sequence[str]) -> bool:
     return all(_RECBOLE_TYPE.search(cell) for cell in cells)
 
@@ -102,6 +106,15 @@ class Wanted:
     def names_item(self, header: str) -> bool:
         return "item_id" in self.candidates([header])
 
+    def _is_nameless(self, name: str) -> bool:
+        """Whether an id is said to be a nameless first column. A required one cannot be left out instead.
+
+        Another file of the call may have a saved index beside its id, so this counts only where it has none.
+        """
+        if name not in ("user_id", "item_id") or name not in self.mapping:
+            return False
+        return self.mapping[name] == "" or (self.mapping[name] is None and name in self.required)
+
     def candidates(self, header: Header) -> dict[str, list[int]]:
         """For each wanted name, the positions of the columns that could be it.
 
@@ -118,7 +131,11 @@ class Wanted:
                 positions[name] = [at for at in positions[name] if at not in taken]
 
         for name, given in self.mapping.items():
-            if given is not None and (name in self.names or self.rest in ("text", "infer")):
+            if (
+                given is not None
+                and not self._is_nameless(name)
+                and (name in self.names or self.rest in ("text", "infer"))
+            ):
                 exact = [at for at, cell in enumerate(header) if cell == tidy_name(given)]
                 positions[name] = exact or [at for at, cell in enumerate(plain) if cell == plain_name(given)]
         # One mapping serves several files, so an id that this file spells as usual needs no entry.
@@ -128,6 +145,9 @@ class Wanted:
             assign({name: _SYNONYMS.get(name, "").split() for name in unmapped})
             ids = [name for name in self.names if name in ID_COLUMNS]
             assign({name: ["id"] for name in unmapped if ids == [name]})
+        if header[:1] == [""] and not any(0 in chosen for chosen in positions.values()):
+            lacking = [name for name in self.names if self._is_nameless(name) and not positions.get(name)]
+            positions |= {name: [0] for name in lacking[:1]}
         for name in self.required:
             if not positions.get(name) and any(cell and "." in cell for cell in header):
                 leaves = [cell and cell.rpartition(".")[2] for cell in header]
@@ -280,7 +300,7 @@ def _named_columns(header: Header, wanted: Wanted, notes: Notes) -> tuple[dict[s
         given = wanted.mapping.get(name)
         if name not in named and (name in wanted.required or given is not None):
             sought = f"{given!r}, which was given for {name}" if given else f"for {name}"
-            hint = " ('' names a nameless first column)" if header[:1] == [""] else ""
+            hint = f", or --column {name}= for the nameless first one" if header[:1] == [""] else ""
             raise InputError(
                 f"{notes.name}: the {wanted.what} table has no column {sought}; its columns are "
                 f"{examples(filter(None, header), 12) or 'nameless'}. Say which it is with "

@@ -45,7 +45,8 @@ def leaf(path: str) -> str:
 def plain(column: Column) -> Column:
     """The column as text, numbers, booleans or times: no dictionary, and nothing nested."""
     if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+        column = unchunked(column)
+        return plain(column.dictionary).take(column.indices)
     if column.type in (pa.null(), pa.large_string(), pa.string_view()):
         return column.cast(pa.large_string())
     if any(is_plain(column.type) for is_plain in _PLAIN_TYPES):

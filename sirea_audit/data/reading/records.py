@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from sirea_audit.arrays import IntArray
 from sirea_audit.data.reading import limits, streams
-from sirea_audit.data.reading.headers import Wanted, plain_name, tidy_name
+from sirea_audit.data.reading.headers import Wanted, plain_name, tidy_name, token_lists
 from sirea_audit.data.reading.nesting import from_python
 from sirea_audit.data.reading.source import Chunk, Column, Numbering, Source
 from sirea_audit.errors import InputError
@@ -137,4 +137,5 @@ def open_json(path: Path, opening: str, encoding: str | None, wanted: Wanted) ->
             absent = pa.nulls(len(lines), pa.string())
             yield Chunk([columns.get(names[position], absent) for position in positions], lines)
 
-    return Source([tidy_name(name) for name in names], chunks, Numbering(unit), sparse=True)
+    header: list[str | None] = [tidy_name(name) for name in names]
+    return Source(header, chunks, Numbering(unit), sparse=True, token_lists=token_lists(names))

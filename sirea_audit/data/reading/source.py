@@ -107,6 +107,8 @@ class Source:
     sparse: bool = False
     #: The names that stand in for a header.
     names: Sequence[str] | None = None
+    #: The columns that a RecBole header marks as lists, with spaces between their values.
+    token_lists: Sequence[str] = ()
 
     def head(self, positions: Sequence[int]) -> Chunk:
         """The first rows, which `chunks` still gives afterwards."""

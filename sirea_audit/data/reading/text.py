@@ -20,7 +20,15 @@ from sirea_audit.data.reading.delimited import (
     records,
     with_one_character,
 )
-from sirea_audit.data.reading.headers import Wanted, find_header, header_at, is_recbole_header, no_header
+from sirea_audit.data.reading.headers import (
+    Wanted,
+    find_header,
+    header_at,
+    is_recbole_header,
+    no_header,
+    tidy_name,
+    token_lists,
+)
 from sirea_audit.data.reading.layouts import REST_OF_LINE, SAVETXT, named_layout
 from sirea_audit.data.reading.source import (
     PADDING,
@@ -63,7 +71,8 @@ def open_text(text: str, blocks: Iterator[str], wanted: Wanted, options: TextOpt
     sample = _best_sample(top, separator, wanted)
     if unheaded := _without_header(top, sample, separator, wanted, options, notes):
         names, separator, skipped = unheaded
-        header: list[str | None] = list(names)
+        cells = list(names)
+        header: list[str | None] = [tidy_name(name) for name in names]
         quoted = options.quoted
     elif sample.header is None:
         raise no_header(notes.name, sample.rows, wanted)
@@ -72,7 +81,9 @@ def open_text(text: str, blocks: Iterator[str], wanted: Wanted, options: TextOpt
         lines = [start + 1 for start, _ in sample.spans]
         header = header_at(sample.rows, lines, sample.header, notes, "line")
         header = _with_last_separator(header, sample.rows[sample.header + 1 :])
-        quoted = options.quoted and not is_recbole_header(sample.rows[sample.header])
+        cells = sample.rows[sample.header]
+        # RecBole's own files have tabs and no quoting. With another separator, another tool saved it.
+        quoted = options.quoted and not (separator == "\t" and is_recbole_header(cells))
 
     body = text.split("\n", skipped)[-1]
     quotings: list[Quoting] = ["doubled", "backslash"] if quoted else ["none"]
@@ -82,7 +93,14 @@ def open_text(text: str, blocks: Iterator[str], wanted: Wanted, options: TextOpt
         chunks = _ending_in_a_list(chain([body], blocks), skipped + 1, separator, len(names))
     else:
         chunks = Parser(separator, len(header), quotings, notes).chunks(chain([body], blocks), skipped + 1)
-    return Source(header, _rewindable(chunks, notes), Numbering("line"), separator, names=names)
+    return Source(
+        header,
+        _rewindable(chunks, notes),
+        Numbering("line"),
+        separator,
+        names=names,
+        token_lists=token_lists(cells),
+    )
 
 
 @dataclass(frozen=True)

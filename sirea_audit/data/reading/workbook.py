@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sirea_audit.data.reading import limits, streams
-from sirea_audit.data.reading.headers import Wanted, find_header, header_at, no_header
+from sirea_audit.data.reading.headers import Wanted, find_header, header_at, no_header, token_lists
 from sirea_audit.data.reading.source import PADDING, Notes, Source, chunk_of_rows, spell
 from sirea_audit.data.reading.text import SAMPLE_ROWS
 from sirea_audit.errors import InputError, examples
@@ -79,4 +79,4 @@ def open_workbook(path: Path, wanted: Wanted, notes: Notes) -> Source:
     rows = [cells + [""] * (width - len(cells)) for cells in rows]
     header = header_at(rows[:SAMPLE_ROWS], lines, at, notes, "row")
     body = chunk_of_rows(rows[at + 1 :], lines[at + 1 :], width)
-    return Source(header, lambda positions: iter([body.take(positions)]))
+    return Source(header, lambda positions: iter([body.take(positions)]), token_lists=token_lists(rows[at]))

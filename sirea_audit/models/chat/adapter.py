@@ -9,6 +9,7 @@ import httpx
 import numpy as np
 import pandas as pd
 
+from sirea_audit.data.tables import as_dataframe
 from sirea_audit.errors import InputError, examples
 from sirea_audit.models.chat.titles import Titles
 from sirea_audit.models.http.client import Certificate, Server
@@ -164,6 +165,7 @@ def from_chat(
         ['1']
     """
     __tracebackhide__ = True
+    items = as_dataframe(items)
     if not (
         isinstance(items, pd.DataFrame) and {"item_id", "title"} <= set(items) and items["title"].count()
     ):
