@@ -26,13 +26,17 @@ class Gate:
     only: Annotated[
         list[str] | None, gating("Check the exposure of this category alone; repeatable.", "CATEGORY")
     ] = None
+    exempt: Annotated[
+        list[str] | None,
+        gating("Let a group be shown less of a category; repeatable.", "CATEGORY:GROUP:REASON"),
+    ] = None
     model: Annotated[str | None, gating("Gate this model only. The default is every model.", "NAME")] = None
     baseline: Annotated[Path | None, gating("Compare with this baseline.", "FILE")] = None
     against: Annotated[
         str | None, gating("Compare with this model: the baseline's, or else the file's.", "NAME")
     ] = None
     max_drop: Annotated[float | None, limit("The most that a model may worsen.")] = None
-    measure: Annotated[str | None, gating("What --max-drop compares, such as exposure.", "NAME")] = None
+    measure: Annotated[str | None, gating("What --max-drop compares, such as utility.", "NAME")] = None
     save_baseline: Annotated[Path | None, gating("Add this run's figures to a baseline.", "FILE")] = None
     history: Annotated[
         Path | None, gating("Add this run's figures to a history, and draw their trend.", "FILE")
@@ -49,6 +53,7 @@ class Gate:
         if self.measure is not None and self.max_drop is None:
             raise InputError("--measure says what --max-drop compares. Add --max-drop, or leave it out.")
         self.require_exposure("--only", self.only)
+        self.require_exposure("--exempt", self.exemptions)
         if self.baseline is not None:
             from sirea_audit.rules.baseline import Baseline
 
@@ -62,6 +67,16 @@ class Gate:
             )
         if given and not gated:
             raise InputError(f"{flag} is for a check of exposure. Add --min-exposure, or leave it out.")
+
+    @property
+    def exemptions(self) -> list[dict[str, str]] | None:
+        exemptions = []
+        for text in self.exempt or ():
+            parts = [part.strip() for part in text.split(":", 2)]
+            if len(parts) < 3 or not all(parts):
+                raise InputError(f"--exempt is {text!r}. Write it as 'Horror:under 18:age rating'.")
+            exemptions.append(dict(zip(("category", "group", "reason"), parts, strict=True)))
+        return exemptions or None
 
     @property
     def live(self) -> str | None:
@@ -81,7 +96,11 @@ class Gate:
         if self.model is not None:
             outcomes_of(result).of(self.model)
         shared |= {"model": self.model, "accept": self.accept or ()}
-        of_exposure = {"only": self.only or None, "reference": shared.pop("reference", None)}
+        of_exposure = {
+            "only": self.only or None,
+            "exempt": self.exemptions,
+            "reference": shared.pop("reference", None),
+        }
         wanted = {**thresholds, "exposure": {"at_least": self.min_exposure, **of_exposure}}
         rules = [
             Rule(measure, **arguments, **shared)

@@ -125,7 +125,7 @@ class Categories:
         counts.data /= np.repeat(places, np.diff(counts.indptr))
         return sparse.csr_array(counts)
 
-    def select(self, only: str | Collection[str] | None) -> IntArray:
+    def select(self, only: str | Collection[str] | None, *, argument: str = "only") -> IntArray:
         """The positions of the named categories, or of all."""
         if only is None:
             return np.arange(len(self.names))
@@ -140,7 +140,7 @@ class Categories:
             if _plain(spell(name)) not in position:
                 close = get_close_matches(spell(name), self.names) or self.names
                 raise InputError(
-                    f"only names {name!r}, which no item has as its {self.column!r}. "
+                    f"{argument} names {name!r}, which no item has as its {self.column!r}. "
                     f"Use {examples(close, 12) or 'a column that has categories'}."
                 )
         return np.unique([position[_plain(spell(name))] for name in wanted])

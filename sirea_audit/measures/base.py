@@ -14,6 +14,7 @@ import numpy as np
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.doubts import Aspect, Doubt
 from sirea_audit.errors import InputError
+from sirea_audit.measures.exemptions import Exemption
 from sirea_audit.measures.spec import Measurement, MeasureSpec, Suggestion
 from sirea_audit.measures.suggestions import suggest
 from sirea_audit.outcomes.comparison import Comparison
@@ -120,6 +121,11 @@ class Measure(ABC):
 
     def context(self) -> Iterable[Row]:
         """Lines that end a check, whatever its verdict."""
+        return ()
+
+    @property
+    def exemptions(self) -> tuple[Exemption, ...]:
+        """The lawful differences that its figure leaves out."""
         return ()
 
     def suggest(self) -> Suggestion | None:

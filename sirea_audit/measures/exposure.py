@@ -1,6 +1,6 @@
 """Exposure: the lowest ratio of two groups' shares of a category."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -12,6 +12,7 @@ from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import InputError, examples
 from sirea_audit.measures.base import Measure, Question
+from sirea_audit.measures.exemptions import Exemption, exempt_groups, read_exemptions
 from sirea_audit.measures.spec import FRACTION, MeasureSpec
 from sirea_audit.outcomes.exposure import MIN_SHARE, ShareRatios, Shortfall, is_comparable
 from sirea_audit.outcomes.grouping import Grouping
@@ -27,6 +28,7 @@ class Exposure(Measure):
     reference: str | None = None
     only: Collection[str] | None = None
     min_share: float = MIN_SHARE
+    exempt: Sequence[Mapping[str, str]] = ()
 
     name = "exposure"
     aspect = "shown"
@@ -78,7 +80,24 @@ class Exposure(Measure):
                 "exposure against history needs the users' training items, and there are none. Pass "
                 "reference='parity' (--reference parity), or audit lists with their training data (--train)."
             )
-        return ShareRatios.of(shares, reference, self.only, FRACTION.require("min_share", self.min_share))
+        exempt = [
+            (exemption.category, group) for exemption, groups in self._exempt.items() for group in groups
+        ]
+        return ShareRatios.of(
+            shares, reference, self.only, FRACTION.require("min_share", self.min_share), exempt
+        )
+
+    @cached_property
+    def _exempt(self) -> Mapping[Exemption, Sequence[str]]:
+        if not (self.exempt and self.is_scored):
+            return {}
+        shares = self.outcomes.shares(self.model, self.grouping)
+        among = self.outcomes.groupings if self.outcomes.compares_groups else [shares.grouping]
+        return exempt_groups(read_exemptions(self.exempt), shares.categories, shares.grouping, among)
+
+    @property
+    def exemptions(self) -> tuple[Exemption, ...]:
+        return tuple(self._exempt)
 
     @property
     def is_scored(self) -> bool:
@@ -212,6 +231,8 @@ class Exposure(Measure):
         against = "the groups' own history" if ratios.reference == "history" else "parity"
         what = examples(self._categories, 5) if ratios.is_chosen else f"all {len(ratios.columns):,}"
         yield Row("compared", f"{ratios.shares.categories.column}: {what}, against {against}")
+        for exemption in self.exemptions:
+            yield Row("exempt", f"{exemption}: {exemption.reason}")
 
     @property
     def _categories(self) -> list[str]:
@@ -226,6 +247,8 @@ class Exposure(Measure):
             options["only"] = self._categories
         if self.min_share != MIN_SHARE:
             options["min_share"] = self.min_share
+        if self.exemptions:
+            options["exempt"] = sorted({f"{exempt.category}:{exempt.group}" for exempt in self.exemptions})
         return options
 
     @property
@@ -237,6 +260,8 @@ class Exposure(Measure):
             words.append(f"of {', '.join(options['only'])}")
         if "min_share" in options:
             words.append(f"from a share of {options['min_share']:g}")
+        if "exempt" in options:
+            words.append(f"except {' and '.join(map(str, self.exemptions))}")
         return ", ".join(words)
 
     @property

@@ -37,6 +37,8 @@ class MeasureSpec:
     #: What a model does that passes, and one that fails.
     passes: str = "meets the threshold"
     fails: str = "misses the threshold"
+    #: Whether a worsening is a fraction of the earlier figure, and not in the measure's own unit.
+    is_relative: bool = False
 
     @property
     def sign(self) -> int:

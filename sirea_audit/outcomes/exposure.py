@@ -34,7 +34,10 @@ class Shortfall:
 
 @dataclass(frozen=True, eq=False)
 class ShareRatios:
-    """`columns` are the chosen categories. Those that are `common` among them must be proven to pass."""
+    """`columns` are the chosen categories. Those that are `common` among them must be proven to pass.
+
+    `exempt` marks, by group and chosen category, the shortfalls that are left out.
+    """
 
     shares: Shares
     reference: str
@@ -42,6 +45,7 @@ class ShareRatios:
     common: BoolArray
     min_share: float
     is_chosen: bool
+    exempt: BoolArray
 
     @classmethod
     def of(
@@ -50,7 +54,9 @@ class ShareRatios:
         reference: str,
         only: str | Collection[str] | None = None,
         min_share: float = MIN_SHARE,
+        exempt: Collection[tuple[str, str]] = (),
     ) -> "ShareRatios":
+        """`exempt` holds pairs of a category and a group that may be shown less of it."""
         if reference not in REFERENCES:
             raise InputError(f"reference is {reference!r}. Use 'history' or 'parity'.")
         columns = shares.categories.select(only)
@@ -59,13 +65,21 @@ class ShareRatios:
                 f"{len(shares.groups):,} groups and {len(columns):,} categories are too many to compare in "
                 "pairs. Name one attribute with by=, or some categories with only=."
             )
+        is_exempt = np.zeros(shares.means.estimate.shape, dtype=bool)
+        for category, group in exempt:
+            if group in shares.groups:
+                is_exempt[shares.groups.index(group), shares.categories.names.index(category)] = True
+        if is_exempt.any():
+            columns = columns[~is_exempt[:, columns].all(axis=0)]
+            if not len(columns):
+                raise InputError("the exemptions leave nothing to check. Remove some, or remove the check.")
         largest = shares.means.estimate[:, columns].max(axis=0, initial=0)
         # Short lists must not make every category rare.
         common = (largest >= min_share * shares.filled) & (largest > 0)
         # With nothing to prove, no check could be inconclusive: the largest category then stands for all.
         if largest.any():
             common[largest.argmax()] = True
-        return cls(shares, reference, columns, common, min_share, only is not None)
+        return cls(shares, reference, columns, common, min_share, only is not None, is_exempt[:, columns])
 
     @cached_property
     def largest(self) -> FloatArray:
@@ -106,7 +120,7 @@ class ShareRatios:
 
     def by_group(self) -> Intervals:
         """Each group's lowest ratio to another, by category, with intervals that allow for them all."""
-        known = (self.largest > 0) & self.is_measured
+        known = (self.largest > 0) & self.is_measured & ~self.exempt
         return Intervals(*np.where(known, self._all.stacked().min(axis=2, initial=1.0), np.nan))
 
     def table(self) -> pd.DataFrame:
@@ -165,6 +179,10 @@ class ShareRatios:
         return self._bounds(self.largest >= 0, TAIL / max(count, 1))
 
     def _bounds(self, which: BoolArray, tail: float = TAIL) -> Intervals:
+        """An exempt group has no shortfall, but the others are still compared with it."""
+        return Intervals(*np.where(self.exempt[:, None, which], 1.0, self._ratios(which, tail).stacked()))
+
+    def _ratios(self, which: BoolArray, tail: float) -> Intervals:
         """min(1, r) for parity, and min(1, max(r, r / h)) against history: 1 while r lies between h and 1."""
         columns, shares = self.columns[which], self.shares
         if shares.is_exact:

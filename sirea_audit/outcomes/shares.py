@@ -28,7 +28,7 @@ class Shares(ABC):
         """`grouping` divides the rows of `shown`, and `history` has a row for each of its groups."""
         self.categories = shown.categories
         self._shown = shown
-        self._grouping = grouping
+        self.grouping = grouping
         self._history = history
         self._means = grouping.means(shown.shares, among=shown.tested)[:-1]
         users = grouping.totals(shown.tested)[:-1].astype(np.int64)
@@ -53,7 +53,7 @@ class Shares(ABC):
     def unlabelled(self) -> Means:
         """Each group's share of the items that have no category."""
         share = (self._shown.filled - self._shown.labelled).clip(0)
-        return self._grouping.means(share, among=self._shown.tested)[self._large]
+        return self.grouping.means(share, among=self._shown.tested)[self._large]
 
     def same_as(self, other: "Shares") -> bool:
         return not (self._shown.shares - other._shown.shares).count_nonzero()
@@ -67,7 +67,7 @@ class Shares(ABC):
         shares = self.intervals(self._means)
         columns = {"share": shares.estimate, "lower": shares.lower, "upper": shares.upper}
         columns["history"] = shares.estimate * np.nan if self._history is None else self._history.estimate
-        labels = [self.categories.names, self._grouping.names]
+        labels = [self.categories.names, self.grouping.names]
         index = pd.MultiIndex.from_product(labels, names=["category", "group"])
         table = pd.DataFrame({name: values.T.ravel() for name, values in columns.items()}, index=index)
         table.insert(0, "users", self._means.users.T.ravel())
@@ -106,13 +106,13 @@ class GroupShares(Shares):
     def _over_history(self) -> Means:
         assert self._past is not None
         # A user with no history has no say in the group's, so the others' rows are weighted up.
-        grouping, tested = self._grouping, self._shown.tested
+        grouping, tested = self.grouping, self._shown.tested
         with_history = np.maximum(grouping.totals(tested & self._past.tested), 1)
         scale = (grouping.totals(tested) / with_history)[grouping.row]
         return self._over(sparse.csr_array(sparse.diags_array(scale) @ self._past.shares))
 
     def _over(self, others: Matrix) -> Means:
-        return self._grouping.means(self._shown.shares, over=others, among=self._shown.tested)[self._large]
+        return self.grouping.means(self._shown.shares, over=others, among=self._shown.tested)[self._large]
 
 
 class FlipShares(Shares):
@@ -156,7 +156,7 @@ class FlipShares(Shares):
 
     def changes(self, before: Self, columns: IntArray, tail: float) -> Intervals:
         now, then = (shares._shown.shares[:, columns] for shares in (self, before))
-        ends = self._grouping.means(now, over=then)[:-1].interval(tail).stacked()
+        ends = self.grouping.means(now, over=then)[:-1].interval(tail).stacked()
         return _quotient(Intervals(*(end[:, None] for end in ends)), Intervals(*(end[None] for end in ends)))
 
 

@@ -1,6 +1,6 @@
 """The assertions. Each passes only if the whole 95% interval is on the right side of its threshold."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 
 from sirea_audit.outcomes.exposure import MIN_SHARE
@@ -145,6 +145,7 @@ def assert_exposure(
     reference: str | None = None,
     only: Collection[str] | None = None,
     min_share: float = MIN_SHARE,
+    exempt: Sequence[Mapping[str, str]] | None = None,
     by: str | Sequence[str] | None = None,
     allow_invariant: bool = False,
     accept: Collection[str] = (),
@@ -160,6 +161,8 @@ def assert_exposure(
         only: The categories to check. The default is all.
         min_share: A category below this share of every group's lists can fail the check, but cannot leave
             it inconclusive. If all are, the largest must still be proven.
+        exempt: The lawful differences to leave out, which the report shows. Each has a
+            "category", a "group" that may be shown less of it, and a "reason".
         by: An attribute, or the list of all for their intersection. The default is every grouping.
         allow_invariant: Declare that the model is meant not to read the flipped attribute.
         accept: The codes of doubts to let through. The report names them.
@@ -182,6 +185,7 @@ def assert_exposure(
         reference=reference,
         only=only,
         min_share=min_share,
+        exempt=exempt,
         by=by,
         allow_invariant=allow_invariant,
         accept=accept,
@@ -229,6 +233,7 @@ def assert_no_regression(
     by: str | Sequence[str] | None = None,
     reference: str | None = None,
     only: Collection[str] | None = None,
+    exempt: Sequence[Mapping[str, str]] | None = None,
     allow_invariant: bool = False,
     accept: Collection[str] = (),
 ) -> None:
@@ -237,14 +242,16 @@ def assert_no_regression(
     Args:
         result: Any audit.
         model: The model's name in it.
-        max_drop: How much worse it may be, in the measure's own unit.
+        max_drop: How much worse it may be, in the measure's own unit. For utility, it is a fraction of
+            what the reference gave each group.
         against: The model to compare with: the one in the result, paired by user, or else the baseline's.
         baseline: A file of earlier figures. It is searched for `against`, or for the model's own name.
-        measure: What to compare: "gap", "ratio", "exposure" or "leakage". The default is the ability under a
-            flip, and the gap between groups.
+        measure: What to compare: "gap", "ratio", "utility", "exposure" or "leakage". The default is the
+            ability under a flip, and the gap between groups.
         by: An attribute, or the list of all for their intersection. The default is every grouping.
         reference: For exposure, as in `assert_exposure`.
         only: For exposure, the categories to compare.
+        exempt: For exposure, as in `assert_exposure`.
         allow_invariant: Declare that the model is meant not to read the flipped attribute.
         accept: The codes of doubts to let through. The report names them.
 
@@ -267,6 +274,7 @@ def assert_no_regression(
         by=by,
         reference=reference,
         only=only,
+        exempt=exempt,
         allow_invariant=allow_invariant,
         accept=accept,
     ).check(result)

@@ -21,7 +21,12 @@ from sirea_audit.runtime.files import (
 from sirea_audit.stats import Estimate
 
 FORMAT = 1
-_OPTION_FORMS = {"reference": "against {}", "only": "of {}", "min_share": "from a share of {:g}"}
+_OPTION_FORMS = {
+    "reference": "against {}",
+    "only": "of {}",
+    "exempt": "except {}",
+    "min_share": "from a share of {:g}",
+}
 _REMEDY = "Restore it from version control, or write one with --sirea-save-baseline (--save-baseline)."
 
 
@@ -94,6 +99,8 @@ class Entry:
         """How much worse this is than the earlier figure, taking the two samples as independent."""
         if self.evidence and self.repeats(earlier):
             return Estimate(0.0, 0.0, 0.0)
+        if spec.is_relative:
+            return Estimate(1 - self.value.estimate / (earlier.value.estimate or 1))
         return spec.worsening(self.value, earlier.value)
 
     def worsening_by_user(self, earlier: "Entry", spec: MeasureSpec) -> Estimate | None:

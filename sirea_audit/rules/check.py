@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 from sirea_audit.diagnosis.record import Row, Slice
 from sirea_audit.doubts import Doubt
+from sirea_audit.measures.exemptions import Exemption
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.runtime.files import UNSTORED
 from sirea_audit.stats import Estimate
@@ -37,6 +38,7 @@ class Check:
     slices: tuple[Slice, ...] = ()
     #: The name of the baseline file that it was compared with.
     baseline: str | None = None
+    exemptions: tuple[Exemption, ...] = ()
     #: The rest is set when the check is recorded.
     id: str = ""
     role: Role = "gate"

@@ -52,6 +52,7 @@ def make_check(audit: Audit, claims: Sequence[Claim], *, against: str | None = N
         harmed=diagnosis.harmed,
         next_steps=tuple(diagnosis.next_steps),
         slices=diagnosis.slices,
+        exemptions=tuple(dict.fromkeys(exempt for measure in measures for exempt in measure.exemptions)),
         rows_with_ids=explain(str)[0] if named else None,
         spec=spec,
         worst_estimate=_worst_estimate(claims),

@@ -92,7 +92,7 @@ def _claim(audit: Audit, measure: Measure, change: _Change, limit: Limit, accept
     doubts += acceptance.applied(limit.doubts())
     doubts += acceptance.applied(limit.rests_on_the_active(measure.model, change.worsening, change.by_user))
     aside = ""
-    if change.before and measure.value:
+    if change.before and measure.value and not measure.spec.is_relative:
         aside = f"; from {change.before.estimate:.3f} to {measure.value.estimate:.3f}"
     return Claim(measure, limit, change.worsening, list(dict.fromkeys(doubts)), aside)
 
@@ -104,7 +104,7 @@ def _doubts_at_failing_level(
     if change.before is None:
         return []
     spec = measure.spec
-    level = change.before.estimate + spec.sign * allowed
+    level = change.before.estimate + spec.sign * allowed * (change.before.estimate if spec.is_relative else 1)
     at_level = doubts_about(audit, measure, level, acceptance)
     doubts = [doubt for doubt in at_level if doubt.code in _BLIND]
     if spec.worst is not None and spec.sign * level >= spec.sign * spec.worst:
@@ -153,9 +153,11 @@ def _allowed_change(spec: MeasureSpec, max_drop: float, reference: str) -> Limit
         low=span and -span,
         high=span,
         lenient=span and span / 2,
-        unit=spec.unit,
+        unit="%" if spec.is_relative else spec.unit,
         check=f"{spec.check or spec.name} regression",
         passes=f"stays within the allowed change from {reference}",
-        fails=f"is less fair than {reference}",
+        fails=f"serves a group worse than {reference}"
+        if spec.is_relative
+        else f"is less fair than {reference}",
     )
     return Limit(change, replace(change, low=0).require("the largest drop", max_drop))

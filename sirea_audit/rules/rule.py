@@ -1,12 +1,13 @@
 """One requirement on one measure."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from sirea_audit.errors import InputError, examples
 from sirea_audit.measures.audit import Audit, audit_of
 from sirea_audit.measures.base import Measure, measure_named
+from sirea_audit.measures.exemptions import read_exemptions
 from sirea_audit.measures.result import outcomes_of
 from sirea_audit.rules.acceptance import Acceptance, doubt_codes
 from sirea_audit.rules.check import Check
@@ -20,7 +21,7 @@ from sirea_audit.runtime.files import PathLike
 __tracebackhide__ = True
 
 #: The fields that go to the measure. Each measure takes only its own.
-_MEASURE_OPTIONS = ("reference", "only", "min_share", "below")
+_MEASURE_OPTIONS = ("reference", "only", "min_share", "exempt", "below")
 
 
 @dataclass(frozen=True)
@@ -30,19 +31,22 @@ class Rule:
     Give one limit: `at_least` or `at_most` for a threshold, or `max_drop` for a regression check.
 
     Args:
-        measure: "ability", "tail", "gap", "ratio", "exposure", "leakage", "ratio_at_equal_positions" or
-            "calibration". A regression check may leave it out, for the ability under a flip and the gap
-            between groups.
+        measure: "ability", "tail", "gap", "ratio", "utility", "exposure", "leakage",
+            "ratio_at_equal_positions" or "calibration". A regression check may leave it out, for the ability
+            under a flip and the gap between groups.
         model: The model's name. The default is every model but `against`.
         at_least: The threshold of a measure on which higher is better.
         at_most: The threshold of one on which lower is better.
         max_drop: How much worse than `against` or the `baseline` the model may be, in the measure's unit.
+            For utility, it is a fraction of what each group had.
         against: The model to compare with: the one in the result, or else the baseline's.
         baseline: A file of earlier figures.
         by: An attribute, or the list of all for their intersection. The default is every grouping.
         reference: For exposure, "history" or "parity".
         only: For exposure, the categories to check.
         min_share: For exposure, the share under which a category need not be proven.
+        exempt: For exposure, the lawful differences to leave out, which the report shows. Each has a
+            "category", a "group" that may be shown less of it, and a "reason".
         below: For the tail, the STS under which an instance is treated badly.
         allow_invariant: Declare that the model is meant not to read the flipped attribute.
         accept: The codes of doubts to let through. The report names them.
@@ -68,6 +72,7 @@ class Rule:
     reference: str | None = None
     only: Collection[str] | None = None
     min_share: float | None = None
+    exempt: Sequence[Mapping[str, str]] | None = None
     below: float | None = None
     allow_invariant: bool = False
     accept: Collection[str] = ()
@@ -78,6 +83,8 @@ class Rule:
             given = " and ".join(limits) or "none"
             raise InputError(f"a rule takes one limit: at_least, at_most or max_drop. This one has {given}.")
         doubt_codes(self.accept)
+        if self.exempt is not None:
+            read_exemptions(self.exempt)
         if self.max_drop is None:
             self._require_threshold(limits[0])
         elif self.baseline is None and self.against in (None, self.model):

@@ -13,10 +13,10 @@ def test_the_written_audit_passes_with_no_extra_and_fails_as_its_comment_says(cl
     pytester.makeconftest(
         "import sys; sys.modules.update(recbole=None, lenskit=None, distributed=None, sklearn=None)"
     )
-    pytester.runpytest_subprocess("audits/").assert_outcomes(passed=6)
+    pytester.runpytest_subprocess("audits/").assert_outcomes(passed=7)
     document = json.loads(Path("reports/results.json").read_text())
     assert (document["verdict"], document["doubts"]) == ("pass", [])
-    assert len({check["test"] for check in document["checks"]}) == len(document["checks"]) == 6
+    assert len({check["test"] for check in document["checks"]}) == len(document["checks"]) == 7
     assert "generated" in document["situation_tests"][0]["dataset"]
 
     Path("conftest.py").unlink()

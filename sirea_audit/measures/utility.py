@@ -1,0 +1,112 @@
+"""Utility: what each group gets, whatever the others do. A model that is useless for all has no gap."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from sirea_audit.diagnosis.record import Diagnosis, Row
+from sirea_audit.diagnosis.words import people
+from sirea_audit.measures.base import Measure, Question
+from sirea_audit.measures.spec import MeasureSpec
+from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.table import UserOutcomes
+from sirea_audit.stats import TAIL, Estimate, Intervals
+
+
+class Utility(Measure):
+    """Its figure is the lowest group's mean. Its worsening is the largest fraction that any group loses."""
+
+    name = "utility"
+    order = 25
+    has_direction = False
+    SPEC = MeasureSpec(
+        "utility",
+        "utility",
+        "high",
+        meaning="The mean of the worst-served group. A drop is the largest fraction that any group loses.",
+        heading="Utility of the worst-served group",
+        passes="serves every group well enough",
+        fails="serves a group badly",
+        is_relative=True,
+    )
+
+    @classmethod
+    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
+        """The table by group already shows it."""
+        return None
+
+    @classmethod
+    def baseline_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
+        return {}
+
+    def estimate(self) -> Estimate | None:
+        means = self.comparison.means
+        if not self.comparison.large:
+            return None
+        plain, corrected = means.interval(), means.interval(TAIL / len(means.users))
+        return Estimate(*(float(end.min()) for end in (plain.estimate, plain.lower, corrected.upper)))
+
+    def worsening(self, before: Self, allowed: float) -> Estimate | None:
+        """The largest fraction that a group loses. Its ends are those that `contrasts.gap` explains.
+
+        The users in no group count as one more, once they have lost more than is allowed.
+        """
+        if self.value is None or before.value is None:
+            return None
+        if self.column is before.column:
+            return Estimate(0.0, 0.0, 0.0)
+        rows = np.intersect1d(self.comparison.large_rows, before.comparison.large_rows)
+        plain, corrected = (self._kept(before, tail) for tail in (TAIL, TAIL / (len(rows) or 1)))
+        ungrouped = len(self.grouping.names)
+        if self.comparison.unknown.users >= self.comparison.min_size and plain.estimate[-1] < 1 - allowed:
+            rows = np.append(rows, ungrouped)
+        # A group that had nothing has nothing to lose.
+        rows = rows[np.isfinite(plain.estimate[rows])]
+        if not len(rows):
+            return None
+        ends = plain.estimate, corrected.upper, plain.lower
+        return Estimate(*(max(1 - float(end[rows].min()), -1.0) for end in ends))
+
+    def _kept(self, before: Self, tail: float) -> Intervals:
+        """Each group's mean over its mean under the other model, paired by user where both have them."""
+        now, then = self.column, before.column
+        if self.outcomes.share_users(self.model, before.model) and np.array_equal(now.weight, then.weight):
+            return self.grouping.means(now.value, now.weight, over=then.value).interval(tail)
+        return self.grouping.means(now.value, now.weight).over(
+            self.grouping.means(then.value, then.weight), tail
+        )
+
+    def diagnose(self, question: Question) -> Diagnosis:
+        groups, names = self.comparison.groups, self.comparison.large
+        means = {name: groups[name].mean.estimate for name in names}
+        outcome, grouping = self.outcomes.outcome, str(self.grouping)
+        if question.against is None:
+            lowest = min(names, key=lambda name: means[name])
+            text = f"{people(grouping, lowest)}: {outcome.name} {means[lowest]:{self._number_format}}"
+            return Diagnosis(rows=[Row("served worst", text)])
+        earlier = self.outcomes.compare(question.against, self.grouping).groups
+        had = {name: earlier[name].mean.estimate for name in names if earlier[name].mean.estimate > 0}
+        loser = min(had, key=lambda name: means[name] / had[name], default=None)
+        if loser is None or means[loser] >= had[loser]:
+            return Diagnosis()
+        moved = f"from {had[loser]:{self._number_format}} to {means[loser]:{self._number_format}}"
+        return Diagnosis(rows=[Row("loses most", f"{people(grouping, loser)}: {outcome.name} {moved}")])
+
+    def context(self) -> Iterable[Row]:
+        return [Row("overall", f"{self.outcomes.outcome.name} {self.column.overall:{self._number_format}}")]
+
+    @property
+    def _number_format(self) -> str:
+        return ".2%" if self.outcomes.outcome.unit == "%" else ".3f"
+
+    def suggest(self) -> None:
+        """How useful a model must be is not for the noise to say."""
+
+    @property
+    def effective_users(self) -> float | None:
+        return self.comparison.effective_users
+
+    @property
+    def beside(self) -> Mapping[str, str | None]:
+        return {"Lowest": self.comparison.worst}
