@@ -1,15 +1,32 @@
 """A challenge, as the report sees it, and its verdict on each model's checks."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sirea_audit.challenge.result import ChallengeRecords
 from sirea_audit.diagnosis.record import Row
 from sirea_audit.doubts import Doubt
 from sirea_audit.measures.audit import Description
 from sirea_audit.report.drawing.blocks import plural
+from sirea_audit.report.finish import RunInputs
 from sirea_audit.report.pages.challenge import Scorecard, scorecards
 from sirea_audit.report.parts import ReportPart
 from sirea_audit.rules.check import Check
+
+
+def challenge_inputs(inputs: RunInputs, records: ChallengeRecords) -> RunInputs:
+    """The run of a challenge: its own checks, and whatever did not pass before any harm was planted."""
+    part = challenge_part(records)
+    unharmed = [
+        replace(check, anchor=None)
+        for check in inputs.checks
+        if check.verdict != "pass" and check.role != "control"
+    ]
+    of_challenge = [
+        replace(check, id=f"check-challenge-{number}", anchor=part.identity)
+        for number, check in enumerate(verdicts(records, strict=inputs.options.strict), start=1)
+    ]
+    return replace(inputs, parts=[part], checks=[*unharmed, *of_challenge])
 
 
 def challenge_part(records: ChallengeRecords) -> ReportPart:

@@ -15,13 +15,14 @@ from sirea_audit.cli.init import init
 from sirea_audit.cli.logs import logs
 from sirea_audit.cli.options import unbundled
 from sirea_audit.cli.report import report
+from sirea_audit.cli.run import run
 from sirea_audit.errors import InputError
 from sirea_audit.report.stale import replace_with_error, stamp
 from sirea_audit.runtime.text import printable
 from sirea_audit.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (init, check, groups, logs, fit, report):
+for command in (init, run, check, groups, logs, fit, report):
     app.command()(unbundled(command))
 
 

@@ -13,7 +13,17 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Gate:
+class Recording:
+    save_baseline: Annotated[Path | None, gating("Add this run's figures to a baseline.", "FILE")] = None
+    history: Annotated[
+        Path | None, gating("Add this run's figures to a history, and draw their trend.", "FILE")
+    ] = None
+    label: Annotated[str, gating("What to call this run, such as a version.", "TEXT")] = ""
+    strict: Annotated[bool, gating("Make every doubt block its check.", flag="--strict")] = False
+
+
+@dataclass
+class Gate(Recording):
     """A flag that would have no effect, or that lacks its input, is refused before any file is read."""
 
     items: Annotated[Path | None, option("item_id and the column for --item-groups.", "FILE")] = None
@@ -37,15 +47,9 @@ class Gate:
     ] = None
     max_drop: Annotated[float | None, limit("The most that a model may worsen.")] = None
     measure: Annotated[str | None, gating("What --max-drop compares, such as utility.", "NAME")] = None
-    save_baseline: Annotated[Path | None, gating("Add this run's figures to a baseline.", "FILE")] = None
-    history: Annotated[
-        Path | None, gating("Add this run's figures to a history, and draw their trend.", "FILE")
-    ] = None
-    label: Annotated[str, gating("What to call this run, such as a version.", "TEXT")] = ""
     accept: Annotated[list[str] | None, gating("Let this doubt through, and say so; repeatable.", "CODE")] = (
         None
     )
-    strict: Annotated[bool, gating("Make every doubt block its check.", flag="--strict")] = False
 
     def __post_init__(self) -> None:
         if (self.max_drop is None) != (self.baseline is None and self.against is None):

@@ -32,6 +32,8 @@ limit = partial(gating, metavar="X", callback=_fraction)
 Discount = Annotated[str, option("nDCG's discount.", "standard|jarvelin")]
 Order = Annotated[str | None, reading("What orders a list, where a file leaves it open.", "rank|score|rows")]
 Out = Annotated[Path, option("Where to write the report.", "DIR", show_default=False)]
+PolicyPath = Annotated[Path, typer.Argument(help="A policy file, such as release.fairness.toml.")]
+Cache = Annotated[Path | None, option("Where to keep trained models and costly answers.", "DIR")]
 Export = Annotated[bool, option("Also write tables as CSV and charts as SVG.", flag="--export")]
 
 

@@ -178,7 +178,7 @@ def with_lists_loaded(
         models = load_lists(models, data)
     if not isinstance(models, Mapping):  # The audit says what is wrong with it.
         return cast(Mapping[str, Any], models), data
-    loaded = {name: _loaded(name, model, data) for name, model in models.items()}
+    loaded = {name: lists_of(name, model, data) for name, model in models.items()}
     for name, lists in loaded.items():
         if isinstance(lists, StoredLists):
             cautions = (replace(doubt, model=name) if doubt.model else doubt for doubt in lists.cautions)
@@ -191,10 +191,11 @@ def with_lists_loaded(
     return loaded, data
 
 
-def _loaded(name: str, model: Any, data: Dataset) -> Any:
+def lists_of(name: str, model: Any, data: Dataset, **options: Any) -> Any:
+    """The lists that a path or a DataFrame holds for this model. Any other model is given back."""
     if not is_table_source(model):
         return model
-    saved = load_lists(model, data)
+    saved = load_lists(model, data, **options)
     if len(saved) > 1 and name not in saved:
         raise InputError(
             f"the lists given for {name!r} are those of the models {examples(saved, 10)}. Use one of those "

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from sirea_audit.plugin.collection import MARKERS, AuditCollector, holds_audits
+from sirea_audit.plugin.collection import MARKERS, POLICY_SUFFIX, AuditCollector, holds_audits
 from sirea_audit.plugin.options import PluginOptions, add_options, report_folder
 from sirea_audit.plugin.recording import Recorder
 from sirea_audit.plugin.reporting import Reporter
@@ -48,6 +48,15 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(Challenger(options, collector, config), "sirea-reporter")
     elif not hasattr(config, "workerinput"):
         config.pluginmanager.register(Reporter(options, collector), "sirea-reporter")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if not file_path.name.endswith(POLICY_SUFFIX):
+        return None
+    from sirea_audit.plugin.policies import PolicyCollector
+
+    options = parent.config.stash[_RECORDER].options
+    return PolicyCollector.from_parent(parent, path=file_path, options=options)
 
 
 @pytest.hookimpl(wrapper=True)

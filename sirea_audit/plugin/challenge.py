@@ -74,23 +74,10 @@ class Challenger(Reporter):
         return True
 
     def _finish(self, inputs: "RunInputs") -> "FinishedRun":
-        from sirea_audit.challenge.verdicts import challenge_part, verdicts
+        from sirea_audit.challenge.verdicts import challenge_inputs
 
-        part = challenge_part(self._records)
-        unharmed = [
-            replace(check, anchor=None)
-            for check in inputs.checks
-            if check.verdict != "pass" and check.role != "control"
-        ]
-        of_challenge = [
-            replace(check, id=f"check-challenge-{number}", anchor=part.identity)
-            for number, check in enumerate(verdicts(self._records, strict=self._options.strict), start=1)
-        ]
-        return super()._finish(
-            replace(
-                inputs, command="pytest --sirea-challenge", parts=[part], checks=[*unharmed, *of_challenge]
-            )
-        )
+        inputs = replace(inputs, command="pytest --sirea-challenge")
+        return super()._finish(challenge_inputs(inputs, self._records))
 
 
 def _may_fail(item: pytest.Item) -> bool:

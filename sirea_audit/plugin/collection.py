@@ -7,7 +7,9 @@ from typing import Literal, TypeAlias
 
 import pytest
 
+POLICY_SUFFIX = ".fairness.toml"
 MARKERS = {
+    "sirea_policy": "a rule of a policy file; set by the plugin, for use with -m",
     "sirea_strict": "every doubt blocks this test's fairness checks",
     "sirea_waiver(reason, until, limit)": "ship with a known failure, until a day and up to a limit",
 }
@@ -28,6 +30,8 @@ def is_audit(item: pytest.Item) -> bool:
 
 def holds_audits(path: Path) -> Literal["yes", "perhaps", "no"]:
     """For a file or folder that could not be collected, so that only its text can tell."""
+    if path.name.endswith(POLICY_SUFFIX) or (path.is_dir() and any(path.rglob(f"*{POLICY_SUFFIX}"))):
+        return "yes"
     try:
         files = path.rglob("*.py") if path.is_dir() else [path]
         text = "".join(file.read_text(errors="replace") for file in files)
@@ -67,6 +71,19 @@ class AuditCollector:
             if isinstance(item, pytest.Item) and is_audit(item):
                 self.audits[item.nodeid] = "deselected"
         return made
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        """A file that only serves to be extended is no test of its own."""
+        of_policies = [item for item in items if item.get_closest_marker("sirea_policy")]
+        if not of_policies:
+            return
+        from sirea_audit.plugin.policies import unneeded
+
+        for item in unneeded(of_policies):
+            items.remove(item)
+            of_policies.remove(item)
+        self.audits |= dict.fromkeys((item.nodeid for item in of_policies), "deselected")
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self.positions = {item.nodeid: at for at, item in enumerate(session.items)}
