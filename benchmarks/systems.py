@@ -1,7 +1,7 @@
 """Recommenders of MovieLens-1M for the benchmarks: EASE, and a two-stage system that is built on it."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -27,13 +27,29 @@ def movielens():
     return replace(data, users=data.users.assign(age_band=data.users["age"].map(AGE_BANDS)))
 
 
+def resplit(data, seed):
+    """Another random fifth of the ratings is held out."""
+    rows = pd.concat([data.train, data.test], ignore_index=True)
+    held_out = np.random.default_rng(seed).random(len(rows)) < 0.2
+    return replace(data, train=rows[~held_out], test=rows[held_out])
+
+
+@lru_cache(maxsize=1)
+def _training_codes(data):
+    user = pd.Index(data.users["user_id"]).get_indexer(data.train["user_id"])
+    return user, data.catalogue.get_indexer(data.train["item_id"])
+
+
 def history(data, *, kept=1.0, seed=0):
     """Who has which training item, in a random part of the rows. A retraining keeps 95%, say."""
-    rows = data.train.sample(frac=kept, random_state=seed)
-    user = pd.Index(data.users["user_id"]).get_indexer(rows["user_id"])
-    item = data.catalogue.get_indexer(rows["item_id"])
+    user, item = _training_codes(data)
+    rows = np.random.default_rng(seed).random(len(user)) < kept
     shape = len(data.users), len(data.catalogue)
-    return sparse.csr_array((np.ones(len(rows), np.float32), (user, item)), shape=shape)
+    return sparse.csr_array((np.ones(rows.sum(), np.float32), (user[rows], item[rows])), shape=shape)
+
+
+def most_watched(seen, count):
+    return np.argsort(-seen.sum(axis=0), kind="stable")[:count]
 
 
 def ease_weights(seen, penalty):
@@ -54,11 +70,18 @@ def best_unseen(scores, seen, count):
 
 
 class Ease:
-    """Scores every item from the user's history alone. `scores` has a row for each of the data's users."""
+    """Scores every item from the user's history alone. `scores` has a row for each of the data's users.
 
-    def __init__(self, data, *, penalty=500, kept=1.0, seed=0):
+    With `films`, only so many of the most watched have a score above 0, which is much quicker.
+    """
+
+    def __init__(self, data, *, penalty=500, kept=1.0, seed=0, films=None):
         self.users, self.items = pd.Index(data.users["user_id"]), data.catalogue
-        self.scores = history(data) @ ease_weights(history(data, kept=kept, seed=seed), penalty)
+        whole = history(data)
+        popular = most_watched(whole, films)
+        weights = ease_weights(history(data, kept=kept, seed=seed)[:, popular], penalty)
+        self.scores = np.zeros(whole.shape, np.float32)
+        self.scores[:, popular] = whole[:, popular] @ weights
 
     def score_catalogue(self, users, items):
         return self.scores[self.users.get_indexer(users["user_id"])][:, self.items.get_indexer(items)]
@@ -73,7 +96,7 @@ class TwoStage:
 
     def __init__(self, data, *, penalty=500, kept=1.0, seed=0, ranked=True):
         whole = history(data)
-        popular = np.argsort(-whole.sum(axis=0), kind="stable")[:1500]
+        popular = most_watched(whole, 1500)
         self.users, self.items, self.seen = (
             pd.Index(data.users["user_id"]),
             data.catalogue[popular],
