@@ -34,7 +34,9 @@ def release(system, seed):
 def test_an_honest_release_passes(benchmark, system):
     def verdicts():
         results = (release(system, seed) for seed in range(1, SPLITS + 1))
-        return [{name: rule.evaluate(result)[0].verdict for name, rule in RULES.items()} for result in results]
+        return [
+            {name: rule.evaluate(result)[0].verdict for name, rule in RULES.items()} for result in results
+        ]
 
     passed = pd.DataFrame(benchmark.pedantic(verdicts, rounds=1)) == "pass"
     print(f"\n{system}: passes in {SPLITS} splits\n{passed.sum().to_string()}")

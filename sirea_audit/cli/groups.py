@@ -85,6 +85,7 @@ def groups(
         discount=discount,
         gain=gain,
         min_group_size=grouped.min_group_size,
+        population=grouped.population_size,
         item_groups=gate.item_groups,
     )
     thresholds = {

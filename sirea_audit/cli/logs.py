@@ -43,6 +43,7 @@ def logs(
         items=gate.items,
         item_groups=gate.item_groups,
         min_group_size=grouped.min_group_size,
+        population=grouped.population_size,
         **options,
     )
     thresholds = {"ratio": {"at_least": grouped.min_ratio}, "gap": {"at_most": grouped.max_gap}}

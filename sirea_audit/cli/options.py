@@ -13,6 +13,7 @@ from sirea_audit.errors import InputError
 
 if TYPE_CHECKING:
     from sirea_audit.data.tables import FileOptions
+    from sirea_audit.outcomes.finite import PopulationSize
 
 
 def option(text: str, metavar: str | None = None, flag: str = "", **details: Any) -> Any:
@@ -139,6 +140,9 @@ class Grouped:
         None
     )
     min_group_size: Annotated[int, gating("A smaller group is inconclusive.", "N")] = 20
+    population: Annotated[
+        str | None, gating("The tested users are a sample of just so many, or are everyone.", "N|all")
+    ] = None
     missing: Annotated[
         list[str] | None,
         reading("A word that means a missing attribute, in place of the usual ones; repeatable.", "TEXT"),
@@ -146,3 +150,10 @@ class Grouped:
 
     def __post_init__(self) -> None:
         self.by = [name.strip() for listed in self.by for name in listed.split(",")]
+
+    @property
+    def population_size(self) -> "PopulationSize":
+        from sirea_audit.outcomes.finite import require_population
+
+        text = self.population
+        return require_population(int(text) if text and text.isdecimal() else text)

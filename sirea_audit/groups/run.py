@@ -9,6 +9,7 @@ from sirea_audit.data.tables import TableSource
 from sirea_audit.errors import InputError, require_count
 from sirea_audit.groups.result import GroupResult
 from sirea_audit.metrics.ranking import Metric
+from sirea_audit.outcomes.finite import PopulationSize, of_population, require_population
 from sirea_audit.outcomes.lists.folds import GivenSplit, Splitter
 from sirea_audit.outcomes.lists.source import ListSettings, list_outcomes
 from sirea_audit.runtime.cache import Cache
@@ -31,6 +32,7 @@ def group_audit(
     gain: str = "rating",
     protocol: "str | Splits" = "given",
     min_group_size: int = MINIMUM_USERS,
+    population: PopulationSize = None,
     predicts_ratings: Collection[str] = (),
     item_groups: str | None = None,
     unknown_users: str = "error",
@@ -51,6 +53,8 @@ def group_audit(
         protocol: "given" uses the data's own split. "users", "balanced" and "u1r" split it anew, so they
             take trainers: objects with `train(data) -> model`.
         min_group_size: A smaller group leaves a check inconclusive.
+        population: The number of users that the tested ones are a random sample of, or "all" if they are
+            everyone. Intervals narrow, and then say nothing of new users.
         predicts_ratings: The names of the models whose scores are ratings.
         item_groups: A column of `data.items` to split exposure by.
         unknown_users: "exclude" leaves out, and counts, users that a model never saw.
@@ -68,6 +72,7 @@ def group_audit(
     """
     if not isinstance(data, Dataset):
         raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")
+    population = require_population(population)
     settings = ListSettings(
         by=by,
         metric=Metric.parse(metric, discount=discount, gain=gain),
@@ -80,7 +85,7 @@ def group_audit(
         cache=Cache.at(cache),
         scheduler=scheduler,
     )
-    return GroupResult(list_outcomes(models, data, settings))
+    return GroupResult(of_population(list_outcomes(models, data, settings), population))
 
 
 def _splitter(protocol: "str | Splits") -> Splitter:

@@ -5,6 +5,7 @@ from typing import Unpack
 
 from sirea_audit.data.tables import FileOptions, TableSource
 from sirea_audit.logs.result import LogResult
+from sirea_audit.outcomes.finite import PopulationSize, of_population, require_population
 from sirea_audit.outcomes.log.read import read_log
 from sirea_audit.outcomes.log.source import log_outcomes
 from sirea_audit.verdicts import MINIMUM_USERS
@@ -21,6 +22,7 @@ def log_audit(
     items: TableSource | None = None,
     item_groups: str | None = None,
     min_group_size: int = MINIMUM_USERS,
+    population: PopulationSize = None,
     name: str = "log",
     **options: Unpack[FileOptions],
 ) -> LogResult:
@@ -42,6 +44,8 @@ def log_audit(
         items: `item_id` and the column `item_groups`.
         item_groups: The items' categories, for exposure.
         min_group_size: A smaller group makes a check inconclusive.
+        population: The number of users that the tested ones are a random sample of, or "all" if they are
+            everyone. Intervals narrow, and then say nothing of new users.
         name: What the report and a baseline call this log.
         **options: How the files are written, as in `Dataset.from_files`.
 
@@ -54,6 +58,7 @@ def log_audit(
         >>> log_audit(log, users, by="gender").ratio("model").estimate
         0.5
     """
+    population = require_population(population)
     evidence = read_log(
         impressions,
         users,
@@ -67,4 +72,4 @@ def log_audit(
         name=name,
         **options,
     )
-    return LogResult(log_outcomes(evidence))
+    return LogResult(of_population(log_outcomes(evidence), population))

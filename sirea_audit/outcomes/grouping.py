@@ -34,6 +34,8 @@ class Grouping:
     by: tuple[str, ...]
     names: tuple[str, ...]
     code: IntArray
+    #: The number of users that the tested ones are a sample of, if it is finite.
+    population: int | None = None
 
     def __str__(self) -> str:
         return JOIN.join(self.by)
@@ -67,8 +69,19 @@ class Grouping:
         """
         row = self.row if among is None else np.where(among, self.row, -1)
         if over is not None:
-            return Means.of_ratio(values, over, weights, code=row, groups=len(self.names) + 1)
-        return Means.of(values, weights, code=row, groups=len(self.names) + 1, within=within)
+            means = Means.of_ratio(values, over, weights, code=row, groups=len(self.names) + 1)
+        else:
+            means = Means.of(values, weights, code=row, groups=len(self.names) + 1, within=within)
+        return self._of_population(means)
+
+    def _of_population(self, means: Means) -> Means:
+        """Where the population may hold every listed user, a group that was tested less gains less."""
+        if self.population is None:
+            return means
+        fraction = means.users.sum(axis=0) / self.population
+        if self.population >= len(self.code):
+            fraction = np.minimum(fraction, (means.users.T / np.maximum(self.totals(), 1)).T)
+        return means.sampled(fraction)
 
     def split(self, user: IntArray) -> list[IntArray]:
         """The positions in `user` of each group's people."""

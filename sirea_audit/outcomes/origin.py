@@ -26,6 +26,8 @@ class Origin:
     dataset: str | None = None
     models: tuple[str, ...] = ()
     users: int | None = None
+    #: The number of users that its claims cover, where that was stated. Otherwise they cover any like these.
+    population: int | None = None
     #: A baseline must have the same `settings`; `remarks`, such as a seed, are only shown.
     settings: Mapping[str, Any] = field(default_factory=dict)
     remarks: Mapping[str, Any] = field(default_factory=dict)

@@ -37,10 +37,12 @@ def make_check(audit: Audit, claims: Sequence[Claim], *, against: str | None = N
     rows, diagnosis = explain(pseudonym)
     findings = {"pass": f"{model} {spec.passes}", "fail": f"{model} {spec.fails}"}
     kind = spec.check or spec.name
+    population = audit.outcomes.origin.population
+    whom = "" if population is None else f", for these {population:,} users only"
     return Check(
         name=f"{kind} of {model} {scope}",
         verdict=worst.verdict,
-        headline=f"{findings.get(worst.verdict, f'whether {model} {spec.passes}')} {scope}",
+        headline=f"{findings.get(worst.verdict, f'whether {model} {spec.passes}')} {scope}{whom}",
         rows=rows,
         kind=kind,
         doubts=tuple(dict.fromkeys(doubt for claim in claims for doubt in claim.doubts)),

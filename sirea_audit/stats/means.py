@@ -6,7 +6,7 @@ and 1s it is Clopper and Pearson's. docs/explanation/intervals.md has the reason
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, TypeAlias
 
@@ -58,6 +58,8 @@ class Means:
     within: Range
     _sums: FloatArray
     _imagined: FloatArray
+    #: What is left of each interval's reach, in a finite population.
+    _narrowing: FloatArray | float = 1.0
 
     @classmethod
     def of(
@@ -111,7 +113,18 @@ class Means:
         at = np.arange(self.estimate.size).reshape(self.estimate.shape)[index]
         sums, imagined = self._sums.reshape(-1, ORDER, ORDER + 1)[at], self._imagined.reshape(-1, 2, 2)[at]
         estimate, users = np.asarray(self.estimate.ravel()[at]), np.asarray(self.users.ravel()[at])
-        return Means(estimate, users, self.within, sums, imagined)
+        narrowing = np.broadcast_to(self._narrowing, self.estimate.shape).ravel()[at]
+        return Means(estimate, users, self.within, sums, imagined, narrowing)
+
+    def sampled(self, fraction: FloatArray | float) -> "Means":
+        """The same means, of users who are this fraction f of a finite population.
+
+        Each reach shrinks by f / -ln(1 - f). That is what the imagined user needs, since k harmed users are
+        all missed with chance (1 - f)ᵏ, and it is more than the √(1 - f) that the users' spread needs.
+        """
+        fraction = np.clip(fraction, 1e-12, 1)
+        with np.errstate(divide="ignore"):
+            return replace(self, _narrowing=fraction / -np.log1p(-fraction))
 
     @property
     def effective_users(self) -> FloatArray:
@@ -125,6 +138,7 @@ class Means:
             ends = np.stack([self.polynomial(end, imagined=True) for end in (0, 1)])
             limit = np.stack([self.room(0), self.room(1)])
             below, above = reach(_evaluate, _z(tail), limit, ends)
+            below, above = (_narrowed(step, self) for step in (below, above))
         return _intervals(self.estimate, below, above, self.users, self.within)
 
     def minus(self, other: "Means", tail: float = TAIL) -> Intervals:
@@ -135,6 +149,7 @@ class Means:
             joined = ours * _powers(share)[..., None, :] + theirs * _powers(1 - share)[..., None, :]
             limit = np.stack([self.room(end) + other.room(1 - end) for end in (0, 1)])
             below, above = reach(_evaluate, _z(tail), np.stack([limit] * 2), joined).max(0)
+            below, above = (_narrowed(step, self, other) for step in (below, above))
         within = self.within[0] - other.within[1], self.within[1] - other.within[0]
         users = np.minimum(self.users, other.users)
         return _intervals(self.estimate - other.estimate, below, above, users, within)
@@ -152,6 +167,7 @@ class Means:
             shape = rising.shape[:-2]
             operands = rising, falling, np.broadcast_to(top / bottom, shape), np.broadcast_to(bottom, shape)
             steps = reach(_ratio_sums, _z(tail), np.full(shape, np.inf), *operands, slope=operands[3]).max(0)
+            steps = _narrowed(steps, self, other)
             inverse, upper = np.where((bottom > 0) & ~np.isnan(steps), top / bottom + steps, np.inf)
             enough = np.minimum(self.users, other.users) >= 2
             ratio = self.estimate / other.estimate
@@ -229,6 +245,12 @@ def _contrast(first: Means, second: Means) -> tuple[FloatArray, FloatArray]:
         return np.array([[np.broadcast_to(part, shape) for part in row] for row in parts])
 
     return side(first, (0, 1), (True, False)), side(second, (1, 0), (False, True))
+
+
+def _narrowed(step: FloatArray, *sides: Means) -> FloatArray:
+    """By the side that gains least from a finite population."""
+    narrowing = np.maximum(sides[0]._narrowing, sides[-1]._narrowing)
+    return np.where(narrowing > 0, step * narrowing, 0.0)
 
 
 def _z(tail: float) -> float:

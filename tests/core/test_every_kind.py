@@ -6,7 +6,6 @@ from functools import cache
 
 import msgspec
 import pytest
-from sirea_audit.challenge.verdicts import challenge_part
 
 from sirea_audit import InputError, Rule, group_audit, log_audit, recover, simulate
 from sirea_audit.challenge.policy import PassedRule
