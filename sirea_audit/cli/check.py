@@ -59,6 +59,7 @@ def check(
     ):
         if given and task != meant:
             raise InputError(f"{flags} for --task {meant}, not {task}. Leave that out.")
+    from sirea_audit.outcomes.shown import require_attention
     from sirea_audit.situation import Binary, Rating, TopN, score_predictions
 
     lists = TopN(10 if k is None else k, metric=metric, discount=discount)
@@ -68,6 +69,7 @@ def check(
         test=test,
         items=gate.items,
         item_groups=gate.item_groups,
+        attention=require_attention(gate.attention),
         attribute=attribute,
         model=gate.model or "model",
         device=fitting.device,

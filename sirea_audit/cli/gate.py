@@ -30,6 +30,9 @@ class Gate(Recording):
     item_groups: Annotated[
         str | None, option("The column of --items with their categories, as a|b.", "COLUMN")
     ] = None
+    attention: Annotated[
+        str, option("Weigh exposure by rank, or all ranks alike as in a grid.", "rank|flat")
+    ] = "rank"
     min_exposure: Annotated[float | None, limit("The least ratio of two groups' shares of a category.")] = (
         None
     )

@@ -64,6 +64,7 @@ def groups(
     from sirea_audit.metrics.ranking import Metric
     from sirea_audit.models.lists import load_lists
     from sirea_audit.outcomes.grouping import groupings
+    from sirea_audit.outcomes.shown import require_attention
 
     Metric.parse(metric, discount=discount, gain=gain)
     gate.require_exposure("--reference", reference)
@@ -87,6 +88,7 @@ def groups(
         min_group_size=grouped.min_group_size,
         population=grouped.population_size,
         item_groups=gate.item_groups,
+        attention=require_attention(gate.attention),
     )
     thresholds = {
         "gap": {"at_most": grouped.max_gap},

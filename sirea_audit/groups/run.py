@@ -12,6 +12,7 @@ from sirea_audit.metrics.ranking import Metric
 from sirea_audit.outcomes.finite import PopulationSize, of_population, require_population
 from sirea_audit.outcomes.lists.folds import GivenSplit, Splitter
 from sirea_audit.outcomes.lists.source import ListSettings, list_outcomes
+from sirea_audit.outcomes.shown import Attention, require_attention
 from sirea_audit.runtime.cache import Cache
 from sirea_audit.runtime.calls import replayable
 from sirea_audit.runtime.files import PathLike
@@ -35,6 +36,7 @@ def group_audit(
     population: PopulationSize = None,
     predicts_ratings: Collection[str] = (),
     item_groups: str | None = None,
+    attention: Attention = "rank",
     unknown_users: str = "error",
     seed: int = 0,
     cache: PathLike | None = None,
@@ -57,6 +59,7 @@ def group_audit(
             everyone. Intervals narrow, and then say nothing of new users.
         predicts_ratings: The names of the models whose scores are ratings.
         item_groups: A column of `data.items` to split exposure by.
+        attention: "rank" weighs the exposure at rank r by 1 / log₂(r + 1). "flat" weighs all ranks alike.
         unknown_users: "exclude" leaves out, and counts, users that a model never saw.
         seed: The seed of the splits and the resampling.
         cache: A folder that keeps the results of trainers that have a `cache_key`, and the fits of leakage.
@@ -80,6 +83,7 @@ def group_audit(
         min_group_size=require_count("min_group_size", min_group_size),
         predicts_ratings=predicts_ratings,
         item_groups=item_groups,
+        attention=require_attention(attention),
         unknown_users=unknown_users,
         seed=require_count("seed", seed, least=0),
         cache=Cache.at(cache),

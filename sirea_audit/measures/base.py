@@ -179,6 +179,15 @@ class Measure(ABC):
         return (np.sort(sample).round(6) for sample in samples if len(sample))
 
     @property
+    def group_means(self) -> Mapping[str, Estimate]:
+        """For a measure of how well groups are served: each large group's mean, which a baseline keeps."""
+        return {}
+
+    def as_otherwise_stored(self) -> Self | None:
+        """The same figure under the other weights, if a baseline or a history may hold it that way."""
+        return None
+
+    @property
     def source(self) -> str:
         """Where the audit's name does not say what was measured, whatever may tell it from another."""
         return ""

@@ -1,7 +1,7 @@
 """What the gap and the ratio share: both compare the best served group's mean with the worst's."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Self
 
@@ -54,6 +54,10 @@ class BetweenGroups(Measure):
     @property
     def effective_users(self) -> float | None:
         return self.comparison.effective_users
+
+    @property
+    def group_means(self) -> Mapping[str, Estimate]:
+        return {name: self.comparison.groups[name].mean for name in self.comparison.large}
 
     def doubts(self, threshold: float | None) -> Iterator[Doubt]:
         yield from self._levelling_down()

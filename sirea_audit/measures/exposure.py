@@ -230,7 +230,15 @@ class Exposure(Measure):
         ratios = self.ratios
         against = "the groups' own history" if ratios.reference == "history" else "parity"
         what = examples(self._categories, 5) if ratios.is_chosen else f"all {len(ratios.columns):,}"
-        yield Row("compared", f"{ratios.shares.categories.column}: {what}, against {against}")
+        weights = "weighed by rank" if self.outcomes.attention == "rank" else "all ranks alike"
+        yield Row("compared", f"{ratios.shares.categories.column}: {what}, against {against}, {weights}")
+        unproven = ratios.names((ratios.largest > 0) & ~ratios.common)
+        if unproven:
+            yield Row(
+                "not proven",
+                f"{examples(unproven, 6)}: under {ratios.min_share:.0%} of any group's lists, so only a "
+                "proven shortfall would count",
+            )
         for exemption in self.exemptions:
             yield Row("exempt", f"{exemption}: {exemption.reason}")
 
@@ -276,7 +284,16 @@ class Exposure(Measure):
     @property
     def settings(self) -> Mapping[str, Any]:
         shares = self.ratios.shares
-        return {"item_groups": shares.categories.column, "groups": sorted(shares.groups)}
+        settings = {"item_groups": shares.categories.column, "groups": sorted(shares.groups)}
+        # An entry that does not name its attention is flat.
+        return (
+            settings
+            if self.outcomes.attention == "flat"
+            else settings | {"attention": self.outcomes.attention}
+        )
+
+    def as_otherwise_stored(self) -> Self:
+        return replace(self, outcomes=self.outcomes.with_other_attention())
 
     @property
     def evidence(self) -> str:

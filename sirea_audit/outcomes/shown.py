@@ -1,6 +1,7 @@
 """What one model showed each user, by category."""
 
 from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,15 +10,32 @@ from scipy import sparse
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.categories import Categories, Matrix
 from sirea_audit.data.dataset import Dataset
+from sirea_audit.errors import InputError
 from sirea_audit.metrics.agreement import EMPTY
+
+#: How much an item's exposure counts: by its rank, or alike at every rank, as in a grid.
+Attention: TypeAlias = Literal["rank", "flat"]
+
+
+def require_attention(attention: object) -> Attention:
+    if attention == "rank":
+        return "rank"
+    if attention == "flat":
+        return "flat"
+    raise InputError(f"attention is {attention!r}. Use 'rank', or 'flat' to weigh all ranks alike.")
+
+
+def rank_weights(ranks: FloatArray | IntArray, attention: Attention = "rank") -> FloatArray:
+    """The attention that each rank gets, counting from 1: 1 / log₂(rank + 1), as in nDCG."""
+    return np.ones(len(ranks)) if attention == "flat" else 1 / np.log2(ranks + 1.0)
 
 
 @dataclass(frozen=True, eq=False)
 class Shown:
     """What one model showed. Each array has a row a user.
 
-    `shares` is the fraction of the user's places that carry each category, `filled` the fraction that hold
-    an item, and `labelled` the fraction whose item has a category. `tested` users were due a list.
+    `shares` is the fraction of the user's attention that goes to each category, `filled` the fraction that
+    goes to any item, and `labelled` to an item that has a category. `tested` users were due a list.
     """
 
     categories: Categories
@@ -27,26 +45,36 @@ class Shown:
     labelled: FloatArray
 
     @classmethod
-    def of(cls, categories: Categories, user: IntArray, item: IntArray, places: IntArray) -> "Shown":
-        """From the user and the item of each filled place, and each user's number of places."""
+    def of(
+        cls, categories: Categories, user: IntArray, item: IntArray, weight: FloatArray, total: FloatArray
+    ) -> "Shown":
+        """From the user, the item and the weight of each filled rank, and each user's weight in all."""
+        share = weight / total[user]
+        by_item = sparse.csr_array((share, (user, item)), shape=(len(total), categories.matrix.shape[0]))
+        shares = sparse.csr_array(by_item @ categories.matrix)
+        # A sum of fractions may round to just over 1.
+        np.minimum(shares.data, 1, out=shares.data)
         filled, labelled = (
-            np.bincount(user, weights, len(places)) / np.maximum(places, 1)
-            for weights in (None, categories.labelled[item])
+            np.minimum(np.bincount(user, part, len(total)), 1.0)
+            for part in (share, share * categories.labelled[item])
         )
-        return cls(categories, categories.shares(user, item, places), places > 0, filled, labelled)
+        return cls(categories, shares, total > 0, filled, labelled)
 
     @classmethod
-    def of_lists(cls, categories: Categories, user: IntArray, lists: IntArray, users: int) -> "Shown":
+    def of_lists(
+        cls, categories: Categories, user: IntArray, lists: IntArray, users: int, attention: Attention
+    ) -> "Shown":
         """From a row of item codes a list, with -1 where a rank is empty. A user may have several."""
+        weights = rank_weights(np.arange(1, lists.shape[1] + 1), attention)
         row, rank = np.nonzero(lists != EMPTY)
-        places = np.bincount(user, minlength=users) * lists.shape[1]
+        total = np.bincount(user, minlength=users) * weights.sum()
         widened, item = categories.widened(lists[row, rank])
-        return replace(cls.of(widened, user[row], item, places), categories=categories)
+        return replace(cls.of(widened, user[row], item, weights[rank], total), categories=categories)
 
     @classmethod
     def of_history(cls, categories: Categories, seen: "sparse.csr_array[np.bool_]") -> "Shown":
         user, item = seen.nonzero()
-        return cls.of(categories, user, item, np.diff(seen.indptr))
+        return cls.of(categories, user, item, np.ones(len(user)), np.diff(seen.indptr).astype(np.float64))
 
     @classmethod
     def of_training(cls, categories: Categories, data: Dataset, users: "pd.Index[str]") -> "Shown":

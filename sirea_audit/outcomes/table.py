@@ -1,7 +1,7 @@
 """`UserOutcomes`: what each model gave each user. Every source makes one, and every measure reads one."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -18,7 +18,7 @@ from sirea_audit.outcomes.grouping import By, Grouping, choose
 from sirea_audit.outcomes.origin import Origin, Quantity
 from sirea_audit.outcomes.positions import AtEqualPositions, ByPosition, at_equal_positions
 from sirea_audit.outcomes.shares import GroupShares, Shares
-from sirea_audit.outcomes.shown import Shown
+from sirea_audit.outcomes.shown import Attention, Shown
 from sirea_audit.runtime.cache import Cache
 from sirea_audit.stats import Estimate, bounded_mean
 
@@ -62,6 +62,8 @@ class ModelOutcomes:
     coverage: FloatArray | None = None
     #: The user's exposure by category.
     shown: Shown | None = None
+    #: The same under either attention, for a stored figure that was made with the other.
+    shown_under: Callable[[Attention], Shown] | None = None
     lists: RankedLists | None = None
     sample: ImpressionSample | None = None
     by_position: ByPosition | None = None
@@ -118,6 +120,7 @@ class UserOutcomes:
     outcome: Quantity
     shown: Quantity
     min_group_size: int
+    attention: Attention = "flat"
     #: What only the source could see. `outcomes.coverage` adds those that the table itself shows.
     doubts: tuple[Doubt, ...] = ()
     #: The model in service, which diagnoses compare the others with.
@@ -180,6 +183,19 @@ class UserOutcomes:
         return self.once(
             (Shares, model, grouping), lambda: GroupShares(shown, grouping, self.min_group_size, history)
         )
+
+    def with_other_attention(self) -> "UserOutcomes":
+        """The table with exposure weighed flat where it is by rank, and by rank where it is flat."""
+        other: Attention = "flat" if self.attention == "rank" else "rank"
+
+        def reweigh() -> UserOutcomes:
+            models = {
+                name: replace(column, shown=column.shown_under(other)) if column.shown_under else column
+                for name, column in self.models.items()
+            }
+            return replace(self, models=models, attention=other)
+
+        return self.once(other, reweigh)
 
     def at_equal_positions(self, model: str, grouping: Grouping) -> AtEqualPositions | None:
         """The large groups' rates, had all been shown one mix of positions."""

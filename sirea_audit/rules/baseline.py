@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -45,6 +45,8 @@ class Entry:
     each_user_once: Estimate | None = None
     #: If `audit` names no attribute: what this was measured on, and then what it has replaced.
     sources: tuple[str, ...] = ()
+    #: Each large group's mean, where the figure compares those.
+    groups: Mapping[str, Estimate] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         value = self.value
@@ -68,6 +70,7 @@ class Entry:
             evidence=measure.evidence,
             each_user_once=measure.each_user_once and _rounded(measure.each_user_once),
             sources=(measure.source,) if measure.source else (),
+            groups={name: _rounded(mean) for name, mean in measure.group_means.items()},
         )
 
     @property
@@ -82,7 +85,10 @@ class Entry:
 
     def to_dict(self) -> dict[str, Any]:
         """Without the optional keys that it has no use for."""
-        return {key: value for key, value in to_jsonable(self).items() if value not in (None, [])}
+        stored = to_jsonable(self)
+        return {
+            key: value for key, value in stored.items() if key == "settings" or value not in (None, [], {})
+        }
 
     def repeats(self, other: "Entry") -> bool:
         """Whether both rest on the same evidence.
@@ -145,6 +151,17 @@ class Baseline:
 
     def find(self, like: Entry) -> Entry | None:
         return next((entry for entry in self.entries if entry.key == like.key), None)
+
+    def holds(self, measure: Measure, model: str) -> bool:
+        entry = Entry.of(measure)
+        return entry is not None and self.find(replace(entry, model=model)) is not None
+
+    def as_stored(self, measure: Measure, model: str) -> Measure:
+        """The measure under the weights that made this baseline's entry for the model."""
+        if measure.value is None or self.holds(measure, model):
+            return measure
+        other = measure.as_otherwise_stored()
+        return other if other is not None and self.holds(other, model) else measure
 
     def require(self, like: Entry, spec: MeasureSpec) -> Entry:
         stored = self.find(like)

@@ -71,7 +71,7 @@ def check_against_baseline(
     reference = "the baseline" if stored_model == measures[0].model else f"the baseline of {stored_model}"
     limit = _allowed_change(measures[0].spec, max_drop, reference)
     baseline, claims = Baseline.load(path), []
-    for measure in measures:
+    for measure in (baseline.as_stored(measure, stored_model) for measure in measures):
         change, entry = _Change(), Entry.of(measure)
         if entry is not None:
             earlier = baseline.require(replace(entry, model=stored_model), measure.spec)

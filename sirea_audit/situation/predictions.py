@@ -30,6 +30,7 @@ from sirea_audit.outcomes.flip.doubts import mostly_untested, rating_range
 from sirea_audit.outcomes.flip.evidence import OF_GROUPS, Response, SituationEvidence
 from sirea_audit.outcomes.flip.source import flip_outcomes
 from sirea_audit.outcomes.flip.tasks import PairTask, Task, TopN, require_lists, require_task
+from sirea_audit.outcomes.shown import Attention, require_attention
 from sirea_audit.runtime.cache import array_digest, content_key
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.situation.result import SituationResult
@@ -60,6 +61,7 @@ def score_predictions(
     test: TableSource | None = None,
     items: TableSource | None = None,
     item_groups: str | None = None,
+    attention: Attention = "rank",
     attribute: str = UNNAMED,
     name: str = "predictions",
     model: str = "model",
@@ -78,6 +80,7 @@ def score_predictions(
         items: For top-N, a table of `item_id` and the column `item_groups`.
         item_groups: The column with each item's categories, for `assert_exposure`. That also needs a `group`
             column in the predictions, with each user's original value.
+        attention: "rank" weighs the exposure at rank r by 1 / log₂(r + 1). "flat" weighs all ranks alike.
         attribute: What was flipped, as a label.
         name: What reports call the data.
         model: The name of the model, if the table has no `model` column.
@@ -94,6 +97,7 @@ def score_predictions(
     """
     require_task(task)
     require_lists(task, item_groups)
+    require_attention(attention)
     if (items is None) != (item_groups is None):
         raise InputError("items and item_groups go together. Give the items table, and name its column.")
     variant, (orders, score) = str(task), _READERS[task.instance]
@@ -155,7 +159,7 @@ def score_predictions(
         item_table=None if catalogue is None else catalogue.frame,
     )
     del rows
-    return SituationResult(flip_outcomes(evidence, device=device, scheduler=scheduler))
+    return SituationResult(flip_outcomes(evidence, attention, device=device, scheduler=scheduler))
 
 
 def _no_order(table: Table) -> InputError:

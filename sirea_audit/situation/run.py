@@ -14,6 +14,7 @@ from sirea_audit.outcomes.flip.flips import Flip
 from sirea_audit.outcomes.flip.measure import Plan, measure
 from sirea_audit.outcomes.flip.source import flip_outcomes
 from sirea_audit.outcomes.flip.tasks import Task, require_lists, require_task
+from sirea_audit.outcomes.shown import Attention, require_attention
 from sirea_audit.runtime.calls import replayable
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.runtime.files import PathLike
@@ -28,6 +29,7 @@ def situation_test(
     task: Task,
     flip: Flip,
     item_groups: str | None = None,
+    attention: Attention = "rank",
     placebo: bool = False,
     calibration: Calibration | PathLike | None = None,
     budget: int | None = None,
@@ -48,6 +50,7 @@ def situation_test(
         task: `Rating()`, `Binary()` or `TopN()`.
         flip: The attributes to change.
         item_groups: For `TopN`, a column of `data.items` with each item's categories, for `assert_exposure`.
+        attention: "rank" weighs the exposure at rank r by 1 / log₂(r + 1). "flat" weighs all ranks alike.
         placebo: Also flip the columns that `with_placebo` added.
         calibration: Saved curves of the instances, to score the models on.
         budget: Test a random sample of at most this many instances. It needs a calibration, `until` or
@@ -76,6 +79,7 @@ def situation_test(
         raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")
     require_task(task)
     require_lists(task, item_groups)
+    require_attention(attention)
     if not isinstance(flip, Flip):
         raise InputError(f"flip is {flip!r}. Pass one like Flip('gender').")
     _require_sampling(calibration is not None, budget, samples, until)
@@ -99,7 +103,7 @@ def situation_test(
     folder = None if cache is None else Path(cache)
     evidence = measure(replicas, replace(plan, samples=samples or 1, until=until, cache=folder))
     return SituationResult(
-        flip_outcomes(evidence, calibration=calibration, device=device, scheduler=scheduler)
+        flip_outcomes(evidence, attention, calibration=calibration, device=device, scheduler=scheduler)
     )
 
 

@@ -248,7 +248,7 @@ def test_lists_of_all_the_candidates_cannot_pass(world):
 
     task = sa.TopN(metric="overlap", candidates="test")
     result = sa.situation_test(
-        {"m": model}, world.data(), task=task, flip=sa.Flip("gender"), item_groups="genres"
+        {"m": model}, world.data(), task=task, flip=sa.Flip("gender"), item_groups="genres", attention="flat"
     )
     for verdict, message in exposure(result), outcome(sa.assert_ability, result, "m", at_least=0.9):
         assert (verdict, "so few candidates" in message) == ("inconclusive", True)

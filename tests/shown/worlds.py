@@ -44,7 +44,7 @@ class World:
 
     def audit(self, models, data=None, **options):
         served = {name: Serves(lists) for name, lists in models.items()}
-        options = {"by": "gender", "item_groups": "genres"} | options
+        options = {"by": "gender", "item_groups": "genres", "attention": "flat"} | options
         return sa.group_audit(served, data or self.data(), **options)
 
     def flip(self, models, data=None, **options):
@@ -54,6 +54,7 @@ class World:
             "task": sa.TopN(metric="overlap"),
             "flip": sa.Flip("gender"),
             "item_groups": "genres",
+            "attention": "flat",
         } | options
         return sa.situation_test(served, data or self.data(), **options)
 

@@ -13,14 +13,14 @@ from sirea_audit.outcomes.flip.blind_spots import AllowedLoss, few_reached
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.shares import FlipShares
-from sirea_audit.outcomes.shown import Shown
+from sirea_audit.outcomes.shown import Attention, Shown
 from sirea_audit.outcomes.table import no_categories
 
 #: The two sides of a file that does not say what each user was flipped to.
 SIDES = ("the original value", "the flipped value")
 
 
-def flip_shares(evidence: SituationEvidence, response: Response) -> FlipShares:
+def flip_shares(evidence: SituationEvidence, response: Response, attention: Attention) -> FlipShares:
     if evidence.categories is None or response.lists is None:
         raise no_categories()
     lists = [response.lists[0], *(response.every_list or response.lists[1:])]
@@ -29,7 +29,7 @@ def flip_shares(evidence: SituationEvidence, response: Response) -> FlipShares:
     users = int(known.sum())
     rows = (code[:, known] * users + np.arange(users)).ravel()
     stacked = np.concatenate([each[known] for each in lists])
-    shown = Shown.of_lists(evidence.categories, rows, stacked, len(names) * users)
+    shown = Shown.of_lists(evidence.categories, rows, stacked, len(names) * users, attention)
     is_exact = all(np.array_equal(lists[0], each) for each in lists[1:])
     real = Grouping((evidence.attribute,), names, code[0, known])
     return FlipShares(shown, real, evidence.history, is_exact=is_exact)

@@ -18,6 +18,7 @@ from sirea_audit.outcomes.flip.shown import flip_shares, list_doubts, unmoved_li
 from sirea_audit.outcomes.grouping import By, Grouping
 from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
 from sirea_audit.outcomes.shares import Shares
+from sirea_audit.outcomes.shown import Attention
 from sirea_audit.outcomes.table import Background, ModelOutcomes, UserOutcomes
 from sirea_audit.runtime.text import pseudonym, slug
 from sirea_audit.stats import Estimate, by_user, unbounded_mean
@@ -96,7 +97,9 @@ class FlipOutcomes(UserOutcomes):
 
     def shares(self, model: str, grouping: Grouping) -> Shares:
         """Each category's share of the same users' lists, under each value of the attribute."""
-        return self.once((Shares, model), lambda: flip_shares(self.evidence, self.response(model)))
+        return self.once(
+            (Shares, model), lambda: flip_shares(self.evidence, self.response(model), self.attention)
+        )
 
     def pseudonym(self, user_id: str) -> str:
         return pseudonym(user_id, self.evidence.secret)
@@ -107,6 +110,7 @@ class FlipOutcomes(UserOutcomes):
 
 def flip_outcomes(
     evidence: SituationEvidence,
+    attention: Attention,
     *,
     calibration: Calibration | None = None,
     device: str = "auto",
@@ -127,6 +131,7 @@ def flip_outcomes(
         outcome=Quantity("mean STS", f"{evidence.task.name}, {flipping}", scope),
         shown=Quantity("lists", f"lists, {flipping}", scope),
         min_group_size=MINIMUM_USERS,
+        attention=attention,
         doubts=tuple(_doubts(evidence, models, scores, fit)),
         live="live" if "live" in scores else None,
         evidence=evidence,

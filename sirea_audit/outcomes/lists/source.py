@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import Any
 
@@ -30,7 +30,7 @@ from sirea_audit.outcomes.lists.rankings import is_trainer, rank_all
 from sirea_audit.outcomes.lists.ranks import Request, rank_fold
 from sirea_audit.outcomes.lists.utility import Evaluator, ModelUtility
 from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
-from sirea_audit.outcomes.shown import Shown
+from sirea_audit.outcomes.shown import Attention, Shown
 from sirea_audit.outcomes.table import Background, ModelOutcomes, RankedLists, UserOutcomes
 from sirea_audit.runtime.cache import Arrays, Cache
 from sirea_audit.runtime.text import slug
@@ -50,6 +50,7 @@ class ListSettings:
     min_group_size: int
     predicts_ratings: Collection[str]
     item_groups: str | None
+    attention: Attention
     unknown_users: str
     seed: int
     cache: Cache
@@ -120,6 +121,7 @@ class _Evaluation:
             outcome=Quantity(metric_name(str(settings.metric)), "utility", f"{settings.metric}{protocol}"),
             shown=Quantity("lists", "lists", f"top {self.head}{protocol}"),
             min_group_size=settings.min_group_size,
+            attention=settings.attention,
             doubts=tuple(self._doubts()),
             live="live" if "live" in self.models else None,
             is_sample=not self.is_given,
@@ -207,14 +209,16 @@ class _Evaluation:
 
     def _column(self, served: ModelUtility) -> ModelOutcomes:
         users, categories = len(self.coded.users), self.population.item_groups
+        shown_under = None
+        if categories is not None:
+            shown_under = partial(Shown.of_lists, categories, served.list_user, served.top_items, users)
         return ModelOutcomes(
             value=served.utility,
             weight=trial_weights(self.protocol, served.trial_user, users),
             rows=np.bincount(served.trial_user, minlength=users).astype(np.float64),
             coverage=served.coverage,
-            shown=None
-            if categories is None
-            else Shown.of_lists(categories, served.list_user, served.top_items, users),
+            shown=shown_under(self.settings.attention) if shown_under else None,
+            shown_under=shown_under,
             lists=RankedLists(served.list_user, served.top_items),
         )
 
