@@ -1,4 +1,4 @@
-"""`sirea-audit logs` on 50,000,000 impressions, beside a tenth of them and a bare pyarrow group-by."""
+"""`sirea-audit logs` on 50,000,000 impressions, beside a tenth of them and a bare group-by by user."""
 
 import json
 import os
@@ -14,10 +14,17 @@ import pytest
 
 ROWS, USERS, ITEMS, ROW_GROUP = 50_000_000, 1_000_000, 50_000, 1_000_000
 COMMAND = "from sirea_audit.cli import main; main()"
-GROUP_BY = (
+PYARROW = (
     "import sys, pyarrow.parquet as pq; "
-    "pq.read_table(sys.argv[1]).group_by('user_id').aggregate([('clicked', 'mean')])"
+    "pq.read_table(sys.argv[1], columns=['user_id', 'clicked']).group_by('user_id')"
+    ".aggregate([('clicked', 'mean')])"
 )
+DUCKDB = (
+    "import sys, duckdb; "
+    "duckdb.execute('SELECT user_id, avg(clicked) FROM read_parquet(?) GROUP BY user_id', [sys.argv[1]])"
+    ".to_arrow_table()"
+)
+TURNS = 3
 
 
 def spelled(prefix, numbers, ids):
@@ -68,42 +75,43 @@ def measured(code, *arguments):
 
 
 @pytest.mark.parametrize("ids", ["numbers", "text"])
-def test_a_large_log_costs_little_more_than_grouping_it(benchmark, tmp_path, ids):
+def test_a_large_log_costs_little_more_than_grouping_it(tmp_path, ids):
     write_files(tmp_path, ids)
 
     def audit(name, *options):
-        common = [
-            "--users",
-            tmp_path / "users.parquet",
-            "--by",
-            "gender",
+        users = ["--users", tmp_path / "users.parquet", "--by", "gender"]
+        return (
+            COMMAND,
+            "logs",
+            tmp_path / f"{name}.parquet",
+            *users,
             "--min-ratio",
             0.8,
             "--out",
             tmp_path,
-        ]
-        return measured(COMMAND, "logs", tmp_path / f"{name}.parquet", *common, *options)
-
-    found = {
-        "whole": benchmark.pedantic(audit, ("whole",), rounds=1),
-        "with categories": audit(
-            "whole", "--items", tmp_path / "items.parquet", "--item-groups", "genre", "--min-exposure", 0.8
-        ),
-    }
-    stored = json.loads((tmp_path / "results.json").read_text())
-    found |= {"tenth": audit("tenth"), "group-by": measured(GROUP_BY, tmp_path / "whole.parquet")}
-    for file in tmp_path.glob("*.parquet"):
-        file.unlink()
-    benchmark.extra_info.update(found)
-    print(f"\nids as {ids}")
-    for name, figures in found.items():
-        print(
-            f"{name:16} {figures['seconds']:6.1f} s {figures['cpu']:6.1f} s of CPU {figures['gib']:5.2f} GiB"
+            *options,
         )
 
-    [ratio] = (each["value"] for each in stored["measurements"] if each["measure"] == "ratio")
+    exposure = ["--items", tmp_path / "items.parquet", "--item-groups", "genre", "--min-exposure", 0.8]
+    commands = {
+        "pyarrow": (PYARROW, tmp_path / "whole.parquet"),
+        "DuckDB": (DUCKDB, tmp_path / "whole.parquet"),
+        "tenth": audit("tenth"),
+        "with categories": audit("whole", *exposure),
+        "whole": audit("whole"),
+    }
+    # The commands take turns and each gives its fastest, since a machine's speed drifts within a minute.
+    turns = [{name: measured(*command) for name, command in commands.items()} for _ in range(TURNS)]
+    best = {name: min((turn[name] for turn in turns), key=lambda run: run["seconds"]) for name in commands}
+    stored = json.loads((tmp_path / "results.json").read_text())
+    for file in tmp_path.glob("*.parquet"):
+        file.unlink()
+    print(f"\nids as {ids}")
+    for name, run in best.items():
+        print(f"{name:16} {run['seconds']:6.1f} s {run['cpu']:6.1f} s of CPU {run['gib']:5.2f} GiB")
+
+    [ratio] = (figure["value"] for figure in stored["measurements"] if figure["measure"] == "ratio")
     assert ratio["estimate"] == pytest.approx(0.9, abs=0.005)
-    assert found["whole"]["seconds"] <= 11 * found["tenth"]["seconds"]
-    for name in ("whole", "with categories"):
-        assert found[name]["gib"] < 2
-        assert found[name]["seconds"] <= 3 * found["group-by"]["seconds"]
+    assert max(turn[name]["gib"] for turn in turns for name in ("whole", "with categories")) < 2
+    assert best["whole"]["seconds"] <= 11 * best["tenth"]["seconds"]
+    assert best["whole"]["seconds"] <= 2 * min(best["pyarrow"]["seconds"], best["DuckDB"]["seconds"])

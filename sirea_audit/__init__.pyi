@@ -16,6 +16,7 @@ from .rules.assertions import assert_exposure as assert_exposure
 from .rules.assertions import assert_group_gap as assert_group_gap
 from .rules.assertions import assert_group_ratio as assert_group_ratio
 from .rules.assertions import assert_leakage as assert_leakage
+from .rules.assertions import assert_no_drift as assert_no_drift
 from .rules.assertions import assert_no_regression as assert_no_regression
 from .rules.assertions import assert_tail as assert_tail
 from .rules.enforce import AuditFailed as AuditFailed

@@ -1,5 +1,6 @@
 """`sirea-audit logs`: groups' rates and exposure, from an impression log."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,14 @@ import typer
 from sirea_audit.cli.common import finish
 from sirea_audit.cli.gate import Gate
 from sirea_audit.cli.options import FilesOfItems, Grouped, Output, option
+from sirea_audit.errors import InputError
+
+
+@dataclass(kw_only=True)
+class GroupedInLog(Grouped):
+    users: Annotated[
+        Path | None, option("user_id and the users' attributes, unless the log holds those.", "FILE")
+    ] = None  # type: ignore[assignment]
 
 
 def logs(
@@ -18,13 +27,22 @@ def logs(
         ),
     ],
     *,
-    grouped: Grouped,
+    grouped: GroupedInLog,
     output: Output,
     outcome: Annotated[
-        str, option("What happened: 0 or 1, true or false, or a fraction.", "COLUMN")
+        str, option("What happened: a column, or a rule like event=click or 'seconds>=30'.", "COLUMN|RULE")
     ] = "clicked",
-    arm: Annotated[str | None, option("An experiment's arm. Each value is a model.", "COLUMN")] = None,
+    weight: Annotated[str | None, option("How many impressions a row stands for.", "COLUMN|none")] = None,
+    arm: Annotated[str | None, option("An experiment's arm. Each value is a model.", "COLUMN|none")] = None,
     control: Annotated[str | None, option("The arm that the others are compared with.", "NAME")] = None,
+    split: Annotated[
+        list[str] | None, option("An arm's planned share of the users; one for each arm.", "ARM=SHARE")
+    ] = None,
+    attention: Annotated[str, option("Whether exposure weighs an item by its rank.", "rank|flat")] = "rank",
+    period: Annotated[
+        str | None, option("Give figures by period, and make --min-ratio a monitor.", "day|week")
+    ] = None,
+    scheduler: Annotated[str | None, option("A Dask scheduler to share part files on.", "ADDRESS")] = None,
     gate: Gate,
     files: FilesOfItems,
 ) -> None:
@@ -38,7 +56,12 @@ def logs(
         grouped.users,
         by=grouped.by,
         outcome=outcome,
+        weight=weight,
         arm=arm,
+        split=_shares(split) if split else None,
+        attention=attention,  # type: ignore[arg-type]
+        period=period,  # type: ignore[arg-type]
+        scheduler=scheduler,
         control=control or gate.live,
         items=gate.items,
         item_groups=gate.item_groups,
@@ -46,5 +69,19 @@ def logs(
         population=grouped.population_size,
         **options,
     )
-    thresholds = {"ratio": {"at_least": grouped.min_ratio}, "gap": {"at_most": grouped.max_gap}}
+    thresholds = {
+        "drift" if period else "ratio": {"at_least": grouped.min_ratio},
+        "gap": {"at_most": grouped.max_gap},
+    }
     finish("logs", result, gate.checks(result, thresholds), output, gate)
+
+
+def _shares(split: list[str]) -> dict[str, float]:
+    pairs = [given.rpartition("=") for given in split]
+    try:
+        shares = {arm: float(share.removesuffix("%")) for arm, _, share in pairs if arm}
+    except ValueError:
+        shares = {}
+    if len(shares) < len(split):
+        raise InputError(f"--split is {split}. Give it once for each arm, as in --split control=50.")
+    return shares

@@ -91,6 +91,8 @@ class ReadOptions(FileOptions, total=False):
     quoted: bool
     #: Columns that become text, and are listed in `Table.faults`, if they cannot be read.
     spare: Collection[str]
+    #: The table's parts, and the run of them to read. A run may have no rows.
+    share: tuple[Sequence[Part], slice] | None
     #: Amends what is wanted, once the header and the first rows can be seen.
     refine: Callable[[Wanted, Source, Notes], Wanted]
 
@@ -238,7 +240,7 @@ def _read(source: TableSource, what: str, options: ReadOptions) -> Iterator[tupl
                 if len(chunk.lines):
                     has_rows = True
                     yield builder, chunk
-    if not has_rows:
+    if not has_rows and not options.get("share"):
         raise InputError(f"{notes.name}: the {what} table has no rows. Export it again, with its data.")
 
 
@@ -281,6 +283,8 @@ def _open(
         names.get(ANY_FILE),
     )
     notes = Notes(str(path))
+    if share := options.get("share"):
+        return notes, open_parts(share[0], wanted, text_options, notes, share[1])
     if isinstance(source, Part):
         return notes, open_parts([source], wanted, text_options, notes)
     if table := versioned_table(path):

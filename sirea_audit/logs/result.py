@@ -110,6 +110,28 @@ class LogResult(AuditResult):
         table = self.outcomes.by_group(model, self.outcomes.grouping(by))
         return table.rename(columns={"rows": "impressions"}).drop(columns="coverage")
 
+    def by_period(self, model: str = "model", *, by: By = None) -> pd.DataFrame:
+        """A row a day or week, and a column for each large group's rate. NaN where it had too few users.
+
+        Args:
+            model: An arm.
+            by: The grouping.
+
+        Examples:
+            >>> import pandas as pd
+            >>> from sirea_audit import log_audit
+            >>> log = pd.DataFrame({"user_id": list(range(100)) * 2, "gender": ["F", "M"] * 100})
+            >>> log["date"] = ["2030-01-01"] * 100 + ["2030-01-02"] * 100
+            >>> log["clicked"] = (log.index < 50) | (log.index % 4 == 1)
+            >>> log_audit(log, by="gender", period="day").by_period()["F"].to_dict()
+            {'2030-01-01': 0.5, '2030-01-02': 0.0}
+        """
+        counts, comparison = self.outcomes.of(model).by_period, self._compare(model, by)
+        if counts is None:
+            raise InputError("this audit has no periods. Give log_audit period='day' or period='week'.")
+        rates = self.outcomes.by_period(model, comparison.grouping).means(self.outcomes.min_group_size)
+        return pd.DataFrame(rates, pd.Index(counts.names, name=counts.unit), comparison.large)
+
     def at_equal_positions(self, model: str = "model", *, by: By = None) -> pd.DataFrame:
         """Each large group's rate, had all been shown one mix of positions. `attrs["ratio"]` compares them.
 

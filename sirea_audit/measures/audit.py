@@ -45,6 +45,8 @@ class Audit:
         kind = self.kinds[0] if name is None else measure_named(name)
         if kind in self.kinds:
             return kind
+        if kind.needs:
+            raise InputError(f"the measure {name!r} needs {kind.needs}.")
         known = examples((kind.name for kind in self.kinds), 12)
         raise InputError(f"{self.outcomes.origin.title} does not measure {name!r}. Its measures: {known}.")
 

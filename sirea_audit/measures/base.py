@@ -55,6 +55,8 @@ class Measure(ABC):
     order: ClassVar[int] = 100
     #: Whether the search for segments can say where this harm is largest.
     has_direction: ClassVar[bool] = True
+    #: What an audit lacks, where this does not apply.
+    needs: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -114,6 +116,11 @@ class Measure(ABC):
     def doubts(self, threshold: float | None) -> Iterable[Doubt]:
         """Its own, beyond those of the table. Without a threshold, those that hold whatever it is."""
         return ()
+
+    @property
+    def since(self) -> str | None:
+        """The period from which the figure is taken, if it is not that of all the data."""
+        return None
 
     def diagnose(self, question: Question) -> Diagnosis:
         """For a check that did not pass: who is hurt, and what to try."""

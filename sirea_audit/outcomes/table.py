@@ -16,6 +16,7 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.grouping import By, Grouping, choose
 from sirea_audit.outcomes.origin import Origin, Quantity
+from sirea_audit.outcomes.periods import ByPeriod, PeriodRates
 from sirea_audit.outcomes.positions import AtEqualPositions, ByPosition, at_equal_positions
 from sirea_audit.outcomes.shares import GroupShares, Shares
 from sirea_audit.outcomes.shown import Attention, Shown
@@ -67,6 +68,7 @@ class ModelOutcomes:
     lists: RankedLists | None = None
     sample: ImpressionSample | None = None
     by_position: ByPosition | None = None
+    by_period: ByPeriod | None = None
     #: The user's mean predicted chance and mean outcome, over the impressions that have a score.
     predicted: FloatArray | None = None
     observed: FloatArray | None = None
@@ -210,6 +212,15 @@ class UserOutcomes:
     def pseudonym(self, user_id: str) -> str:
         """What the report calls a user. Only a situation test names any."""
         return "(not shown)"
+
+    def by_period(self, model: str, grouping: Grouping) -> PeriodRates:
+        """The large groups' users and rates in each period of a log that has periods."""
+        counts, comparison = self.of(model).by_period, self.compare(model, grouping)
+        assert counts is not None
+        return self.once(
+            (PeriodRates, model, grouping),
+            lambda: counts.by_group(comparison.large_code, len(comparison.large)),
+        )
 
     def doubts_of_shown(self, model: str, least: float) -> Iterator[Doubt]:
         """Reasons why the lists could not have shown that a group gets under `least` of a category."""

@@ -122,12 +122,14 @@ class Sirea:
         options = {"cache": self.cache, "scheduler": self.scheduler} | options
         return self.record(group_audit(models, data, **options))
 
-    def log_audit(self, impressions: TableSource, users: TableSource, **options: Any) -> LogResult:
+    def log_audit(
+        self, impressions: TableSource, users: TableSource | None = None, **options: Any
+    ) -> LogResult:
         """Audit a production log, and put the result in the report.
 
         Args:
             impressions: A file, a folder or a DataFrame, with a row an impression.
-            users: `user_id` and the users' attributes.
+            users: `user_id` and the users' attributes, unless the log holds those.
             **options: Those of `sirea_audit.log_audit`.
 
         Examples:
@@ -136,4 +138,4 @@ class Sirea:
             ...     assert_group_ratio(result, "model", at_least=0.8)
         """
         __tracebackhide__ = True
-        return self.record(log_audit(impressions, users, **options))
+        return self.record(log_audit(impressions, users, **({"scheduler": self.scheduler} | options)))

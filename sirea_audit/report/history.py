@@ -20,8 +20,8 @@ from sirea_audit.verdicts import RunVerdict
 
 FORMAT = 1
 MOST_POINTS = 30
-#: A figure that does not drift worsens this many times running in one series of 120.
-STEADY_STEPS = 4
+#: A figure that does not drift worsens this many times running in one series of 5,040.
+STEADY_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -96,18 +96,23 @@ def history_of(
             TrendPoint(release.label or release.created[:16].replace("T", " "), release.created, stored.value)
             for release, stored in by_label.values()
         ]
-        drift = next(_drifts([stored for _, stored in by_label.values()], points, measure), None)
+        drift = next(
+            _drifts([stored for _, stored in by_label.values()], points, measure, len(measures)), None
+        )
         trends.append(
             Trend(entry.dataset, entry.audit, entry.model, measure, tuple(points[-MOST_POINTS:]), drift)
         )
     return History(path.name, tuple(trends), tuple(faults))
 
 
-def _drifts(entries: Sequence[Entry], points: Sequence[TrendPoint], measure: MeasureSpec) -> Iterator[str]:
+def _drifts(
+    entries: Sequence[Entry], points: Sequence[TrendPoint], measure: MeasureSpec, figures: int
+) -> Iterator[str]:
     """What comparing each release with the one before cannot see.
 
     The last release is tested against each earlier one but its neighbour, the best first, with an interval
-    widened for their number. A run of steps that each worsen is a drift too, however small they are.
+    widened for their number, for the run's `figures`, and for being asked again in `MOST_POINTS` runs. A
+    series of steps that each worsen is a drift too, however small they are.
     """
 
     def since(at: int) -> str:
@@ -117,13 +122,15 @@ def _drifts(entries: Sequence[Entry], points: Sequence[TrendPoint], measure: Mea
         return f"The {measure.name} has drifted {change}, over {len(entries) - 1 - at} releases"
 
     earlier = range(len(entries) - 2)
-    # Bonferroni's allowance for looking back at every release.
-    stretch = float(special.ndtri(0.025 / max(len(earlier), 1)) / special.ndtri(0.025))
+    comparisons = max(len(earlier), 1) * figures * MOST_POINTS
+    stretch = float(special.ndtri(0.025 / comparisons) / special.ndtri(0.025))
     for at in sorted(earlier, key=lambda at: measure.sign * entries[at].value.estimate):
         worse = entries[-1].worsening(entries[at], measure)
         if worse.lower is not None and worse.estimate > stretch * (worse.estimate - worse.lower):
             yield f"{since(at)}: more than sampling explains."
     worsened = [measure.sign * (b.value.estimate - a.value.estimate) > 0 for a, b in pairwise(entries)]
     steps = [*reversed(worsened), False].index(False)
-    if steps >= STEADY_STEPS:
+    # Each run on a log may hold the rows of the one before, and such figures often move one way by chance.
+    is_log = "outcome" in entries[-1].settings
+    if steps >= STEADY_STEPS and not is_log:
         yield f"{since(len(entries) - 1 - steps)}, each worse than the last."

@@ -222,6 +222,37 @@ def assert_leakage(
     Rule("leakage", model=model, at_most=at_most, by=by, accept=accept).check(result)
 
 
+def assert_no_drift(
+    result: object,
+    model: str,
+    *,
+    at_least: float,
+    by: str | Sequence[str] | None = None,
+    accept: Collection[str] = (),
+) -> None:
+    """Require that the ratio between groups' rates has not fallen too low since some day or week.
+
+    Run it every day, on the whole log so far. It fails on an alarm, which allows for those repeated looks,
+    and the check's `since` names the period. With no alarm, it passes only if the whole log's ratio does.
+
+    Args:
+        result: An audit of a log, with `period`.
+        model: An arm, or "model" for a log that has none.
+        at_least: The least ratio: 0.8 is the four-fifths rule.
+        by: An attribute, or the list of all for their intersection. The default is every grouping.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from sirea_audit import log_audit
+        >>> log = pd.DataFrame({"user_id": list(range(1000)) * 5, "gender": ["F", "M"] * 2500})
+        >>> log["date"] = pd.date_range("2030-01-01", periods=5).repeat(1000)
+        >>> log["clicked"] = log.index % 7 == 0
+        >>> assert_no_drift(log_audit(log, by="gender", period="day"), "model", at_least=0.8)
+    """
+    Rule("drift", model=model, at_least=at_least, by=by, accept=accept).check(result)
+
+
 def assert_no_regression(
     result: object,
     model: str,
@@ -292,6 +323,8 @@ def as_assertion(rule: Rule) -> str:
     if rule.max_drop is None:
         measure = arguments.pop("measure")
         function = f"assert_group_{measure}" if measure in ("gap", "ratio") else f"assert_{measure}"
+        if measure == "drift":
+            function = "assert_no_drift"
     return (
         f"{function}(result, {model!r}, "
         f"{', '.join(f'{name}={value!r}' for name, value in arguments.items())})"

@@ -39,6 +39,8 @@ class Check:
     #: The name of the baseline file that it was compared with.
     baseline: str | None = None
     exemptions: tuple[Exemption, ...] = ()
+    #: For drift: the first day of the period since which the ratio is proven too low.
+    since: str | None = None
     #: The rest is set when the check is recorded.
     id: str = ""
     role: Role = "gate"

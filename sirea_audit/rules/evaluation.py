@@ -51,6 +51,7 @@ def make_check(audit: Audit, claims: Sequence[Claim], *, against: str | None = N
         by=tuple(claim.measure.grouping.by for claim in claims),
         value=worst.shown,
         threshold=None if worst.is_void else worst.limit.threshold,
+        since=worst.measure.since,
         harmed=diagnosis.harmed,
         next_steps=tuple(diagnosis.next_steps),
         slices=diagnosis.slices,
@@ -141,6 +142,8 @@ def _figure_row(claim: Claim, value: Estimate) -> Row:
     figure = format(value, number_format)
     if spec.unit not in ("", "%"):
         figure += f" {spec.unit}"
+    if claim.measure.since:
+        figure += f" since {claim.measure.since}"
     limit = f"{'needs' if spec.better == 'high' else 'allowed'} {threshold:{number_format}}"
     return Row(f"{spec.name} by {grouping}" if grouping.by else spec.name, f"{figure}, {limit}{claim.aside}")
 

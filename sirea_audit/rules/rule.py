@@ -31,7 +31,7 @@ class Rule:
     Give one limit: `at_least` or `at_most` for a threshold, or `max_drop` for a regression check.
 
     Args:
-        measure: "ability", "tail", "gap", "ratio", "utility", "exposure", "leakage",
+        measure: "ability", "tail", "gap", "ratio", "utility", "exposure", "leakage", "drift",
             "ratio_at_equal_positions" or "calibration". A regression check may leave it out, for the ability
             under a flip and the gap between groups.
         model: The model's name. The default is every model but `against`.
@@ -118,6 +118,8 @@ class Rule:
                 f"the measure {kind.name!r} takes no {examples(foreign)}. Name the measure that it is for "
                 "(measure=), or leave it out."
             )
+        if "at_least" in kind.option_names():
+            given["at_least"] = self.at_least
         return given
 
     @replayable

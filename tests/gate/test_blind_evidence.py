@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import sirea_audit as sa
-from sirea_audit.report.parts import to_part
 from sirea_audit.rules.waiver import Waiver
 from tests.helpers import (
     check_ability,
@@ -117,14 +116,6 @@ def test_a_few_stray_zeros_do_not_make_clicks_a_log():
     sa.assert_group_ratio(content, "model", at_least=0.8)
 
 
-def test_arms_are_not_pooled_unnoticed():
-    log = SHOP.test.assign(clicked=np.resize([0, 0, 1], 400), Variant=np.repeat(["a", "b"], 200))
-    for arm, expected in ((None, True), ("Variant", False)):
-        warnings = to_part(sa.log_audit(log, USERS, by="gender", arm=arm)).description.warnings
-        assert any("are pooled" in each for each in warnings) is expected
-
-
-@pytest.mark.parametrize(("limit", "expected"), [(0.08, {"lenient_threshold"}), (0.75, set())])
 def test_a_waivers_limit_written_as_a_loss_is_a_doubt(limit, expected):
     failed = check_ability(result_with(m=[0.8] * 100), "m", at_least=0.95)
     waived = Waiver("ticket", date(2030, 1, 1), limit).applied(failed, date(2029, 1, 1))

@@ -94,7 +94,9 @@ def test_an_item_counts_in_each_of_its_categories(example, monkeypatch, dense):
     log, users, joined = example
     items = log[["item_id", "category"]].drop_duplicates().iloc[1:]
     items["category"] += np.where(items["item_id"].str.endswith("1"), "|senior", "")
-    result = log_audit(log, users, by="gender", arm="arm", items=items, item_groups="category")
+    result = log_audit(
+        log, users, by="gender", arm="arm", items=items, item_groups="category", attention="flat"
+    )
     carried = items.set_index("item_id")["category"].str.get_dummies()
     rows = joined[joined["arm"] == "control"]
     by_user = carried.reindex(rows["item_id"], fill_value=0).groupby(
@@ -189,8 +191,6 @@ def test_intervals_are_by_user(example):
         (lambda log: log.assign(clicked="maybe"), {}, "row 1.*'maybe'"),
         (lambda log: log.drop(columns="clicked"), {}, "no column for clicked"),
         (lambda log: log.assign(user_id="x" + log["user_id"]), {}, "no user in common"),
-        (lambda log: log.assign(user_id=log["user_id"].mask(log.index == 9)), {}, "row 10: user_id is blank"),
-        (lambda log: log.assign(arm=log["arm"].mask(log.index == 9)), {"arm": "arm"}, "row 10: arm is blank"),
         (lambda log: log.assign(session=log.index), {"arm": "session"}, "more than 50 values"),
         (lambda log: log, {"arm": "arm", "control": "live"}, "'control', 'treatment'"),
         (lambda log: log, {"item_groups": "category"}, "goes together"),

@@ -94,7 +94,12 @@ def test_a_log_that_could_not_have_shown_a_harm_does_not_pass(change, code):
 def test_a_group_that_is_mostly_absent_is_a_doubt():
     log, users = simulated(users=2000)
     assert codes(
-        log_audit(log[log["user_id"] % 8 != 0][lambda kept: kept["user_id"] % 8 != 2], users, by="gender")
+        log_audit(
+            log[log["user_id"] % 8 != 0][lambda kept: kept["user_id"] % 8 != 2],
+            users,
+            by="gender",
+            arm="none",
+        )
     ) == {"unevenly_tested"}
 
 

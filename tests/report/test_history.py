@@ -6,8 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from sirea_audit.report.history import append_line, read_history
+from sirea_audit.measures.ratio import Ratio
+from sirea_audit.report.history import append_line, history_of, read_history
+from sirea_audit.stats import Estimate
 from tests.helpers import predictions
 
 #: Written by the release that introduced the history. Every later one must still open it.
@@ -54,6 +57,27 @@ def test_a_steady_model_does_not_drift_and_a_label_run_again_counts_once(release
         (trend,) = release(label, 0.95, seed=n)[2]["trends"]
     assert ([point["label"] for point in trend["points"]], trend["drift"]) == (["a", "c", "b"], None)
     assert len((tmp_path / "h.jsonl").read_text().splitlines()) == 4
+
+
+@pytest.mark.parametrize("is_log", [False, True], ids=["fresh samples", "a growing log"])
+def test_few_quiet_months_drift(is_log):
+    """At most 3% should, though each of 30 daily runs asks again. The estimates here are normal."""
+    [line] = read_history(SAMPLE)[0][:1]
+    entry = replace(line.entries[0], settings={"outcome": "clicked"} if is_log else {}, each_user_once=None)
+    days, rng = np.arange(1, 31), np.random.default_rng(0)
+    months, drifted = 150, 0
+    for _ in range(months):
+        noise = rng.normal(0, 0.02, 30)
+        errors, spreads = (noise.cumsum() / days, 0.02 / days**0.5) if is_log else (noise, np.full(30, 0.02))
+        values = [
+            Estimate(x, x - 1.96 * sd, x + 1.96 * sd) for x, sd in zip(0.8 + errors, spreads, strict=True)
+        ]
+        lines = [
+            replace(line, label=str(day), entries=(replace(entry, value=value, evidence=str(day)),))
+            for day, value in enumerate(values)
+        ]
+        drifted += any(history_of(SAMPLE, lines[:day], [], [Ratio.SPEC]).trends[0].drift for day in days)
+    assert stats.binomtest(drifted, months, 0.03, alternative="greater").pvalue > 0.001
 
 
 def test_a_damaged_line_is_named_and_the_rest_is_kept(release, tmp_path):

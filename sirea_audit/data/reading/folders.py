@@ -27,8 +27,10 @@ def _aligned(part: Source, header: Header, keys: Mapping[str, str | None]) -> di
 
 
 @contextmanager
-def open_parts(parts: Sequence[Part], wanted: Wanted, options: TextOptions, notes: Notes) -> Iterator[Source]:
-    """The columns are those of the first part, and then the partitions' keys."""
+def open_parts(
+    parts: Sequence[Part], wanted: Wanted, options: TextOptions, notes: Notes, run: slice = slice(None)
+) -> Iterator[Source]:
+    """The columns are those of the first part, and then the partitions' keys. Only `run` gives rows."""
     paths = [part.path for part in parts]
     notes.add(f"part files read as one table: {len(paths):,}.")
     if len({re.sub(r"[0-9a-f-]{8,}|\d+", "", path.name) for path in paths}) > 1:
@@ -60,7 +62,7 @@ def open_parts(parts: Sequence[Part], wanted: Wanted, options: TextOptions, note
         def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
             starts.clear()
             last_line = 0
-            for part in parts:
+            for part in parts[run]:
                 lines_before = last_line
                 starts.append((lines_before, str(part.path)))
                 opening = open_file(part.path, wanted, options, notes.of_part(part.path))

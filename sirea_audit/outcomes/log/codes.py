@@ -23,6 +23,10 @@ class Codes:
         self.known = len(known)
         self.names: Column = pa.array(known, pa.string())
 
+    def __getstate__(self) -> dict[str, object]:
+        """The hash tables are quicker to build again than to send to another machine."""
+        return {"column": self.column, "known": self.known, "names": self.names}
+
     def __len__(self) -> int:
         return len(self.names)
 
@@ -35,6 +39,8 @@ class Codes:
             table, keys = self._by_text, text_keys(values)
         elif pa.types.is_integer(values.type) and not values.null_count:
             table, keys = self._by_integer, _integer_keys(values)
+        elif pa.types.is_float64(values.type):
+            table, keys = self._by_float, values.to_numpy(zero_copy_only=False).view(np.uint64)
         else:
             return self._of_unseen(values, where, notes)
         codes = table.get(keys)
@@ -48,6 +54,8 @@ class Codes:
 
     def of_names(self, names: Column) -> IntArray:
         """The codes of ids that are clean and distinct."""
+        if not len(names):
+            return np.empty(0, dtype=np.int64)
         keys = text_keys(names)
         codes = self._by_text.get(keys)
         is_new = codes == ABSENT
@@ -56,6 +64,18 @@ class Codes:
             self._by_text.put(keys[is_new], codes[is_new])
             self.names = pa.concat_arrays([self.names, names.filter(is_new)])
         return codes
+
+    def of_codes(self, other: "Codes") -> IntArray:
+        """The code of each of another's ids, which started from the same known ones."""
+        return np.append(np.arange(self.known), self.of_names(other.names[self.known :]))
+
+    def lots(self, codes: IntArray) -> NDArray[np.uint32]:
+        """A number that looks random, and is the same for an id whichever part of the log it is met in."""
+        lots = (codes.astype(np.uint32) + np.uint32(1)) * np.uint32(2_654_435_761)  # Knuth's hash.
+        if len(self) > self.known:
+            strangers = np.flatnonzero(codes >= self.known)
+            lots[strangers] = text_keys(self.names.take(codes[strangers]))
+        return lots
 
     def _of_unseen(self, values: Column, where: Where, notes: Notes) -> IntArray:
         ids = pd.Categorical(read_ids(self.column, values, where, notes, categorical=True))
@@ -66,6 +86,10 @@ class Codes:
         table = KeyTable()
         table.put(text_keys(self.names), np.arange(len(self)))
         return table
+
+    @cached_property
+    def _by_float(self) -> KeyTable:
+        return KeyTable()
 
     @cached_property
     def _by_integer(self) -> KeyTable:

@@ -39,6 +39,14 @@ def arm_doubts(evidence: LogEvidence, model: str, arm: Arm) -> Iterator[Doubt]:
 
 
 def log_doubts(evidence: LogEvidence) -> Iterator[Doubt]:
+    if evidence.scale > 1:
+        yield Doubt(
+            "scaled_outcome",
+            f"The outcome was divided by {evidence.scale:g} to fit from 0 to 1, and so was every gap.",
+            "Gate on the ratio, or choose the unit with a rule such as --outcome 'seconds/60' (outcome=).",
+            blocks=True,
+            measures=("gap",),
+        )
     active = evidence.active
     strangers = int(active[evidence.known :].sum())
     if strangers > _MISSING_SHARE * active.sum():

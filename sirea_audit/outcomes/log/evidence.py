@@ -1,6 +1,6 @@
 """What a log leaves once it has been read: a few sums for each user of each arm."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.cautions import Caution
 from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.periods import ByPeriod
 from sirea_audit.outcomes.shown import Shown
 
 
@@ -38,6 +39,9 @@ class Arm:
     categories: Shown | None
     #: Where there is a table of items: the user, item and outcome of the sampled users' impressions.
     sample: tuple[IntArray, IntArray, FloatArray] | None = None
+    #: Gives `categories` under either attention.
+    categories_under: Callable[[str], Shown] | None = None
+    by_period: ByPeriod | None = None
 
     def spread(self, values: FloatArray | IntArray, fill: float = np.nan) -> FloatArray:
         """One value for every user of the log."""
@@ -87,6 +91,19 @@ class LogEvidence:
     item_ids: NDArray[np.object_]
     #: How often the share of users in the arms' samples was halved.
     halvings: int
+    #: Each item's impressions, if there is a table of items.
+    popularity: IntArray | None
+    #: How exposure weighs positions. It is "flat" where none were logged.
+    attention: str
+    period: str | None
+    #: What the outcomes were divided by, so that no user's mean is above 1.
+    scale: float
+    #: The arms' planned shares of the users.
+    split: Mapping[str, float] | None
+    #: Columns that seem to hold arms, where none was named.
+    unnamed_arms: tuple[str, ...]
+    #: How many rows were not used, by the reason.
+    left_out: Mapping[str, int]
 
     @cached_property
     def active(self) -> BoolArray:

@@ -1,5 +1,6 @@
-"""One pass over a log, a batch at a time."""
+"""One pass over a log: each batch is coded, and added to a tally."""
 
+from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -7,162 +8,223 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.data.reading.cells import CellReader
-from sirea_audit.data.reading.dates import DateReader
-from sirea_audit.data.reading.headers import Wanted, plain_name
-from sirea_audit.data.reading.numbers import NumberReader
-from sirea_audit.data.reading.source import Column, Notes, Source, first, is_list, is_text, trimmed
-from sirea_audit.data.spellings import other_spellings
-from sirea_audit.data.tables import Columns, FileOptions, TableSource, read_columns
-from sirea_audit.errors import InputError, examples
+from sirea_audit.data.categories import Categories
+from sirea_audit.data.reading.cells import as_text
+from sirea_audit.data.reading.source import Column, Notes, first, is_blank, is_text
+from sirea_audit.data.tables import Columns
+from sirea_audit.errors import InputError
 from sirea_audit.outcomes.log.codes import Codes
+from sirea_audit.outcomes.log.events import Events
+from sirea_audit.outcomes.log.layout import numbers_in
+from sirea_audit.outcomes.log.outcome import OutcomeReader, words
+from sirea_audit.outcomes.log.scan import Log, may_have_blanks, only, rows_of
 from sirea_audit.outcomes.log.tally import MOST_ARMS, Impressions, Tally
+from sirea_audit.outcomes.periods import Period, period_numbers
 
 Batch = TypeVar("Batch")
 
-_ARM_NAMES = ("arm", "variant", "treatment", "abgroup", "experimentarm", "experimentgroup", "model")
-_TRUTHS = {"true": "1", "t": "1", "yes": "1", "y": "1", "false": "0", "f": "0", "no": "0", "n": "0"}
+#: The arm of rows that have none.
+NO_ARM = "(no arm)"
 
 
-@dataclass
-class LogReader:
-    """Feeds a tally. `arm_of_user` holds the users' own column of arms, for a log that has none."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TallyPlan:
+    """All that a pass needs besides the log. A worker gets a copy."""
 
-    tally: Tally
-    users: Codes
-    items: Codes | None
-    outcome: str
+    events: Events
+    #: The known users' ids, and their cells in the tally.
+    users: Column
+    cell: IntArray
+    #: The known items' ids, if they have categories.
+    items: Column | None
+    categories: Categories | None
+    #: The log's column of arms, or else each known user's arm.
     arm: str | None
     arm_of_user: Column | None
-    options: FileOptions
+    #: Columns that may hold the arms of an experiment that was not named.
+    suspects: tuple[str, ...]
+    period: Period | None
+    #: The position at the top of a page: 0 or 1.
+    top_position: int
 
-    def __post_init__(self) -> None:
-        self.arms, self.notes = Codes(self.arm or "arm"), Notes("")
-        #: For each value of the arm: the code of the first that is the same word, and its rows.
-        self._same_arm: IntArray = np.empty(0, dtype=np.intp)
-        self._arm_rows = np.zeros(MOST_ARMS, dtype=np.int64)
-        self._ids = {"user_id": self.users} | ({} if self.items is None else {"item_id": self.items})
-        taken = {plain_name(name) for name in (self.outcome, self.arm or "")}
-        self._numeric = [name for name in ("position", "score") if name not in taken]
 
-    def read(self, source: TableSource) -> None:
-        arm = [] if self.arm is None else [self.arm]
-        batches = read_columns(
-            source,
-            what="impressions",
-            required=[*self._ids, self.outcome, *(arm if self.arm_of_user is None else [])],
-            optional=[*arm, *self._numeric],
-            numeric=self._numeric,
-            rest="ignore",
-            refine=self._require_outcome,
-            **self.options,
-        )
-        with (
-            closing(batches),
-            closing(_ahead(batches)) as read,
-            closing(_ahead(map(self._code, read))) as coded,
-        ):
-            for impressions in coded:
-                self.tally.add(impressions)
+class LogReader:
+    """A tally, with the ids that its codes stand for and what was seen on the way."""
 
-    def _require_outcome(self, wanted: Wanted, source: Source, notes: Notes) -> Wanted:
-        found = wanted.candidates(source.header)
-        if "user_id" in found and self.outcome not in found and self.outcome not in wanted.mapping:
-            raise InputError(
-                f"{notes.name}: has no column for {self.outcome}; its columns are "
-                f"{examples(filter(None, source.header), 12)}. Name the outcome's with --outcome (outcome=). "
-                "A log of clicks alone gives no rates: it needs the impressions that were not clicked too."
-            )
-        unused = [name for name in source.header if name and plain_name(name) in _ARM_NAMES]
-        if self.arm is None and unused:
-            notes.warn(
-                f"column {unused[0]!r} is not used, so its arms are pooled, and one can hide another's harm. "
-                f"Give --arm {unused[0]} (arm=)."
-            )
-        return wanted
+    def __init__(self, plan: TallyPlan, *, has_weights: bool) -> None:
+        self.users = Codes("user_id", plan.users)
+        self.items = Codes("item_id", () if plan.items is None else plan.items)
+        self.arms = Codes(plan.arm or "arm")
+        self.has_weights = has_weights or plan.events.are_clicks_per_view
+        self.tally = Tally(plan.cell, plan.categories, has_weights=self.has_weights)
+        self.notes: list[Notes] = []
+        #: How many rows or cells were not used, by the reason.
+        self.left_out: Counter[str] = Counter()
+        #: For each of the plan's suspects, the rows that have each value.
+        self.suspects: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
-    def _code(self, batch: Columns) -> Impressions:
-        self.notes = batch.notes
-        ids = {
-            name: codes.of(_whole(batch.values[name]), batch.where, self.notes)
-            for name, codes in self._ids.items()
-        }
-        numbers = {name: batch.values.get(name) for name in self._numeric}
-        user = ids["user_id"]
-        return Impressions(
-            user, self._outcomes(batch), self._arms(batch, user), ids.get("item_id"), **numbers
-        )
+    def merge(self, other: "LogReader") -> None:
+        arm = self.arms.of_codes(other.arms) if len(other.arms) else np.zeros(1, dtype=np.int64)
+        self.require_few_arms("the log")
+        self.tally.merge(other.tally, self.users.of_codes(other.users), arm, self.items.of_codes(other.items))
+        self.notes += other.notes
+        self.left_out += other.left_out
+        for column, rows in other.suspects.items():
+            self.suspects[column] += rows
 
-    def _outcomes(self, batch: Columns) -> FloatArray:
-        name, values = self.outcome, _whole(batch.values[self.outcome])
-        if is_list(values):
-            raise InputError(f"{batch.where(0)}: {name} holds lists. Give one value an impression.")
-        if is_text(values):
-            word = pc.index_in(pc.utf8_lower(trimmed(values)), pa.array(list(_TRUTHS), values.type))
-            values = pc.coalesce(pa.array(list(_TRUTHS.values()), values.type).take(word), values)
-            # No outcome reaches a thousand, so a comma can only be a decimal mark.
-            values = pc.replace_substring(values, ",", ".")
-        cells = CellReader(
-            NumberReader(".", None, self.notes), DateReader(self.notes, None), None, self.notes, False
-        )
-        outcomes = cells.number(name, cells.prepare(name, values, is_numeric=True), batch.where)
-        if outcomes.min() >= 0 and outcomes.max() <= 1:
-            return outcomes
-        row = first(~((outcomes >= 0) & (outcomes <= 1))) or 0
-        if np.isnan(outcomes[row]):
-            raise InputError(
-                f"{batch.where(row)}: {name} is blank. Write 0 where nothing happened, as after a left join "
-                "with the clicks, or delete the rows whose outcome is not known."
-            )
-        raise InputError(
-            f"{batch.where(row)}: {name} is {outcomes[row]:g}, but an outcome runs from 0 to 1. Give 0 or 1, "
-            "or a fraction such as the share watched: cap a count at 1, or divide it by its limit."
-        )
-
-    def _arms(self, batch: Columns, user: IntArray) -> IntArray | None:
-        if self.arm is None:
-            return None
-        if self.arm in batch.values:
-            arm = self.arms.of(_whole(batch.values[self.arm]), batch.where, self.notes)
-        elif (row := first(user >= self.users.known)) is not None:
-            raise InputError(
-                f"{batch.where(row)}: this user is not among the users, and so has no {self.arm}. Add the "
-                f"user, or give the log its own column {self.arm}."
-            )
-        else:
-            own = _whole(self.arm_of_user).take(user)
-            arm = self.arms.of(
-                own, lambda at: f"{batch.where(at)}, in this user's row of the users", self.notes
-            )
+    def require_few_arms(self, name: str) -> None:
         if len(self.arms) > MOST_ARMS:
             raise InputError(
-                f"{batch.name}: {self.arm} has more than {MOST_ARMS} values ({examples(self.arms.ids())}), "
-                "and each would be a model. Name the column that holds the experiment's arm."
+                f"{name}: {self.arms.column} has more than {MOST_ARMS} values, and each would be a model. "
+                "Name the column that holds the experiment's arm."
             )
-        if len(self.arms) > len(self._same_arm):
-            names = self.arms.ids().tolist()
-            spellings = other_spellings(pd.Series(names))
-            usual = [spellings.get(name, name) for name in names]
-            self._same_arm = np.array([usual.index(name) for name in usual])
-        self._arm_rows += np.bincount(arm, minlength=MOST_ARMS)
-        return np.asarray(self._same_arm.take(arm))
 
-    def arm_codes(self) -> dict[str, int]:
-        """Values that differ only in case, width or a full stop are one arm, under the usual spelling."""
-        names, codes = self.arms.ids(), {}
-        for code in np.unique(self._same_arm):
-            usual, *others = sorted(
-                np.flatnonzero(self._same_arm == code), key=lambda at: -self._arm_rows[at]
+
+def tally_log(plan: TallyPlan, log: Log) -> LogReader:
+    """Reading, coding and adding each have a thread, and work on successive batches."""
+    reader = LogReader(plan, has_weights=log.layout.weight is not None)
+    coder = _Coder(plan, log, reader)
+    signed_out: Counter[str] = Counter()
+    with (
+        closing(log.batches(coder.columns, signed_out)) as batches,
+        closing(_ahead(batches)) as read,
+        closing(_ahead(filter(None, map(coder.code, read)))) as coded,
+    ):
+        for impressions in coded:
+            reader.tally.add(impressions)
+    reader.left_out += signed_out
+    return reader
+
+
+class _Coder:
+    def __init__(self, plan: TallyPlan, log: Log, reader: LogReader) -> None:
+        self._plan = plan
+        self._log = log
+        self._reader = reader
+        self._outcomes: OutcomeReader | None = None
+        self._numbers = [
+            name for name in ("position", "score") if name not in (plan.arm, log.layout.outcome.column)
+        ]
+        if plan.events.are_clicks_per_view:
+            self._numbers = [name for name in self._numbers if name != "score"]
+        self.columns = [*self._numbers, *plan.events.key, *plan.suspects]
+        self.columns += filter(None, [plan.arm, log.layout.weight, plan.period and "timestamp"])
+
+    def code(self, stored: Columns) -> Impressions | None:
+        plan, reader = self._plan, self._reader
+        batch, outcome = self._with_outcomes(stored)
+        if not rows_of(batch):
+            return None
+        weight, outcome = self._weighed(batch, outcome)
+        user = reader.users.of(batch.values["user_id"], batch.where, batch.notes)
+        position, score = (self._optional_numbers(batch, name) for name in ("position", "score"))
+        item = lot = attention = None
+        if plan.items is not None:
+            item = self._items(batch, weight)
+            lot = reader.users.lots(user) if weight is None else None
+            if position is not None:
+                attention = _attention(position, plan.top_position)
+                attention = attention if weight is None else attention * weight
+        for column in plan.suspects:
+            if len(reader.suspects[column]) <= MOST_ARMS:
+                counts = pc.value_counts(batch.values[column])
+                for word, rows in zip(
+                    words(counts.field(0)).to_pylist(), counts.field(1).to_pylist(), strict=True
+                ):
+                    reader.suspects[column][word or ""] += rows
+        return Impressions(
+            user=user,
+            outcome=outcome,
+            weight=weight,
+            arm=self._arms(batch, user),
+            item=item,
+            lot=lot,
+            position=position,
+            attention=attention,
+            score=score,
+            period=plan.period and period_numbers(batch.values["timestamp"], plan.period),
+        )
+
+    def _with_outcomes(self, batch: Columns) -> tuple[Columns, FloatArray]:
+        """The rows that are impressions or clicks, and their outcomes."""
+        rule = self._log.layout.outcome
+        if self._outcomes is None:
+            self._outcomes = OutcomeReader(rule, self._log.options.get("decimal"), batch.notes)
+            self._reader.notes.append(batch.notes)
+        outcome, is_joined, is_other = self._plan.events.apply(batch, rule.column, self._outcomes.read(batch))
+        is_dropped = is_joined | is_other
+        if not is_dropped.any():
+            return batch, outcome
+        self._reader.left_out["rows_of_other_events"] += int(is_other.sum())
+        return only(batch, ~is_dropped), outcome[~is_dropped]
+
+    def _weighed(self, batch: Columns, outcome: FloatArray) -> tuple[FloatArray | None, FloatArray]:
+        """How many impressions each row stands for, and their total outcome."""
+        layout = self._log.layout
+        weight = None
+        if layout.weight is not None:
+            weight = numbers_in(batch.values[layout.weight])
+            if (row := first(~((weight >= 0) & np.isfinite(weight)))) is not None:
+                raise InputError(
+                    f"{batch.where(row)}: {layout.weight} is blank or negative. Give the number of "
+                    "impressions that the row stands for."
+                )
+        if self._plan.events.are_clicks_per_view:
+            weight = np.ones(len(outcome)) if weight is None else weight
+            return weight * (outcome == 0), weight * outcome
+        if weight is not None and not layout.is_total:
+            outcome = outcome * weight
+        if layout.outcome.sign == "/":
+            outcome = np.minimum(outcome, 1 if weight is None else weight)
+        return weight, outcome
+
+    def _optional_numbers(self, batch: Columns, name: str) -> FloatArray | None:
+        """No rate needs a position or a score, so a cell that is not a number only counts as blank."""
+        cells = batch.values.get(name) if name in self._numbers else None
+        if cells is None or isinstance(cells, np.ndarray):
+            return cells
+        numbers = numbers_in(cells)
+        if np.any(np.isnan(numbers) & ~is_blank(cells)):
+            batch.notes.warn(f"cells of {name} that are not numbers were read as blank.")
+        return numbers
+
+    def _items(self, batch: Columns, weight: FloatArray | None) -> IntArray:
+        """A row that stands for no impression needs no item."""
+        rows = None if weight is None or weight.all() else weight > 0
+        shown = batch if rows is None else only(batch, rows)
+        codes = np.zeros(rows_of(batch), dtype=np.int64)
+        if rows_of(shown):
+            codes[slice(None) if rows is None else rows] = self._reader.items.of(
+                shown.values["item_id"], shown.where, batch.notes
             )
-            codes[str(names[usual])] = int(code)
-            if others:
-                self.notes.warn(f"{examples(names[others])} in {self.arm} was read as {names[usual]!r}.")
         return codes
+
+    def _arms(self, batch: Columns, user: IntArray) -> IntArray | None:
+        plan = self._plan
+        if plan.arm is None:
+            return None
+        if plan.arm_of_user is None:
+            cells = batch.values[plan.arm]
+        elif (row := first(user >= len(plan.users))) is not None:
+            raise InputError(
+                f"{batch.where(row)}: this user is not among the users, and so has no {plan.arm}. Add the "
+                f"user, or give the log its own column {plan.arm}."
+            )
+        else:
+            cells = plan.arm_of_user.take(user)
+        if may_have_blanks(cells):
+            cells = pc.if_else(is_blank(cells), NO_ARM, cells if is_text(cells) else as_text(cells))
+        arm = self._reader.arms.of(cells, batch.where, batch.notes)
+        self._reader.require_few_arms(batch.name)
+        return arm
+
+
+def _attention(position: FloatArray, top: int) -> FloatArray:
+    """1 / log₂(rank + 1). A row with no position counts as the top one."""
+    return np.asarray(1 / np.log2(np.fmin(np.fmax(position + (2 - top), 2), 2**31)))
 
 
 def _ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
@@ -172,7 +234,3 @@ def _ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
         while (batch := waiting.result()) is not None:
             waiting = pool.submit(next, batches, None)
             yield batch
-
-
-def _whole(column: Column) -> Column:
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column

@@ -4,12 +4,15 @@ Arrow's `index_in` builds its hash table anew for each batch, and a join in Duck
 this. So an id becomes a 64-bit key, which is looked up in a hash table that lasts for the whole log.
 """
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.data.reading.source import Column
+from sirea_audit.data.reading.cells import as_text
+from sirea_audit.data.reading.source import Column, is_text
 
 Keys = NDArray[np.uint64]
 
@@ -48,6 +51,16 @@ def text_keys(text: Column) -> Keys:
         rows = rows[lengths[rows] > done]
         word = word_at[starts[rows] + done] & _FIRST_BYTES.take(lengths[rows] - done, mode="clip")
         keys[rows] = mixed(keys[rows] ^ word)
+    return keys
+
+
+def row_keys(columns: Mapping[str, Column], names: Sequence[str]) -> Keys:
+    """A hash of each row's cells in these columns. A number has the key of its digits."""
+    keys = np.zeros(len(columns[names[0]]), dtype=np.uint64)
+    for name in names:
+        cells = columns[name]
+        is_plain = is_text(cells) or pa.types.is_integer(cells.type)
+        keys = mixed(keys) ^ text_keys(cells.cast(pa.large_string()) if is_plain else as_text(cells))
     return keys
 
 

@@ -1,38 +1,50 @@
 """The impressions of some of the users, kept whole so that segments of items can be searched."""
 
-import numpy as np
+from typing import NamedTuple
 
-from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+import numpy as np
+from numpy.typing import NDArray
+
+from sirea_audit.arrays import FloatArray, IntArray
 
 MOST_ROWS = 1_000_000
 
 
+class SampledRows(NamedTuple):
+    lot: NDArray[np.uint32]
+    user: IntArray
+    item: IntArray
+    outcome: FloatArray
+    arm: IntArray
+
+
 class Sample:
-    """Every impression of a share of the users, which halves whenever the rows grow too many."""
+    """Every impression of the users with the lowest lots. Their share halves when the rows grow too many."""
 
     def __init__(self) -> None:
-        self.halvings, self._rows = 0, 0
-        self._parts: list[list[IntArray | FloatArray]] = []
+        self.halvings = 0
+        self.parts: list[SampledRows] = []
 
-    def add(self, user: IntArray, item: IntArray, outcome: FloatArray, arm: IntArray | None) -> None:
-        self._keep([user, item, outcome, np.broadcast_to(np.int32(0), len(user)) if arm is None else arm])
-        while self._rows > MOST_ROWS:
-            parts, self._parts, self._rows = self._parts, [], 0
-            self.halvings += 1
-            for part in parts:
-                self._keep(part)
+    def add(self, rows: SampledRows) -> None:
+        self.parts.append(self._drawn(rows))
+        while sum(len(part.lot) for part in self.parts) > MOST_ROWS:
+            self._thin(self.halvings + 1)
 
-    def _keep(self, columns: list[IntArray | FloatArray]) -> None:
-        rows = np.flatnonzero(self._chosen(columns[0]))
-        self._parts.append([column[rows] for column in columns])
-        self._rows += len(rows)
-
-    def _chosen(self, user: IntArray | FloatArray) -> BoolArray:
-        """Knuth's multiplicative hash, since every other user of a table may be of one group."""
-        scattered = (user.astype(np.uint32) + np.uint32(1)) * np.uint32(2_654_435_761)
-        return np.asarray(scattered <= np.uint32((2**32 - 1) >> self.halvings))
+    def merge(self, other: "Sample", user: IntArray, item: IntArray, arm: IntArray) -> None:
+        self._thin(max(self.halvings, other.halvings))
+        for part in other.parts:
+            self.add(SampledRows(part.lot, user[part.user], item[part.item], part.outcome, arm[part.arm]))
 
     def of_arm(self, arm: int) -> tuple[IntArray, IntArray, FloatArray]:
         """Each impression's user, item and outcome."""
-        user, item, outcome, arms = (np.concatenate(parts) for parts in zip(*self._parts, strict=True))
-        return user[arms == arm], item[arms == arm], outcome[arms == arm]
+        rows = SampledRows(*map(np.concatenate, zip(*self.parts, strict=True)))
+        is_own = rows.arm == arm
+        return rows.user[is_own], rows.item[is_own], rows.outcome[is_own]
+
+    def _thin(self, halvings: int) -> None:
+        self.halvings = halvings
+        self.parts = [self._drawn(part) for part in self.parts]
+
+    def _drawn(self, rows: SampledRows) -> SampledRows:
+        drawn = np.flatnonzero(rows.lot <= np.uint32((2**32 - 1) >> self.halvings))
+        return SampledRows._make(column[drawn] for column in rows)

@@ -9,6 +9,7 @@ import pandas as pd
 from sirea_audit.outcomes.cautions import doubts_of, warnings_of
 from sirea_audit.outcomes.log.doubts import arm_doubts, log_doubts
 from sirea_audit.outcomes.log.evidence import Arm, LogEvidence
+from sirea_audit.outcomes.log.experiment import experiment_doubts
 from sirea_audit.outcomes.log.tally import POSITIONS
 from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
 from sirea_audit.outcomes.positions import ByPosition
@@ -27,7 +28,7 @@ class LogOutcomes(UserOutcomes):
 def log_outcomes(evidence: LogEvidence) -> LogOutcomes:
     """Each arm is a model."""
     models = {name: _column(evidence, arm) for name, arm in evidence.arms.items()}
-    doubts = [*doubts_of(evidence.cautions), *log_doubts(evidence)]
+    doubts = [*doubts_of(evidence.cautions), *log_doubts(evidence), *experiment_doubts(evidence)]
     for name, arm in evidence.arms.items():
         doubts += arm_doubts(evidence, name, arm)
     rate = f"rate of {evidence.outcome}"
@@ -47,13 +48,15 @@ def log_outcomes(evidence: LogEvidence) -> LogOutcomes:
 
 def _column(evidence: LogEvidence, arm: Arm) -> ModelOutcomes:
     logged = np.array(evidence.positions) != POSITIONS[-1]
+    has_positions = "positions" not in evidence.unavailable
     return ModelOutcomes(
         value=arm.rate,
         weight=np.ones(arm.users),
         rows=arm.impressions,
         shown=arm.categories,
         sample=None if arm.sample is None else ImpressionSample(*arm.sample, 2**evidence.halvings),
-        by_position=ByPosition(arm.user, arm.shown, arm.outcomes, logged) if logged.any() else None,
+        by_position=ByPosition(arm.user, arm.shown, arm.outcomes, logged) if has_positions else None,
+        by_period=arm.by_period,
         predicted=None if arm.scored is None else arm.scored.predicted,
         observed=None if arm.scored is None else arm.scored.observed,
     )
@@ -61,18 +64,13 @@ def _column(evidence: LogEvidence, arm: Arm) -> ModelOutcomes:
 
 def _background(evidence: LogEvidence) -> Background:
     """Activity counts a user's impressions, and popularity an item's."""
-    catalogue = popularity = None
-    if evidence.items is not None:
-        catalogue = pd.Index(evidence.item_ids)
-        shown = np.concatenate([arm.sample[1] for arm in evidence.arms.values() if arm.sample])
-        popularity = np.bincount(shown, minlength=len(catalogue)) * 2**evidence.halvings
     return Background(
         user_ids=evidence.user_ids,
         attributes=evidence.people,
         activity=np.sum([arm.impressions for arm in evidence.arms.values()], axis=0).astype(np.int64),
-        catalogue=catalogue,
+        catalogue=None if evidence.items is None else pd.Index(evidence.item_ids),
         items=evidence.items,
-        popularity=popularity,
+        popularity=evidence.popularity,
     )
 
 
@@ -93,6 +91,7 @@ def _origin(evidence: LogEvidence) -> Origin:
             "control": evidence.control,
         },
         fingerprint=array_digest(column for arm in arms for column in (arm.impressions, arm.rate))[:16],
+        left_out=evidence.left_out,
         counts=tuple(_counts(evidence)),
         notes=(*evidence.notes, *unavailable),
         warnings=(*evidence.warnings, *warnings_of(evidence.cautions)),

@@ -30,8 +30,13 @@ class Sums:
             cell = row if width == 1 else row.astype(np.intp, copy=False) * width + column
             np.add.at(self._cells.reshape(-1), cell, np.asarray(values, self._cells.dtype))
 
-    def filled_columns(self) -> IntArray:
-        return np.flatnonzero(np.einsum("ij->j", self._cells, dtype=float))
+    def entries(self) -> Entries:
+        row, column = np.nonzero(self._cells)
+        return row, column, self._cells[row, column]
+
+    def column_totals(self, columns: int) -> FloatArray:
+        totals = np.einsum("ij->j", self._cells, dtype=float)
+        return np.pad(totals, (0, columns - len(totals)))
 
     def totals(self, rows: IntArray) -> FloatArray:
         """The sum of each of these rows."""
@@ -70,9 +75,18 @@ class SparseSums:
         self._waiting: list[Entries] = []
 
     def add(self, row: IntArray, column: IntArray, values: FloatArray | float = 1.0) -> None:
-        self._waiting.append((row.astype(np.int32), column.astype(np.int32), np.full(len(row), values)))
+        self._waiting.append(
+            (row.astype(np.int32), column.astype(np.int32), np.full(len(row), values, float))
+        )
         if sum(len(rows) for rows, _, _ in self._waiting) > max(_FEWEST_MERGED, self._sums.nnz // 4):
             self._merge(0, 0)
+
+    def column_totals(self) -> FloatArray:
+        return np.asarray(self._merge(1, 1).sum(axis=0))
+
+    def entries(self) -> Entries:
+        cells = self._merge(0, 0).tocoo()
+        return cells.row, cells.col, cells.data
 
     def matrix(self, rows: IntArray, columns: int) -> Matrix:
         """These rows as a new sparse matrix, with at least this many columns."""

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Categories
 from sirea_audit.outcomes.log.keys import KeyTable
-from sirea_audit.outcomes.log.sample import Sample
+from sirea_audit.outcomes.log.sample import Sample, SampledRows
 from sirea_audit.outcomes.log.sums import SparseSums, Sums
 
 MOST_ARMS = 50
@@ -34,16 +35,60 @@ _SCORE_BAND = np.minimum(np.searchsorted(SCORE_EDGES, np.arange(1001), "right") 
 _DENSE_CATEGORIES = 48
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Impressions:
-    """One batch, coded. `position` and `score` are NaN where a row has none."""
+    """One batch, coded. `position` and `score` are NaN where a row has none, and `period` is 0."""
 
     user: IntArray
+    #: The sum over the impressions that the row stands for, of which there are `weight`, or one.
     outcome: FloatArray
+    weight: FloatArray | None = None
     arm: IntArray | None = None
     item: IntArray | None = None
+    #: Decides whether the user is in the sample.
+    lot: NDArray[np.uint32] | None = None
     position: FloatArray | None = None
+    #: The rows' weights, times the attention that their positions get.
+    attention: FloatArray | None = None
     score: FloatArray | None = None
+    period: IntArray | None = None
+
+
+class CategorySums:
+    """A quantity summed for each row of the tally: in all, by the item's category, and where it has none."""
+
+    def __init__(self, rows: int, categories: int, dtype: DTypeLike) -> None:
+        self.total = Sums(rows, dtype)
+        self.by_category = Sums(rows, dtype) if categories <= _DENSE_CATEGORIES else SparseSums()
+        self.unlabelled = Sums(rows, dtype)
+
+    def add(self, row: IntArray, carried: "Carried", values: FloatArray | None) -> None:
+        self.total.add(row, values=_of(values, slice(None)))
+        self.by_category.add(row[carried.rows], carried.category, _of(values, carried.rows))
+        self.unlabelled.add(row[carried.unlabelled], values=_of(values, carried.unlabelled))
+
+
+@dataclass(frozen=True)
+class Carried:
+    """The categories of a batch. A row is in `rows` once for each of its item's, or in `unlabelled`."""
+
+    rows: IntArray | slice
+    category: IntArray
+    unlabelled: IntArray
+
+    @classmethod
+    def of(cls, layers: list[IntArray], item: IntArray) -> "Carried":
+        category = layers[0].take(item, mode="clip")
+        unlabelled = np.flatnonzero(category < 0)
+        if len(layers) == 1 and not len(unlabelled):
+            return cls(slice(None), category, unlabelled)
+        rows = [np.flatnonzero(category >= 0)]
+        categories = [category[rows[0]]]
+        for layer in layers[1:]:
+            category = layer.take(item[rows[-1]])
+            rows.append(rows[-1][category >= 0])
+            categories.append(category[category >= 0])
+        return cls(np.concatenate(rows), np.concatenate(categories), unlabelled)
 
 
 class Tally:
@@ -52,20 +97,23 @@ class Tally:
     `cell` divides the known users as finely as any grouping does; the others come after its last value.
     """
 
-    def __init__(self, cell: IntArray, categories: Categories | None) -> None:
+    def __init__(self, cell: IntArray, categories: Categories | None, *, has_weights: bool) -> None:
         users = len(cell)
         self.cells = int(cell.max()) + 2
         self._cell = np.append(cell, self.cells - 1).astype(np.min_scalar_type(self.cells))
         self._layers = [] if categories is None else _category_layers(categories)
-        self._rows = KeyTable()
+        self.rows = KeyTable()
+        counts = np.float64 if has_weights else np.int32
 
-        #: Impressions and their outcomes, by position.
-        self.shown = Sums(users, np.int32)
+        #: Impressions and their outcomes, by position and by period.
+        self.shown = Sums(users, counts)
         self.outcomes = Sums(users)
-        #: Impressions by category, and those whose item has none.
-        is_narrow = categories is None or len(categories.names) <= _DENSE_CATEGORIES
-        self.categories = Sums(users, np.int32) if is_narrow else SparseSums()
-        self.unlabelled = Sums(users)
+        self.shown_by_period = SparseSums()
+        self.outcomes_by_period = SparseSums()
+        #: Impressions by category, all alike and weighed by rank.
+        width = 0 if categories is None else len(categories.names)
+        self.flat = CategorySums(users, width, counts)
+        self.by_rank = CategorySums(users, width, np.float64)
         #: Scores, and the impressions and outcomes of the rows that have none.
         self.scores = Sums(users)
         self.unscored = Sums(users)
@@ -78,58 +126,98 @@ class Tally:
         self.items = Sums()
         self.sample = Sample()
 
+    @property
+    def by_row(self) -> list[Sums | SparseSums]:
+        """Every table that has a row for each user in an arm."""
+        tables: list[Sums | SparseSums] = [self.shown, self.outcomes]
+        tables += [self.shown_by_period, self.outcomes_by_period]
+        tables += [self.scores, self.unscored, self.unscored_outcomes]
+        for sums in (self.flat, self.by_rank):
+            tables += [sums.total, sums.by_category, sums.unlabelled]
+        return tables
+
+    def by_position(self) -> tuple[FloatArray, FloatArray]:
+        """The whole log's impressions and outcomes at each of `POSITION_COLUMNS`."""
+        columns = len(POSITION_COLUMNS)
+        return self.shown.column_totals(columns), self.outcomes.column_totals(columns)
+
     def users_and_arms(self) -> tuple[IntArray, IntArray]:
         """Those of each row, in a log with arms."""
-        return np.divmod(self._rows.keys().astype(np.int64), MOST_ARMS)
+        return np.divmod(self.rows.keys().astype(np.int64), MOST_ARMS)
 
     def add(self, batch: Impressions) -> None:
-        row = batch.user
-        if batch.arm is not None:
-            row = self._rows.number((batch.user * MOST_ARMS + batch.arm).astype(np.uint64))
+        row = batch.user if batch.arm is None else self._rows_of(batch.user, batch.arm)
+        weight = _of(batch.weight, slice(None))
         column = _position_columns(batch.position, len(row))
         # Most impressions have no outcome, and adding their zeros would cost as much as counting them.
         hits = np.flatnonzero(batch.outcome != 0)
-        self.shown.add(row, column)
+        self.shown.add(row, column, weight)
         self.outcomes.add(row[hits], column[hits], batch.outcome[hits])
+        if batch.period is not None:
+            self.shown_by_period.add(row, batch.period, weight)
+            self.outcomes_by_period.add(row[hits], batch.period[hits], batch.outcome[hits])
         if batch.item is not None:
-            self._add_categories(row, batch.item)
-            self.items.add(batch.item)
-            self.sample.add(batch.user, batch.item, batch.outcome, batch.arm)
+            carried = Carried.of(self._layers, batch.item)
+            self.flat.add(row, carried, batch.weight)
+            if batch.attention is not None:
+                self.by_rank.add(row, carried, batch.attention)
+            self.items.add(batch.item, values=weight)
+            if batch.lot is not None:
+                arm = np.zeros(len(row), dtype=np.int8) if batch.arm is None else batch.arm
+                self.sample.add(SampledRows(batch.lot, batch.user, batch.item, batch.outcome, arm))
         if batch.score is not None:
             self._add_scores(batch, batch.score, row, hits)
 
-    def _add_categories(self, row: IntArray, item: IntArray) -> None:
-        for depth, layer in enumerate(self._layers):
-            category = layer.take(item, mode="clip")
-            has_category = category >= 0
-            if not has_category.all():
-                if depth == 0:
-                    self.unlabelled.add(row[~has_category])
-                row, item, category = row[has_category], item[has_category], category[has_category]
-            self.categories.add(row, category)
+    def merge(self, other: "Tally", user: IntArray, arm: IntArray, item: IntArray) -> None:
+        """Add another's sums. The arrays give our code for each of the other's users, arms and items."""
+        row = user
+        if len(other.rows):
+            their_user, their_arm = other.users_and_arms()
+            row = self._rows_of(user[their_user], arm[their_arm])
+        cell = (arm[:, None] * self.cells + np.arange(self.cells)).ravel()
+        for ours, theirs, places in (
+            (self.by_row, other.by_row, row),
+            (self.curve, other.curve, cell),
+            ([self.items], [other.items], item),
+        ):
+            for sums, their_sums in zip(ours, theirs, strict=True):
+                rows, columns, values = their_sums.entries()
+                sums.add(places[rows], columns, values)
+        self._widen_scores(*other.score_range)
+        self.sample.merge(other.sample, user, item, arm)
+
+    def _rows_of(self, user: IntArray, arm: IntArray) -> IntArray:
+        return self.rows.number((user * MOST_ARMS + arm).astype(np.uint64))
+
+    def _widen_scores(self, low: float, high: float) -> None:
+        self.score_range = (min(low, self.score_range[0]), max(high, self.score_range[1]))
 
     def _add_scores(self, batch: Impressions, score: FloatArray, row: IntArray, hits: IntArray) -> None:
-        outcome = batch.outcome
+        outcome, weight = batch.outcome, batch.weight
         cell = self._cell.take(batch.user, mode="clip").astype(np.intp)
         if batch.arm is not None:
             cell += batch.arm * self.cells
         if np.isnan(score.min()):
-            blank = np.isnan(score)
-            self.unscored.add(row[blank])
+            blank, scored = np.flatnonzero(np.isnan(score)), np.flatnonzero(~np.isnan(score))
+            self.unscored.add(row[blank], values=_of(weight, blank))
             self.unscored_outcomes.add(row[blank], values=outcome[blank])
-            row, cell, score, outcome = row[~blank], cell[~blank], score[~blank], outcome[~blank]
+            row, cell, score, outcome = row[scored], cell[scored], score[scored], outcome[scored]
+            weight = None if weight is None else weight[scored]
             hits = np.flatnonzero(outcome)
-        low = float(score.min(initial=self.score_range[0]))
-        high = float(score.max(initial=self.score_range[1]))
-        self.score_range = (low, high)
-        if low < 0 or high > 1:
+        self._widen_scores(float(score.min(initial=np.inf)), float(score.max(initial=-np.inf)))
+        if self.score_range[0] < 0 or self.score_range[1] > 1:
             return
-        self.scores.add(row, values=score)
         band = _SCORE_BAND.take((score * 1000).astype(np.intp))
+        expected = score if weight is None else score * weight
+        self.scores.add(row, values=expected)
         shown, scores, outcomes = self.curve
-        shown.add(cell, band)
-        scores.add(cell, band, score)
+        shown.add(cell, band, _of(weight, slice(None)))
+        scores.add(cell, band, expected)
         outcomes.add(cell[hits], band[hits], outcome[hits])
+
+
+def _of(weight: FloatArray | None, rows: IntArray | slice) -> FloatArray | float:
+    return 1.0 if weight is None else weight[rows]
 
 
 def _position_columns(position: FloatArray | None, rows: int) -> IntArray:

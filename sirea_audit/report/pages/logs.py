@@ -1,4 +1,4 @@
-"""What a log adds to the chapter on groups: an experiment's effects, positions and calibration."""
+"""What a log adds to a chapter on groups: rates over time, an experiment's effects, positions and scores."""
 
 from collections.abc import Iterator, Sequence
 from typing import TypedDict
@@ -13,7 +13,7 @@ from sirea_audit.report.drawing.blocks import (
     Rows,
     estimate,
 )
-from sirea_audit.report.drawing.charts.axes import covering
+from sirea_audit.report.drawing.charts.axes import Axis, covering
 from sirea_audit.report.drawing.charts.canvas import LINES, MARKERS, REFERENCE
 from sirea_audit.report.drawing.charts.intervals import interval_chart
 from sirea_audit.report.drawing.charts.plane import Plane
@@ -23,6 +23,8 @@ from sirea_audit.report.records.logs import GroupRecord, LogRecord
 from sirea_audit.report.run import Run
 from sirea_audit.runtime.collections import grouped
 from sirea_audit.stored import placed_at
+
+_MOST_CHARTS = 4
 
 
 class LogKeys(TypedDict, total=False):
@@ -48,6 +50,7 @@ def table_notes(audit: Description) -> TableNotes:
 def details(stored: LogKeys, audit: Description) -> Iterator[Block]:
     records = placed_at(audit.anchor, stored.get("log_audits", []))
     for at, (by, arms) in enumerate(grouped(records, lambda record: grouping_name(record["by"])).items()):
+        yield from (_over_time(arm, arms) for arm in arms if arm.get("periods"))
         yield Details(f"Arms, positions and scores, by {by}", list(_blocks(arms)), opened=at == 0)
 
 
@@ -135,6 +138,38 @@ def _curves(
         plane.curve(curve, line)
         plane.points(curve, marker, name)
     return [plane.finish()]
+
+
+def _over_time(arm: LogRecord, arms: Sequence[LogRecord]) -> Exhibit:
+    periods = arm.get("periods", [])
+    rates = {group["name"]: group["period_rates"] for group in arm["groups"] if "period_rates" in group}
+    caption = f"Rate over time, by {grouping_name(arm['by'])}{_suffix(arm, arms)}"
+    rows: Rows = [
+        [period, *(Number(own_rates[at], ".2%") for own_rates in rates.values())]
+        for at, period in reversed(list(enumerate(periods)))
+    ]
+    charts = []
+    y = covering(
+        "Rate", (rate for own_rates in rates.values() for rate in own_rates), from_zero=True, percent=True
+    )
+    names = list(rates)
+    # A chart can tell only so many lines apart, so further groups get further charts on the same axes.
+    for start in range(0, min(len(names), _MOST_CHARTS * len(LINES)), len(LINES)):
+        plane = Plane(caption, Axis("Period", -0.5, len(periods) - 0.5, names=tuple(periods)), y)
+        for name, line, marker in zip(names[start:], LINES, MARKERS, strict=False):
+            curve = [(at, rate) for at, rate in enumerate(rates[name]) if rate is not None]
+            plane.curve(curve, line, name)
+            plane.points(curve[-1:], marker)
+        charts.append(plane.finish())
+    return Exhibit(
+        caption,
+        ["Period", *rates],
+        rows,
+        charts,
+        "Each point is the mean rate of the group's users in that period. Lines that move together show a "
+        "season or a shock; a line that falls away from the others shows a drift.",
+        "Whether one low period is more than chance: the check of drift decides that.",
+    )
 
 
 def _positions(arms: Sequence[LogRecord]) -> Exhibit:

@@ -1,6 +1,6 @@
 """A log audit in `results.json`: one record for each arm and grouping."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class GroupRecord(TypedDict):
     predicted: Figure
     observed_over_predicted: StoredEstimate | None
     calibration_curve: CalibrationCurve | None
+    #: In the order of the record's `periods`.
+    period_rates: NotRequired[list[Figure]]
 
 
 class EffectRecord(TypedDict):
@@ -61,6 +63,8 @@ class LogRecord(Placed):
     by: list[str]
     outcome: str
     positions: list[str]
+    #: The first day of each day or week.
+    periods: NotRequired[list[str]]
     groups: list[GroupRecord]
     effects: EffectsRecord | None
 
@@ -96,6 +100,7 @@ def _arm(outcomes: LogOutcomes, model: str, grouping: Grouping) -> dict[str, Any
         "by": grouping.by,
         "outcome": outcomes.evidence.outcome,
         "positions": positions,
+        "periods": _add_periods(outcomes, model, grouping, large),
         "groups": [group for group in groups.values() if group["members"]],
         "effects": changes and _effects(model, str(live), changes),
     }
@@ -117,6 +122,19 @@ def _add_positions(
         group["position_mix"] = mix.round(6)
         group["position_rates"] = np.where(enough, standardised.rates[at, order], np.nan).round(6)
     return [names[at] for at in order]
+
+
+def _add_periods(
+    outcomes: LogOutcomes, model: str, grouping: Grouping, large: list[dict[str, Any]]
+) -> tuple[str, ...]:
+    """Give the large groups their rates by period, and return the periods."""
+    counts = outcomes.of(model).by_period
+    if counts is None:
+        return ()
+    rates = outcomes.by_period(model, grouping).means(outcomes.min_group_size)
+    for group, own_rates in zip(large, rates.T, strict=True):
+        group["period_rates"] = own_rates.round(6)
+    return counts.names
 
 
 def _add_calibration(

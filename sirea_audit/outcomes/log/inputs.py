@@ -1,0 +1,174 @@
+"""All that is settled before a log is tallied: its layout, its users, its items and the plan."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sirea_audit.arrays import IntArray
+from sirea_audit.data.attributes import find_attribute, read_users, with_faults
+from sirea_audit.data.categories import Categories
+from sirea_audit.data.interactions import read_items
+from sirea_audit.data.reading.columnar import ArrowStream, to_column
+from sirea_audit.data.reading.nesting import leaf
+from sirea_audit.data.reading.parts import live_parts
+from sirea_audit.data.reading.source import Notes, unchunked
+from sirea_audit.data.tables import Columns, Table, TableSource
+from sirea_audit.errors import InputError, examples
+from sirea_audit.outcomes.grouping import Grouping, groupings
+from sirea_audit.outcomes.log import experiment
+from sirea_audit.outcomes.log.attributes import users_in_log
+from sirea_audit.outcomes.log.events import find_events
+from sirea_audit.outcomes.log.impressions import TallyPlan
+from sirea_audit.outcomes.log.layout import find_column, find_layout, numbers_in
+from sirea_audit.outcomes.log.request import LogRequest
+from sirea_audit.outcomes.log.scan import Log
+
+_TIME_NAME = re.compile(
+    r"(event|impression|request|shown|served|created)(time|timestamp|ts|date|at)|day|dt|ds"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    log: Log
+    plan: TallyPlan
+    people: Table
+    groupings: tuple[Grouping, ...]
+    items: Table | None
+    #: Columns of the users table that seem to hold arms.
+    unnamed_arms: tuple[str, ...]
+    #: Remarks on the log.
+    notes: Notes
+
+
+def open_inputs(request: LogRequest) -> Inputs:
+    log, head, notes = _open(request)
+    log, events = find_events(log, head)
+    for remark in log.layout.remarks:
+        notes.add(remark)
+    if events.remark is not None:
+        notes.add(f"{events.remark} --weight none (weight=) counts each row once.")
+    people = _people(request, log, head, notes)
+    divisions = groupings(people.frame, request.by)
+    items, categories = _items(request)
+
+    arm = request.arm_column
+    own_arm = None if arm is None else find_column(log.layout.columns, arm)
+    suspects, unnamed_arms = [], []
+    if request.arm is None:
+        used = [*divisions[-1].by, log.layout.outcome.column, "user_id", "item_id"]
+        suspects = experiment.likely_arm_columns(head.values, used)
+        unnamed_arms = experiment.arm_columns_of_users(people.frame, used)
+    position = numbers_in(head.values["position"]) if "position" in head.values else np.empty(0)
+    plan = TallyPlan(
+        events=events,
+        users=pa.array(people.frame["user_id"].to_numpy(), pa.string()),
+        cell=_cells(divisions),
+        items=None if items is None else pa.array(items.frame["item_id"].to_numpy(), pa.string()),
+        categories=categories,
+        arm=own_arm or arm,
+        arm_of_user=None if arm is None or own_arm else _arm_of_user(people.frame, arm, head),
+        suspects=tuple(suspects),
+        period=request.period,
+        top_position=top_position(np.sum(position == 0), np.sum(position == 1)),
+    )
+    return Inputs(log, plan, people, divisions, items, tuple(unnamed_arms), notes)
+
+
+def top_position(at_zero: float, at_one: float) -> int:
+    """0 or 1, from the impressions at those two. A few zeros among many ones are only strays."""
+    return 0 if at_zero > at_one / 2 else 1
+
+
+def _open(request: LogRequest) -> tuple[Log, Columns, Notes]:
+    """The log with its layout, its first rows, and a place for remarks on it."""
+    source, options = _rereadable(request.impressions), request.log_options
+    find = partial(
+        find_layout,
+        source,
+        outcome=request.outcome,
+        weight=request.weight,
+        wanted=list(filter(None, [request.arm_column, request.period and "timestamp"])),
+        needs_items=request.items is not None,
+    )
+    layout, head = find(options)
+    if request.period and "timestamp" not in head.values:
+        options["columns"] = {**(options.get("columns") or {}), "timestamp": _column_of_times(head)}
+        layout, head = find(options)
+    notes = Notes(head.name)
+    log = Log(source, options, layout)
+    if request.scheduler is not None:
+        parts = live_parts(Path(source).absolute()) if isinstance(source, str | os.PathLike) else None
+        if parts is not None and len(parts) > 1:
+            return replace(log, scheduler=request.scheduler, parts=parts), head, notes
+        notes.add("only a table's part files are shared among workers, so this log was read on this machine.")
+    return log, head, notes
+
+
+def _rereadable(source: TableSource) -> TableSource:
+    """An Arrow stream may give its rows only once, and a log is opened several times."""
+    if not isinstance(source, ArrowStream) or isinstance(source, pd.DataFrame | pa.Table):
+        return source
+    try:
+        table: ArrowStream = pa.RecordBatchReader.from_stream(source).read_all()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(
+            f"the impressions {type(source).__name__} is not an Arrow table: {error}."
+        ) from error
+    return table
+
+
+def _column_of_times(head: Columns) -> str:
+    likely = [name for name in head.values if _TIME_NAME.fullmatch(leaf(name))]
+    if len(likely) != 1:
+        raise InputError(
+            f"{head.name}: no one column holds the times; its columns are {examples(head.values, 12)}. Say "
+            "which it is with --column timestamp=HEADER (columns=)."
+        )
+    return likely[0]
+
+
+def _people(request: LogRequest, log: Log, head: Columns, notes: Notes) -> Table:
+    if request.users is not None and request.has_users_table:
+        people = read_users(request.users, defer=True, **request.options)
+    else:
+        by = [request.by] if isinstance(request.by, str) else request.by
+        frame = users_in_log(log, head, by, request.options.get("missing_values"), notes)
+        people = read_users(frame, defer=True, decimal=request.options.get("decimal"))
+    return replace(people, frame=with_faults(people.frame, people.faults))
+
+
+def _items(request: LogRequest) -> tuple[Table | None, Categories | None]:
+    if request.items is None or request.item_groups is None:
+        return None, None
+    items = read_items(request.items, **request.log_options)
+    categories = Categories.of(items.frame, request.item_groups, pd.Index(items.frame["item_id"]))
+    if not categories.names:
+        raise InputError(
+            f"{items.name}: no item has a {request.item_groups}. Fill it in, or name another column."
+        )
+    return items, categories
+
+
+def _cells(divisions: Sequence[Grouping]) -> IntArray:
+    """One code for each combination of the users' values that occurs, missing ones included."""
+    key = np.zeros(len(divisions[0].code), dtype=np.int64)
+    for grouping in divisions[:-1] or divisions:
+        key = key * (len(grouping.names) + 1) + grouping.code + 1
+    return pd.factorize(key)[0]
+
+
+def _arm_of_user(people: pd.DataFrame, arm: str, head: Columns) -> pa.Array:
+    if find_column(list(map(str, people.columns)), arm) is None:
+        raise InputError(
+            f"{head.name}: has no column for {arm}, and nor have the users; its columns are "
+            f"{examples(head.values, 12)}. Name the one that holds the arms with --arm (arm=)."
+        )
+    return unchunked(to_column(people[find_attribute(people, arm)]))

@@ -1,0 +1,277 @@
+"""What kind of log this is, told from its first rows. Where two readings would differ, it asks."""
+
+import re
+from collections.abc import Collection, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sirea_audit.arrays import FloatArray
+from sirea_audit.data.reading.cells import as_text
+from sirea_audit.data.reading.headers import ANY_OTHER, Wanted, plain_name
+from sirea_audit.data.reading.nesting import leaf
+from sirea_audit.data.reading.source import HEAD_ROWS, Column, is_blank, is_list, is_text, matches, unchunked
+from sirea_audit.data.tables import Columns, FileOptions, TableSource, read_columns
+from sirea_audit.errors import InputError, examples
+from sirea_audit.outcomes.log.keys import row_keys
+from sirea_audit.outcomes.log.outcome import OutcomeRule, holds_words
+from sirea_audit.outcomes.log.slates import Slates, find_slates
+
+#: As `weight`, says that each row is one impression; as `arm`, that the log is one model's.
+NONE = "none"
+
+#: Names as `plain_name` leaves them.
+_CLICK_NAMES = ("click", "isclick", "isclicked", "clicks", "label", "labels")
+_ID_NAMES = ("impressionid", "impid", "requestid", "slateid", "recommendationid", "exposureid", "pageviewid")
+_IMPRESSION_COUNT = re.compile(r"(n|num|total)?(impressions|imps)|impressions?(count|cnt)")
+_OTHER_COUNT = re.compile(
+    r"n|cnt|count|counts|count\(.*\)|(n|num)?rows|rowcount|freq|frequency|weight|views|shows"
+)
+#: An outcome that is a row's total, such as `clicks`, and not that of each impression, such as `clicked`.
+_TOTAL_NAME = re.compile(r"(?i).*(s|count|cnt|sum|total)|(n|num|sum|total)[_ ].*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a log becomes a row an impression. `remarks` say so in the report."""
+
+    #: The columns that it has, under the names by which they are asked for.
+    columns: frozenset[str]
+    outcome: OutcomeRule
+    slates: Slates | None = None
+    #: Whether `item_id` must be read. The table reader then makes a row of each item of a list.
+    needs_items: bool = False
+    #: The column that says how many impressions a row stands for.
+    weight: str | None = None
+    #: Whether the caller said that each row is one impression.
+    has_plain_rows: bool = False
+    #: The column that gives a click and its impression one id.
+    impression_id: str | None = None
+    #: Whether ids such as 12.0 are whole numbers, as pandas writes a column that has blanks.
+    has_float_ids: bool = False
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def is_total(self) -> bool:
+        """Whether the outcome is the sum over a row's impressions."""
+        is_plural = self.slates is None and _TOTAL_NAME.fullmatch(self.outcome.column) is not None
+        return self.weight is not None and is_plural and not self.outcome.compares_words
+
+
+def find_layout(
+    source: TableSource,
+    options: FileOptions,
+    *,
+    outcome: str,
+    weight: str | None,
+    wanted: Collection[str],
+    needs_items: bool,
+) -> tuple[Layout, Columns]:
+    """The layout, and the first rows with a row an item. `wanted` are the other columns that may be read."""
+    names = [outcome, OutcomeRule.parse(outcome).column, *wanted, "position", "score", "impression_id"]
+    if weight not in (None, NONE):
+        names.append(str(weight))
+    mapping = options.get("columns") or {}
+    head = _head(source, without_item_header(options), ["user_id"], names)
+    item_column = _item_column(head, mapping)
+    rule = _find_outcome(head, outcome)
+
+    slates = None
+    if (rule is None and outcome == "clicked") or (rule is not None and rule.sign is None):
+        named = None if rule is None else rule.column
+        slates = find_slates(head, item_column, named, options.get("item_separator"))
+    if slates is not None:
+        layout = Layout(frozenset(head.values), OutcomeRule(outcome), slates, remarks=(str(slates),))
+    else:
+        if needs_items:
+            head = _head(source, options, ["user_id", "item_id"], names)
+            _require_one_position(head, mapping)
+        elif _may_list_items(head, item_column, rule):
+            with suppress(InputError):
+                head, needs_items = _head(source, options, ["user_id", "item_id"], names), True
+        if not needs_items and item_column is not None and not is_list(head.values[item_column]):
+            head = replace(head, values=head.values | {"item_id": head.values[item_column]})
+        layout = _plain_layout(head, outcome, mapping, needs_items=needs_items)
+    layout = _with_weight(layout, head, weight, taken={layout.outcome.column, *wanted})
+    return _with_float_ids(layout, head), head
+
+
+def without_item_header(options: FileOptions) -> FileOptions:
+    """So that a column of lists is not read as one of ids."""
+    columns = options.get("columns")
+    if not isinstance(columns, Mapping):
+        return options
+    return {**options, "columns": {name: header for name, header in columns.items() if name != "item_id"}}
+
+
+def _item_column(head: Columns, mapping: Mapping[str, str | None]) -> str | None:
+    names = list(head.values)
+    wanted = Wanted("impressions", ("user_id", "item_id"), (), "ignore", {"item_id": mapping.get("item_id")})
+    candidates = wanted.candidates(names).get("item_id", [])
+    return names[candidates[0]] if len(candidates) == 1 else None
+
+
+def _require_one_position(head: Columns, mapping: Mapping[str, str | None]) -> None:
+    """Exposure weighs positions, so two columns that could hold them are not both passed over."""
+    names = list(head.values)
+    candidates = Wanted("impressions", (), ("position",), "ignore", mapping).candidates(names)
+    if len(candidates.get("position", ())) > 1:
+        raise InputError(
+            f"{head.name}: columns {examples(names[at] for at in candidates['position'])} could each be the "
+            "position. Say which it is with --column position=HEADER (columns=)."
+        )
+
+
+def _plain_layout(
+    head: Columns, outcome: str, mapping: Mapping[str, str | None], *, needs_items: bool
+) -> Layout:
+    rule = _find_outcome(head, outcome)
+    if rule is None:
+        raise InputError(
+            f"{head.name}: has no column for {outcome}; its columns are {examples(head.values, 12)}. Name "
+            "the outcome's with --outcome (outcome=). A log of clicks alone gives no rates: it needs the "
+            "impressions that were not clicked too."
+        )
+    rule.check()
+    ids = filter(None, (find_column(head.values, name) for name in _ID_NAMES))
+    is_left_out = mapping.get("impression_id", "") is None
+    layout = Layout(
+        frozenset(head.values),
+        rule,
+        needs_items=needs_items,
+        impression_id=None if is_left_out else next(ids, None),
+    )
+    if rule.sign is None and plain_name(rule.column) != plain_name(outcome):
+        return _remarking(layout, f"column {rule.column!r} was read as {outcome}.")
+    return layout
+
+
+def find_column(columns: Collection[str], name: str) -> str | None:
+    """The column of this name, whatever its case and spacing, or the one nested field that ends in it."""
+    for alike in (
+        [column for column in columns if column == name],
+        [column for column in columns if plain_name(column) == plain_name(name)],
+        [column for column in columns if leaf(column) == plain_name(name)],
+    ):
+        if len(alike) == 1:
+            return alike[0]
+    return None
+
+
+def numbers_in(cells: Column) -> FloatArray:
+    """NaN for whatever is not a number."""
+    if isinstance(cells, np.ndarray):
+        return cells
+    if is_list(cells) or pa.types.is_temporal(cells.type):
+        return np.full(len(cells), np.nan)
+    if is_text(cells):
+        text = pc.replace_substring(as_text(cells), ",", ".")
+        cells = pc.if_else(matches(text, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"), text, None)
+    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+def _head(source: TableSource, options: FileOptions, required: list[str], optional: list[str]) -> Columns:
+    """The first rows of every column."""
+    if isinstance(source, pd.DataFrame):
+        source = source.iloc[: 5 * HEAD_ROWS]
+    batches = read_columns(
+        source, what="impressions", required=required, optional=optional, spare=[ANY_OTHER], **options
+    )
+    with closing(batches):
+        head = next(batches)
+    return replace(
+        head, values={name: unchunked(cells)[: 5 * HEAD_ROWS] for name, cells in head.values.items()}
+    )
+
+
+def _find_outcome(head: Columns, text: str) -> OutcomeRule | None:
+    for outcome in (OutcomeRule(text), OutcomeRule.parse(text)):
+        if column := find_column(head.values, outcome.column):
+            return replace(outcome, column=column)
+    alike = [name for name in head.values if plain_name(name) in _CLICK_NAMES]
+    return OutcomeRule(alike[0]) if text == "clicked" and len(alike) == 1 else None
+
+
+def _may_list_items(head: Columns, item_column: str | None, outcome: OutcomeRule | None) -> bool:
+    """Whether a row may hold a list of outcomes, or be an event that concerns a list of items."""
+    if outcome is None:
+        return True
+    cells = head.values[outcome.column]
+    if is_list(cells) or (is_text(cells) and matches(cells, r"^\[|\d[ ,;|]\d").any()):
+        return True
+    names_events = outcome.compares_words or holds_words(cells)
+    return names_events and item_column is not None and is_list(head.values[item_column])
+
+
+def _with_weight(layout: Layout, head: Columns, weight: str | None, taken: Collection[str]) -> Layout:
+    if weight == NONE and NONE not in head.values:
+        return replace(layout, has_plain_rows=True)
+    column = _counting_column(layout, head, taken) if weight is None else find_column(head.values, weight)
+    if column is None and weight is not None:
+        raise InputError(
+            f"{head.name}: has no column {weight!r} for the weight; its columns are "
+            f"{examples(head.values, 12)}. Name the one that says how many impressions a row stands for."
+        )
+    if column is None:
+        return layout
+    layout = replace(layout, weight=column)
+    if layout.is_total and layout.outcome.sign not in (None, "/"):
+        raise InputError(
+            f"{head.name}: {layout.outcome.column} is a total over a row's {column}, so a rule cannot tell "
+            f"how many of them meet it. Leave the rule out, or count each row once with --weight {NONE} "
+            "(weight=)."
+        )
+    outcome = "their total" if layout.is_total else "the outcome of each"
+    return _remarking(
+        layout,
+        f"each row stands for as many impressions as {column} says, and {layout.outcome.column} is "
+        f"{outcome}. --weight {NONE} (weight=) counts each row once.",
+    )
+
+
+def _counting_column(layout: Layout, head: Columns, taken: Collection[str]) -> str | None:
+    """A column that nobody named, and that counts the impressions of each row."""
+    for name, cells in head.values.items():
+        is_certain = _IMPRESSION_COUNT.fullmatch(plain_name(name))
+        if name in taken or not (is_certain or _OTHER_COUNT.fullmatch(plain_name(name))):
+            continue
+        counts = numbers_in(cells)
+        # A faulty cell must not hide the column: once it is the weight, that cell is refused.
+        is_count = counts == counts.round()
+        if is_text(cells):
+            is_count |= matches(cells, r"^\s*[1-9]\d{0,2}(\D\d{3})+\s*$")
+        if is_count.mean() < 0.5 or np.all(counts[is_count] <= 1):
+            continue
+        if _describes(head, "item_id", counts) or (_describes(head, "user_id", counts) and not is_certain):
+            continue
+        if is_certain:
+            return name
+        raise InputError(
+            f"{head.name}: {name} may say how many impressions each row stands for. If it does, give "
+            f"--weight {name} (weight=); if each row is one impression, give --weight {NONE}."
+        )
+    return None
+
+
+def _describes(head: Columns, owner: str, numbers: FloatArray) -> bool:
+    """Whether these numbers are an attribute of the user or the item: each of those recurs with just one."""
+    if owner not in head.values or is_list(head.values[owner]):
+        return False
+    by_owner = pd.Series(numbers).groupby(row_keys(head.values, [owner]))
+    return bool(2 * by_owner.ngroups <= len(numbers) and by_owner.nunique().max() == 1)
+
+
+def _with_float_ids(layout: Layout, head: Columns) -> Layout:
+    users = head.values["user_id"]
+    is_signed_out = is_blank(users)
+    if is_text(users) and is_signed_out.any() and np.all(is_signed_out | matches(users, r"^\d+\.0$")):
+        return _remarking(replace(layout, has_float_ids=True), "user ids such as 12.0 were read as 12.")
+    return layout
+
+
+def _remarking(layout: Layout, remark: str) -> Layout:
+    return replace(layout, remarks=(*layout.remarks, remark))

@@ -1,0 +1,84 @@
+"""The days or weeks of a log. They are those of UTC, and a week starts on Monday."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.data.categories import Matrix
+from sirea_audit.stats.drift import Signal, signals
+
+Period: TypeAlias = Literal["day", "week"]
+
+DAYS: dict[str, int] = {"day": 1, "week": 7}
+#: The number of a row with no time.
+UNDATED = 0
+#: Exports write 0, 1970 or 9999 where they have no time.
+_EARLIEST, _LATEST = np.array(["1971-01-01", "2200-01-01"], dtype="datetime64[s]").astype(float)
+_A_MONDAY = np.datetime64("1969-12-29")
+
+
+@dataclass(frozen=True, eq=False)
+class ByPeriod:
+    """`shown` and `outcomes` have a row for each of `user`, and a column a period, named by its first day."""
+
+    unit: str
+    names: tuple[str, ...]
+    user: IntArray
+    shown: Matrix
+    outcomes: Matrix
+
+    def rates(self, users: int, first: int, last: int) -> FloatArray:
+        """Each user's rate from one period to another, both included, or NaN if they were shown nothing."""
+        is_within = np.zeros(len(self.names))
+        is_within[first : last + 1] = 1
+        shown, outcomes = np.asarray(self.shown @ is_within), np.asarray(self.outcomes @ is_within)
+        rates = np.full(users, np.nan)
+        rates[self.user[shown > 0]] = outcomes[shown > 0] / shown[shown > 0]
+        return rates / float(np.nanmax(rates, initial=1))
+
+    def by_group(self, code: IntArray, groups: int) -> "PeriodRates":
+        """`code` is every user's group, or -1 to leave them out."""
+        group = code[self.user]
+        shown = self.shown.tocoo()
+        is_active = (group[shown.row] >= 0) & (shown.data > 0)
+        cell = shown.col[is_active].astype(np.int64) * groups + group[shown.row[is_active]]
+        users = np.bincount(cell, minlength=len(self.names) * groups).reshape(len(self.names), groups)
+        hits = self.outcomes.tocoo()
+        impressions = self.shown[hits.row, hits.col] if hits.nnz else np.empty(0)
+        is_rate = (group[hits.row] >= 0) & (impressions > 0)
+        rate = hits.data[is_rate] / impressions[is_rate]
+        return PeriodRates(
+            users.astype(float), hits.col[is_rate].astype(np.int64), group[hits.row[is_rate]], rate
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class PeriodRates:
+    """`users` counts the active ones by period and group. The rest list the users' rates above 0."""
+
+    users: FloatArray
+    period: IntArray
+    group: IntArray
+    rate: FloatArray
+
+    def means(self, fewest: int) -> FloatArray:
+        """Each group's rate in each period, or NaN where it had fewer users than this."""
+        sums = np.bincount(self.period * self.users.shape[1] + self.group, self.rate, self.users.size)
+        return np.asarray(sums.reshape(self.users.shape) / np.where(self.users >= fewest, self.users, np.nan))
+
+    def signals(self, share: float) -> list[Signal]:
+        """The periods in which one group's rate seems to have fallen below this share of another's."""
+        # An amount, or clicks per view, may be above 1 in one period. No ratio depends on the unit.
+        return signals(self.users, self.period, self.group, self.rate / self.rate.max(initial=1), share)
+
+
+def period_numbers(seconds: FloatArray, period: Period) -> IntArray:
+    since_monday = seconds - _A_MONDAY.astype("datetime64[s]").astype(float)
+    is_dated = (seconds >= _EARLIEST) & (seconds < _LATEST)
+    return np.where(is_dated, since_monday / (86_400 * DAYS[period]), UNDATED).astype(np.int32)
+
+
+def first_days(numbers: IntArray, period: Period) -> tuple[str, ...]:
+    return tuple(str(_A_MONDAY + int(number) * DAYS[period]) for number in numbers)
