@@ -38,7 +38,6 @@ def logs(
     split: Annotated[
         list[str] | None, option("An arm's planned share of the users; one for each arm.", "ARM=SHARE")
     ] = None,
-    attention: Annotated[str, option("Whether exposure weighs an item by its rank.", "rank|flat")] = "rank",
     period: Annotated[
         str | None, option("Give figures by period, and make --min-ratio a monitor.", "day|week")
     ] = None,
@@ -48,6 +47,7 @@ def logs(
 ) -> None:
     """Compare groups of users on what a production log says that they were shown, and did."""
     from sirea_audit.logs import log_audit
+    from sirea_audit.outcomes.shown import require_attention
 
     options = files.options(impressions=impressions, users=grouped.users, items=gate.items)
     options["missing_values"] = grouped.missing or None
@@ -59,7 +59,7 @@ def logs(
         weight=weight,
         arm=arm,
         split=_shares(split) if split else None,
-        attention=attention,  # type: ignore[arg-type]
+        attention=require_attention(gate.attention),
         period=period,  # type: ignore[arg-type]
         scheduler=scheduler,
         control=control or gate.live,

@@ -9,6 +9,7 @@ from sirea_audit.outcomes.finite import PopulationSize, of_population, require_p
 from sirea_audit.outcomes.log.read import read_log
 from sirea_audit.outcomes.log.request import LogRequest
 from sirea_audit.outcomes.log.source import log_outcomes
+from sirea_audit.outcomes.shown import Attention
 from sirea_audit.verdicts import MINIMUM_USERS
 
 
@@ -24,7 +25,7 @@ def log_audit(
     split: Mapping[str, float] | None = None,
     items: TableSource | None = None,
     item_groups: str | None = None,
-    attention: Literal["rank", "flat"] = "rank",
+    attention: Attention = "rank",
     period: Literal["day", "week"] | None = None,
     min_group_size: int = MINIMUM_USERS,
     population: PopulationSize = None,

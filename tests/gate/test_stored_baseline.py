@@ -32,9 +32,7 @@ def test_of_lists():
 def test_of_a_log():
     log, users = example_log()
     items = log[["item_id", "category"]].drop_duplicates()
-    result = sa.log_audit(
-        log, users, by="gender", arm="arm", items=items, item_groups="category", attention="flat"
-    )
+    result = sa.log_audit(log, users, by="gender", arm="arm", items=items, item_groups="category")
     rules = each("gap", "ratio", "exposure", "ratio_at_equal_positions", "calibration")
     assert changes(result, *rules) == [sa.Estimate(0, 0, 0)] * 10
 

@@ -12,7 +12,7 @@ from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.cautions import Caution
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.periods import ByPeriod
-from sirea_audit.outcomes.shown import Shown
+from sirea_audit.outcomes.shown import Attention, Shown
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Arm:
     #: Where there is a table of items: the user, item and outcome of the sampled users' impressions.
     sample: tuple[IntArray, IntArray, FloatArray] | None = None
     #: Gives `categories` under either attention.
-    categories_under: Callable[[str], Shown] | None = None
+    categories_under: Callable[[Attention], Shown] | None = None
     by_period: ByPeriod | None = None
 
     def spread(self, values: FloatArray | IntArray, fill: float = np.nan) -> FloatArray:
@@ -94,7 +94,7 @@ class LogEvidence:
     #: Each item's impressions, if there is a table of items.
     popularity: IntArray | None
     #: How exposure weighs positions. It is "flat" where none were logged.
-    attention: str
+    attention: Attention
     period: str | None
     #: What the outcomes were divided by, so that no user's mean is above 1.
     scale: float

@@ -23,6 +23,7 @@ from sirea_audit.outcomes.log.outcome import OutcomeReader, words
 from sirea_audit.outcomes.log.scan import Log, may_have_blanks, only, rows_of
 from sirea_audit.outcomes.log.tally import MOST_ARMS, Impressions, Tally
 from sirea_audit.outcomes.periods import Period, period_numbers
+from sirea_audit.outcomes.shown import rank_weights
 
 Batch = TypeVar("Batch")
 
@@ -223,8 +224,8 @@ class _Coder:
 
 
 def _attention(position: FloatArray, top: int) -> FloatArray:
-    """1 / log₂(rank + 1). A row with no position counts as the top one."""
-    return np.asarray(1 / np.log2(np.fmin(np.fmax(position + (2 - top), 2), 2**31)))
+    """A row with no position counts as the top one."""
+    return rank_weights(np.fmin(np.fmax(position + (1 - top), 1), 2**31))
 
 
 def _ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:

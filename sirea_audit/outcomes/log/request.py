@@ -10,6 +10,7 @@ from sirea_audit.data.tables import FileOptions, TableSource
 from sirea_audit.errors import InputError, require_count
 from sirea_audit.outcomes.log.layout import NONE
 from sirea_audit.outcomes.periods import DAYS, Period
+from sirea_audit.outcomes.shown import Attention, require_attention
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,7 +27,7 @@ class LogRequest:
     split: Mapping[str, float] | None
     items: TableSource | None
     item_groups: str | None
-    attention: str
+    attention: Attention
     period: Period | None
     min_group_size: int
     name: str
@@ -49,8 +50,7 @@ class LogRequest:
             raise InputError(
                 "items (--items) goes together with item_groups (--item-groups). Give both, or neither."
             )
-        if self.attention not in ("rank", "flat"):
-            raise InputError(f"attention is {self.attention!r}. Use 'rank' or 'flat'.")
+        require_attention(self.attention)
         if self.period not in (None, *DAYS):
             raise InputError(f"period is {self.period!r}. Use 'day' or 'week'.")
         require_count("min_group_size", self.min_group_size)

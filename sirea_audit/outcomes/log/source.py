@@ -42,6 +42,7 @@ def log_outcomes(evidence: LogEvidence) -> LogOutcomes:
         min_group_size=evidence.min_group_size,
         doubts=tuple(doubts),
         live=evidence.control,
+        attention=evidence.attention,
         evidence=evidence,
     )
 
@@ -54,6 +55,7 @@ def _column(evidence: LogEvidence, arm: Arm) -> ModelOutcomes:
         weight=np.ones(arm.users),
         rows=arm.impressions,
         shown=arm.categories,
+        shown_under=arm.categories_under,
         sample=None if arm.sample is None else ImpressionSample(*arm.sample, 2**evidence.halvings),
         by_position=ByPosition(arm.user, arm.shown, arm.outcomes, logged) if has_positions else None,
         by_period=arm.by_period,
