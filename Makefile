@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: audit test test-peers lint docs bench
+.PHONY: audit test test-peers lint docs bench gpu
 
 audit: $(READY)
 	$(BIN)/pytest audits/ $(ARGS)
@@ -36,6 +36,10 @@ docs: $(READY)
 
 bench: $(READY)
 	$(BIN)/pytest benchmarks/ -s $(ARGS)
+
+# Installs nothing: it runs on the virtual environment if there is one, and otherwise on $(PYTHON).
+gpu:
+	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu
 
 # torch goes first, so that nothing else picks its build. RecBole goes without its dependencies:
 # requirements.txt has the ones it imports, and its pinned Ray does not install on Python 3.12.

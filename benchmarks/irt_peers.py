@@ -33,6 +33,16 @@ class Fitted(NamedTuple):
     cpu_seconds: float
 
 
+def beta4_design(seed: int, instances: int = 100, models: int = 20) -> tuple[np.ndarray, ...]:
+    """The β⁴-IRT paper's simulation: responses, and the true ability, difficulty and discrimination."""
+    rng = np.random.default_rng(seed)
+    theta = rng.beta(1, 1, models)
+    delta = rng.beta(1, 1, (instances, 1))
+    a = rng.normal(1, 1, (instances, 1))
+    draws = rng.beta((theta / delta) ** a, ((1 - theta) / (1 - delta)) ** a, (100, instances, models))
+    return draws.mean(axis=0), theta, delta.ravel(), a.ravel()
+
+
 def clocks() -> np.ndarray:
     return np.array([time.perf_counter(), time.process_time()])
 

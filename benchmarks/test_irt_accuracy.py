@@ -1,11 +1,15 @@
 """The recovery and coverage figures of docs/explanation/beta-irt.md. Run with -s to see them."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
 
+from benchmarks.irt_peers import beta4_design, fit_birt
 from sirea_audit import assert_recovery, fit_irt, recover, simulate
+from sirea_audit.irt.recovery import PARAMETERS
 
 RECOVERY = {
     "icc-expected-20x50": {"ability": 0.99, "difficulty": 0.96, "discrimination": 0.99},
@@ -32,6 +36,25 @@ def test_recovery_over_forty_seeds(benchmark, design):
     recovery = benchmark.pedantic(recover, (replicates,), {"likelihood": likelihood})
     report(benchmark, **recovery.correlation, ability_rmse=recovery.ability_rmse)
     assert_recovery(recovery, **RECOVERY[design])
+
+
+@pytest.mark.parametrize(("estimator", "seeds"), [("icc", 500), ("birt-gd", 12)])
+def test_recovery_in_the_design_of_the_beta4_paper(benchmark, tmp_path, estimator, seeds):
+    """Nothing is linked to the truth. The floors are the best correlations reported for birt-gd."""
+    program = os.environ.get("SIREA_BIRT_PYTHON")
+    if estimator == "birt-gd" and not program:
+        pytest.skip("set SIREA_BIRT_PYTHON to a Python that has birt-gd")
+
+    def replicate(seed):
+        responses, *truth = beta4_design(seed)
+        fit = fit_irt(responses) if estimator == "icc" else fit_birt(program, responses, tmp_path)
+        pairs = zip(PARAMETERS, truth, strict=True)
+        return {name: np.corrcoef(getattr(fit, name), true)[0, 1] for name, true in pairs}
+
+    table = benchmark.pedantic(lambda: pd.DataFrame(map(replicate, range(seeds))))
+    report(benchmark, **table.mean(), **table.sem().add_suffix("_error"))
+    if estimator == "icc":
+        assert (table.mean() - 2 * table.sem() > [0.992, 0.972, 0.956]).all()
 
 
 def correlated(rng, levels, users, each):

@@ -25,22 +25,26 @@ def address():
         yield cluster.scheduler_address
 
 
-@pytest.mark.parametrize("instances", [20_000, 2_000_000])
-def test_a_rounds_traffic_does_not_grow_with_the_instances(benchmark, address, monkeypatch, instances):
+@pytest.mark.parametrize("instances", [1_000_000, 4_000_000])
+def test_a_rounds_traffic_does_not_grow_with_the_instances(
+    benchmark, address, monkeypatch, tmp_path, instances
+):
     """`wire` counts every loopback byte, Dask's own messages included, so it needs a quiet machine."""
     run_round, rounds = shards.ClusterShards.total, []
 
     def measured(self, work):
         before, started = loopback_bytes(), time.perf_counter()
         sums = run_round(self, work)
-        count = len(self._blocks)
+        count = len(self._shards)
         wire = (loopback_bytes() - before) / count
-        rounds.append([count, len(pickle.dumps(work)), sums.nbytes, wire, time.perf_counter() - started])
+        back = sum(part.nbytes for part in sums)
+        rounds.append([count, len(pickle.dumps(work)), back, wire, time.perf_counter() - started])
         return sums
 
     monkeypatch.setattr(shards.ClusterShards, "total", measured)
-    responses, before = simulate(models=5, instances=instances, draws=True).responses, loopback_bytes()
-    fit = benchmark.pedantic(fit_irt, (responses,), {"scheduler": address})
+    simulate(models=5, instances=instances, draws=True).responses.to_parquet(tmp_path / "matrix.parquet")
+    before = loopback_bytes()
+    fit = benchmark.pedantic(fit_irt, (tmp_path / "matrix.parquet",), {"scheduler": address})
     names = ["shards", "bytes_out_a_shard", "bytes_back_a_shard", "wire_a_shard", "seconds_a_round"]
     figures = dict(zip(names, np.median(rounds, axis=0).round(3).tolist(), strict=True))
     figures |= {"rounds": len(rounds), "wire_an_instance_in_all": (loopback_bytes() - before) // instances}

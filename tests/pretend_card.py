@@ -4,12 +4,15 @@ A tensor sent to "cuda" says that it is there, refuses NumPy, and refuses to mee
 """
 
 from contextlib import contextmanager
+from functools import cache
 from unittest import mock
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
+
+from sirea_audit.runtime import device, threads
 
 CARD = torch.device("cuda", 0)
 #: Calls that make the host wait, because it needs a value or a size.
@@ -50,8 +53,9 @@ def _names_card(value):
 class Card(TorchFunctionMode):
     """`waits` counts the host's waits, and `fetched` the cells that came back from the card."""
 
-    def __init__(self):
+    def __init__(self, has_kernels):
         super().__init__()
+        self.has_kernels = has_kernels
         self.waits = self.fetched = self.calls = 0
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
@@ -61,6 +65,10 @@ class Card(TorchFunctionMode):
         if name == "__get__" and there and function.__self__.__name__ in ("device", "is_cuda", "is_cpu"):
             return {"device": CARD, "is_cuda": True, "is_cpu": False}[function.__self__.__name__]
         if name not in ("_parse_to", "device") and any(map(_names_card, [*args, *kwargs.values()])):
+            if not self.has_kernels:
+                raise RuntimeError(
+                    "CUDA error: no kernel image is available for execution on the device\nMore."
+                )
             args = ["cpu" if _names_card(value) else value for value in args]
             result = function(*args, **{k: "cpu" if _names_card(v) else v for k, v in kwargs.items()})
             shares_memory = name in ("to", "as_tensor") and not there
@@ -82,16 +90,25 @@ class Card(TorchFunctionMode):
 
 
 @contextmanager
-def pretend_card(free_bytes=1 << 30):
+def pretend_card(free_bytes=1 << 30, *, has_kernels=True):
     answers = {
         "is_available": True,
         "device_count": 1,
+        "current_device": 0,
         "init": None,
+        "empty_cache": None,
         "mem_get_info": (free_bytes, 2 * free_bytes),
         "memory_reserved": 0,
         "memory_allocated": 0,
         "get_device_name": "pretend card",
     }
     calls = {name: mock.Mock(return_value=answer) for name, answer in answers.items()}
-    with mock.patch.multiple(torch.cuda, **calls), Card() as card:
+    # The pretence holds on this thread alone, and what is learnt of this card must not outlast it.
+    with (
+        mock.patch.multiple(torch.cuda, **calls),
+        mock.patch.object(threads, "MOST_THREADS", 1),
+        mock.patch.object(device, "card_fault", cache(device.card_fault.__wrapped__)),
+        mock.patch.object(device, "_card_or_cpu", cache(device._card_or_cpu.__wrapped__)),
+        Card(has_kernels) as card,
+    ):
         yield card

@@ -1,5 +1,10 @@
 """The GPU path, on a pretend card: nothing mixes devices, and the results are the CPU's."""
 
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +14,7 @@ from sirea_audit import (
     AuditFailed,
     Binary,
     Flip,
+    InputError,
     ModelError,
     Rating,
     TopN,
@@ -18,12 +24,15 @@ from sirea_audit import (
     simulate,
     situation_test,
 )
+from sirea_audit.irt import blocks, shards
+from sirea_audit.irt.icc_instances import Panel
+from sirea_audit.irt.responses import read_responses
 from sirea_audit.models import ranking, train_knowledge_aware
 from sirea_audit.models.checked import CheckedModel
-from sirea_audit.models.recbole.isolation import seeded
+from sirea_audit.models.recbole.isolation import ordered_sums, seeded
 from sirea_audit.papers.knowledge_aware import training
 from sirea_audit.papers.knowledge_aware.coded import Vocabulary, encode
-from sirea_audit.runtime.device import block_cells
+from sirea_audit.runtime.device import block_cells, describe_device
 from tests.pretend_card import CARD, on_card, pretend_card
 
 NETWORKS = ["CFKG", "CKE", "KGAT", "KGCN", "KGIN"]
@@ -56,6 +65,53 @@ def test_a_fit_on_a_card_is_the_cpus(likelihood):
     pd.testing.assert_frame_equal(
         fit.to_frame(), fit_irt(matrix, likelihood=likelihood, device="cpu").to_frame()
     )
+
+
+@pytest.mark.parametrize("free_bytes", [1 << 19, 1 << 21])
+def test_a_matrix_larger_than_the_card_streams_through_it(free_bytes):
+    matrix = simulate(models=4, instances=20_000, draws=True).responses
+    with pretend_card(free_bytes), mock.patch.object(blocks, "block_cells", return_value=1 << 13):
+        fit = fit_irt(matrix)
+        with shards.open_shards(read_responses(matrix), "cuda", None) as opened:
+            resident = [stored.block.scores for stored in opened.blocks if on_card(stored.block.scores)]
+    assert 0 < sum(scores.nbytes for scores in resident) < min(free_bytes / 2, matrix.size * 8)
+    pd.testing.assert_frame_equal(fit.to_frame(), fit_irt(matrix, device="cpu").to_frame())
+
+
+def test_a_fit_that_runs_out_of_memory_starts_again_with_smaller_blocks(monkeypatch):
+    matrix = simulate(models=4, instances=600, draws=True).responses
+    residuals = Panel.residuals
+
+    def refuse_wide_blocks(panel, block, b, a):
+        if len(b) > 200:
+            raise torch.cuda.OutOfMemoryError
+        return residuals(panel, block, b, a)
+
+    expected = fit_irt(matrix, device="cpu").to_frame()
+    monkeypatch.setattr(Panel, "residuals", refuse_wide_blocks)
+    with pretend_card(1 << 24):
+        pd.testing.assert_frame_equal(fit_irt(matrix).to_frame(), expected)
+    with pretend_card(1 << 40), pytest.raises(torch.cuda.OutOfMemoryError):
+        fit_irt(matrix)
+
+
+def test_a_card_without_kernels_is_passed_over_once_and_refused_by_name(caplog):
+    matrix = simulate().responses
+    with pretend_card(has_kernels=False):
+        assert fit_irt(matrix).converged
+        assert describe_device("auto") == "cpu"
+        with pytest.raises(InputError, match="no kernel image"):
+            fit_irt(matrix, device="cuda")
+    [line] = caplog.messages
+    assert "no kernel image" in line
+    assert "\n" not in line
+
+
+@pytest.mark.parametrize(("device", "is_deterministic"), [("cuda", True), ("cpu", False)])
+def test_training_on_a_card_alone_asks_for_ordered_sums_and_only_meanwhile(device, is_deterministic):
+    with ordered_sums(torch.device(device)):
+        assert torch.are_deterministic_algorithms_enabled() == is_deterministic
+    assert not torch.are_deterministic_algorithms_enabled()
 
 
 @pytest.mark.parametrize("task", [Rating(), TopN()], ids=str)
@@ -130,6 +186,34 @@ def test_scores_on_a_card_are_ranked_there_in_blocks_that_fit_it(example, monkey
     assert card.fetched <= 12 * len(example.users) + 3 * len(example.test)
 
 
+class Hungry(Table):
+    most_users = 10
+
+    def score_catalogue(self, users, items):
+        scores = super().score_catalogue(users, items)
+        if len(users) > self.most_users:
+            raise torch.cuda.OutOfMemoryError("CUDA out of memory.")
+        return scores
+
+
+@pytest.mark.parametrize("first_block", [3, 1000])
+def test_ranking_backs_off_when_a_model_runs_out_of_memory(example, monkeypatch, first_block):
+    monkeypatch.setattr(ranking, "BLOCK_CELLS", first_block * len(example.catalogue))
+    model = Hungry(example, on_the_card)
+    with pretend_card():
+        lists = ranked(example, model)
+    np.testing.assert_equal(lists, ranked(example, Table(example, np.asarray)))
+    assert 1 <= sum(size > 10 for size in model.blocks) <= 6
+
+
+def test_a_model_with_no_room_for_one_user_is_an_error(example):
+    model = Hungry(example, on_the_card)
+    model.most_users = 0
+    with pretend_card(), pytest.raises(ModelError, match="out of memory"):
+        ranked(example, model)
+    assert model.blocks[-1] == 1
+
+
 def test_a_nan_on_a_card_is_named(example):
     model = Table(example, on_the_card)
     model.matrix[7] = np.nan
@@ -170,3 +254,28 @@ def test_a_failed_check_tries_the_average_model_on_the_card(example):
     with pretend_card():
         found = failure(on_the_card)
     assert found == failure(np.asarray)
+
+
+MAKE_GPU = """
+import sys
+
+for name in "msgspec duckdb openpyxl recbole jinja2 typer httpx sklearn distributed".split():
+    sys.modules[name] = None
+from benchmarks import gpu
+from tests.pretend_card import pretend_card
+
+gpu.SIZES = 200, 400, 800
+gpu.USERS, gpu.ITEMS = 300, 40
+gpu.fall_back = lambda: gpu.Row(None, None, False, "")
+with pretend_card(1 << 22):
+    sys.exit(gpu.main())
+"""
+
+
+def test_make_gpu_needs_few_packages_says_what_it_skips_and_can_fail():
+    command = [sys.executable, "-c", MAKE_GPU]
+    run = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (1, "")
+    assert run.stdout.startswith("pretend card")
+    counts = [run.stdout.count(verdict) for verdict in ("| ok", "| skipped: recbole", "| FAILED")]
+    assert counts == [10, 10, 1]

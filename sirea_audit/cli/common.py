@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 
 from sirea_audit.cli.options import Output
+from sirea_audit.runtime.files import Content
 from sirea_audit.runtime.options import RunOptions
 from sirea_audit.runtime.text import printable
 
@@ -24,7 +25,7 @@ def finish(
     checks: Sequence["Check"],
     output: Output,
     *bundles: object,
-    files: Mapping[str, str] | None = None,
+    files: Mapping[str, Content] | None = None,
 ) -> NoReturn:
     """End the run under the options in the bundles, print its summary, and exit with the verdict's code."""
     inputs = run_inputs(command, [result], checks, output, *bundles)

@@ -8,6 +8,7 @@ import typer
 from sirea_audit.cli.common import finish
 from sirea_audit.cli.options import Files, FitOptions, Output, option
 from sirea_audit.errors import InputError
+from sirea_audit.runtime.files import Content
 
 
 def fit(
@@ -24,24 +25,25 @@ def fit(
     """Fit Beta-IRT to a response matrix, and write abilities.csv and instances.csv."""
     from dataclasses import replace
 
-    import pandas as pd
-
+    from sirea_audit.data.parquet_matrix import ParquetMatrix, open_large_matrix
     from sirea_audit.data.responses import read_matrix
-    from sirea_audit.irt import fit_irt
-    from sirea_audit.report.csv import to_csv
+    from sirea_audit.irt.fit import fit_source
+    from sirea_audit.irt.responses import read_responses
+    from sirea_audit.report.csv import to_csv, to_csv_parts
     from sirea_audit.rules.check import Check
 
-    table = read_matrix(matrix, **files.options(responses=matrix))
-    scores = table.frame
+    options = files.options(responses=matrix)
+    table = open_large_matrix(matrix, **options) or read_matrix(matrix, **options)
     try:
-        result = fit_irt(scores, likelihood=likelihood, device=fitting.device, scheduler=fitting.scheduler)
+        source = table if isinstance(table, ParquetMatrix) else read_responses(table.frame)
+        result = fit_source(source, likelihood, fitting.device, fitting.scheduler)
     except InputError as error:
-        raise InputError(f"{table.name}: {error}") from error
+        # An error in a streamed part names its own file.
+        raise InputError(str(error) if table.name in str(error) else f"{table.name}: {error}") from error
     result = replace(result, warnings=(*result.warnings, *table.notes))
-    instances = pd.concat([result.difficulty, result.discrimination, result.expected_sts], axis=1)
-    extra = {
+    extra: dict[str, Content] = {
         "abilities.csv": to_csv(result.to_frame()[["model", "ability", "lower", "upper"]]),
-        "instances.csv": to_csv(instances.reset_index(drop=scores.index.names == [None])),
+        "instances.csv": to_csv_parts(result.instance_parts()),
     }
     unsettled = Check("convergence", "inconclusive", "the fit did not converge: try more instances")
     finish("fit", result, [] if result.converged else [unsettled], output, fitting, files=extra)

@@ -35,7 +35,7 @@ def read_matrix(source: TableSource, **options: Unpack[FileOptions]) -> Table:
     layouts: list[Wanted] = []
 
     def refine(wanted: Wanted, opened: Source, notes: Notes) -> Wanted:
-        layouts.append(_by_layout(wanted, opened, notes))
+        layouts.append(by_layout(wanted, opened, notes))
         return layouts[0]
 
     table = read_table(source, what="responses", optional=IDS, rest="numeric", refine=refine, **options)
@@ -85,7 +85,7 @@ def _are_scores(column: pd.Series) -> bool:
     return bool(2 * np.sum((numbers >= 0) & (numbers <= 1)) > len(numbers))
 
 
-def _by_layout(wanted: Wanted, source: Source, notes: Notes) -> Wanted:
+def by_layout(wanted: Wanted, source: Source, notes: Notes) -> Wanted:
     """What to ask of a table that has a column of respondents. Any other is a matrix."""
     positions = {name: at for at, name in enumerate(source.header) if name}
     head = dict(zip(positions, source.head(list(positions.values())).columns, strict=True))
@@ -189,8 +189,12 @@ def _refuse_outside(table: Table) -> None:
     scores = table.frame.to_numpy()
     if len(outside := np.argwhere((scores < 0) | (scores > 1))):
         row, column = outside[0]
-        raise InputError(
-            f"{table.where(row)}, column {table.frame.columns[column]!r}: {scores[row, column]:g} is "
-            f"outside [0, 1] ({len(outside):,} such cells). Give scores from 0 to 1; a column that "
-            "identifies instances must be called id, user_id or item_id, and one of respondents, model."
-        )
+        raise outside_range(table.where(row), table.frame.columns[column], scores[row, column], len(outside))
+
+
+def outside_range(place: str, model: str, score: float, cells: int | None = None) -> InputError:
+    count = "" if cells is None else f" ({cells:,} such cells)"
+    return InputError(
+        f"{place}, column {model!r}: {score:g} is outside [0, 1]{count}. Give scores from 0 to 1; a column "
+        "that identifies instances must be called id, user_id or item_id, and one of respondents, model."
+    )

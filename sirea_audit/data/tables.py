@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias, TypedDict, TypeGuard, Unpack, cast
 
-import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -17,7 +16,7 @@ from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.reading import limits
 from sirea_audit.data.reading.cells import CellReader, end_to_end, list_cells, read_ids, text_cells
-from sirea_audit.data.reading.columnar import ArrowStream, open_frame, open_stream
+from sirea_audit.data.reading.columnar import ArrowStream, RowGroups, open_frame, open_parquet, open_stream
 from sirea_audit.data.reading.dates import DateReader
 from sirea_audit.data.reading.exploding import one_row_an_item
 from sirea_audit.data.reading.folders import open_parts
@@ -51,15 +50,6 @@ TableSource: TypeAlias = PathLike | pd.DataFrame | ArrowStream
 
 ANY_FILE = "*"
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
-_Names = Annotated[list[str], msgspec.Meta(min_length=1)]
-#: What an option may be, and what to say if it is not.
-_VALID_OPTIONS = {
-    "decimal": (Literal[".", ","], "Use '.' or ','."),
-    "separator": (Annotated[str, msgspec.Meta(pattern=r"^[\x01-\t -!#-\[\]-~]+\Z")], "Give one such as ';'."),
-    "names": (_Names | dict[str, _Names], "List the columns, as in {'test': ['user_id', 'item_id']}."),
-    "item_separator": (Annotated[str, msgspec.Meta(min_length=1)], "Give one such as ' ', or 'none'."),
-    "columns": (dict[str, str | None], "Map names to headers, as in {'user_id': 'Customer'}."),
-}
 
 
 class FileOptions(TypedDict, total=False):
@@ -202,7 +192,7 @@ def read_batches(
 
 
 def read_columns(
-    source: TableSource, *, what: str, **options: Unpack[ReadOptions]
+    source: TableSource | RowGroups, *, what: str, **options: Unpack[ReadOptions]
 ) -> Generator[Columns, None, None]:
     """Like `read_batches`, for a caller that cleans and codes the ids and the text itself."""
     return (builder.columns(chunk) for builder, chunk in _read(source, what, options))
@@ -218,7 +208,9 @@ def require_named_files(names: Collection[str], files: Mapping[str, Path | None]
         )
 
 
-def _read(source: TableSource, what: str, options: ReadOptions) -> Iterator[tuple["_Builder", Chunk]]:
+def _read(
+    source: TableSource | RowGroups, what: str, options: ReadOptions
+) -> Iterator[tuple["_Builder", Chunk]]:
     _check_options(options)
     wanted = Wanted(
         what,
@@ -248,16 +240,31 @@ def _check_options(options: ReadOptions) -> None:
     for name, value in options.items():
         if name not in ReadOptions.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {name!r}")
-        if name in _VALID_OPTIONS and value is not None:
-            kind, remedy = _VALID_OPTIONS[name]
-            try:
-                msgspec.convert(value, kind)
-            except msgspec.ValidationError as error:
-                raise InputError(f"{name} is {value!r}. {remedy}") from error
+        if name in FileOptions.__optional_keys__ and value is not None:
+            _check_file_option(name, value)
+
+
+def _check_file_option(name: str, value: object) -> None:
+    # Imported here, so that models and their ranking load without it.
+    import msgspec
+
+    names = Annotated[list[str], msgspec.Meta(min_length=1)]
+    separator = Annotated[str, msgspec.Meta(pattern=r"^[\x01-\t -!#-\[\]-~]+\Z")]
+    kind, remedy = {
+        "decimal": (Literal[".", ","], "Use '.' or ','."),
+        "separator": (separator, "Give one such as ';'."),
+        "names": (names | dict[str, names], "List the columns, as in {'test': ['user_id', 'item_id']}."),
+        "item_separator": (Annotated[str, msgspec.Meta(min_length=1)], "Give one such as ' ', or 'none'."),
+        "columns": (dict[str, str | None], "Map names to headers, as in {'user_id': 'Customer'}."),
+    }.get(name, (object, ""))
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{name} is {value!r}. {remedy}") from error
 
 
 def _open(
-    source: TableSource, wanted: Wanted, options: ReadOptions
+    source: TableSource | RowGroups, wanted: Wanted, options: ReadOptions
 ) -> tuple[Notes, AbstractContextManager[Source]]:
     if isinstance(source, pd.DataFrame):
         notes = Notes(f"the {wanted.what} DataFrame")
@@ -265,6 +272,8 @@ def _open(
     if isinstance(source, ArrowStream):
         notes = Notes(f"the {wanted.what} {type(source).__name__}")
         return notes, nullcontext(open_stream(source, notes))
+    if isinstance(source, RowGroups):
+        return Notes(str(source.path)), nullcontext(open_parquet(source.path, source))
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"the {wanted.what} must be a path, or a frame of pandas, Polars, pyarrow or DuckDB, not "

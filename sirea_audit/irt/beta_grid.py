@@ -37,9 +37,9 @@ class Grid:
     @classmethod
     def for_models(cls, models: int) -> Self:
         """More models make an instance's posterior narrower, and so need a finer grid."""
-        across, along = (15, 15) if models <= 8 else (31, 29)
-        angles = (np.arange(across) + 0.5) / across * np.pi
-        return cls((1 - np.cos(angles)) / 2, np.linspace(-2.5, 4.5, along))
+        difficulties, slopes = (15, 15) if models <= 8 else (31, 29)
+        angles = (np.arange(difficulties) + 0.5) / difficulties * np.pi
+        return cls((1 - np.cos(angles)) / 2, np.linspace(-2.5, 4.5, slopes))
 
     def fitted(self, logits: FloatArray) -> tuple[Self, FloatArray]:
         """A grid over just the range that has these weights, under a loose prior, and its own logits.
@@ -47,14 +47,16 @@ class Grid:
         With thousands of instances, the scale of t follows a coarse grid or a firm prior, and not the data.
         """
         axes = np.arcsinh(special.logit(self.deltas) / _BEND), self.slopes
-        sizes, halves = (max(21, self.difficulties), len(self.slopes)), np.split(logits, [self.difficulties])
-        nodes, starts = [], []
-        for axis, size, half in zip(axes, sizes, halves, strict=True):
-            first, last = np.searchsorted(special.softmax(half).cumsum(), [_TAIL, 1 - _TAIL])
+        sizes = max(21, self.difficulties), len(self.slopes)
+        nodes = []
+        starts = []
+        for axis, size, axis_logits in zip(axes, sizes, np.split(logits, [self.difficulties]), strict=True):
+            first, last = np.searchsorted(special.softmax(axis_logits).cumsum(), [_TAIL, 1 - _TAIL])
             spacing = np.gradient(axis)
             nodes.append(np.linspace(axis[first] - spacing[first], axis[last] + spacing[last], size))
-            starts.append(np.interp(nodes[-1], axis, half - np.log(spacing)))
-        return type(self)(special.expit(_BEND * np.sinh(nodes[0])), nodes[1], 16.0), np.concatenate(starts)
+            starts.append(np.interp(nodes[-1], axis, axis_logits - np.log(spacing)))
+        deltas = special.expit(_BEND * np.sinh(nodes[0]))
+        return type(self)(deltas, nodes[1], variance=16.0), np.concatenate(starts)
 
     @property
     def difficulties(self) -> int:
@@ -71,8 +73,9 @@ class Grid:
     @property
     def margins(self) -> FloatArray:
         """Nodes × values, first of δ and then of a: marks the two values that make each node."""
-        across, along = self.difficulties, len(self.slopes)
-        return np.hstack([np.repeat(np.eye(across), along, axis=0), np.tile(np.eye(along), (across, 1))])
+        of_delta = np.repeat(np.eye(self.difficulties), len(self.slopes), axis=0)
+        of_slope = np.tile(np.eye(len(self.slopes)), (self.difficulties, 1))
+        return np.hstack([of_delta, of_slope])
 
     @property
     def prior(self) -> FloatArray:
@@ -82,8 +85,8 @@ class Grid:
         return np.concatenate([np.log(widths), -((self.slopes - 1) ** 2) / 2])
 
     def log_weights(self, logits: FloatArray) -> FloatArray:
-        halves = np.split(logits, [self.difficulties])
-        return np.concatenate([special.log_softmax(half) for half in halves])
+        by_axis = np.split(logits, [self.difficulties])
+        return np.concatenate([special.log_softmax(axis_logits) for axis_logits in by_axis])
 
     def scale_error(self, logits: FloatArray) -> float:
         """The relative error that the grid leaves in the scale of t, however many instances there are.
@@ -91,9 +94,9 @@ class Grid:
         The data tell a from the scale of t only weakly, so a fit stretches t until its steepest slopes,
         about twice the root mean square, sit on nodes. They may lie anywhere within a step of the grid.
         """
-        slopes, weights = self.slopes, np.exp(self.log_weights(logits)[self.difficulties :])
-        step = slopes[1] - slopes[0]
-        return float(step / np.sqrt(12) / max(2 * np.sqrt(weights @ slopes**2), step))
+        weights = np.exp(self.log_weights(logits)[self.difficulties :])
+        step = self.slopes[1] - self.slopes[0]
+        return float(step / np.sqrt(12) / max(2 * np.sqrt(weights @ self.slopes**2), step))
 
     def shapes(self, t: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Eq. 6's α and β, as models × nodes."""
@@ -127,16 +130,19 @@ def log_tail(
 ) -> tuple[FloatArray, FloatArray]:
     """log P(p ≤ ε) and its slope, from the incomplete beta function's series.
 
-    Two terms serve nearly every node, and never underflow. SciPy takes the rest, where β is huge.
+    Two terms serve nearly every node, and never underflow. SciPy takes the rest, where β is huge. `inside` is
+    -log B(α, β), and each `d_` is a derivative in the direction of the slope that is wanted.
     """
     second = EPSILON * (alpha + beta) / (alpha + 1)
     d_second = (EPSILON * (d_alpha + d_beta) - second * d_alpha) / (alpha + 1)
-    logs = np.log(EPSILON), np.log1p(-EPSILON)
-    value = alpha * logs[0] + beta * logs[1] - np.log(alpha) + inside + np.log1p(second)
-    slope = d_alpha * (logs[0] - 1 / alpha) + d_beta * logs[1] + d_inside + d_second / (1 + second)
+    log_near = np.log(EPSILON)
+    log_far = np.log1p(-EPSILON)
+    value = alpha * log_near + beta * log_far - np.log(alpha) + inside + np.log1p(second)
+    slope = d_alpha * (log_near - 1 / alpha) + d_beta * log_far + d_inside + d_second / (1 + second)
     rest = (second > 1e-4) & ((value > -500) | (second > 1))
     shifts = np.array([[0], [_STEP], [-_STEP]])
     tails = special.betainc(alpha[rest] + shifts * d_alpha[rest], beta[rest] + shifts * d_beta[rest], EPSILON)
     at, above, below = np.log(np.maximum(tails, 1e-300))
-    value[rest], slope[rest] = at, (above - below) / (2 * _STEP)
+    value[rest] = at
+    slope[rest] = (above - below) / (2 * _STEP)
     return value, slope

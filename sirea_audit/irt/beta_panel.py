@@ -14,7 +14,8 @@ from sirea_audit.irt.beta_grid import ABILITY_VARIANCE, EPSILON, log_tail
 
 _MOST_STEPS = 40
 #: The prior on each instance's (d, a), as under `icc`.
-_MEAN, _PRECISION = np.array([0.0, 1.0]), np.array([1 / 1.8**2, 1.0])
+_MEAN = np.array([0.0, 1.0])
+_PRECISION = np.array([1 / 1.8**2, 1.0])
 
 
 class Scale(NamedTuple):
@@ -37,7 +38,13 @@ class _Likelihood(NamedTuple):
 
 
 def _likelihood(p: FloatArray, t: FloatArray, instances: FloatArray) -> _Likelihood:
-    (d, a), t, present = instances.T, t[:, None], ~np.isnan(p)
+    """Eq. 6 for models × instances. `instances` has a row of (d, a) for each.
+
+    The derivatives are taken in log α and log β, which lie along the first axis, and then chained.
+    """
+    d, a = instances.T
+    t = t[:, None]
+    present = ~np.isnan(p)
     logs = np.stack(
         [special.log_expit(t) - special.log_expit(d), special.log_expit(-t) - special.log_expit(-d)]
     )
@@ -46,12 +53,17 @@ def _likelihood(p: FloatArray, t: FloatArray, instances: FloatArray) -> _Likelih
     d_inside = shapes * (special.digamma(shapes.sum(0)) - special.digamma(shapes))
     sides = np.where(present, [p, 1 - p], 0.5)
     responses = np.log(np.maximum(sides, EPSILON))
-    value, gradient = ((shapes - 1) * responses).sum(0) + inside, shapes * responses + d_inside
+    value = ((shapes - 1) * responses).sum(0) + inside
+    gradient = shapes * responses + d_inside
     for near, far in ((0, 1), (1, 0)):
         cut = sides[near] <= EPSILON
-        own, other, rest = shapes[near][cut], shapes[far][cut], inside[cut]
-        value[cut], gradient[near][cut] = log_tail(own, other, rest, own, 0 * own, d_inside[near][cut])
-        gradient[far][cut] = log_tail(own, other, rest, 0 * own, other, d_inside[far][cut])[1]
+        alpha = shapes[near][cut]
+        beta = shapes[far][cut]
+        zeros = np.zeros_like(alpha)
+        value[cut], gradient[near][cut] = log_tail(
+            alpha, beta, inside[cut], alpha, zeros, d_inside[near][cut]
+        )
+        gradient[far][cut] = log_tail(alpha, beta, inside[cut], zeros, beta, d_inside[far][cut])[1]
     fisher = -shapes[:, None] * shapes * special.zeta(2, shapes.sum(0))
     fisher[[0, 1], [0, 1]] += shapes**2 * special.zeta(2, shapes)
     # The derivatives of log α and log β in t, d and a.
@@ -67,39 +79,39 @@ def _likelihood(p: FloatArray, t: FloatArray, instances: FloatArray) -> _Likelih
 def _reduced(information: FloatArray, precision: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
     """The instances' inverse information, their coupling to t, and t's information once they are free."""
     models = information.shape[2]
-    own = np.linalg.inv(information[1:, 1:].sum(2).transpose(2, 0, 1) + np.diag(precision))
+    inverse = np.linalg.inv(information[1:, 1:].sum(2).transpose(2, 0, 1) + np.diag(precision))
     across = information[0, 1:].transpose(1, 2, 0)
-    coupling = np.einsum("mnp,npq->mnq", across, own).reshape(models, -1)
+    coupling = np.einsum("mnp,npq->mnq", across, inverse).reshape(models, -1)
     alone = information[0, 0].sum(1) + 1 / (ABILITY_VARIANCE * models)
-    return own, coupling, np.diag(alone) - coupling @ across.reshape(models, -1).T
+    return inverse, coupling, np.diag(alone) - coupling @ across.reshape(models, -1).T
 
 
 def _climb(p: FloatArray, t: FloatArray, instances: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Fisher scoring. It gives t, and the information there."""
-    loose = 1 / (ABILITY_VARIANCE * len(t))
+    """Fisher scoring, with the instances eliminated. It gives t, and the information there."""
+    t_precision = 1 / (ABILITY_VARIANCE * len(t))
 
     def penalty(t: FloatArray, instances: FloatArray) -> float:
-        return float(np.sum(_PRECISION * (instances - _MEAN) ** 2) + loose * t @ t) / 2
+        return float(np.sum(_PRECISION * (instances - _MEAN) ** 2) + t_precision * t @ t) / 2
 
-    found = _likelihood(p, t, instances)
+    current = _likelihood(p, t, instances)
     for _ in range(_MOST_STEPS):
-        own, coupling, information = _reduced(found.information, _PRECISION)
-        in_t = found.gradient[0].sum(1) - loose * t
-        in_own = found.gradient[1:].sum(1).T - _PRECISION * (instances - _MEAN)
-        dt = np.linalg.solve(information, in_t - coupling @ in_own.ravel())
-        step = np.einsum("npq,nq->np", own, in_own) - (dt @ coupling).reshape(-1, 2)
-        if in_t @ dt + np.sum(in_own * step) < 0.03:
+        inverse, coupling, information = _reduced(current.information, _PRECISION)
+        in_t = current.gradient[0].sum(1) - t_precision * t
+        in_instances = current.gradient[1:].sum(1).T - _PRECISION * (instances - _MEAN)
+        t_step = np.linalg.solve(information, in_t - coupling @ in_instances.ravel())
+        step = np.einsum("npq,nq->np", inverse, in_instances) - (t_step @ coupling).reshape(-1, 2)
+        if in_t @ t_step + np.sum(in_instances * step) < 0.03:
             break
-        for share in 3.0 ** -np.arange(8) / max(1, np.abs(step).max(), np.abs(dt).max()):
-            moved = t + share * dt, instances + share * step
-            if (tried := _likelihood(p, *moved)).value - penalty(*moved) > found.value - penalty(
-                t, instances
-            ):
+        for share in 3.0 ** -np.arange(8) / max(1, np.abs(step).max(), np.abs(t_step).max()):
+            moved = t + share * t_step, instances + share * step
+            tried = _likelihood(p, *moved)
+            if tried.value - penalty(*moved) > current.value - penalty(t, instances):
                 break
         else:
             break
-        (t, instances), found = moved, tried
-    return t, found.information
+        t, instances = moved
+        current = tried
+    return t, current.information
 
 
 def fit_scale(p: FloatArray, t: FloatArray) -> Scale:

@@ -75,6 +75,7 @@ class Calibration:
             True
         """
         data = read_responses(responses, users)
+        data.check_scores()
         positions = self._positions(responses, data)
         clusters = self._clusters(positions, data.users)
         # Without the users of the unscored rows, their correlation is unknown.
@@ -98,6 +99,7 @@ class Calibration:
             ['sts', 'expected_sts', 'shortfall']
         """
         data = read_responses(responses)
+        data.check_scores()
         if len(data.models) != 1:
             raise InputError(
                 f"worst_instances takes one model's responses, and got {examples(data.models)}. "
@@ -105,7 +107,8 @@ class Calibration:
             )
         if n < 1:
             raise InputError(f"n is {n}. Ask for at least one instance.")
-        positions, scores = self._positions(responses, data), data.scores[0]
+        positions = self._positions(responses, data)
+        scores = data.scores[0]
         expected = expected_scores(self._spread(scores, positions), self._intercept, self._slope)[positions]
         table = pd.DataFrame(
             {"sts": scores, "expected_sts": expected, "shortfall": expected - scores}, index=data.index
@@ -171,7 +174,8 @@ class Calibration:
                     "instances. To score a part, pass a DataFrame whose index names the instances."
                 )
             return np.arange(len(self._index))
-        known, given = self.instances, _as_text(data.index)
+        known = self.instances
+        given = _as_text(data.index)
         if isinstance(given, pd.MultiIndex) and None not in given.names and {*given.names} == {*known.names}:
             given = given.reorder_levels(list(known.names))
         names = zip(given.names, known.names, strict=False)
@@ -189,7 +193,8 @@ class Calibration:
                     f"{owner}, so rows cannot be matched. Give each instance its own label."
                 )
         positions: IntArray = known.get_indexer(given)
-        if (unknown := positions < 0).any():
+        unknown = positions < 0
+        if unknown.any():
             raise InputError(
                 f"{unknown.sum():,} rows are not instances of the calibration: {examples(given[unknown])}. "
                 f"Its own look like {examples(known)}. Use the same split, or calibrate again."

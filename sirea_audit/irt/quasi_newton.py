@@ -10,6 +10,7 @@ from sirea_audit.arrays import FloatArray
 MAX_PASSES = 600
 
 _LONGEST_STEP = 2.0
+#: After these numbers of steps, the covariance is worked out afresh.
 _RESTARTS = (8, 32, 96)
 
 
@@ -28,11 +29,14 @@ def maximise(
     """Climb until the squared distance left, in standard errors, is below `tolerance`.
 
     `objective` gives a value and its gradient. `covariance` approximates the inverse of minus its
-    Hessian, and restarts the search now and then; SciPy's BFGS takes no such restarts.
+    Hessian, and restarts the search now and then; SciPy's BFGS takes no such restarts. A step that
+    fails Armijo's condition is cut to a third, and bounds the next.
     """
     value, gradient = objective(x)
     inverse = covariance(x)
-    passes, steps, radius = 1, 0, _LONGEST_STEP
+    passes = 1
+    steps = 0
+    radius = _LONGEST_STEP
     while passes < MAX_PASSES:
         step = inverse @ gradient
         if gradient @ step < tolerance:
@@ -48,12 +52,20 @@ def maximise(
                 return Maximum(x, passes, False)
             step /= 3
             radius = 2 * float(np.abs(step).max())
-        change = gradient - new_gradient
-        x, value, gradient, steps = x + step, new_value, new_gradient, steps + 1
-        if steps in _RESTARTS:
-            inverse = covariance(x)
-        elif (bend := step @ change) > 0:
-            moved = inverse @ change
-            inverse = inverse + (1 + change @ moved / bend) / bend * np.outer(step, step)
-            inverse -= (np.outer(moved, step) + np.outer(step, moved)) / bend
+        x = x + step
+        steps += 1
+        inverse = covariance(x) if steps in _RESTARTS else _updated(inverse, step, gradient - new_gradient)
+        value = new_value
+        gradient = new_gradient
     return Maximum(x, passes, False)
+
+
+def _updated(inverse: FloatArray, step: FloatArray, fall: FloatArray) -> FloatArray:
+    """The BFGS update for a step over which the gradient fell by `fall`, unless the objective curved up."""
+    curvature = step @ fall
+    if curvature <= 0:
+        return inverse
+    moved = inverse @ fall
+    updated: FloatArray = inverse + (1 + fall @ moved / curvature) / curvature * np.outer(step, step)
+    updated -= (np.outer(moved, step) + np.outer(step, moved)) / curvature
+    return updated

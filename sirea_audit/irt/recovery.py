@@ -108,7 +108,7 @@ def recover(
         True
     """
     replicates = [simulation] if isinstance(simulation, Simulation) else list(simulation)
-    designs = {(*each.responses.shape, each.draws) for each in replicates}
+    designs = {(*replicate.responses.shape, replicate.draws) for replicate in replicates}
     if len(designs) != 1:
         raise InputError(
             f"recover got {len(designs)} designs. Give one or more simulations that differ only in seed."
@@ -116,28 +116,33 @@ def recover(
     instances, models, draws = designs.pop()
     if min(models, instances) < 3:
         raise InputError("a correlation needs at least 3 models and 3 instances. Simulate a larger matrix.")
-    code = source_version(Path(__file__).parent), [version(name) for name in ("numpy", "scipy", "torch")]
-    hashes = (array_digest([pd.util.hash_pandas_object(each.responses).to_numpy()]) for each in replicates)
-    tasks = [
-        (content_key(code, likelihood, device, key), each.responses)
-        for key, each in zip(hashes, replicates, strict=True)
-    ]
-    fit = partial(_fit, likelihood, device)
-    fits = run_cached(
-        fit, tasks, cache=Cache.at(cache), label="recovery", scheduler=scheduler, processes=False
-    )
-    linked = [_linked(fit, each, likelihood) for fit, each in zip(fits, replicates, strict=True)]
-    correlation, points = {}, {}
+    fits = _fit_all(replicates, likelihood, device, scheduler, Cache.at(cache))
+    linked = [_linked(fit, replicate, likelihood) for fit, replicate in zip(fits, replicates, strict=True)]
+    correlation = {}
+    points = {}
     for name, estimated in zip(PARAMETERS, zip(*linked, strict=True), strict=True):
-        true = [getattr(each, name) for each in replicates]
+        true = [getattr(replicate, name) for replicate in replicates]
         correlation[name] = float(np.median(list(map(_pearson, true, estimated))))
-        sides = {"true": true, "estimated": estimated}
-        points[name] = {side: _thin(np.concatenate(list(map(_thin, parts)))) for side, parts in sides.items()}
+        points[name] = {"true": _points(true), "estimated": _points(estimated)}
     errors = [
-        np.sqrt(np.mean((each.ability - own[0]) ** 2)) for each, own in zip(replicates, linked, strict=True)
+        np.sqrt(np.mean((replicate.ability - ability) ** 2))
+        for replicate, (ability, _, _) in zip(replicates, linked, strict=True)
     ]
-    converged, rmse = all(fit["converged"] for fit in fits), float(np.median(errors))
+    converged = all(fit["converged"] for fit in fits)
+    rmse = float(np.median(errors))
     return Recovery(likelihood, models, instances, draws, len(fits), converged, correlation, rmse, points)
+
+
+def _fit_all(
+    replicates: Sequence[Simulation], likelihood: str, device: str, scheduler: str | None, cache: Cache
+) -> list[Arrays]:
+    code = source_version(Path(__file__).parent), [version(name) for name in ("numpy", "scipy", "torch")]
+    tasks = []
+    for replicate in replicates:
+        digest = array_digest([pd.util.hash_pandas_object(replicate.responses).to_numpy()])
+        tasks.append((content_key(code, likelihood, device, digest), replicate.responses))
+    fit = partial(_fit, likelihood, device)
+    return run_cached(fit, tasks, cache=cache, label="recovery", scheduler=scheduler, processes=False)
 
 
 def _fit(likelihood: str, device: str, responses: pd.DataFrame) -> Arrays:
@@ -160,6 +165,10 @@ def _linked(
 
 def _pearson(x: FloatArray, y: FloatArray) -> float:
     return float(np.corrcoef(x, y)[0, 1]) if min(np.ptp(x), np.ptp(y)) > 0 else float("nan")
+
+
+def _points(by_replicate: Sequence[FloatArray]) -> FloatArray:
+    return _thin(np.concatenate([_thin(values) for values in by_replicate]))
 
 
 def _thin(values: FloatArray) -> FloatArray:

@@ -1,4 +1,4 @@
-"""Checking a response matrix, and turning it into the arrays that the estimators read."""
+"""A response matrix in memory: checking it, and turning it into the arrays that the estimators read."""
 
 import os
 from dataclasses import dataclass
@@ -20,31 +20,52 @@ _SHAPE = "Give one row an instance and one column a model."
 
 @dataclass(frozen=True, eq=False)
 class Responses:
-    """`scores` is models × instances, NaN where missing. `users` holds a code from 0 for each instance."""
+    """`scores` is models × instances, NaN where missing. `users` holds a code from 0 for each instance.
+
+    `scores` may be a view of the caller's own array, and must not be changed.
+    """
 
     scores: FloatArray
     models: tuple[str, ...]
     index: pd.Index
     users: IntArray | None
-    #: By model: the lowest score, the highest, and how many are missing.
-    lowest: FloatArray
-    highest: FloatArray
-    missing: FloatArray
+
+    @property
+    def instances(self) -> int:
+        return len(self.index)
+
+    def check_scores(self) -> None:
+        """Refuse a score outside [0, 1], and a model with none. A fit calls this only to name the place."""
+        for model, scores in zip(self.models, self.scores, strict=True):
+            outside = np.flatnonzero((scores < 0) | (scores > 1))
+            if len(outside):
+                others = f", as are {len(outside) - 1:,} more in this column" if len(outside) > 1 else ""
+                raise InputError(
+                    f"{row_name(self.index, int(outside[0]))}, column {model!r}: {scores[outside[0]]} is "
+                    f"outside [0, 1]{others}. Scores run from 0 to 1: rescale percentages, and clip the rest."
+                )
+            if np.isnan(scores).all():
+                raise no_responses(model)
+
+
+def no_responses(model: str) -> InputError:
+    return InputError(f"column {model!r} has no responses. Remove the column, or fill in its scores.")
 
 
 def read_responses(responses: Matrix, users: "Labels | None" = None) -> Responses:
+    """The scores are not looked at, and are copied only if they are not one array of doubles already."""
     frame = _as_frame(responses)
     models = tuple(str(column) for column in frame.columns)
-    _check_layout(models, len(frame))
-    scores = np.empty((len(models), len(frame)))
-    ranges = [
-        _read_scores(column, str(name), row)
-        for (name, column), row in zip(frame.items(), scores, strict=True)
-    ]
+    check_layout(models, len(frame))
+    if all(dtype == np.float64 for dtype in frame.dtypes):
+        scores = frame.to_numpy().T
+    else:
+        scores = np.empty((len(models), len(frame)))
+        for position, model in enumerate(models):
+            scores[position] = _numbers(frame.iloc[:, position], model)
     if users is None and "user_id" in frame.index.names:
         users = frame.index.get_level_values("user_id")
-    codes = None if users is None else _codes(users, frame.index)
-    return Responses(scores, models, frame.index, codes, *np.array(ranges).T)
+    return Responses(scores, models, frame.index, None if users is None else user_codes(users, frame.index))
 
 
 def row_name(index: pd.Index, position: int) -> str:
@@ -75,10 +96,12 @@ def _as_frame(responses: Matrix) -> pd.DataFrame:
         raise InputError(f"the rows of the responses differ in length. {_SHAPE}") from error
     if array.ndim not in (1, 2):
         raise InputError(f"the responses have {array.ndim} dimensions, where a matrix has 2. {_SHAPE}")
-    return pd.DataFrame(array, copy=False).rename(columns=lambda position: f"model_{position}")
+    frame = pd.DataFrame(array, copy=False)
+    frame.columns = pd.Index([f"model_{position}" for position in frame.columns])
+    return frame
 
 
-def _check_layout(models: tuple[str, ...], instances: int) -> None:
+def check_layout(models: tuple[str, ...], instances: int) -> None:
     if instances == 0 or not models:
         raise InputError(f"the response matrix is empty: {instances} rows, {len(models)} columns. {_SHAPE}")
     if len(models) > max(500, 10 * instances):
@@ -86,7 +109,8 @@ def _check_layout(models: tuple[str, ...], instances: int) -> None:
             f"the response matrix has {instances:,} rows and {len(models):,} columns, "
             f"so it is probably transposed. {_SHAPE}"
         )
-    if ids := [name for name in models if name in _ID_COLUMNS]:
+    ids = [name for name in models if name in _ID_COLUMNS]
+    if ids:
         raise InputError(
             f"column {examples(ids)} identifies instances and is not a model. "
             f"Move it to the index: responses.set_index({ids})."
@@ -99,34 +123,24 @@ def _check_layout(models: tuple[str, ...], instances: int) -> None:
         )
 
 
-def _read_scores(column: "pd.Series[Any]", model: str, scores: FloatArray) -> tuple[float, float, int]:
-    """Fill `scores`, and give their lowest, their highest and the number missing."""
+def _numbers(column: "pd.Series[Any]", model: str) -> FloatArray:
+    """A column as doubles, with NaN for every kind of blank."""
     if column.dtype.kind in "cmM":
         raise InputError(f"column {model!r} holds {column.dtype} values. Scores are numbers from 0 to 1.")
     if column.dtype.kind not in "biuf":
         numbers = pd.to_numeric(column.astype(object), errors="coerce")
         for position in np.flatnonzero(numbers.isna() & column.notna()).tolist():
-            if text := str(column.iloc[position]).strip():
+            text = str(column.iloc[position]).strip()
+            if text:
                 raise InputError(
                     f"{row_name(column.index, position)}, column {model!r}: {text[:60]!r} is not a number. "
                     "Give a score from 0 to 1, or leave a missing response blank."
                 )
         column = numbers
-    scores[:] = column.to_numpy(dtype=np.float64, na_value=np.nan)
-    lowest, highest = np.fmin.reduce(scores), np.fmax.reduce(scores)
-    if lowest < 0 or highest > 1:
-        outside = np.flatnonzero((scores < 0) | (scores > 1))
-        others = f", as are {len(outside) - 1:,} more in this column" if len(outside) > 1 else ""
-        raise InputError(
-            f"{row_name(column.index, int(outside[0]))}, column {model!r}: {scores[outside[0]]} is outside "
-            f"[0, 1]{others}. Scores run from 0 to 1: rescale percentages, and clip the rest."
-        )
-    if np.isnan(lowest):
-        raise InputError(f"column {model!r} has no responses. Remove the column, or fill in its scores.")
-    return lowest, highest, int(np.count_nonzero(np.isnan(scores)))
+    return column.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
-def _codes(users: Labels, index: pd.Index) -> IntArray:
+def user_codes(users: Labels, index: pd.Index) -> IntArray:
     labels = users if isinstance(users, pd.Series | pd.Index | np.ndarray) else np.array(users, dtype=object)
     if labels.shape != (len(index),):
         raise InputError(

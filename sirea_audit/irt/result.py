@@ -1,7 +1,8 @@
 """The result of a Beta-IRT fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import special
 
 from sirea_audit.errors import InputError
 from sirea_audit.irt.calibration import Calibration
+from sirea_audit.irt.instances import Instances
 from sirea_audit.runtime.display import Tabular
 from sirea_audit.stats import Estimate
 
@@ -19,20 +21,20 @@ from sirea_audit.stats import Estimate
 class IRTFit(Tabular):
     """Abilities by model, and difficulty, discrimination and expected STS by instance, in input order.
 
+    A streamed fit keeps its instances on disk. `instance_parts` reads them a part at a time, and anything
+    else that concerns them reads them all.
+
     Attributes:
         likelihood: "icc" or "beta".
         ability: The joint fit's, as in the SIReA paper.
         ability_interval: The same, with intervals.
         calibrated_ability: What gates use: only this is sure to fall whenever a score falls.
         mean_sts: Each model's mean score.
-        difficulty: The ability at which an instance's curve is at one half.
-        discrimination: The curve's slope, on the logit scale.
-        expected_sts: The curve at the models' mean logit ability. Rank instances by this.
         converged: Whether to trust the fit.
         diagnostics: `instances`, `models`, `users`, `missing_cells`, `empty_instances`, `share_at_bounds`,
-            `share_negative_discrimination`, `rounds`, `rmse`, `dispersion`, `variance_ratio` and `seconds`.
+            `share_negative_discrimination`, `rounds`, `rmse`, `dispersion`, `stretch`, `variance_ratio` and
+            `seconds`.
         warnings: Reasons for care, in words.
-        calibration: The curves, to save and to score other models on.
 
     Examples:
         >>> from sirea_audit import fit_irt, simulate
@@ -46,13 +48,65 @@ class IRTFit(Tabular):
     ability_interval: Mapping[str, Estimate]
     calibrated_ability: Mapping[str, Estimate]
     mean_sts: Mapping[str, Estimate]
-    difficulty: "pd.Series[float]"
-    discrimination: "pd.Series[float]"
-    expected_sts: "pd.Series[float]"
     converged: bool
     diagnostics: Mapping[str, Any]
     warnings: tuple[str, ...]
-    calibration: Calibration
+    _instances: Instances
+
+    def _by_instance(self, name: str) -> "pd.Series[float]":
+        return pd.Series(self._instances.column(name), self._instances.index, name=name, copy=False)
+
+    @cached_property
+    def difficulty(self) -> "pd.Series[float]":
+        """The ability at which each instance's curve is at one half.
+
+        Examples:
+            >>> bool(fit.difficulty.between(0, 1).all())
+            True
+        """
+        return self._by_instance("difficulty")
+
+    @cached_property
+    def discrimination(self) -> "pd.Series[float]":
+        """Each curve's slope, on the logit scale.
+
+        Examples:
+            >>> len(fit.discrimination)
+            50
+        """
+        return self._by_instance("discrimination")
+
+    @cached_property
+    def expected_sts(self) -> "pd.Series[float]":
+        """Each curve at the models' mean logit ability. Rank instances by this.
+
+        Examples:
+            >>> len(fit.expected_sts.nsmallest(3))
+            3
+        """
+        return self._by_instance("expected_sts")
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        """The curves, to save and to score other models on.
+
+        Examples:
+            >>> fit.calibration
+            Calibration(50 instances, settings={})
+        """
+        instances = self._instances
+        return Calibration(
+            instances.index, instances.column("intercept"), instances.column("slope"), instances.users
+        )
+
+    def instance_parts(self) -> Iterator[pd.DataFrame]:
+        """The instances in order, a part at a time: any ids, and then their three parameters.
+
+        Examples:
+            >>> [list(part) for part in fit.instance_parts()]
+            [['difficulty', 'discrimination', 'expected_sts']]
+        """
+        return self._instances.parts()
 
     def curves(
         self, positions: Sequence[int] | ArrayLike, *, abilities: ArrayLike | None = None
@@ -70,7 +124,8 @@ class IRTFit(Tabular):
         theta = np.linspace(0.01, 0.99, 99) if abilities is None else np.ravel(abilities).astype(float)
         if not np.all((theta >= 0) & (theta <= 1)):
             raise InputError("an ability is outside [0, 1]. Give abilities from 0 to 1.")
-        rows, count = np.ravel(positions), len(self.difficulty)
+        rows = np.ravel(positions)
+        count = len(self._instances)
         if rows.size and (rows.dtype.kind not in "iu" or rows.min() < -count or rows.max() >= count):
             raise InputError(f"curves takes row positions: whole numbers from 0 to {count - 1:,}.")
         difficulty = self.difficulty.iloc[rows.astype(int)]
@@ -100,5 +155,5 @@ class IRTFit(Tabular):
 
     def heading(self) -> str:
         state = "converged" if self.converged else "NOT converged"
-        size = f"{len(self.difficulty):,} instances × {len(self.ability)} models"
+        size = f"{len(self._instances):,} instances × {len(self.ability)} models"
         return f"Beta-IRT fit ({self.likelihood}), {size}, {state}"

@@ -1,165 +1,212 @@
-"""Passes over the response matrix in blocks of instances, in this process or on a Dask cluster.
+"""Passes over all the blocks of a matrix, in this process or on a Dask cluster."""
 
-A pass is a pure function of a block and of the state that the pass before left with it. Memory is
-therefore bounded by the block, and Dask can rebuild whatever a lost worker held.
-"""
-
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, TypeAlias
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.runtime.device import block_cells, resolve_device
+from sirea_audit.irt.blocks import InMemory, OnDisk, Pass, Rows, Step, Stored, cells_at_once
+from sirea_audit.irt.responses import Responses
+from sirea_audit.runtime.device import free_bytes, resolve_device
 from sirea_audit.runtime.threads import own_threads
 from sirea_audit.runtime.workers import connect, place
 
-#: A CPU block's temporaries stay in cache, and its operations are long beside a thread's wait for the GIL.
-BLOCK_CELLS = {"cpu": 1 << 19}
+if TYPE_CHECKING:
+    from sirea_audit.data.parquet_matrix import MatrixPart, ParquetMatrix
+
+T = TypeVar("T")
+Source: TypeAlias = "Responses | ParquetMatrix"
+
 SHARD_CELLS = 1 << 23
+CPU = torch.device("cpu")
+
+#: Blocks may stay in this share of a card's free memory. The others are copied to it in each pass.
+_RESIDENT_SHARE = 0.5
+#: What a block holds at most: scores and their marks of presence, and five vectors of state.
+_BYTES_A_CELL, _BYTES_AN_INSTANCE = 16, 40
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
-    """Models × instances. A missing response has score 0 and `present` 0; `None` means none is missing."""
+class Output(NamedTuple):
+    """What a step gave for the block that begins at instance `start`."""
 
-    scores: Tensor
-    present: Tensor | None
-
-    @cached_property
-    def single(self) -> "Block":
-        """The same block in single precision."""
-        return Block(self.scores.float(), None if self.present is None else self.present.float())
-
-    def columns(self, chosen: Tensor) -> "Block":
-        return Block(self.scores[:, chosen], None if self.present is None else self.present[:, chosen])
-
-    def observed(self, cells: Tensor) -> Tensor:
-        """Zero the missing cells, in place."""
-        return cells if self.present is None else cells.mul_(self.present)
-
-
-#: From a block and its state to its next state and its output.
-Step: TypeAlias = Callable[[Block, Any], tuple[Any, Tensor]]
-#: Builds a step where the blocks are, so that only its few parameters travel.
-Pass: TypeAlias = Callable[[torch.device], Step]
-#: The blocks' states after a pass, and the sum of its outputs.
-Progress: TypeAlias = tuple[list[Any], FloatArray]
-
-
-def on_device(values: FloatArray, device: torch.device) -> Tensor:
-    return torch.as_tensor(values, dtype=torch.float64, device=device)
-
-
-def cells_at_once(device: torch.device) -> int:
-    return block_cells(device, BLOCK_CELLS["cpu"], bytes_a_cell=256)
-
-
-def split(scores: FloatArray, device: str, finer: int = 1) -> list[Block]:
-    target = resolve_device(device)
-    widest, blocks = max(1, cells_at_once(target) // finer // len(scores)), []
-    count = -(-scores.shape[1] // widest)
-    # An even number of equal blocks leaves no thread waiting for another.
-    for part in np.array_split(scores, min(count + count % 2 * (count > 1), scores.shape[1]), axis=1):
-        missing = np.isnan(part)
-        if missing.any():
-            blocks.append(Block(on_device(np.nan_to_num(part), target), on_device(1.0 - missing, target)))
-        else:
-            blocks.append(Block(on_device(part, target), None))
-    return blocks
+    start: int
+    ids: pa.Table | None
+    tensors: tuple[Tensor, ...]
 
 
 @torch.inference_mode()
-def _infer(step: Step, block: Block, state: Any) -> tuple[Any, Tensor]:
-    return step(block, state)
+def _advance(step: Step, device: torch.device, stored: Stored) -> tuple[Stored, list[FloatArray]]:
+    state, sums = stored.run(step, device)
+    return stored.keeping(state) if state else stored, [part.double().cpu().numpy() for part in sums]
 
 
-@contextmanager
-def _run(work: Pass, blocks: list[Block], before: Progress | None) -> Iterator[Iterator[tuple[Any, Tensor]]]:
-    """Each block's result, in order."""
-    device, states = blocks[0].scores.device, before[0] if before else [None] * len(blocks)
-    with own_threads() as threads:
-        step = work(device)
-        calls = [partial(_infer, step, block, state) for block, state in zip(blocks, states, strict=True)]
-        yield threads.run(calls) if device.type == "cpu" else (call() for call in calls)
+@torch.inference_mode()
+def _deliver(step: Step, device: torch.device, stored: Stored, receive: Callable[[Output], T]) -> T:
+    return receive(Output(stored.start, stored.ids, stored.run(step, device)[1]))
 
 
-def _total(work: Pass, blocks: list[Block], before: Progress | None) -> Progress:
-    with _run(work, blocks, before) as results:
-        states, outputs = zip(*results, strict=True)
-        return list(states), torch.stack(outputs).double().sum(0).cpu().numpy()
+def added(sums: Sequence[Sequence[FloatArray]]) -> list[FloatArray]:
+    """Each output's total over the blocks."""
+    return [np.sum(parts, axis=0) for parts in zip(*sums, strict=True)]
 
 
-def _gather(work: Pass, blocks: list[Block], before: Progress | None) -> FloatArray:
-    joined, start = np.empty(0), 0
-    with _run(work, blocks, before) as results:
-        for _, output in results:
-            values = output.cpu().numpy()
-            if start == 0:
-                joined = np.empty((len(values), sum(block.scores.shape[1] for block in blocks)), values.dtype)
-            joined[:, start : start + output.shape[1]] = values
-            start += output.shape[1]
-    return joined
-
-
-def _sums(result: Progress) -> FloatArray:
-    return result[1]
-
-
+@dataclass(eq=False)
 class LocalShards:
-    """Blocks in this process, each with the state that the last pass left."""
+    """Blocks of this process. Their outputs are added in one order, whatever the number of threads."""
 
-    def __init__(self, scores: FloatArray, device: str, finer: int = 1) -> None:
-        self._blocks = split(scores, device, finer)
-        self._last: Progress | None = None
+    blocks: list[Stored]
+    device: torch.device
 
-    def total(self, work: Pass) -> FloatArray:
-        """Run a pass, keep its states, and add up its outputs."""
-        self._last = _total(work, self._blocks, self._last)
-        return _sums(self._last)
+    @classmethod
+    def of(cls, scores: FloatArray, finer: int = 1) -> "LocalShards":
+        """A small matrix on the CPU, in blocks that are `finer` times as narrow as usual."""
+        batches = Rows(0, scores).batches(_widest(CPU, len(scores) * finer))
+        return cls([InMemory.of(rows, CPU) for rows in batches], CPU)
 
-    def gather(self, work: Pass) -> FloatArray:
-        """Run the last pass, whose outputs have one column an instance, and join them."""
-        last, self._last = self._last, None
-        return _gather(work, self._blocks, last)
+    def total(self, work: Pass) -> list[FloatArray]:
+        """Run a pass, and add up each of its outputs. A step that gives no state leaves the old one."""
+        sums = []
+        with own_threads() as threads:
+            results = threads.map(partial(_advance, work(self.device), self.device), self.blocks)
+            for position, (stored, block_sums) in enumerate(results):
+                self.blocks[position] = stored
+                sums.append(block_sums)
+        return added(sums)
+
+    def collect(self, work: Pass, receive: Callable[[Output], T]) -> Iterator[T]:
+        """Run a pass that changes no state. `receive` runs on any thread, and its results come in order."""
+        with own_threads() as threads:
+            step = work(self.device)
+            yield from threads.map(partial(_deliver, step, self.device, receive=receive), self.blocks)
+
+
+def _widest(device: torch.device, models: int) -> int:
+    return max(1, cells_at_once(device) // models)
+
+
+def _batches(part: "Rows | MatrixPart", widest: int) -> Iterator[Rows]:
+    return (
+        part.batches(widest) if isinstance(part, Rows) else (Rows(*batch) for batch in part.batches(widest))
+    )
+
+
+def _local_shards(source: Source, device: torch.device, scratch: Path | None, share: float) -> LocalShards:
+    """As many blocks as fit stay on a card. The others wait in `scratch`, or without one in memory."""
+    models = len(source.models)
+    widest = max(1, int(_widest(device, models) * share))
+    resident = 0.0
+    if device.type == "cuda":
+        resident = (
+            free_bytes(device) * _RESIDENT_SHARE * share / (_BYTES_A_CELL * models + _BYTES_AN_INSTANCE)
+        )
+
+    def store(rows: Rows) -> Stored:
+        if rows.start + rows.scores.shape[1] <= resident:
+            return InMemory.of(rows, device)
+        return InMemory.of(rows, CPU) if scratch is None else OnDisk.of(rows, scratch)
+
+    def read(part: "MatrixPart") -> list[Stored]:
+        return [store(rows) for rows in _batches(part, widest)]
+
+    with own_threads() as threads:
+        if isinstance(source, Responses):
+            return LocalShards(list(threads.map(store, Rows(0, source.scores).batches(widest))), device)
+        return LocalShards([stored for part in threads.map(read, source.parts) for stored in part], device)
+
+
+class _Shard(NamedTuple):
+    """What a worker holds of the matrix, and the sums of the last pass over it.
+
+    Its blocks wait in the worker's memory, which Dask can spill to disk, and never on a card.
+    """
+
+    blocks: list[Stored]
+    sums: list[FloatArray]
+
+
+def _load_shard(part: "Rows | MatrixPart", models: int, device: str) -> _Shard:
+    batches = _batches(part, _widest(resolve_device(device), models))
+    return _Shard([InMemory.of(rows, CPU) for rows in batches], [])
+
+
+def _advance_shard(shard: _Shard, work: Pass, device: str) -> _Shard:
+    local = LocalShards(list(shard.blocks), resolve_device(device))
+    sums = local.total(work)
+    return _Shard(local.blocks, sums)
+
+
+def _sums(shard: _Shard) -> list[FloatArray]:
+    return shard.sums
+
+
+def _outputs(shard: _Shard, work: Pass, device: str) -> list[Output]:
+    def to_host(output: Output) -> Output:
+        return output._replace(tensors=tuple(tensor.cpu() for tensor in output.tensors))
+
+    return list(LocalShards(shard.blocks, resolve_device(device)).collect(work, to_host))
 
 
 class ClusterShards:
-    """Blocks and states stay on the workers: a round sends parameters out and sums back."""
+    """Blocks and states stay on the workers: a pass sends parameters out and sums back.
 
-    def __init__(self, scores: FloatArray, device: str, client: Any) -> None:
-        count = max(sum(client.nthreads().values()), -(-scores.size // SHARD_CELLS))
-        parts = np.array_split(scores, min(count, scores.shape[1]), axis=1)
+    No task changes its input, so Dask can rebuild whatever a lost worker held.
+    """
+
+    def __init__(self, source: Source, device: str, client: Any) -> None:
         self._client = client
-        self._blocks = [client.submit(split, place(client, part), device, pure=False) for part in parts]
-        self._last: list[Any] = [None] * len(parts)
+        self._device = device
+        self._shards = [
+            client.submit(_load_shard, part, len(source.models), device, pure=False)
+            for part in self._parts(source)
+        ]
+
+    def _parts(self, source: Source) -> Iterator[Any]:
+        """Workers that all see the files read their own parts. Any other matrix is sent from here."""
+        client = self._client
+        widest = max(1, SHARD_CELLS // len(source.models))
+        if isinstance(source, Responses):
+            even_share = -(-source.instances // sum(client.nthreads().values()))
+            return (place(client, rows) for rows in Rows(0, source.scores).batches(min(widest, even_share)))
+        if all(client.run(Path.exists, source.parts[0].path).values()):
+            return iter(source.parts)
+        return (place(client, rows) for part in source.parts for rows in _batches(part, widest))
 
     def _submit(self, function: Callable[..., Any], work: Pass) -> list[Any]:
-        pairs = zip(self._blocks, self._last, strict=True)
-        return [self._client.submit(function, work, blocks, last, pure=False) for blocks, last in pairs]
+        return [
+            self._client.submit(function, shard, work, self._device, pure=False) for shard in self._shards
+        ]
 
-    def total(self, work: Pass) -> FloatArray:
-        self._last = self._submit(_total, work)
-        sums: FloatArray = np.sum(self._client.gather(self._client.map(_sums, self._last)), axis=0)
-        return sums
+    def total(self, work: Pass) -> list[FloatArray]:
+        self._shards = self._submit(_advance_shard, work)
+        return added(self._client.gather(self._client.map(_sums, self._shards)))
 
-    def gather(self, work: Pass) -> FloatArray:
-        parts, self._last = self._submit(_gather, work), [None] * len(self._blocks)
-        return np.hstack(self._client.gather(parts))
+    def collect(self, work: Pass, receive: Callable[[Output], T]) -> Iterator[T]:
+        """One shard's outputs are fetched at a time."""
+        futures = self._submit(_outputs, work)
+        while futures:
+            yield from map(receive, self._client.gather(futures.pop(0)))
 
 
 Shards: TypeAlias = LocalShards | ClusterShards
 
 
 @contextmanager
-def open_shards(scores: FloatArray, device: str, scheduler: str | None) -> Iterator[Shards]:
-    if scheduler is None:
-        yield LocalShards(scores, device)
-    else:
+def open_shards(source: Source, device: str, scheduler: str | None, share: float = 1.0) -> Iterator[Shards]:
+    """`share` scales what this process takes of a card's memory."""
+    if scheduler is not None:
         with connect(scheduler) as client:
-            yield ClusterShards(scores, device, client)
+            yield ClusterShards(source, device, client)
+    elif isinstance(source, Responses):
+        yield _local_shards(source, resolve_device(device), None, share)
+    else:
+        with TemporaryDirectory(prefix="sirea-audit-", ignore_cleanup_errors=True) as scratch:
+            yield _local_shards(source, resolve_device(device), Path(scratch), share)

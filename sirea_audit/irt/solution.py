@@ -1,41 +1,52 @@
-"""What either likelihood hands back: the parameters on the logit scale, t = logit θ and d = logit δ."""
+"""What either likelihood hands back. Parameters are on the logit scale: t = logit θ and d = logit δ."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
+import torch
 from scipy import special
+from torch import Tensor
 
-from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.stats import Estimate, from_influences
-
-#: From this many cells, a fit takes two short cuts: single precision, and foreseeing the steps in t.
-LARGE = 1 << 18
+from sirea_audit.arrays import FloatArray
+from sirea_audit.irt.blocks import Block, State
+from sirea_audit.stats import Estimate
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """`t` and its `intervals` have one entry a model, and `d` and `a` one an instance."""
+class InstanceFit(NamedTuple):
+    """Each instance's d and a, and its share of the error in each model's t, as models × instances."""
 
-    t: FloatArray
-    intervals: Callable[[], list[Estimate]]
-    d: FloatArray
-    a: FloatArray
-    rounds: int
-    converged: bool
+    d: Tensor
+    a: Tensor
+    influences: Tensor
+
+
+class Moments(NamedTuple):
+    """By model, the sums of the squares and of the cubes of each cluster's share of an error."""
+
+    clusters: int
+    squares: FloatArray
+    cubes: FloatArray
+
+
+class Solution(Protocol):
+    """The panel's fitted abilities. It holds nothing by instance, and so is cheap to send to a worker."""
+
+    @property
+    def t(self) -> FloatArray: ...
+
+    @property
+    def rounds(self) -> int: ...
+
+    @property
+    def converged(self) -> bool: ...
+
+    def instance_fitter(self, device: torch.device) -> Callable[[Block, State], InstanceFit]:
+        """The function that fits the instances of a block of the panel."""
+
+    def intervals(self, influences: Moments, mean_errors: Moments) -> list[Estimate]:
+        """Each t's interval, from the moments of its influences, and of the errors in its model's mean."""
 
 
 def safe_logit(mean: FloatArray) -> FloatArray:
     return special.logit(np.clip(mean, 1e-6, 1 - 1e-6))
-
-
-def clustered_interval(estimate: float, users: IntArray | None, *influences: FloatArray) -> Estimate:
-    """A statistic's interval, from each instance's share of its error. Of several accounts, the widest.
-
-    The shares are centred in place.
-    """
-    for shares in influences:
-        shares -= np.einsum("n->", shares) / len(shares)
-    if users is not None:
-        influences = tuple(np.bincount(users, weights=shares).astype(np.float64) for shares in influences)
-    return from_influences(estimate, max(influences, key=lambda shares: float(shares @ shares)))

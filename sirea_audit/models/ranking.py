@@ -1,8 +1,9 @@
 """Ranking the catalogue for users, a block at a time: no users × items matrix is ever whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from sirea_audit.metrics.ranking import UNRANKED, Ranks, positions
 from sirea_audit.models.checked import CheckedModel
 from sirea_audit.models.heads import Scores, without
 from sirea_audit.models.pairs import build_pairs
+from sirea_audit.runtime.device import is_out_of_memory
+from sirea_audit.runtime.progress import progress
 from sirea_audit.runtime.workers import run_tasks
 
 BLOCK_CELLS = 8_000_000
@@ -87,42 +90,99 @@ def rank(
     # A language model's work is done by its server, and its answers are tallied here.
     scheduler = None if model.answers_in_words else scheduler
     request = _Request(model, depth, min(top, len(job.items)))
+    if scheduler is None:
+        return _rank_here(request, job)
+    return _joined(request, job, _blocks_on_cluster(request, job, scheduler))
+
+
+class _Block(NamedTuple):
+    """Some of a job's users, the positions of their test rows, and the job of ranking for them."""
+
+    users: slice
+    test_rows: IntArray
+    job: RankingJob
+
+
+def _cutter(job: RankingJob) -> Callable[[int, int], _Block]:
+    """The function from a first user and a number of users to their block."""
+    order = np.argsort(job.test_user.astype(np.min_scalar_type(len(job.users))), kind="stable")
+    owners = job.test_user[order]
+
+    def cut(start: int, size: int) -> _Block:
+        users = slice(start, start + size)
+        rows = order[slice(*owners.searchsorted([start, start + size]))]
+        held_out = job.test_user[rows] - start, job.test_item[rows]
+        return _Block(users, rows, RankingJob(job.users.iloc[users], job.items, job.seen[users], *held_out))
+
+    return cut
+
+
+def _users_a_block(model: CheckedModel, job: RankingJob) -> int:
+    if model.scores_catalogue or model.scores_pairs:
+        return max(1, (BLOCK_CELLS if model.scores_catalogue else BLOCK_PAIRS) // len(job.items))
+    return BLOCK_LISTS
+
+
+def _joined(request: _Request, job: RankingJob, blocks: Iterator[tuple[_Block, Ranking]]) -> Ranking:
     above, tied = np.empty((2, len(job.test_user)), dtype=np.int64)
-    shape = len(job.users), request.top
-    top_items, top_scores = np.empty(shape, dtype=np.int64), np.empty(shape)
+    top_items = np.empty((len(job.users), request.top), dtype=np.int64)
+    top_scores = np.empty(top_items.shape)
     # Results are copied out and dropped at once. Small arrays kept between the large ones of later
     # blocks can stop the C allocator from reusing that memory, until the whole matrix's worth is held.
-    for users, rows, done in _ranked_blocks(request, job, scheduler):
-        above[rows], tied[rows] = done.ranks.above, done.ranks.tied
-        top_items[users], top_scores[users] = done.top_items, done.top_scores
+    for block, ranking in blocks:
+        above[block.test_rows] = ranking.ranks.above
+        tied[block.test_rows] = ranking.ranks.tied
+        top_items[block.users] = ranking.top_items
+        top_scores[block.users] = ranking.top_scores
     return Ranking(Ranks(job.test_user, above, tied, len(job.users)), top_items, top_scores)
 
 
-def _ranked_blocks(
-    request: _Request, job: RankingJob, scheduler: str | None
-) -> Iterator[tuple[slice, IntArray, Ranking]]:
-    """Each block's users, test rows and ranking. The first block shows which device scores the rest."""
-    model, narrow = request.model, np.min_scalar_type(len(job.users))
-    order = np.argsort(job.test_user.astype(narrow), kind="stable")
-    owners = job.test_user[order]
+def _rank_here(request: _Request, job: RankingJob) -> Ranking:
+    return _joined(request, job, _blocks_here(request, job))
 
-    def cut(start: int, size: int) -> tuple[slice, IntArray, RankingJob]:
-        users, rows = slice(start, start + size), order[slice(*owners.searchsorted([start, start + size]))]
-        held_out = job.test_user[rows] - start, job.test_item[rows]
-        return users, rows, RankingJob(job.users.iloc[users], job.items, job.seen[users], *held_out)
 
-    start, size = 0, BLOCK_LISTS
-    if model.scores_catalogue or model.scores_pairs:
-        size = max(1, (BLOCK_CELLS if model.scores_catalogue else BLOCK_PAIRS) // len(job.items))
-    if model.scores_catalogue and scheduler is None and len(job.users) > size:
-        users, rows, block = cut(0, size)
-        first = _rank_block(request, block)
-        yield users, rows, first.ranking
-        start, size = size, max(1, (first.cells or BLOCK_CELLS) // len(job.items))
-    parts = [cut(at, size) for at in range(start, len(job.users), size)]
-    blocks, label = [block for _, _, block in parts], f"Ranking with {model.name}"
-    for n, done in run_tasks(partial(_rank_block, request), blocks, label=label, scheduler=scheduler):
-        yield *parts[n][:2], done.ranking
+def _blocks_here(request: _Request, job: RankingJob) -> Iterator[tuple[_Block, Ranking]]:
+    """The first block shows which device scores the rest, and so how large they may be.
+
+    A model's own temporaries are unknown. So a block that runs out of a card's memory is halved, and no
+    later one is larger.
+    """
+    cut = _cutter(job)
+    size = _users_a_block(request.model, job)
+    may_grow = request.model.scores_catalogue
+    start = 0
+    with progress(
+        f"Ranking with {request.model.name}", len(job.users) if len(job.users) > size else 1
+    ) as advance:
+        while start < len(job.users):
+            block = cut(start, size)
+            users = len(block.job.users)
+            try:
+                ranked = _rank_block(request, block.job)
+            except Exception as error:
+                if users == 1 or not is_out_of_memory(error):
+                    raise
+                size = users // 2
+                may_grow = False
+                continue
+            yield block, ranked.ranking
+            advance(users)
+            start += users
+            if may_grow and ranked.cells is not None:
+                size = max(1, ranked.cells // len(job.items))
+            may_grow = False
+
+
+def _blocks_on_cluster(
+    request: _Request, job: RankingJob, scheduler: str
+) -> Iterator[tuple[_Block, Ranking]]:
+    cut = _cutter(job)
+    size = _users_a_block(request.model, job)
+    blocks = [cut(start, size) for start in range(0, len(job.users), size)]
+    jobs = [block.job for block in blocks]
+    label = f"Ranking with {request.model.name}"
+    for position, ranking in run_tasks(partial(_rank_here, request), jobs, label=label, scheduler=scheduler):
+        yield blocks[position], ranking
 
 
 def rank_test_items(model: CheckedModel, job: RankingJob, *, top: int = 10) -> Ranking:

@@ -17,6 +17,7 @@ from sirea_audit.report.write import write_report
 from sirea_audit.rules.baseline import Baseline, Entry, save_entries, twins
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.device import describe_device
+from sirea_audit.runtime.files import Content
 from sirea_audit.runtime.options import RunOptions
 from sirea_audit.runtime.text import short_path
 
@@ -34,7 +35,7 @@ class RunInputs:
     skipped: Sequence[Omission] = ()
     not_run: Sequence[Omission] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
-    extra_files: Mapping[str, str] = field(default_factory=dict)
+    extra_files: Mapping[str, Content] = field(default_factory=dict)
     #: Whether an audit with no check stops the run.
     strict: bool = False
 

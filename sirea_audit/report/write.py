@@ -9,7 +9,7 @@ from sirea_audit.report.html import render_html
 from sirea_audit.report.markdown import render_markdown
 from sirea_audit.report.page import sections
 from sirea_audit.report.run import Run
-from sirea_audit.runtime.files import explained_write, write_together
+from sirea_audit.runtime.files import Content, explained_write, write_together
 
 
 def results_text(content: Mapping[str, object]) -> str:
@@ -27,7 +27,7 @@ def render_files(run: Run, *, export: bool) -> dict[str, str]:
     }
 
 
-def write_files(files: Mapping[str, str], directory: Path) -> None:
+def write_files(files: Mapping[str, Content], directory: Path) -> None:
     """An earlier export goes, since its numbers no longer match the page."""
     paths = {directory / name: text for name, text in files.items()}
     write_together(paths)
@@ -40,7 +40,7 @@ def write_files(files: Mapping[str, str], directory: Path) -> None:
 
 
 def write_report(
-    run: Run, directory: Path, *, export: bool = False, extra: Mapping[str, str] | None = None
+    run: Run, directory: Path, *, export: bool = False, extra: Mapping[str, Content] | None = None
 ) -> None:
     """Write `index.html`, `summary.md`, `results.json` and the `extra` files, given by name."""
     write_files({**render_files(run, export=export), **(extra or {})}, directory)

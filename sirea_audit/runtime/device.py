@@ -1,5 +1,6 @@
 """Choosing the torch device, and how much work to give it at once. Importing this loads no torch."""
 
+import logging
 import os
 import shutil
 import sys
@@ -19,24 +20,71 @@ if TYPE_CHECKING:
 _MEMORY_SHARE = 0.25
 #: Torch's kernels count cells in 32 bits where they can.
 _MOST_CELLS = 1 << 30
+_REMEDY = "install a build of torch that supports the card, and see that it has memory free"
 
 
 def resolve_device(device: str) -> "torch.device":
-    """`auto` is CUDA where there is a card, and the CPU elsewhere."""
+    """`auto` is CUDA where there is a card that works, and the CPU elsewhere."""
     import torch
 
-    if device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     kind, _, index = str(device).partition(":")
-    if device != "cpu" and (kind != "cuda" or (index and not index.isdigit())):
+    if device == "cpu" or (device == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if device == "auto":
+        return _card_or_cpu(torch.cuda.current_device())
+    if kind != "cuda" or (index and not index.isdigit()):
         raise InputError(f"unknown device {device!r}. Use 'auto', 'cpu', 'cuda' or 'cuda:N'.")
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+    if int(index or 0) >= torch.cuda.device_count():
         raise InputError(
             f"device {device!r} was asked for, but torch {torch.__version__} sees "
             f"{torch.cuda.device_count()} CUDA cards. Use 'cpu' or 'auto', or install a CUDA build of "
             "torch on a machine with a card."
         )
-    return torch.device(device)
+    # Each thread has its own current card, so the result names one.
+    card = torch.device("cuda", int(index) if index else torch.cuda.current_device())
+    fault = card_fault(card)
+    if fault is not None:
+        raise InputError(f"device {device!r} was asked for, but {fault}. Use 'cpu' or 'auto', or {_REMEDY}.")
+    return card
+
+
+@cache
+def card_fault(card: "torch.device") -> str | None:
+    """Why torch cannot work on a card that it sees, as when its build has no kernels for it."""
+    import torch
+
+    try:
+        ones = torch.ones(2, 2, device=card)
+        (ones @ ones).sigmoid().cpu()
+    except RuntimeError as error:
+        reason = str(error).strip().partition("\n")[0]
+        return f"torch {torch.__version__} cannot run on {card} ({reason})"
+    return None
+
+
+@cache
+def _card_or_cpu(index: int) -> "torch.device":
+    """A fallback is announced once. It is logged, since a warning could be turned into an error."""
+    import torch
+
+    card = torch.device("cuda", index)
+    fault = card_fault(card)
+    if fault is None:
+        return card
+    logging.getLogger("sirea_audit").warning(
+        "sirea-audit is using the CPU: %s. To use the card, %s.", fault, _REMEDY
+    )
+    return torch.device("cpu")
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether torch's allocator ran out of a card's memory, in this error or in one that caused it."""
+    torch = sys.modules.get("torch")
+    while torch is not None and error is not None:
+        if isinstance(error, torch.cuda.OutOfMemoryError):
+            return True
+        error = error.__cause__
+    return False
 
 
 def describe_device(device: str) -> str:
@@ -72,6 +120,14 @@ def small_products() -> Iterator[None]:
         yield
 
 
+def free_bytes(card: "torch.device") -> int:
+    """What torch has reserved and is not using is free to torch."""
+    import torch
+
+    idle = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
+    return torch.cuda.mem_get_info(card)[0] + idle
+
+
 def block_cells(device: "torch.device", on_cpu: int, *, bytes_a_cell: int) -> int:
     """How many cells to work on at once: `on_cpu`, or a power of two that fits the card's free memory.
 
@@ -79,9 +135,5 @@ def block_cells(device: "torch.device", on_cpu: int, *, bytes_a_cell: int) -> in
     """
     if device.type != "cuda":
         return on_cpu
-    import torch
-
-    # What torch has reserved and is not using is free to torch.
-    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    cells = int((torch.cuda.mem_get_info(device)[0] + idle) * _MEMORY_SHARE / bytes_a_cell)
+    cells = int(free_bytes(device) * _MEMORY_SHARE / bytes_a_cell)
     return min(1 << max(cells.bit_length() - 1, 0), _MOST_CELLS)

@@ -16,6 +16,8 @@ from typing import Any, TypeAlias, TypeVar
 from sirea_audit.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+#: A file's content: whole, or a piece at a time.
+Content: TypeAlias = str | bytes | Iterator[bytes]
 Stored = TypeVar("Stored")
 
 #: The metadata of a dataclass's field that is written to no file.
@@ -46,7 +48,7 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def write_together(contents: Mapping[Path, str | bytes]) -> None:
+def write_together(contents: Mapping[Path, Content]) -> None:
     """Write several files; none replaces its earlier version until all are on disk."""
     drafts = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp") for path in contents}
     try:
@@ -54,7 +56,8 @@ def write_together(contents: Mapping[Path, str | bytes]) -> None:
             with explained_write(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with drafts[path].open("wb") as stream:
-                    stream.write(content.encode(errors="replace") if isinstance(content, str) else content)
+                    encoded = content.encode(errors="replace") if isinstance(content, str) else content
+                    stream.writelines([encoded] if isinstance(encoded, bytes) else encoded)
                     stream.flush()
                     os.fsync(stream.fileno())
         for path, draft in drafts.items():

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -16,9 +17,10 @@ import torch
 
 from sirea_audit.runtime.device import small_products
 
-T = TypeVar("T")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
-_MOST_THREADS = 4
+MOST_THREADS = 4
 
 
 class Threads:
@@ -29,14 +31,18 @@ class Threads:
         # Torch keeps its count for each thread, and a new one starts from the machine's default.
         self.pool = ThreadPoolExecutor(max(count - 1, 1), initializer=torch.set_num_threads, initargs=(1,))
 
-    def start(self, call: Callable[[], T]) -> Callable[[], T]:
-        """Begin the call on another thread, if there is one. The returned function gives its result."""
-        return self.pool.submit(call).result if self.count > 1 else call
-
-    def run(self, calls: Iterable[Callable[[], T]]) -> Iterator[T]:
-        left = deque(self.start(call) if at % self.count else call for at, call in enumerate(calls))
-        while left:
-            yield left.popleft()()
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """The results, in order. Few are worked out ahead of the one that is wanted, which bounds memory."""
+        pending: deque[Callable[[], Result]] = deque()
+        for position, item in enumerate(items):
+            is_callers_turn = position % self.count == 0
+            pending.append(
+                partial(function, item) if is_callers_turn else self.pool.submit(function, item).result
+            )
+            if len(pending) > 2 * self.count:
+                yield pending.popleft()()
+        while pending:
+            yield pending.popleft()()
 
 
 _OPEN: ContextVar[Threads] = ContextVar("threads")
@@ -45,18 +51,20 @@ _OPEN: ContextVar[Threads] = ContextVar("threads")
 @contextmanager
 def own_threads() -> Iterator[Threads]:
     """As many as torch may use. Inside another call it gives the same ones, whose memory is then warm."""
-    if threads := _OPEN.get(None):
+    threads = _OPEN.get(None)
+    if threads is not None:
         yield threads
         return
     # Once it has freed a block this large, glibc stops giving each pass's memory back to the system.
     np.empty(30 << 20, np.uint8)
-    before = torch.get_num_threads()
-    token = _OPEN.set(threads := Threads(min(before, _MOST_THREADS)))
+    torch_threads = torch.get_num_threads()
+    threads = Threads(min(torch_threads, MOST_THREADS))
+    token = _OPEN.set(threads)
     torch.set_num_threads(1)
     try:
         with small_products():
             yield threads
     finally:
         threads.pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(before)
+        torch.set_num_threads(torch_threads)
         _OPEN.reset(token)

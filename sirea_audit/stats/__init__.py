@@ -17,7 +17,7 @@ from sirea_audit.stats.means import (
     unbounded_mean,
 )
 from sirea_audit.stats.planning import growth_needed
-from sirea_audit.stats.value import Estimate, bounded, difference, from_influences
+from sirea_audit.stats.value import Estimate, bounded, difference, from_influences, from_moments
 
 __all__ = [
     "TAIL",
@@ -32,6 +32,7 @@ __all__ = [
     "clustered_mean",
     "difference",
     "from_influences",
+    "from_moments",
     "growth_needed",
     "paired_difference",
     "unbounded_mean",

@@ -100,7 +100,12 @@ class Means:
     def of_errors(cls, estimate: float, errors: FloatArray, rows: FloatArray) -> "Means":
         """An estimated mean from 0 to 1, whose error is a sum over users, who each gave `rows` values."""
         sums = power_sums(errors, rows / rows.sum())
-        return cls._bounded(np.array(estimate), np.array(np.count_nonzero(rows)), sums[0], (0, 1))
+        return cls.of_power_sums(np.array(estimate), np.array(np.count_nonzero(rows)), sums[0])
+
+    @classmethod
+    def of_power_sums(cls, estimate: FloatArray, users: IntArray, sums: FloatArray) -> "Means":
+        """Means from 0 to 1, whose users' `power_sums` were added up elsewhere."""
+        return cls._bounded(estimate, users, sums, (0, 1))
 
     @classmethod
     def _bounded(cls, estimate: FloatArray, users: IntArray, sums: FloatArray, within: Range) -> "Means":

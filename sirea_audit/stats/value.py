@@ -62,14 +62,18 @@ def from_influences(estimate: float, influences: FloatArray) -> Estimate:
 
     Student's interval, widened on the side of the long tail by Hall's (1992) skewness correction.
     """
-    clusters = len(influences)
+    squares = float(influences @ influences)
+    return from_moments(estimate, len(influences), squares, float(influences**2 @ influences))
+
+
+def from_moments(estimate: float, clusters: int, squares: float, cubes: float) -> Estimate:
+    """`from_influences`, given only the number of the terms, and the sums of their squares and cubes."""
     if clusters < 2:
         return Estimate(estimate)
-    squares = float(influences @ influences)
     if squares < 1e-100:
         return Estimate(estimate, estimate, estimate)
     error = float(np.sqrt(squares * clusters / (clusters - 1)))
-    skew = float(influences**2 @ influences) / squares**1.5
+    skew = cubes / squares**1.5
     t = float(special.stdtrit(clusters - 1, 0.975))
     below, above = max(t, _hall_quantile(t, skew)), max(t, -_hall_quantile(-t, skew))
     return Estimate(estimate, estimate - below * error, estimate + above * error)

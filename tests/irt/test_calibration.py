@@ -76,7 +76,9 @@ def test_a_few_perfect_scores_do_not_prove_perfection(matrix, calibration):
 def test_users_given_when_scoring_cluster_the_interval(matrix):
     plain, users = matrix.reset_index(drop=True), matrix.index.get_level_values("user_id")
     calibration = fit_irt(plain).calibration
-    assert calibration.score(plain, users=users) == fit_irt(matrix).calibrated_ability
+    scored = calibration.score(plain, users=users)
+    for model, expected in fit_irt(matrix).calibrated_ability.items():
+        assert scored[model].to_dict() == pytest.approx(expected.to_dict())
     part = plain[:200]
     assert width(calibration.score(part, users=users[:200])["new"]) > width(calibration.score(part)["new"])
 

@@ -7,8 +7,10 @@ import pytest
 import torch
 from scipy import special
 
+from benchmarks.irt_peers import beta4_design
 from sirea_audit.errors import InputError
-from sirea_audit.irt import fit_irt, icc, quasi_newton, shards, simulate
+from sirea_audit.irt import blocks, fit_irt, icc, quasi_newton, simulate
+from sirea_audit.stats import clustered_mean
 
 STS = Path(__file__).parents[3] / "shared" / "data" / "sts"
 both = pytest.mark.parametrize("likelihood", ["icc", "beta"])
@@ -182,7 +184,7 @@ def test_real_abilities_read_as_mean_sts(name):
 
 @both
 def test_threads_change_no_result_and_are_left_as_they_were(responses, monkeypatch, likelihood):
-    monkeypatch.setitem(shards.BLOCK_CELLS, "cpu", 120)
+    monkeypatch.setitem(blocks.BLOCK_CELLS, "cpu", 120)
     original, tables = torch.get_num_threads(), []
     try:
         for threads in (1, 3):
@@ -192,3 +194,40 @@ def test_threads_change_no_result_and_are_left_as_they_were(responses, monkeypat
     finally:
         torch.set_num_threads(original)
     pd.testing.assert_frame_equal(*tables, check_exact=True)
+
+
+def test_the_default_fit_is_ahead_of_birt_gd_in_the_design_of_its_paper():
+    """The floors are birt-gd's correlations. The estimates are not linked to the truth in any way."""
+    correlations = []
+    for seed in range(20):
+        responses, *truth = beta4_design(seed)
+        fit = fit_irt(responses)
+        estimates = fit.ability, fit.difficulty, fit.discrimination
+        correlations.append([np.corrcoef(pair)[0, 1] for pair in zip(truth, estimates, strict=True)])
+    assert (np.mean(correlations, axis=0) > [0.992, 0.972, 0.956]).all()
+
+
+def test_abilities_have_their_true_spread_where_the_mean_discrimination_is_one():
+    rng = np.random.default_rng(0)
+    t = np.linspace(-2, 2, 6)
+    slopes = np.linspace(-0.5, 2.5, 200)[:, None]
+    fit = fit_irt(special.expit(slopes * (t - rng.normal(0, 1.5, (200, 1)))))
+    assert special.logit(fit.ability).std() == pytest.approx(t.std(ddof=1), rel=0.01)
+    assert special.logit([value.estimate for value in fit.mean_sts.values()]).std() < 0.7 * t.std()
+
+
+@pytest.mark.parametrize("users", [None, np.arange(60) // 7])
+def test_intervals_from_sums_are_those_of_the_whole_columns(responses, monkeypatch, users):
+    monkeypatch.setitem(blocks.BLOCK_CELLS, "cpu", 50)
+    holes = responses.assign(perfect=1.0).mask(
+        np.random.default_rng(0).random((60, 5)) < [0.3, 0.1, 0, 0, 0.2]
+    )
+    fit = fit_irt(holes, users=users, device="cpu")
+    scored = fit.calibration.score(holes)
+    for model, column in holes.items():
+        assert fit.mean_sts[model].to_dict() == pytest.approx(
+            clustered_mean(column.to_numpy(), users).to_dict()
+        )
+        ours, plain, theirs = fit.calibrated_ability[model], fit.mean_sts[model], scored[model]
+        hull = theirs.estimate, min(theirs.lower, plain.lower), max(theirs.upper, plain.upper)
+        assert (ours.estimate, ours.lower, ours.upper) == pytest.approx(hull)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from sirea_audit.irt import beta_panel, fit_irt, icc, simulate
+from sirea_audit.irt import beta_panel, fit_irt, simulate, summary
 from sirea_audit.irt.beta_grid import EPSILON, Grid
 
 
@@ -19,7 +19,7 @@ def test_the_short_cuts_leave_the_estimates_as_they_were(monkeypatch, kind):
     elif kind != "draws":
         matrix = 1 - rng.beta(1, [10, 20, 30, 40, 60], matrix.shape) * (1 if kind == "near one" else 1e-4)
     plain = fit_irt(matrix)
-    monkeypatch.setattr(icc, "LARGE", 1)
+    monkeypatch.setattr(summary, "LARGE", 1)
     quick = fit_irt(matrix)
     assert quick.converged
     assert quick.diagnostics["rounds"] <= plain.diagnostics["rounds"] - 2 * (kind == "draws")

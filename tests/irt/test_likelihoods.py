@@ -10,10 +10,20 @@ from scipy import optimize, special, stats
 from sirea_audit.irt import fit_irt, simulate
 from sirea_audit.irt.beta_grid import EPSILON, Grid
 from sirea_audit.irt.beta_instances import information_pass, likelihood_pass
+from sirea_audit.irt.blocks import Block
 from sirea_audit.irt.icc_instances import Panel
-from sirea_audit.irt.shards import LocalShards, split
+from sirea_audit.irt.shards import LocalShards
 
 GRID = Grid.for_models(3)
+
+
+def likelihood(values, grid, x):
+    """The log-likelihood, then its gradient."""
+    return LocalShards.of(values).total(partial(likelihood_pass, tuple(range(len(values))), grid, x))[0]
+
+
+def information(values, grid, x):
+    return LocalShards.of(values).total(partial(information_pass, grid, x))[0]
 
 
 def parameters(seed):
@@ -49,7 +59,7 @@ def torch_log_likelihood(values, x):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_marginal_likelihood_is_scipys_with_censored_and_missing_cells(seed):
     values, x = scores(seed, awkward=True), parameters(seed)
-    found = LocalShards(values, "cpu").total(partial(likelihood_pass, GRID, x))
+    found = likelihood(values, GRID, x)
     reference = partial(scipy_log_likelihood, values)
     assert found[0] == pytest.approx(reference(x), abs=1e-6)
     slopes = [(reference(x + step) - reference(x - step)) / 2e-4 for step in 1e-4 * np.eye(len(x))[:6]]
@@ -59,11 +69,11 @@ def test_the_marginal_likelihood_is_scipys_with_censored_and_missing_cells(seed)
 @pytest.mark.parametrize("seed", range(3))
 def test_the_beta_gradient_and_information_are_autograds(seed):
     values, x = scores(seed, awkward=False), parameters(seed)
-    shards, reference = LocalShards(values, "cpu"), partial(torch_log_likelihood, values)
+    reference = partial(torch_log_likelihood, values)
     gradient = torch.autograd.functional.jacobian(reference, torch.tensor(x)).numpy()
     hessian = torch.autograd.functional.hessian(reference, torch.tensor(x)).numpy()
-    assert shards.total(partial(likelihood_pass, GRID, x))[1:] == pytest.approx(gradient, abs=1e-7)
-    assert shards.total(partial(information_pass, GRID, x)) == pytest.approx(-hessian, abs=1e-2)
+    assert likelihood(values, GRID, x)[1:] == pytest.approx(gradient, abs=1e-7)
+    assert information(values, GRID, x) == pytest.approx(-hessian, abs=1e-2)
 
 
 def test_the_icc_gradient_and_hessian_are_autograds():
@@ -77,7 +87,7 @@ def test_the_icc_gradient_and_hessian_are_autograds():
 
     point = torch.tensor([0.4, -0.7], dtype=torch.float64)
     panel, (b, a) = Panel(t, 0.3, torch.device("cpu")), point[:, None]
-    found = torch.cat(panel.quadratic(*panel.residuals(split(values, "cpu")[0], b, a), a)).numpy()
+    found = torch.cat(panel.quadratic(*panel.residuals(Block.of(torch.tensor(values)), b, a), a)).numpy()
     assert found[:2] == pytest.approx(-torch.autograd.functional.jacobian(loss, point).numpy())
     assert found[2:] == pytest.approx(
         torch.autograd.functional.hessian(loss, point).numpy().ravel()[[0, 1, 3]]
@@ -92,11 +102,14 @@ def test_each_instance_is_at_the_minimum_that_scipy_finds(kind):
         matrix = np.random.default_rng(0).beta([10, 20, 30, 40, 60], 1, (40, 5)).round(2)
     fit = fit_irt(matrix)
     t, dispersion = special.logit(fit.ability.to_numpy()), fit.diagnostics["dispersion"]
+    stretch = fit.diagnostics["stretch"]
 
     def loss(point, row):
         d, a = point
         entropy = np.sum(np.logaddexp(0, a * (t - d)) - row * a * (t - d))
-        return entropy / dispersion + (a - 1) ** 2 / 2 + (d / 1.8) ** 2 / 2
+        # The priors hold on the pinned scale.
+        pinned_d = t.mean() + (d - t.mean()) / stretch
+        return entropy / dispersion + (a * stretch - 1) ** 2 / 2 + (pinned_d / 1.8) ** 2 / 2
 
     for row, *found in zip(matrix, special.logit(fit.difficulty), fit.discrimination, strict=True):
         best = min(optimize.minimize(loss, [0, slope], args=(row,)).fun for slope in (-1, 1))
@@ -105,11 +118,9 @@ def test_each_instance_is_at_the_minimum_that_scipy_finds(kind):
 
 def test_the_information_holds_on_the_fine_grid_whose_corner_nodes_have_huge_slopes():
     simulation = simulate(models=12, instances=10, draws=True)
-    shards = LocalShards(simulation.responses.to_numpy().T.copy(), "cpu")
+    values = simulation.responses.to_numpy().T
     grid = Grid.for_models(12)
     x = np.concatenate([special.logit(simulation.ability), grid.prior])
     step = 1e-5 * np.eye(len(x))[0]
-    above, below = (shards.total(partial(likelihood_pass, grid, point))[1:] for point in (x + step, x - step))
-    assert shards.total(partial(information_pass, grid, x))[0] == pytest.approx(
-        (below - above) / 2e-5, abs=1e-2
-    )
+    above, below = (likelihood(values, grid, point)[1:] for point in (x + step, x - step))
+    assert information(values, grid, x)[0] == pytest.approx((below - above) / 2e-5, abs=1e-2)

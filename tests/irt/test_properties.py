@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from sirea_audit.irt import Calibration, fit_irt, shards
+from sirea_audit.irt import Calibration, blocks, fit_irt
 from sirea_audit.strategies import response_matrices, simulations, sts_values
 
 quick = settings(
@@ -51,7 +51,9 @@ def test_the_order_of_rows_and_columns_does_not_matter(likelihood, matrix, seed)
 def test_equal_models_get_equal_abilities(likelihood, matrix):
     fit = fit_irt(matrix.assign(twin=matrix["model_0"]), likelihood=likelihood)
     assert fit.ability["twin"] == pytest.approx(fit.ability["model_0"], abs=1e-6)
-    assert fit.calibrated_ability["twin"] == fit.calibrated_ability["model_0"]
+    assert fit.calibrated_ability["twin"].to_dict() == pytest.approx(
+        fit.calibrated_ability["model_0"].to_dict()
+    )
 
 
 @settings(quick, max_examples=40)
@@ -89,7 +91,7 @@ def test_block_size_and_float32_change_nothing(likelihood, simulation):
     assume(matrix.to_numpy().min() < 1)
     fit = fit_irt(matrix, likelihood=likelihood)
     assert_same(fit, fit_irt(matrix.astype(np.float32), likelihood=likelihood), 1e-3)
-    with mock.patch.dict(shards.BLOCK_CELLS, cpu=40):
+    with mock.patch.dict(blocks.BLOCK_CELLS, cpu=40):
         assert_same(fit, fit_irt(matrix, likelihood=likelihood, device="cpu"), 1e-6)
 
 

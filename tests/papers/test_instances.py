@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
@@ -16,9 +15,11 @@ def with_fit(result, fit):
 
 
 def with_parameters(result, difficulty, discrimination):
-    index = result.fit.difficulty.index
-    planted = {"difficulty": pd.Series(difficulty, index), "discrimination": pd.Series(discrimination, index)}
-    return with_fit(result, replace(result.fit, **planted))
+    instances = result.fit._instances
+    planted = replace(instances, values=instances.values.copy())
+    planted.values[0] = difficulty
+    planted.values[1] = discrimination
+    return with_fit(result, replace(result.fit, _instances=planted))
 
 
 @pytest.fixture(scope="module")

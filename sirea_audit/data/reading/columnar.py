@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -69,24 +69,46 @@ def open_frame(frame: pd.DataFrame, notes: Notes) -> Source:
 @contextmanager
 def _parquet_file(content: Any, path: Path) -> Iterator[Any]:
     try:
-        with pq.ParquetFile(content, pre_buffer=False, page_checksum_verification=True) as file:
+        with pq.ParquetFile(
+            content, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+        ) as file:
             yield file
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path}: not a readable Parquet file: {error}. {streams.DAMAGED}") from error
 
 
-def open_parquet(path: Path) -> Source:
+class RowGroups(NamedTuple):
+    """Some of a Parquet file's row groups, to be read `batch_rows` at a time."""
+
+    path: Path
+    groups: range
+    batch_rows: int
+
+
+def row_group_sizes(path: Path) -> list[int] | None:
+    """`None` for anything but a bare Parquet file."""
+    with suppress(OSError, pa.ArrowException):
+        if path.is_file():
+            metadata = pq.read_metadata(path)
+            return [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+    return None
+
+
+def open_parquet(path: Path, only: RowGroups | None = None) -> Source:
     with path.open("rb") as stored:
         content = path if stored.read(4) == b"PAR1" else pa.py_buffer(streams.all_bytes(path))
 
     def batches(names: Sequence[str]) -> Iterator[Any]:
         with _parquet_file(content, path) as file:
-            for batch in file.iter_batches(_batch_rows(file, names), columns=names, use_threads=False):
+            rows, groups = (only.batch_rows, only.groups) if only else (_batch_rows(file, names), None)
+            for batch in file.iter_batches(rows, groups, names, use_threads=False):
                 batch.validate(full=True)
                 yield batch
 
     with _parquet_file(content, path) as file:
-        return open_batches(file.schema_arrow, batches)
+        skipped = range(only.groups.start if only else 0)
+        first_row = sum(file.metadata.row_group(group).num_rows for group in skipped)
+        return open_batches(file.schema_arrow, batches, first_row)
 
 
 def open_stream(frame: ArrowStream, notes: Notes) -> Source:
@@ -129,8 +151,10 @@ def _in_chunks(batches: Iterable[Any]) -> Iterator[Any]:
         yield pa.Table.from_batches(held)
 
 
-def open_batches(schema: Any, batches: Callable[[Sequence[str]], Iterator[Any]]) -> Source:
-    """Arrow data. `batches` gives the rows from the first on, with at least the named columns.
+def open_batches(
+    schema: Any, batches: Callable[[Sequence[str]], Iterator[Any]], first_row: int = 0
+) -> Source:
+    """Arrow data. `batches` gives the rows from `first_row` on, with at least the named columns.
 
     pandas keeps an index that is a range in the metadata, and any other after the columns. Both lead here.
     """
@@ -149,7 +173,7 @@ def open_batches(schema: Any, batches: Callable[[Sequence[str]], Iterator[Any]])
 
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
         needed = list(dict.fromkeys(fields[at][0] for at in positions if at >= len(ranges)))
-        rows_before = 0
+        rows_before = first_row
         for batch in batches(needed):
             rows = rows_before + np.arange(len(batch))
             rows_before += len(batch)

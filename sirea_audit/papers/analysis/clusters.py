@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from sirea_audit.arrays import BoolArray
 from sirea_audit.errors import InputError
-from sirea_audit.irt.distributions import PARAMETERS, bin_of, distribution_record, histogram
 from sirea_audit.papers.analysis.inputs import require_results
+from sirea_audit.report.records.distributions import PARAMETERS, bin_of, distribution_record, histogram
 from sirea_audit.situation.instances import Instances, user_keys
 from sirea_audit.situation.result import SituationResult
 from sirea_audit.stats import clustered_mean

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from sirea_audit.irt.distributions import PARAMETERS
 from sirea_audit.papers.analysis.inputs import require_results
+from sirea_audit.report.records.distributions import PARAMETERS
 from sirea_audit.situation.instances import Instances
 from sirea_audit.situation.result import SituationResult
 

@@ -4,7 +4,7 @@ import pandas as pd
 
 from sirea_audit.errors import InputError
 from sirea_audit.irt import IRTFit
-from sirea_audit.irt.distributions import GRID, bin_edges, histogram, typical_rows
+from sirea_audit.report.records.distributions import GRID, bin_edges, histogram, typical_rows
 from sirea_audit.situation.instances import require_fit
 from sirea_audit.situation.result import SituationResult
 
@@ -66,7 +66,7 @@ def example_curves(result: SituationResult | IRTFit) -> pd.DataFrame:
     """
     fit = require_fit(result)
     delta, a = fit.difficulty.to_numpy(), fit.discrimination.to_numpy()
-    chosen = [(kind, row) for kind, (_, rows) in typical_rows(delta, a).items() for row in rows]
+    chosen = [(kind, row) for kind, rows in typical_rows(delta, a).items() for row in rows]
     labels = [(kind, delta[row], a[row]) for kind, row in chosen]
     columns = pd.MultiIndex.from_tuples(labels, names=["kind", "difficulty", "discrimination"])
     return fit.curves([row for _, row in chosen]).set_axis(columns, axis=1)

@@ -75,7 +75,7 @@ class KnowledgeAwareModel:
             return score(first, second)
         with own_threads() as threads:
             halves = zip(first.chunk(2), second.chunk(2), strict=True)
-            return torch.cat(list(threads.run(partial(score, *half) for half in halves)))
+            return torch.cat(list(threads.map(lambda half: score(*half), halves)))
 
     def _output(self, score: Tensor, user: Tensor, attributes: Tensor, row: Tensor, item: Tensor) -> Tensor:
         if self._fit.task != "topn":

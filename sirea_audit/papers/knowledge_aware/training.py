@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.errors import InputError
-from sirea_audit.models.recbole.isolation import one_thread, seeded
+from sirea_audit.models.recbole.isolation import ordered_sums, seeded
 from sirea_audit.papers.knowledge_aware.coded import Coded
 from sirea_audit.runtime.cache import Arrays
 from sirea_audit.runtime.device import block_cells, resolve_device
@@ -223,9 +223,10 @@ class TrainingRun:
 def train(data: Coded, fit: Fit) -> Arrays:
     """The arrays of the trained network."""
     started = time.perf_counter()
-    if resolve_device(fit.device).type == "cuda":
+    device = resolve_device(fit.device)
+    if device.type == "cuda":
         torch.cuda.init()  # type: ignore[no-untyped-call]
-    with seeded(fit.seed), one_thread(), torch.enable_grad():
+    with seeded(fit.seed), ordered_sums(device), torch.enable_grad():
         run = TrainingRun(data, fit)
         best = None
         best_epoch, lowest = 0, math.inf

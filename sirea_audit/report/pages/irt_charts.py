@@ -6,11 +6,11 @@ import numpy as np
 from scipy import special
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.irt.distributions import KINDS, Distribution, Kinds, Parameter, bin_edges
 from sirea_audit.report.drawing.blocks import Chart, Exhibit, Number, Rows, count
 from sirea_audit.report.drawing.charts.axes import Axis, covering
 from sirea_audit.report.drawing.charts.canvas import LINES, REFERENCE, Style
 from sirea_audit.report.drawing.charts.plane import Plane, Point
+from sirea_audit.report.records.distributions import KINDS, Distribution, Kinds, Parameter, bin_edges
 
 LABELS: dict[Parameter, str] = {"difficulty": "Difficulty δ", "discrimination": "Discrimination a"}
 _KINDS = {"negative": "Negative: a < 0", "weak": "Weak: a from 0 to 1", "strong": "Strong: a ≥ 1"}

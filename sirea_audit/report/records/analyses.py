@@ -3,7 +3,7 @@
 from statistics import fmean
 from typing import Any, Final, TypedDict
 
-from sirea_audit.irt.distributions import Distribution, GridCell
+from sirea_audit.report.records.distributions import Distribution, GridCell
 from sirea_audit.report.records.flips import SituationRecord
 from sirea_audit.stored import Bounds, Count, Figure, Real
 

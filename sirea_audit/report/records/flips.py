@@ -6,8 +6,8 @@ from typing import Any, NotRequired, TypedDict, cast
 import numpy as np
 import pandas as pd
 
-from sirea_audit.irt.distributions import Distribution
 from sirea_audit.outcomes.flip.instances import describe, lowest_distinct
+from sirea_audit.report.records.distributions import Distribution
 from sirea_audit.report.records.irt import Abilities, Fitting, fitting_record
 from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.situation.instances import Instances

@@ -6,7 +6,6 @@ from typing import Any, Generic, TypedDict, TypeVar
 
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
-from sirea_audit.irt.distributions import PARAMETERS, Distribution, Kinds, distribution_record
 from sirea_audit.irt.recovery import Recovery
 from sirea_audit.irt.result import IRTFit
 from sirea_audit.measures.ability import Ability
@@ -14,6 +13,13 @@ from sirea_audit.measures.audit import Description
 from sirea_audit.measures.spec import Measurement
 from sirea_audit.outcomes.flip.source import NOT_CONVERGED
 from sirea_audit.outcomes.origin import NamedCount
+from sirea_audit.report.records.distributions import (
+    PARAMETERS,
+    Distribution,
+    Kinds,
+    distribution_of_parts,
+    distribution_record,
+)
 from sirea_audit.stored import Count, Figure, Placed, Real, StoredEstimate
 
 Value = TypeVar("Value")
@@ -71,7 +77,8 @@ class RecoveryRecord(Placed):
 def fitting_record(fit: IRTFit) -> dict[str, object]:
     """The keys that a fit gives to any record that has one."""
     irt = {key: getattr(fit, key) for key in Fitting.__annotations__}
-    return {"irt": irt, "distribution": distribution_record(fit.difficulty, fit.discrimination)}
+    parts = (part[list(PARAMETERS)].to_numpy().T for part in fit.instance_parts())
+    return {"irt": irt, "distribution": distribution_of_parts(parts, fit.diagnostics["instances"])}
 
 
 def fit_record(fit: IRTFit) -> dict[str, Any]:
@@ -84,7 +91,7 @@ def fit_record(fit: IRTFit) -> dict[str, Any]:
         }
         for name, ability in fit.ability_interval.items()
     }
-    return {"instances": len(fit.difficulty), "models": models, **fitting_record(fit)}
+    return {"instances": fit.diagnostics["instances"], "models": models, **fitting_record(fit)}
 
 
 def recovery_record(recovery: Recovery) -> dict[str, Any]:
@@ -107,7 +114,7 @@ def describe_fit(
             f"a {type(result).__name__} is not the result of an audit. Pass that of situation_test, "
             "score_predictions, group_audit, log_audit, fit_irt or recover."
         )
-    instances = len(result.difficulty)
+    instances = result.diagnostics["instances"]
     counts = {"missing responses": "missing_cells", "instances with no response": "empty_instances"}
     description = Description(
         anchor="fit",

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Final, NamedTuple
 
-from sirea_audit.irt.distributions import KINDS, QUANTILES, Distribution
 from sirea_audit.metrics.names import task_name
 from sirea_audit.report.drawing.blocks import (
     Block,
@@ -30,6 +29,7 @@ from sirea_audit.report.pages.irt_charts import (
     distribution_chart,
 )
 from sirea_audit.report.records.analyses import Analyses, ClusterRecord, KSTest
+from sirea_audit.report.records.distributions import KINDS, QUANTILES, Distribution
 from sirea_audit.report.records.flips import SituationRecord
 from sirea_audit.report.records.irt import FitRecord
 

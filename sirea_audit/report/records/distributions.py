@@ -1,12 +1,13 @@
 """Instances on a grid of difficulty against discrimination."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 from msgspec import Meta
 from numpy.typing import ArrayLike
 
-from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.stored import Count, Figure, Real, Size
 
 Parameter: TypeAlias = Literal["difficulty", "discrimination"]
@@ -14,7 +15,10 @@ PARAMETERS: tuple[Parameter, ...] = ("difficulty", "discrimination")
 #: One grid for every fit, so that any two can be laid over each other: (lowest, highest, bins).
 GRID = {"difficulty": (0.0, 1.0, 40), "discrimination": (-3.0, 5.0, 80)}
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
-KINDS: dict[Literal["negative", "weak", "strong"], tuple[float, float]] = {
+#: The quantiles and the examples come from at most this many instances.
+SAMPLE = 1 << 18
+Slope: TypeAlias = Literal["negative", "weak", "strong"]
+KINDS: dict[Slope, tuple[float, float]] = {
     "negative": (-np.inf, 0.0),
     "weak": (0.0, 1.0),
     "strong": (1.0, np.inf),
@@ -71,33 +75,61 @@ def histogram(difficulty: ArrayLike, discrimination: ArrayLike) -> IntArray:
     return np.bincount(cell, minlength=rows * columns).reshape(rows, columns)
 
 
-def typical_rows(difficulty: FloatArray, discrimination: FloatArray) -> dict[str, tuple[int, list[int]]]:
-    """For each kind of discrimination: how many instances have it, and an easy, a middling and a hard one."""
-    found: dict[str, tuple[int, list[int]]] = {}
-    for kind, (low, high) in KINDS.items():
-        rows = np.flatnonzero((discrimination >= low) & (discrimination < high))
+def _of_kind(discrimination: FloatArray, kind: Slope) -> BoolArray:
+    low, high = KINDS[kind]
+    return (discrimination >= low) & (discrimination < high)
+
+
+def typical_rows(difficulty: FloatArray, discrimination: FloatArray) -> dict[Slope, list[int]]:
+    """For each kind of discrimination, the rows of an easy, a middling and a hard instance."""
+    typical = {}
+    for kind in KINDS:
+        rows = np.flatnonzero(_of_kind(discrimination, kind))
         rows = rows[np.argsort(difficulty[rows], kind="stable")]
-        picks = np.unique(np.round(np.array([0.1, 0.5, 0.9]) * (len(rows) - 1)).astype(int))
-        found[kind] = len(rows), rows[picks].tolist() if len(rows) else []
-    return found
+        ranks = np.unique(np.round(np.array([0.1, 0.5, 0.9]) * (len(rows) - 1)).astype(int))
+        typical[kind] = rows[ranks].tolist() if len(rows) else []
+    return typical
 
 
 def distribution_record(difficulty: ArrayLike, discrimination: ArrayLike) -> dict[str, Any]:
     """All that the report draws of a set of instances, in a size that does not depend on their number."""
-    delta, a = np.asarray(difficulty, dtype=float), np.asarray(discrimination, dtype=float)
+    whole = np.array([difficulty, discrimination], dtype=float)
+    return distribution_of_parts([whole], whole.shape[1])
+
+
+def distribution_of_parts(parts: Iterable[FloatArray], instances: int) -> dict[str, Any]:
+    """`distribution_record` of parts, each a row of difficulties over a row of discriminations.
+
+    The counts are exact. Beyond `SAMPLE` instances, the quantiles and the examples are those of a sample.
+    """
+    chosen = np.sort(np.random.default_rng(0).choice(instances, min(instances, SAMPLE), replace=False))
     low, high, _ = GRID["discrimination"]
+    counts = histogram([], [])
+    beyond_grid = 0
+    by_kind = dict.fromkeys(KINDS, 0)
+    samples = []
+    start = 0
+    for part in parts:
+        counts += histogram(*part)
+        beyond_grid += int(np.count_nonzero((part[1] < low) | (part[1] > high)))
+        for kind in KINDS:
+            by_kind[kind] += int(np.count_nonzero(_of_kind(part[1], kind)))
+        end = start + part.shape[1]
+        samples.append(part[:, chosen[slice(*chosen.searchsorted([start, end]))] - start])
+        start = end
+    delta, a = np.hstack(samples)
     return {
-        "instances": len(a),
+        "instances": instances,
         "grid": GRID,
-        "counts": histogram(delta, a),
-        "beyond_grid": np.count_nonzero((a < low) | (a > high)),
+        "counts": counts,
+        "beyond_grid": beyond_grid,
         "difficulty": dict(zip(QUANTILES, np.quantile(delta, QUANTILES), strict=True)),
         "discrimination": dict(zip(QUANTILES, np.quantile(a, QUANTILES), strict=True)),
         "kinds": {
             kind: {
-                "instances": number,
+                "instances": by_kind[kind],
                 "examples": [{"difficulty": delta[row], "discrimination": a[row]} for row in rows],
             }
-            for kind, (number, rows) in typical_rows(delta, a).items()
+            for kind, rows in typical_rows(delta, a).items()
         },
     }
