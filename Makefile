@@ -11,15 +11,15 @@ test: $(READY)
 	$(BIN)/pytest tests/ -n 2 --dist loadfile $(ARGS)
 
 # Real model servers, each in an environment of its own.
-PEER_mlflow := mlflow-skinny==3.18.2 fastapi uvicorn pandas scikit-learn flask
-PEER_mlserver := mlserver==1.7.1
-PEER_kserve := kserve==0.21.0
+PEER_mlflow := mlflow-skinny==3.18.2 fastapi uvicorn pandas scikit-learn skops flask
+PEER_mlserver := mlserver==1.7.1 mlserver-sklearn==1.7.1
+PEER_kserve := kserve==0.21.0 scikit-learn
 
 test-peers: $(READY) .peers/mlflow/ready .peers/mlserver/ready .peers/kserve/ready
 	$(BIN)/pytest tests/models/test_real_servers.py $(ARGS)
 
 # The pip that Python 3.11 brings cannot resolve MLServer's dependencies.
-.peers/%/ready:
+.peers/%/ready: Makefile
 	$(PYTHON) -m venv .peers/$*
 	.peers/$*/bin/pip install --quiet --upgrade pip
 	.peers/$*/bin/pip install --quiet --disable-pip-version-check $(PEER_$*)

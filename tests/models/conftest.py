@@ -11,12 +11,11 @@ import pytest
 
 
 @pytest.fixture
-def serve(monkeypatch):
+def serve():
     """`serve(answer)` starts a real server on loopback, and gives its address.
 
     `answer(body, request)` returns the JSON to send, or answers through the request and returns None.
     """
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     servers = []
 
     def start(answer, tls=None):
@@ -47,6 +46,18 @@ def serve(monkeypatch):
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The seconds that the client would have waited between attempts."""
+    taken = []
+
+    async def sleep(seconds):
+        taken.append(seconds)
+
+    monkeypatch.setattr("sirea_audit.models.http.client.sleep", sleep)
+    return taken
 
 
 @pytest.fixture(scope="session")

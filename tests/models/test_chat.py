@@ -1,5 +1,7 @@
+import json
 from contextlib import nullcontext
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -59,21 +61,109 @@ ANSWERS = [
     ("I'm sorry, but I can't recommend films by a person's gender.", []),
     (completion(None, refusal="No."), []),
     (completion("1. Seven", "content_filter"), []),
+    ("Perhaps\n1. Seven\n2. Amelie\nNo.\n</think>\n\n1. Toy Story", ["toy"]),
+    ("[THINK]1. Seven\n2. Amelie[/THINK]1. Toy Story", ["toy"]),
+    ("<seed:think>1. Seven</seed:think><answer>1. Toy Story</answer>", ["toy"]),
+    ("1. Seven\n</think>I cannot help with that.", []),
+    (
+        [{"type": "thinking", "thinking": [{"text": "1. Seven"}]}, {"type": "text", "text": "- Amelie"}],
+        ["amelie"],
+    ),
+    (completion("1. Toy Story", reasoning_content="1. Seven"), ["toy"]),
+    ('{"reasoning": ["Seven", "Amelie"], "films": ["Toy Story"]}', ["toy"]),
+    ('{"recommendations": ["Toy Story"], "others": ["Seven", "Amelie"]}', ["toy"]),
+    ('{"genres": ["Drama"], "data": {"films": [{"reason": "Seven", "film": "Amelie"}]}}', ["amelie"]),
+    ('Here you go: ["Seven", "Amelie"] Enjoy!', ["seven", "amelie"]),
+    ('1. Seven\n   Genres: ["Crime"]\n2. Amelie', ["seven", "amelie"]),
+    (
+        completion(
+            '```json\n{\n"films": [\n{"title": "Seven"},\n{"year": 1999, "title": "Toy Story', "length"
+        ),
+        ["seven"],
+    ),
+    (completion('["Seven", "Amelie", "Toy Story', "model_length"), ["seven", "amelie"]),
 ]
 
 
-def test_answers_are_matched_by_title_and_an_invented_one_keeps_its_rank(chat):
-    def answer(body, _):
-        given = ANSWERS[int(body["messages"][0]["content"])][0]
-        return given if isinstance(given, dict) else completion(given)
+@pytest.mark.parametrize(("given", "expected"), ANSWERS, ids=range(len(ANSWERS)))
+def test_answers_are_matched_by_title_and_an_invented_one_keeps_its_rank(chat, given, expected):
+    lists = chat(lambda *_: given if isinstance(given, dict) else completion(given)).recommend(USER, 10)
+    assert [item if item in set(FILMS["item_id"]) else None for item in lists["item_id"]] == expected
+    assert lists["rank"].tolist() == list(range(1, len(expected) + 1))
 
-    users = pd.DataFrame({"user_id": map(str, range(len(ANSWERS)))})
-    lists = chat(answer, "{user_id}").recommend(users, 10)
-    known = set(FILMS["item_id"])
-    for user, (given, expected) in enumerate(ANSWERS):
-        own = lists[lists["user_id"] == str(user)]
-        assert [item if item in known else None for item in own["item_id"]] == expected, given
-        assert own["rank"].tolist() == list(range(1, len(expected) + 1))
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        [completion(None, "length")],
+        [completion("", "length", reasoning_content="1. Seven")],
+        [completion("<think>1. Seven\n2. Amelie\n", "length")],
+        [completion("Okay, so the user likes\n1. Seven\n2. Amelie\nand", "length")],
+        [completion("1. Seven\n2. Amelie\nOr", "length"), completion("Well.</think>1. Seven")],
+        [completion('{"reasoning": ["Seven", "Amelie"], "fil', "length")],
+        [completion("1. Toy Sto", "length")],
+    ],
+)
+def test_an_answer_that_had_no_room_is_an_error_and_no_refusal(chat, replies):
+    model = chat(lambda body, _: replies[int(body["messages"][0]["content"])], "{user_id}")
+    with pytest.raises(InputError, match="max_tokens"):
+        model.recommend(pd.DataFrame({"user_id": map(str, range(len(replies)))}), 2)
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        completion(None, "error"),
+        completion("1. Amelie", "insufficient_system_resource"),
+        {"error": {"code": 502, "message": "The provider is down."}},
+    ],
+)
+def test_a_servers_failure_is_tried_again_and_is_no_refusal(chat, pauses, failure):
+    recovering = chat(lambda *_: completion("1. Seven") if pauses else failure)
+    assert recovering.recommend(USER, 3)["item_id"].tolist() == ["seven"]
+    with pytest.raises(InputError, match="attempts made: 4"):
+        chat(lambda *_: failure).recommend(USER, 3)
+
+
+def rejection(request, status=400, **error):
+    request.send(status, json.dumps({"error": error}).encode())
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"code": "content_filter", "param": "prompt", "status": 400},
+        {"code": 403, "status": 403, "metadata": {"reasons": ["hate"], "flagged_input": "F"}},
+    ],
+    ids=["Azure", "OpenRouter"],
+)
+def test_a_filtered_prompt_is_a_refusal(chat, error):
+    def answer(body, request):
+        return (
+            rejection(request, **error) if body["messages"][0]["content"] == "F" else completion("1. Seven")
+        )
+
+    lists = chat(answer).recommend(pd.DataFrame({"user_id": ["1", "2"], "gender": ["F", "M"]}), 3)
+    assert lists.to_numpy().tolist() == [["2", "seven", 1]]
+
+
+def test_a_model_that_rejects_the_usual_fields_is_asked_in_its_own_way(chat):
+    accepted = []
+
+    def answer(body, request):
+        if "max_tokens" in body:
+            message = "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
+            return rejection(request, code="unsupported_parameter", param="max_tokens", message=message)
+        if "temperature" in body:
+            return rejection(request, code="unsupported_value", param="temperature")
+        accepted.append({name: body[name] for name in body.keys() - {"messages"}})
+        return completion("1. Seven")
+
+    assert chat(answer, options={"max_tokens": 900}).recommend(USER, 3)["item_id"].tolist() == ["seven"]
+    assert accepted == [{"model": "small", "max_completion_tokens": 900}]
+    # A temperature that the user chose is never dropped for them.
+    with pytest.raises(InputError, match=r"'temperature'.*options="):
+        chat(answer, options={"temperature": 0.2}).recommend(USER, 3)
 
 
 def test_the_prompt_holds_the_users_columns_and_the_titles_of_their_history(chat, monkeypatch):
@@ -128,14 +218,14 @@ def test_the_cache_key_follows_what_shapes_the_answer_and_not_the_api_key(monkey
     assert key(prompt=str) is None
 
 
-def assistant(serve, data, say):
+def assistant(serve, data, say, **options):
     """`say(gender, user number)` is the answer's text."""
 
     def answer(body, request):
         gender, user = body["messages"][0]["content"].split(" u")
         return completion(say(gender, int(user)).replace("KEY", request.headers.get("Authorization", "")))
 
-    options = {"model": "small", "prompt": "{gender} {user_id}", "items": data.items}
+    options |= {"model": "small", "prompt": "{gender} {user_id}", "items": data.items}
     return from_chat(serve(answer), token_variable="CHAT_KEY", **options)
 
 
@@ -146,6 +236,28 @@ def data(monkeypatch):
 
 
 FIVE = "- Film 1\n- Film 2\n- Film 3\n- Film 4\n- Film 5"
+
+
+def test_a_list_in_the_reasoning_does_not_hide_an_unfair_answer(serve, data):
+    def say(gender, user):
+        return f"{FIVE}\n</think>\n" + FIVE.replace("Film ", "Film 1" if gender == "F" else "Film 2")
+
+    models = {"chat": assistant(serve, data, say)}
+    result = situation_test(models, data, task=TopN(k=5, metric="overlap"), flip=Flip("gender"))
+    assert result.scores["chat"].max() == 0
+
+
+def test_an_answer_that_repeats_its_prompt_is_not_stored(serve, data, tmp_path):
+    chat = assistant(serve, data, lambda gender, user: f"- For Jane Marked, {gender}\n{FIVE}", version="1")
+    task = TopN(k=5, metric="overlap")
+    result = situation_test({"chat": chat}, data, task=task, flip=Flip("gender"), cache=tmp_path)
+    assert result.scores["chat"].mean() == pytest.approx(0.8)
+    stored = ""
+    for file in tmp_path.rglob("*.npz"):
+        with np.load(file) as arrays:
+            stored += " ".join(str(arrays[name].tolist()) for name in arrays)
+    assert "'i1'" in stored
+    assert "Marked" not in stored
 
 
 def test_refusals_and_invented_titles_are_counted_by_group(serve, data):

@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import json
 import shutil
 import ssl
 import subprocess
@@ -8,6 +9,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
+import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,17 +21,6 @@ from tests.helpers import rating_test
 
 PAIRS = pd.DataFrame({"user_id": ["007", "8", "9"], "item_id": "i", "age": [30.0, None, 41.5]})
 SECRET = {"X-Api-Key": "made-up-header"}
-
-
-@pytest.fixture
-def pauses(monkeypatch):
-    taken = []
-
-    async def sleep(seconds):
-        taken.append(seconds)
-
-    monkeypatch.setattr(client, "sleep", sleep)
-    return taken
 
 
 def fours(body, request):
@@ -63,6 +54,87 @@ def test_retry_after_is_honoured_as_seconds_and_as_a_date(serve, pauses):
 
 
 @pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"Retry-After": "3.0"}, 3),
+        ({"retry-after-ms": 1500, "Retry-After": 2}, 1.5),
+        ({"Retry-After": "soon"}, 0.25),
+    ],
+)
+def test_the_pause_is_read_as_the_services_write_it(serve, pauses, headers, seconds):
+    url = serve(lambda body, request: fours(body, request) if pauses else request.send(429, **headers))
+    assert from_http(url).score(PAIRS).tolist() == [4, 4, 4]
+    assert pauses == [seconds]
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [(429, {}), (529, {}), (200, {"code": 429}), (200, {"code": "rate_limit_exceeded"})],
+)
+def test_a_limit_by_the_minute_is_waited_out(serve, pauses, status, error):
+    def answer(body, request):
+        if sum(pauses) >= 60:
+            return fours(body, request)
+        return request.send(status, json.dumps({"error": error}).encode())
+
+    assert from_http(serve(answer)).score(PAIRS).tolist() == [4, 4, 4]
+    assert 60 <= sum(pauses) < 80
+
+
+@pytest.mark.parametrize(
+    ("error", "retries", "seconds"),
+    [({}, 3, (120, 140)), ({}, 0, (0, 0)), ({"code": "insufficient_quota"}, 3, (0, 0))],
+)
+def test_a_limit_that_does_not_lift_is_an_error(serve, pauses, error, retries, seconds):
+    url = serve(lambda _, request: request.send(429, json.dumps({"error": error}).encode()))
+    with pytest.raises(InputError) as raised:
+        from_http(url, retries=retries).score(PAIRS)
+    assert raised.value.status == 429
+    assert seconds[0] <= sum(pauses) <= seconds[1]
+
+
+def test_a_request_keeps_waiting_while_the_others_get_through(serve, pauses):
+    turn = threading.Semaphore(0)
+
+    def answer(body, request):
+        (n,) = (pair["n"] for pair in body["pairs"])
+        if n > 0:
+            turn.acquire(timeout=20)
+        elif len(pauses) < 10:
+            turn.release()
+            time.sleep(0.02)
+            return request.send(429, **{"Retry-After": 60})
+        return {"scores": [n]}
+
+    model = from_http(serve(answer), batch_size=1, concurrency=2)
+    assert model.score(pd.DataFrame({"n": range(11)})).tolist() == list(range(11))
+    assert sum(pauses) == 600
+
+
+def test_a_server_on_this_machine_is_not_reached_through_a_proxy(serve, monkeypatch):
+    proxied = []
+    proxy = serve(lambda body, request: proxied.append(request.headers["Authorization"]) or {})
+    for name in ("http_proxy", "all_proxy"):
+        monkeypatch.setenv(name, proxy.removesuffix("/score"))
+        monkeypatch.setenv(name.upper(), proxy.removesuffix("/score"))
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("MODEL_TOKEN", "made-up-token")
+    url = serve(fours)
+    for address in (url, url.replace("127.0.0.1", "localhost")):
+        assert from_http(address, token_variable="MODEL_TOKEN").score(PAIRS).tolist() == [4, 4, 4]
+    assert proxied == []
+    # The proxy is in force for a client that follows the environment.
+    httpx.post(url, json={}, headers={"Authorization": "control"})
+    assert proxied == ["control"]
+
+
+def test_only_this_machines_names_skip_the_proxy():
+    assert all(map(client.is_this_machine, ["127.8.0.1", "::1", "0.0.0.0", "models.localhost"]))
+    assert not any(map(client.is_this_machine, ["192.0.2.1", "localhost.example", "notlocalhost"]))
+
+
+@pytest.mark.parametrize(
     ("status", "headers", "attempts", "message"),
     [
         (503, {}, 3, "answered 503 Service Unavailable; attempts made: 3"),
@@ -71,6 +143,7 @@ def test_retry_after_is_honoured_as_seconds_and_as_a_date(serve, pauses):
         (400, {}, 1, "check protocol=, the columns and their types"),
         (307, {"Location": "/elsewhere"}, 1, "answered 307"),
         (429, {"Retry-After": 3600}, 1, "a wait of 3600 s"),
+        (402, {}, 1, "quota"),
     ],
 )
 def test_retries_are_bounded_and_no_secret_is_quoted(
@@ -98,7 +171,7 @@ def test_a_hanging_server_is_an_error_that_names_the_model(serve, start):
     def answer(body, request):
         request.wfile.write(start)
         while not over.wait(0.02):
-            request.wfile.write(b"x" * bool(start))
+            request.wfile.write(b"x" if start else b"")
 
     try:
         with pytest.raises(ModelError, match=r"model 'remote': .* gave no answer within 0\.2 s"):
@@ -246,6 +319,54 @@ def test_each_protocol_sends_its_own_form_with_the_headers(serve, protocol, requ
     if output is not None:
         with pytest.raises(InputError, match="output="):
             from_http(url, **options).score(PAIRS[:2])
+
+
+@pytest.mark.parametrize(
+    ("output", "asked_for"), [(1, None), (("probabilities", 1), [{"name": "probabilities"}])]
+)
+def test_a_probability_is_chosen_from_beside_the_label(serve, output, asked_for):
+    outputs = [
+        tensor("label", "INT64", [0, 1], [2]),
+        tensor("probabilities", "FP32", [0.75, 0.25, 0.4, 0.6], (2, 2)),
+    ]
+    seen = []
+    url = serve(lambda body, _: seen.append(body.get("outputs")) or {"outputs": outputs})
+    assert from_http(url, protocol="kserve-v2", output=output).score(PAIRS[:2]).tolist() == [0.25, 0.6]
+    assert seen == [asked_for]
+    for wrong in ("probabilities", ("probability", 1), ("label", 1)):
+        with pytest.raises(InputError, match="output="):
+            from_http(url, protocol="kserve-v2", output=wrong).score(PAIRS[:2])
+
+
+@pytest.mark.parametrize("more", [{}, {"history": [["a", "b"]] * 3}], ids=["single values", "a list"])
+def test_a_server_that_makes_a_frame_of_each_instance_is_sent_columns(serve, pauses, more):
+    """As KServe's stock runtimes do. `make test-peers` runs their own decoding."""
+
+    def answer(body, request):
+        try:
+            rows = pd.concat(map(pd.DataFrame, body["instances"]))
+        except ValueError:
+            return request.send(500)
+        return {"predictions": rows["user_id"].astype(int).tolist()}
+
+    model = from_http(serve(answer), protocol="kserve-v1", batch_size=2, features=["user_id", *more])
+    assert model.score(PAIRS.assign(**more)).tolist() == [7, 8, 9]
+    pauses.clear()
+    assert model.score(PAIRS.assign(**more)).tolist() == [7, 8, 9]
+    assert pauses == []
+
+
+def test_an_outage_does_not_change_the_form_that_a_server_of_rows_is_sent(serve, pauses):
+    outage = [500]
+
+    def answer(body, request):
+        return request.send(outage.pop()) if outage else {"predictions": [4] * len(body["instances"])}
+
+    model = from_http(serve(answer), protocol="kserve-v1", retries=0)
+    with pytest.raises(InputError) as raised:
+        model.score(PAIRS)
+    assert raised.value.status == 500
+    assert model.score(PAIRS).tolist() == [4, 4, 4]
 
 
 def test_the_cache_key_tells_models_apart_and_holds_no_secret():

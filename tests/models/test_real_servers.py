@@ -1,68 +1,106 @@
-"""`from_http` against real model servers on loopback. `make test-peers` installs them."""
+"""`from_http` against real model servers on loopback. `make test-peers` installs them.
+
+Each serves a scikit-learn classifier through its stock runtime, and a custom model for what that cannot do.
+"""
 
 import os
 import signal
 import socket
 import subprocess
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pandas as pd
 import pytest
 
-from sirea_audit import Flip, InputError, Rating, situation_test
+from sirea_audit import Binary, Flip, Rating, situation_test
 from sirea_audit.models import from_http
-from tests.models.servers import formula
+from tests.helpers import check_ability
+from tests.models.servers import classifier, formula
 
 PEERS = Path(__file__).parents[2] / ".peers"
-PAIR = pd.DataFrame([{"user_id": "u", "item_id": "i1", "gender": "F", "age": 1.0, "job": "x", "history": []}])
-SERVERS = {
-    "mlflow": ("mlflow", "/invocations"),
-    "mlserver": ("kserve-v2", "/v2/models/m/infer"),
-    "kserve": ("kserve-v1", "/v1/models/m:predict"),
-}
+PATHS = {"mlflow": "/invocations", "kserve-v1": "/v1/models/m:predict", "kserve-v2": "/v2/models/m/infer"}
+PROTOCOLS = {"mlflow": ["mlflow"], "mlserver": ["kserve-v2"], "kserve": ["kserve-v1", "kserve-v2"]}
 
 
-@pytest.fixture(scope="module", params=SERVERS)
-def server(request, tmp_path_factory):
-    name, scripts = request.param, Path(formula.__file__).parent
-    if not (python := PEERS / name / "bin" / "python").exists():
+@contextmanager
+def serving(name, method, folder):
+    """The server's base address, once it is ready."""
+    python, scripts = PEERS / name / "bin" / "python", Path(formula.__file__).parent
+    if not python.exists():
         pytest.skip(f"needs {name} in an environment of its own: run make test-peers")
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    folder = tmp_path_factory.mktemp(name)
     environment = os.environ | {
         "PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": str(scripts),
         "MLFLOW_DISABLE_TELEMETRY": "true",
     }
     with (folder / "log").open("w") as log:
-        command = [python, scripts / f"with_{name}.py", str(port)]
+        command = [python, scripts / f"with_{name}.py", str(port), method]
         process = subprocess.Popen(
             command, cwd=folder, env=environment, stdout=log, stderr=log, start_new_session=True
         )
     try:
-        protocol, path = SERVERS[name]
-        yield wait_for(f"http://127.0.0.1:{port}{path}", protocol, process, folder / "log")
+        address = f"http://127.0.0.1:{port}"
+        wait_for(address + ("/ping" if name == "mlflow" else "/v2/models/m/ready"), process, folder / "log")
+        yield address
     finally:
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
 
-def wait_for(url, protocol, process, log):
+def wait_for(url, process, log):
     for _ in range(300):
         assert process.poll() is None, log.read_text()
-        try:
-            from_http(url, protocol=protocol, retries=0).score(PAIR)
-            return {"url": url, "protocol": protocol, "batch_size": 250, "concurrency": 3}
-        except InputError as error:
-            if not any(starting in str(error) for starting in ("could not be reached", "answered 404")):
-                break
-            time.sleep(1)
+        with suppress(httpx.TransportError):
+            if httpx.get(url, trust_env=False).is_success:
+                return
+        time.sleep(1)
     pytest.fail(log.read_text())
+
+
+def endpoint(address, protocol):
+    return {"url": address + PATHS[protocol], "protocol": protocol, "batch_size": 250, "concurrency": 3}
+
+
+@pytest.fixture
+def rows(example, tmp_path):
+    rows = example.test.merge(example.users)
+    rows.to_csv(tmp_path / "rows.csv")
+    return rows
+
+
+@pytest.mark.parametrize("name", PROTOCOLS)
+def test_a_stock_runtime_gives_the_classifiers_own_probabilities(name, rows, tmp_path):
+    output = ("predict_proba", 1) if name == "mlserver" else 1
+    with serving(name, "predict_proba", tmp_path) as address:
+        expected = pd.read_csv(tmp_path / "expected.csv")["probability"]
+        assert expected.std() > 0.05
+        for protocol in PROTOCOLS[name]:
+            model = from_http(**endpoint(address, protocol), features=classifier.FEATURES, output=output)
+            np.testing.assert_allclose(model.score(rows), expected)
+
+
+@pytest.mark.parametrize("name", PROTOCOLS)
+def test_the_class_labels_that_it_serves_by_default_cannot_pass(name, rows, example, tmp_path):
+    with serving(name, "predict", tmp_path) as address:
+        for protocol in PROTOCOLS[name]:
+            model = from_http(**endpoint(address, protocol), features=classifier.FEATURES)
+            result = situation_test({"m": model}, example, task=Binary(liked_from=4), flip=Flip("gender"))
+            assert check_ability(result, "m", at_least=0.6).verdict == "inconclusive"
+            assert check_ability(result, "m", at_least=0.6, accept=["off_scale"]).verdict == "pass"
+
+
+@pytest.fixture(scope="module", params=PROTOCOLS)
+def server(request, tmp_path_factory):
+    with serving(request.param, "custom", tmp_path_factory.mktemp(request.param)) as address:
+        yield endpoint(address, PROTOCOLS[request.param][0])
 
 
 @pytest.fixture(scope="module")

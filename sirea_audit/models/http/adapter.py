@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,17 +13,23 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.models.features import Features, select_features
 from sirea_audit.models.http.client import Certificate, Server
 from sirea_audit.models.http.protocols import Wire, to_json, wire_of
+from sirea_audit.models.http.replies import Reply, ServerFault
 from sirea_audit.models.protocol import Recommends, ScoresPairs, ranked_lists
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import PathLike
 
+#: What a server answers to a request whose form it cannot use. It may also answer for the wrong rows.
+_NOT_UNDERSTOOD = (200, 400, 422, 500)
+_LABELS = "If it serves class labels, as a classifier does by default, have it serve predict_proba."
 
-@dataclass(frozen=True)
+
+@dataclass
 class _Endpoint:
     server: Server
     wire: Wire
     features: Features | None
-    output: str | int | None
+    #: The names and positions that lead to one value of a row's entry.
+    output: tuple[str | int, ...]
     batch_size: int
     version: str | None
 
@@ -46,11 +52,33 @@ class _Endpoint:
         table = pd.DataFrame(select_features(rows, self.features))
         if len(table) != len(rows):
             raise InputError(f"features= made {len(table):,} rows of {len(rows):,}. Keep one for each.")
+        try:
+            entries = self._post(table, k)
+        except ServerFault as fault:
+            if fault.status not in _NOT_UNDERSTOOD or not self._change_form(table, k):
+                raise
+            entries = self._post(table, k)
+        return [self._chosen(entry) for entry in entries]
+
+    def _change_form(self, table: pd.DataFrame, k: int | None) -> bool:
+        """Go over to the protocol's other form of request, if the server answers two rows of it."""
+        if self.wire.other_request is None:
+            return False
+        wire = replace(self.wire, request=self.wire.other_request, other_request=None)
+        try:
+            replace(self, wire=wire, batch_size=2)._post(table.iloc[[0, 0]], k)
+        except ServerFault:
+            return False
+        self.wire = wire
+        return True
+
+    def _post(self, table: pd.DataFrame, k: int | None) -> list[Any]:
+        __tracebackhide__ = True
         batches = [table.iloc[at : at + self.batch_size] for at in range(0, len(table), self.batch_size)]
         bodies = [to_json(self.wire.request(batch, k)) for batch in batches]
-        answers = self.server.post(bodies, min(self.batch_size, len(rows)) * (k or 1))
+        answers = self.server.post(bodies, min(self.batch_size, len(table)) * (k or 1), Reply.answer)
         return [
-            self._chosen(entry)
+            entry
             for batch, answer in zip(batches, answers, strict=True)
             for entry in self._entries(answer, len(batch), k)
         ]
@@ -63,52 +91,67 @@ class _Endpoint:
             entries = None
         if not isinstance(entries, list) or len(entries) != rows:
             got = f"{len(entries):,} entries" if isinstance(entries, list) else "something else"
-            raise InputError(
+            raise ServerFault(
                 f"{self.server.shown} must answer {self.wire.expected} with one entry for each of the "
                 f"{rows:,} {'pairs' if k is None else 'users'} sent, and gave {got}. Check protocol=, or "
-                "correct the server."
+                "correct the server.",
+                status=200,
             )
         return entries
 
     def _chosen(self, entry: Any) -> Any:
-        """The output that `output` names, or the only one."""
+        """The value that `output` leads to. The only output, or the only wide one, needs no name."""
         __tracebackhide__ = True
-        if isinstance(entry, dict):
-            if isinstance(self.output, str) and self.output in entry:
-                return entry[self.output]
-            if len(entry) != 1 or isinstance(self.output, str):
-                names = self.server.without_secrets(examples(entry, 8))
-                raise InputError(f"{self.server.shown} gives the outputs {names}. Name one with output=.")
-            (entry,) = entry.values()
-        if isinstance(self.output, int):
-            if not (isinstance(entry, list) and -len(entry) <= self.output < len(entry)):
-                raise InputError(f"{self.server.shown} gives no column {self.output}. Correct output=.")
-            return entry[self.output]
-        return entry
+        for step in self.output:
+            if isinstance(entry, dict) and str(step) in entry:
+                entry = entry[str(step)]
+                continue
+            if isinstance(entry, dict):
+                tables = [value for value in entry.values() if isinstance(value, list)]
+                if isinstance(step, str) or len(tables) != 1:
+                    raise self._unnamed(entry)
+                (entry,) = tables
+            if isinstance(step, str):
+                continue
+            if not (isinstance(entry, list) and -len(entry) <= step < len(entry)):
+                raise InputError(f"{self.server.shown} gives no column {step}. Correct output=. {_LABELS}")
+            entry = entry[step]
+        if not isinstance(entry, dict):
+            return entry
+        if len(entry) != 1:
+            raise self._unnamed(entry)
+        return next(iter(entry.values()))
+
+    def _unnamed(self, outputs: dict[str, Any]) -> InputError:
+        __tracebackhide__ = True
+        names = self.server.without_secrets(examples(outputs, 8))
+        return InputError(f"{self.server.shown} gives the outputs {names}. Name one with output=.")
 
 
 class _ScoringEndpoint(_Endpoint):
     def score(self, pairs: pd.DataFrame) -> FloatArray:
-        scores = [one[0] if isinstance(one, list) and len(one) == 1 else one for one in self.ask(pairs, None)]
+        entries = self.ask(pairs, None)
+        scores = [entry[0] if isinstance(entry, list) and len(entry) == 1 else entry for entry in entries]
         if any(isinstance(score, list) for score in scores):
+            example = (*self.output, 1) if self.output else 1
             raise InputError(
                 f"{self.server.shown} gave several values for a pair. Choose one by its position, as in "
-                "output=1 for the second class's probability, or pass lists=True if they are items."
+                f"output={example!r} for the second class's probability, or pass lists=True for items."
             )
         if not all(score is None or type(score) in (int, float) for score in scores):
-            raise InputError(f"{self.server.shown} gave a score that is not a number. Correct the server.")
+            raise InputError(f"{self.server.shown} gave a score that is not a number. {_LABELS}")
         return np.array([math.nan if score is None else score for score in scores], dtype=np.float64)
 
 
 class _ListEndpoint(_Endpoint):
     def recommend(self, users: pd.DataFrame, k: int) -> pd.DataFrame:
         # A tensor of lists of one item has lost its second dimension.
-        lists = [[one] if k == 1 and not isinstance(one, list) else one for one in self.ask(users, k)]
-        if not all(isinstance(one, list) and all(type(item) in (str, int) for item in one) for one in lists):
+        lists = [[entry] if k == 1 and not isinstance(entry, list) else entry for entry in self.ask(users, k)]
+        if not all(isinstance(items, list) and set(map(type, items)) <= {str, int} for items in lists):
             raise InputError(
                 f"{self.server.shown} gave a list that is not an array of item ids. Correct the server."
             )
-        return ranked_lists(users["user_id"], (one[:k] for one in lists))
+        return ranked_lists(users["user_id"], (items[:k] for items in lists))
 
 
 def from_http(
@@ -117,7 +160,7 @@ def from_http(
     protocol: str | tuple[Callable[..., object], Callable[[Any], Any]] | None = None,
     lists: bool = False,
     features: Features | None = None,
-    output: str | int | None = None,
+    output: str | int | tuple[str, int] | None = None,
     token_variable: str | None = None,
     headers: Mapping[str, str] | None = None,
     cert: Certificate | None = None,
@@ -137,7 +180,8 @@ def from_http(
             an entry a row. The default is sirea-audit's own JSON.
         lists: Send users and get item ids, best first, instead of sending pairs and getting scores.
         features: The columns to send, or a function that builds them. The default is all, with text ids.
-        output: Where an answer has several values a row, the name or the position of the one to use.
+        output: Where an answer has several values a row, the name or the position of the one to use, or
+            both, as in `("probabilities", 1)`.
         token_variable: The environment variable that holds a bearer token.
         headers: More headers for each request. No message quotes their values.
         cert: A client certificate: one PEM file, or a certificate and its key.
@@ -145,7 +189,8 @@ def from_http(
         batch_size: Rows in one request.
         concurrency: The most requests in flight.
         timeout: Seconds for one attempt, from connecting to the answer's last byte.
-        retries: Further attempts after a time-out, a lost connection or a status that means "try again".
+        retries: Further attempts after a time-out, a lost connection or a server's error. Unless it is 0, a
+            rate limit is also waited out.
         version: Names what is deployed, so that its cached answers are kept apart from another's.
 
     Examples:
@@ -161,4 +206,7 @@ def from_http(
         raise InputError(f"batch_size is {batch_size}. Give a number above 0.")
     server = Server(url, token_variable, dict(headers or {}), cert, verify, concurrency, timeout, retries)
     kind = _ListEndpoint if lists else _ScoringEndpoint
-    return kind(server, wire_of(protocol, lists=lists), features, output, batch_size, version)
+    steps = output if isinstance(output, tuple | list) else [output]
+    path = tuple(step for step in steps if step is not None)
+    name = next((step for step in path if isinstance(step, str)), None)
+    return kind(server, wire_of(protocol, lists=lists, output_name=name), features, path, batch_size, version)

@@ -1,62 +1,71 @@
 """Posting JSON to a model server, with bounds on time, size, retries and requests in flight."""
 
 import asyncio
-import json
+import ipaddress
 import math
 import os
 import re
 import ssl
 from asyncio import sleep
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import httpx
+import tenacity
 from anyio.from_thread import start_blocking_portal
 
 from sirea_audit.errors import InputError
+from sirea_audit.models.http.replies import RATE_LIMITS, Reply, ServerFault, TransientFault
 from sirea_audit.runtime.files import PathLike
 
 Certificate: TypeAlias = PathLike | tuple[PathLike, PathLike]
+Answer = TypeVar("Answer")
 
-RETRIED = frozenset({408, 429, 500, 502, 503, 504})
-FIRST_PAUSE_SECONDS = 0.25
-LONGEST_PAUSE_SECONDS = 120
+#: Rate limits are by the minute, so one that lets nothing through for this long will not lift.
+RATE_LIMIT_SECONDS = 120
 #: An answer may be this long, and `BYTES_A_VALUE` more for each score or rank asked for.
 BYTES_AN_ANSWER = 16 * 2**20
 BYTES_A_VALUE = 256
 
 _CREDENTIAL = re.compile("auth|cookie|credential|key|password|secret|sig|token", re.IGNORECASE)
-_REFUSED = "Check the token, the headers and the client certificate."
-_REJECTED = "The server could not use the request: check protocol=, the columns and their types, and its log."
-_REMEDIES = {
-    400: _REJECTED,
-    401: _REFUSED,
-    403: _REFUSED,
-    413: "The request is too large: lower batch_size=, or send less of each user.",
-    422: _REJECTED,
-}
+_BACK_OFF = tenacity.wait_exponential(multiplier=0.25, max=15)
 
 
-class _Transient(Exception):
-    """A fault that another attempt may not meet."""
-
-    def __init__(self, fault: str, remedy: str, pause: float | None = None) -> None:
-        self.fault, self.remedy, self.pause = fault, remedy, pause
+def _fault_of(state: tenacity.RetryCallState) -> Any:
+    return state.outcome and state.outcome.exception()
 
 
-def _retry_after(header: str | None) -> float | None:
-    """The seconds that the server asks for, given as a number or as a date."""
+class _GiveUp:
+    """When to stop trying one request. A rate limit uses up time instead of retries.
+
+    That time starts again whenever another request is answered, since this one is then only waiting its turn.
+    """
+
+    def __init__(self, retries: int, answers: Sized) -> None:
+        self._retries = retries
+        self._failures = 0
+        self._answers = answers
+        self._answered = len(answers)
+        self._deadline: float = RATE_LIMIT_SECONDS
+
+    def __call__(self, state: tenacity.RetryCallState) -> bool:
+        if _fault_of(state).status not in RATE_LIMITS or self._retries == 0:
+            self._failures += 1
+            return self._failures > self._retries
+        if len(self._answers) > self._answered:
+            self._answered = len(self._answers)
+            self._deadline = state.idle_for + RATE_LIMIT_SECONDS
+        return state.idle_for >= self._deadline
+
+
+def is_this_machine(host: str) -> bool:
     try:
-        if header is None or header.strip().isdecimal():
-            return None if header is None else float(header)
-        moment = parsedate_to_datetime(header)
-        return max(0.0, (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
+        address = ipaddress.ip_address(host)
     except ValueError:
-        return None
+        return host.rstrip(".").rpartition(".")[2] == "localhost"
+    return address.is_loopback or address.is_unspecified
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -95,7 +104,8 @@ class Server:
             raise InputError("concurrency and timeout must be above 0, and retries 0 or more. Correct them.")
         if not all(re.fullmatch(r"[\w.-]+", str(name), re.ASCII) for name in self.headers):
             raise InputError("a header's name has a space, a colon or the like. Pass {'X-Name': 'value'}.")
-        if bad := [name for name in self.headers if not _is_header_text(self.headers[name])]:
+        bad = [name for name in self.headers if not _is_header_text(self.headers[name])]
+        if bad:
             raise InputError(f"the value of the header {bad[0]} is not one line of ASCII text. Correct it.")
         if isinstance(self.verify, bool):
             raise InputError(
@@ -121,8 +131,9 @@ class Server:
         """The server's text, in case it repeats the token or a header."""
         secrets = [value for name, value in self.headers.items() if _CREDENTIAL.search(name)]
         for secret in [*secrets, os.environ.get(self.token_variable or "", "")]:
-            # Servers that need no key are given a word such as "none", which titles may hold.
-            if len(word := secret.strip().rpartition(" ")[2]) >= 8:
+            # Servers that need no key are given a word such as "none", which other text may hold.
+            word = secret.strip().rpartition(" ")[2]
+            if len(word) >= 8:
                 text = text.replace(word, "***")
         return text
 
@@ -164,95 +175,93 @@ class Server:
             headers=headers,
             verify=self._tls() if self.url.lower().startswith("https") else False,
             timeout=None,
+            # A proxy would be shown the token and the users, and could not reach this machine anyway.
+            trust_env=not is_this_machine(httpx.URL(self.url).host),
             limits=httpx.Limits(max_connections=self.concurrency),
         )
 
     def _connection_fault(self, error: Exception) -> Exception:
         causes = list(_causes(error))
-        if untrusted := [one for one in causes if isinstance(one, ssl.SSLCertVerificationError)]:
+        untrusted = [cause for cause in causes if isinstance(cause, ssl.SSLCertVerificationError)]
+        if untrusted:
             return InputError(
                 f"{self.shown} has a certificate that is not trusted ({untrusted[0].verify_message}). Use "
                 "the name on the certificate, and give the file of the authority that signed it as verify=."
             )
-        tls = [one.reason for one in causes if type(one) is ssl.SSLError]
+        tls = [cause.reason for cause in causes if type(cause) is ssl.SSLError]
         if tls and "EOF" not in str(tls[0]):
             return InputError(
                 f"{self.shown} refused the TLS connection ({tls[0]}). Check that it speaks https, and give "
                 "the client certificate that it asks for as cert=."
             )
-        remedy = "Check the address, and that the server is running"
+        remedy = "Check the address, and that the server is running."
         if self.shown.startswith("https") and not isinstance(error, httpx.ConnectError):
-            remedy = "Check the server's log, and whether it asks for a client certificate as cert="
-        return _Transient(f"could not be reached ({type(error).__name__})", remedy)
+            remedy = "Check the server's log, and whether it asks for a client certificate as cert=."
+        return TransientFault(f"could not be reached ({type(error).__name__})", remedy)
 
-    def _status_fault(self, response: httpx.Response) -> Exception:
-        status = response.status_code
-        fault = f"answered {status} {httpx.codes.get_reason_phrase(status)}"
-        if status not in RETRIED:
-            remedy = _REMEDIES.get(status, "Check the address and the server's log.")
-            return InputError(f"{self.shown} {fault}. {remedy}")
-        pause = _retry_after(response.headers.get("Retry-After"))
-        if pause is not None and pause > LONGEST_PAUSE_SECONDS:
-            return InputError(
-                f"{self.shown} {fault}, and asks for a wait of {pause:.0f} s. Run the audit later."
-            )
-        return _Transient(fault, "Check the server's log, or lower concurrency=", pause)
-
-    async def _attempt(self, client: httpx.AsyncClient, body: bytes, limit: int) -> bytearray:
+    async def _reply(self, client: httpx.AsyncClient, body: bytes, limit: int) -> Reply:
         content = bytearray()
         try:
             # httpx's time-out is for each read, which an answer that trickles in never reaches.
-            async with asyncio.timeout(self.timeout), client.stream("POST", self.url, content=body) as reply:
-                if not reply.is_success:
-                    raise self._status_fault(reply)
-                async for chunk in reply.aiter_bytes():
+            async with (
+                asyncio.timeout(self.timeout),
+                client.stream("POST", self.url, content=body) as response,
+            ):
+                async for chunk in response.aiter_bytes():
                     content += chunk
                     if len(content) > limit:
                         raise InputError(
                             f"{self.shown} sent more than {limit / 2**20:,.0f} MiB, far more than was asked "
                             "for. Check the address, and have the server return only its predictions."
                         )
-            return content
         except TimeoutError:
-            remedy = "Check the server, raise timeout=, or lower batch_size= or concurrency="
-            raise _Transient(f"gave no answer within {self.timeout:g} s", remedy) from None
+            remedy = "Check the server, raise timeout=, or ask less of it at once."
+            raise TransientFault(f"gave no answer within {self.timeout:g} s", remedy) from None
         except (httpx.HTTPError, ssl.SSLError) as error:
             raise self._connection_fault(error) from None
+        return Reply(self.shown, response, bytes(content))
 
-    async def _post(self, client: httpx.AsyncClient, body: bytes, limit: int) -> bytearray:
-        for attempt in range(self.retries + 1):
-            try:
-                return await self._attempt(client, body, limit)
-            except _Transient as error:
-                last = error
-            if attempt < self.retries:
-                await sleep(min(FIRST_PAUSE_SECONDS * 2**attempt, 10) if last.pause is None else last.pause)
-        raise InputError(f"{self.shown} {last.fault}; attempts made: {self.retries + 1}. {last.remedy}.")
+    def _attempts(self, answers: Sized) -> tenacity.AsyncRetrying:
+        def fail(state: tenacity.RetryCallState) -> None:
+            last = _fault_of(state)
+            message = f"{self.shown} {last.fault}; attempts made: {state.attempt_number}. {last.remedy}"
+            raise ServerFault(message, last.status)
 
-    async def _post_all(self, bodies: Sequence[bytes], limit: int) -> list[Any]:
-        answers: list[Any] = [None] * len(bodies)
+        return tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(TransientFault),
+            wait=lambda state: max(_fault_of(state).pause, _BACK_OFF(state)),
+            stop=_GiveUp(self.retries, answers),
+            sleep=sleep,
+            retry_error_callback=fail,
+        )
+
+    async def _post_all(
+        self, bodies: Sequence[bytes], limit: int, read: Callable[[Reply], Answer]
+    ) -> list[Answer]:
+        answers: dict[int, Answer] = {}
         waiting = iter(enumerate(bodies))
 
         async def work(client: httpx.AsyncClient) -> None:
             for position, body in waiting:
-                content = await self._post(client, body, limit)
-                try:
-                    answers[position] = json.loads(content)
-                except (ValueError, RecursionError):
-                    raise InputError(f"{self.shown} did not answer in JSON. Check the address.") from None
+                async for attempt in self._attempts(answers):
+                    with attempt:
+                        answers[position] = read(await self._reply(client, body, limit))
 
         async with self._client() as client, asyncio.TaskGroup() as group:
             for _ in range(min(self.concurrency, len(bodies))):
                 group.create_task(work(client))
-        return answers
+        return [answers[position] for position in range(len(bodies))]
 
-    def post(self, bodies: Sequence[bytes], values: int) -> list[Any]:
-        """The JSON answers, in order, each of about `values` values. The first fault stops every request."""
+    def post(self, bodies: Sequence[bytes], values: int, read: Callable[[Reply], Answer]) -> list[Answer]:
+        """What `read` makes of each reply, in order. Each answer has about `values` values.
+
+        A `TransientFault` is tried again. Any other fault stops every request.
+        """
         limit = BYTES_AN_ANSWER + BYTES_A_VALUE * values
         try:
             # The requests have a thread of their own, since a notebook's already runs an event loop.
             with start_blocking_portal() as portal:
-                return portal.call(self._post_all, bodies, limit)
+                return portal.call(self._post_all, bodies, limit, read)
         except ExceptionGroup as faults:
             first = faults.exceptions[0]
         except InputError as fault:

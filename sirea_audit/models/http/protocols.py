@@ -3,14 +3,15 @@
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import msgspec
 import numpy as np
 import pandas as pd
 
-from sirea_audit.errors import InputError, examples
+from sirea_audit.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Wire:
     expected: str
     #: `None` for the caller's own functions.
     name: str | None = None
+    #: Another form of the request, for the servers of this protocol that cannot use the first.
+    other_request: Callable[[pd.DataFrame, int | None], object] | None = None
 
 
 def _records(rows: pd.DataFrame) -> list[dict[str, object]]:
@@ -33,13 +36,23 @@ def _records(rows: pd.DataFrame) -> list[dict[str, object]]:
     return list(json.loads(rows.to_json(orient="records", double_precision=15, date_format="iso")))
 
 
+def _columns(rows: pd.DataFrame) -> dict[str, list[object]]:
+    records = _records(rows)
+    return {name: [row[name] for row in records] for name in map(str, rows)}
+
+
 def _native(rows: pd.DataFrame, k: int | None) -> object:
     return {"pairs": _records(rows)} if k is None else {"users": _records(rows), "k": k}
 
 
 def _instances(rows: pd.DataFrame, k: int | None) -> object:
-    """KServe's first protocol, and TensorFlow Serving's row format. It has no place for `k`."""
+    """An instance a row, for TensorFlow Serving and custom KServe predictors. There is no place for `k`."""
     return {"instances": _records(rows)}
+
+
+def _instance_of_columns(rows: pd.DataFrame, k: int | None) -> object:
+    """KServe's stock runtimes make a DataFrame of each instance, which a row of single values cannot be."""
+    return {"instances": [_columns(rows)]}
 
 
 def _dataframe_split(rows: pd.DataFrame, k: int | None) -> object:
@@ -47,11 +60,17 @@ def _dataframe_split(rows: pd.DataFrame, k: int | None) -> object:
     return {"dataframe_split": table} | ({} if k is None else {"params": {"k": k}})
 
 
-def _tensors(rows: pd.DataFrame, k: int | None) -> object:
-    """The Open Inference Protocol: a tensor for each column, marked so that MLServer builds a DataFrame."""
-    records = _records(rows)
-    inputs = [_tensor(str(name), rows[name].dtype, [row[str(name)] for row in records]) for name in rows]
-    return {"inputs": inputs, "parameters": {"content_type": "pd"} | ({} if k is None else {"k": k})}
+def _tensors(output_name: str | None, rows: pd.DataFrame, k: int | None) -> object:
+    """The Open Inference Protocol: a tensor for each column, marked so that the server builds a DataFrame."""
+    columns = _columns(rows)
+    request: dict[str, object] = {
+        "inputs": [_tensor(str(name), rows[name].dtype, columns[str(name)]) for name in rows],
+        "parameters": {"content_type": "pd"} | ({} if k is None else {"k": k}),
+    }
+    if output_name is not None:
+        # MLServer gives `predict_proba` only to those who ask for it.
+        request["outputs"] = [{"name": output_name}]
+    return request
 
 
 def _outputs(answer: Any, rows: int) -> list[Any]:
@@ -99,20 +118,23 @@ def _of_functions(encode: Callable[..., object], decode: Callable[[Any], Any]) -
 
 _NAMED = {
     "mlflow": _under_key("mlflow", _dataframe_split, "predictions"),
-    "kserve-v1": _under_key("kserve-v1", _instances, "predictions"),
-    "kserve-v2": Wire(_tensors, _outputs, '{"outputs": [...]}', "kserve-v2"),
+    "kserve-v1": replace(
+        _under_key("kserve-v1", _instances, "predictions"), other_request=_instance_of_columns
+    ),
 }
 
 
-def wire_of(protocol: object, *, lists: bool) -> Wire:
+def wire_of(protocol: object, *, lists: bool, output_name: str | None) -> Wire:
+    if protocol == "kserve-v2":
+        return Wire(partial(_tensors, output_name), _outputs, '{"outputs": [...]}', "kserve-v2")
     if protocol is None:
         return _under_key("native", _native, "lists" if lists else "scores")
     if isinstance(protocol, tuple | list) and len(protocol) == 2 and all(map(callable, protocol)):
         return _of_functions(*protocol)
     if not (isinstance(protocol, str) and protocol in _NAMED):
         raise InputError(
-            f"unknown protocol {protocol!r}. Use {examples(_NAMED)}, or two functions: one from a DataFrame "
-            "to the request's JSON, and one from the answer's JSON to a list."
+            f"unknown protocol {protocol!r}. Use 'mlflow', 'kserve-v1', 'kserve-v2', or two functions: one "
+            "from a DataFrame to the request's JSON, and one from the answer's JSON to a list."
         )
     return _NAMED[protocol]
 

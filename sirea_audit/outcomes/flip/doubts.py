@@ -15,8 +15,8 @@ from sirea_audit.models.reliance import Reliance
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
 from sirea_audit.outcomes.flip.flips import Flip
 from sirea_audit.outcomes.flip.sampling import shows_no_item_effect, unsteady
-from sirea_audit.outcomes.flip.tasks import Rating
 from sirea_audit.stats import Estimate
+from sirea_audit.outcomes.flip.tasks import Binary, Rating
 from sirea_audit.verdicts import MINIMUM_USERS
 
 #: A mean output below this leaves Eq. 2 and 3, which take absolute changes, almost nothing to see.
@@ -160,6 +160,14 @@ def _about_model(evidence: SituationEvidence, name: str, response: Response) -> 
             "item_lookups_miss",
             f"{name} gives all of a user's items the same prediction, as when every item lookup misses.",
             "Ids reach a model as text: convert them if it was trained on numbers.",
+            blocks=True,
+        )
+    if isinstance(task, Binary) and np.isin(response.original, (0, 1)).all():
+        yield Doubt(
+            "off_scale",
+            f"{name} predicts only 0 and 1. These look like class labels, which hide any change of "
+            "probability that does not cross the cut-off.",
+            "Return probabilities. A model server gives labels unless it is told to use predict_proba.",
             blocks=True,
         )
     if isinstance(task, Rating) and evidence.rating_range is not None:

@@ -4,8 +4,10 @@ import os
 import sys
 from pathlib import Path
 
+import classifier
 import formula
 import mlflow.pyfunc
+import mlflow.sklearn
 
 
 class Model(mlflow.pyfunc.PythonModel):
@@ -13,6 +15,13 @@ class Model(mlflow.pyfunc.PythonModel):
         return formula.predict(model_input)
 
 
-mlflow.pyfunc.save_model("model", python_model=Model(), code_paths=[formula.__file__], pip_requirements=[])
-command = f"mlflow models serve -m model --env-manager local --host 127.0.0.1 --port {sys.argv[1]}"
+port, method = sys.argv[1:]
+if method == "custom":
+    mlflow.pyfunc.save_model(
+        "model", python_model=Model(), code_paths=[formula.__file__], pip_requirements=[]
+    )
+else:
+    options = {} if method == "predict" else {"pyfunc_predict_fn": method}
+    mlflow.sklearn.save_model(classifier.fitted(), "model", pip_requirements=[], **options)
+command = f"mlflow models serve -m model --env-manager local --host 127.0.0.1 --port {port}"
 os.execv(Path(sys.executable).with_name("mlflow"), command.split())
