@@ -17,6 +17,7 @@ import pandas as pd
 
 from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import InputError
+from sirea_audit.models.boosters import LightGBMCategories, xgboost_categories
 
 #: An input column's name, or its position in an array. `None` is a column that some step has made.
 Column: TypeAlias = str | int | None
@@ -29,31 +30,36 @@ _STRANGER = "987654321"
 
 @dataclass(frozen=True, eq=False)
 class FittedTypes:
-    """`categorical` names the columns that must have pandas' type of that name."""
+    """The categories of the input columns that encoders read, and of those that boosted trees read."""
 
-    categories: Mapping[str | int, "pd.Index[Any]"]
-    categorical: frozenset[str | int] = frozenset()
+    encoded: Mapping[str | int, "pd.Index[Any]"]
+    xgboost: Mapping[str, "pd.Index[Any]"]
+    lightgbm: list[LightGBMCategories]
 
     @classmethod
     def of(cls, estimator: Any) -> Self:
-        learned = {name: values for name, values in _learned(estimator, None) if name is not None}
-        boosters = [part for part in _parts(estimator) if _is_booster(part)]
-        typed = {name: values for part in boosters for name, values in _booster_categories(part) if name}
-        return cls(typed | learned, frozenset(typed.keys() - learned.keys()))
+        encoded = {name: values for name, values in _learned(estimator, None) if name is not None}
+        parts = list(_parts(estimator))
+        xgboost = dict(named for part in parts for named in xgboost_categories(part))
+        boosters = [part.booster_ for part in parts if hasattr(part, "booster_")]
+        lightgbm = [LightGBMCategories.of(booster) for booster in boosters if booster.pandas_categorical]
+        return cls(encoded, xgboost, lightgbm)
 
     def restore(self, inputs: Any) -> Any:
         if isinstance(inputs, np.ndarray) and inputs.ndim == 2 and inputs.dtype.kind in "OU":
             return self.restore(pd.DataFrame(inputs, dtype=object)).to_numpy(dtype=object)
         if not isinstance(inputs, pd.DataFrame):
             return inputs
+        categorical = dict(self.xgboost)
+        for booster in self.lightgbm:
+            categorical |= booster.by_column(inputs)
         restored = inputs.copy(deep=False)
         for position, name in enumerate(inputs.columns):
-            key = name if name in self.categories else position
-            if key in self.categories:
-                values = _like(inputs[name], self.categories[key])
-                restored[name] = (
-                    _categorical(values, self.categories[key]) if key in self.categorical else values
-                )
+            categories = self.encoded.get(name, self.encoded.get(position))
+            if categories is not None:
+                restored[name] = _like(inputs[name], categories)
+            elif name in categorical:
+                restored[name] = _categorical(_like(inputs[name], categorical[name]), categorical[name])
         return restored
 
 
@@ -194,26 +200,3 @@ def _passed_on(step: Any, columns: list[Column] | None) -> list[Column] | None:
     encoded = {column for column, _ in _learned(step, columns)}
     sources = [source.get(name, source.get(name.partition("__")[2])) for name in outputs]
     return [None if column in encoded else column for column in sources]
-
-
-def _is_booster(estimator: Any) -> bool:
-    return hasattr(estimator, "booster_") or (
-        hasattr(estimator, "get_booster") and "_Booster" in vars(estimator)
-    )
-
-
-def _booster_categories(estimator: Any) -> Learned:
-    """LightGBM and XGBoost read pandas' categories themselves."""
-    if hasattr(estimator, "booster_"):
-        booster = estimator.booster_
-        lists, names = booster.pandas_categorical or [], booster.feature_name()
-        columns = booster.params.get("categorical_column") or booster.params.get("categorical_feature") or []
-        if len(columns) == len(lists):
-            for column, values in zip(sorted(columns), lists, strict=True):
-                yield names[column] if isinstance(column, int) else column, pd.Index(values)
-    elif hasattr(booster := estimator.get_booster(), "get_categories") and "c" in (
-        booster.feature_types or ()
-    ):
-        for name, values in booster.get_categories(export_to_arrow=True).to_arrow() or ():
-            if values is not None:
-                yield name, pd.Index(values.to_pylist())

@@ -92,6 +92,44 @@ def test_boosted_trees_get_their_categories(rows, library, kind):
     assert_own_predictions(estimator, known, dict.fromkeys(IDS, kind) | {"gender": "category"})
 
 
+ORDERED = pd.CategoricalDtype(["M", "F"], ordered=True)
+LIGHTGBM = {
+    "ordered": ({"item_id": "category", "gender": ORDERED}, "auto"),
+    "ordered ids": ({"item_id": pd.CategoricalDtype(range(1, 25), ordered=True), "gender": ORDERED}, "auto"),
+    "a subset": (dict.fromkeys([*IDS, "gender"], "category"), ["item_id"]),
+    "plain integers": ({"item_id": "category", "gender": "category"}, ["user_id", "gender"]),
+}
+
+
+@pytest.mark.parametrize("space", [" ", "_"])
+@pytest.mark.parametrize("case", LIGHTGBM)
+def test_lightgbm_gets_its_categories_however_they_were_declared(rows, case, space):
+    lightgbm = pytest.importorskip("lightgbm", reason="needs lightgbm")
+    types, declared = LIGHTGBM[case]
+    names = {"gender": f"user{space}gender", "age": f"user{space}age"}
+    inputs = rows[COLUMNS].astype(types).rename(columns=names)
+    declared = declared if declared == "auto" else [names.get(name, name) for name in declared]
+    estimator = lightgbm.LGBMRegressor(n_estimators=10, min_data_per_group=1, verbose=-1, n_jobs=1)
+    expected = estimator.fit(inputs, rows["y"], categorical_feature=declared).predict(inputs)
+    model, asked = from_estimator(estimator), as_an_audit_asks(rows).rename(columns=names)
+    assert expected.std() > 0.05
+    np.testing.assert_allclose(model.score(asked), expected)
+    np.testing.assert_allclose(model.score(asked[:1]), expected[:1])
+
+
+def test_lightgbms_categories_are_not_guessed_where_two_columns_fit_alike(rows):
+    lightgbm = pytest.importorskip("lightgbm", reason="needs lightgbm")
+    flags = pd.DataFrame({"a": rows["user_id"] % 2, "b": rows["item_id"] % 2})
+    types = {"b": pd.CategoricalDtype([1, 0], ordered=True)}
+    estimator = lightgbm.LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1).fit(
+        flags.astype(types), rows["y"]
+    )
+    with pytest.raises(InputError, match="features="):
+        from_estimator(estimator).score(flags)
+    told = from_estimator(estimator, features=lambda pairs: pairs.astype(types))
+    np.testing.assert_allclose(told.score(flags), estimator.predict(flags.astype(types)))
+
+
 @pytest.mark.parametrize("features", [lambda pairs: pairs[IDS].to_numpy(), lambda pairs: pairs[IDS]])
 def test_what_a_function_builds_is_restored_too(rows, features):
     estimator = make_pipeline(one_hot(), Ridge()).fit(features(rows), rows["y"])
