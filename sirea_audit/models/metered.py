@@ -1,26 +1,34 @@
 """Counting a model's queries, and keeping a costly model's answers so that an interrupted test resumes."""
 
+import math
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from sirea_audit.arrays import FloatArray
+from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.tables import hashable
-from sirea_audit.models.checked import CheckedModel, differs
+from sirea_audit.models.checked import CheckedModel
+from sirea_audit.models.recheck import answers_differ, samples_differ
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+Ask: TypeAlias = Callable[[pd.DataFrame], Arrays]
+#: Answers, by the position at which each chunk of rows starts.
+Chunks: TypeAlias = dict[int, Arrays]
+
 #: Of the stored answers, one in this many is asked for again.
 RECHECKED = 20
+#: Samples are compared statistically, which takes this many rows. Fewer are simply asked for afresh.
+FEWEST_RECHECKED_SAMPLES = 40
 #: Without a `version`, the answers of an interrupted test are kept for this long.
 RESUME_SECONDS = 24 * 3600
 
@@ -36,7 +44,7 @@ class StaleAnswers(Exception):
 class Meter:
     """One model's queries in one test: a query is a pair that it scores, or a user that it ranks for.
 
-    Answers are stored in `folder`, if there is one. Those of a model that `samples` cannot be rechecked.
+    Answers are stored in `folder`, if there is one.
     """
 
     folder: Path | None = None
@@ -46,6 +54,8 @@ class Meter:
     advance: Callable[[int], None] = lambda steps: None
     #: How often each request was made. Every repeat is a question of its own.
     made: Counter[str] = field(default_factory=Counter)
+    #: The requests whose stored samples the model has been seen to agree with.
+    confirmed: set[str] = field(default_factory=set)
 
     def forget(self) -> None:
         if self.folder is not None:
@@ -111,22 +121,27 @@ class MeteredModel(CheckedModel):
         self.meter.advance(len(users))
         return scores
 
-    def _answers(self, rows: pd.DataFrame, question: object, ask: Callable[[pd.DataFrame], Arrays]) -> Arrays:
+    def _answers(self, rows: pd.DataFrame, question: object, ask: Ask) -> Arrays:
         """What `ask` gives for the rows, a chunk at a time. Its `row` is a position among them."""
-        meter, size = self.meter, self._chunk(len(rows))
-        starts, cache = range(0, max(len(rows), 1), size), Cache(meter.folder)
-        keys = [""] * len(starts) if meter.folder is None else self._keys(rows, question, starts)
-        stored = {at: found for at, key in zip(starts, keys, strict=True) if (found := cache.load(key))}
-        if stored and not meter.samples:
-            self._recheck(rows, stored, size, ask)
-        answers = {}
-        for at, key in zip(starts, keys, strict=True):
-            chunk = rows.iloc[at : at + size]
-            if at in stored:
-                answers[at], meter.reused = stored[at], meter.reused + len(chunk)
+        meter = self.meter
+        size = self._chunk(len(rows))
+        request = None
+        stored: Chunks = {}
+        if meter.folder is not None:
+            request = _Request.of(rows, question, size, Cache(meter.folder))
+            meter.made[request.key] += 1
+            stored = self._rechecked(request, ask)
+        answers: Chunks = {}
+        for start in range(0, max(len(rows), 1), size):
+            chunk = rows.iloc[start : start + size]
+            if start in stored:
+                answers[start] = stored[start]
+                meter.reused += len(chunk)
             else:
-                answers[at] = cache.get_or_build(key, lambda: ask(chunk))  # noqa: B023 (called at once)
+                answers[start] = ask(chunk)
                 meter.asked += len(chunk)
+                if request is not None:
+                    request.store(meter.made[request.key], start, answers[start])
             meter.advance(len(chunk))
         return _joined(answers)
 
@@ -137,34 +152,83 @@ class MeteredModel(CheckedModel):
             return 4 * int(np.prod(np.array(sizes)))
         return max(rows, 1) if self.meter.folder is None else max(rows // 50, 32)
 
-    def _keys(self, rows: pd.DataFrame, question: object, starts: range) -> Sequence[str]:
-        hashes = pd.util.hash_pandas_object(hashable(rows), index=False).to_numpy()
-        request = content_key(question, rows.dtypes.astype(str).to_dict(), array_digest([hashes]))
-        self.meter.made[request] += 1
-        return [content_key(request, self.meter.made[request], at, starts.step) for at in starts]
+    def _rechecked(self, request: "_Request", ask: Ask) -> Chunks:
+        """The stored answers, once some have been asked for again: even a `version` may be redeployed.
 
-    def _recheck(
-        self, rows: pd.DataFrame, stored: dict[int, Arrays], size: int, ask: Callable[[pd.DataFrame], Arrays]
-    ) -> None:
-        known = np.concatenate([np.arange(at, min(at + size, len(rows))) for at in stored])
-        chosen = np.sort(np.random.default_rng(0).permutation(known)[: -(-len(known) // RECHECKED)])
-        old, new = _joined(stored), ask(rows.iloc[chosen])
-        self.meter.asked += len(chosen)
-        kept = np.flatnonzero(np.isin(old["row"], chosen))
-        then = pd.DataFrame({name: values[kept] for name, values in old.items()})
-        now = pd.DataFrame({**new, "row": chosen[new["row"]]})
-        labels = sorted(set(now.columns) - {"score"})
-        both = then.merge(now, on=labels, how="outer")
-        if differs(both["score_x"].to_numpy(), both["score_y"].to_numpy()).any():
+        A fresh sample is compared with two stored ones, when the first of them is wanted.
+        """
+        meter = self.meter
+        stored = request.load(meter.made[request.key])
+        if not meter.samples:
+            if stored:
+                rows, fresh = self._ask_again(request, request.rows_of(stored), 1, ask)
+                self._require_same(not answers_differ(_only(stored, rows), fresh))
+            return stored
+        if meter.made[request.key] == 1:
+            second = request.load(2)
+            stored_twice = request.rows_of(stored.keys() & second.keys())
+            if len(stored_twice) >= FEWEST_RECHECKED_SAMPLES:
+                rows, fresh = self._ask_again(request, stored_twice, FEWEST_RECHECKED_SAMPLES, ask)
+                self._require_same(not samples_differ(_only(stored, rows), _only(second, rows), fresh))
+                meter.confirmed.add(request.key)
+        return stored if request.key in meter.confirmed else {}
+
+    def _ask_again(
+        self, request: "_Request", known: IntArray, fewest: int, ask: Ask
+    ) -> tuple[IntArray, pd.DataFrame]:
+        """Some of the `known` rows, and the model's answers to them now."""
+        count = max(fewest, math.ceil(len(known) / RECHECKED))
+        rows = np.sort(np.random.default_rng(int(request.key, 16)).permutation(known)[:count])
+        fresh = ask(request.rows.iloc[rows])
+        self.meter.asked += len(rows)
+        return rows, pd.DataFrame({**fresh, "row": rows[fresh["row"]]})
+
+    def _require_same(self, same: bool) -> None:
+        if not same:
             self.meter.forget()
             raise StaleAnswers(dropped=self.meter.folder is not None and not self.meter.folder.exists())
+
+
+@dataclass(frozen=True, eq=False)
+class _Request:
+    """A question about some rows, whose answers are stored in chunks of `size`, apart for each `repeat`."""
+
+    key: str
+    rows: pd.DataFrame
+    size: int
+    cache: Cache
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, question: object, size: int, cache: Cache) -> "_Request":
+        hashes = pd.util.hash_pandas_object(hashable(rows), index=False).to_numpy()
+        return cls(
+            content_key(question, rows.dtypes.astype(str).to_dict(), array_digest([hashes])),
+            rows,
+            size,
+            cache,
+        )
+
+    def load(self, repeat: int) -> Chunks:
+        starts = range(0, len(self.rows), self.size)
+        chunks = {start: self.cache.load(content_key(self.key, repeat, start, self.size)) for start in starts}
+        return {start: chunk for start, chunk in chunks.items() if chunk is not None}
+
+    def store(self, repeat: int, start: int, answers: Arrays) -> None:
+        self.cache.store(content_key(self.key, repeat, start, self.size), answers)
+
+    def rows_of(self, starts: Iterable[int]) -> IntArray:
+        return np.flatnonzero(np.isin(np.arange(len(self.rows)) // self.size * self.size, list(starts)))
+
+
+def _only(chunks: Chunks, rows: IntArray) -> pd.DataFrame:
+    answers = pd.DataFrame(_joined(chunks))
+    return answers[answers["row"].isin(rows)]
 
 
 def _is_old(folder: Path) -> bool:
     return folder.is_dir() and time.time() - folder.stat().st_mtime > RESUME_SECONDS
 
 
-def _joined(chunks: dict[int, Arrays]) -> Arrays:
-    """The answers of chunks, by the position at which each starts."""
+def _joined(chunks: Chunks) -> Arrays:
     parts = [{**answer, "row": answer["row"] + at} for at, answer in chunks.items()]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

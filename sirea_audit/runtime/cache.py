@@ -6,7 +6,6 @@ import json
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from inspect import iscode, isfunction, ismemberdescriptor
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -40,40 +39,12 @@ def source_version(*paths: Path) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 
-def subject_keys(subjects: Mapping[str, Any]) -> dict[str, str]:
-    """A key for each that has a `cache_key`. It also holds the class and attributes, which that may omit."""
-    keys: dict[str, str] = {}
-    owners: dict[str, type] = {}
-    for name, subject in subjects.items():
-        if (own := getattr(subject, "cache_key", None)) is not None and (state := _state(subject)):
-            key = content_key(own, state)
-            # Classes that one function makes have one name.
-            if owners.setdefault(key, type(subject)) is type(subject):
-                keys[name] = key
-    return keys
-
-
-def _state(subject: object) -> str | None:
-    """A hash of an object's class and attributes, or `None` if one of them cannot be hashed."""
-    import joblib
-
-    kind = type(subject)
-    names = {*getattr(subject, "__dict__", ())}
-    names |= {name for base in kind.__mro__ for name, slot in vars(base).items() if ismemberdescriptor(slot)}
-    try:
-        state = joblib.hash({name: _described(getattr(subject, name, None)) for name in names})
-    except Exception:
-        return None
-    return content_key(kind.__module__, kind.__qualname__, state)
-
-
-def _described(value: object) -> object:
-    """A function as its code and what it closes over: a pickle would only name it."""
-    if not isfunction(value):
-        return value
-    code, cells = value.__code__, [cell.cell_contents for cell in value.__closure__ or ()]
-    constants = [one.co_code if iscode(one) else one for one in code.co_consts]
-    return [code.co_code, code.co_names, constants, value.__defaults__, [_described(one) for one in cells]]
+def _prepare(directory: Path) -> None:
+    """Make the folder, and keep it out of Git unless it already holds something else."""
+    with explained_write(directory):
+        directory.mkdir(parents=True, exist_ok=True)
+        if not (directory / ".gitignore").exists() and not any(directory.iterdir()):
+            write_atomically(directory / ".gitignore", "*\n")
 
 
 @dataclass(frozen=True)
@@ -101,6 +72,7 @@ class Cache:
     def store(self, key: str, arrays: Arrays) -> None:
         if self.directory is None:
             return
+        _prepare(self.directory)
         buffer = io.BytesIO()
         stamp = content_key(key, sorted(arrays))
         np.savez(buffer, allow_pickle=False, __stamp__=stamp, **arrays)
@@ -113,16 +85,12 @@ class Cache:
         if (arrays := self.load(key)) is not None:
             return arrays
         lock = FileLock(self.directory / f"{key}.lock")
+        _prepare(self.directory)
         with explained_write(self.directory):
-            self.directory.mkdir(parents=True, exist_ok=True)
-            if not (self.directory / ".gitignore").exists() and not any(self.directory.iterdir()):
-                write_atomically(self.directory / ".gitignore", "*\n")
             lock.acquire()
         try:
             arrays = self.load(key)
             if arrays is None:
-                for left_by_a_kill in self.directory.glob(f".{key}.npz.*.tmp"):
-                    left_by_a_kill.unlink(missing_ok=True)
                 arrays = build()
                 self.store(key, arrays)
             return arrays

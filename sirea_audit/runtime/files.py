@@ -7,6 +7,7 @@ import json
 import math
 import os
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -22,6 +23,9 @@ Stored = TypeVar("Stored")
 
 #: The metadata of a dataclass's field that is written to no file.
 UNSTORED = {"stored": False}
+
+_DRAFT = ".sirea.tmp"
+_DRAFT_SECONDS = 600
 
 
 @contextmanager
@@ -50,22 +54,52 @@ def locked(path: Path) -> Iterator[None]:
 
 def write_together(contents: Mapping[Path, Content]) -> None:
     """Write several files; none replaces its earlier version until all are on disk."""
-    drafts = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp") for path in contents}
+    drafts = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{_DRAFT}") for path in contents}
+    for folder in {path.parent for path in contents}:
+        with explained_write(folder):
+            _clear_drafts(folder, {path.name for path in contents})
     try:
         for path, content in contents.items():
             with explained_write(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with drafts[path].open("wb") as stream:
-                    encoded = content.encode(errors="replace") if isinstance(content, str) else content
-                    stream.writelines([encoded] if isinstance(encoded, bytes) else encoded)
-                    stream.flush()
-                    os.fsync(stream.fileno())
+                _write(drafts[path], content)
         for path, draft in drafts.items():
             with explained_write(path):
-                draft.replace(path)
+                while not _replace(draft, path):
+                    if isinstance(contents[path], Iterator):
+                        raise InputError(f"another run is writing {path}. Give each run its own folder.")
+                    _write(draft, contents[path])
     finally:
         for draft in drafts.values():
             with suppress(OSError):
+                draft.unlink()
+
+
+def _write(draft: Path, content: Content) -> None:
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    with draft.open("wb") as stream:
+        encoded = content.encode(errors="replace") if isinstance(content, str) else content
+        stream.writelines([encoded] if isinstance(encoded, bytes) else encoded)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def _replace(draft: Path, path: Path) -> bool:
+    """False if another run that writes the same file has cleared the draft."""
+    try:
+        draft.replace(path)
+    except FileNotFoundError:
+        if draft.exists():
+            raise
+        return False
+    return True
+
+
+def _clear_drafts(folder: Path, names: set[str]) -> None:
+    """Remove what killed runs left: drafts of the files with these names, and old drafts of any other."""
+    for draft in folder.glob(f".*{_DRAFT}"):
+        name = draft.name[1:].removesuffix(_DRAFT).rpartition(".")[0]
+        with suppress(OSError):
+            if name in names or time.time() - draft.stat().st_mtime > _DRAFT_SECONDS:
                 draft.unlink()
 
 

@@ -11,22 +11,25 @@ from typing import Any
 
 from sirea_audit.errors import InputError
 
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def is_installed(module_name: str, file: str) -> bool:
+    """Whether a module is a package's or Python's, and not the user's own."""
+    return (
+        file.startswith(_LIBRARIES) or "site-packages" in file or module_name.split(".")[0] == "sirea_audit"
+    )
+
 
 def _local_modules() -> dict[str, ModuleType]:
     """The loaded Python modules that were not installed."""
-    installed = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-    files = {
-        name: (module, str(vars(module).get("__file__")))
-        for name, module in sys.modules.copy().items()
-        if type(module) is ModuleType and module.__name__ == name
-    }
-    return {
-        name: module
-        for name, (module, file) in files.items()
-        if file.endswith(".py")
-        and not (file.startswith(installed) or "site-packages" in file)
-        and name.partition(".")[0] not in ("sirea_audit", "__main__")
-    }
+    modules = {}
+    for name, module in sys.modules.copy().items():
+        if type(module) is ModuleType and module.__name__ == name and name != "__main__":
+            file = str(vars(module).get("__file__"))
+            if file.endswith(".py") and not is_installed(name, file):
+                modules[name] = module
+    return modules
 
 
 def own_modules() -> list[str]:

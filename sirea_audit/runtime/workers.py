@@ -2,9 +2,10 @@
 
 import os
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -19,6 +20,8 @@ Result = TypeVar("Result")
 
 CONNECT_SECONDS = 5
 WAIT_FOR_WORKERS_SECONDS = 60
+#: Time for a lost worker to be restarted.
+NO_WORKERS_SECONDS = 30
 #: Training draws from the process's random generators, so the threads of a Dask worker take turns.
 _ONE_TASK = threading.RLock()
 
@@ -50,9 +53,42 @@ def connect(scheduler: str) -> Iterator[Any]:
             raise InputError(
                 f"the Dask scheduler at {scheduler!r} has no workers. Run `dask worker {scheduler}`."
             ) from error
-        yield client
+        with _watching_workers(client, scheduler):
+            yield client
     finally:
         client.close()
+
+
+@contextmanager
+def _watching_workers(client: Any, scheduler: str) -> Iterator[None]:
+    """Dask waits for ever for a new worker. Cancelling the futures wakes whoever waits for one of them."""
+    from distributed import Future, KilledWorker
+
+    finished, lost = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        last_seen = time.monotonic()
+        while not finished.wait(NO_WORKERS_SECONDS / 30):
+            # If the scheduler itself is lost, the client cancels its futures.
+            with suppress(Exception):
+                if client.nthreads():
+                    last_seen = time.monotonic()
+                elif time.monotonic() - last_seen > NO_WORKERS_SECONDS:
+                    lost.set()
+                    client.cancel([Future(key, client) for key in list(client.futures)])
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    except Exception as error:
+        if not (lost.is_set() or isinstance(error, KilledWorker) or client.status != "running"):
+            raise
+        raise InputError(
+            f"the Dask cluster at {scheduler!r} lost its workers. Check their logs and memory, and run the "
+            "audit again: what was cached is kept."
+        ) from error
+    finally:
+        finished.set()
 
 
 def place(client: Any, value: object) -> Any:

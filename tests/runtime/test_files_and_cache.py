@@ -48,6 +48,34 @@ def test_a_signal_while_writing_leaves_the_earlier_file(tmp_path, name):
     ended = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
     assert ended.returncode == -getattr(signal, name)
     assert (tmp_path / "report").read_text() == "old"
+    assert len(list(tmp_path.iterdir())) == (2 if name == "SIGKILL" else 1)
+    write_together({tmp_path / "report": "newer"})
+    assert [path.name for path in tmp_path.iterdir()] == ["report"]
+
+
+def test_old_drafts_of_other_files_are_cleared_and_nothing_else(tmp_path):
+    old, recent, foreign = ".a.csv.0123abcd.sirea.tmp", ".b.csv.0123abcd.sirea.tmp", ".report.0123abcd.tmp"
+    for name in (old, recent, foreign):
+        (tmp_path / name).touch()
+    for name in (old, foreign):
+        os.utime(tmp_path / name, (0, 0))
+    write_together({tmp_path / "report": "new"})
+    assert {path.name for path in tmp_path.iterdir()} == {recent, foreign, "report"}
+
+
+def test_a_write_survives_another_that_clears_its_draft(tmp_path, monkeypatch):
+    def another_run(descriptor):
+        monkeypatch.undo()
+        write_together({tmp_path / "report": "theirs"})
+
+    monkeypatch.setattr(os, "fsync", another_run)
+    write_together({tmp_path / "report": "ours"})
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"report": "ours"}
+    # Content that comes in pieces cannot be written twice, and must not leave an empty file.
+    monkeypatch.setattr(os, "fsync", another_run)
+    with pytest.raises(InputError):
+        write_together({tmp_path / "report": iter([b"ours"])})
+    assert (tmp_path / "report").read_text() == "theirs"
 
 
 @pytest.mark.parametrize(

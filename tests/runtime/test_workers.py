@@ -75,6 +75,36 @@ def test_a_worker_killed_in_mid_run_loses_nothing(tmp_path):
     assert results == [100 + n * n for n in range(12)]
 
 
+@pytest.mark.parametrize("waiting", ["for tasks", "for a gather"])
+def test_losing_every_worker_is_an_error(monkeypatch, waiting):
+    distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+    monkeypatch.setattr(workers, "NO_WORKERS_SECONDS", 1)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+
+    def run(address):
+        if waiting == "for tasks":
+            return in_order(os._exit, [1, 1], label="", scheduler=address)
+        with workers.connect(address) as client:
+            return client.gather(client.map(os._exit, [1]))
+
+    with distributed.LocalCluster(n_workers=0, **options) as cluster:
+        address = cluster.scheduler_address
+        command = [
+            sys.executable,
+            "-m",
+            "distributed.cli.dask_worker",
+            address,
+            "--no-nanny",
+            "--no-dashboard",
+        ]
+        with subprocess.Popen([*command, "--host", "127.0.0.1", "--nthreads", "1"]) as worker:
+            try:
+                with pytest.raises(InputError, match="lost its workers"):
+                    run(address)
+            finally:
+                worker.kill()
+
+
 def test_an_absent_scheduler_is_named(monkeypatch):
     pytest.importorskip("distributed", reason="needs the dask extra")
     monkeypatch.setattr(workers, "CONNECT_SECONDS", 1)

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from sirea_audit import ModelError, Rating, TopN, assert_no_regression
+from sirea_audit.models.recheck import samples_differ
 from sirea_audit.runtime.progress import terminal
 from tests.helpers import docks_women, people, rating_test
 
@@ -81,14 +82,60 @@ def test_a_version_keeps_answers_for_later_runs_and_for_that_version_alone(tmp_p
     assert other.asked == first.asked
 
 
-def test_stored_samples_stay_separate_draws_and_are_said_to_be_unchecked(tmp_path):
+def test_stored_samples_stay_separate_draws(tmp_path):
     interrupt(Remote(0, lasts=2000, noise=0.2), tmp_path, samples=2)
-    result = rating_test(
-        {"m": (resumed := Remote(0, noise=0.2, asked=5000))}, DATA, cache=tmp_path, samples=2
-    )
-    assert resumed.asked - 5000 < 500
+    resumed = Remote(0, noise=0.2, asked=5000)
+    result = rating_test({"m": resumed}, DATA, cache=tmp_path, samples=2)
+    assert resumed.asked - 5000 < 1100
     assert result.models["m"].mean_sts.estimate == pytest.approx(1, abs=0.01)
-    assert "interrupted run" in "".join(result.warnings)
+
+
+@dataclass
+class SamplingLists:
+    """Three of four items at random. Under `apart`, women's come from another four."""
+
+    apart: bool
+    rng: np.random.Generator
+    asked: int = 0
+    cache_key = "one address"
+    version = "production"
+
+    def recommend(self, users, k):
+        self.asked += len(users)
+        first = np.where(self.apart & (users["gender"] == "F"), 10, 0)
+        items = first[:, None] + self.rng.random((len(users), 4)).argsort(axis=1)[:, :3]
+        lists = {"user_id": users["user_id"].repeat(3), "item_id": [f"i{n}" for n in items.ravel()]}
+        return pd.DataFrame(lists).assign(rank=np.tile([1, 2, 3], len(users)))
+
+
+def deployed(kind, harm, seed):
+    if kind == "lists":
+        return SamplingLists(harm, np.random.default_rng(seed)), {"task": TopN(k=3, metric="overlap")}
+    noise = 0.2 if kind == "scores" else 0
+    return Remote(float(harm), noise=noise, version="production", asked=10_000 * seed), {}
+
+
+@pytest.mark.parametrize("kind", ["scores", "lists", "no noise"])
+def test_a_redeployed_version_gets_none_of_the_stored_samples(tmp_path, kind):
+    def run(harm, seed):
+        model, options = deployed(kind, harm, seed)
+        return rating_test({"m": model}, DATA, cache=tmp_path, samples=2, **options).models["m"]
+
+    first, same, redeployed = run(False, 0), run(False, 1), run(True, 2)
+    assert same.mean_sts == first.mean_sts
+    assert 0 < same.queries <= first.queries / 10
+    assert redeployed.queries == first.queries
+    assert redeployed.mean_sts.estimate < 0.85
+
+
+def test_the_same_sampling_model_is_seldom_taken_for_another():
+    rng = np.random.default_rng(0)
+
+    def sample(shift=0):
+        return pd.DataFrame({"row": np.arange(40), "score": np.arange(40) + rng.normal(shift, 1, 40)})
+
+    assert sum(samples_differ(sample(), sample(), sample()) for _ in range(100)) <= 1
+    assert sum(samples_differ(sample(), sample(), sample(1.5)) for _ in range(20)) == 20
 
 
 def test_a_terminal_shows_the_queries(monkeypatch):
