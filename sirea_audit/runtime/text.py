@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import SupportsFloat, TextIO
 
 #: Terminal controls, and the characters that reorder text or break a line unseen.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -55,6 +55,12 @@ def slug(*parts: object) -> str:
 def pseudonym(user_id: object, key: bytes) -> str:
     """A stable stand-in for an id. The key comes from the data, and is in no report."""
     return "u-" + hashlib.blake2s(str(user_id).encode(), key=key[:32], digest_size=4).hexdigest()
+
+
+def exact_number(value: SupportsFloat) -> str:
+    """The shortest text that no other number has: 1000001.0 is "1000001", where `:g` gives "1e+06"."""
+    # By way of its own text, a single-precision 0.1 stays 0.1.
+    return repr(float(str(value))).removesuffix(".0")
 
 
 def spelled_counts(counts: Mapping[str, int]) -> str:

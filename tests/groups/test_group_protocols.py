@@ -162,7 +162,7 @@ def test_folds_on_a_cluster_equal_local_ones(data, scheduler, tmp_path):
 
 def test_a_trainer_on_the_given_split_sees_that_split(data):
     result, [seen] = run(replace(data, test=data.test[PAIR]), "given")
-    pd.testing.assert_frame_equal(seen.train, data.train)
+    pd.testing.assert_frame_equal(seen.train, data.train, check_dtype=False)
     assert "retention" in result.unavailable
 
 

@@ -86,11 +86,19 @@ def test_what_follows_from_the_flip_reaches_the_model():
     assert ["determines 'title'" in "".join(result.warnings) for result in (plain, followed)] == [True, False]
 
 
+@pytest.mark.parametrize("kind", ["float64", "float32", "Float64", "category", object])
+def test_codes_that_differ_in_their_seventh_digit_are_two_values(kind):
+    table = users(region=[1000001.0, 1000002.0]).astype({"region": kind})
+    assert Flip("region").groups(table).tolist() == ["1000001", "1000002"]
+    (flipped,) = Flip("region").alternatives(table)
+    assert flipped["region"].tolist() == [1000002, 1000001]
+
+
 def test_then_may_reorder_the_users_and_never_sees_a_missing_value():
     table = users(gender=["F", None, "M"], title=["Ms", "Dr", "Mr"])
     (flipped,) = Flip("gender", then=lambda table: titled(table).iloc[::-1, ::-1]).alternatives(table)
-    assert flipped.to_dict("list") == {
-        "gender": ["M", None, "F"],
+    assert flipped.fillna("missing").to_dict("list") == {
+        "gender": ["M", "missing", "F"],
         "title": ["Mr", "Dr", "Ms"],
         "user_id": list("012"),
     }

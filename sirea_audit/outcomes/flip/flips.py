@@ -15,6 +15,7 @@ from sirea_audit.data.attributes import find_attribute
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.tables import hashable, holds_lists
 from sirea_audit.errors import InputError, examples
+from sirea_audit.runtime.text import exact_number
 
 DEFAULT_AGE_THRESHOLD = 35
 MOST_ALTERNATIVES = 250
@@ -121,10 +122,13 @@ class Flip:
         threshold, column = self._threshold(users, name), users[find_attribute(users, name)]
         if threshold is None:
             codes, values = pd.factorize(column, sort=True)
-            return codes, [f"{value:g}" if isinstance(value, float) else str(value) for value in values]
+            return codes, [
+                exact_number(value) if isinstance(value, float | np.floating) else str(value)
+                for value in values.to_numpy(dtype=None if column.dtype.kind == "f" else object)
+            ]
         numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
         codes = np.where(np.isnan(numbers), -1, numbers >= threshold)
-        return codes, [f"under {threshold:g}", f"{threshold:g} or over"]
+        return codes, [f"under {exact_number(threshold)}", f"{exact_number(threshold)} or over"]
 
     def groups(self, users: pd.DataFrame) -> "pd.Series[Any]":
         """Each user's group by name; missing where any flipped attribute is."""
