@@ -21,6 +21,7 @@ from sirea_audit.models.lists import StoredLists
 from sirea_audit.models.ranking import RankingJob, rank
 from sirea_audit.outcomes.grouping import JOIN, groupings
 from sirea_audit.outcomes.guessing import guess
+from sirea_audit.runtime.text import exact_number
 from sirea_audit.verdicts import MINIMUM_USERS
 
 #: A column with more values than this is cut in two, or into age bands, or is no attribute at all.
@@ -113,7 +114,10 @@ class HarmPlanner:
         values = self.users[column]
         if column == attribute and pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_VALUES:
             middle = values.median()
-            sides = {f"under {middle:g}": values < middle, f"{middle:g} or over": values >= middle}
+            sides = {
+                f"under {exact_number(middle)}": values < middle,
+                f"{exact_number(middle)} or over": values >= middle,
+            }
         else:
             [grouping] = groupings(self.users, attribute)
             sides = {name: grouping.code == at for at, name in enumerate(grouping.names)}

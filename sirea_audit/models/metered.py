@@ -80,16 +80,12 @@ class MeteredModel(CheckedModel):
         return cls(model.name, model.model, meter=meter)
 
     @property
-    def is_versioned(self) -> bool:
-        return getattr(self.model, "version", None) is not None
-
-    @property
     def is_costly(self) -> bool:
         return any(getattr(self.model, name, None) is not None for name in ("cache_key", "concurrency"))
 
     def finish(self) -> None:
         """An address may serve another model tomorrow, so only a `version` lets answers outlive the test."""
-        if not self.is_versioned:
+        if getattr(self.model, "version", None) is None:
             self.meter.forget()
         self.meter.folder = None
         self.meter.advance = Meter.advance

@@ -50,7 +50,13 @@ class ReportPart:
     ) -> "ReportPart":
         part = cls("", description, tuple(measurements), tuple(doubts), tuple(entries), to_jsonable(records))
         # Records hold timings, so they tell results apart only where nothing is measured.
-        content = [description, part.measurements or part.records, part.entries, part.doubts]
+        # Notes say what came from the cache, which changes no result.
+        content = [
+            replace(description, notes=()),
+            part.measurements or part.records,
+            part.entries,
+            part.doubts,
+        ]
         return replace(part, identity=content_key(to_jsonable(content)))
 
 

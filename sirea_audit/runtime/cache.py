@@ -18,6 +18,10 @@ from sirea_audit.runtime.files import PathLike, explained_write, write_atomicall
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
 
+class CachedArrays(dict[str, NDArray[Any]]):
+    """Arrays that were read from the cache and not worked out, which the report then says."""
+
+
 def content_key(*parts: object) -> str:
     """A hash of JSON-like parts: everything that a cached result depends on."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
@@ -63,7 +67,7 @@ class Cache:
             return None
         try:
             with (self.directory / f"{key}.npz").open("rb") as stream, np.load(stream) as archive:
-                arrays = {name: archive[name] for name in archive.files}
+                arrays = CachedArrays({name: archive[name] for name in archive.files})
         except (OSError, ValueError, EOFError, TypeError, RuntimeError, zipfile.BadZipFile):
             return None
         stamp = arrays.pop("__stamp__", None)

@@ -107,6 +107,17 @@ def test_ratings_shifted_off_their_scale(data, stars):
     assert shifted == ("inconclusive", {"off_scale": True})
 
 
+def test_class_labels_are_not_taken_for_probabilities(data, stars):
+    def probability(pairs):
+        return stars(pairs) / 6 - 0.02 * (pairs["gender"] == "F")
+
+    models = {"labels": lambda pairs: probability(pairs) > 0.55, "probabilities": probability}
+    result = rating_test(models, data, task=Binary(liked_from=4))
+    verdict, raised = doubts(check_ability(result, "labels", at_least=0.7))
+    assert (verdict, raised["off_scale"]) == ("inconclusive", True)
+    assert doubts(check_ability(result, "probabilities", at_least=0.9)) == ("pass", {})
+
+
 @pytest.mark.parametrize("column", ["gender", "country"])
 def test_a_small_group_far_below_the_threshold(data, column):
     few = np.arange(1000) % 50 == 0

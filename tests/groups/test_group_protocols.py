@@ -131,6 +131,24 @@ class Weighted:
         return lambda pairs: pairs["item_id"].map(scores).fillna(0)
 
 
+def test_an_edited_trainer_is_trained_again_and_the_report_says_when_it_is_not(data, tmp_path, monkeypatch):
+    def audit():
+        result = group_audit({"m": Weighted(1)}, data, by="gender", cache=tmp_path)
+        return result.scores["m"].mean(), to_part(result)
+
+    def edited(self, data):
+        counts = data.train["item_id"].value_counts()
+        return lambda pairs: -pairs["item_id"].map(counts).fillna(0)
+
+    (first, trained), (again, cached) = audit(), audit()
+    monkeypatch.setattr(Weighted, "train", edited)
+    after_edit, retrained = audit()
+    assert first == again > 2 * after_edit
+    assert trained.identity == cached.identity
+    from_cache = ["cache" in " ".join(part.description.notes) for part in (trained, cached, retrained)]
+    assert from_cache == [False, True, False]
+
+
 @pytest.mark.parametrize("weights", [(1, -1), (lambda n: n, lambda n: -n)], ids=["numbers", "functions"])
 def test_trainers_of_one_class_that_share_a_cache_key_get_their_own_results(
     data, tmp_path, monkeypatch, weights

@@ -15,8 +15,8 @@ from sirea_audit.models.reliance import Reliance
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
 from sirea_audit.outcomes.flip.flips import Flip
 from sirea_audit.outcomes.flip.sampling import shows_no_item_effect, unsteady
-from sirea_audit.stats import Estimate
 from sirea_audit.outcomes.flip.tasks import Binary, Rating
+from sirea_audit.stats import Estimate
 from sirea_audit.verdicts import MINIMUM_USERS
 
 #: A mean output below this leaves Eq. 2 and 3, which take absolute changes, almost nothing to see.

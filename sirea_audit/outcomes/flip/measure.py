@@ -16,7 +16,6 @@ from sirea_audit.arrays import IntArray
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.tables import hashable
-from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
 from sirea_audit.models.checked import CheckedModel, unknown_users
 from sirea_audit.models.metered import MeteredModel, StaleAnswers
@@ -148,7 +147,7 @@ def measure(models: Models, plan: Plan) -> SituationEvidence:
         evidence = _measure(metered, plan)
     except StaleAnswers as stale:
         return measure(models, plan if stale.dropped else replace(plan, cache=None))
-    responses, doubts = dict(evidence.responses), list(evidence.doubts)
+    responses = dict(evidence.responses)
     for name, replicas in metered.items():
         asked = sum(model.meter.asked for model in replicas)
         reused = sum(model.meter.reused for model in replicas)
@@ -156,13 +155,9 @@ def measure(models: Models, plan: Plan) -> SituationEvidence:
             responses[name] = replace(
                 responses[name], queries=asked, reused=reused, is_costly=replicas[0].is_costly
             )
-        if reused and plan.samples > 1 and not replicas[0].is_versioned:
-            seen = f"{reused:,} of {name}'s answers are an interrupted run's, and cannot be rechecked."
-            remedy = "If the model has changed since, run the test again; give it a version to be sure."
-            doubts.append(Doubt("resumed_samples", seen, remedy, model=name))
         for model in replicas:
             model.finish()
-    return replace(evidence, responses=responses, doubts=tuple(doubts))
+    return replace(evidence, responses=responses)
 
 
 def _response(

@@ -1,6 +1,6 @@
 """Ranking every fold for every model, and training those that are trainers, through the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from sirea_audit.models.checked import CheckedModel
 from sirea_audit.models.lists import StoredLists
 from sirea_audit.outcomes.lists.interactions import CodedInteractions
 from sirea_audit.outcomes.lists.ranks import Request, code_version, rank_fold
-from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, subject_keys
+from sirea_audit.runtime.cache import Arrays, Cache, CachedArrays, array_digest, content_key
 from sirea_audit.runtime.workers import run_cached, run_tasks
 
 
@@ -41,7 +41,7 @@ def rank_all(
     data: Dataset, coded: CodedInteractions, requests: Sequence[Request], cache: Cache, scheduler: str | None
 ) -> list[Arrays]:
     """Trainers with a `cache_key` are spread over the cores. The rest need not survive pickling."""
-    names = subject_keys({request.name: request.subject for request in requests if request.trains})
+    names = _trainer_keys({request.name: request.subject for request in requests if request.trains})
     keyed = [request for request in requests if request.name in names]
     unkeyed = [r for r in requests if r.trains and r not in keyed]
     inputs = _inputs(data) if keyed else ""
@@ -55,6 +55,24 @@ def rank_all(
             unkeyed[n]: done for n, done in run_tasks(train, unkeyed, label=label, scheduler=scheduler)
         }
     return [ranked[one] if one.trains else rank_fold(coded, one, scheduler) for one in requests]
+
+
+def _trainer_keys(trainers: Mapping[str, Any]) -> dict[str, str]:
+    if not trainers:
+        return {}
+    # This loads joblib, which an audit of saved lists can start without.
+    from sirea_audit.runtime.identity import trainer_key
+
+    keys = {name: trainer_key(trainer) for name, trainer in trainers.items()}
+    return {name: key for name, key in keys.items() if key is not None}
+
+
+def cache_notes(ranked: Mapping[str, Sequence[Arrays]]) -> Iterator[str]:
+    """`ranked` has each model's folds."""
+    for name, folds in ranked.items():
+        cached = sum(isinstance(arrays, CachedArrays) for arrays in folds)
+        if cached:
+            yield f"{name} was not trained again: {cached} of its {len(folds)} folds came from the cache."
 
 
 def _inputs(data: Dataset) -> str:

@@ -26,7 +26,7 @@ from sirea_audit.outcomes.lists.doubts import about_lists, about_model, nothing_
 from sirea_audit.outcomes.lists.folds import Splitter
 from sirea_audit.outcomes.lists.interactions import CodedInteractions
 from sirea_audit.outcomes.lists.population import Population
-from sirea_audit.outcomes.lists.rankings import is_trainer, rank_all
+from sirea_audit.outcomes.lists.rankings import cache_notes, is_trainer, rank_all
 from sirea_audit.outcomes.lists.ranks import Request, rank_fold
 from sirea_audit.outcomes.lists.utility import Evaluator, ModelUtility
 from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
@@ -296,7 +296,7 @@ class _Evaluation:
             fingerprint=data.fingerprint,
             left_out=self._left_out(),
             counts=tuple(self._counts()),
-            notes=data.notes,
+            notes=(*data.notes, *cache_notes(self.ranked)),
             warnings=warnings_of(concerning(data.cautions, attributes=by, hits=True)),
         )
 

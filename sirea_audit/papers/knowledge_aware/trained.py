@@ -18,7 +18,7 @@ from sirea_audit.outcomes.flip.tasks import Binary, Task
 from sirea_audit.papers.knowledge_aware.coded import Vocabulary, encode
 from sirea_audit.papers.knowledge_aware.frozen import SCORERS, Frozen, user_biases
 from sirea_audit.papers.knowledge_aware.training import STEPS_AN_EPOCH, Fit, train
-from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key, source_version
+from sirea_audit.runtime.cache import Arrays, Cache, CachedArrays, array_digest, content_key, source_version
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.runtime.extras import require_extra
 from sirea_audit.runtime.files import PathLike
@@ -44,6 +44,8 @@ class KnowledgeAwareModel:
         self.known_users = vocabulary.users
         self.training_seconds = float(arrays["seconds"])
         self.notes = notes
+        if isinstance(arrays, CachedArrays):
+            self.notes += (f"{fit.name} for {fit.task} was not trained again: it came from the cache.",)
 
     def __getstate__(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if key not in ("device", "_scorer", "_kept")}
