@@ -13,7 +13,7 @@ from sirea_audit.outcomes.guessing import Guesses
 from sirea_audit.outcomes.shares import FlipShares, GroupShares, Shown
 from sirea_audit.stats.contrasts import ratio_drop
 
-RUNS, MOST_WRONG, TRUTH = 600, 0.04, 0.8
+RUNS, MOST_WRONG, TRUTH = 600, 0.035, 0.8
 
 
 def named(count):
@@ -71,6 +71,21 @@ def test_exposure(capsys, users, share, spread):
         wrong["regression"].append(checks[0].drop_from(live, 1 - TRUTH).upper <= 1 - TRUTH)
         wrong["flip regression"].append(flip.drop_from(live_flip, 1 - TRUTH).upper <= 1 - TRUTH)
     report(capsys, f"exposure, {users:,} users a group, share {share}", wrong)
+
+
+def test_exposure_of_five_tied_groups(capsys):
+    """The joint bound picks the pair that looked lowest, and here all were alike."""
+    rng, categories, passed = np.random.default_rng(0), named(2), []
+    grouping = Grouping(("band",), tuple("abcde"), np.arange(2_500) % 5)
+    cut = np.where((grouping.code == 0)[:, None] & [True, False], TRUTH, 1)
+    for _ in range(RUNS):
+        fair = rng.binomial(10, rng.beta(3, 7, cut.shape))
+        now, live = (
+            ShareRatios.of(GroupShares(shown(categories, counts / 10), grouping, 20), "parity")
+            for counts in (rng.binomial(fair, cut), fair)
+        )
+        passed.append(now.drop_from(live, 1 - TRUTH).upper <= 1 - TRUTH)
+    report(capsys, "exposure, five groups of 500", {"regression": passed})
 
 
 def test_many_categories_do_not_fail_a_fair_model(capsys):

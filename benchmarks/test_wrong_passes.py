@@ -1,18 +1,19 @@
 """How often each kind of check passes with the truth on its threshold, and how many users a pass needs."""
 
+import math
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import special, stats
 
 from benchmarks.families import FAMILIES, FEW_HOLD_MOST
 from sirea_audit.irt.calibrated import calibrated_ability, calibrated_mean
 from sirea_audit.stats import Means, difference
-from sirea_audit.stats.contrasts import gap, gap_change, ratio
+from sirea_audit.stats.contrasts import gap, gap_change, ratio, ratio_drop
 
-RUNS, SIZES, MOST_WRONG = 2_000, (30, 100, 300, 1_000, 3_000), 0.04
+RUNS, SIZES, MOST_WRONG = 2_000, (30, 100, 300, 1_000, 3_000), 0.035
 
 
 @cache
@@ -21,11 +22,13 @@ def mean_loss(family):
     return np.average(loss, weights=rows)
 
 
-def means(values, rows, group=None, within=(0, 1)):
+def means(values, rows, group=None, within=(0, 1), over=None):
     """One mean a run (a row of `values`), or one a group and run."""
     runs = np.arange(len(values))
     cells = runs if group is None else np.arange(group.max() + 1)[:, None] * len(runs) + runs
     code = np.broadcast_to(runs[:, None] if group is None else cells[group].T, values.shape)
+    if over is not None:
+        return Means.of_ratio(values.ravel(), over.ravel(), rows.ravel(), code=code.ravel())[cells]
     return Means.of(values.ravel(), rows.ravel(), code=code.ravel(), within=within)[cells]
 
 
@@ -78,17 +81,6 @@ def paired(family, rng, users):
     return means(drop, rows, within=(-1, 1)).interval().upper <= 0.95 * mean_loss(family)
 
 
-def paired_gap(family, rng, users):
-    loss, rows = family.draw(rng, (RUNS, users))
-    group = groups(family, users)
-    old = rng.uniform(0.9, 1, loss.shape) - 0.05 * (group == 0)
-    new = old * (1 - loss * (group == 0))
-    change = gap_change(
-        means(new, rows, group), means(old, rows, group), means(new - old, rows, group, (-1, 1))
-    )
-    return change.upper <= 0.9 * mean_loss(family)
-
-
 def baseline(family, rng, users):
     """The baseline came from other users, who bore half the loss."""
     (loss, rows), (earlier, earlier_rows) = (family.draw(rng, (RUNS, users)) for _ in range(2))
@@ -130,7 +122,6 @@ KINDS = [
     opposed_gap,
     group_ratio,
     paired,
-    paired_gap,
     baseline,
     baseline_gap,
     budgeted,
@@ -153,6 +144,124 @@ def show(title, table):
 def test_a_check_on_its_threshold_rarely_passes(benchmark, kind):
     table = benchmark.pedantic(rates, (kind, FAMILIES), rounds=1)
     show(f"{kind.__name__}: worst {table.max().max():.2%}, mean {table.mean().mean():.2%}", table)
+    assert table.max().max() <= MOST_WRONG
+
+
+def release_passes(new, old, rows, group, truth, fraction=0.0):
+    """Whether each check of two models passes. `truth` has the groups' true means, new and old."""
+    now, before, change, lift = (
+        sample.sampled(fraction)
+        for sample in (
+            means(new, rows, group),
+            means(old, rows, group),
+            means(new - old, rows, group, (-1, 1)),
+            means(new, rows, group, over=old),
+        )
+    )
+    gaps, ratios = np.ptp(truth, axis=1), truth.min(axis=1) / truth.max(axis=1)
+    # A finite population may give its exact figure, which is on the threshold and so rightly passes.
+    exact = 1e-9
+    passed = {
+        "gap": gap_change(now, before, change).upper < gaps[0] - gaps[1] - exact,
+        "ratio": ratio_drop(now, before, lift).upper < ratios[1] - ratios[0] - exact,
+        "utility": lift.interval().lower.min(axis=0) > (truth[0] / truth[1]).min() + exact,
+    }
+    if fraction:
+        passed["gap, to a threshold"] = gap(now).upper < gaps[0] - exact
+        passed["ratio, to a threshold"] = ratio(now).lower > ratios[0] + exact
+    return pd.DataFrame(passed)
+
+
+def harmed_first(family, rng, runs, group, levels, usual):
+    """Each group had its level of the `usual` utility, and the first now bears the loss."""
+    loss, rows = family.draw(rng, (runs, len(group)))
+    old = usual.rvs(loss.shape, random_state=rng) * levels[group]
+    kept = np.where(np.arange(len(levels)) == 0, 1 - mean_loss(family), 1)
+    truth = usual.mean() * np.array([levels * kept, levels])
+    return release_passes(old * (1 - loss * (group == 0)), old, rows, group, truth)
+
+
+def already_lowest(family, rng, runs, users):
+    levels = np.where(np.arange(len(family.groups)) == 0, 0.95, 1)
+    return harmed_first(family, rng, runs, groups(family, users), levels, stats.uniform(0.9, 0.1))
+
+
+def seven_tied(family, rng, runs, users):
+    """The lowest of many equal, noisy means looks lower than it is, which flatters the candidate."""
+    return harmed_first(family, rng, runs, np.arange(users) % 7, np.ones(7), stats.powerlaw(0.55))
+
+
+def overtaken(family, rng, runs, users):
+    """The harmed group was the best served, so the lowest pair is another one than before."""
+    levels = np.where(np.arange(3) == 0, 1, 1 - mean_loss(family) / 4)
+    return harmed_first(family, rng, runs, np.arange(users) % 3, levels, stats.powerlaw(0.55))
+
+
+def unrelated(family, rng, runs, users):
+    """The two models share no luck, so the old figure's error is also in the paired change."""
+    loss, rows = family.draw(rng, (runs, users))
+    group, usual, levels = np.arange(users) % 2, stats.powerlaw(0.55), np.array([0.7, 1])
+    new, old = usual.rvs((2, runs, users), random_state=rng) * levels[group]
+    truth = usual.mean() * np.array([levels * [1 - mean_loss(family), 1], levels])
+    return release_passes(new * (1 - loss * (group == 0)), old, rows, group, truth)
+
+
+def finite(fraction):
+    def scenario(family, rng, runs, users):
+        """Each run tests this fraction of each group of one population, whose own figures are the truth."""
+        group = groups(family, round(users / fraction))
+        loss, rows = family.draw(rng, len(group))
+        old = rng.uniform(0.9, 1, len(group)) - 0.05 * (group == 0)
+        new = old * (1 - loss * (group == 0))
+        truth = np.array(
+            [np.bincount(group, values * rows) / np.bincount(group, rows) for values in (new, old)]
+        )
+        members = (np.flatnonzero(group == at) for at in range(len(family.groups)))
+        tested = np.hstack(
+            [
+                rng.permuted(np.tile(of, (runs, 1)), axis=1)[:, : math.ceil(fraction * len(of))]
+                for of in members
+            ]
+        )
+        return release_passes(new[tested], old[tested], rows[tested], group[tested[0]], truth, fraction)
+
+    return scenario
+
+
+RELEASES = {
+    "already lowest": (already_lowest, (30, 300, 3_000)),
+    "seven tied": (seven_tied, (1_400,)),
+    "overtaken": (overtaken, (1_500,)),
+    "unrelated": (unrelated, (1_000,)),
+    "half of a population": (finite(0.5), (100, 1_000)),
+    "90% of a population": (finite(0.9), (100, 1_000)),
+}
+
+
+def screened_rates(scenario, family, rng, users):
+    """A rate of 3.5% gives 4 or fewer passes in 400 runs once in 600 times, so such a cell stops there."""
+    passed = scenario(family, rng, 400, users)
+    if passed.sum().max() > 4:
+        passed = pd.concat([passed, scenario(family, rng, RUNS - 400, users)])
+    return passed.mean()
+
+
+@pytest.mark.parametrize("name", RELEASES)
+def test_a_release_on_its_threshold_rarely_passes(benchmark, name):
+    scenario, sizes = RELEASES[name]
+
+    def measure():
+        cells = {
+            (family, users): screened_rates(
+                scenario, FAMILIES[family], np.random.default_rng([at, users]), users
+            )
+            for at, family in enumerate(FAMILIES)
+            for users in sizes
+        }
+        return pd.DataFrame(cells).T
+
+    table = benchmark.pedantic(measure, rounds=1)
+    show(name, pd.concat([table, table.agg(["max", "mean"])]))
     assert table.max().max() <= MOST_WRONG
 
 

@@ -40,7 +40,7 @@ class Ratio(BetweenGroups):
         if np.array_equal(new.values, old.values, equal_nan=True):
             return Estimate(0.0, 0.0, 0.0)
         lift = self.grouping.means(new.values, self.column.weight, over=old.values)
-        return contrasts.ratio_drop(new.means, old.means, lift[new.large_rows])
+        return contrasts.ratio_drop(new.means, old.means, lift[new.large_rows]).at()
 
     def least_mean(self, best: float, threshold: float) -> float:
         return best * threshold

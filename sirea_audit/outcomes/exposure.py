@@ -1,7 +1,7 @@
 """The ratios of groups' shares of each category, and the lowest of them."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -146,11 +146,16 @@ class ShareRatios:
             np.where(each.common[common], each._bounds(common, APART).lower, np.inf) for each in (now, then)
         )
         moved = self.shares.changes(before.shares, self.columns[common], PAIRED)
+        # The joint bound starts from each category's lowest plain ratio, which must then be one that counts.
+        if self.reference == "parity" and len(self.shares.groups) > 2 and not self.exempt.any():
+            moved = self.shares.joint_changes(before.shares, self.columns[common], moved)
         both = (now.common & then.common)[common]
         changes = replace(
             moved, lower=np.where(both, moved.lower, 0), upper=np.where(both, moved.upper, np.inf)
         )
-        drop = lowest_drop(new, old, lower_now, lower_then, changes)
+        after, start = (Intervals(*np.array(astuple(value))) for value in (new, old))
+        drops = lowest_drop(after, start, lower_now, lower_then, changes)
+        drop = Estimate(float(drops.estimate), float(drops.lower.min()), float(drops.upper.max()))
         # A rare category's ratio may have fallen below both its own past and the old exposure.
         lower = np.minimum(then._all.lower, old.lower or 0.0) - now._all.upper
         proven = lower > ((drop.upper or 0.0) if allowed is None else allowed)

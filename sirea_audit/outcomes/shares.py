@@ -13,7 +13,7 @@ from sirea_audit.data.categories import Matrix
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.shown import Shown
 from sirea_audit.stats import TAIL, Intervals, Means
-from sirea_audit.stats.contrasts import BATCH, all_ratios, mirrored
+from sirea_audit.stats.contrasts import BATCH, all_ratios, jointly, mirrored
 
 
 class Shares(ABC):
@@ -85,6 +85,10 @@ class Shares(ABC):
     def changes(self, before: Self, columns: IntArray, tail: float) -> Intervals:
         """r over another model's r, paired by user."""
 
+    def joint_changes(self, before: Self, columns: IntArray, changes: Intervals) -> Intervals:
+        """Those `changes`, tightened where the groups hold different users. See `contrasts.jointly`."""
+        return changes
+
 
 class GroupShares(Shares):
     """Different people: each user is in one group."""
@@ -101,6 +105,10 @@ class GroupShares(Shares):
 
     def changes(self, before: Self, columns: IntArray, tail: float) -> Intervals:
         return all_ratios(self._over(before._shown.shares), columns, tail)
+
+    def joint_changes(self, before: Self, columns: IntArray, changes: Intervals) -> Intervals:
+        lift = self._over(before._shown.shares)
+        return jointly(changes, *(means[:, columns] for means in (self.means, before.means, lift)))
 
     @cached_property
     def _over_history(self) -> Means:

@@ -3,13 +3,14 @@
 Every function compares along the first axis of its `Means`.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.stats.joint import Reaches, joint_bounds
 from sirea_audit.stats.means import TAIL, Intervals, Means
-from sirea_audit.stats.value import Estimate
 
 #: Among many means, only this many pairs, the likeliest to be the extreme one, get a bound of their own.
 MOST_PAIRS = 200
@@ -67,51 +68,81 @@ def gap_change(new: Means, old: Means, change: Means) -> Intervals:
     """The new gap less the old. `change` holds the groups' means of each user's new value less their old.
 
     Whichever pair of groups makes the new gap, the widening is at most that pair's own change, and at
-    most that pair's new difference less the old gap. The smaller of the two bounds is taken.
+    most that pair's new difference less the old gap, whether the two are bounded jointly or one by one.
+    The smallest of the bounds is taken.
     """
     new_gap, old_gap = gap(new), gap(old)
-
-    def at_most(means: Means, other_gap: Intervals, *, grew: bool) -> FloatArray:
-        high, low = _pairs(means)
-        paired = change[high].minus(change[low], PAIRED)
-        apart = means[high].minus(means[low], APART).upper - other_gap.lower
-        return np.asarray(np.minimum(paired.upper if grew else -paired.lower, apart).max(0))
-
-    estimate = new_gap.estimate - old_gap.estimate
-    lower = -at_most(old, new_gap, grew=False)
-    upper = at_most(new, old_gap, grew=True)
-    return Intervals(estimate, np.minimum(lower, estimate) + 0.0, np.maximum(upper, estimate))
+    paired = _differences(change, PAIRED)
+    fall, rise = joint_bounds(new, old, change, APART)
+    return _of_worst_pair(
+        new_gap.estimate - old_gap.estimate,
+        worsening=np.minimum.reduce([-paired.lower, fall, -_differences(new, APART).lower - old_gap.lower]),
+        recovery=np.minimum.reduce([paired.upper, rise, -_differences(old, APART).lower - new_gap.lower]),
+    )
 
 
-def ratio_drop(new: Means, old: Means, lift: Means) -> Estimate:
+def ratio_drop(new: Means, old: Means, lift: Means) -> Intervals:
     """The old ratio less the new. `lift` holds each group's new mean over its old one, paired by user."""
-    column = np.zeros(1, dtype=np.intp)
-    lower_now, lower_before = (all_ratios(means[:, None], column, APART).lower for means in (new, old))
-    changes = all_ratios(lift[:, None], column, PAIRED)
-    return lowest_drop(ratio(new).at(), ratio(old).at(), lower_now, lower_before, changes)
+    lower_now, lower_before = (_ratios(means, APART).lower for means in (new, old))
+    changes = jointly(_ratios(lift, PAIRED), new, old, lift)
+    return lowest_drop(ratio(new), ratio(old), lower_now, lower_before, changes)
+
+
+def jointly(changes: Intervals, new: Means, old: Means, lift: Means) -> Intervals:
+    """The ratios' paired `changes`, for `lowest_drop`, tightened by the joint bound.
+
+    A ratio that was well above the lowest may fall by more than its own change can rule out, and still be
+    shown to lie above where the lowest was.
+    """
+    fall, rise = joint_bounds(new, old, lift, APART, logs=True)
+    with np.errstate(over="ignore"):
+        return Intervals(
+            changes.estimate, np.fmax(changes.lower, np.exp(-fall)), np.fmin(changes.upper, np.exp(rise))
+        )
 
 
 def lowest_drop(
-    now: Estimate, before: Estimate, lower_now: FloatArray, lower_before: FloatArray, changes: Intervals
-) -> Estimate:
+    now: Intervals, before: Intervals, lower_now: FloatArray, lower_before: FloatArray, changes: Intervals
+) -> Intervals:
     """`before` less `now`, each the lowest of ratios whose own lower ends and paired `changes` are given.
 
     Whichever ratio is the lowest now, it was no lower than `before`. So the drop is at most what that
     ratio's own change would take from `before`, and at most `before` less that ratio's lower end.
     """
 
-    def at_most(start: Estimate, end: FloatArray, factor: FloatArray) -> float:
-        low = start.lower or 0.0
-        high = 1.0 if start.upper is None else start.upper
-        factor = np.minimum(factor, 1e9)
-        paired = np.maximum(*(level - np.minimum(level * factor, 1) for level in (low, high)))
-        return float(np.minimum(paired, high - end).max())
+    def at_most(start: Intervals, end: FloatArray, factor: FloatArray) -> FloatArray:
+        factor = np.nan_to_num(factor, posinf=1e9)
+        paired = np.maximum(*(level - np.minimum(level * factor, 1) for level in (start.lower, start.upper)))
+        return np.asarray(np.fmin(paired, start.upper - end))
 
-    estimate = before.estimate - now.estimate
-    with np.errstate(divide="ignore"):
-        lower = -at_most(now, lower_before, 1 / changes.upper)
-    upper = at_most(before, lower_now, changes.lower)
-    return Estimate(estimate, min(lower, estimate) + 0.0, max(upper, estimate))
+    with np.errstate(divide="ignore", over="ignore"):
+        recovery = at_most(now, lower_before, 1 / changes.upper)
+    worsening = at_most(before, lower_now, changes.lower)
+    return _of_worst_pair(before.estimate - now.estimate, worsening=worsening, recovery=recovery)
+
+
+def _of_worst_pair(estimate: FloatArray, *, worsening: FloatArray, recovery: FloatArray) -> Intervals:
+    """From each pair's upper bounds on the change, and on its reverse. One pair is the true extreme."""
+    pairs = ~np.eye(len(worsening), dtype=bool)
+    lower, upper = -recovery[pairs].max(axis=0), worsening[pairs].max(axis=0)
+    return Intervals(np.asarray(estimate), np.minimum(lower, estimate) + 0.0, np.maximum(upper, estimate))
+
+
+def _differences(means: Means, tail: float) -> Intervals:
+    """Each mean less every other. Of many, the pairs' intervals are put together from the means' own."""
+    if math.perm(len(means.users), 2) > MOST_PAIRS:
+        return Reaches.of(means.interval(tail)).differences()
+    return means[:, None].minus(means[None], tail)
+
+
+def _ratios(means: Means, tail: float) -> Intervals:
+    """The same for each mean over every other."""
+    if math.perm(len(means.users), 2) > MOST_PAIRS:
+        with np.errstate(over="ignore"):
+            return Intervals(*np.exp(Reaches.of(means.interval(tail), logs=True).differences().stacked()))
+    columns = means if means.estimate.ndim > 1 else means[:, None]
+    ratios = all_ratios(columns, np.arange(columns.estimate.shape[1]), tail).stacked()
+    return Intervals(*ratios.reshape(3, len(means.users), *means.estimate.shape))
 
 
 def all_ratios(means: Means, columns: IntArray, tail: float) -> Intervals:

@@ -6,7 +6,7 @@ from scipy import stats
 
 from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.grouping import Grouping
-from sirea_audit.stats.contrasts import gap_change
+from sirea_audit.stats.contrasts import gap_change, ratio_drop
 
 #: MovieLens-100K's sizes by gender, and fourteen as uneven as its intersection with age.
 SIZES = {2: [273, 670], 14: [20, 50, 85, 60, 25, 20, 20, 22, 145, 225, 130, 55, 50, 36]}
@@ -72,3 +72,28 @@ def test_the_interval_of_a_widening_covers_it(before):
         found = gap_change(*(grouping.means(values, within=within)[:2] for values, within in sides)).at()
         misses.append((found.upper < truth, found.lower > truth))
     assert all(at_most(0.025, side) for side in np.transpose(misses))
+
+
+def release(sizes, levels, kept, seed=0):
+    """Users' utilities spread as nDCG does. Each group keeps this share of its hits."""
+    rng, grouping = np.random.default_rng(seed), grouping_of(sizes)
+    old = rng.beta(0.7, 1.1, sum(sizes)) * np.asarray(levels)[grouping.code]
+    new = old * (rng.random(sum(sizes)) < np.asarray(kept)[grouping.code])
+    means = [grouping.means(values)[:-1] for values in (new, old)]
+    widening = gap_change(*means, grouping.means(new - old, within=(-1, 1))[:-1])
+    return widening.at(), ratio_drop(*means, grouping.means(new, over=old)[:-1]).at()
+
+
+def test_a_small_group_in_the_middle_does_not_hold_a_release_up():
+    """Its imagined user alone moves its mean by 3.9 / 151, but it stays between the large groups."""
+    widening, drop = release([5000, 150, 5000], [0.6, 0.8, 1], [1, 1, 1])
+    assert widening.upper < 3.9 / 151 / 2
+    assert drop.upper < 0.03
+
+
+@pytest.mark.parametrize("groups", [3, 40])
+@pytest.mark.parametrize("kept", [0.5, 0])
+def test_a_harm_to_one_of_many_groups_is_covered_and_proven(groups, kept):
+    widening, drop = release([3000] * groups, [1] * groups, [kept] + [1] * (groups - 1))
+    assert 0.1 < widening.lower <= (1 - kept) * 0.7 / 1.8 <= widening.upper
+    assert 0.3 < drop.lower <= 1 - kept <= drop.upper + 1e-9
