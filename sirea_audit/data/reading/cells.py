@@ -159,16 +159,16 @@ class CellReader:
         """
         if not is_text(values):
             return pd.Series(values.to_pandas())
-        known = values.drop_null()
+        known = pc.unique(values).drop_null()
         if self.typed or not len(known) or matches(known, _CODE).any():
             return _as_objects(as_text(values))
         if matches(known, "(?i)^(true|false)$").all():
             return pd.Series(pc.equal(pc.utf8_lower(values), "true").to_pandas())
-        is_word = ~looks_numeric(values) & flags(pc.is_valid(values))
+        is_word = flags(pc.is_in(values, known.filter(~looks_numeric(known))))
         if (row := first(is_word)) is None:
             numbers = self.numbers.read(column, values, where)
             return pd.Series(numbers.astype(np.int64) if _is_whole(numbers).all() else numbers)
-        if 2 * is_word.sum() <= len(known):
+        if 2 * is_word.sum() <= len(values) - values.null_count:
             word = values[row].as_py()[:60]
             self.notes.add(f"{column} was read as text, since {word!r} ({where(row)}) is not a number.")
         return _as_objects(as_text(values))

@@ -23,6 +23,8 @@ def _is_number(values: Column, mark: str) -> BoolArray:
 
 def _with_plain_digits(values: Column) -> Column:
     """Full-width digits as ordinary ones. Normalising every value would also turn 10² into 102."""
+    if pc.all(pc.string_is_ascii(values)).as_py():
+        return values
     return pc.if_else(matches(values, "^[\uff0b-\uff19]+$"), pc.utf8_normalize(values, "NFKC"), values)
 
 
