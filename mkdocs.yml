@@ -46,6 +46,7 @@ nav:
   - index.md
   - Tutorial: tutorial.md
   - How-to:
+      - how-to/policy-files.md
       - how-to/own-model.md
       - how-to/what-is-shown.md
       - how-to/fix-a-failure.md

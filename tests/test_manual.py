@@ -35,7 +35,7 @@ def test_the_tutorial_runs_as_written(tmp_path):
             printed = " ".join(ended.stdout.split())
             for line in shown:
                 assert " ".join(line.split()) in printed, ended.stdout + ended.stderr
-    assert codes == [0, 0, 1, 1, 1, 0]
+    assert codes == [0, 0, 0, 0, 0, 1, 1, 1, 0]
 
 
 @pytest.mark.parametrize(("gap", "outcome"), [(0.07, "xfailed"), (0.1, "failed")])

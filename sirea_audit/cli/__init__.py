@@ -16,13 +16,14 @@ from sirea_audit.cli.logs import logs
 from sirea_audit.cli.options import unbundled
 from sirea_audit.cli.report import report
 from sirea_audit.cli.run import run
+from sirea_audit.cli.suggest import suggest
 from sirea_audit.errors import InputError
 from sirea_audit.report.stale import replace_with_error, stamp
 from sirea_audit.runtime.text import printable
 from sirea_audit.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (init, run, check, groups, logs, fit, report):
+for command in (init, suggest, run, check, groups, logs, fit, report):
     app.command()(unbundled(command))
 
 
@@ -74,4 +75,8 @@ def _report_folder(arguments: list[str]) -> Path | None:
         for argument in arguments
         for word in (argument.split("=", 1) if argument.startswith("--out=") else [argument])
     ]
-    return Path(words[words.index("--out") + 1]) if "--out" in words[1:-1] and words[0] != "report" else None
+    return (
+        Path(words[words.index("--out") + 1])
+        if "--out" in words[1:-1] and words[0] not in ("report", "suggest")
+        else None
+    )

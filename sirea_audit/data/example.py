@@ -70,3 +70,22 @@ def example_dataset(*, users: int = 300, items: int = 120, seed: int = 0) -> Dat
         pd.DataFrame({"item_id": item_ids, "title": titles, "genres": _GENRES[genre]}),
     )
     return Dataset(name="generated-example", **fields)
+
+
+def example_files() -> dict[str, pd.DataFrame]:
+    """The four tables of a generated data set, and the top 10 of two trainings of one model on it."""
+    data = example_dataset(users=3000, items=80)
+    assert data.items is not None
+    bands = pd.cut(data.users["age"], [0, 29, 54, 120], labels=["to 29", "30-54", "55+"])
+    columns = ["user_id", "item_id", "rating"]
+    tables = {"train": data.train[columns], "test": data.test[columns]}
+    tables |= {"users": data.users.assign(age_band=bands), "items": data.items}
+    stars = data.train.pivot(index="user_id", columns="item_id", values="rating").fillna(0)
+    for name, learnt in (("live", stars.iloc[:-150]), ("candidate", stars)):
+        scores = (stars @ (learnt.corr() + 0.03 * learnt.mean())).where(stars == 0)
+        ranks = scores.rank(axis=1, ascending=False, method="first").melt(
+            value_name="rank", ignore_index=False
+        )
+        top = ranks[ranks["rank"] <= 10].astype({"rank": int})
+        tables[name] = top.reset_index().sort_values(["user_id", "rank"])
+    return tables

@@ -150,7 +150,7 @@ def parse_file(path: Path, text: str) -> PolicyFile:
     rules = []
     for number, table in enumerate(document.get("rule", []), start=1):
         with at(f"{short_path(path)}, rule {number}"):
-            rules.append(_rule(path, number, table))
+            rules.append(parse_rule(path, number, table))
     return PolicyFile(
         path,
         document.get("extends"),
@@ -162,7 +162,7 @@ def parse_file(path: Path, text: str) -> PolicyFile:
     )
 
 
-def _rule(path: Path, number: int, table: Mapping[str, Any]) -> PolicyRule:
+def parse_rule(path: Path, number: int, table: Mapping[str, Any]) -> PolicyRule:
     rule = Rule(**{one.name: table[one.name] for one in fields(Rule) if one.name in table})
     situation = {key: table[key] for key in keys.SITUATION if key in table}
     if situation:

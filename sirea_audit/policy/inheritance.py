@@ -110,14 +110,14 @@ def _join(child: PolicyRule, inherited: list[PolicyRule]) -> list[PolicyRule]:
     restates = False
     for parent in [parent for parent in inherited if _same_question(parent, child)]:
         changed = _changed_options(parent.rule, child.rule)
-        tighter = _strictness(child.rule) > _strictness(parent.rule)
+        tighter = strictness(child.rule) > strictness(parent.rule)
         if child.waiver is not None and not changed:
             position = inherited.index(parent)
             inherited[position : position + 1] = _waived(parent, child)
             restates |= not tighter and child.rule.model in (parent.rule.model, child.rule.model or "")
         elif not tighter and is_implied(child, parent):
-            looser = changed or [_limit_name(child.rule)]
-            if changed or _strictness(child.rule) < _strictness(parent.rule):
+            looser = changed or [limit_name(child.rule)]
+            if changed or strictness(child.rule) < strictness(parent.rule):
                 raise InputError(
                     f"its {' and '.join(looser)} would loosen {parent.place}, which a child cannot do. To "
                     "ship with a failure, repeat that rule as it is there, and give it a waiver."
@@ -132,7 +132,7 @@ def is_implied(child: PolicyRule, parent: PolicyRule) -> bool:
         _same_question(parent, child)
         and same_audit
         and (parent.rule.model is None or child.rule.model == parent.rule.model)
-        and _strictness(child.rule) <= _strictness(parent.rule)
+        and strictness(child.rule) <= strictness(parent.rule)
         and all(_loosens(key, parent.rule, child.rule) for key in _changed_options(parent.rule, child.rule))
     )
 
@@ -152,7 +152,7 @@ def _waived(parent: PolicyRule, child: PolicyRule) -> list[PolicyRule]:
 def _same_question(parent: PolicyRule, child: PolicyRule) -> bool:
     def question(one: PolicyRule) -> tuple[object, ...]:
         measure = one.rule.measure and measure_named(one.rule.measure)
-        return measure, _limit_name(one.rule), one.rule.against, one.rule.baseline, one.situation
+        return measure, limit_name(one.rule), one.rule.against, one.rule.baseline, one.situation
 
     def covers(one: PolicyRule, model: str) -> bool:
         return one.rule.model == model or (
@@ -164,12 +164,12 @@ def _same_question(parent: PolicyRule, child: PolicyRule) -> bool:
     return share_a_model and question(parent) == question(child)
 
 
-def _limit_name(rule: Rule) -> str:
+def limit_name(rule: Rule) -> str:
     return next(name for name in _LIMITS if getattr(rule, name) is not None)
 
 
-def _strictness(rule: Rule) -> float:
-    limit: float = getattr(rule, _limit_name(rule))
+def strictness(rule: Rule) -> float:
+    limit: float = getattr(rule, limit_name(rule))
     return -limit if rule.at_least is None else limit
 
 

@@ -152,26 +152,34 @@ class Policy:
         """The audit or the situation test that the rule is checked on. Rules that ask alike share one."""
         key = repr(sorted((rule.situation or rule.audit).items()))
         if key not in self._results:
-            self._results[key] = self._situation_test(rule) if rule.situation else self._audit(rule.audit)
+            self._results[key] = self._run(rule)
         return self._results[key]
 
-    def _audit(self, arguments: Mapping[str, Any]) -> AuditResult:
+    def _run(self, rule: PolicyRule) -> AuditResult:
         if self.is_of_log:
             data = dict(self.file.data)
             with at(self.place):
-                return log_audit(data.pop("log"), **data, **arguments)
-        models = {name: self.model(name) for name in self.file.models}
+                return log_audit(
+                    data.pop("log"), **data, **rule.audit, scheduler=self.resources.get("scheduler")
+                )
+        if not rule.situation:
+            return self.group_audit(rule.audit, {name: self.model(name) for name in self.file.models})
+        alike = [other for other in self.file.rules if other.situation == rule.situation]
+        models = {name: self.model(name) for other in alike for name in self._models_of(other)}
+        return self.situation_test(rule, models)
+
+    def group_audit(self, arguments: Mapping[str, Any], models: Mapping[str, Any]) -> AuditResult:
         resources = {key: value for key, value in self.resources.items() if key != "device"}
         with at(f"{self.place}, [audit]"):
             return group_audit(models, self.data, **arguments, **resources)
 
-    def _situation_test(self, rule: PolicyRule) -> AuditResult:
-        alike = [rule, *(other for other in self.file.rules if other.situation == rule.situation)]
-        models = {name: self.model(name) for other in alike for name in self._models_of(other)}
+    def situation_test(self, rule: PolicyRule, models: Mapping[str, Any]) -> AuditResult:
         arguments = {**rule.situation, **self.resources}
         if isinstance(arguments["task"], TopN):
-            arguments["item_groups"] = rule.audit.get("item_groups")
-        with at(rule.place):
+            arguments = {
+                key: rule.audit[key] for key in ("item_groups", "attention") if key in rule.audit
+            } | arguments
+        with at(self.place):
             flip = dict(arguments["flip"])
             if "then" in flip:
                 flip["then"] = imported(flip["then"])

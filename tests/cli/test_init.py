@@ -27,6 +27,24 @@ def test_the_written_audit_passes_with_no_extra_and_fails_as_its_comment_says(cl
     ).assert_outcomes(failed=1)
 
 
+def test_the_written_audit_fits_a_model_that_only_makes_lists(cli, pytester):
+    assert cli("init")[0] == 0
+    audit = Path("audits/test_fairness.py")
+    lists_only = """
+    class Lists:
+        def recommend(self, users, k):
+            rows = users.merge(data.items, how="cross")
+            rows["score"] = live(rows) - 0.06 * (rows["gender"] == "F") * (rows["genres"] == "drama")
+            return rows.sort_values("score").groupby("user_id").tail(k)[["user_id", "item_id", "score"]]
+
+    return {"candidate": Lists()}
+    # Make"""
+    audit.write_text(audit.read_text().replace("\n    # Make", lists_only))
+    outcome = pytester.runpytest_inprocess("audits/", "--import-mode=importlib", "-k", "only_gender")
+    outcome.assert_outcomes(passed=1, skipped=1)
+    assert outcome.ret == 0
+
+
 def test_nothing_is_overwritten(cli, tmp_path):
     (tmp_path / "conftest.py").write_text("mine")
     code, printed = cli("init", tmp_path, "--papers")
