@@ -24,6 +24,10 @@ class LogOutcomes(UserOutcomes):
 
     evidence: LogEvidence
 
+    def with_other_attention(self) -> UserOutcomes:
+        """A log that has no positions can only be weighed flat."""
+        return self if self.evidence.positions == POSITIONS[-1:] else super().with_other_attention()
+
 
 def log_outcomes(evidence: LogEvidence) -> LogOutcomes:
     """Each arm is a model."""
