@@ -100,7 +100,7 @@ def fit_on_both(instances, likelihood="icc", *, awkward=False):
 def fit_through_a_small_card():
     matrix = responses(SIZES[2])
     reference = fit_irt(matrix, device="cuda")
-    with card_with(max(matrix.nbytes // 2, 1 << 20)):
+    with card_with(matrix.nbytes * 3 // 4):
         fit, seconds = timed(partial(fit_irt, matrix, device="cuda"))
     return Row(seconds, None, *compare_fits(fit, reference))
 
@@ -216,7 +216,7 @@ def rows():
     small, middle, large = SIZES
     for instances in SIZES:
         yield f"icc, {instances:,} × 5", partial(fit_on_both, instances)
-    yield f"icc, {large:,} × 5, in half its size of memory", fit_through_a_small_card
+    yield f"icc, {large:,} × 5, on a card that it does not fit", fit_through_a_small_card
     yield f"icc, {middle:,} × 5, with users and gaps", partial(fit_on_both, middle, awkward=True)
     yield f"icc, {middle:,} × 5, twice", fit_twice
     for instances in (small, middle):

@@ -94,7 +94,6 @@ def pretend_card(free_bytes=1 << 30, *, has_kernels=True):
     answers = {
         "is_available": True,
         "device_count": 1,
-        "current_device": 0,
         "init": None,
         "empty_cache": None,
         "mem_get_info": (free_bytes, 2 * free_bytes),

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
 from sirea_audit.irt.beta_grid import EPSILON, Grid
-from sirea_audit.irt.blocks import Block, State, Step, cells_at_once, on_device
+from sirea_audit.irt.blocks import Block, State, Step, cells_at_once, on_device, working_type
 from sirea_audit.irt.solution import InstanceFit
 
 #: The step in t of the finite difference that gives the tables' second derivatives.
@@ -53,18 +53,18 @@ def _features(block: Block, columns: Tensor, is_plain: bool) -> Tensor:
 
 
 class Posterior:
-    """With `fast`, the masses are float32. Their logs, which are differences of huge terms, never are."""
+    """With `fast`, a CPU's masses are float32. Their logs, which are differences of huge terms, never are."""
 
     def __init__(self, grid: Grid, x: FloatArray, device: torch.device, fast: bool = False) -> None:
         models = len(x) - len(grid.prior)
         self.t = x[:models]
-        self.dtype = torch.float32 if fast else torch.float64
+        self.dtype = working_type(device, fast)
         self.weights = on_device(np.exp(grid.log_weights(x[models:])), device)
         self.margins = on_device(grid.margins, device)
         table, self.slope = (on_device(values, device) for values in grid.tables(self.t))
         self._narrow_slope = self.slope.to(self.dtype)
         # Above the slow subnormal numbers. The information multiplies it by squared slopes of 1e30.
-        self._floor = -90 if fast else -300
+        self._floor = -90 if self.dtype == torch.float32 else -300
         self._cells = cells_at_once(device) // 4 if device.type == "cpu" else 4 * cells_at_once(device)
         prior = (self.margins @ self.weights.log())[None]
         # For plain instances and for the others. In bits, because exp2 is faster than exp.

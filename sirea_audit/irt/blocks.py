@@ -100,6 +100,11 @@ def on_device(values: FloatArray, device: torch.device) -> Tensor:
     return torch.as_tensor(values, dtype=torch.float64, device=device)
 
 
+def working_type(device: torch.device, single: bool) -> torch.dtype:
+    """A card always works in double precision: a program may let its single products round to 10 bits."""
+    return torch.float32 if single and device.type == "cpu" else torch.float64
+
+
 def cells_at_once(device: torch.device) -> int:
     most = BLOCK_CELLS[device.type]
     return min(block_cells(device, most, bytes_a_cell=256 * MOST_THREADS), most)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.irt.blocks import Block, State, Step
+from sirea_audit.irt.blocks import Block, State, Step, working_type
 
 #: a ~ N(1, 1). This loose prior on b only keeps a row of ones or zeros finite.
 INTERCEPT_VARIANCE = 4.0**2
@@ -35,7 +35,7 @@ class Panel:
     """The abilities and the dispersion, which are fixed during a pass. `single` is the precision."""
 
     def __init__(self, t: FloatArray, dispersion: float, device: torch.device, single: bool = False) -> None:
-        self.dtype = torch.float32 if single else torch.float64
+        self.dtype = working_type(device, single)
         self.dispersion = dispersion
         self.centre = fmean(t.tolist())
         offsets = [value - self.centre for value in t.tolist()]

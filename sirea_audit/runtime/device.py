@@ -31,7 +31,7 @@ def resolve_device(device: str) -> "torch.device":
     if device == "cpu" or (device == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     if device == "auto":
-        return _card_or_cpu(torch.cuda.current_device())
+        return _card_or_cpu(_current_card())
     if kind != "cuda" or (index and not index.isdigit()):
         raise InputError(f"unknown device {device!r}. Use 'auto', 'cpu', 'cuda' or 'cuda:N'.")
     if int(index or 0) >= torch.cuda.device_count():
@@ -40,12 +40,18 @@ def resolve_device(device: str) -> "torch.device":
             f"{torch.cuda.device_count()} CUDA cards. Use 'cpu' or 'auto', or install a CUDA build of "
             "torch on a machine with a card."
         )
-    # Each thread has its own current card, so the result names one.
-    card = torch.device("cuda", int(index) if index else torch.cuda.current_device())
+    card = torch.device("cuda", int(index) if index else _current_card())
     fault = card_fault(card)
     if fault is not None:
         raise InputError(f"device {device!r} was asked for, but {fault}. Use 'cpu' or 'auto', or {_REMEDY}.")
     return card
+
+
+def _current_card() -> int:
+    """Each thread has its own current card, so a resolved device names one. Asking must not start CUDA."""
+    import torch
+
+    return torch.cuda.current_device() if torch.cuda.is_initialized() else 0  # type: ignore[no-untyped-call]
 
 
 @cache
