@@ -154,6 +154,19 @@ def test_a_pages_id_joins_nothing_in_a_plain_log(plain, users, dropped):
     assert read_rates(log_audit(log, users, by="gender")) == rates(plain, users)
 
 
+@pytest.mark.parametrize("ids", ["of impressions", "of pages", "none"])
+def test_clicks_that_name_no_item(plain, users, items, ids):
+    named = {
+        "of impressions": {"impression_id": plain.index},
+        "of pages": {"request_id": plain["page"]},
+        "none": {},
+    }
+    log = stream(plain.assign(**named[ids]))
+    log["item_id"] = log["item_id"].mask(log["clicked"] == 1)
+    result = log_audit(log, users, by="gender", items=items, item_groups="genre")
+    assert read_rates(result) == rates(plain, users)
+
+
 def test_clicks_that_repeat_their_impressions_need_no_id(plain, users):
     assert read_rates(log_audit(stream(plain), users, by="gender")) == rates(plain, users)
 
@@ -237,6 +250,22 @@ def test_a_faulty_count_does_not_hide_its_column(coarse, users, tmp_path, cell):
     log.assign(impressions=log["impressions"].mask(log.index == 3, cell)).to_csv(tmp_path / "log.csv")
     with pytest.raises(InputError, match="line 5"):
         log_audit(tmp_path / "log.csv", users, by="gender")
+
+
+@pytest.mark.parametrize("how", ["sum", "max"])
+def test_a_flag_that_may_be_a_total_is_asked_about(coarse, users, how):
+    log = coarse.groupby(["user_id", "item_id"])["clicked"].agg(clicked=how, impressions="size").reset_index()
+    with pytest.raises(InputError, match="--column clicks=clicked"):
+        log_audit(log, users, by="gender")
+    if how == "sum":
+        result = log_audit(log, users, by="gender", outcome="clicks", columns={"clicks": "clicked"})
+        assert read_rates(result) == rates(coarse, users)
+
+
+def test_clicks_beside_what_they_may_be_a_total_of_are_asked_about(plain, users):
+    log = plain.groupby("user_id")["clicked"].agg(clicks="sum", times_shown="size").reset_index()
+    with pytest.raises(InputError, match="--weight times_shown"):
+        log_audit(log, users, by="gender")
 
 
 def test_an_items_own_count_is_no_weight(plain, users):

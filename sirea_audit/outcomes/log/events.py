@@ -16,7 +16,7 @@ from scipy import special
 
 from sirea_audit.arrays import BoolArray, FloatArray
 from sirea_audit.data.reading.headers import plain_name
-from sirea_audit.data.reading.source import Notes, flags, is_blank, is_list
+from sirea_audit.data.reading.source import Column, Notes, flags, is_blank, is_list
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.log.keys import ABSENT, Keys, KeyTable, row_keys
@@ -91,6 +91,9 @@ def find_events(log: Log, head: Columns) -> tuple[Log, Events]:
         return log, events
 
     has_items = "item_id" in head.values and not is_list(head.values["item_id"])
+    # A click that names no item is no impression, and only an id can join it to one.
+    lacks_items = has_items and _only_clicks_are_blank(head.values["item_id"], outcomes > 0)
+    has_items = has_items and not lacks_items
     pair = ("user_id", "item_id") if has_items else ("user_id",)
     if layout.impression_id is not None and layout.weight is None:
         key = (*pair, layout.impression_id)
@@ -112,6 +115,9 @@ def find_events(log: Log, head: Columns) -> tuple[Log, Events]:
             f"each {events.view!r} was read as an impression, and the rate is outcomes per {events.view}."
         )
         return log, replace(events, are_clicks_per_view=True, remark=remark)
+    if lacks_items:
+        remark = "the clicks name no item, so the rate is clicks per unclicked row."
+        return log, Events(are_clicks_per_view=True, remark=remark)
     if has_items and _repeat_unclicked_rows(row_keys(head.values, pair), outcomes > 0):
         remark = "every click repeats an unclicked row, so the rate is clicks per unclicked row."
         return log, Events(are_clicks_per_view=True, remark=remark)
@@ -201,6 +207,10 @@ def _keys_of(events: Events, key: tuple[str, ...], clicked: Keys | None, log: Lo
         else:
             keys.append(chosen[table.get(chosen) != ABSENT])
     return np.concatenate(keys)
+
+
+def _only_clicks_are_blank(items: Column, is_click: BoolArray) -> bool:
+    return bool(is_click.any() and np.array_equal(is_blank(items), is_click))
 
 
 def _repeat_unclicked_rows(pairs: Keys, is_click: BoolArray) -> bool:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.reading.cells import as_text
-from sirea_audit.data.reading.source import Column, Notes, first, is_blank, is_text
+from sirea_audit.data.reading.source import Column, Notes, first, is_blank, is_list, is_text
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError
 from sirea_audit.outcomes.log.codes import Codes
@@ -216,6 +216,8 @@ class _Coder:
             )
         else:
             cells = plan.arm_of_user.take(user)
+        if is_list(cells):
+            raise InputError(f"{batch.where(0)}: {plan.arm} holds lists. Give each row one arm.")
         if may_have_blanks(cells):
             cells = pc.if_else(is_blank(cells), NO_ARM, cells if is_text(cells) else as_text(cells))
         arm = self._reader.arms.of(cells, batch.where, batch.notes)

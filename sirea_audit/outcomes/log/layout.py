@@ -29,8 +29,10 @@ _CLICK_NAMES = ("click", "isclick", "isclicked", "clicks", "label", "labels")
 _ID_NAMES = ("impressionid", "impid", "requestid", "slateid", "recommendationid", "exposureid", "pageviewid")
 _IMPRESSION_COUNT = re.compile(r"(n|num|total)?(impressions|imps)|impressions?(count|cnt)")
 _OTHER_COUNT = re.compile(
-    r"n|cnt|count|counts|count\(.*\)|(n|num)?rows|rowcount|freq|frequency|weight|views|shows"
+    r"n|cnt|count|counts|count\(.*\)|(n|num)?rows|rowcount|freq|frequency|weight|views|shows|impr|occurrences"
 )
+#: Beside an outcome that is a total, any of these may be what it is a total of.
+_SHOWN_COUNT = re.compile(r".*(impr|show|view|display|expos|serve|seen|trial).*")
 #: An outcome that is a row's total, such as `clicks`, and not that of each impression, such as `clicked`.
 _TOTAL_NAME = re.compile(r"(?i).*(s|count|cnt|sum|total)|(n|num|sum|total)[_ ].*")
 
@@ -237,24 +239,53 @@ def _counting_column(layout: Layout, head: Columns, taken: Collection[str]) -> s
     """A column that nobody named, and that counts the impressions of each row."""
     for name, cells in head.values.items():
         is_certain = _IMPRESSION_COUNT.fullmatch(plain_name(name))
-        if name in taken or not (is_certain or _OTHER_COUNT.fullmatch(plain_name(name))):
+        if name in taken or not (is_certain or _may_count(layout, name)):
             continue
         counts = numbers_in(cells)
         # A faulty cell must not hide the column: once it is the weight, that cell is refused.
         is_count = counts == counts.round()
         if is_text(cells):
             is_count |= matches(cells, r"^\s*[1-9]\d{0,2}(\D\d{3})+\s*$")
-        if is_count.mean() < 0.5 or np.all(counts[is_count] <= 1):
+        if is_count.mean() < 0.5:
+            continue
+        if np.all(counts[is_count] <= 1):
+            if is_certain:
+                return name
             continue
         if _describes(head, "item_id", counts) or (_describes(head, "user_id", counts) and not is_certain):
             continue
         if is_certain:
+            _require_outcome_of_each(replace(layout, weight=name), head, counts)
             return name
         raise InputError(
             f"{head.name}: {name} may say how many impressions each row stands for. If it does, give "
             f"--weight {name} (weight=); if each row is one impression, give --weight {NONE}."
         )
     return None
+
+
+def _may_count(layout: Layout, name: str) -> bool:
+    """Rows that each have an impression's id are not counts."""
+    if layout.impression_id is not None or layout.slates is not None:
+        return False
+    has_totals = replace(layout, weight=name).is_total and "click" in plain_name(layout.outcome.column)
+    word = plain_name(name)
+    return bool(_OTHER_COUNT.fullmatch(word) or (has_totals and _SHOWN_COUNT.fullmatch(word)))
+
+
+def _require_outcome_of_each(layout: Layout, head: Columns, counts: FloatArray) -> None:
+    """Rows that are counted by outcome have fewer impressions where they were clicked. Sums have more."""
+    if layout.is_total or not layout.outcome.is_flag or layout.slates is not None:
+        return
+    outcomes = numbers_in(head.values[layout.outcome.column])
+    clicked, unclicked = counts[outcomes > 0], counts[outcomes == 0]
+    if np.any(outcomes > 1) or (len(clicked) and len(unclicked) and clicked.mean() > unclicked.mean()):
+        name = layout.outcome.column
+        raise InputError(
+            f"{head.name}: {name} may be the outcome of each of a row's {layout.weight}, or their total. For "
+            f"each, give --weight {layout.weight} (weight=); for the total, give --outcome clicks --column "
+            f"clicks={name} (outcome=, columns=)."
+        )
 
 
 def _describes(head: Columns, owner: str, numbers: FloatArray) -> bool:
