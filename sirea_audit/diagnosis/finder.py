@@ -129,6 +129,8 @@ def _measured(
         shared_with=sharing,
         against=None if before is None else against,
         change=None if before is None else (harm - before).interval(),
+        is_share=outcome.shares,
+        conditions=segment,
     )
 
 

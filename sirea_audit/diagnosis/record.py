@@ -1,9 +1,10 @@
 """A diagnosis and its slices, as a check and `results.json` hold them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
 
+from sirea_audit.runtime.files import UNSTORED
 from sirea_audit.stats import Estimate
 
 #: `unknown` where there is no other model, and `unclear` where there are too few users to tell.
@@ -33,6 +34,9 @@ class Slice:
     shared_with: tuple[str, ...]
     against: str | None
     change: Estimate | None
+    #: Whether the outcome is a share of what is shown, and the conditions that make the segment.
+    is_share: bool = field(default=False, compare=False, metadata=UNSTORED)
+    conditions: Any = field(default=(), repr=False, compare=False, metadata=UNSTORED)
 
     @property
     def has_changed(self) -> bool:
@@ -64,6 +68,8 @@ class Diagnosis:
     harmed: str | None = None
     next_steps: Sequence[str] = ()
     slices: tuple[Slice, ...] = ()
+    #: The category that is kept from the harmed group, if that is the harm.
+    category: str | None = None
 
     @property
     def lines(self) -> tuple[Row, ...]:

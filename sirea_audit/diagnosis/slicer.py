@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import cached_property
 
 import pandas as pd
 
 from sirea_audit.diagnosis import finder, words
-from sirea_audit.diagnosis.conditions import SegmentFeatures
+from sirea_audit.diagnosis.conditions import SegmentFeatures, meeting
 from sirea_audit.diagnosis.outcomes import Outcome
 from sirea_audit.diagnosis.record import Diagnosis, Row, Slice
+from sirea_audit.doubts import Aspect
 from sirea_audit.errors import InputError, examples
+from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.stats.value import NO_ESTIMATE
 
@@ -78,39 +80,69 @@ class Slicer(ABC):
         numbers = ("harm", "lower", "upper", "expected", "shared", *COLUMNS[-3:])
         return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(numbers, float) | {"users": int})
 
-    def with_slices(self, diagnosis: Diagnosis, model: str, grouping: str, against: str | None) -> Diagnosis:
-        """A measure's own diagnosis, with where the harm is largest and what to try there."""
-        slices = self.slices(model, against)
-        return Diagnosis(
-            diagnosis.worse_off or "no group is shown to be: this evidence gives no direction",
-            [*self._rows(model, slices, f"{grouping} = {diagnosis.harmed}"), *diagnosis.rows],
-            diagnosis.harmed,
-            [*diagnosis.next_steps, *self.steps(model), *(_step(model, worst) for worst in slices[:1])],
-            slices,
+    def with_slices(
+        self, diagnosis: Diagnosis, model: str, grouping: Grouping, aspect: Aspect, against: str | None
+    ) -> Diagnosis:
+        """A measure's own diagnosis, with where its harm is largest and what to try there."""
+        slices, others = self._of_the_check(diagnosis, model, grouping, aspect, against)
+        rows = list(_rows(model, slices[0], f"{grouping} = {diagnosis.harmed}")) if slices else []
+        rows += [Row("also", f"{other.description}: {words.harm_in(other)}") for other in others[:1]]
+        return replace(
+            diagnosis,
+            worse_off=diagnosis.worse_off or "no group is shown to be: this evidence gives no direction",
+            rows=[*rows, *diagnosis.rows],
+            next_steps=[
+                *diagnosis.next_steps,
+                *self.steps(model),
+                *(_step(model, top) for top in slices[:1]),
+            ],
+            slices=tuple(dict.fromkeys([*slices, *others])),
         )
 
-    def _rows(self, model: str, slices: Sequence[Slice], harmed: str) -> Iterator[Row]:
-        """The `harmed` group has its figure already, from all the users."""
-        if not slices:
-            yield Row("most of all", self._why_none())
-            return
-        top = slices[0]
-        detail = (
-            " as a whole: no part of them stands out" if top.segment == harmed else f": {words.harm_in(top)}"
-        )
-        yield Row("most of all", top.description + detail)
-        yield Row("hard for", words.hard_for(top, model))
-        if change := words.change_in(top):
-            yield Row(f"since {top.against}", change)
-        # What is on the lists and how good they are can fail apart.
-        for other in [part for part in slices if part.outcome != top.outcome and part.segment != harmed][:1]:
-            yield Row("also", f"{other.description}: {words.harm_in(other)}")
+    def _of_the_check(
+        self, diagnosis: Diagnosis, model: str, grouping: Grouping, aspect: Aspect, against: str | None
+    ) -> tuple[list[Slice], list[Slice]]:
+        """The slices of the check's own group and figure, and those of another outcome that may be its cause.
 
-    def _why_none(self) -> str:
-        features = self.features
-        if not (features.of_users or features.of_items):
-            return "no segment could be formed: that takes more users, or columns that describe them"
-        return "no segment stands out from the rest"
+        The search knows nothing of the check, so all else that it finds is left out.
+        """
+        if aspect == "outcome" and not self.table.compares_groups:
+            slices = list(self.slices(model, against))
+            # What is on the lists and how good they are can fail apart.
+            return slices, [part for part in slices if part.outcome != slices[0].outcome]
+        if diagnosis.harmed is None:
+            return [], []
+        slices = [
+            part for part in self.slices(model, against) if self._lies_in(part, grouping, diagnosis.harmed)
+        ]
+        if aspect == "shown":
+            return [part for part in slices if diagnosis.category in _withheld(part)], []
+        return [part for part in slices if not part.is_share], [part for part in slices if _withheld(part)]
+
+    def _lies_in(self, part: Slice, grouping: Grouping, group: str) -> bool:
+        """Whether the group's share of the segment is nearer to all of it than to its share of everyone."""
+        if not self.table.compares_groups:
+            return part.group == group
+        row, members = grouping.names.index(group), grouping.totals()
+        inside = grouping.totals(meeting(part.conditions, "user", len(grouping.code)))
+        return bool(inside[row] / inside.sum() >= (1 + members[row] / members.sum()) / 2)
+
+
+def _withheld(part: Slice) -> list[str]:
+    """The categories that the segment's users are shown less of."""
+    named = [
+        condition.value for condition in part.conditions if condition.side == "item" and not condition.ordered
+    ]
+    return named if part.is_share else []
+
+
+def _rows(model: str, top: Slice, harmed: str) -> Iterator[Row]:
+    """The `harmed` group has its figure already, from all the users."""
+    detail = " as a whole: no part of them stands out" if top.segment == harmed else f": {words.harm_in(top)}"
+    yield Row("most of all", top.description + detail)
+    yield Row("hard for", words.hard_for(top, model))
+    if change := words.change_in(top):
+        yield Row(f"since {top.against}", change)
 
 
 def _step(model: str, worst: Slice) -> str:

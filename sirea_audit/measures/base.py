@@ -55,6 +55,8 @@ class Measure(ABC):
     order: ClassVar[int] = 100
     #: Whether the search for segments can say where this harm is largest.
     has_direction: ClassVar[bool] = True
+    #: Whether its interval narrows when the users are a finite population.
+    uses_population: ClassVar[bool] = False
     #: What an audit lacks, where this does not apply.
     needs: ClassVar[str] = ""
 
@@ -135,9 +137,20 @@ class Measure(ABC):
         """The lawful differences that its figure leaves out."""
         return ()
 
+    @property
+    def fair_limit(self) -> float | None:
+        """The strictest threshold that a fair model can count on with these users, if that is known."""
+        return None
+
+    @property
+    def larger_categories(self) -> tuple[str, ...]:
+        """Those that a check could be narrowed to, where the small ones widen its interval."""
+        return ()
+
     def suggest(self) -> Suggestion | None:
-        """Override it to say what a fair model would score."""
-        return suggest(self.value, self.users, self.spec)
+        if self.value is None or self.value.upper is None:
+            return None
+        return suggest(self.value, self.users, self.spec, by_chance=self.fair_limit)
 
     # What is stored of it
 

@@ -9,8 +9,7 @@ from sirea_audit.diagnosis.groups import diagnose_groups
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.doubts import Doubt
 from sirea_audit.measures.base import Measure, Question
-from sirea_audit.measures.spec import Suggestion
-from sirea_audit.measures.suggestions import gap_by_chance, suggest
+from sirea_audit.measures.suggestions import gap_by_chance
 from sirea_audit.outcomes.activity import is_even
 from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.effects import effects
@@ -18,6 +17,8 @@ from sirea_audit.stats import Estimate, difference
 
 
 class BetweenGroups(Measure):
+    uses_population = True
+
     @staticmethod
     @abstractmethod
     def among_large(comparison: Comparison) -> Estimate | None:
@@ -112,11 +113,8 @@ class BetweenGroups(Measure):
             Row("overall", f"{outcome.name} {self.column.overall:{'.2%' if outcome.unit == '%' else '.3f'}}")
         ]
 
-    def suggest(self) -> Suggestion | None:
-        """Groups of these sizes differ by chance, which sets the strictest threshold."""
-        if self.value is None or self.value.upper is None:
-            return None
+    @property
+    def fair_limit(self) -> float | None:
+        """Groups of these sizes differ by chance."""
         gap = gap_by_chance([self.comparison.groups[name].mean for name in self.comparison.large])
-        return suggest(
-            self.value, self.users, self.spec, by_chance=None if gap is None else self.by_chance(gap)
-        )
+        return None if gap is None else self.by_chance(gap)

@@ -14,6 +14,7 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.measures.base import Measure, Question
 from sirea_audit.measures.exemptions import Exemption, exempt_groups, read_exemptions
 from sirea_audit.measures.spec import FRACTION, MeasureSpec
+from sirea_audit.measures.suggestions import gap_by_chance
 from sirea_audit.outcomes.exposure import MIN_SHARE, ShareRatios, Shortfall, is_comparable
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.table import UserOutcomes
@@ -33,6 +34,7 @@ class Exposure(Measure):
     name = "exposure"
     aspect = "shown"
     order = 30
+    uses_population = True
     SPEC = MeasureSpec(
         "exposure",
         "exposure",
@@ -213,7 +215,9 @@ class Exposure(Measure):
         if worst.value.upper is None or worst.value.upper >= 1:
             return Diagnosis(rows=[Row("lowest", self._in_words(worst)), *rows])
         step = f"look for a rule or a feature that keeps {worst.category} from {worst.harmed}"
-        return Diagnosis(self._in_words(worst), rows, worst.harmed, [step])
+        if worst.shares[0] == 0:
+            step += "; if it is lawful, declare it with exempt= (--exempt)"
+        return Diagnosis(self._in_words(worst), rows, worst.harmed, [step], category=worst.category)
 
     def _in_words(self, shortfall: Shortfall) -> str:
         harmed, favoured = (
@@ -223,6 +227,26 @@ class Exposure(Measure):
         return (
             f"{shortfall.category} fills {own:.1%} of the lists of {harmed}, and {other:.1%} for {favoured}"
         )
+
+    @property
+    def fair_limit(self) -> float | None:
+        """By the noisiest common category, had every group its share in the group that is shown the most."""
+        if not (self.outcomes.compares_groups and self.is_scored and self.ratios.is_measured):
+            return None
+        shares = self.ratios.shares
+        columns = self.ratios.columns[self.ratios.common]
+        most = shares.means.estimate[:, columns].argmax(axis=0)
+        share = shares.means[most, columns].interval()
+        of_one_user = np.max((share.upper - share.lower) / 2 / share.estimate * np.sqrt(shares.users[most]))
+        gap = gap_by_chance([Estimate(0.0, -reach, reach) for reach in of_one_user / np.sqrt(shares.users)])
+        return None if gap is None else float(np.exp(-gap))
+
+    @property
+    def larger_categories(self) -> tuple[str, ...]:
+        if not self.is_scored or self.ratios.common.sum() <= _MOST_NAMED:
+            return ()
+        largest = np.argsort(-self.ratios.largest, kind="stable")[:_MOST_NAMED]
+        return tuple(self._categories[at] for at in largest)
 
     def context(self) -> Iterator[Row]:
         if not self.is_scored:

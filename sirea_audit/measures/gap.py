@@ -1,11 +1,12 @@
 """The gap: the best served group's mean less the worst's."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Self
 
 from sirea_audit.doubts import Doubt
 from sirea_audit.measures.between_groups import BetweenGroups
-from sirea_audit.measures.spec import MeasureSpec
+from sirea_audit.measures.spec import MeasureSpec, Suggestion
 from sirea_audit.outcomes.activity import gap_at_equal_activity
 from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.stats import Estimate, contrasts
@@ -72,6 +73,17 @@ class Gap(BetweenGroups):
             yield Doubt("out_of_reach", seen, remedy, blocks=True, model=self.model)
         else:
             yield Doubt("small_rates", seen, remedy, model=self.model)
+
+    def suggest(self) -> Suggestion | None:
+        """A gap of over half the best mean would let a group be served far worse."""
+        suggestion = super().suggest()
+        if suggestion is None:
+            return None
+        widest = float(self.comparison.means.estimate.max()) / 2
+        fair, today = (
+            None if gap is None or gap > widest else gap for gap in (suggestion.fair, suggestion.today)
+        )
+        return replace(suggestion, fair=fair, today=today)
 
     @property
     def beside(self) -> Mapping[str, Estimate | float | str | None]:

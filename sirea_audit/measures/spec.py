@@ -53,6 +53,23 @@ class MeasureSpec:
         """How much worse one figure is than another, taking their samples as independent."""
         return difference(now, before) if self.better == "low" else difference(before, now)
 
+    def worse_end(self, value: Estimate) -> float | None:
+        return value.upper if self.better == "low" else value.lower
+
+    def of_change(self) -> "MeasureSpec":
+        """The scale of a worsening of this measure."""
+        span = None if self.low is None or self.high is None else self.high - self.low
+        return MeasureSpec(
+            self.key,
+            f"{'drop' if self.better == 'high' else 'rise'} in {self.name}",
+            "low",
+            low=span and -span,
+            high=span,
+            lenient=span and span / 2,
+            unit="%" if self.is_relative else self.unit,
+            check=f"{self.check or self.name} regression",
+        )
+
     def holds(self, value: float) -> bool:
         above = self.low is None or value >= self.low
         return math.isfinite(value) and above and (self.high is None or value <= self.high)
@@ -85,12 +102,13 @@ class Suggestion:
     """Thresholds that are met about 19 times in 20, with as many other users and, given seeds, retrained.
 
     `fair` is the strictest that a model which is fair but for noise meets, and `today` the strictest that
-    this model meets. `max_drop` is the least allowance under which it does not regress.
+    this model meets. `max_drop` is the least allowance under which it does not regress. Each is `None`
+    where it would be so lenient that almost any model passes.
     """
 
     fair: float | None
-    today: float
-    max_drop: float
+    today: float | None
+    max_drop: float | None
     basis: str
 
 

@@ -33,10 +33,7 @@ def suggest(
     today, fair = value.estimate + sign * (reach + spread), by_chance
     if placebo is not None:
         fair = placebo.estimate + sign * sum(_margin(placebo, sign, seeds))
-    digits = min(6, max(2, 1 - math.floor(math.log10(reach + spread or 1e-6))))
-
-    def lenient(threshold: float) -> float:
-        return float(np.clip(sign * _rounded_up(sign * threshold, digits), measure.low, measure.high))
+    digits = min(6, max(2, 1 - math.floor(math.log10(reach + spread or 1e-2))))
 
     sources = []
     if placebo is not None:
@@ -45,10 +42,21 @@ def suggest(
         sources.append(f"{len(seeds)} seeds")
     # A comparison's own interval has the error of two estimates, and covers the seeds too.
     drop = math.hypot(math.sqrt(2) * reach, _retraining(seeds, 0.975) / math.sqrt(len(seeds) or 1)) + spread
+    could_fail = drop > 0 and measure.holds(value.estimate + sign * drop)
     basis = ", ".join([*sources, f"{users:,} users"])
     return Suggestion(
-        None if fair is None else lenient(fair), lenient(today), _rounded_up(drop, digits), basis
+        None if fair is None else rounded_outwards(fair, measure, digits),
+        rounded_outwards(today, measure, digits),
+        rounded_outwards(drop, measure.of_change(), digits) if could_fail else None,
+        basis,
     )
+
+
+def rounded_outwards(threshold: float, spec: MeasureSpec, digits: int) -> float | None:
+    """Rounded to the side that still passes, or `None` if a check would then call it lenient."""
+    rounded = spec.sign * _rounded_up(spec.sign * threshold, digits) + 0.0
+    is_lenient = spec.lenient is not None and spec.sign * rounded > spec.sign * spec.lenient
+    return rounded if spec.holds(rounded) and rounded != spec.worst and not is_lenient else None
 
 
 def _margin(value: Estimate, sign: int, seeds: Sequence[float]) -> tuple[float, float]:

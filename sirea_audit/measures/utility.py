@@ -20,6 +20,7 @@ class Utility(Measure):
     name = "utility"
     order = 25
     has_direction = False
+    uses_population = True
     SPEC = MeasureSpec(
         "utility",
         "utility",

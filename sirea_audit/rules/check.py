@@ -7,6 +7,7 @@ from sirea_audit.diagnosis.record import Row, Slice
 from sirea_audit.doubts import Doubt
 from sirea_audit.measures.exemptions import Exemption
 from sirea_audit.measures.spec import MeasureSpec
+from sirea_audit.rules.outlook import Outlook
 from sirea_audit.runtime.files import UNSTORED
 from sirea_audit.stats import Estimate
 from sirea_audit.verdicts import Verdict
@@ -41,6 +42,8 @@ class Check:
     exemptions: tuple[Exemption, ...] = ()
     #: For drift: the first day of the period since which the ratio is proven too low.
     since: str | None = None
+    #: Where only the width of its interval leaves it inconclusive.
+    outlook: Outlook | None = None
     #: The rest is set when the check is recorded.
     id: str = ""
     role: Role = "gate"

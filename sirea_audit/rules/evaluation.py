@@ -8,8 +8,9 @@ from sirea_audit.measures.audit import Audit
 from sirea_audit.measures.base import Measure, Question
 from sirea_audit.rules.check import Check
 from sirea_audit.rules.claims import Claim
+from sirea_audit.rules.outlook import outlook_of, outlook_rows
 from sirea_audit.runtime.text import spelled_counts
-from sirea_audit.stats import Estimate, growth_needed
+from sirea_audit.stats import Estimate
 from sirea_audit.verdicts import GRAVEST_FIRST
 
 
@@ -19,6 +20,7 @@ def make_check(audit: Audit, claims: Sequence[Claim], *, against: str | None = N
     claims = sorted(claims, key=_gravity)
     worst = claims[0]
     spec, model, scope = worst.limit.spec, worst.measure.model, _scope(measures)
+    outlook = outlook_of(claims, is_paired=against is not None)
     named: list[str] = []
 
     def pseudonym(user_id: str) -> str:
@@ -26,13 +28,12 @@ def make_check(audit: Audit, claims: Sequence[Claim], *, against: str | None = N
         return audit.outcomes.pseudonym(user_id)
 
     def explain(name_of: Callable[[str], str]) -> tuple[tuple[Row, ...], Diagnosis]:
-        diagnoses = [
-            _diagnose(audit, claim, against, name_of, with_slices=claim is worst) for claim in claims
-        ]
-        rows = []
-        for claim, diagnosis in zip(claims, diagnoses, strict=True):
-            rows += [*_claim_rows(claim), *diagnosis.lines]
-        return tuple(dict.fromkeys([*rows, *_closing_rows(audit, measures)])), diagnoses[0]
+        diagnosis = _diagnose(audit, worst, against, name_of)
+        rows = [*_claim_rows(worst)]
+        if outlook is not None:
+            rows += outlook_rows(outlook, spec, is_change=spec != worst.measure.spec)
+        rows += [*diagnosis.lines, *(row for claim in claims[1:] for row in _claim_rows(claim))]
+        return tuple(dict.fromkeys([*rows, *_closing_rows(audit, measures)])), diagnosis
 
     rows, diagnosis = explain(pseudonym)
     findings = {"pass": f"{model} {spec.passes}", "fail": f"{model} {spec.fails}"}
@@ -56,15 +57,20 @@ def make_check(audit: Audit, claims: Sequence[Claim], *, against: str | None = N
         next_steps=tuple(diagnosis.next_steps),
         slices=diagnosis.slices,
         exemptions=tuple(dict.fromkeys(exempt for measure in measures for exempt in measure.exemptions)),
+        outlook=outlook,
         rows_with_ids=explain(str)[0] if named else None,
         spec=spec,
         worst_estimate=_worst_estimate(claims),
     )
 
 
-def _gravity(claim: Claim) -> tuple[int, float]:
-    estimate = claim.shown.estimate if claim.shown else 0.0
-    return GRAVEST_FIRST.index(claim.verdict), -claim.limit.spec.sign * estimate
+def _gravity(claim: Claim) -> tuple[int, bool, float]:
+    """Of the open claims that lean towards a pass, the one whose interval reaches furthest comes first."""
+    spec, shown = claim.limit.spec, claim.shown or Estimate(0.0)
+    leans_to_pass = spec.sign * shown.estimate <= spec.sign * claim.limit.threshold
+    end = spec.worse_end(shown) if claim.verdict == "inconclusive" and leans_to_pass else None
+    figure = shown.estimate if end is None else end
+    return GRAVEST_FIRST.index(claim.verdict), leans_to_pass, -spec.sign * figure
 
 
 def _worst_estimate(claims: Sequence[Claim]) -> float | None:
@@ -89,16 +95,14 @@ def _scope(measures: Sequence[Measure]) -> str:
     return f"{scope}, {last.variant}" if last.variant else scope
 
 
-def _diagnose(
-    audit: Audit, claim: Claim, against: str | None, name_of: Callable[[str], str], *, with_slices: bool
-) -> Diagnosis:
+def _diagnose(audit: Audit, claim: Claim, against: str | None, name_of: Callable[[str], str]) -> Diagnosis:
     if claim.verdict == "pass" or claim.shown is None:
         return Diagnosis()
     measure = claim.measure
     threshold = claim.limit.threshold if claim.limit.spec == measure.spec else None
     diagnosis = measure.diagnose(Question(threshold, against, name_of))
-    if with_slices and measure.has_direction:
-        return audit.slicer.with_slices(diagnosis, measure.model, str(measure.grouping), against)
+    if measure.has_direction:
+        return audit.slicer.with_slices(diagnosis, measure.model, measure.grouping, measure.aspect, against)
     return diagnosis
 
 
@@ -128,17 +132,15 @@ def _claim_rows(claim: Claim) -> Iterator[Row]:
             yield Row("accepted", f"{doubt.message} [{doubt.code}]")
         else:
             yield Row("doubt", f"{doubt.text} [{doubt.code}]")
-    if claim.limit.verdict(claim.value) == "inconclusive" and not claim.blocking:
-        advice = _users_needed(claim)
-        if claim.measure.outcomes.origin.left_out.get("instances_outside_budget"):
-            advice = f"raise the budget, or {advice}"
-        yield Row("why", "the 95% interval includes the threshold")
-        yield Row("to settle it", advice)
+    has_interval = claim.value is not None and claim.value.upper is not None
+    if claim.verdict == "inconclusive" and not (claim.blocking or has_interval):
+        yield Row("why", "these users give no interval")
+        yield Row("to settle it", "test more users")
 
 
 def _figure_row(claim: Claim, value: Estimate) -> Row:
     spec, threshold, grouping = claim.limit.spec, claim.limit.threshold, claim.measure.grouping
-    number_format = ".2%" if spec.unit == "%" else _decimals(value, threshold)
+    number_format = "z.2%" if spec.unit == "%" else _decimals(value, threshold)
     figure = format(value, number_format)
     if spec.unit not in ("", "%"):
         figure += f" {spec.unit}"
@@ -153,25 +155,3 @@ def _decimals(value: Estimate, threshold: float) -> str:
     gaps = [abs(bound - threshold) for bound in (value.lower, value.upper) if bound is not None]
     nearest = min((gap for gap in gaps if gap > 0), default=1.0)
     return f".{min(6, max(3, math.ceil(-math.log10(nearest))))}f"
-
-
-def _users_needed(claim: Claim) -> str:
-    """What would settle an interval that straddles the threshold."""
-    value, users = claim.value, claim.measure.users
-    spec, threshold = claim.limit.spec, claim.limit.threshold
-    if value is None or value.lower is None or value.upper is None:
-        return "test more users"
-    end, bound = (value.lower, spec.low) if value.estimate > threshold else (value.upper, spec.high)
-    reach, distance = abs(end - value.estimate), abs(threshold - value.estimate)
-    if not math.isfinite(reach):
-        return "test more users"
-    times = math.inf
-    if distance > 0 and bound is None:
-        times = (reach / distance) ** 2
-    elif distance > 0 and bound is not None:
-        effective = claim.measure.effective_users or users
-        times = growth_needed(reach, distance, abs(bound - value.estimate), effective)
-    if times > 1000:
-        return "the estimate sits on the threshold, so more users would hardly help: improve the model"
-    needed = max(users + 1, math.ceil(users * times))
-    return f"test about {needed:,} users (now {users:,}), if the estimate holds"

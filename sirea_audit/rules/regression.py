@@ -145,19 +145,10 @@ def _baseline_doubts(measure: Measure, now: Entry, earlier: Entry) -> Iterator[D
 
 
 def _allowed_change(spec: MeasureSpec, max_drop: float, reference: str) -> Limit:
-    span = None if spec.low is None or spec.high is None else spec.high - spec.low
-    change = MeasureSpec(
-        spec.key,
-        f"{'drop' if spec.better == 'high' else 'rise'} in {spec.name}",
-        "low",
-        low=span and -span,
-        high=span,
-        lenient=span and span / 2,
-        unit="%" if spec.is_relative else spec.unit,
-        check=f"{spec.check or spec.name} regression",
+    fails = "serves a group worse than" if spec.is_relative else "is less fair than"
+    change = replace(
+        spec.of_change(),
         passes=f"stays within the allowed change from {reference}",
-        fails=f"serves a group worse than {reference}"
-        if spec.is_relative
-        else f"is less fair than {reference}",
+        fails=f"{fails} {reference}",
     )
     return Limit(change, replace(change, low=0).require("the largest drop", max_drop))

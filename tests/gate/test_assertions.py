@@ -1,4 +1,3 @@
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -56,8 +55,7 @@ def test_a_failure_points_at_the_cause_and_hides_the_user_from_reports():
 
 
 def test_an_inconclusive_check_says_how_many_users_would_settle_it():
-    message = check_ability(result_with(m=AROUND_09), "m", at_least=0.895).message
-    needed = int(re.search(r"test about ([\d,]+) users \(now 100\)", message)[1].replace(",", ""))
+    needed = check_ability(result_with(m=AROUND_09), "m", at_least=0.895).outlook.users_needed
     fewer, more = (result_with(m=np.resize(AROUND_09, 2 * round(needed * half))) for half in (0.4, 0.55))
     assert [check_ability(each, "m", at_least=0.895).verdict for each in (fewer, more)] == [
         "inconclusive",

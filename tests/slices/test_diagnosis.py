@@ -90,9 +90,9 @@ def test_a_withheld_genre_is_named_by_a_flip_and_by_a_gap():
     flipped = ability(list_test(world, "one genre"), "candidate")
     served = failure(sirea.assert_group_gap, group_audit(world, "one genre"), at_most=0.001)
     assert flipped["worse off"].startswith("women (F)")
-    for lines in (flipped, served):
-        assert lines["most of all"].startswith("women, on Action: share of the list")
-        assert ": 0.0%, against " in lines["most of all"]
+    for line in (flipped["most of all"], served["also"]):
+        assert line.startswith("women, on Action: share of the list")
+        assert ": 0.0%, against " in line
 
 
 def test_a_gap_names_the_group_and_a_model_that_serves_it_better():
