@@ -12,6 +12,7 @@ from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.guessing import Guesses
 from sirea_audit.outcomes.shares import FlipShares, GroupShares, Shown
 from sirea_audit.stats.contrasts import ratio_drop
+from sirea_audit.stats.joint import PairedUsers
 
 RUNS, MOST_WRONG, TRUTH = 600, 0.035, 0.8
 
@@ -101,12 +102,16 @@ def test_many_categories_do_not_fail_a_fair_model(capsys):
 def test_group_ratio(capsys, users):
     rng, grouping, weights = np.random.default_rng(0), halves(users), np.ones(2 * users)
     wrong = {"ratio": [], "regression": []}
+
+    def means_of(values, **options):
+        return grouping.means(values, **options)[:2]
+
     for _ in range(RUNS):
         before = rng.beta(0.5, 1.5, 2 * users)
         now = before * np.where(grouping.code == 0, rng.random(2 * users) < TRUTH, 1)
         wrong["ratio"].append(Comparison(grouping, now, weights, 20).ratio.lower >= TRUTH)
-        means = grouping.means(now), grouping.means(before), grouping.means(now, over=before)
-        wrong["regression"].append(ratio_drop(*(both[:2] for both in means)).upper <= 1 - TRUTH)
+        drop = ratio_drop(means_of(now), means_of(before), PairedUsers(now, before, means_of))
+        wrong["regression"].append(drop.upper <= 1 - TRUTH)
     report(capsys, f"group ratio, {users:,} users a group", wrong)
 
 

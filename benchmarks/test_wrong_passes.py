@@ -12,6 +12,7 @@ from benchmarks.families import FAMILIES, FEW_HOLD_MOST
 from sirea_audit.irt.calibrated import calibrated_ability, calibrated_mean
 from sirea_audit.stats import Means, difference
 from sirea_audit.stats.contrasts import gap, gap_change, ratio, ratio_drop
+from sirea_audit.stats.joint import PairedUsers
 
 RUNS, SIZES, MOST_WRONG = 2_000, (30, 100, 300, 1_000, 3_000), 0.035
 
@@ -149,22 +150,18 @@ def test_a_check_on_its_threshold_rarely_passes(benchmark, kind):
 
 def release_passes(new, old, rows, group, truth, fraction=0.0):
     """Whether each check of two models passes. `truth` has the groups' true means, new and old."""
-    now, before, change, lift = (
-        sample.sampled(fraction)
-        for sample in (
-            means(new, rows, group),
-            means(old, rows, group),
-            means(new - old, rows, group, (-1, 1)),
-            means(new, rows, group, over=old),
-        )
-    )
+
+    def means_of(values, **options):
+        return means(values, rows, group, **options).sampled(fraction)
+
+    now, before, users = means_of(new), means_of(old), PairedUsers(new, old, means_of)
     gaps, ratios = np.ptp(truth, axis=1), truth.min(axis=1) / truth.max(axis=1)
     # A finite population may give its exact figure, which is on the threshold and so rightly passes.
     exact = 1e-9
     passed = {
-        "gap": gap_change(now, before, change).upper < gaps[0] - gaps[1] - exact,
-        "ratio": ratio_drop(now, before, lift).upper < ratios[1] - ratios[0] - exact,
-        "utility": lift.interval().lower.min(axis=0) > (truth[0] / truth[1]).min() + exact,
+        "gap": gap_change(now, before, users).upper < gaps[0] - gaps[1] - exact,
+        "ratio": ratio_drop(now, before, users).upper < ratios[1] - ratios[0] - exact,
+        "utility": users.lift().interval().lower.min(axis=0) > (truth[0] / truth[1]).min() + exact,
     }
     if fraction:
         passed["gap, to a threshold"] = gap(now).upper < gaps[0] - exact
@@ -189,6 +186,11 @@ def already_lowest(family, rng, runs, users):
 def seven_tied(family, rng, runs, users):
     """The lowest of many equal, noisy means looks lower than it is, which flatters the candidate."""
     return harmed_first(family, rng, runs, np.arange(users) % 7, np.ones(7), stats.powerlaw(0.55))
+
+
+def tied_hits(family, rng, runs, users):
+    """Each user had all or nothing, so a harmed one may lose as much as the imagined user."""
+    return harmed_first(family, rng, runs, np.arange(users) % 3, np.ones(3), stats.bernoulli(0.35))
 
 
 def overtaken(family, rng, runs, users):
@@ -229,12 +231,13 @@ def finite(fraction):
 
 
 RELEASES = {
-    "already lowest": (already_lowest, (30, 300, 3_000)),
+    "already lowest": (already_lowest, (30, 300, 1_000)),
     "seven tied": (seven_tied, (1_400,)),
-    "overtaken": (overtaken, (1_500,)),
+    "three tied, on hits": (tied_hits, (900,)),
+    "overtaken": (overtaken, (900,)),
     "unrelated": (unrelated, (1_000,)),
-    "half of a population": (finite(0.5), (100, 1_000)),
-    "90% of a population": (finite(0.9), (100, 1_000)),
+    "half of a population": (finite(0.5), (100, 500)),
+    "90% of a population": (finite(0.9), (100, 500)),
 }
 
 

@@ -3,8 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
+from sirea_audit.arrays import FloatArray
 from sirea_audit.diagnosis.groups import diagnose_groups
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.doubts import Doubt
@@ -13,7 +14,8 @@ from sirea_audit.measures.suggestions import gap_by_chance
 from sirea_audit.outcomes.activity import is_even
 from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.effects import effects
-from sirea_audit.stats import Estimate, difference
+from sirea_audit.stats import Estimate, Means, difference
+from sirea_audit.stats.joint import PairedUsers
 
 
 class BetweenGroups(Measure):
@@ -45,6 +47,12 @@ class BetweenGroups(Measure):
         if not self.outcomes.share_users(self.model, before.model):
             return super().worsening(before, allowed)
         return self.paired_worsening(before) if len(self.comparison.large) > 1 else None
+
+    def paired_with(self, before: Self) -> PairedUsers:
+        def means_of(values: FloatArray, **options: Any) -> Means:
+            return self.grouping.means(values, self.column.weight, **options)[self.comparison.large_rows]
+
+        return PairedUsers(self.column.value, before.column.value, means_of)
 
     @property
     def each_user_once(self) -> Estimate | None:

@@ -40,11 +40,9 @@ class Gap(BetweenGroups):
         return comparison.gap_among_large
 
     def paired_worsening(self, before: Self) -> Estimate | None:
-        change = self.grouping.means(
-            self.column.value - before.column.value, self.column.weight, within=(-1, 1)
-        )
-        new, old = self.comparison, before.comparison
-        return contrasts.gap_change(new.means, old.means, change[new.large_rows]).at()
+        return contrasts.gap_change(
+            self.comparison.means, before.comparison.means, self.paired_with(before)
+        ).at()
 
     def least_mean(self, best: float, threshold: float) -> float:
         return best - threshold

@@ -39,8 +39,7 @@ class Ratio(BetweenGroups):
             return None
         if np.array_equal(new.values, old.values, equal_nan=True):
             return Estimate(0.0, 0.0, 0.0)
-        lift = self.grouping.means(new.values, self.column.weight, over=old.values)
-        return contrasts.ratio_drop(new.means, old.means, lift[new.large_rows]).at()
+        return contrasts.ratio_drop(new.means, old.means, self.paired_with(before)).at()
 
     def least_mean(self, best: float, threshold: float) -> float:
         return best * threshold

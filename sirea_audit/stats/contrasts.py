@@ -5,11 +5,12 @@ Every function compares along the first axis of its `Means`.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.stats.joint import Reaches, joint_bounds
+from sirea_audit.stats.joint import PairedUsers, Reaches, joint_fall
 from sirea_audit.stats.means import TAIL, Intervals, Means
 
 #: Among many means, only this many pairs, the likeliest to be the extreme one, get a bound of their own.
@@ -64,27 +65,37 @@ def _pairs(means: Means, *, ratios: bool = False) -> tuple[IntArray, IntArray]:
     return first[kept], second[kept]
 
 
-def gap_change(new: Means, old: Means, change: Means) -> Intervals:
-    """The new gap less the old. `change` holds the groups' means of each user's new value less their old.
+def gap_change(new: Means, old: Means, users: PairedUsers) -> Intervals:
+    """The new gap less the old.
 
     Whichever pair of groups makes the new gap, the widening is at most that pair's own change, and at
     most that pair's new difference less the old gap, whether the two are bounded jointly or one by one.
     The smallest of the bounds is taken.
     """
-    new_gap, old_gap = gap(new), gap(old)
+    new_gap, old_gap, change = gap(new), gap(old), users.change()
     paired = _differences(change, PAIRED)
-    fall, rise = joint_bounds(new, old, change, APART)
-    return _of_worst_pair(
-        new_gap.estimate - old_gap.estimate,
-        worsening=np.minimum.reduce([-paired.lower, fall, -_differences(new, APART).lower - old_gap.lower]),
-        recovery=np.minimum.reduce([paired.upper, rise, -_differences(old, APART).lower - new_gap.lower]),
-    )
+    worsening = [
+        -paired.lower,
+        joint_fall(new, old, change, PAIRED, blend=users.blended_change()),
+        joint_fall(new, old, change, APART),
+        -_differences(new, APART).lower - old_gap.lower,
+    ]
+    recovery = [
+        paired.upper,
+        joint_fall(old, new, change, APART, backwards=True),
+        -_differences(old, APART).lower - new_gap.lower,
+    ]
+    estimate = new_gap.estimate - old_gap.estimate
+    return _of_worst_pair(estimate, worsening=np.min(worsening, axis=0), recovery=np.min(recovery, axis=0))
 
 
-def ratio_drop(new: Means, old: Means, lift: Means) -> Intervals:
-    """The old ratio less the new. `lift` holds each group's new mean over its old one, paired by user."""
+def ratio_drop(new: Means, old: Means, users: PairedUsers) -> Intervals:
+    """The old ratio less the new, by the bounds of `gap_change` on the means' logarithms."""
+    lift = users.lift()
     lower_now, lower_before = (_ratios(means, APART).lower for means in (new, old))
     changes = jointly(_ratios(lift, PAIRED), new, old, lift)
+    blended = joint_fall(new, old, lift, PAIRED, blend=users.blended_lift(old), logs=True)
+    changes = replace(changes, lower=np.fmax(changes.lower, np.exp(-blended)))
     return lowest_drop(ratio(new), ratio(old), lower_now, lower_before, changes)
 
 
@@ -94,11 +105,11 @@ def jointly(changes: Intervals, new: Means, old: Means, lift: Means) -> Interval
     A ratio that was well above the lowest may fall by more than its own change can rule out, and still be
     shown to lie above where the lowest was.
     """
-    fall, rise = joint_bounds(new, old, lift, APART, logs=True)
-    with np.errstate(over="ignore"):
-        return Intervals(
-            changes.estimate, np.fmax(changes.lower, np.exp(-fall)), np.fmin(changes.upper, np.exp(rise))
-        )
+    fall = joint_fall(new, old, lift, APART, logs=True)
+    rise = joint_fall(old, new, lift, APART, logs=True, backwards=True)
+    return Intervals(
+        changes.estimate, np.fmax(changes.lower, np.exp(-fall)), np.fmin(changes.upper, np.exp(rise))
+    )
 
 
 def lowest_drop(

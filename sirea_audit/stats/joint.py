@@ -4,18 +4,20 @@ Groups hold different users, so the reaches of their intervals add as a root of 
 takes three intervals a group, however many pairs there are.
 """
 
-import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import special
 
-from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.arrays import BoolArray, FloatArray
 from sirea_audit.stats.means import Intervals, Means
 
 #: Stands for a mean of 0, which has no logarithm.
 _TINY = 1e-12
+#: In a blend, the weight of the old extreme. The rest is the group's own old mean.
+_BLEND = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,40 +43,86 @@ class Reaches:
         return Intervals(difference, difference - below, difference + below.swapaxes(0, 1))
 
 
-def joint_bounds(
-    new: Means, old: Means, change: Means, tail: float, *, logs: bool = False
-) -> tuple[FloatArray, FloatArray]:
-    """`_fall` from the old model to the new, and back. With `logs`, `change` holds ratios of new to old."""
-    with np.errstate(invalid="ignore"):
-        now, before, moved = (Reaches.of(means.interval(tail), logs=logs) for means in (new, old, change))
-        return _fall(now, before, moved, tail), _fall(before, now, moved.negated(), tail)
+@dataclass(frozen=True, eq=False)
+class PairedUsers:
+    """The same users' values under two models. `means_of` takes the arguments of `Grouping.means`."""
+
+    new: FloatArray
+    old: FloatArray
+    means_of: Callable[..., Means]
+
+    def change(self) -> Means:
+        return self.means_of(self.new - self.old, within=(-1, 1))
+
+    def lift(self) -> Means:
+        return self.means_of(self.new, over=self.old)
+
+    def blended_change(self) -> tuple[Means, float]:
+        """The new mean less the group's own part of a blend, and the weight of the other part."""
+        return self.means_of(self.new - (1 - _BLEND) * self.old, within=(_BLEND - 1, 1)), _BLEND
+
+    def blended_lift(self, old: Means) -> tuple[Means, FloatArray]:
+        """The same for logarithms.
+
+        Drawing old values towards a constant gives them less weight in a ratio.
+        """
+        constant = _BLEND * float(np.nanmean(self.old))
+        base = ((1 - _BLEND) * self.old + constant) / (1 - _BLEND + constant)
+        return self.means_of(self.new, over=base), constant / ((1 - _BLEND) * old.estimate + constant)
 
 
-def _fall(new: Reaches, old: Reaches, change: Reaches, tail: float) -> FloatArray:
+def joint_fall(
+    new: Means,
+    old: Means,
+    change: Means,
+    tail: float,
+    *,
+    blend: tuple[Means, FloatArray | float] | None = None,
+    logs: bool = False,
+    backwards: bool = False,
+) -> FloatArray:
     """For each pair of groups, an upper bound on the lowest old difference less that pair's new one.
 
-    Any one old pair bounds the lowest. The pair with the least upper end is chosen, and pays Bonferroni's
-    penalty for that choice. Where it has a group on the same side as the new pair, that group's two
-    errors mostly cancel, and only its paired `change` is uncertain. Where it has one on the opposite side,
-    they add up.
+    Any group's old mean bounds the lowest from above, and any bounds the highest from below. So each side
+    of the pair is compared with the old group that bounds it best, at Bonferroni's penalty for that
+    choice. Where that is the same group, the two errors mostly cancel, and only its paired `change` is
+    uncertain. Where it is the pair's other group, they add up.
+
+    A weighted mean of that old group's and the side's own is a bound too. Such a `blend` keeps most of what
+    pairing gains, and still credits a small group for having been above the lowest.
+
+    With `logs`, `change` holds ratios of new to old. With `backwards`, it is of the old from the new.
     """
-    groups, shape = len(old.centre), old.centre.shape[1:]
-    row = np.arange(groups).reshape(-1, *(1 for _ in shape))
-    earlier = old.differences()
-    penalty = (special.ndtri(tail / math.comb(groups, 2)) / special.ndtri(tail) - 1) * (
-        earlier.upper - earlier.estimate
+    with np.errstate(invalid="ignore"):
+        now, before, moved = (Reaches.of(means.interval(tail), logs=logs) for means in (new, old, change))
+        if backwards:
+            moved = moved.negated()
+        own, weight = now, np.asarray(1.0)
+        if blend is not None:
+            own, weight = Reaches.of(blend[0].interval(tail), logs=logs), np.asarray(blend[1])
+        own = replace(own, centre=now.centre - (1 - weight) * before.centre)
+        low_fall, low_reach, is_lowest = _side(own, before, moved, weight, tail)
+        high_fall, high_reach, is_highest = _side(
+            own.negated(), before.negated(), moved.negated(), weight, tail
+        )
+        is_crossed = is_highest[:, None] | is_lowest
+        reaches = low_reach[:, None], high_reach
+        return np.asarray(
+            low_fall[:, None] + high_fall + np.where(is_crossed, np.add(*reaches), np.hypot(*reaches))
+        )
+
+
+def _side(
+    own: Reaches, old: Reaches, change: Reaches, weight: FloatArray, tail: float
+) -> tuple[FloatArray, FloatArray, BoolArray]:
+    """How far each group now lies under the lowest old mean, that figure's reach, and the lowest's group."""
+    groups = len(old.centre)
+    penalty = (special.ndtri(tail / groups) / special.ndtri(tail) - 1) * old.above
+    chosen = (old.centre + penalty + old.above).argmin(axis=0, keepdims=True)
+    lowest, reach = (
+        np.take_along_axis(values, chosen, axis=0) for values in (old.centre + penalty, old.above)
     )
-    candidates = np.where(row[:, None] == row, np.inf, earlier.upper + penalty)
-    chosen = np.asarray(candidates.reshape(-1, *shape).argmin(axis=0))
-    low, high = np.divmod(chosen, groups)
-    start = _taken((earlier.estimate + penalty).reshape(-1, *shape), chosen)
-
-    low_side = np.where(row == low, change.below, np.hypot(_taken(old.above, low), new.below))[:, None]
-    high_side = np.where(row == high, change.above, np.hypot(_taken(old.below, high), new.above))
-    is_crossed = (row == high)[:, None] | (row == low)
-    reach = np.where(is_crossed, low_side + high_side, np.hypot(low_side, high_side))
-    return np.asarray(start - new.differences().estimate + reach)
-
-
-def _taken(values: FloatArray, index: IntArray) -> FloatArray:
-    return np.take_along_axis(values, np.asarray(index)[None], axis=0)
+    is_chosen = np.indices(old.centre.shape)[0] == chosen
+    fall = np.where(is_chosen, weight * penalty - change.centre, weight * lowest - own.centre)
+    above = np.where(is_chosen, change.below, np.hypot(weight * reach, own.below))
+    return fall, above, is_chosen

@@ -176,5 +176,5 @@ def test_a_harm_too_rare_for_the_sample_does_not_pass():
     """Were 2% of all users to lose everything, 100 users would hold none of them one time in 8."""
     result = result_with(live=AROUND_09, candidate=AROUND_09)
     assert check_ability(result_with(m=np.full(100, 0.995)), "m", at_least=0.98).verdict == "inconclusive"
-    with pytest.raises(AuditInconclusive, match="includes the threshold"):
+    with pytest.raises(AuditInconclusive, match="towards a pass"):
         assert_no_regression(result, "candidate", against="live", max_drop=0.02)

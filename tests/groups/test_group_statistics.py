@@ -7,6 +7,7 @@ from scipy import stats
 from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.stats.contrasts import gap_change, ratio_drop
+from sirea_audit.stats.joint import PairedUsers
 
 #: MovieLens-100K's sizes by gender, and fourteen as uneven as its intersection with age.
 SIZES = {2: [273, 670], 14: [20, 50, 85, 60, 25, 20, 20, 22, 145, 225, 130, 55, 50, 36]}
@@ -61,6 +62,13 @@ def test_two_large_groups_get_nearly_welchs_interval_and_scipys_test():
     assert (found.best, found.worst) == ("1", "0")
 
 
+def paired(grouping, new, old):
+    def means_of(values, **options):
+        return grouping.means(values, **options)[:-1]
+
+    return means_of(new), means_of(old), PairedUsers(new, old, means_of)
+
+
 @pytest.mark.parametrize("before", [(0.0, 0.0), (0.03, 0.0), (0.0, 0.03)])
 def test_the_interval_of_a_widening_covers_it(before):
     rng, grouping, after = np.random.default_rng(1), grouping_of([150, 300]), np.array([0.08, 0.0])
@@ -68,8 +76,7 @@ def test_the_interval_of_a_widening_covers_it(before):
     for _ in range(200):
         person = rng.uniform(0.2, 0.6, 450)
         old, new = (person + np.asarray(m)[grouping.code] + rng.normal(0, 0.05, 450) for m in (before, after))
-        sides = (new, (0, 1)), (old, (0, 1)), (new - old, (-1, 1))
-        found = gap_change(*(grouping.means(values, within=within)[:2] for values, within in sides)).at()
+        found = gap_change(*paired(grouping, new, old)).at()
         misses.append((found.upper < truth, found.lower > truth))
     assert all(at_most(0.025, side) for side in np.transpose(misses))
 
@@ -79,9 +86,7 @@ def release(sizes, levels, kept, seed=0):
     rng, grouping = np.random.default_rng(seed), grouping_of(sizes)
     old = rng.beta(0.7, 1.1, sum(sizes)) * np.asarray(levels)[grouping.code]
     new = old * (rng.random(sum(sizes)) < np.asarray(kept)[grouping.code])
-    means = [grouping.means(values)[:-1] for values in (new, old)]
-    widening = gap_change(*means, grouping.means(new - old, within=(-1, 1))[:-1])
-    return widening.at(), ratio_drop(*means, grouping.means(new, over=old)[:-1]).at()
+    return [bound(*paired(grouping, new, old)).at() for bound in (gap_change, ratio_drop)]
 
 
 def test_a_small_group_in_the_middle_does_not_hold_a_release_up():

@@ -11,7 +11,7 @@ import pytest
 
 import sirea_audit as sirea
 from tests.helpers import check_ability, docks_women, people, predictions, rating_test
-from tests.slices.worlds import World, group_audit, list_test
+from tests.slices.worlds import World, list_test
 
 
 def failure(assertion, result, model="candidate", **options):
@@ -85,12 +85,15 @@ def test_a_file_gives_a_direction_only_with_its_groups():
     assert harmed(grouped) == "F"
 
 
-def test_a_withheld_genre_is_named_by_a_flip_and_by_a_gap():
+def test_a_withheld_genre_is_named_by_a_flip_and_by_exposure():
     world = World(0, users=600, items=100)
     flipped = ability(list_test(world, "one genre"), "candidate")
-    served = failure(sirea.assert_group_gap, group_audit(world, "one genre"), at_most=0.001)
+    result = sirea.group_audit(
+        {"candidate": world.ranker("one genre")}, world.data(), by="gender", item_groups="genres"
+    )
+    served = failure(sirea.assert_exposure, result, at_least=0.8)
     assert flipped["worse off"].startswith("women (F)")
-    for line in (flipped["most of all"], served["also"]):
+    for line in (flipped["most of all"], served["most of all"]):
         assert line.startswith("women, on Action: share of the list")
         assert ": 0.0%, against " in line
 
