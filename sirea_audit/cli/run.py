@@ -54,7 +54,9 @@ def run(
     inputs = replace(inputs, options=replace(inputs.options, baseline=baseline, strict=strict))
     verdict = report_run(inputs)
     if challenge:
-        options = replace(inputs.options, report=output.out / "challenge", save_baseline=None, history=None)
+        options = replace(
+            inputs.options, report=output.out / "challenge", save_baseline=None, history=None, verbose=True
+        )
         inputs = replace(inputs, options=options, command="sirea-audit run --challenge")
         print()
         of_challenge = report_run(challenge_inputs(inputs, plant_harms(passed)))

@@ -114,7 +114,7 @@ def _join(child: PolicyRule, inherited: list[PolicyRule]) -> list[PolicyRule]:
         if child.waiver is not None and not changed:
             position = inherited.index(parent)
             inherited[position : position + 1] = _waived(parent, child)
-            restates |= not tighter and child.rule.model in (parent.rule.model, child.rule.model or "")
+            restates |= not tighter and (child.rule.model is not None or parent.rule.model is None)
         elif not tighter and is_implied(child, parent):
             looser = changed or [limit_name(child.rule)]
             if changed or strictness(child.rule) < strictness(parent.rule):

@@ -107,7 +107,7 @@ class Policy:
                 require_entry(entry)
 
     def require_runnable(self, rule: PolicyRule) -> None:
-        if not rule.situation and "by" not in rule.audit:
+        if not (rule.situation or "by" in rule.audit or "providers" in rule.audit):
             raise InputError('it compares groups, so [audit] needs by, as in by = ["gender"].')
         if self.is_of_log:
             if rule.situation:
