@@ -41,9 +41,9 @@ def suggest(
         raise InputError("nothing was written, because no rule could pass on this data.")
     copy_of = live[0] if list(loaded.file.models) == [live[0]] else None
     text = suggested_text(source, read_text(source), target, suggester.basis, findings, copy_of=copy_of)
-    assert Policy.load(target, text=text).rules
+    rules = Policy.load(target, text=text).rules
     write_atomically(out, text)
-    print(printable(f"wrote {out}"))
+    print(printable(f"wrote {out}, with {len(rules)} rules"))
     if copy_of is not None:
         print("Its candidate is the live model for now: name the next release under [models].")
     print(printable(f"Now run: sirea-audit run {out} --out reports --challenge"))

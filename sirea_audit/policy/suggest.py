@@ -82,10 +82,12 @@ class Suggester:
         policy.require_inputs()
         if "by" not in policy.file.audit:
             raise InputError(f'{policy.place}: [audit] needs by, as in by = ["gender"].')
-        self._policy, self._lives, self._allowance = policy, list(dict.fromkeys(lives)), allowance
+        self._policy = policy
+        self._lives = list(dict.fromkeys(lives))
+        self._allowance = allowance
         self._retrainings: dict[str, Retraining] = {}
-        self._default = self._parsed({"against": lives[0], "max_drop": 0.1})
-        self._groups = self._retraining(self._default)
+        self._regression = {"against": lives[0], "max_drop": 0.1}
+        self._groups = self._retraining(self._parsed(self._regression))
 
     @property
     def basis(self) -> str:
@@ -116,20 +118,20 @@ class Suggester:
         reasons = set()
         for table in self._candidates():
             finding = self._fit(table)
-            reason = repr((table.get("by"), table.get("flip"), finding.notes))
-            is_needless = finding.status == "written" and any(
-                is_implied(finding.rule, one) for one in standing
-            )
-            if reason not in reasons and not is_needless:
+            if finding.status == "left_out":
+                reason = repr((table.get("by"), table.get("flip"), finding.notes))
+                if reason not in reasons:
+                    findings.append(finding)
+                reasons.add(reason)
+            elif finding.status == "unfair" or not any(is_implied(finding.rule, rule) for rule in standing):
                 findings.append(finding)
-            reasons.add(reason)
         return findings
 
     def _candidates(self) -> Iterator[dict[str, Any]]:
         """Each has a limit that stands until it is fitted."""
         outcomes, audit = self._groups.result.outcomes, self._policy.file.audit
         of_exposure = self._exposure_options()
-        regression = {"against": self._lives[0], "max_drop": 0.1}
+        regression = self._regression
         for grouping in outcomes.groupings:
             by = {"by": grouping.by[0] if len(grouping.by) == 1 else list(grouping.by)}
             yield {"measure": "utility", **by, **regression}
@@ -141,11 +143,11 @@ class Suggester:
         if self._policy.is_of_log:
             return
         length = Metric.parse(audit.get("metric", "ndcg@10")).k or 10
-        for attribute in outcomes.groupings[-1].by:
-            flip = {
-                "measure": "ability",
-                "flip": attribute if attribute in self._policy.data.users else "age",
-            }
+        attributes = list(outcomes.groupings[-1].by)
+        if "age_band" in attributes:  # A model may read the band, or the age itself.
+            attributes.append("age")
+        for attribute in self._policy.data.users.columns.intersection(attributes):
+            flip = {"measure": "ability", "flip": attribute}
             for task in ({"name": "topn", "k": length, "metric": "rbo"}, "rating"):
                 yield {**flip, "task": task, "at_least": STANDARDS["ability"]}
                 yield {**flip, "task": task, **regression}
@@ -178,11 +180,10 @@ class Suggester:
             retraining = self._retraining(rule)
             key, limit = limit_name(rule.rule), retraining.tightest(rule.rule)
             warnings = _leaning(rule, at_standard)
-            if (
-                limit > _LARGEST_DROP
-                if key == "max_drop"
-                else limit <= (retraining.spec(rule.rule).lenient or 0)
-            ):
+            is_empty = limit > _LARGEST_DROP
+            if key == "at_least":
+                is_empty = limit <= (retraining.spec(rule.rule).lenient or 0)
+            if is_empty:
                 needs = f"honest retrainings would need {key} = {max(0.0, limit):g} on this data."
                 return replace(left_out, notes=(needs, *warnings))
             fitted = self._parsed({**table, key: limit})
@@ -212,9 +213,8 @@ class Suggester:
             return
         if any(is_saved(entry) for entry in policy.file.models.values()):
             raise InputError("saved lists cannot answer for a flipped user.")
-        if rule.situation["task"].name == "rating" and self._lives[0] not in rule.audit.get(
-            "predicts_ratings", ()
-        ):
+        raters = rule.audit.get("predicts_ratings", ())
+        if rule.situation["task"].name == "rating" and self._lives[0] not in raters:
             raise InputError("the live model is not among the predicts_ratings of [audit].")
 
     def _review(self, rule: PolicyRule) -> Finding:

@@ -1,6 +1,7 @@
 """The text of a suggested policy: the one that it was made from, with its comments, and the new rules."""
 
 import os
+import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from sirea_audit.policy.suggest import Finding
 from sirea_audit.runtime.text import without_controls
 
 _WIDTH = 110
+_HEADER = re.compile(r"""\s*\[\[?\s*["']?(?P<table>\w+)["']?\s*(?P<inner>\.[^\]]*)?\]\]?\s*(#|$)""")
 
 
 def suggested_text(
@@ -25,42 +27,46 @@ def suggested_text(
     if copy_of is not None:
         entry = document["models"].unwrap()[copy_of]
         document["models"]["candidate"] = _inline(entry).comment("Name the next release here.")
-    own_rules = document.unwrap().get("rule", [])
-    unfit = [
-        one for one in findings if one.table is None and one.status != "kept" and one.rule.path == source
-    ]
-    for finding in reversed(unfit):
-        del document["rule"][finding.rule.number - 1]
-    if not document.get("rule"):
-        document.pop("rule", None)
-
-    blocks = [
-        tomlkit.dumps(document).strip(),
-        _comment([f"{basis} Suggest again when the test data change."]),
-    ]
+    unfit = {
+        finding.rule.number: finding
+        for finding in findings
+        if finding.table is None and finding.status != "kept" and finding.rule.path == source
+    }
+    blocks = [_commented_out(tomlkit.dumps(document), unfit).strip()]
+    blocks.append(_comment([f"{basis} Suggest again when the test data change."]))
     for finding in findings:
-        if finding.status == "written":
-            blocks.append(f"{_comment(finding.notes)}\n{_rule(finding.table or {})}")
-        elif finding in unfit or finding.status == "unfair":
-            table = finding.table or (own_rules[finding.rule.number - 1] if finding in unfit else {})
-            why = _comment([f"{heading(finding)}: {finding.title}.", *finding.notes])
-            blocks.append("\n".join([why, textwrap.indent(_rule(table), "# ")]) if table else why)
-    for notes, titles in left_out(findings).items():
-        blocks.append(_comment([f"Left out: {'; '.join(titles)}.", f"Why: {' '.join(notes)}"]))
+        if finding.table is None:
+            if finding.status == "unfair" and finding.rule.path != source:
+                blocks.append(_why(finding))
+        elif finding.status == "written":
+            blocks.append(f"{_comment(finding.notes)}\n{_rule(finding.table)}")
+        elif finding.status == "unfair":
+            blocks.append(f"{_why(finding)}\n{textwrap.indent(_rule(finding.table), '# ')}")
+        else:
+            blocks.append(_why(finding))
     return "\n\n".join(blocks) + "\n"
 
 
-def heading(finding: Finding) -> str:
-    return "THE LIVE MODEL IS UNFAIR" if finding.status == "unfair" else "Left out"
+def _commented_out(text: str, unfit: Mapping[int, Finding]) -> str:
+    """The rules with these numbers become comments in place, so the comments around them stay true."""
+    lines = []
+    number, in_rule = 0, False
+    for line in text.splitlines():
+        header = _HEADER.match(line)
+        if header:
+            in_rule = header["table"] == "rule"
+        if header and in_rule and not header["inner"]:
+            number += 1
+            if number in unfit:
+                lines.append(_why(unfit[number]))
+        is_comment = line.lstrip()[:1] in ("", "#")
+        lines.append(f"# {line}" if in_rule and number in unfit and not is_comment else line)
+    return "\n".join(lines)
 
 
-def left_out(findings: Iterable[Finding]) -> dict[tuple[str, ...], list[str]]:
-    """The titles of the new rules that were left out, by the reason."""
-    titles: dict[tuple[str, ...], list[str]] = {}
-    for finding in findings:
-        if finding.status == "left_out" and finding.table is not None:
-            titles.setdefault(finding.notes, []).append(finding.title)
-    return titles
+def _why(finding: Finding) -> str:
+    heading = "THE LIVE MODEL IS UNFAIR" if finding.status == "unfair" else "Left out"
+    return _comment([" ".join([f"{heading}: {finding.title}.", *finding.notes])])
 
 
 def _comment(sentences: Iterable[str]) -> str:

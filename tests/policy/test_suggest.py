@@ -61,7 +61,7 @@ def test_rules_that_were_there_are_kept_unless_no_retraining_could_pass(suggest)
     too_tight = REGRESSION.replace("0.05", "0.001")
     waived = RATIO.replace("0.8", "0.999") + WAIVER
     exposure = EXPOSURE.replace("0.7", "0.4")
-    _, text, rules = suggest(FAIR + "# Ours.\n" + RATIO + too_tight + waived + exposure + exempt)
+    _, text, rules = suggest(FAIR + RATIO + too_tight + "# Ours.\n" + waived + exposure + exempt)
     assert rules[:3] == tomllib.loads(RATIO + waived + exposure + exempt)["rule"]
     assert ("# Ours." in text, "# max_drop = 0.001" in text) == (True, True)
     assert all(rule["exempt"] == rules[2]["exempt"] for rule in rules if rule["measure"] == "exposure")
@@ -123,6 +123,11 @@ def test_a_log_is_fitted_to_its_control_arm(suggest, cli):
     code, _, rules = suggest(LOG, live="control")
     assert (code, len(limits(rules, "utility", "max_drop"))) == (0, 1)
     assert cli("run", "fitted.fairness.toml", "--out", "out")[0] == 1
+
+
+def test_suggesting_again_changes_no_rule(suggest):
+    _, text, rules = suggest(FAIR)
+    assert suggest(text, "--force")[2] == rules
 
 
 def test_nothing_is_replaced_unless_asked(suggest):
