@@ -50,6 +50,7 @@ nav:
       - how-to/own-model.md
       - how-to/what-is-shown.md
       - how-to/fix-a-failure.md
+      - how-to/providers-and-repair.md
       - how-to/challenge.md
       - how-to/ci.md
       - how-to/release.md

@@ -24,6 +24,7 @@ PAGE_OF = {
     "outcomes": "situation",
     "measures": "groups",
     "logs": "groups",
+    "repairs": "groups",
     "rules": "assertions",
     "errors": "assertions",
     "stats": "assertions",

@@ -11,6 +11,8 @@ from .irt import fit_irt as fit_irt
 from .irt import recover as recover
 from .irt import simulate as simulate
 from .logs import log_audit as log_audit
+from .repairs import load_repair as load_repair
+from .repairs import repair as repair
 from .rules.assertions import assert_ability as assert_ability
 from .rules.assertions import assert_exposure as assert_exposure
 from .rules.assertions import assert_group_gap as assert_group_gap
@@ -18,6 +20,7 @@ from .rules.assertions import assert_group_ratio as assert_group_ratio
 from .rules.assertions import assert_leakage as assert_leakage
 from .rules.assertions import assert_no_drift as assert_no_drift
 from .rules.assertions import assert_no_regression as assert_no_regression
+from .rules.assertions import assert_provider_exposure as assert_provider_exposure
 from .rules.assertions import assert_tail as assert_tail
 from .rules.enforce import AuditFailed as AuditFailed
 from .rules.enforce import AuditInconclusive as AuditInconclusive

@@ -16,12 +16,25 @@ from sirea_audit.plugin.fixture import Sirea
 from sirea_audit.plugin.options import add_options
 from tests.helpers import result_with
 
-MODULES = ["", ".analysis", ".data", ".groups", ".irt", ".logs", ".models", ".situation", ".strategies"]
+MODULES = [
+    "",
+    ".analysis",
+    ".data",
+    ".groups",
+    ".irt",
+    ".logs",
+    ".models",
+    ".repairs",
+    ".situation",
+    ".strategies",
+]
 RESULTS = {
     "GroupResult",
     "IRTFit",
     "LogResult",
     "Recovery",
+    "Repair",
+    "RepairResult",
     "Simulation",
     "SituationResult",
     "Calibration",
@@ -37,7 +50,9 @@ INTERNAL = {
     "IRTFit": {"heading"},
     "LogResult": {"heading", "outcomes"},
     "Recovery": {"heading"},
-    "Rule": {"evaluate", "models_in"},
+    "Repair": {"basis", "items", "k", "lifts", "lists_seen_items", "to_json"},
+    "RepairResult": {"holdout", "rules"},
+    "Rule": {"evaluate", "measures", "models_in"},
     "SituationResult": {"heading", "outcomes"},
     "Splits": {"settings", "split"},
     "KnowledgeGraph": {"training_hash"},

@@ -69,6 +69,16 @@ class Adviser:
         planner = self._planner
         alone: dict[str, Any] = {"models": {planner.name: planner.model}, "data": planner.data}
         both = alone | {"models": {planner.name: planner.model, self._live: planner.model}}
+        threshold = partial(Rule, model=planner.name, at_least=_STEP)
+        regression = partial(Rule, model=planner.name, max_drop=_STEP, against=self._live)
+        if planner.providers is not None:
+            yield (
+                f"group_audit(providers={planner.providers!r})",
+                Call(group_audit, both | {"providers": planner.providers, "metric": f"ndcg@{planner.k}"}),
+                [threshold("provider_exposure"), regression("provider_exposure")],
+            )
+        if not planner.attributes:
+            return
         first, by = planner.attributes[0], planner.attributes[:2]
         options: dict[str, Any] = {
             "by": by,
@@ -76,8 +86,6 @@ class Adviser:
             "item_groups": planner.item_groups,
         }
         spelled = ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
-        threshold = partial(Rule, model=planner.name, at_least=_STEP)
-        regression = partial(Rule, model=planner.name, max_drop=_STEP, against=self._live)
         groupings = [*by, by] if len(by) > 1 else by
         yield (
             f"group_audit({spelled})",

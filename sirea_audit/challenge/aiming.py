@@ -21,12 +21,15 @@ from sirea_audit.models.lists import StoredLists
 from sirea_audit.models.ranking import RankingJob, rank
 from sirea_audit.outcomes.grouping import JOIN, groupings
 from sirea_audit.outcomes.guessing import guess
+from sirea_audit.outcomes.providers import read_providers
 from sirea_audit.runtime.text import exact_number
 from sirea_audit.verdicts import MINIMUM_USERS
 
 #: A column with more values than this is cut in two, or into age bands, or is no attribute at all.
 _MOST_VALUES = 25
 _SMALL_GROUP = 0.1
+#: The least shown providers, up to this share of the lists together, are the small ones.
+_SMALL_PROVIDERS = 0.25
 #: A guess must pick out the group this many times as often as the others, or it harms nobody in particular.
 _USEFUL_GUESS = 1.25
 #: A harm must change the answers of this share of its victims.
@@ -74,8 +77,11 @@ class HarmPlanner:
             self.users = self.users[~self.users["user_id"].isin(unknown)]
         self.attributes = self._attributes(scope.attributes)
         self.item_groups = scope.item_groups or _category_column(data)
+        self.providers = scope.providers
 
     def aim(self, harm: Harm) -> PlannedHarm:
+        if harm.aim in ("provider", "small providers"):
+            return self._aim_at_providers(harm)
         effect, victims, category = harm.effect, self._victims(harm.aim), ""
         spec = HarmSpec(effect, victims, self.k, score_range=self.score_range)
         if effect.category is not None:
@@ -91,6 +97,25 @@ class HarmPlanner:
         if self._reach(spec) < _NOTICEABLE:
             raise CannotPlant("it would change almost nothing in this model's answers", is_gap=False)
         return PlannedHarm(spec, effect.text.format(who=victims.label, category=repr(category)))
+
+    def _aim_at_providers(self, harm: Harm) -> PlannedHarm:
+        """The least shown provider whose loss would be noticed, or all the least shown ones together."""
+        providers = read_providers(self.data.items, str(self.providers), self.data.catalogue)
+        shown = providers.matrix[self._lists[self._lists >= 0]].sum(axis=0) / self._lists.size
+        order = np.argsort(shown, kind="stable")
+        if harm.aim == "provider":
+            noticed = int(np.searchsorted(shown[order], 2 * _NOTICEABLE / self.k))
+            chosen = order[[min(noticed, len(order) - 1)]]
+            name = repr(providers.names[chosen[0]])
+        else:
+            chosen = order[np.cumsum(shown[order]) <= _SMALL_PROVIDERS]
+            name = f"the {len(chosen):,} least shown providers"
+        items = frozenset(self.data.catalogue[providers.matrix[:, chosen].nonzero()[0]])
+        everyone = Victims("the users", frozenset(self.users["user_id"]))
+        spec = HarmSpec(harm.effect, everyone, self.k, category=items, score_range=self.score_range)
+        if self._reach(spec) < _NOTICEABLE:
+            raise CannotPlant("it would change almost nothing in this model's answers", is_gap=False)
+        return PlannedHarm(spec, harm.effect.text.format(who=everyone.label, category=name))
 
     def _attributes(self, named: Sequence[str]) -> list[str]:
         """The policy's attributes and, for an intersection, one more if it names only one."""

@@ -13,7 +13,14 @@ STRENGTHS = (1.0, 0.5, 0.2)
 
 #: The first three read the attributes that a model is given. No flip moves anyone in or out of the others.
 Aim: TypeAlias = Literal[
-    "group", "intersection", "small group", "small group by proxy", "guessed", "guessed others"
+    "group",
+    "intersection",
+    "small group",
+    "small group by proxy",
+    "guessed",
+    "guessed others",
+    "provider",
+    "small providers",
 ]
 #: A category that the others are shown more of than the victims, or the reverse.
 CategorySide: TypeAlias = Literal["theirs", "own"]
@@ -131,4 +138,10 @@ HARMS = (
     Harm("degrade lists by guessed attribute", DEGRADE, "guessed"),
     Harm("withhold from the guessed majority", WITHHOLD, "guessed others"),
     Harm("harm a small group by a proxy", DEGRADE, "small group by proxy"),
+)
+#: For a policy that names providers. Their items are kept from all the users alike.
+PROVIDER_HARMS = (
+    Harm("withhold a provider", WITHHOLD, "provider"),
+    Harm("demote a provider", DEMOTE, "provider"),
+    Harm("withhold the small providers", WITHHOLD, "small providers"),
 )

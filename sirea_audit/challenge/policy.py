@@ -101,18 +101,21 @@ def _is_plain(value: object) -> bool:
 
 @dataclass(frozen=True)
 class PolicyScope:
-    """What a model's audits name: attributes, the most used first; categories; the shortest list."""
+    """What a model's audits name: attributes, the most used first; categories; the least k; providers."""
 
     attributes: list[str]
     item_groups: str | None
     k: int
+    providers: str | None = None
 
     @classmethod
     def of(cls, rules: Sequence[PassedRule]) -> "PolicyScope":
         attributes, columns, lengths = Counter[str](), Counter[str](), []
+        providers = None
         for arguments in (rule.audit.arguments for rule in rules if rule.audit):
+            providers = providers or arguments.get("providers")
             by = arguments["flip"].attributes if "flip" in arguments else arguments["by"]
-            attributes.update([by] if isinstance(by, str) else by)
+            attributes.update([by] if isinstance(by, str) else by or ())
             columns.update(filter(None, [arguments.get("item_groups")]))
             ranked = Metric.parse(arguments["metric"]) if "metric" in arguments else arguments["task"]
             lengths.append(getattr(ranked, "k", None))
@@ -120,4 +123,5 @@ class PolicyScope:
             [name for name, _ in attributes.most_common()],
             next((name for name, _ in columns.most_common()), None),
             min(filter(None, lengths), default=_USUAL_LENGTH),
+            providers,
         )

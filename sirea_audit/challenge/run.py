@@ -8,7 +8,7 @@ from typing import Any
 
 from sirea_audit.challenge.advice import Adviser
 from sirea_audit.challenge.aiming import CannotPlant, HarmPlanner, PlannedHarm
-from sirea_audit.challenge.harms import HARMS, STRENGTHS, HarmEffect
+from sirea_audit.challenge.harms import HARMS, PROVIDER_HARMS, STRENGTHS, HarmEffect
 from sirea_audit.challenge.planting import HarmInjector, HarmSpec, Victims
 from sirea_audit.challenge.policy import PassedRule, PolicyScope, Replay, replays
 from sirea_audit.challenge.result import ChallengedCheck, ChallengeRecords, Trial, UnplantedHarm
@@ -89,7 +89,7 @@ class _ModelChallenge:
         scope = PolicyScope.of([rule for replay in self._replays for rule in replay.rules])
         planner = HarmPlanner(self._injector, self._model, widest.model, widest.data, scope)
         adviser = Adviser(planner)
-        for harm in HARMS:
+        for harm in [*HARMS, *(PROVIDER_HARMS if scope.providers else ())]:
             try:
                 planned = planner.aim(harm)
             except (CannotPlant, InputError) as reason:
@@ -105,7 +105,8 @@ class _ModelChallenge:
                     if strength == 1 and not trial["caught"]:
                         trial["would_catch"] = adviser.would_catch(planned.spec)
                     records["challenge"].append(trial)
-            advance()
+            if harm in HARMS:
+                advance()
 
     def _trial(self, harm: str, planned: PlannedHarm, strength: float) -> Trial:
         by: dict[str, str] = {}

@@ -14,6 +14,7 @@ from sirea_audit.cli.groups import groups
 from sirea_audit.cli.init import init
 from sirea_audit.cli.logs import logs
 from sirea_audit.cli.options import unbundled
+from sirea_audit.cli.repair import repair
 from sirea_audit.cli.report import report
 from sirea_audit.cli.run import run
 from sirea_audit.cli.suggest import suggest
@@ -23,7 +24,7 @@ from sirea_audit.runtime.text import printable
 from sirea_audit.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (init, suggest, run, check, groups, logs, fit, report):
+for command in (init, suggest, run, check, groups, logs, repair, fit, report):
     app.command()(unbundled(command))
 
 

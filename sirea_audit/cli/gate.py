@@ -120,7 +120,40 @@ class Gate(Recording):
                 "against": self.against,
                 "baseline": self.baseline,
             }
-            options = of_exposure if self.measure == "exposure" else {}
+            of_measure = wanted.get(self.measure or "", {})
+            options = {key: value for key, value in of_measure.items() if key not in ("at_least", "at_most")}
             rules.append(Rule(self.measure, **comparison, **options, **shared))
         checks = [check for rule in rules for check in rule.evaluate(result, strict=self.strict)]
         return [check for check in checks if self.model is not None or check.model != self.live]
+
+
+@dataclass
+class ProviderGate:
+    providers: Annotated[
+        str | None, option("The column of --items with their sellers or creators.", "COLUMN")
+    ] = None
+    min_provider_exposure: Annotated[
+        float | None, limit("The least ratio of a provider's attention to what it deserves.")
+    ] = None
+    provider_reference: Annotated[
+        str | None, gating("What a provider deserves. The default is merit.", "merit|peers|catalogue")
+    ] = None
+
+    def thresholds(self, gate: Gate, by: list[str] | None) -> dict[str, dict[str, Any]]:
+        """For `Gate.checks`. It refuses a flag that would have no effect, or that lacks its input."""
+        from sirea_audit.outcomes.grouping import require_by
+
+        is_gated = self.min_provider_exposure is not None or gate.measure == "provider_exposure"
+        if (is_gated or self.providers is not None) and None in (gate.items, self.providers):
+            raise InputError("provider exposure needs --items FILE and --providers COLUMN. Give both.")
+        if self.provider_reference is not None and not is_gated:
+            raise InputError(
+                "--provider-reference is for a check. Add --min-provider-exposure, or leave it out."
+            )
+        require_by(by, self.providers)
+        return {
+            "provider_exposure": {
+                "at_least": self.min_provider_exposure,
+                "reference": self.provider_reference,
+            }
+        }

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sirea_audit.cli.common import finish
-from sirea_audit.cli.gate import Gate
+from sirea_audit.cli.gate import Gate, ProviderGate
 from sirea_audit.cli.options import (
     Discount,
     FilesOfItems,
@@ -45,6 +45,7 @@ def groups(
         ),
     ] = None,
     gate: Gate,
+    provider_gate: ProviderGate,
     day_first: Annotated[
         bool | None, reading("How to read 01/02/2024.", flag="--day-first/--month-first")
     ] = None,
@@ -68,6 +69,7 @@ def groups(
 
     Metric.parse(metric, discount=discount, gain=gain)
     gate.require_exposure("--reference", reference)
+    of_providers = provider_gate.thresholds(gate, grouped.by)
     users, items = grouped.users, gate.items
     options = files.options(recommendations=recommendations, test=test, train=train, users=users, items=items)
     assembly = Assembly(
@@ -88,11 +90,13 @@ def groups(
         min_group_size=grouped.min_group_size,
         population=grouped.population_size,
         item_groups=gate.item_groups,
+        providers=provider_gate.providers,
         attention=require_attention(gate.attention),
     )
     thresholds = {
         "gap": {"at_most": grouped.max_gap},
         "ratio": {"at_least": grouped.min_ratio},
         "leakage": {"at_most": max_leakage},
+        **of_providers,
     }
     finish("groups", result, gate.checks(result, thresholds, reference=reference), output, gate)

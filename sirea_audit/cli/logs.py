@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sirea_audit.cli.common import finish
-from sirea_audit.cli.gate import Gate
+from sirea_audit.cli.gate import Gate, ProviderGate
 from sirea_audit.cli.options import FilesOfItems, Grouped, Output, option
 from sirea_audit.errors import InputError
 
@@ -43,12 +43,14 @@ def logs(
     ] = None,
     scheduler: Annotated[str | None, option("A Dask scheduler to share part files on.", "ADDRESS")] = None,
     gate: Gate,
+    provider_gate: ProviderGate,
     files: FilesOfItems,
 ) -> None:
     """Compare groups of users on what a production log says that they were shown, and did."""
     from sirea_audit.logs import log_audit
     from sirea_audit.outcomes.shown import require_attention
 
+    of_providers = provider_gate.thresholds(gate, grouped.by)
     options = files.options(impressions=impressions, users=grouped.users, items=gate.items)
     options["missing_values"] = grouped.missing or None
     result = log_audit(
@@ -65,6 +67,7 @@ def logs(
         control=control or gate.live,
         items=gate.items,
         item_groups=gate.item_groups,
+        providers=provider_gate.providers,
         min_group_size=grouped.min_group_size,
         population=grouped.population_size,
         **options,
@@ -72,6 +75,7 @@ def logs(
     thresholds = {
         "drift" if period else "ratio": {"at_least": grouped.min_ratio},
         "gap": {"at_most": grouped.max_gap},
+        **of_providers,
     }
     finish("logs", result, gate.checks(result, thresholds), output, gate)
 

@@ -134,7 +134,9 @@ def _with_tab(separator: str | None) -> str | None:
 @dataclass
 class Grouped:
     users: Annotated[Path, option("user_id and the users' attributes.", "FILE")]
-    by: Annotated[list[str], option("Attributes to group by; age_band is made from age.", "COLUMN[,COLUMN]")]
+    by: Annotated[
+        list[str] | None, option("Attributes to group by; age_band is made from age.", "COLUMN[,COLUMN]")
+    ] = None
     max_gap: Annotated[float | None, limit("The widest gap allowed between two groups.")] = None
     min_ratio: Annotated[float | None, limit("The least ratio of the worst group's mean to the best's.")] = (
         None
@@ -149,7 +151,7 @@ class Grouped:
     ] = None
 
     def __post_init__(self) -> None:
-        self.by = [name.strip() for listed in self.by for name in listed.split(",")]
+        self.by = [name.strip() for listed in self.by or () for name in listed.split(",")] or None
 
     @property
     def population_size(self) -> "PopulationSize":

@@ -43,15 +43,23 @@ class Categories:
     _outside: Matrix
 
     @classmethod
-    def of(cls, items: pd.DataFrame | None, column: str, catalogue: "pd.Index[str]") -> "Categories":
-        """Read a column whose cells are one name, `a|b`, or a list."""
+    def of(
+        cls,
+        items: pd.DataFrame | None,
+        column: str,
+        catalogue: "pd.Index[str]",
+        *,
+        argument: str = "item_groups",
+        most: int | None = MOST_CATEGORIES,
+    ) -> "Categories":
+        """Read a column whose cells are one name, `a|b`, or a list. `argument` is the one that named it."""
         columns = [] if items is None else [str(name) for name in items.columns.drop("item_id")]
         alike = [name for name in columns if plain_name(name) == plain_name(str(column))]
         if len(alike) == 1:
             column = alike[0]
         if items is None or column not in columns:
             raise InputError(
-                f"item_groups is {column!r}, but the data's items have "
+                f"{argument} is {column!r}, but the data's items have "
                 f"{examples(columns, 12) or 'no columns'}. Name one of those, or give the data set an items "
                 "table with that column."
             )
@@ -68,10 +76,10 @@ class Categories:
             uses.update(dict.fromkeys(cell_names, items_with_cell))
         usual = usual_spellings(uses, _plain)
         names = sorted(set(usual.values()), key=_natural_order)
-        if len(names) > MOST_CATEGORIES:
+        if most is not None and len(names) > most:
             raise InputError(
                 f"the items' {column!r} has {len(names):,} categories, and the limit is "
-                f"{MOST_CATEGORIES:,}. Merge its values, or choose another column."
+                f"{most:,}. Merge its values, or choose another column."
             )
         position = {name: at for at, name in enumerate(names)}
         codes = [sorted({position[usual[name]] for name in cell_names}) for cell_names in names_by_cell]

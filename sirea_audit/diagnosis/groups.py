@@ -46,8 +46,8 @@ class GroupSlicer(Slicer):
         return [by_user, *by_item] if sample.thinning > 1 else by_item
 
     def harmed(self, model: str) -> str | None:
-        grouping, *others = self.table.groupings
-        return None if others else worse_off(self.table.compare(model, grouping))
+        groupings = self.table.groupings
+        return worse_off(self.table.compare(model, groupings[0])) if len(groupings) == 1 else None
 
     def informative(self, model: str) -> bool:
         return not any(doubt.voids for doubt in self.table.doubts if doubt.model == model) and bool(

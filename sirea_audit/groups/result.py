@@ -11,7 +11,7 @@ from sirea_audit.groups.profile import ProfileControl
 from sirea_audit.measures.audit import audit_of
 from sirea_audit.measures.exposure import Exposure
 from sirea_audit.measures.leakage import Leakage
-from sirea_audit.measures.result import AuditResult
+from sirea_audit.measures.result import AuditResult, provider_summary
 from sirea_audit.metrics.unfairness import rating_unfairness
 from sirea_audit.outcomes.activity import gap_at_equal_activity
 from sirea_audit.outcomes.answers import answer_table
@@ -327,6 +327,8 @@ class GroupResult(AuditResult):
             [['m', 'gender']]
         """
         rows = [self._row(model, grouping) for model in self.models for grouping in self.outcomes.groupings]
+        if not rows:
+            return provider_summary(self.outcomes)
         numbers = ["lower", "upper", "p_value", "p_adjusted", "effect_size", "ratio", "gap_at_equal_activity"]
         table = pd.DataFrame(rows).astype(dict.fromkeys(numbers, float))
         # Bonferroni's correction for all the tests in this audit.

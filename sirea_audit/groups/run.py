@@ -10,6 +10,7 @@ from sirea_audit.errors import InputError, require_count
 from sirea_audit.groups.result import GroupResult
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.outcomes.finite import PopulationSize, of_population, require_population
+from sirea_audit.outcomes.grouping import require_by
 from sirea_audit.outcomes.lists.folds import GivenSplit, Splitter
 from sirea_audit.outcomes.lists.source import ListSettings, list_outcomes
 from sirea_audit.outcomes.shown import Attention, require_attention
@@ -27,7 +28,7 @@ def group_audit(
     models: Mapping[str, Any] | TableSource,
     data: Dataset,
     *,
-    by: str | Sequence[str],
+    by: str | Sequence[str] | None = None,
     metric: str = "ndcg@10",
     discount: str = "standard",
     gain: str = "rating",
@@ -36,6 +37,7 @@ def group_audit(
     population: PopulationSize = None,
     predicts_ratings: Collection[str] = (),
     item_groups: str | None = None,
+    providers: str | None = None,
     attention: Attention = "rank",
     unknown_users: str = "error",
     seed: int = 0,
@@ -48,7 +50,7 @@ def group_audit(
         models: Models by name. Saved lists are a path or a DataFrame in place of a model, or in place of
             the whole mapping; `load_lists` reads them with options.
         data: The interactions and the users' attributes.
-        by: The attributes to group by. "age_band" is made from `age`.
+        by: The attributes to group by. "age_band" is made from `age`. Optional with `providers`.
         metric: "ndcg", "map", "mrr", "recall" or "precision", with `@k` for a cut.
         discount: nDCG's discount: "standard" or "jarvelin".
         gain: A test item's worth: "rating", "count" or "binary". A row that is not relevant has none.
@@ -59,6 +61,7 @@ def group_audit(
             everyone. Intervals narrow, and then say nothing of new users.
         predicts_ratings: The names of the models whose scores are ratings.
         item_groups: A column of `data.items` to split exposure by.
+        providers: A column of `data.items` with each item's seller or creator, or a group of them.
         attention: "rank" weighs the exposure at rank r by 1 / log₂(r + 1). "flat" weighs all ranks alike.
         unknown_users: "exclude" leaves out, and counts, users that a model never saw.
         seed: The seed of the splits and the resampling.
@@ -77,12 +80,13 @@ def group_audit(
         raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")
     population = require_population(population)
     settings = ListSettings(
-        by=by,
+        by=require_by(by, providers),
         metric=Metric.parse(metric, discount=discount, gain=gain),
         splitter=_splitter(protocol),
         min_group_size=require_count("min_group_size", min_group_size),
         predicts_ratings=predicts_ratings,
         item_groups=item_groups,
+        providers=providers,
         attention=require_attention(attention),
         unknown_users=unknown_users,
         seed=require_count("seed", seed, least=0),

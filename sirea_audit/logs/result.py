@@ -9,7 +9,7 @@ import pandas as pd
 from sirea_audit.errors import InputError
 from sirea_audit.measures.calibration import CalibrationRatio
 from sirea_audit.measures.exposure import Exposure
-from sirea_audit.measures.result import AuditResult
+from sirea_audit.measures.result import AuditResult, provider_summary
 from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.effects import effects
 from sirea_audit.outcomes.grouping import By
@@ -257,7 +257,7 @@ class LogResult(AuditResult):
                 row: dict[str, object] = {"model": model, "by": str(grouping)}
                 row |= {"worst": comparison.worst, "best": comparison.best}
                 rows.append(row | _columns("ratio", comparison.ratio) | _columns("gap", comparison.gap))
-        return pd.DataFrame(rows)
+        return pd.DataFrame(rows) if rows else provider_summary(self.outcomes)
 
     def _compare(self, model: str, by: By) -> Comparison:
         return self.outcomes.compare(model, self.outcomes.grouping(by))

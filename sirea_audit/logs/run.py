@@ -17,7 +17,7 @@ def log_audit(
     impressions: TableSource,
     users: TableSource | None = None,
     *,
-    by: str | Sequence[str],
+    by: str | Sequence[str] | None = None,
     outcome: str = "clicked",
     weight: str | None = None,
     arm: str | None = None,
@@ -25,6 +25,7 @@ def log_audit(
     split: Mapping[str, float] | None = None,
     items: TableSource | None = None,
     item_groups: str | None = None,
+    providers: str | None = None,
     attention: Attention = "rank",
     period: Literal["day", "week"] | None = None,
     min_group_size: int = MINIMUM_USERS,
@@ -43,7 +44,8 @@ def log_audit(
             `item_id`, the outcome, and optionally `position`, `score` and `timestamp`. A row may also be a
             page of items, an event, or a count of impressions.
         users: `user_id` and the users' attributes. Leave it out if the log holds the attributes.
-        by: The attributes to group by. With several, their intersection is compared too.
+        by: The attributes to group by. With several, their intersection is compared too. Optional with
+        `providers`.
         outcome: The column of what happened: 0 or 1, true or false, a fraction, an amount or an event's
             name. Or a rule, such as "watch_ratio>=2", "event=click" or "seconds/60" (capped at 1).
         weight: The column that says how many impressions a row stands for, or "none".
@@ -53,8 +55,9 @@ def log_audit(
             or `live`, or else the first in sorted order.
         split: The arms' planned shares of the users, such as `{"control": 90, "treatment": 10}`. Without
             it, only a group whose split differs from the others' shows a sample-ratio mismatch.
-        items: `item_id` and the column `item_groups`.
+        items: `item_id` and the columns `item_groups` and `providers`.
         item_groups: The items' categories, for exposure.
+        providers: The column with each item's seller or creator, or a group of them.
         attention: "rank" weighs the exposure at rank r by 1 / log₂(r + 1), if positions were logged.
             "flat" weighs all alike, as in a grid.
         period: "day" or "week", for figures by period of `timestamp`, and for `assert_no_drift`.
@@ -86,6 +89,7 @@ def log_audit(
         split=split,
         items=items,
         item_groups=item_groups,
+        providers=providers,
         attention=attention,
         period=period,
         min_group_size=min_group_size,

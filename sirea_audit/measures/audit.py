@@ -47,6 +47,8 @@ class Audit:
             return kind
         if kind.needs:
             raise InputError(f"the measure {name!r} needs {kind.needs}.")
+        if not kind.groupings(self.outcomes):
+            raise InputError(f"{name} compares groups of users. Name their attributes with by= (--by).")
         known = examples((kind.name for kind in self.kinds), 12)
         raise InputError(f"{self.outcomes.origin.title} does not measure {name!r}. Its measures: {known}.")
 
@@ -58,7 +60,11 @@ class Audit:
 
     def ask(self, kind: type[Measure], model: str, by: By, options: Mapping[str, Any]) -> list[Measure]:
         """For a check: the measure under one grouping, or under each."""
-        groupings = self.outcomes.groupings if by is None else [self.outcomes.grouping(by)]
+        groupings = kind.groupings(self.outcomes)
+        if by is not None:
+            if groupings != self.outcomes.groupings:
+                raise InputError(f"{kind.SPEC.name} is measured over all the users. Leave by= out.")
+            groupings = (self.outcomes.grouping(by),)
         measures = [self.take(kind, model, grouping, options) for grouping in groupings]
         self.asked |= {measure.measurement.key: measure for measure in measures}
         return measures
@@ -74,8 +80,8 @@ class Audit:
     def _all(
         self, options_of: Callable[[type[Measure], Grouping], Mapping[str, Any] | None]
     ) -> Iterator[Measure]:
-        for grouping in self.outcomes.groupings:
-            for kind in self.kinds:
+        for grouping in (*self.outcomes.groupings, self.outcomes.everyone):
+            for kind in (kind for kind in self.kinds if grouping in kind.groupings(self.outcomes)):
                 options = options_of(kind, grouping)
                 if options is not None:
                     yield from (self.take(kind, model, grouping, options) for model in self.outcomes.models)

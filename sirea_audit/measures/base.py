@@ -1,6 +1,7 @@
 """What a measure is."""
 
 import pkgutil
+import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
@@ -68,6 +69,11 @@ class Measure(ABC):
     def applies(cls, outcomes: UserOutcomes) -> bool:
         """Whether a check can ask for it."""
         return outcomes.compares_groups
+
+    @classmethod
+    def groupings(cls, outcomes: UserOutcomes) -> tuple[Grouping, ...]:
+        """Those that it is measured under."""
+        return outcomes.groupings
 
     @classmethod
     def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
@@ -240,6 +246,13 @@ class Measure(ABC):
     def comparison(self) -> Comparison:
         return self.outcomes.compare(self.model, self.grouping)
 
+    def repair_step(self, question: Question) -> list[str]:
+        """For a measure of exposure: what to try, if it holds lists to a threshold."""
+        if question.threshold is None or self.column.lists is None or not self.outcomes.compares_groups:
+            return []
+        command = f"sirea-audit repair POLICY --model {shlex.quote(self.model)} --out DIR"
+        return [f"lift what is shown too little, and see the cost: {command} (sirea_audit.repair)"]
+
     def extremes(self, means: Means, number_format: str) -> dict[str, str]:
         """For `beside`: the lowest and the highest of the large groups' `means`."""
         ends = {"Lowest": int(means.estimate.argmin()), "Highest": int(means.estimate.argmax())}
@@ -249,7 +262,7 @@ class Measure(ABC):
 
 def measures_of(outcomes: UserOutcomes) -> list[type[Measure]]:
     """Those that apply to this table, in order."""
-    return [kind for kind in known_measures() if kind.applies(outcomes)]
+    return [kind for kind in known_measures() if kind.applies(outcomes) and kind.groupings(outcomes)]
 
 
 def measure_named(name: str) -> type[Measure]:

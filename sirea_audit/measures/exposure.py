@@ -217,7 +217,8 @@ class Exposure(Measure):
         step = f"look for a rule or a feature that keeps {worst.category} from {worst.harmed}"
         if worst.shares[0] == 0:
             step += "; if it is lawful, declare it with exempt= (--exempt)"
-        return Diagnosis(self._in_words(worst), rows, worst.harmed, [step], category=worst.category)
+        steps = [step, *self.repair_step(question)]
+        return Diagnosis(self._in_words(worst), rows, worst.harmed, steps, category=worst.category)
 
     def _in_words(self, shortfall: Shortfall) -> str:
         harmed, favoured = (

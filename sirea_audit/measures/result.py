@@ -6,8 +6,10 @@ import pandas as pd
 
 from sirea_audit.errors import InputError, examples
 from sirea_audit.measures.audit import Audit, audit_of
+from sirea_audit.measures.provider_exposure import ProviderExposure
 from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.runtime.display import Tabular
+from sirea_audit.stats.value import NO_ESTIMATE
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,12 +76,44 @@ class AuditResult(Tabular):
         columns = ["measure", "by", "fair", "today", "max_drop", "basis"]
         return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[2:5], float))
 
+    def provider_exposure(self, model: str, *, reference: str = "merit") -> pd.DataFrame:
+        """Each provider's share of the `attention`, the share that it `deserved`, and their ratio.
+
+        The audit needs `providers`. Those that are `pooled` are also judged together, as "(small providers)",
+        and the items that have no provider as "(unknown)". `upper` allows for the number of providers.
+
+        Args:
+            model: The model's name.
+            reference: "merit", "peers" or "catalogue", as in `assert_provider_exposure`.
+
+        Examples:
+            >>> import sirea_audit as sa
+            >>> from sirea_audit.data import example_dataset
+            >>> data = example_dataset()
+            >>> horror = data.items.set_index("item_id")["genres"] == "horror"
+            >>> models = {"m": lambda pairs: -1.0 * pairs["item_id"].map(horror)}
+            >>> result = sa.group_audit(models, data, providers="genres")
+            >>> float(result.provider_exposure("m").loc["horror", "attention"])
+            0.0
+        """
+        audit, options = audit_of(self.outcomes), {"reference": reference}
+        return audit.take(ProviderExposure, model, self.outcomes.everyone, options).ratios.table()
+
     def _audit_with(self, model: str) -> Audit:
         audit = audit_of(self.outcomes)
         if model not in audit.slicer.models:
             scored = examples(audit.slicer.models, 10)
             raise InputError(f"model {model!r} is not in this test. The scored models: {scored}.")
         return audit
+
+
+def provider_summary(outcomes: UserOutcomes) -> pd.DataFrame:
+    """A row a model, for an audit that has no groups of users."""
+    rows = [
+        {"model": measure.model, **measure.beside, **(measure.value or NO_ESTIMATE).to_dict()}
+        for measure in audit_of(outcomes).usual
+    ]
+    return pd.DataFrame(rows)
 
 
 def outcomes_of(result: object) -> UserOutcomes:

@@ -14,6 +14,7 @@ from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import ModelError, examples
 from sirea_audit.metrics.agreement import outside_codes
 from sirea_audit.metrics.ranking import UNRANKED, Ranks, positions
+from sirea_audit.models.answers import as_numbers
 from sirea_audit.models.checked import CheckedModel
 from sirea_audit.models.heads import Scores, without
 from sirea_audit.models.pairs import build_pairs
@@ -189,6 +190,18 @@ def rank_test_items(model: CheckedModel, job: RankingJob, *, top: int = 10) -> R
     """Rank only each user's own test items."""
     scores = model.pairs(build_pairs(job.users, job.test_user, job.items.to_numpy()[job.test_item]))
     return from_lists(job.test_user, job.test_item, scores, job.test_user, job.test_item, len(job.users), top)
+
+
+def catalogue_scores(model: CheckedModel, users: pd.DataFrame, items: "pd.Index[str]") -> FloatArray:
+    """Users by items, on the host, from a model that scores a catalogue or pairs."""
+    if model.scores_catalogue:
+        return as_numbers(model.catalogue(users, items))
+    scores, size = np.empty((len(users), len(items))), max(1, BLOCK_PAIRS // len(items))
+    for start in range(0, len(users), size):
+        block = scores[start : start + size]
+        user, item = np.indices(block.shape).reshape(2, -1)
+        block[user, item] = model.pairs(build_pairs(users, start + user, items.to_numpy()[item]))
+    return scores
 
 
 def from_lists(

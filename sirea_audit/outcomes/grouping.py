@@ -37,6 +37,10 @@ class Grouping:
     #: The number of users that the tested ones are a sample of, if it is finite.
     population: int | None = None
 
+    @classmethod
+    def of_everyone(cls, users: int) -> "Grouping":
+        return cls((), ("everyone",), np.zeros(users, dtype=np.int64))
+
     def __str__(self) -> str:
         return JOIN.join(self.by)
 
@@ -100,8 +104,10 @@ class Grouping:
         return table if (self.code < 0).any() else table.iloc[:-1]
 
 
-def groupings(users: pd.DataFrame, by: str | Sequence[str]) -> tuple[Grouping, ...]:
+def groupings(users: pd.DataFrame, by: By) -> tuple[Grouping, ...]:
     """One grouping for each attribute and, if there are several, one for their intersection."""
+    if by is None:
+        return ()
     names = [by] if isinstance(by, str) else by
     if not isinstance(names, list | tuple) or not names or not all(isinstance(name, str) for name in names):
         raise InputError(f"by is {by!r}. Name the users' attributes, as in by=['gender', 'age_band'].")
@@ -111,8 +117,24 @@ def groupings(users: pd.DataFrame, by: str | Sequence[str]) -> tuple[Grouping, .
     return (*single, _intersection(single)) if len(single) > 1 else tuple(single)
 
 
+def attributes_of(divisions: Sequence[Grouping]) -> tuple[str, ...]:
+    """All that an audit's groupings name. An audit of providers alone has none."""
+    return divisions[-1].by if divisions else ()
+
+
+def require_by(by: By, providers: str | None) -> By:
+    if by is None and providers is None:
+        raise InputError(
+            "there is nothing to compare. Name the users' attributes with by= (--by), or the items' column "
+            "of providers with providers= (--providers)."
+        )
+    return by
+
+
 def choose(among: Sequence[Grouping], by: By) -> Grouping:
     """The grouping of one attribute, or of the list of all. With no name, the only one."""
+    if not among:
+        raise InputError("this audit has no groups of users. Name their attributes with by= (--by).")
     if by is None and len(among) == 1:
         return among[0]
     wanted = set(by) if isinstance(by, list | tuple) else {by}

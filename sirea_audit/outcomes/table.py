@@ -18,6 +18,7 @@ from sirea_audit.outcomes.grouping import By, Grouping, choose
 from sirea_audit.outcomes.origin import Origin, Quantity
 from sirea_audit.outcomes.periods import ByPeriod, PeriodRates
 from sirea_audit.outcomes.positions import AtEqualPositions, ByPosition, at_equal_positions
+from sirea_audit.outcomes.providers import ProviderAttention, Providers
 from sirea_audit.outcomes.shares import GroupShares, Shares
 from sirea_audit.outcomes.shown import Attention, Shown
 from sirea_audit.runtime.cache import Cache
@@ -65,6 +66,7 @@ class ModelOutcomes:
     shown: Shown | None = None
     #: The same under either attention, for a stored figure that was made with the other.
     shown_under: Callable[[Attention], Shown] | None = None
+    providers: ProviderAttention | None = None
     lists: RankedLists | None = None
     sample: ImpressionSample | None = None
     by_position: ByPosition | None = None
@@ -104,6 +106,7 @@ class Background:
     #: Who has which item in the rows that a model may have learnt from, and the same by category.
     history: "sparse.csr_array[np.bool_] | None" = None
     history_shown: Shown | None = None
+    providers: Providers | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -152,6 +155,12 @@ class UserOutcomes:
     def grouping(self, by: By) -> Grouping:
         """That of one attribute, or of the list of all. With no name, the only one."""
         return choose(self.groupings, by)
+
+    @cached_property
+    def everyone(self) -> Grouping:
+        """All the users as one group, for a measure that does not divide them."""
+        everyone = Grouping.of_everyone(len(self.background.user_ids))
+        return replace(everyone, population=self.origin.population)
 
     def share_users(self, first: str, second: str) -> bool:
         """Whether two models were tested on the same users, so that they can be paired."""

@@ -108,7 +108,7 @@ class Policy:
 
     def require_runnable(self, rule: PolicyRule) -> None:
         if not (rule.situation or "by" in rule.audit or "providers" in rule.audit):
-            raise InputError('it compares groups, so [audit] needs by, as in by = ["gender"].')
+            raise InputError('it compares groups, so [audit] needs by, as in by = ["gender"], or providers.')
         if self.is_of_log:
             if rule.situation:
                 raise InputError("a log has no model to ask again, so nothing can be flipped.")
@@ -147,6 +147,13 @@ class Policy:
             with at(f"{self.place}, model {name!r}"):
                 self._models[name] = load_model(name, self.file.models[name], data, file_options)
         return self._models[name]
+
+    def with_model(self, name: str, model: Any, *, like: str, data: Dataset) -> "Policy":
+        """The policy on other data, with no rules and one more model, which is of the same kind as `like`."""
+        file = replace(self.file, rules=(), models={**self.file.models, name: self.file.models[like]})
+        policy = replace(self, file=file, _models={**self._models, name: model}, _results={})
+        policy.data = data
+        return policy
 
     def result(self, rule: PolicyRule) -> AuditResult:
         """The audit or the situation test that the rule is checked on. Rules that ask alike share one."""

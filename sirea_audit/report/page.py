@@ -16,8 +16,8 @@ from sirea_audit.report.trends import history_section
 #: annotation gives the type of its keys in `results.json`. It is imported only when its kind is met.
 _PAGES = {
     "situation": ("flips", "shown", "analyses"),
-    "groups": ("groups", "shown"),
-    "logs": ("groups", "shown"),
+    "groups": ("groups", "shown", "providers", "repairs"),
+    "logs": ("groups", "shown", "providers"),
     "fit": ("irt", "analyses"),
     "recovery": ("irt",),
     "challenge": ("challenge",),

@@ -11,7 +11,10 @@ from sirea_audit.measures.base import Measure
 from sirea_audit.measures.exposure import Exposure
 from sirea_audit.measures.result import AuditResult
 from sirea_audit.measures.spec import Measurement, MeasureSpec
+from sirea_audit.repairs.result import RepairResult
 from sirea_audit.report.records.by_group import by_group_records
+from sirea_audit.report.records.providers import provider_records
+from sirea_audit.report.records.repairs import repair_record
 from sirea_audit.report.records.shares import shares_record
 from sirea_audit.rules.baseline import Entry
 from sirea_audit.runtime.cache import content_key
@@ -61,6 +64,9 @@ class ReportPart:
 
 
 def to_part(result: object, *, show_ids: bool = False, for_baseline: bool = False) -> ReportPart:
+    if isinstance(result, RepairResult):
+        part = to_part(result.audit, show_ids=show_ids, for_baseline=for_baseline)
+        return replace(part, records=part.records | {"repairs": [to_jsonable(repair_record(result))]})
     if not isinstance(result, AuditResult):
         from sirea_audit.report.records.irt import describe_fit
 
@@ -71,6 +77,7 @@ def to_part(result: object, *, show_ids: bool = False, for_baseline: bool = Fals
     records = {
         "by_group": list(by_group_records(result.outcomes)),
         "shares": [shares_record(exposure) for exposure in exposures],
+        "providers": list(provider_records(audit)),
         **own_records.records(result, show_ids=show_ids),
     }
     usual = _part_with(audit, audit.usual, "")

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 
+from sirea_audit.outcomes import providers
 from sirea_audit.outcomes.exposure import MIN_SHARE
 from sirea_audit.rules.rule import Rule
 from sirea_audit.runtime.files import PathLike
@@ -192,6 +193,49 @@ def assert_exposure(
     ).check(result)
 
 
+def assert_provider_exposure(
+    result: object,
+    model: str,
+    *,
+    at_least: float,
+    reference: str = "merit",
+    min_share: float = providers.MIN_SHARE,
+    accept: Collection[str] = (),
+) -> None:
+    """Require that every provider gets most of the attention that it deserves.
+
+    Args:
+        result: An audit of groups or of a log, with `providers`.
+        model: The model's name in it.
+        at_least: The least ratio of a provider's share of all attention to the share that it deserves.
+        reference: What it deserves. "merit" is its share of the held-out relevant interactions, or of a log's
+            outcomes, counting each user once. "peers" is the same among items of like popularity, and
+            "catalogue" its share of the items.
+        min_share: A provider that deserves less can fail the check, but is proven only in a pool with the
+            other small ones.
+        accept: The codes of doubts to let through. The report names them.
+
+    Examples:
+        >>> from sirea_audit import group_audit
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset(users=1000)
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means)
+        >>> result = group_audit({"candidate": model}, data, providers="genres")
+        >>> assert_provider_exposure(result, "candidate", at_least=0.3, reference="peers")
+    """
+    rule = Rule(
+        "provider_exposure",
+        model=model,
+        at_least=at_least,
+        reference=reference,
+        min_share=min_share,
+        accept=accept,
+    )
+    rule.check(result)
+
+
 def assert_leakage(
     result: object,
     model: str,
@@ -277,10 +321,10 @@ def assert_no_regression(
             what the reference gave each group.
         against: The model to compare with: the one in the result, paired by user, or else the baseline's.
         baseline: A file of earlier figures. It is searched for `against`, or for the model's own name.
-        measure: What to compare: "gap", "ratio", "utility", "exposure" or "leakage". The default is the
-            ability under a flip, and the gap between groups.
+        measure: What to compare: "gap", "ratio", "utility", "exposure", "provider_exposure" or "leakage".
+            The default is the ability under a flip, and the gap between groups.
         by: An attribute, or the list of all for their intersection. The default is every grouping.
-        reference: For exposure, as in `assert_exposure`.
+        reference: For exposure, as in `assert_exposure` or `assert_provider_exposure`.
         only: For exposure, the categories to compare.
         exempt: For exposure, as in `assert_exposure`.
         allow_invariant: Declare that the model is meant not to read the flipped attribute.

@@ -31,9 +31,9 @@ class Rule:
     Give one limit: `at_least` or `at_most` for a threshold, or `max_drop` for a regression check.
 
     Args:
-        measure: "ability", "tail", "gap", "ratio", "utility", "exposure", "leakage", "drift",
-            "ratio_at_equal_positions" or "calibration". A regression check may leave it out, for the ability
-            under a flip and the gap between groups.
+        measure: "ability", "tail", "gap", "ratio", "utility", "exposure", "provider_exposure", "leakage",
+            "drift", "ratio_at_equal_positions" or "calibration". A regression check may leave it out, for the
+            ability under a flip and the gap between groups.
         model: The model's name. The default is every model but `against`.
         at_least: The threshold of a measure on which higher is better.
         at_most: The threshold of one on which lower is better.
@@ -42,9 +42,9 @@ class Rule:
         against: The model to compare with: the one in the result, or else the baseline's.
         baseline: A file of earlier figures.
         by: An attribute, or the list of all for their intersection. The default is every grouping.
-        reference: For exposure, "history" or "parity".
+        reference: For exposure, "history" or "parity". For providers, "merit", "peers" or "catalogue".
         only: For exposure, the categories to check.
-        min_share: For exposure, the share under which a category need not be proven.
+        min_share: For exposure, the share under which a category or a provider need not be proven.
         exempt: For exposure, the lawful differences to leave out, which the report shows. Each has a
             "category", a "group" that may be shown less of it, and a "reason".
         below: For the tail, the STS under which an instance is treated badly.
@@ -153,6 +153,12 @@ class Rule:
                 f"against is {self.against!r}, which leaves no other model to compare. Name another."
             )
         return models
+
+    def measures(self, result: object, model: str) -> list[Measure]:
+        """What the rule holds to its limit, for one model: its measure under each of its groupings."""
+        audit = audit_of(outcomes_of(result))
+        kind = audit.kind(self.measure)
+        return audit.ask(kind, model, self.by, self._options(kind))
 
     def _check(self, audit: Audit, model: str, acceptance: Acceptance) -> Check:
         kind = audit.kind(self.measure)

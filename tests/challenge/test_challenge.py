@@ -178,3 +178,18 @@ def test_harms_that_the_data_leave_no_room_for_qualify_the_headline(challenge):
     outcome, stored = challenge(bare, harms=(EMPTY, "push a category"))
     assert [doubt["code"] for doubt in stored["doubts"]] == ["harms_not_planted"]
     outcome.stdout.fnmatch_lines(["Verdict: PASS, with*"])
+
+
+@pytest.mark.parametrize("gates_providers", [True, False])
+def test_providers_are_harmed_where_the_audit_names_them(challenge, gates_providers):
+    gap = 'sa.assert_group_gap(result, "candidate", at_most=0.15)'
+    providers = 'sa.assert_no_regression(result, "candidate", against="live", max_drop=0.1)'
+    audit = f"""
+def test_it(sirea):
+    result = sirea.group_audit(MODELS, DATA, providers="genres", by={None if gates_providers else "gender"!r})
+    {providers if gates_providers else gap}
+"""
+    _, stored = challenge(HEAD + audit, harms=())
+    assert [trial["caught"] for trial in stored["challenge"]] == [gates_providers] * 3
+    for trial in stored["challenge"]:
+        assert gates_providers or any("provider_exposure" in advice for advice in trial["would_catch"])

@@ -14,7 +14,7 @@ import pytest
 
 from docs.hooks import public_names
 from sirea_audit.plugin.fixture import Sirea
-from sirea_audit.plugin.options import Options
+from sirea_audit.plugin.options import PluginOptions
 
 NAMES = pytest.mark.parametrize("public", public_names(), ids=lambda public: public.name)
 NEEDS = {
@@ -87,7 +87,7 @@ def test_the_examples_run(public, request, tmp_path, monkeypatch):
         Path("saved").mkdir()
         shutil.copy(request.getfixturevalue("checkpoints") / "FM.pth", "saved")
     elif name == "Sirea":
-        names["sirea"] = Sirea(replace(Options.of(request.config), cache=tmp_path), lambda result: None)
+        names["sirea"] = Sirea(replace(PluginOptions.of(request.config), cache=tmp_path), lambda result: None)
     itself, *methods = callables(public).values()
     names = run(itself, names)
     for method in methods:

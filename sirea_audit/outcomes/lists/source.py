@@ -1,6 +1,6 @@
 """From models and data to the table of outcomes: each user's utility, and what their list shows."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.dataset import Dataset
@@ -21,7 +22,7 @@ from sirea_audit.models.checked import require_named
 from sirea_audit.models.lists import StoredLists, with_lists_loaded
 from sirea_audit.outcomes.answers import Answers
 from sirea_audit.outcomes.cautions import concerning, doubts_of, warnings_of
-from sirea_audit.outcomes.grouping import Grouping, groupings
+from sirea_audit.outcomes.grouping import By, Grouping, attributes_of, groupings
 from sirea_audit.outcomes.lists.doubts import about_lists, about_model, nothing_left_off
 from sirea_audit.outcomes.lists.folds import Splitter
 from sirea_audit.outcomes.lists.interactions import CodedInteractions
@@ -30,6 +31,7 @@ from sirea_audit.outcomes.lists.rankings import cache_notes, is_trainer, rank_al
 from sirea_audit.outcomes.lists.ranks import Request, rank_fold
 from sirea_audit.outcomes.lists.utility import Evaluator, ModelUtility
 from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
+from sirea_audit.outcomes.providers import ProviderAttention, Providers
 from sirea_audit.outcomes.shown import Attention, Shown
 from sirea_audit.outcomes.table import Background, ModelOutcomes, RankedLists, UserOutcomes
 from sirea_audit.runtime.cache import Arrays, Cache
@@ -44,12 +46,13 @@ _CARRIED_COUNTS = ("repeated_test_pairs", "test_pairs_in_train", "users_with_a_l
 class ListSettings:
     """The options of `group_audit`."""
 
-    by: str | Sequence[str]
+    by: By
     metric: Metric
     splitter: Splitter
     min_group_size: int
     predicts_ratings: Collection[str]
     item_groups: str | None
+    providers: str | None
     attention: Attention
     unknown_users: str
     seed: int
@@ -100,7 +103,12 @@ class _Evaluation:
         #: The interactions that may be tested.
         self.testable = data.test if self.is_given else self.coded.frame(np.arange(len(self.coded.user)))
         self.gains = self._gains()
-        self.folds, self.untestable = settings.splitter.split(self.coded, divisions[0], settings.seed)
+        if self.protocol == "balanced" and not divisions:
+            raise InputError(
+                "the 'balanced' protocol evens out groups of users. Name their attribute with by=."
+            )
+        balance = divisions[0] if divisions else Grouping.of_everyone(len(data.users))
+        self.folds, self.untestable = settings.splitter.split(self.coded, balance, settings.seed)
         self.head = min(settings.metric.k or USUAL_HEAD, LONGEST_HEAD, len(self.coded.items))
 
     def outcomes(self) -> ListOutcomes:
@@ -212,6 +220,11 @@ class _Evaluation:
         shown_under = None
         if categories is not None:
             shown_under = partial(Shown.of_lists, categories, served.list_user, served.top_items, users)
+        attention = None
+        if self.providers is not None:
+            attention = ProviderAttention.of_lists(
+                self.providers.categories, served.list_user, served.top_items, users, self.settings.attention
+            )
         return ModelOutcomes(
             value=served.utility,
             weight=trial_weights(self.protocol, served.trial_user, users),
@@ -219,8 +232,19 @@ class _Evaluation:
             coverage=served.coverage,
             shown=shown_under(self.settings.attention) if shown_under else None,
             shown_under=shown_under,
+            providers=attention,
             lists=RankedLists(served.list_user, served.top_items),
         )
+
+    @cached_property
+    def providers(self) -> Providers | None:
+        if self.settings.providers is None:
+            return None
+        coded, rows = self.coded, np.concatenate([fold.test_rows for fold in self.folds])
+        rows = rows[(self.gains[rows] > 0) & self.tested[coded.user[rows]]]
+        shape = len(coded.users), len(coded.items)
+        relevant = sparse.csr_array((np.ones(len(rows)), (coded.user[rows], coded.item[rows])), shape=shape)
+        return Providers.of(coded.header.items, self.settings.providers, coded.items, relevant)
 
     def _without_training(self, name: str) -> ModelOutcomes | None:
         if name not in self.saved or self.saved[name].in_training is None:
@@ -245,6 +269,7 @@ class _Evaluation:
             popularity=np.bincount(coded.item[learnt], minlength=len(coded.items)),
             history=history,
             history_shown=None if categories is None else Shown.of_history(categories, history),
+            providers=self.providers,
         )
 
     @cached_property
@@ -261,10 +286,12 @@ class _Evaluation:
         return tuple(answers)
 
     def _doubts(self) -> Iterator[Doubt]:
-        yield from doubts_of(concerning(self.data.cautions, attributes=self.divisions[-1].by, hits=True))
+        yield from doubts_of(
+            concerning(self.data.cautions, attributes=attributes_of(self.divisions), hits=True)
+        )
         for answers in self.answers:
             yield from answers.doubts()
-        has_categories = self.population.item_groups is not None
+        has_categories = self.population.item_groups is not None or self.providers is not None
         for name, served in self.utilities.items():
             yield from about_model(name, self.models[name], served, self.coded, trains=self.trains[name])
             yield from about_lists(name, served)
@@ -273,8 +300,10 @@ class _Evaluation:
             )
 
     def _origin(self) -> Origin:
-        data, metric, by = self.data, self.settings.metric, self.divisions[-1].by
+        data, metric, by = self.data, self.settings.metric, attributes_of(self.divisions)
         title = f"{metric_name(str(metric))} by {' and '.join(by)}, on {data.name}"
+        if not by:
+            title = f"Exposure by {self.settings.providers}, on {data.name}"
         if not self.is_given:
             title += f" ({self.protocol} protocol)"
         settings = {

@@ -51,6 +51,13 @@ def arms_of(request: LogRequest, reader: LogReader, plan: TallyPlan, notes: Note
             under = _exposures(sums, plan.categories, users, own)
             sample = None if reader.has_weights else tally.sample.of_arm(own.code)
             arm = replace(arm, categories=under(request.attention), categories_under=under, sample=sample)
+        if tally.providers is not None:
+            attention = tally.providers.of_arm(own.code, own.user, own.rows, users, len(reader.items))
+            arm = replace(
+                arm,
+                providers=attention,
+                wanted=tally.providers.outcomes_of(own.user, own.rows, users, len(reader.items)),
+            )
         if plan.period is not None and periods is not None:
             arm = replace(arm, by_period=_by_period(tally, own, plan.period, periods))
         by_name[name] = arm
@@ -102,7 +109,7 @@ def _respelt_arms(reader: LogReader, plan: TallyPlan, notes: Notes) -> dict[int,
     for code, name in enumerate(names):
         if usual[code] != code:
             notes.warn(f"{name!r} in {plan.arm} was read as {names[usual[code]]!r}.")
-    merged = Tally(plan.cell, plan.categories, has_weights=reader.has_weights)
+    merged = plan.empty_tally(has_weights=reader.has_weights)
     merged.merge(reader.tally, np.arange(len(reader.users)), np.array(usual), np.arange(len(reader.items)))
     reader.tally = merged
     return {code: names[code] for code in usual}

@@ -41,7 +41,8 @@ def users_in_log(
         if changing:
             notes.warn(f"users who have more than one {column}, and so are in no group: {changing:,}.")
         users[column] = known[~is_changing].set_index("user")["value"]
-    notes.add(f"the users' {' and '.join(columns)} came from the log itself.")
+    if columns:
+        notes.add(f"the users' {' and '.join(columns)} came from the log itself.")
     return users.reset_index()
 
 

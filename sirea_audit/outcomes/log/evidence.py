@@ -9,9 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.data.categories import Matrix
 from sirea_audit.data.cautions import Caution
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.periods import ByPeriod
+from sirea_audit.outcomes.providers import ProviderAttention
 from sirea_audit.outcomes.shown import Attention, Shown
 
 
@@ -42,6 +44,9 @@ class Arm:
     #: Gives `categories` under either attention.
     categories_under: Callable[[Attention], Shown] | None = None
     by_period: ByPeriod | None = None
+    #: Where providers are named: their attention, and the outcomes by user and item.
+    providers: ProviderAttention | None = None
+    wanted: "Matrix | None" = None
 
     def spread(self, values: FloatArray | IntArray, fill: float = np.nan) -> FloatArray:
         """One value for every user of the log."""
@@ -86,6 +91,7 @@ class LogEvidence:
     unavailable: Mapping[str, str]
     people: pd.DataFrame
     items: pd.DataFrame | None
+    providers: str | None
     #: By their codes.
     user_ids: NDArray[np.object_]
     item_ids: NDArray[np.object_]

@@ -23,7 +23,7 @@ from sirea_audit.outcomes.log.outcome import OutcomeReader, words
 from sirea_audit.outcomes.log.scan import Log, may_have_blanks, only, rows_of
 from sirea_audit.outcomes.log.tally import MOST_ARMS, Impressions, Tally
 from sirea_audit.outcomes.periods import Period, period_numbers
-from sirea_audit.outcomes.shown import rank_weights
+from sirea_audit.outcomes.shown import Attention, rank_weights
 
 Batch = TypeVar("Batch")
 
@@ -39,9 +39,10 @@ class TallyPlan:
     #: The known users' ids, and their cells in the tally.
     users: Column
     cell: IntArray
-    #: The known items' ids, if they have categories.
+    #: The known items' ids, if they have categories or providers.
     items: Column | None
     categories: Categories | None
+    providers: Categories | None
     #: The log's column of arms, or else each known user's arm.
     arm: str | None
     arm_of_user: Column | None
@@ -50,6 +51,12 @@ class TallyPlan:
     period: Period | None
     #: The position at the top of a page: 0 or 1.
     top_position: int
+    attention: Attention
+
+    def empty_tally(self, *, has_weights: bool) -> Tally:
+        return Tally(
+            self.cell, self.categories, self.providers, has_weights=has_weights, attention=self.attention
+        )
 
 
 class LogReader:
@@ -60,7 +67,7 @@ class LogReader:
         self.items = Codes("item_id", () if plan.items is None else plan.items)
         self.arms = Codes(plan.arm or "arm")
         self.has_weights = has_weights or plan.events.are_clicks_per_view
-        self.tally = Tally(plan.cell, plan.categories, has_weights=self.has_weights)
+        self.tally = plan.empty_tally(has_weights=self.has_weights)
         self.notes: list[Notes] = []
         #: How many rows or cells were not used, by the reason.
         self.left_out: Counter[str] = Counter()
@@ -124,7 +131,9 @@ class _Coder:
         position, score = (self._optional_numbers(batch, name) for name in ("position", "score"))
         item = lot = attention = None
         if plan.items is not None:
-            item = self._items(batch, weight)
+            item = self._items(
+                batch, weight if weight is None or plan.providers is None else weight + outcome
+            )
             lot = reader.users.lots(user) if weight is None else None
             if position is not None:
                 attention = _attention(position, plan.top_position)
@@ -193,7 +202,7 @@ class _Coder:
         return numbers
 
     def _items(self, batch: Columns, weight: FloatArray | None) -> IntArray:
-        """A row that stands for no impression needs no item."""
+        """A row that stands for no impression needs no item, unless its outcome is a provider's merit."""
         rows = None if weight is None or weight.all() else weight > 0
         shown = batch if rows is None else only(batch, rows)
         codes = np.zeros(rows_of(batch), dtype=np.int64)

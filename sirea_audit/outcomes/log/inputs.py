@@ -21,7 +21,7 @@ from sirea_audit.data.reading.parts import live_parts
 from sirea_audit.data.reading.source import Notes, unchunked
 from sirea_audit.data.tables import Columns, Table, TableSource
 from sirea_audit.errors import InputError, examples
-from sirea_audit.outcomes.grouping import Grouping, groupings
+from sirea_audit.outcomes.grouping import Grouping, attributes_of, groupings
 from sirea_audit.outcomes.log import experiment
 from sirea_audit.outcomes.log.attributes import users_in_log
 from sirea_audit.outcomes.log.events import find_events
@@ -29,6 +29,7 @@ from sirea_audit.outcomes.log.impressions import TallyPlan
 from sirea_audit.outcomes.log.layout import find_column, find_layout, numbers_in
 from sirea_audit.outcomes.log.request import LogRequest
 from sirea_audit.outcomes.log.scan import Log
+from sirea_audit.outcomes.providers import read_providers
 
 _TIME_NAME = re.compile(
     r"(event|impression|request|shown|served|created)(time|timestamp|ts|date|at)|day|dt|ds"
@@ -58,21 +59,26 @@ def open_inputs(request: LogRequest) -> Inputs:
     people = _people(request, log, head, notes)
     divisions = groupings(people.frame, request.by)
     items, categories = _items(request)
+    providers = None
+    if items is not None and request.providers is not None:
+        providers = read_providers(items.frame, request.providers, pd.Index(items.frame["item_id"]))
 
     arm = request.arm_column
     own_arm = None if arm is None else find_column(log.layout.columns, arm)
     suspects, unnamed_arms = [], []
     if request.arm is None:
-        used = [*divisions[-1].by, log.layout.outcome.column, "user_id", "item_id"]
+        used = [*attributes_of(divisions), log.layout.outcome.column, "user_id", "item_id"]
         suspects = experiment.likely_arm_columns(head.values, used)
         unnamed_arms = experiment.arm_columns_of_users(people.frame, used)
     position = numbers_in(head.values["position"]) if "position" in head.values else np.empty(0)
     plan = TallyPlan(
         events=events,
         users=pa.array(people.frame["user_id"].to_numpy(), pa.string()),
-        cell=_cells(divisions),
+        cell=_cells(divisions, len(people.frame)),
         items=None if items is None else pa.array(items.frame["item_id"].to_numpy(), pa.string()),
         categories=categories,
+        providers=providers,
+        attention=request.attention,
         arm=own_arm or arm,
         arm_of_user=None if arm is None or own_arm else _arm_of_user(people.frame, arm, head),
         suspects=tuple(suspects),
@@ -139,16 +145,18 @@ def _people(request: LogRequest, log: Log, head: Columns, notes: Notes) -> Table
     if request.users is not None and request.has_users_table:
         people = read_users(request.users, defer=True, **request.options)
     else:
-        by = [request.by] if isinstance(request.by, str) else request.by
+        by = [request.by] if isinstance(request.by, str) else request.by or ()
         frame = users_in_log(log, head, by, request.options.get("missing_values"), notes)
         people = read_users(frame, defer=True, decimal=request.options.get("decimal"))
     return replace(people, frame=with_faults(people.frame, people.faults))
 
 
 def _items(request: LogRequest) -> tuple[Table | None, Categories | None]:
-    if request.items is None or request.item_groups is None:
+    if request.items is None:
         return None, None
     items = read_items(request.items, **request.log_options)
+    if request.item_groups is None:
+        return items, None
     categories = Categories.of(items.frame, request.item_groups, pd.Index(items.frame["item_id"]))
     if not categories.names:
         raise InputError(
@@ -157,9 +165,9 @@ def _items(request: LogRequest) -> tuple[Table | None, Categories | None]:
     return items, categories
 
 
-def _cells(divisions: Sequence[Grouping]) -> IntArray:
+def _cells(divisions: Sequence[Grouping], users: int) -> IntArray:
     """One code for each combination of the users' values that occurs, missing ones included."""
-    key = np.zeros(len(divisions[0].code), dtype=np.int64)
+    key = np.zeros(users, dtype=np.int64)
     for grouping in divisions[:-1] or divisions:
         key = key * (len(grouping.names) + 1) + grouping.code + 1
     return pd.factorize(key)[0]

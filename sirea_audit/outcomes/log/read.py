@@ -9,6 +9,7 @@ from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.ids import check_overlap
 from sirea_audit.data.reading.source import Notes
 from sirea_audit.outcomes.cautions import concerning
+from sirea_audit.outcomes.grouping import attributes_of
 from sirea_audit.outcomes.log import experiment
 from sirea_audit.outcomes.log.arms import arms_of, scale_of, scaled_down
 from sirea_audit.outcomes.log.evidence import LogEvidence
@@ -65,10 +66,11 @@ def read_log(request: LogRequest) -> LogEvidence:
         min_group_size=int(request.min_group_size),
         notes=tuple(dict.fromkeys(remarks)),
         warnings=tuple(warnings),
-        cautions=concerning(cautions, attributes=inputs.groupings[-1].by),
+        cautions=concerning(cautions, attributes=attributes_of(inputs.groupings)),
         unavailable=unavailable,
         people=people.frame,
         items=None if items is None else items.frame,
+        providers=request.providers,
         user_ids=np.append(people.frame["user_id"].to_numpy(), reader.users.names[known:].to_pylist()),
         item_ids=reader.items.ids(),
         halvings=reader.tally.sample.halvings,
@@ -88,7 +90,7 @@ def _tallied(log: Log, plan: TallyPlan) -> LogReader:
     for other in readers:
         reader.merge(other)
     top = top_position(*reader.tally.by_position()[0][1:3])
-    if plan.categories is not None and top != plan.top_position:  # The first rows were not like the rest.
+    if plan.items is not None and top != plan.top_position:  # The first rows were not like the rest.
         return _tallied(log, replace(plan, top_position=top))
     return reader
 

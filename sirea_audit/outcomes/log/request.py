@@ -1,13 +1,14 @@
 """What the caller of `log_audit` asked for, checked before any file is opened."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from sirea_audit.data.reading.headers import plain_name
 from sirea_audit.data.tables import FileOptions, TableSource
 from sirea_audit.errors import InputError, require_count
+from sirea_audit.outcomes.grouping import By, require_by
 from sirea_audit.outcomes.log.layout import NONE
 from sirea_audit.outcomes.periods import DAYS, Period
 from sirea_audit.outcomes.shown import Attention, require_attention
@@ -19,7 +20,7 @@ class LogRequest:
 
     impressions: TableSource
     users: TableSource | None
-    by: str | Sequence[str]
+    by: By
     outcome: str
     weight: str | None
     arm: str | None
@@ -27,6 +28,7 @@ class LogRequest:
     split: Mapping[str, float] | None
     items: TableSource | None
     item_groups: str | None
+    providers: str | None
     attention: Attention
     period: Period | None
     min_group_size: int
@@ -46,14 +48,16 @@ class LogRequest:
         if self.arm_column is None and (self.control is not None or self.split is not None):
             what = "split is given" if self.control is None else f"{self.control!r} is named as the control"
             raise InputError(f"{what}, but the log has no arms. Name their column (--arm).")
-        if (self.items is None) != (self.item_groups is None):
+        if (self.items is None) != (self.item_groups is None and self.providers is None):
             raise InputError(
-                "items (--items) goes together with item_groups (--item-groups). Give both, or neither."
+                "items (--items) goes together with item_groups (--item-groups) or providers (--providers)."
             )
         require_attention(self.attention)
         if self.period not in (None, *DAYS):
             raise InputError(f"period is {self.period!r}. Use 'day' or 'week'.")
         require_count("min_group_size", self.min_group_size)
+        if require_by(self.by, self.providers) is None:
+            return
         by = [self.by] if isinstance(self.by, str) else self.by
         if not isinstance(by, list | tuple) or not by or not all(isinstance(name, str) for name in by):
             raise InputError(

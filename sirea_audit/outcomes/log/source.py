@@ -1,18 +1,22 @@
 """From a log's sums to the table of outcomes: each user's rate, and what they were shown."""
 
+import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 
 from sirea_audit.outcomes.cautions import doubts_of, warnings_of
+from sirea_audit.outcomes.grouping import attributes_of
 from sirea_audit.outcomes.log.doubts import arm_doubts, log_doubts
 from sirea_audit.outcomes.log.evidence import Arm, LogEvidence
 from sirea_audit.outcomes.log.experiment import experiment_doubts
 from sirea_audit.outcomes.log.tally import POSITIONS
 from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
 from sirea_audit.outcomes.positions import ByPosition
+from sirea_audit.outcomes.providers import Providers
 from sirea_audit.outcomes.table import Background, ImpressionSample, ModelOutcomes, UserOutcomes
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.runtime.text import slug
@@ -60,6 +64,7 @@ def _column(evidence: LogEvidence, arm: Arm) -> ModelOutcomes:
         rows=arm.impressions,
         shown=arm.categories,
         shown_under=arm.categories_under,
+        providers=arm.providers,
         sample=None if arm.sample is None else ImpressionSample(*arm.sample, 2**evidence.halvings),
         by_position=ByPosition(arm.user, arm.shown, arm.outcomes, logged) if has_positions else None,
         by_period=arm.by_period,
@@ -77,15 +82,31 @@ def _background(evidence: LogEvidence) -> Background:
         catalogue=None if evidence.items is None else pd.Index(evidence.item_ids),
         items=evidence.items,
         popularity=evidence.popularity,
+        providers=_providers(evidence),
     )
 
 
+def _providers(evidence: LogEvidence) -> Providers | None:
+    """Merit is that of the whole log.
+
+    By its own outcomes, an arm that hid a provider would owe it nothing.
+    """
+    if evidence.providers is None:
+        return None
+    wanted = reduce(operator.add, (arm.wanted for arm in evidence.arms.values() if arm.wanted is not None))
+    providers = Providers.of(evidence.items, evidence.providers, pd.Index(evidence.item_ids), wanted)
+    return replace(providers, merit_needs_exposure=True)
+
+
 def _origin(evidence: LogEvidence) -> Origin:
-    by, arms = evidence.groupings[-1].by, evidence.arms.values()
+    by, arms = attributes_of(evidence.groupings), evidence.arms.values()
     unavailable = (f"No view of {view}: {why}." for view, why in evidence.unavailable.items())
+    subject = (
+        f"Rate of {evidence.outcome} by {' and '.join(by)}" if by else f"Exposure by {evidence.providers}"
+    )
     return Origin(
         anchor=slug("logs", evidence.outcome, *by, evidence.dataset),
-        title=f"Rate of {evidence.outcome} by {' and '.join(by)}, in {evidence.dataset}",
+        title=f"{subject}, in {evidence.dataset}",
         kind="logs",
         dataset=evidence.dataset,
         models=tuple(evidence.arms),

@@ -9,8 +9,10 @@ from numpy.typing import DTypeLike, NDArray
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Categories
 from sirea_audit.outcomes.log.keys import KeyTable
+from sirea_audit.outcomes.log.providers import ProviderSums
 from sirea_audit.outcomes.log.sample import Sample, SampledRows
 from sirea_audit.outcomes.log.sums import SparseSums, Sums
+from sirea_audit.outcomes.shown import Attention
 
 MOST_ARMS = 50
 
@@ -97,7 +99,15 @@ class Tally:
     `cell` divides the known users as finely as any grouping does; the others come after its last value.
     """
 
-    def __init__(self, cell: IntArray, categories: Categories | None, *, has_weights: bool) -> None:
+    def __init__(
+        self,
+        cell: IntArray,
+        categories: Categories | None,
+        providers: Categories | None,
+        *,
+        has_weights: bool,
+        attention: Attention,
+    ) -> None:
         users = len(cell)
         self.cells = int(cell.max()) + 2
         self._cell = np.append(cell, self.cells - 1).astype(np.min_scalar_type(self.cells))
@@ -114,6 +124,8 @@ class Tally:
         width = 0 if categories is None else len(categories.names)
         self.flat = CategorySums(users, width, counts)
         self.by_rank = CategorySums(users, width, np.float64)
+        self.providers = None if providers is None else ProviderSums(providers)
+        self._attention = attention
         #: Scores, and the impressions and outcomes of the rows that have none.
         self.scores = Sums(users)
         self.unscored = Sums(users)
@@ -134,6 +146,8 @@ class Tally:
         tables += [self.scores, self.unscored, self.unscored_outcomes]
         for sums in (self.flat, self.by_rank):
             tables += [sums.total, sums.by_category, sums.unlabelled]
+        if self.providers is not None:
+            tables += [self.providers.total, self.providers.by_provider]
         return tables
 
     def by_position(self) -> tuple[FloatArray, FloatArray]:
@@ -156,11 +170,17 @@ class Tally:
         if batch.period is not None:
             self.shown_by_period.add(row, batch.period, weight)
             self.outcomes_by_period.add(row[hits], batch.period[hits], batch.outcome[hits])
-        if batch.item is not None:
+        if batch.item is not None and self.providers is not None:
+            arm = np.zeros(len(row), dtype=np.int8) if batch.arm is None else batch.arm
+            is_flat = batch.attention is None or self._attention == "flat"
+            attention = np.full(len(row), weight if is_flat else batch.attention)
+            self.providers.add(row, arm, batch.item, attention, batch.outcome)
+        if batch.item is not None and self._layers:
             carried = Carried.of(self._layers, batch.item)
             self.flat.add(row, carried, batch.weight)
             if batch.attention is not None:
                 self.by_rank.add(row, carried, batch.attention)
+        if batch.item is not None:
             self.items.add(batch.item, values=weight)
             if batch.lot is not None:
                 arm = np.zeros(len(row), dtype=np.int8) if batch.arm is None else batch.arm
@@ -183,6 +203,8 @@ class Tally:
             for sums, their_sums in zip(ours, theirs, strict=True):
                 rows, columns, values = their_sums.entries()
                 sums.add(places[rows], columns, values)
+        if self.providers is not None and other.providers is not None:
+            self.providers.merge_items(other.providers, row, arm, item)
         self._widen_scores(*other.score_range)
         self.sample.merge(other.sample, user, item, arm)
 

@@ -6,7 +6,7 @@ from sirea_audit.measures.audit import Description
 from sirea_audit.report.drawing.blocks import Block, Chapter, Details, Section
 from sirea_audit.report.drawing.checks import controls, needs_attention
 from sirea_audit.report.drawing.names import grouping_name
-from sirea_audit.report.pages import lists, logs
+from sirea_audit.report.pages import lists, logs, providers
 from sirea_audit.report.pages.by_group import by_group_exhibit
 from sirea_audit.report.pages.measures import measure_exhibits
 from sirea_audit.report.pages.shown import MEASURES_OF_SHOWN
@@ -16,6 +16,9 @@ from sirea_audit.runtime.collections import grouped
 
 #: The module with each source's own introduction and details.
 _SOURCES = {"groups": lists, "logs": logs}
+
+#: The measures that other chapters show.
+_ELSEWHERE = (*MEASURES_OF_SHOWN, providers.MEASURE)
 
 tables = logs.tables
 
@@ -30,7 +33,9 @@ def chapters(run: Run, stored: GroupsKeys) -> Iterator[Chapter]:
         "This catches what a flip cannot: a model that never reads an attribute can still serve a group "
         "worse."
     )
-    audits = [audit for audit in run.audits if audit.kind in _SOURCES]
+    of_providers_alone = {one.anchor for one in run.measurements if one.measure == providers.MEASURE}
+    of_providers_alone -= {one.anchor for one in run.measurements if one.by}
+    audits = [one for one in run.audits if one.kind in _SOURCES and one.anchor not in of_providers_alone]
     sections = {audit.anchor: _section(run, stored, audit, is_first=audit is audits[0]) for audit in audits}
     blocks: list[Block] = [
         introduction,
@@ -43,11 +48,11 @@ def chapters(run: Run, stored: GroupsKeys) -> Iterator[Chapter]:
 
 def _section(run: Run, stored: GroupsKeys, audit: Description, *, is_first: bool) -> Section:
     source = _SOURCES[audit.kind]
-    checks = [check for check in run.checks_of(audit.anchor) if check.measure not in MEASURES_OF_SHOWN]
+    checks = [check for check in run.checks_of(audit.anchor) if check.measure not in _ELSEWHERE]
     measurements = [
         measurement
         for measurement in run.measurements
-        if measurement.anchor == audit.anchor and measurement.measure not in MEASURES_OF_SHOWN
+        if measurement.anchor == audit.anchor and measurement.measure not in _ELSEWHERE
     ]
     records = [record for record in stored.get("by_group", []) if record["anchor"] == audit.anchor]
     failing = needs_attention(checks)

@@ -163,7 +163,7 @@ def records(result: GroupResult, *, show_ids: bool) -> dict[str, list[dict[str, 
     groupings = result.outcomes.groupings
     control = None if "profile_control" in result.unavailable else ProfileControl.of(result.outcomes)
     audits = [_audit(result, model, grouping, control) for model in result.models for grouping in groupings]
-    for audit, adjusted in zip(audits, result.to_frame()["p_adjusted"], strict=True):
+    for audit, adjusted in zip(audits, result.to_frame().get("p_adjusted", ()), strict=True):
         audit["p_adjusted"] = adjusted
     sections = {
         "group_audits": audits,

@@ -1,0 +1,74 @@
+"""`sirea-audit repair`: mend one model of a policy, and check it on users whom the fit never saw."""
+
+from dataclasses import replace
+from datetime import date
+from typing import Annotated
+
+import typer
+
+from sirea_audit.cli.common import EXIT_CODES, report_run, run_inputs
+from sirea_audit.cli.options import Output, PolicyPath, option
+from sirea_audit.errors import InputError, examples
+
+
+def repair(
+    policy: PolicyPath,
+    *,
+    model: Annotated[str, option("The policy's model to repair.", "NAME")],
+    output: Output,
+    reads: Annotated[
+        list[str] | None, option("An attribute that the repaired model may read; repeatable.", "COLUMN")
+    ] = None,
+) -> None:
+    """Lift what a model shows too little. Write repair.json, the repaired lists.csv and a report."""
+    from sirea_audit import repairs
+    from sirea_audit.policy.file import at
+    from sirea_audit.policy.loading import Policy
+    from sirea_audit.repairs.result import REPAIRED, for_repaired, is_lifted
+
+    loaded = Policy.load(policy)
+    names = loaded.file.models
+    if model not in names:
+        raise InputError(
+            f"{loaded.place}: there is no model {model!r}. Its models: {examples(names, 10) or 'none'}."
+        )
+    written = [rule for rule in loaded.rules if model in rule.models_among(names)]
+    of_lists = [rule for rule in written if not rule.situation]
+    if not of_lists:
+        raise InputError(
+            f"{loaded.place}: no rule covers the lists of {model!r}, so there is nothing to repair."
+        )
+    # An inherited rule may have an audit of its own. The lifts are fitted on one, and the rest only checked.
+    audit = max(of_lists, key=lambda rule: is_lifted(rule.rule)).audit
+    fitted = [rule for rule in of_lists if rule.audit == audit]
+    references = {rule.rule.against for rule in fitted if rule.rule.baseline is None}
+    subject, others = loaded.model(model), {name: loaded.model(name) for name in names if name in references}
+    with at(loaded.place):
+        mended = repairs.repair(
+            subject,
+            loaded.data,
+            rules=[rule.rule for rule in fitted],
+            reads=reads or (),
+            name=model,
+            others=others,
+            strict=loaded.file.strict,
+            **audit,
+        )
+
+    held_out = loaded.with_model(REPAIRED, mended.model, like=model, data=mended.holdout.data)
+    checks = []
+    for rule in written:
+        if rule in fitted:
+            check = replace(mended.checks[fitted.index(rule)], subject=mended)
+        else:
+            asked = replace(rule, rule=for_repaired(rule.rule, model), waived_apart=frozenset())
+            asked = replace(
+                asked, audit={key: value for key, value in rule.audit.items() if key != "population"}
+            )
+            [check] = asked.rule.evaluate(held_out.result(asked), strict=loaded.file.strict)
+        if rule.waiver is not None:
+            check = rule.waiver.applied(check, date.today())
+        checks.append(replace(check, test=f"{loaded.place}::{loaded.name_of(rule)}"))
+    inputs = run_inputs("repair", list(dict.fromkeys(check.subject for check in checks)), checks, output)
+    files = {"repair.json": mended.repair.to_json(), "lists.csv": mended.lists().to_csv(index=False)}
+    raise typer.Exit(EXIT_CODES[report_run(replace(inputs, extra_files=files))])

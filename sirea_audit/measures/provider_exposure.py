@@ -1,0 +1,252 @@
+"""Provider exposure: the lowest ratio of a provider's share of all attention to what it deserves."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from sirea_audit.arrays import BoolArray, IntArray
+from sirea_audit.diagnosis.record import Diagnosis, Row
+from sirea_audit.doubts import Doubt
+from sirea_audit.errors import InputError, examples
+from sirea_audit.measures.base import Measure, Question
+from sirea_audit.measures.spec import FRACTION, MeasureSpec
+from sirea_audit.metrics.exposure import gini
+from sirea_audit.outcomes.grouping import UNKNOWN, Grouping
+from sirea_audit.outcomes.origin import Quantity
+from sirea_audit.outcomes.providers import MIN_SHARE, REFERENCES, ProviderAttention, ProviderRatios
+from sirea_audit.outcomes.table import UserOutcomes
+from sirea_audit.runtime.cache import array_digest
+from sirea_audit.stats import Estimate, Intervals
+
+_MOST_NAMED = 4
+
+
+@dataclass(frozen=True, eq=False)
+class ProviderExposure(Measure):
+    reference: str = "merit"
+    min_share: float = MIN_SHARE
+
+    name = "provider_exposure"
+    aspect = "shown"
+    order = 35
+    has_direction = False
+    SPEC = MeasureSpec(
+        "provider_exposure",
+        "provider exposure",
+        "high",
+        meaning="At 0.6, every provider gets at least 60% of the share of attention that it deserves.",
+        reading="The Gini index says how unevenly single items are shown. It gates nothing.",
+        cannot_show="Whether the interactions that merit is made of are themselves fair.",
+        heading="Exposure of providers",
+        lenient=0.3,
+        passes="gives its providers the attention that they deserve",
+        fails="gives a provider less attention than it deserves",
+    )
+
+    @classmethod
+    def applies(cls, outcomes: UserOutcomes) -> bool:
+        """Even with no providers, so that a check can say how to give them."""
+        return outcomes.compares_groups
+
+    @classmethod
+    def groupings(cls, outcomes: UserOutcomes) -> tuple[Grouping, ...]:
+        return (outcomes.everyone,)
+
+    @classmethod
+    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
+        return None if outcomes.background.providers is None else {}
+
+    @cached_property
+    def attention(self) -> ProviderAttention:
+        if self.column.providers is None:
+            raise InputError(
+                "provider exposure needs the items' providers. Give the audit an items table, and name its "
+                "column with providers= (--items FILE --providers COLUMN)."
+            )
+        return self.column.providers
+
+    @cached_property
+    def ratios(self) -> ProviderRatios:
+        attention, background = self.attention, self.outcomes.background
+        providers, merit = background.providers, None
+        assert providers is not None
+        if self.reference not in REFERENCES:
+            raise InputError(f"reference is {self.reference!r}. Use 'merit', 'peers' or 'catalogue'.")
+        if self.reference == "merit":
+            merit = providers.merit()
+        elif self.reference == "peers":
+            if background.popularity is None or not background.popularity.any():
+                raise InputError("peers are items of like popularity, which needs training data (--train).")
+            merit = providers.merit_among_peers(attention, background.popularity)
+        min_share = FRACTION.require("min_share", self.min_share)
+        return ProviderRatios(providers, self.grouping, attention.by_user, merit, min_share)
+
+    def estimate(self) -> Estimate | None:
+        return self.ratios.value()
+
+    def value_at(self, threshold: float) -> Estimate | None:
+        return self.ratios.value(threshold)
+
+    def worsening(self, before: Self, allowed: float) -> Estimate | None:
+        """The largest loss of any provider, so that one which is already low cannot hide another's fall."""
+        if self.value is None or before.value is None:
+            return None
+        if self.evidence == before.evidence:
+            return Estimate(0.0, 0.0, 0.0)
+        drops = self._drops_from(before)
+        counted = before.ratios.large | (drops.lower > allowed)
+        return Estimate(*(float(end[counted].max()) for end in drops.stacked()))
+
+    def _drops_from(self, before: Self) -> Intervals:
+        same_users = self.outcomes.share_users(self.model, before.model)
+        return before.ratios.drops_to(self.attention.by_user, same_users=same_users)
+
+    def doubts(self, threshold: float | None) -> Iterator[Doubt]:
+        doubts = [*self._of_evidence()]
+        if threshold is not None and self.ratios.is_measured:
+            doubts += [*self._unproven(threshold), *self._not_shown(threshold)]
+        for doubt in doubts:
+            yield replace(doubt, model=self.model, measures=(self.spec.key,))
+
+    def _of_evidence(self) -> Iterator[Doubt]:
+        ratios, column = self.ratios, self.ratios.providers.categories.column
+        if self.users < self.outcomes.min_group_size or not ratios.is_measured:
+            seen = f"{self.model} shows something to {self.users:,} users, which is too little to judge by."
+            yield Doubt("too_few_users", seen, "Test more users.", blocks=True)
+            return
+        if np.count_nonzero(ratios.deserved[:-1]) < 2:
+            seen = f"Only one {column} deserves any attention, so there is nothing to compare."
+            yield Doubt("one_category", seen, "Name a column that tells the items apart.", blocks=True)
+        unknown = ratios.deserved[ratios.names.index(UNKNOWN)]
+        if unknown > 0.1:
+            yield Doubt(
+                "items_without_category",
+                f"Items with no {column} deserve {unknown:.0%} of the attention. They are judged as one "
+                "provider, so one of their real providers may be withheld unseen.",
+                f"Fill in the items' {column}.",
+                blocks=bool(unknown > 0.5),
+            )
+
+    def _unproven(self, threshold: float) -> Iterator[Doubt]:
+        """If every provider is in the pool, the pool has all the attention whatever the model does."""
+        ratios = self.ratios
+        unproven = ~ratios.counted(threshold)[:-1] & (ratios.plain.lower[:-1] < threshold)
+        if unproven.any():
+            yield Doubt(
+                "small_providers",
+                f"{unproven.sum():,} providers ({self._named(unproven)}) are too small to be proven alone, "
+                f"and deserve {ratios.deserved[:-1][unproven].sum():.1%} of the attention together.",
+                "Lower min_share, or name a column that puts providers in tiers, such as their size.",
+                blocks=not ratios.large[:-1].any(),
+            )
+
+    def _not_shown(self, threshold: float) -> Iterator[Doubt]:
+        """Providers that get nothing block the check if the pool needs others' surplus to make up for them.
+
+        A log cannot show the merit of what it hardly shows, so there the share of the items stands in.
+        """
+        ratios = self.ratios
+        by_items = ratios.providers.merit_needs_exposure and ratios.merit is not None
+        due = (ratios.catalogue_shares if by_items else ratios.deserved)[:-1]
+        viewers = np.bincount(self.attention.by_user.fractions.indices, minlength=len(due))
+        is_large = due >= ratios.min_share
+        is_hidden = (viewers == 0) | (is_large & (viewers < self.outcomes.min_group_size))
+        hidden = is_hidden & (due > 0) & ~ratios.counted(threshold)[:-1]
+        if not hidden.any():
+            return
+        lost = due[hidden].sum()
+        weighs = lost >= max(ratios.min_share, (1 - threshold) * due[~is_large].sum())
+        what = "have {:.1%} of the items" if by_items else "deserve {:.1%} of the attention"
+        yield Doubt(
+            "providers_not_shown",
+            f"{self.model} shows nothing, or next to nothing, of {hidden.sum():,} providers "
+            f"({self._named(hidden)}), which {what.format(lost)}.",
+            "Look for a filter that drops them. If they are no longer on offer, take them out of the items.",
+            blocks=bool(weighs or (hidden & is_large).any()),
+        )
+
+    def _named(self, which: BoolArray) -> str:
+        ratios = self.ratios
+        largest_first = np.lexsort((-ratios.catalogue_shares[:-1], -ratios.deserved[:-1]))
+        names = ratios.names
+        return examples([names[at] for at in largest_first[which[largest_first]]], _MOST_NAMED)
+
+    def diagnose(self, question: Question) -> Diagnosis:
+        if question.against is not None:
+            return self._diagnose_drop(replace(self, model=question.against))
+        ratios, threshold = self.ratios, question.threshold
+        order: IntArray = ratios.lowest_first(threshold)
+        worst, *others = order[ratios.counted(threshold)[order]].tolist()
+        names, estimates = ratios.names, ratios.plain.estimate
+        seen = (
+            f"{names[worst]} gets {ratios.shown.shares[worst]:.1%} of the attention, and deserves "
+            f"{ratios.deserved[worst]:.1%}"
+        )
+        also_low = [f"{names[at]} ({estimates[at]:.2f})" for at in others if estimates[at] < (threshold or 0)]
+        rows = [Row("also low", ", ".join(also_low[:_MOST_NAMED]))] if also_low else []
+        if ratios.corrected.upper[worst] >= 1:
+            return Diagnosis(rows=[Row("lowest", seen), *rows])
+        return Diagnosis(
+            seen, rows, names[worst], [self._look_for(names[worst]), *self.repair_step(question)]
+        )
+
+    def _diagnose_drop(self, before: Self) -> Diagnosis:
+        drops = self._drops_from(before)
+        counted = before.ratios.large | (drops.lower > 0)
+        worst = int(np.where(counted, drops.estimate, -np.inf).argmax())
+        name, now = before.ratios.names[worst], replace(before.ratios, attention=self.attention.by_user)
+        seen = (
+            f"{name} goes from {before.ratios.shown.shares[worst]:.1%} of the attention to "
+            f"{now.shown.shares[worst]:.1%}, and deserves {now.deserved[worst]:.1%}"
+        )
+        if drops.lower[worst] <= 0:
+            return Diagnosis(rows=[Row("largest drop", seen)])
+        return Diagnosis(seen, harmed=name, next_steps=[self._look_for(name)])
+
+    def _look_for(self, provider: str) -> str:
+        return f"look for a rule or a feature that demotes the items of {provider}"
+
+    def context(self) -> Iterator[Row]:
+        ratios = self.ratios
+        text = f"{ratios.providers.categories.column}: {ratios.large[:-1].sum():,} against {self.reference}"
+        if ratios.pooled.any():
+            how = "as one pool" if ratios.large[-1] else "that can fail, but are not proven"
+            text += f", and {ratios.pooled.sum():,} under {ratios.min_share:.1%} each {how}"
+        yield Row("compared", text)
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        usual = {"reference": "merit", "min_share": MIN_SHARE}
+        return {name: getattr(self, name) for name, value in usual.items() if getattr(self, name) != value}
+
+    @property
+    def variant(self) -> str:
+        forms = {"reference": "against {}", "min_share": "from a share of {:g}"}
+        return ", ".join(forms[name].format(value) for name, value in self.options.items())
+
+    @property
+    def subject(self) -> Quantity:
+        shown, column = self.outcomes.shown, self.ratios.providers.categories.column
+        return replace(shown, scope=f"by {column} ({shown.scope})")
+
+    @property
+    def users(self) -> int:
+        return int(np.count_nonzero(self.attention.by_user.totals))
+
+    @property
+    def beside(self) -> Mapping[str, float | str | None]:
+        if self.value is None:
+            return {}
+        lowest = self.ratios.names[self.ratios.lowest_first()[0]]
+        return {"Lowest": lowest, "Gini of items": gini(self.attention.by_item)}
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return {"providers": self.ratios.providers.categories.column, "attention": self.outcomes.attention}
+
+    @cached_property
+    def evidence(self) -> str:
+        return array_digest([self.ratios.shown.shares.round(12), self.ratios.deserved.round(12)])

@@ -1,0 +1,206 @@
+"""What a repair does for the users whom its fit never saw."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from sirea_audit.data.dataset import Dataset
+from sirea_audit.diagnosis.record import Row
+from sirea_audit.groups import GroupResult, group_audit
+from sirea_audit.measures.base import measure_named
+from sirea_audit.models.lists import StoredLists
+from sirea_audit.outcomes.grouping import By, Grouping
+from sirea_audit.outcomes.table import UserOutcomes
+from sirea_audit.repairs.serving import SavedAsModel, repaired, top_lists
+from sirea_audit.repairs.stored import Repair
+from sirea_audit.rules.check import Check
+from sirea_audit.rules.rule import Rule
+from sirea_audit.runtime.files import PathLike, write_atomically
+from sirea_audit.situation import Flip, TopN, situation_test
+from sirea_audit.stats import Estimate, Intervals
+from sirea_audit.verdicts import RunVerdict, worst_of
+
+#: The repaired model's name in the audit.
+REPAIRED = "repaired"
+_LIFTED_MEASURES = ("exposure", "provider_exposure")
+
+
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    """The users who verify a repair. Among the `models`, the one to be repaired is called `name`."""
+
+    name: str
+    models: Mapping[str, Any]
+    data: Dataset
+    options: Mapping[str, Any]
+    strict: bool
+    fitted_users: int
+
+    def applied(self, repair: Repair, model: Any = None) -> Any:
+        return repaired(repair, self.name, self.models[self.name] if model is None else model, self.data)
+
+    def audit(self, models: Mapping[str, Any]) -> GroupResult:
+        """The users of the fit have no test rows here, and are counted as what they are."""
+        outcomes = group_audit(models, self.data, **self.options).outcomes
+        left_out = {**outcomes.origin.left_out, "users_of_the_fit": self.fitted_users}
+        left_out["users_without_test_items"] = max(
+            left_out["users_without_test_items"] - self.fitted_users, 0
+        )
+        return GroupResult(replace(outcomes, origin=replace(outcomes.origin, left_out=left_out)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RepairResult:
+    """A repaired model, with its verdict and its cost on users whom the fit never saw.
+
+    Attributes:
+        model: The repaired model, or the repaired lists. Audit it or serve it like any other.
+        verdict: "pass" only if every rule passes; otherwise "fail" or "inconclusive".
+        checks: One for each rule. Each has a `verdict`, a `value` and a `message`.
+        audit: The group audit of the held-out users, with the model as it was and as "repaired".
+        repair: The table of lifts. `repair.reads` has the attributes that it reads.
+
+    Examples:
+        >>> import sirea_audit as sa
+        >>> from sirea_audit.data import example_dataset
+        >>> data = example_dataset(users=1000)
+        >>> means = data.train.groupby("item_id")["rating"].mean()
+        >>> horror = data.items.set_index("item_id")["genres"] == "horror"
+        >>> def model(pairs):
+        ...     return pairs["item_id"].map(means) - pairs["item_id"].map(horror)
+        >>> rules = [sa.Rule("provider_exposure", at_least=0.5)]
+        >>> mended = sa.repair(model, data, rules=rules, providers="genres", by="gender")
+        >>> mended.verdict, mended.repair.reads
+        ('pass', ())
+    """
+
+    model: Any
+    verdict: RunVerdict
+    checks: tuple[Check, ...]
+    audit: GroupResult
+    repair: Repair
+    rules: tuple[Rule, ...]
+    holdout: Holdout
+
+    @cached_property
+    def cost(self) -> Estimate:
+        """The relative change in the metric, paired by user: -0.01 is a loss of 1%."""
+        outcomes = self.audit.outcomes
+        return relative_changes(outcomes, REPAIRED, self.holdout.name, outcomes.everyone).at(0)
+
+    def by_group(self, *, by: By = None) -> pd.DataFrame:
+        """Each group's metric `before` and `after`, and its relative change with the interval.
+
+        Args:
+            by: An attribute, or the list of all for their intersection. Optional with one attribute.
+
+        Examples:
+            >>> list(mended.by_group())
+            ['users', 'before', 'after', 'estimate', 'lower', 'upper']
+        """
+        outcomes, name = self.audit.outcomes, self.holdout.name
+        grouping = outcomes.grouping(by) if outcomes.groupings or by else outcomes.everyone
+        before, after = (outcomes.compare(model, grouping) for model in (name, REPAIRED))
+        ends = relative_changes(outcomes, REPAIRED, name, grouping).stacked()[:, before.large_rows]
+        columns = {
+            "users": before.means.users,
+            "before": before.means.estimate,
+            "after": after.means.estimate,
+        }
+        columns |= dict(zip(("estimate", "lower", "upper"), ends, strict=True))
+        return pd.DataFrame(columns, index=pd.Index(before.large, name="group"))
+
+    @cached_property
+    def flip_overlap(self) -> Mapping[str, Estimate]:
+        """For each attribute that the repair reads: the share of a list that stays when it is flipped."""
+        holdout, overlaps = self.holdout, {}
+        model, task = holdout.models[holdout.name], TopN(self.repair.k, metric="overlap")
+        asked = holdout.applied(self.repair, SavedAsModel(model) if isinstance(model, StoredLists) else model)
+        for attribute in self.repair.reads:
+            flip = Flip(attribute if attribute in holdout.data.users else "age")
+            flipped = situation_test(
+                {REPAIRED: asked}, holdout.data, task=task, flip=flip, unknown_users="exclude"
+            )
+            overlaps[attribute] = flipped.outcomes.of(REPAIRED).overall
+        return overlaps
+
+    def lists(self) -> pd.DataFrame:
+        """Every user's repaired list, as rows of `user_id`, `item_id` and `rank`.
+
+        Examples:
+            >>> len(mended.lists())
+            10000
+        """
+        return top_lists(self.model, self.holdout.data, self.repair.k)
+
+    def save(self, path: PathLike) -> None:
+        """Write the table of lifts, for `load_repair` or for a serving system.
+
+        Args:
+            path: The file.
+
+        Examples:
+            >>> mended.save("repair.json")
+            >>> sa.load_repair("repair.json") == mended.repair
+            True
+        """
+        write_atomically(path, self.repair.to_json())
+
+    def __repr__(self) -> str:
+        lines = [f"{self.verdict}: {self.audit.metric} changes by {self.cost:+.2%}"]
+        if self.repair.reads:
+            lines.append(f"The repaired model uses {' and '.join(self.repair.reads)} directly.")
+        return "\n".join([*lines, *(check.message for check in self.checks)])
+
+
+def verified(repair: Repair, rules: Sequence[Rule], holdout: Holdout, unmet: Collection[int]) -> RepairResult:
+    """`unmet` has the positions of the rules that the fit could not meet."""
+    model = holdout.applied(repair)
+    audit = holdout.audit({REPAIRED: model, **holdout.models})
+    checks = tuple(_check(rule, audit, holdout, is_unmet=at in unmet) for at, rule in enumerate(rules))
+    verdict = worst_of(check.verdict for check in checks)
+    return RepairResult(model, verdict, checks, audit, repair, tuple(rules), holdout)
+
+
+def _check(rule: Rule, audit: GroupResult, holdout: Holdout, *, is_unmet: bool) -> Check:
+    """A rule that no lift could meet does not pass, even if other lifts crowd out what a rival had."""
+    [check] = for_repaired(rule, holdout.name).evaluate(audit, strict=holdout.strict)
+    if is_unmet and check.verdict == "pass":
+        check = replace(check, verdict="inconclusive", headline=f"whether {check.headline}")
+    rows = []
+    before = worst_value(rule, audit, holdout.name)
+    if before is not None:
+        rows.append(Row("before the repair", f"{before}"))
+    if is_unmet:
+        rows.append(Row("out of reach", "no lift met it, even on the users of the fit"))
+    elif check.verdict == "fail" and not is_lifted(rule):
+        rows.append(Row("out of reach", "lifts mend only a threshold on exposure"))
+    return replace(check, rows=(*check.rows[:1], *rows, *check.rows[1:]), rows_with_ids=None, next_steps=())
+
+
+def for_repaired(rule: Rule, name: str) -> Rule:
+    """The rule of the model `name`, for the repaired one. A baseline still knows it by the old name."""
+    against = rule.against if rule.baseline is None else rule.against or rule.model or name
+    return replace(rule, model=REPAIRED, against=against)
+
+
+def is_lifted(rule: Rule) -> bool:
+    return rule.at_least is not None and measure_named(str(rule.measure)).name in _LIFTED_MEASURES
+
+
+def worst_value(rule: Rule, audit: GroupResult, model: str) -> Estimate | None:
+    """The figure that a rule with a threshold holds to it, under the worst of its groupings."""
+    threshold = rule.at_most if rule.at_least is None else rule.at_least
+    if threshold is None:
+        return None
+    measures = rule.measures(audit, model)
+    values = filter(None, (measure.value_at(threshold) for measure in measures))
+    return max(values, key=lambda value: measures[0].spec.sign * value.estimate, default=None)
+
+
+def relative_changes(outcomes: UserOutcomes, model: str, before: str, grouping: Grouping) -> Intervals:
+    new, old = outcomes.of(model), outcomes.of(before)
+    return Intervals(*grouping.means(new.value, new.weight, over=old.value).interval().stacked() - 1)
