@@ -2,13 +2,19 @@
 
 from dataclasses import replace
 from datetime import date
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sirea_audit.cli.common import EXIT_CODES, report_run, run_inputs
 from sirea_audit.cli.options import Output, PolicyPath, option
 from sirea_audit.errors import InputError, examples
+
+if TYPE_CHECKING:
+    from sirea_audit.policy.file import PolicyRule
+    from sirea_audit.policy.loading import Policy
+    from sirea_audit.repairs import RepairResult
+    from sirea_audit.rules.check import Check
 
 
 def repair(
@@ -24,7 +30,7 @@ def repair(
     from sirea_audit import repairs
     from sirea_audit.policy.file import at
     from sirea_audit.policy.loading import Policy
-    from sirea_audit.repairs.result import REPAIRED, for_repaired, is_lifted
+    from sirea_audit.repairs.result import is_lifted
 
     loaded = Policy.load(policy)
     names = loaded.file.models
@@ -55,20 +61,37 @@ def repair(
             **audit,
         )
 
-    held_out = loaded.with_model(REPAIRED, mended.model, like=model, data=mended.holdout.data)
     checks = []
     for rule in written:
         if rule in fitted:
             check = replace(mended.checks[fitted.index(rule)], subject=mended)
         else:
-            asked = replace(rule, rule=for_repaired(rule.rule, model), waived_apart=frozenset())
-            asked = replace(
-                asked, audit={key: value for key, value in rule.audit.items() if key != "population"}
-            )
-            [check] = asked.rule.evaluate(held_out.result(asked), strict=loaded.file.strict)
+            check = _checked_apart(loaded, rule, mended)
         if rule.waiver is not None:
             check = rule.waiver.applied(check, date.today())
         checks.append(replace(check, test=f"{loaded.place}::{loaded.name_of(rule)}"))
     inputs = run_inputs("repair", list(dict.fromkeys(check.subject for check in checks)), checks, output)
     files = {"repair.json": mended.repair.to_json(), "lists.csv": mended.lists().to_csv(index=False)}
     raise typer.Exit(EXIT_CODES[report_run(replace(inputs, extra_files=files))])
+
+
+def _checked_apart(policy: "Policy", written: "PolicyRule", mended: "RepairResult") -> "Check":
+    """A rule that has an audit or a situation test of its own, on the held-out users."""
+    from sirea_audit.repairs.result import REPAIRED, for_repaired
+    from sirea_audit.repairs.run import NOT_FOR_REPAIRS
+    from sirea_audit.situation import TopN
+
+    holdout, held_out = mended.holdout, replace(policy)
+    held_out.data = holdout.data
+    rule, models = for_repaired(written.rule, holdout.name), {REPAIRED: mended.model}
+    if rule.against is not None and rule.baseline is None:
+        models[rule.against] = policy.model(rule.against)
+    if not written.situation:
+        arguments = {key: value for key, value in written.audit.items() if key not in NOT_FOR_REPAIRS}
+        result = held_out.group_audit(arguments, models)
+    else:
+        if not isinstance(written.situation["task"], TopN):
+            # A repair changes lists, and leaves the predictions of ratings and clicks as they were.
+            models[REPAIRED] = holdout.models[holdout.name]
+        result = held_out.situation_test(written, models)
+    return rule.evaluate(result, strict=holdout.strict)[0]

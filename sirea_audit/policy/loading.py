@@ -148,13 +148,6 @@ class Policy:
                 self._models[name] = load_model(name, self.file.models[name], data, file_options)
         return self._models[name]
 
-    def with_model(self, name: str, model: Any, *, like: str, data: Dataset) -> "Policy":
-        """The policy on other data, with no rules and one more model, which is of the same kind as `like`."""
-        file = replace(self.file, rules=(), models={**self.file.models, name: self.file.models[like]})
-        policy = replace(self, file=file, _models={**self._models, name: model}, _results={})
-        policy.data = data
-        return policy
-
     def result(self, rule: PolicyRule) -> AuditResult:
         """The audit or the situation test that the rule is checked on. Rules that ask alike share one."""
         key = repr(sorted((rule.situation or rule.audit).items()))

@@ -25,6 +25,8 @@ from sirea_audit.runtime import journal
 
 #: Half of the tested users fit the lifts, up to this many. More would change them little.
 MOST_FITTED = 20_000
+#: Options of an audit. A part of the users is not the population, and lifted scores are no ratings.
+NOT_FOR_REPAIRS = ("population", "predicts_ratings")
 
 
 def repair(
@@ -151,13 +153,12 @@ def fit_repair(
 
 
 def _audit_options(options: Mapping[str, Any], rules: Sequence[Rule]) -> dict[str, Any]:
-    """A part of the users is not the `population`, and lifted scores are no ratings."""
     if options.get("protocol", "given") != "given":
         raise InputError(
             "a repair is for one trained model, so it takes the data's own split. Leave protocol out."
         )
     by = options.get("by") or list(dict.fromkeys(name for rule in rules for name in _names(rule.by or ())))
-    kept = {key: value for key, value in options.items() if key not in ("population", "predicts_ratings")}
+    kept = {key: value for key, value in options.items() if key not in NOT_FOR_REPAIRS}
     return kept | {"by": by or None}
 
 

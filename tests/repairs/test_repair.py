@@ -215,6 +215,7 @@ def test_the_first_format_opens_and_a_damaged_file_is_refused(tmp_path):
             sa.load_repair(tmp_path / "repair.json")
 
 
+SCORER = as_pairs(EASE)
 POLICY = """
 [data]
 train = "train.csv"
@@ -225,7 +226,7 @@ items = "items.csv"
 by = ["gender"]
 item_groups = "genres"
 [models]
-candidate = "tests.repairs.test_repair:EASE"
+candidate = "tests.repairs.test_repair:SCORER"
 [[rule]]
 measure = "exposure"
 at_least = 0.75
@@ -240,9 +241,10 @@ flip = "gender"
 task = { name = "topn", metric = "overlap" }
 allow_invariant = true
 """
+RATINGS = FLIP.replace('{ name = "topn", metric = "overlap" }', '"rating"') + 'accept = ["off_scale"]'
 
 
-@pytest.mark.parametrize(("more", "code"), [("", 0), (FLIP, 1)])
+@pytest.mark.parametrize(("more", "code"), [(RATINGS, 0), (FLIP, 1)], ids=["ratings", "lists"])
 def test_the_command_holds_the_repaired_model_to_the_whole_policy(cli, tmp_path, more, code):
     for name in ("train", "test", "users", "items"):
         getattr(DATA, name).to_csv(tmp_path / f"{name}.csv", index=False)
