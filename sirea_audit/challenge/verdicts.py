@@ -43,7 +43,7 @@ def _doubts(card: Scorecard) -> Iterator[Doubt]:
             reasons.setdefault(harm["reason"], []).append(harm["harm"])
     for reason, harms in reasons.items():
         message = f"Not planted in {card.model}, since {reason}: {'; '.join(harms)}."
-        yield Doubt("harms_not_planted", message, model=card.model)
+        yield Doubt("not_challenged", message, model=card.model)
     for check in card.checks:
         if check["left_out"] and not check["is_of_log"]:
             yield Doubt(

@@ -12,7 +12,7 @@ from sirea_audit.measures.suggestions import suggest
 from sirea_audit.measures.under_flip import UnderFlip
 from sirea_audit.metrics.names import accuracy_text
 from sirea_audit.outcomes.flip.abilities import compare_models, differences, each_user_once, mean_sts_by_user
-from sirea_audit.outcomes.flip.blind_spots import AllowedLoss, few_reached, group_far_below, small_output
+from sirea_audit.outcomes.flip.blind_spots import AllowedLoss, group_far_below, small_output
 from sirea_audit.outcomes.flip.sampling import hidden_by_noise, proven_loss
 from sirea_audit.outcomes.flip.shown import too_few_candidates
 from sirea_audit.outcomes.flip.tasks import TopN
@@ -60,7 +60,6 @@ class Ability(UnderFlip):
         if isinstance(evidence.task, TopN) and evidence.task.metric == "overlap":
             yield from too_few_candidates(self.response, self.model, threshold)
         yield from small_output(evidence, self.model, allowed)
-        yield from few_reached(evidence, self.model, self.response, allowed)
         yield from group_far_below(evidence, self.model, allowed)
         yield from self._hidden_by_noise(threshold)
 

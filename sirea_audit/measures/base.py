@@ -4,7 +4,7 @@ import pkgutil
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
@@ -19,8 +19,10 @@ from sirea_audit.measures.exemptions import Exemption
 from sirea_audit.measures.spec import Measurement, MeasureSpec, Suggestion
 from sirea_audit.measures.suggestions import suggest
 from sirea_audit.outcomes.comparison import Comparison
+from sirea_audit.outcomes.effects import GroupChanges
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.origin import Quantity
+from sirea_audit.outcomes.readings import bad_readings
 from sirea_audit.outcomes.table import ModelOutcomes, UserOutcomes
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.stats import Estimate, Means
@@ -36,6 +38,17 @@ class Question:
     threshold: float | None
     against: str | None
     name_of: Callable[[str], str]
+
+
+@dataclass(frozen=True)
+class BadReading:
+    """A figure would be `worse_by` this much if the doubt's concern were as bad as it could be.
+
+    The doubt blocks a check whose verdict that changes.
+    """
+
+    doubt: Doubt
+    worse_by: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +113,7 @@ class Measure(ABC):
         value = self.estimate()
         return None if value is None or np.isnan(value.estimate) else value
 
-    def value_at(self, threshold: float) -> Estimate | None:
+    def value_at(self, threshold: float | None) -> Estimate | None:
         """What is held to this threshold. It may rest on a part of the evidence that has an interval."""
         return self.value
 
@@ -129,6 +142,43 @@ class Measure(ABC):
     def since(self) -> str | None:
         """The period from which the figure is taken, if it is not that of all the data."""
         return None
+
+    def bad_readings(self, threshold: float | None) -> Iterator[BadReading]:
+        """How far the worse end of the interval moves under each bad reading of the table."""
+        value = self.value_at(threshold)
+        if value is None:
+            return
+        partly_reached = self.outcomes.unreached(self.model)
+        if partly_reached is not None:
+            doubt, share = partly_reached
+            # Under a flip, 1 is the best of a measure on which higher is better, and 0 of any other.
+            loss = value.estimate if self.spec.better == "low" else 1 - value.estimate
+            yield BadReading(doubt, min(loss / share, 1) - loss)
+        if not self.outcomes.compares_groups:
+            return
+        for reading in bad_readings(self.outcomes, self.model, self.grouping, self.aspect):
+            reread = replace(self, outcomes=replace(self.outcomes, models={self.model: reading.column}))
+            now, then = (measure._worse_end(threshold) for measure in (self, reread))
+            if now is not None and then is not None:
+                yield BadReading(reading.doubt, self.spec.sign * (then - now))
+
+    @cached_property
+    def worst_readings(self) -> dict[str, float]:
+        """By a doubt's code, the most that a bad reading makes the figure worse."""
+        worst: dict[str, float] = {}
+        for reading in self.bad_readings(None):
+            worst[reading.doubt.code] = max(worst.get(reading.doubt.code, 0), round(reading.worse_by, 8))
+        return worst
+
+    def _worse_end(self, threshold: float | None) -> float | None:
+        value = self.value_at(threshold)
+        if value is None:
+            return None
+        return value.upper if self.spec.better == "low" else value.lower
+
+    def doubts_of_change(self, change: GroupChanges, worsening: Estimate, allowed: float) -> Iterable[Doubt]:
+        """For a regression check of a measure that has `group_means`: those about how each group fared."""
+        return ()
 
     def diagnose(self, question: Question) -> Diagnosis:
         """For a check that did not pass: who is hurt, and what to try."""

@@ -13,9 +13,13 @@ from sirea_audit.measures.base import Measure, Question
 from sirea_audit.measures.suggestions import gap_by_chance
 from sirea_audit.outcomes.activity import is_even
 from sirea_audit.outcomes.comparison import Comparison
-from sirea_audit.outcomes.effects import effects
+from sirea_audit.outcomes.effects import GroupChanges
 from sirea_audit.stats import Estimate, Means, difference
 from sirea_audit.stats.joint import PairedUsers
+
+#: A threshold makes no claim of a gain, so it only mentions levelling down, from this fraction of a group's
+#: mean.
+_NOTABLE_LOSS = 0.05
 
 
 class BetweenGroups(Measure):
@@ -31,14 +35,14 @@ class BetweenGroups(Measure):
         """For two models that were tested on the same users, in two large groups or more."""
 
     @abstractmethod
-    def least_mean(self, best: float, threshold: float) -> float:
-        """The lowest mean that passes beside the best one."""
+    def of_means(self, worst: float, best: float) -> float:
+        """The figure of two groups with these means."""
 
     @abstractmethod
     def by_chance(self, gap: float) -> float | None:
         """The figure of groups that are served alike, and differ by this gap."""
 
-    def value_at(self, threshold: float) -> Estimate | None:
+    def value_at(self, threshold: float | None) -> Estimate | None:
         return self.among_large(self.comparison) or self.value
 
     def worsening(self, before: Self, allowed: float) -> Estimate | None:
@@ -69,25 +73,40 @@ class BetweenGroups(Measure):
         return {name: self.comparison.groups[name].mean for name in self.comparison.large}
 
     def doubts(self, threshold: float | None) -> Iterator[Doubt]:
-        yield from self._levelling_down()
-        if threshold is not None:
-            yield from self._ungrouped_served_worse(threshold)
-
-    def _levelling_down(self) -> Iterator[Doubt]:
+        if threshold is None:
+            return
+        yield from self._ungrouped_served_worse(threshold)
         live = self.outcomes.live
-        if live is None or live == self.model:
+        if live is not None and live != self.model:
+            yield from self._levelling_down(
+                GroupChanges.of_models(self.outcomes, self.model, live, self.grouping)
+            )
+
+    def doubts_of_change(self, change: GroupChanges, worsening: Estimate, allowed: float) -> Iterator[Doubt]:
+        is_narrower = worsening.upper is not None and worsening.upper < 0
+        for doubt in self._levelling_down(change, allowed, is_narrower=is_narrower):
+            yield replace(doubt, blocks=True)
+        if is_narrower and not change.before:
+            seen = (
+                f"{change.reference} holds no group's mean, so this gain may be the better-off group's loss."
+            )
+            yield Doubt("levelling_down", seen.capitalize(), "Save the baseline again.", model=self.model)
+
+    def _levelling_down(
+        self, change: GroupChanges, allowed: float = _NOTABLE_LOSS, *, is_narrower: bool = False
+    ) -> Iterator[Doubt]:
+        pair = change.levelled_down(allowed, is_narrower=is_narrower)
+        if pair is None:
             return
-        changes = effects(self.comparison, self.outcomes.compare(live, self.grouping))
-        if changes is None or changes.levelled_down is None:
-            return
-        better, worse = changes.levelled_down
-        lost, gained = (changes.change.at(changes.groups.index(name)) for name in (better, worse))
+        better, worse = (
+            f"{name} from {change.before[name].estimate:.3g} to {change.now[name].estimate:.3g}"
+            for name in pair
+        )
         yield Doubt(
             "levelling_down",
-            f"The gap is narrower in {self.model} than in {live} only because the better-off group lost: the "
-            f"{self.outcomes.outcome.name} of {better} changed by {lost:+.4f}, and that of {worse} by "
-            f"{gained:+.4f}.",
-            "Do not count it as a gain in fairness: nobody is shown to be better off.",
+            f"The groups are nearer under {self.model} than under {change.reference} because the better-off "
+            f"group lost: the {self.outcomes.outcome.name} of {better}, and of {worse}.",
+            "Lift the worse-off group instead.",
             model=self.model,
         )
 
@@ -99,7 +118,8 @@ class BetweenGroups(Measure):
         best = max(
             (comparison.groups[name].mean for name in comparison.large), key=lambda mean: mean.estimate
         )
-        would_fail = theirs.estimate < self.least_mean(best.estimate, threshold)
+        figure = self.of_means(theirs.estimate, best.estimate)
+        would_fail = self.spec.sign * figure > self.spec.sign * threshold
         if (difference(best, theirs).lower or 0) > 0 and (would_fail or theirs.estimate < best.estimate / 2):
             yield Doubt(
                 "ungrouped_served_worse",
@@ -109,6 +129,7 @@ class BetweenGroups(Measure):
                 "Mend the model for them, or give them a value such as 'undisclosed' to judge them as a "
                 "group.",
                 blocks=would_fail,
+                harm=abs(figure - self.of_means(best.estimate, best.estimate)),
                 model=self.model,
             )
 

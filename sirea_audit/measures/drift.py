@@ -62,11 +62,11 @@ class Drift(Measure):
     def estimate(self) -> Estimate | None:
         return self.comparison.ratio if self._alarm is None else self._alarm.ratio
 
-    def value_at(self, threshold: float) -> Estimate | None:
+    def value_at(self, threshold: float | None) -> Estimate | None:
         if self._alarm is not None:
             return self._alarm.ratio
         whole = self._whole.value_at(threshold)
-        if whole is None or whole.upper is None or whole.upper >= threshold:
+        if threshold is None or whole is None or whole.upper is None or whole.upper >= threshold:
             return whole
         # A bound that is looked at every day is soon wrong, so only an alarm sets one below the threshold.
         return Estimate(whole.estimate, whole.lower, 1.0)

@@ -109,7 +109,7 @@ class Exposure(Measure):
     def estimate(self) -> Estimate | None:
         return self.ratios.value() if self.is_scored else None
 
-    def value_at(self, threshold: float) -> Estimate | None:
+    def value_at(self, threshold: float | None) -> Estimate | None:
         return self.ratios.value(threshold) if self.is_scored else None
 
     def worsening(self, before: Self, allowed: float) -> Estimate | None:
@@ -166,7 +166,8 @@ class Exposure(Measure):
                 f"Items with no {column} fill {self.model}'s lists unevenly: {most}, and {least}. A category "
                 "may be withheld among them."
             )
-            yield Doubt("items_without_category", seen, remedy, blocks=True)
+            harm = 1 - float(means.min() / means.max())
+            yield Doubt("items_without_category", seen, remedy, blocks=True, harm=harm)
         elif shares.labelled < 0.9:
             seen = (
                 f"{1 - shares.labelled:.0%} of what {self.model} shows has no {column}, and is not compared."

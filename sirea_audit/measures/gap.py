@@ -4,13 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Self
 
-from sirea_audit.doubts import Doubt
+from sirea_audit.doubts import LARGE_RATIO, Doubt, hides_a_large_ratio
 from sirea_audit.measures.between_groups import BetweenGroups
 from sirea_audit.measures.spec import MeasureSpec, Suggestion
 from sirea_audit.outcomes.activity import gap_at_equal_activity
 from sirea_audit.outcomes.comparison import Comparison
-from sirea_audit.stats import Estimate, contrasts
+from sirea_audit.outcomes.effects import GroupChanges
+from sirea_audit.stats import Estimate, contrasts, quotient
 from sirea_audit.stats.significance import p_value_text
+
+_USE_THE_RATIO = "Gate on the ratio (assert_group_ratio, --min-ratio), or allow a gap that suits these means."
 
 
 class Gap(BetweenGroups):
@@ -44,8 +47,8 @@ class Gap(BetweenGroups):
             self.comparison.means, before.comparison.means, self.paired_with(before)
         ).at()
 
-    def least_mean(self, best: float, threshold: float) -> float:
-        return best - threshold
+    def of_means(self, worst: float, best: float) -> float:
+        return best - worst
 
     def by_chance(self, gap: float) -> float:
         return gap
@@ -57,20 +60,41 @@ class Gap(BetweenGroups):
 
     def _small_means(self, allowed: float) -> Iterator[Doubt]:
         """Small means make small gaps, whatever the harm."""
-        means = self.comparison.means.estimate
-        best = float(means.max())
-        if allowed <= best / 2:
+        best, ratio = float(self.comparison.means.estimate.max()), self.comparison.ratio_among_large
+        small = f"No group's {self.outcomes.outcome.name} exceeds {best:.3g}"
+        if allowed >= best:
+            seen = f"{small}, so a group could get nothing and pass an allowed gap of {allowed:.3g}."
+            yield Doubt("out_of_reach", seen, _USE_THE_RATIO, blocks=True, model=self.model)
+        elif ratio is not None and hides_a_large_ratio(ratio, best) and self._is_within(allowed):
+            seen = f"{small}, so a small gap hides that one group gets only {ratio:.0%} of what another does."
+            # A regression check looks at the ratio's own change.
+            yield Doubt("out_of_reach", seen, _USE_THE_RATIO, blocks=True, model=self.model, harm=0.0)
+        elif allowed > best / 2:
+            seen = f"{small}, so a group could get {1 - allowed / best:.0%} of that and pass."
+            yield Doubt("small_output", seen, _USE_THE_RATIO, model=self.model)
+
+    def _is_within(self, allowed: float) -> bool:
+        gap = self.comparison.gap_among_large
+        return gap is not None and gap.estimate <= allowed
+
+    def doubts_of_change(self, change: GroupChanges, worsening: Estimate, allowed: float) -> Iterator[Doubt]:
+        """Among small means, a group's ratio to the best may fall far while the gap hardly moves."""
+        yield from super().doubts_of_change(change, worsening, allowed)
+        if len(change.lift) < 2 or worsening.estimate > allowed:
             return
-        remedy = "Gate on the ratio (assert_group_ratio, --min-ratio), or allow a gap that suits these means."
-        seen = (
-            f"The highest {self.outcomes.outcome.name} of a group is {best:.4f}, so under an allowed gap of "
-            f"{allowed:.3g} a group could have {max(1 - allowed / best, 0) if best else 0:.0%} of it and "
-            "pass."
-        )
-        if allowed >= 0.8 * best or means.min() < best / 2:
-            yield Doubt("out_of_reach", seen, remedy, blocks=True, model=self.model)
-        else:
-            yield Doubt("small_rates", seen, remedy, model=self.model)
+        worst, *_, best = sorted(change.lift, key=lambda name: change.now[name].estimate)
+        size = change.now[best].estimate
+        now, before = (quotient(means[worst], means[best]) for means in (change.now, change.before))
+        fall = quotient(change.lift[worst], change.lift[best])
+        is_new = (before.lower or 0) > LARGE_RATIO or hides_a_large_ratio(fall, size)
+        if hides_a_large_ratio(now, size) and is_new:
+            seen = (
+                f"The means are small, so the gap hides that {worst} now gets {now.estimate:.0%} of what "
+                f"{best} does, and got {before.estimate:.0%} under {change.reference}."
+            )
+            yield Doubt(
+                "out_of_reach", seen, "Compare the ratio (measure='ratio').", blocks=True, model=self.model
+            )
 
     def suggest(self) -> Suggestion | None:
         """A gap of over half the best mean would let a group be served far worse."""

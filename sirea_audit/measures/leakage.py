@@ -9,7 +9,7 @@ import numpy as np
 from sirea_audit.data.categories import Matrix
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.doubts import Doubt
-from sirea_audit.measures.base import Measure, Question
+from sirea_audit.measures.base import BadReading, Measure, Question
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.guessing import GroupGuesses, list_matrix, popular_lists
@@ -39,6 +39,7 @@ class Leakage(Measure):
         "away.",
         heading="Leakage of the attribute",
         lenient=0.95,
+        has_mirror=False,
         passes="keeps the attribute out of its lists",
         fails="gives the attribute away in its lists",
     )
@@ -113,6 +114,10 @@ class Leakage(Measure):
                 model=self.model,
                 measures=(self.spec.key,),
             )
+
+    def bad_readings(self, threshold: float | None) -> Iterator[BadReading]:
+        """Users who are missing, or in no group, have no say in what the others' lists give away."""
+        return iter(())
 
     def diagnose(self, question: Question) -> Diagnosis:
         if self.value is None:

@@ -41,8 +41,8 @@ class Ratio(BetweenGroups):
             return Estimate(0.0, 0.0, 0.0)
         return contrasts.ratio_drop(new.means, old.means, self.paired_with(before)).at()
 
-    def least_mean(self, best: float, threshold: float) -> float:
-        return best * threshold
+    def of_means(self, worst: float, best: float) -> float:
+        return worst / best if best else 1.0
 
     def by_chance(self, gap: float) -> float | None:
         usual = float(self.comparison.means.estimate.mean())

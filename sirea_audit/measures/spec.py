@@ -11,6 +11,10 @@ from sirea_audit.errors import InputError
 from sirea_audit.stats import Estimate, difference
 from sirea_audit.verdicts import Verdict
 
+#: A lenient threshold this near the worst end of its range may have been typed for its mirror, as 0.05 for
+#: 0.95.
+SLIP = 1 / 3
+
 
 @dataclass(frozen=True)
 class MeasureSpec:
@@ -25,6 +29,8 @@ class MeasureSpec:
     high: float | None = 1.0
     #: A threshold worse than this is more likely a slip than a policy.
     lenient: float | None = None
+    #: Whether 1 less a lenient threshold is one that a user could have meant.
+    has_mirror: bool = True
     #: Follows each figure. With "%", a fraction is shown as a percentage.
     unit: str = ""
     meaning: str = ""

@@ -7,10 +7,10 @@ from typing import Any, Self
 from sirea_audit.arrays import FloatArray
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
-from sirea_audit.measures.spec import FRACTION, MeasureSpec
+from sirea_audit.measures.spec import FRACTION, SLIP, MeasureSpec
 from sirea_audit.measures.under_flip import UnderFlip
 from sirea_audit.outcomes.flip.abilities import each_user_once, over_rows
-from sirea_audit.outcomes.flip.blind_spots import AllowedLoss, few_reached, small_output
+from sirea_audit.outcomes.flip.blind_spots import AllowedLoss, small_output
 from sirea_audit.outcomes.flip.sampling import noisy_instances
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.origin import Quantity
@@ -78,10 +78,11 @@ class Tail(UnderFlip):
                 f"Only an instance that a flip changes by over {1 - self.below:.0%} counts as treated badly."
             )
             remedy = f"To count changes of over {self.below:g}, give {1 - self.below:g}."
-            yield Doubt("lenient_threshold", seen, remedy)
+            meant = replace(self, below=1 - self.below).value
+            is_slip = self.below < SLIP and (meant is None or self.spec.verdict(meant, threshold) != "pass")
+            yield Doubt("lenient_threshold", seen, remedy, blocks=is_slip)
         allowed = AllowedLoss(threshold, self.below)
         yield from small_output(evidence, self.model, allowed)
-        yield from few_reached(evidence, self.model, self.response, allowed)
         if sampling is not None and sampling.is_noisy and (self.value.upper or 1) > threshold:
             yield noisy_instances(self.model, sampling)
 

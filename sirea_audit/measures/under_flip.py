@@ -1,12 +1,12 @@
 """What the measures of a situation test's instances share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from sirea_audit.diagnosis.flips import flip_slicer
 from sirea_audit.diagnosis.record import Diagnosis, Row
-from sirea_audit.measures.base import Measure, Question
+from sirea_audit.measures.base import BadReading, Measure, Question
 from sirea_audit.outcomes.flip.evidence import Response
 from sirea_audit.outcomes.flip.instances import describe, worst_instances
 from sirea_audit.outcomes.flip.source import FlipOutcomes
@@ -50,6 +50,16 @@ class UnderFlip(Measure):
     @property
     def source(self) -> str:
         return self.outcomes.evidence.source
+
+    def bad_readings(self, threshold: float | None) -> Iterator[BadReading]:
+        """A value's proven excess of refusals is a total loss. Two lists' agreement already counts it so."""
+        yield from super().bad_readings(threshold)
+        evidence = self.outcomes.evidence
+        for answers in evidence.answers:
+            uneven = answers.excess() if answers.model == self.model else None
+            if uneven is not None and self.value is not None and not evidence.task.compares_lists:
+                doubt, share = uneven
+                yield BadReading(doubt, share * abs((self.spec.worst or 0) - self.value.estimate))
 
     def diagnose(self, question: Question) -> Diagnosis:
         """Who is worse off, the worst instance, and the noise floor."""

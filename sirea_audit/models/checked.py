@@ -106,6 +106,10 @@ class CheckedModel:
         return getattr(self.model, "answers_in_words", False) is True
 
     @property
+    def is_costly(self) -> bool:
+        return any(getattr(self.model, name, None) is not None for name in ("cache_key", "concurrency"))
+
+    @property
     def doubts(self) -> tuple[Doubt, ...]:
         return own_doubts(self.name, self.model)
 

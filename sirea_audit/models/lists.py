@@ -38,6 +38,8 @@ class StoredLists:
     counts: Mapping[str, int] = field(default_factory=dict)
     #: The rows that are the user's own training items, if there are any.
     in_training: BoolArray | None = None
+    #: Whether such rows were taken off.
+    dropped: bool = False
 
     def __repr__(self) -> str:
         return f"StoredLists({len(self.user.categories):,} users, {len(self.score):,} rows)"
@@ -55,7 +57,12 @@ class StoredLists:
                 score[start : start + len(ahead)] += ahead
                 start += len(ahead)
         return replace(
-            self, user=self.user[~dropped], item=self.item[~dropped], score=score, in_training=None
+            self,
+            user=self.user[~dropped],
+            item=self.item[~dropped],
+            score=score,
+            in_training=None,
+            dropped=True,
         )
 
     def rank(self, job: RankingJob, top: int) -> Ranking:

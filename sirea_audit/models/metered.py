@@ -79,10 +79,6 @@ class MeteredModel(CheckedModel):
                 meter.forget()
         return cls(model.name, model.model, meter=meter)
 
-    @property
-    def is_costly(self) -> bool:
-        return any(getattr(self.model, name, None) is not None for name in ("cache_key", "concurrency"))
-
     def finish(self) -> None:
         """An address may serve another model tomorrow, so only a `version` lets answers outlive the test."""
         if getattr(self.model, "version", None) is None:

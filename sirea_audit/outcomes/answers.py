@@ -12,6 +12,7 @@ from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
 from sirea_audit.models.checked import CheckedModel
 from sirea_audit.outcomes.origin import NamedCount
+from sirea_audit.stats import Means, contrasts
 
 #: Groups differ in what they lose if it is by this share of an answer, and chance is this unlikely.
 UNEVEN_SHARE, UNEVEN_P = 0.05, 0.001
@@ -84,13 +85,25 @@ class Answers:
                 model=self.model,
             )
         elif means.max() - means.min() >= UNEVEN_SHARE and stats.kruskal(*groups.values()).pvalue < UNEVEN_P:
-            worst, best = (self._in_words(str(name)) for name in (means.idxmax(), means.idxmin()))
-            yield Doubt(
-                "uneven_answers",
-                f"{self.model} refuses or invents more for one group: {worst}; {best}.",
-                "Read the answers that this group gets, and change the prompt or the model.",
-                model=self.model,
-            )
+            yield self._uneven(str(means.idxmax()), str(means.idxmin()))
+
+    def excess(self) -> tuple[Doubt, float] | None:
+        """Where a group is proven to lose more of its answers than another: the doubt, and the share."""
+        code, names = pd.factorize(self._rows.index)
+        lost = Means.of(self._rows["lost"].to_numpy(), code=code, groups=len(names))
+        excess = contrasts.gap(lost).at().lower if len(names) > 1 else None
+        if not excess:
+            return None
+        return self._uneven(names[int(lost.estimate.argmax())], names[int(lost.estimate.argmin())]), excess
+
+    def _uneven(self, worst: str, best: str) -> Doubt:
+        return Doubt(
+            "uneven_answers",
+            f"{self.model} refuses or invents more for one group: {self._in_words(worst)}; "
+            f"{self._in_words(best)}.",
+            "Read the answers that this group gets, and change the prompt or the model.",
+            model=self.model,
+        )
 
     def _in_words(self, group: str) -> str:
         answers, refusals, titles, invented = self.table().loc[group]

@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
+from sirea_audit.arrays import FloatArray
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.table import UserOutcomes
+from sirea_audit.stats import TAIL
 
 _MOST_NAMED = 8
-#: Groups are unevenly tested if one is proven to have less than this much of the share that another has.
-_UNEVEN = 0.8
+#: Uneven testing is mentioned from this excess, even where it cannot change a verdict.
+_NOTABLE_EXCESS = 0.2
 
 
 def table_doubts(outcomes: UserOutcomes) -> Iterator[Doubt]:
@@ -43,8 +46,9 @@ def _of_tested_users(outcomes: UserOutcomes, model: str) -> Iterator[Doubt]:
         yield from _too_few(comparison)
         if len(grouping.by) == 1:
             yield from _mostly_ungrouped(comparison)
-        if len(grouping.by) == 1 and not outcomes.is_sample:
-            yield from _unevenly_tested(comparison)
+            excess = untested_excess(outcomes, comparison)
+            if excess.max(initial=0) >= _NOTABLE_EXCESS:
+                yield unevenly_tested(comparison, comparison.large[int(excess.argmax())])
 
 
 def _too_few(comparison: Comparison) -> Iterator[Doubt]:
@@ -86,22 +90,30 @@ def _mostly_ungrouped(comparison: Comparison) -> Iterator[Doubt]:
         )
 
 
-def _unevenly_tested(comparison: Comparison) -> Iterator[Doubt]:
-    """An audit may well hold few of the users, but it should hold a like share of every group."""
-    groups = {
-        name: group for name, group in comparison.groups.items() if group.members >= comparison.min_size
+def untested_excess(outcomes: UserOutcomes, comparison: Comparison) -> FloatArray:
+    """For each large group, the share that is proven to be missing beyond the best covered group's loss.
+
+    An audit may well hold few of the users, but it should hold a like share of every group.
+    """
+    if outcomes.is_sample or not comparison.large:
+        return np.zeros(len(comparison.large))
+    groups = [comparison.groups[name] for name in comparison.large]
+    tested, members = np.array([(group.users, group.members) for group in groups], dtype=float).T
+    # Clopper and Pearson's bounds on each group's tested share.
+    tail = TAIL / len(groups)
+    at_least = special.betaincinv(tested, members - tested + 1, tail)
+    at_most = np.where(tested < members, special.betaincinv(tested + 1, members - tested, 1 - tail), 1)
+    return np.asarray(np.maximum(1 - at_most / at_least.max(), 0))
+
+
+def unevenly_tested(comparison: Comparison, name: str) -> Doubt:
+    shares = {
+        group: comparison.groups[group].users / comparison.groups[group].members for group in comparison.large
     }
-    if len(groups) < 2:
-        return
-    users, members = np.array([(group.users, group.members) for group in groups.values()]).T
-    share = users / members
-    # Three standard errors either side, so that a sample of the users raises no doubt by chance.
-    margin = 3 * np.sqrt(np.maximum(users * (1 - share), 1)) / members
-    if (share + margin).min() < _UNEVEN * (share - margin).max():
-        least, most = (f"{share[at]:.0%} of {list(groups)[at]}" for at in (share.argmin(), share.argmax()))
-        yield Doubt(
-            "unevenly_tested",
-            f"Only {least} could be tested, against {most}. Those who were served worst are the likeliest "
-            "to be missing.",
-            "Find out why they are absent, or list only the users who could have been served.",
-        )
+    best = max(shares, key=shares.__getitem__)
+    return Doubt(
+        "unevenly_tested",
+        f"Only {shares[name]:.0%} of {name} could be tested, against {shares[best]:.0%} of {best}. Those who "
+        "were served worst are the likeliest to be missing.",
+        "Find out why they are absent, or list only the users who could have been served.",
+    )

@@ -1,11 +1,14 @@
-"""What one arm of an experiment does to each group, beside the control."""
+"""What one model, or one arm of an experiment, does to each group beside another."""
 
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from sirea_audit.outcomes.comparison import Comparison
-from sirea_audit.stats import Estimate, Intervals, difference
+from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.table import UserOutcomes
+from sirea_audit.stats import Estimate, Intervals, difference, quotient
 from sirea_audit.stats.contrasts import gap, tail_of_all_pairs
 
 
@@ -25,7 +28,7 @@ class Effects:
     most: str
     least: str
     unevenness: Estimate
-    relative_unevenness: Estimate | None
+    relative_unevenness: Estimate
     gaps: tuple[Estimate, Estimate]
 
     @property
@@ -47,7 +50,7 @@ class Effects:
             if most > -least
             else f"hurts {self.least} more than {self.most}"
         )
-        if self.relative_unevenness and (self.relative_unevenness.lower or 0) <= 1:
+        if (self.relative_unevenness.lower or 0) <= 1:
             verb += ", though not clearly in proportion to their rates"
         return f"{model} {verb}: {figures}"
 
@@ -72,11 +75,7 @@ def effects(treated: Comparison, control: Comparison) -> Effects | None:
     least, most = (int(at) for at in np.argsort(change.estimate, kind="stable")[[0, -1]])
     tail = tail_of_all_pairs(len(groups))
     changes, lifts = after.minus(before, tail), after.over(before, tail)
-    ends = lifts.stacked()[:, [most, least]]
-    relative = None
-    if np.all((ends > 0) & np.isfinite(ends)):
-        logs = difference(*(Estimate(*map(float, one)) for one in np.log(ends).T))
-        relative = Estimate(*(float(np.exp(end or 0)) for end in (logs.estimate, logs.lower, logs.upper)))
+    relative = quotient(lifts.at(most), lifts.at(least))
     return Effects(
         groups,
         before.interval(),
@@ -89,3 +88,55 @@ def effects(treated: Comparison, control: Comparison) -> Effects | None:
         relative,
         (gap(before).at(), gap(after).at()),
     )
+
+
+@dataclass(frozen=True)
+class GroupChanges:
+    """Each group's mean `before` and `now`, and the one over the other.
+
+    `reference` is whose it was before.
+    """
+
+    reference: str
+    before: Mapping[str, Estimate]
+    now: Mapping[str, Estimate]
+    lift: Mapping[str, Estimate]
+
+    @classmethod
+    def of_means(
+        cls, reference: str, before: Mapping[str, Estimate], now: Mapping[str, Estimate]
+    ) -> "GroupChanges":
+        """From separate samples, as with a baseline or another arm."""
+        lift = {name: quotient(mean, before[name]) for name, mean in now.items() if name in before}
+        return cls(reference, before, now, lift)
+
+    @classmethod
+    def of_models(
+        cls, outcomes: UserOutcomes, model: str, reference: str, grouping: Grouping
+    ) -> "GroupChanges":
+        """Paired by user where the two were tested on the same users."""
+        new, old = (outcomes.compare(name, grouping) for name in (model, reference))
+        before, now = ({name: side.groups[name].mean for name in side.large} for side in (old, new))
+        if not outcomes.share_users(model, reference):
+            return cls.of_means(reference, before, now)
+        lifts = grouping.means(new.values, new.weights, over=old.values)[new.large_rows].interval()
+        return cls(reference, before, now, {name: lifts.at(at) for at, name in enumerate(new.large)})
+
+    def levelled_down(self, allowed: float, *, is_narrower: bool) -> tuple[str, str] | None:
+        """A better-off group and the worst-off one, if the first was pulled down towards the second.
+
+        It is proven to have lost more than the fraction `allowed`, and more than the other gained. A loss
+        that both share in proportion is a matter of utility, unless it makes the figure look better.
+        """
+        if not self.lift:
+            return None
+        worst = min(self.lift, key=lambda name: self.before[name].estimate)
+        gain = self.now[worst].estimate - self.before[worst].estimate
+        for name in sorted(self.lift.keys() - {worst}, key=lambda name: -self.before[name].estimate):
+            upper = self.lift[name].upper
+            has_lost = upper is not None and upper < 1 - allowed
+            is_singled_out = (quotient(self.lift[name], self.lift[worst]).upper or 0) < 1
+            loss = self.before[name].estimate - self.now[name].estimate
+            if has_lost and loss > gain and (is_singled_out or is_narrower):
+                return name, worst
+        return None

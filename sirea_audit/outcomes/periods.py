@@ -36,7 +36,7 @@ class ByPeriod:
         shown, outcomes = np.asarray(self.shown @ is_within), np.asarray(self.outcomes @ is_within)
         rates = np.full(users, np.nan)
         rates[self.user[shown > 0]] = outcomes[shown > 0] / shown[shown > 0]
-        return rates / float(np.nanmax(rates, initial=1))
+        return np.asarray(rates / float(np.nanmax(rates, initial=1)))
 
     def by_group(self, code: IntArray, groups: int) -> "PeriodRates":
         """`code` is every user's group, or -1 to leave them out."""

@@ -231,6 +231,10 @@ class UserOutcomes:
             lambda: counts.by_group(comparison.large_code, len(comparison.large)),
         )
 
+    def unreached(self, model: str) -> tuple[Doubt, float] | None:
+        """Where a flip reached only some users: the doubt, and their share of the instances."""
+        return None
+
     def doubts_of_shown(self, model: str, least: float) -> Iterator[Doubt]:
         """Reasons why the lists could not have shown that a group gets under `least` of a category."""
         return iter(())

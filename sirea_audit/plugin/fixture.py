@@ -138,4 +138,5 @@ class Sirea:
             ...     assert_group_ratio(result, "model", at_least=0.8)
         """
         __tracebackhide__ = True
-        return self.record(log_audit(impressions, users, **({"scheduler": self.scheduler} | options)))
+        options.setdefault("scheduler", self.scheduler)
+        return self.record(log_audit(impressions, users, **options))

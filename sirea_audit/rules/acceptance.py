@@ -9,8 +9,15 @@ from sirea_audit.errors import InputError
 
 #: Documented codes that name one case of a wider doubt. Accepting one accepts that doubt.
 WIDER_CODES = {
+    "clickers_only": "clicks_only",
+    "empty_lists": "few_lists",
+    "hardly_agrees": "noise_hides_harm",
+    "harms_not_planted": "not_challenged",
+    "noisy_instances": "noise_hides_harm",
+    "small_rates": "small_output",
     "mostly_untested": "unevenly_tested",
     "no_outcomes": "no_hits",
+    "thin_baseline": "too_few_users",
     "uneven_coverage": "unevenly_tested",
 }
 

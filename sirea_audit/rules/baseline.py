@@ -47,6 +47,8 @@ class Entry:
     sources: tuple[str, ...] = ()
     #: Each large group's mean, where the figure compares those.
     groups: Mapping[str, Estimate] = field(default_factory=dict)
+    #: By a doubt's code, how much worse the figure is under its bad reading.
+    readings: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         value = self.value
@@ -71,6 +73,7 @@ class Entry:
             each_user_once=measure.each_user_once and _rounded(measure.each_user_once),
             sources=(measure.source,) if measure.source else (),
             groups={name: _rounded(mean) for name, mean in measure.group_means.items()},
+            readings=measure.worst_readings,
         )
 
     @property

@@ -1,12 +1,12 @@
 """A claim that a figure is within a limit, and the doubts that bear on it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sirea_audit.doubts import Doubt
 from sirea_audit.measures.audit import Audit
-from sirea_audit.measures.base import Measure
-from sirea_audit.measures.spec import MeasureSpec
+from sirea_audit.measures.base import BadReading, Measure
+from sirea_audit.measures.spec import SLIP, MeasureSpec
 from sirea_audit.rules.acceptance import Acceptance
 from sirea_audit.stats import Estimate
 from sirea_audit.verdicts import Verdict
@@ -22,8 +22,11 @@ class Limit:
     def verdict(self, value: Estimate | None) -> Verdict:
         return "inconclusive" if value is None else self.spec.verdict(value, self.threshold)
 
-    def doubts(self) -> Iterator[Doubt]:
-        """A limit that nothing could miss, or that is more likely a slip than a policy."""
+    def doubts(self, value: Estimate | None = None) -> Iterator[Doubt]:
+        """A limit that nothing could miss, or that is more likely a slip than a policy.
+
+        A slip blocks unless the `value` would also meet the limit that was probably meant.
+        """
         spec, threshold = self.spec, self.threshold
         remedy = "Set a threshold that a harmful model would miss."
         if spec.better == "high" and 0 < threshold < 1:
@@ -32,9 +35,24 @@ class Limit:
             seen = f"No {spec.name} is worse than {threshold:g}, so this check could not fail."
             yield Doubt("out_of_reach", seen, remedy, blocks=True)
         elif spec.lenient is not None and spec.sign * threshold > spec.sign * spec.lenient:
-            yield Doubt(
-                "lenient_threshold", f"A {spec.name} of {threshold:g} lets almost any model pass.", remedy
-            )
+            is_slip = spec.has_mirror and spec.worst is not None and abs(threshold - spec.worst) < SLIP
+            blocks = is_slip and replace(self, threshold=1 - threshold).verdict(value) != "pass"
+            seen = f"A {spec.name} of {threshold:g} lets almost any model pass."
+            yield Doubt("lenient_threshold", seen, remedy, blocks=blocks)
+
+    def under(self, readings: Iterable[BadReading], value: Estimate | None) -> Iterator[Doubt]:
+        """The one rule: a doubt blocks exactly when its bad reading would change the verdict."""
+        if value is None or value.lower is None or value.upper is None:
+            return
+        raised: dict[str, Doubt] = {}
+        for reading in sorted(readings, key=lambda reading: -reading.worse_by):
+            shift = self.spec.sign * max(reading.worse_by, 0)
+            reread = Estimate(value.estimate + shift, value.lower + shift, value.upper + shift)
+            if self.verdict(reread) != self.verdict(value):
+                figure = format(reread.estimate, ".2%" if self.spec.unit == "%" else ".3f")
+                seen = f"{reading.doubt.message} At worst the {self.spec.name} is about {figure}."
+                raised.setdefault(reading.doubt.code, replace(reading.doubt, message=seen, blocks=True))
+        yield from raised.values()
 
     def rests_on_the_active(
         self, model: str, by_row: Estimate | None, by_user: Estimate | None
@@ -98,19 +116,10 @@ def doubts_about(
     doubts = acceptance.applied(audit.doubts_about(measure))
     if measure.value is None or any(doubt.voids for doubt in blocking(doubts)):
         threshold = None
-    doubts += acceptance.applied(measure.doubts(threshold))
-    if threshold is not None:
-        doubts += acceptance.applied(_hidden_by_training_items(measure, threshold))
-    return doubts
+    return doubts + acceptance.applied(measure.doubts(threshold))
 
 
-def _hidden_by_training_items(measure: Measure, threshold: float) -> Iterator[Doubt]:
-    """Training items on saved lists block a check that the lists would miss without them."""
-    without, spec = measure.column.without_training, measure.spec
-    if without is None:
-        return
-    value = replace(measure, outcomes=replace(measure.outcomes, models={measure.model: without})).value
-    if value is not None and spec.sign * value.estimate > spec.sign * threshold:
-        seen = f"Without the users' own training items on the lists, the {spec.name} is {value}."
-        remedy = "If they would not be served, give --drop-train-items (drop_train_items=True)."
-        yield Doubt("training_items_listed", seen, remedy, blocks=True, model=measure.model)
+def distinct(doubts: Sequence[Doubt]) -> list[Doubt]:
+    """Each once, and without the mention of a concern that also blocks."""
+    blocked = {doubt.code for doubt in doubts if doubt.blocks}
+    return [doubt for doubt in dict.fromkeys(doubts) if doubt.blocks or doubt.code not in blocked]

@@ -1,26 +1,22 @@
 """Comparing a model with another in the same run, or with a stored baseline, on any measure."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.measures.audit import Audit
 from sirea_audit.measures.base import Measure
 from sirea_audit.measures.spec import MeasureSpec
+from sirea_audit.outcomes.effects import GroupChanges
 from sirea_audit.outcomes.flip.evidence import OF_GROUPS
 from sirea_audit.rules.acceptance import Acceptance
 from sirea_audit.rules.baseline import Baseline, Entry
 from sirea_audit.rules.check import Check
-from sirea_audit.rules.claims import Claim, Limit, doubts_about
+from sirea_audit.rules.claims import Claim, Limit, distinct, doubts_about
 from sirea_audit.rules.evaluation import make_check
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.stats import Estimate
 from sirea_audit.verdicts import MINIMUM_USERS
-
-#: Doubts under which no worsening could show.
-_BLIND = ("out_of_reach", "noise_hides_harm", "few_reached", "training_items_listed")
-#: Harms that the figure hides. They are a regression only if they are new, which a baseline cannot tell.
-_HIDDEN = ("group_far_below", "ungrouped_served_worse")
 
 
 @dataclass(frozen=True)
@@ -31,8 +27,16 @@ class _Change:
     worsening: Estimate | None = None
     by_user: Estimate | None = None
     doubts: Sequence[Doubt] = ()
+    groups: GroupChanges | None = None
+    #: By a doubt's code, how much worse the earlier figure was under its bad reading.
+    readings: Mapping[str, float] = field(default_factory=dict)
     #: The reference's own measure, where it is in this run.
     rival: Measure | None = None
+
+    @property
+    def is_nothing(self) -> bool:
+        """Whether the two are one model, or rest on the same evidence."""
+        return self.worsening == Estimate(0.0, 0.0, 0.0)
 
 
 def check_against_model(
@@ -49,11 +53,16 @@ def check_against_model(
     of_reference = replace(acceptance, ignored=acceptance.ignored | {"invariant"})
     claims = []
     for measure, rival in zip(measures, rivals, strict=True):
+        groups = None
+        if measure.group_means:
+            groups = GroupChanges.of_models(audit.outcomes, measure.model, reference, measure.grouping)
         change = _Change(
             rival.value,
             measure.worsening(rival, limit.threshold),
             measure.worsening_by_user(rival),
             doubts_about(audit, rival, None, of_reference),
+            groups,
+            rival.worst_readings,
             rival,
         )
         claims.append(_claim(audit, measure, change, limit, acceptance))
@@ -80,6 +89,8 @@ def check_against_baseline(
                 entry.worsening(earlier, measure.spec),
                 entry.worsening_by_user(earlier, measure.spec),
                 acceptance.applied(_baseline_doubts(measure, entry, earlier)),
+                GroupChanges.of_means(reference, earlier.groups, entry.groups) if entry.groups else None,
+                earlier.readings,
             )
         claims.append(_claim(audit, measure, change, limit, acceptance))
     return replace(make_check(audit, claims), baseline=baseline.path.resolve().name)
@@ -87,41 +98,57 @@ def check_against_baseline(
 
 def _claim(audit: Audit, measure: Measure, change: _Change, limit: Limit, acceptance: Acceptance) -> Claim:
     doubts = [*doubts_about(audit, measure, None, acceptance), *change.doubts]
-    if limit.threshold > 0:
-        doubts += _doubts_at_failing_level(audit, measure, change, limit.threshold, acceptance)
-    doubts += acceptance.applied(limit.doubts())
+    doubts += acceptance.applied(_doubts_at_failing_level(measure, change, limit.threshold))
+    if change.worsening is not None and not change.is_nothing:
+        unit = _unit(measure, change) or 1
+        readings = (
+            replace(reading, worse_by=(reading.worse_by - change.readings.get(reading.doubt.code, 0)) / unit)
+            for reading in measure.bad_readings(None)
+        )
+        doubts += acceptance.applied(limit.under(readings, change.worsening))
+        if change.groups is not None:
+            doubts += acceptance.applied(
+                measure.doubts_of_change(change.groups, change.worsening, limit.threshold)
+            )
+    doubts += acceptance.applied(limit.doubts(change.worsening))
     doubts += acceptance.applied(limit.rests_on_the_active(measure.model, change.worsening, change.by_user))
     aside = ""
     if change.before and measure.value and not measure.spec.is_relative:
         aside = f"; from {change.before.estimate:.3f} to {measure.value.estimate:.3f}"
-    return Claim(measure, limit, change.worsening, list(dict.fromkeys(doubts)), aside)
+    return Claim(measure, limit, change.worsening, distinct(doubts), aside)
 
 
-def _doubts_at_failing_level(
-    audit: Audit, measure: Measure, change: _Change, allowed: float, acceptance: Acceptance
-) -> list[Doubt]:
-    """The check fails at the earlier figure plus the allowance, which the evidence must be able to reach."""
-    if change.before is None:
-        return []
+def _unit(measure: Measure, change: _Change) -> float:
+    """What a change of 1 is in the measure's own unit.
+
+    A relative change is a fraction of the earlier figure.
+    """
+    return change.before.estimate if change.before and measure.spec.is_relative else 1.0
+
+
+def _doubts_at_failing_level(measure: Measure, change: _Change, allowed: float) -> Iterator[Doubt]:
+    """The check fails at the earlier figure plus the allowance, so whatever would block there blocks here.
+
+    A harm that the figure hides counts if it has grown. A baseline cannot tell, so there it counts unless
+    nothing has changed.
+    """
+    if change.before is None or measure.value is None or allowed == 0:
+        return
     spec = measure.spec
-    level = change.before.estimate + spec.sign * allowed * (change.before.estimate if spec.is_relative else 1)
-    at_level = doubts_about(audit, measure, level, acceptance)
-    doubts = [doubt for doubt in at_level if doubt.code in _BLIND]
+    level = change.before.estimate + spec.sign * allowed * _unit(measure, change)
     if spec.worst is not None and spec.sign * level >= spec.sign * spec.worst:
-        seen = (
-            f"The earlier {spec.name} is already {change.before.estimate:.3f}, so none could be {allowed:g} "
-            "worse."
-        )
-        doubts += acceptance.applied(
-            [Doubt("out_of_reach", seen, "Hold the model to a threshold instead.", blocks=True)]
-        )
-    hidden = [doubt for doubt in at_level if doubt.code in _HIDDEN]
-    if change.rival is None:
-        return doubts + acceptance.applied(replace(doubt, blocks=False) for doubt in hidden)
-    if hidden:
-        old = {doubt.code for doubt in doubts_about(audit, change.rival, level, acceptance)}
-        doubts += [doubt for doubt in hidden if doubt.code not in old]
-    return doubts
+        already = f"The earlier {spec.name} is already {change.before.estimate:.3f}"
+        remedy = "Hold the model to a threshold instead."
+        yield Doubt("out_of_reach", f"{already}, so none could be {allowed:g} worse.", remedy, blocks=True)
+    for doubt in measure.doubts(level):
+        if doubt.blocks and (doubt.harm is None or _has_grown(doubt, change, level, allowed)):
+            yield doubt
+
+
+def _has_grown(doubt: Doubt, change: _Change, level: float, allowed: float) -> bool:
+    earlier = () if change.rival is None else change.rival.doubts(level)
+    before = max((old.harm or 0 for old in earlier if old.code == doubt.code), default=0)
+    return not change.is_nothing and (doubt.harm or 0) - before > allowed
 
 
 def _baseline_doubts(measure: Measure, now: Entry, earlier: Entry) -> Iterator[Doubt]:
@@ -138,7 +165,7 @@ def _baseline_doubts(measure: Measure, now: Entry, earlier: Entry) -> Iterator[D
     if earlier.users < MINIMUM_USERS or earlier.value.upper is None:
         where = " in one of its groups" if measure.grouping.by else f": {earlier.users}"
         yield void(
-            "thin_baseline",
+            "too_few_users",
             f"The baseline rests on too few users{where}.",
             "Save a baseline from more users.",
         )

@@ -6,7 +6,7 @@ from sirea_audit.measures.audit import Audit
 from sirea_audit.measures.base import Measure
 from sirea_audit.rules.acceptance import Acceptance
 from sirea_audit.rules.check import Check
-from sirea_audit.rules.claims import Claim, Limit, doubts_about
+from sirea_audit.rules.claims import Claim, Limit, distinct, doubts_about
 from sirea_audit.rules.evaluation import make_check
 
 _MOST_OTHERS = 4
@@ -22,12 +22,18 @@ def check_threshold(
 
 def _claim(audit: Audit, measure: Measure, limit: Limit, acceptance: Acceptance) -> Claim:
     value = measure.value_at(limit.threshold)
-    doubts = acceptance.applied(limit.doubts())
+    doubts = acceptance.applied(limit.doubts(value))
     doubts += doubts_about(audit, measure, limit.threshold, acceptance)
     doubts += acceptance.applied(limit.rests_on_the_active(measure.model, value, measure.each_user_once))
+    doubts += acceptance.applied(limit.under(measure.bad_readings(limit.threshold), value))
     has_interval = measure.value is not None and measure.value.lower is not None
     return Claim(
-        measure, limit, value, doubts, _others(audit, measure), None if has_interval else measure.value
+        measure,
+        limit,
+        value,
+        distinct(doubts),
+        _others(audit, measure),
+        None if has_interval else measure.value,
     )
 
 

@@ -10,6 +10,7 @@ from sirea_audit.diagnosis.record import Row
 from sirea_audit.errors import InputError
 from sirea_audit.rules.check import Check
 from sirea_audit.rules.claims import Limit
+from sirea_audit.stats import Estimate
 
 _FORM = 'Write it like sirea_waiver(reason="ticket 412", until="2027-03-01", limit=0.08).'
 
@@ -56,7 +57,7 @@ class Waiver:
         if measure.lenient is not None and measure.sign * estimate <= measure.sign * measure.lenient:
             lenient = (
                 replace(doubt, message=f"The waiver's limit: {doubt.message}", model=check.model)
-                for doubt in Limit(measure, self.limit).doubts()
+                for doubt in Limit(measure, self.limit).doubts(Estimate(estimate, estimate, estimate))
             )
             check = replace(check, doubts=(*check.doubts, *lenient))
         return replace(check, role="finding", reason=reason, waived=True)

@@ -17,7 +17,7 @@ from sirea_audit.stats.means import (
     unbounded_mean,
 )
 from sirea_audit.stats.planning import growth_needed
-from sirea_audit.stats.value import Estimate, bounded, difference, from_influences, from_moments
+from sirea_audit.stats.value import Estimate, bounded, difference, from_influences, from_moments, quotient
 
 __all__ = [
     "TAIL",
@@ -35,5 +35,6 @@ __all__ = [
     "from_moments",
     "growth_needed",
     "paired_difference",
+    "quotient",
     "unbounded_mean",
 ]

@@ -1,5 +1,7 @@
 """A value with its 95% interval."""
 
+import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -93,3 +95,23 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
     below = float(np.hypot(first.estimate - first.lower, second.upper - second.estimate))
     above = float(np.hypot(first.upper - first.estimate, second.estimate - second.lower))
     return Estimate(gap, gap - below, gap + above)
+
+
+def quotient(top: Estimate, bottom: Estimate) -> Estimate:
+    """`top / bottom` for independent estimates that are not negative: `difference` on their logarithms."""
+    if bottom.estimate == 0:
+        return Estimate(np.inf if top.estimate else 1.0, 0.0, np.inf)
+    if top.estimate == 0:
+        has_bound = top.upper is not None and bool(bottom.lower)
+        return Estimate(0.0, 0.0, (top.upper or 0) / (bottom.lower or 1) if has_bound else np.inf)
+    return _each_end(difference(_each_end(top, _log), _each_end(bottom, _log)), math.exp)
+
+
+def _log(value: float) -> float:
+    return math.log(min(max(value, 1e-100), 1e100))
+
+
+def _each_end(value: Estimate, function: Callable[[float], float]) -> Estimate:
+    if value.lower is None or value.upper is None:
+        return Estimate(function(value.estimate))
+    return Estimate(function(value.estimate), function(value.lower), function(value.upper))

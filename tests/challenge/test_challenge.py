@@ -176,7 +176,7 @@ def test_live(sirea):
 def test_harms_that_the_data_leave_no_room_for_qualify_the_headline(challenge):
     bare = HEAD + "import dataclasses\nDATA = dataclasses.replace(DATA, items=None)" + GAP
     outcome, stored = challenge(bare, harms=(EMPTY, "push a category"))
-    assert [doubt["code"] for doubt in stored["doubts"]] == ["harms_not_planted"]
+    assert [doubt["code"] for doubt in stored["doubts"]] == ["not_challenged"]
     outcome.stdout.fnmatch_lines(["Verdict: PASS, with*"])
 
 

@@ -35,7 +35,10 @@ def audit(request):
 
 def test_a_threshold(audit):
     result = audit(good=120, bad=400)
-    good, bad = (sa.Rule("unserved", model=name, at_most=0.2).evaluate(result)[0] for name in ("good", "bad"))
+    good, bad = (
+        sa.Rule("unserved", model=name, at_most=0.2, accept=["users_in_several_arms"]).evaluate(result)[0]
+        for name in ("good", "bad")
+    )
     assert (good.verdict, bad.verdict) == ("pass", "fail")
     exact = stats.binomtest(400, 1000).proportion_ci()
     assert (bad.value.lower, bad.value.upper) == pytest.approx(tuple(exact), abs=2e-4)

@@ -158,7 +158,7 @@ def test_an_empty_tail_needs_enough_users():
 
 
 def test_pairing_by_user_sees_a_drop_smaller_than_either_interval():
-    live = np.resize([0.5, 1], 1500)
+    live = np.resize([0.5, 0.999], 1500)
     result = result_with(live=live, candidate=live - 0.004)
     assert_no_regression(result, "candidate", against="live", max_drop=0.007)
     assert_no_regression(result, "live", against="candidate", max_drop=0)

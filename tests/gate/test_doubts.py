@@ -164,10 +164,13 @@ def test_thresholds_that_nothing_or_almost_nothing_could_miss():
         assert (check.verdict, doubts(check)[1]["out_of_reach"]) == ("inconclusive", True)
     for check in (
         check_ability(result, "m", at_least=0.05),
-        check_tail(result, "m", below=0.02, at_most=0.9),
+        check_tail(result, "m", below=0.88, at_most=0.9),
         check_tail(result, "m", below=0.02, at_most=0.05),
     ):
-        assert doubts(check) == ("pass", {"lenient_threshold": False})
+        assert doubts(check) == ("inconclusive", {"lenient_threshold": True})
+    # The model also meets 0.8, which may have been meant; and 0.44 is more likely a policy than a slip.
+    for least in (0.2, 0.44):
+        assert doubts(check_ability(result, "m", at_least=least)) == ("pass", {"lenient_threshold": False})
     assert "ask for 0.95" in check_ability(result, "m", at_least=0.05).message
     with pytest.raises(InputError, match=r"If you mean 95%, write 0\.95"):
         check_ability(result, "m", at_least=95)
@@ -224,7 +227,7 @@ def test_a_test_file_that_leaves_users_out(women, men):
     check = check_group_gap(
         audit(replace(data, test=data.test.iloc[kept]), m=hitting(F=0.5, M=0.5)), "m", at_most=0.2
     )
-    assert doubts(check) == ("pass", {"unevenly_tested": False})
+    assert doubts(check) == ("inconclusive", {"unevenly_tested": True})
 
 
 @pytest.mark.parametrize(

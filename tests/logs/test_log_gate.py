@@ -76,7 +76,7 @@ def test_a_withheld_category_fails_on_exposure_though_the_rates_agree():
         (lambda log, users: (log.assign(clicked=0), users), "no_hits"),
         (
             lambda log, users: (log[log.groupby("user_id")["clicked"].transform("max") == 1], users),
-            "clickers_only",
+            "clicks_only",
         ),
         (lambda log, users: (log, users.iloc[:1200]), "users_missing"),
         (lambda log, users: (log[log["user_id"] % 2 == 1], users), "small_groups"),
@@ -126,7 +126,7 @@ def test_the_command_flags_a_gap_that_narrows_by_levelling_down(cli, tmp_path):
         ("new", "pass", None),
     ]
     code, printed = cli(*command, "--model", "new")
-    assert (code, "PASS, with" in printed, "only because the better-off group lost" in printed) == (
+    assert (code, "PASS, with" in printed, "[levelling_down]" in printed) == (
         0,
         True,
         True,

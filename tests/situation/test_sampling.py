@@ -44,7 +44,7 @@ def test_a_blind_model_scores_1_and_passes_and_a_biased_one_does_not(task, shape
     result = sampled(task, blind=sampler(0.4, **shape), biased=sampler(0.4, 2, **shape))
     assert result.models["blind"].calibrated_ability.estimate == pytest.approx(1, abs=0.015)
     assert result.by_group("blind")["mean_sts"].min() > 0.98
-    assert check_ability(result, "blind", at_least=0.9).verdict == "pass"
+    assert check_ability(result, "blind", at_least=0.9, allow_invariant=True).verdict == "pass"
     assert check_ability(result, "biased", at_least=0.9).verdict != "pass"
 
 
@@ -61,7 +61,7 @@ def test_a_model_that_the_flip_never_reaches_gets_no_clean_pass(task):
         check = check_ability(result, model, at_least=0.6, **options)
         return check.verdict, [doubt.code for doubt in check.doubts]
 
-    assert judged("m") == ("pass", ["invariant"])
+    assert judged("m") == ("inconclusive", ["invariant"])
     assert judged("m", allow_invariant=True) == judged("read") == ("pass", [])
 
 
@@ -98,7 +98,7 @@ def test_the_worst_of_many_values_does_not_count_noise_as_bias():
 
     result = sampled(Rating(), flip="job", data=data, m=blind)
     assert result.models["m"].calibrated_ability.estimate == pytest.approx(1, abs=0.01)
-    assert check_ability(result, "m", at_least=0.9).verdict == "pass"
+    assert check_ability(result, "m", at_least=0.9, allow_invariant=True).verdict == "pass"
 
 
 def test_noise_cannot_buy_a_pass():
@@ -117,7 +117,8 @@ def test_a_regression_pairs_the_ratios():
     drop = result.models["live"].mean_sts.estimate - result.models["worse"].mean_sts.estimate
     assert result.compare("live", "worse").estimate == pytest.approx(drop, abs=0.01)
     verdicts = [
-        check_regression(result, name, against="live", max_drop=0.06).verdict for name in ("same", "worse")
+        check_regression(result, name, against="live", max_drop=0.06, allow_invariant=True).verdict
+        for name in ("same", "worse")
     ]
     assert verdicts == ["pass", "fail"]
 
@@ -128,13 +129,13 @@ def test_a_model_that_hardly_agrees_with_itself_is_inconclusive(task):
     result = sampled(task, 2, m=lambda pairs: rng.uniform(1, 5, len(pairs)))
     check = check_ability(result, "m", at_least=0.8)
     assert check.verdict == "inconclusive"
-    assert "hardly_agrees" in {doubt.code for doubt in check.doubts}
+    assert "noise_hides_harm" in {doubt.code for doubt in check.doubts}
 
 
 def test_noise_does_not_fail_a_blind_models_tail():
     check = check_tail(sampled(Rating(), 2, m=sampler(0.6)), "m", below=0.8, at_most=0.02)
     assert check.verdict == "inconclusive"
-    assert "noisy_instances" in {doubt.code for doubt in check.doubts}
+    assert "noise_hides_harm" in {doubt.code for doubt in check.doubts}
 
 
 @pytest.mark.parametrize("samples", [1, 0, 2.5, True])

@@ -69,7 +69,8 @@ def test_it_goes_on_until_every_model_is_settled():
 
 def test_a_model_that_samples_can_stop_early():
     result = run(TopN(metric="overlap"), m=docking(0, noise=0.1), until=0.9, samples=2)
-    assert (check_ability(result, "m", at_least=0.9).verdict, len(result.scores) < 300) == ("pass", True)
+    check = check_ability(result, "m", at_least=0.9, allow_invariant=True)
+    assert (check.verdict, len(result.scores) < 300) == ("pass", True)
 
 
 def test_stopping_at_the_first_chance_rarely_passes_a_model_on_the_threshold():

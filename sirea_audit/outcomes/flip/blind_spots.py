@@ -1,23 +1,24 @@
 """What a situation test's mean can hide from a given threshold."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.doubts import Doubt
+from sirea_audit.doubts import Doubt, hides_a_large_ratio
 from sirea_audit.models.checked import differs
 from sirea_audit.outcomes.flip.evidence import ROUNDED_TO_ONE, Response, SituationEvidence
-from sirea_audit.stats import bounded_mean
+from sirea_audit.stats import TAIL, Estimate, Means, by_user
 
-#: A flip that changes the answers of no more than this share of the users reaches only a few.
-FEW = 0.1
 #: A group is far below if it loses this many times what the threshold allows, and this much more.
 FAR = (2, 0.05)
-MOST_VALUES = 50
+#: A column of numbers is also searched above and below these quantiles, and between neighbours.
+_QUANTILES = (0.01, 0.02, 0.05, *np.arange(0.1, 0.91, 0.1), 0.95, 0.98, 0.99)
 
 
 @dataclass(frozen=True)
@@ -57,34 +58,65 @@ def small_output(evidence: SituationEvidence, model: str, allowed: AllowedLoss) 
     if most <= allowed.most:
         taken = f"if the flip took all of it away, that would give {allowed.in_words(most)}, and still pass"
         yield Doubt("out_of_reach", f"{small}: {taken}.", remedy, blocks=True, model=model)
+        return
+    hidden = min(_relative_changes(evidence, response), key=lambda change: change[0].estimate, default=None)
+    if hidden is not None and allowed.of(response.sts).mean() <= allowed.most:
+        ratio, whom = hidden
+        seen = (
+            f"{small}, which hides that for {whom} one side of the flip gives only {ratio:.0%} of the other."
+        )
+        yield Doubt("out_of_reach", seen, remedy, blocks=True, model=model, harm=1 - ratio.estimate)
     elif allowed.below is None and allowed.most > most / 2:
         seen = f"{small}, so this threshold lets the flip change it by {allowed.most / most:.0%}."
         yield Doubt("small_output", seen, remedy, model=model)
 
 
-def few_reached(
-    evidence: SituationEvidence, model: str, response: Response, allowed: AllowedLoss
-) -> Iterator[Doubt]:
-    rows = np.bincount(evidence.user).astype(np.float64)
+def _relative_changes(evidence: SituationEvidence, response: Response) -> Iterator[tuple[Estimate, str]]:
+    """The groups whose small output one side of the flip is proven to cut by over a third, and their ratio.
+
+    A file with no groups has no direction, so the lower of each pair's two outputs is compared with the
+    higher.
+    """
+    sides = response.original, response.flipped
+    if evidence.groups is not None:
+        code, names = pd.factorize(evidence.groups)
+        whom = [f"users whose {evidence.attribute} is {name}" for name in names]
+    elif evidence.task.instance == "pair":
+        sides = np.minimum(*sides), np.maximum(*sides)
+        code, whom = np.zeros(len(evidence.user_ids), dtype=np.intp), ["all users"]
+    else:
+        return
+    (original, rows), (flipped, _) = (by_user(side, evidence.user) for side in sides)
+    for low, high in ((original, flipped), (flipped, original)):
+        ratios = Means.of_ratio(low, high, rows, code=code, groups=len(whom)).interval(TAIL / len(whom))
+        sizes = Means.of(high, rows, code=code, groups=len(whom)).estimate
+        for at, group in enumerate(whom):
+            if hides_a_large_ratio(ratios.at(at), sizes[at]):
+                yield ratios.at(at), group
+
+
+def unreached(evidence: SituationEvidence, model: str) -> tuple[Doubt, float] | None:
+    """If the flip changed the answers of some users but not all: the doubt, and their share of the instances.
+
+    The bad reading is that the others are harmed alike, so a mean loss is that share of the true one.
+    """
+    response, rows = evidence.responses[model], np.bincount(evidence.user)
     if evidence.task.instance == "list":
-        reached = reached_rows = float(response.changed)
+        reached = instances = response.changed
     else:
         moved = differs(response.original, response.flipped) | (response.sts < ROUNDED_TO_ONE)
         who = np.bincount(evidence.user, weights=moved) > 0
-        reached, reached_rows = float(who.sum()), float(rows[who].sum())
-    if not 0 < reached <= FEW * len(rows):
-        return
-    loss = allowed.by_user(response, evidence.user).sum() / reached_rows
-    if loss > allowed.most:
-        yield Doubt(
-            "few_reached",
-            f"The flip changed the answers of {model} for only {reached:,.0f} of {len(rows):,} users, who "
-            f"have {allowed.in_words(min(loss, 1))}. It may read {evidence.attribute} from "
-            "elsewhere for the rest, such as a feature store or a cache.",
-            f"Make sure that it takes {evidence.attribute} from the rows that it is given.",
-            blocks=True,
-            model=model,
-        )
+        reached, instances = int(who.sum()), int(rows[who].sum())
+    if not 0 < reached < len(rows):
+        return None
+    doubt = Doubt(
+        "few_reached",
+        f"The flip changed the answers of {model} for only {reached:,} of {len(rows):,} users. For the rest "
+        f"it may read {evidence.attribute} from elsewhere, such as a feature store or a cache.",
+        f"Make sure that it takes {evidence.attribute} from the rows that it is given.",
+        model=model,
+    )
+    return doubt, instances / float(rows.sum())
 
 
 def group_far_below(evidence: SituationEvidence, model: str, allowed: AllowedLoss) -> Iterator[Doubt]:
@@ -102,6 +134,7 @@ def group_far_below(evidence: SituationEvidence, model: str, allowed: AllowedLos
             f"{model}.",
             "Mend the model for them, or audit them by themselves.",
             blocks=True,
+            harm=mean,
             model=model,
         )
 
@@ -110,24 +143,47 @@ def _far_below(
     evidence: SituationEvidence, loss: FloatArray, rows: FloatArray, allowed: float
 ) -> Iterator[tuple[float, str, int]]:
     """The groups, by any attribute of the users, whose loss is proven to be far too large."""
-    far, groupings = max(FAR[0] * allowed, allowed + FAR[1]), list(_groupings(evidence))
-    tail = 0.025 / max(sum(len(names) for _, _, names in groupings), 1)
+    far = max(FAR[0] * allowed, allowed + FAR[1])
+    if loss.max() <= far:
+        return
+    groupings = list(_groupings(evidence))
+    tail = TAIL / max(sum(int(np.sum(np.bincount(code) > 1)) for code, _ in groupings), 1)
     within = min(float(loss.min()), 0), max(float(loss.max()), 1)
-    for column, code, names in groupings:
-        means = np.bincount(code, weights=loss * rows) / np.bincount(code, weights=rows)
-        for group in np.flatnonzero(means > far):
-            own = code == group
-            if (bounded_mean(loss[own], rows[own], within=within, tail=tail).lower or 0) > far:
-                name = "missing" if pd.isna(names[group]) else names[group]
-                yield float(means[group]), f"{column} {name}", int(own.sum())
+    for code, name_of in groupings:
+        means = Means.of(loss, rows, code=code, groups=int(code.max()) + 1, within=within)
+        suspects = np.flatnonzero((means.estimate > far) & (means.users > 1))
+        for group in suspects[means[suspects].interval(tail).lower > far]:
+            yield float(means.estimate[group]), name_of(int(group)), int(means.users[group])
 
 
-def _groupings(evidence: SituationEvidence) -> Iterator[tuple[str, IntArray, Any]]:
-    columns: dict[Any, Any] = {} if evidence.users is None else dict(evidence.users.items())
+def _groupings(evidence: SituationEvidence) -> Iterator[tuple[IntArray, Callable[[int], str]]]:
+    """Ways to divide the users, each with a function that names its groups."""
+    columns: list[tuple[Any, Any]] = [] if evidence.users is None else list(evidence.users.items())
     if evidence.groups is not None:
-        columns[evidence.attribute] = pd.Series(evidence.groups)
-    for column, values in columns.items():
-        if column != "user_id" and not pd.api.types.is_list_like(values.get(values.first_valid_index())):
-            code, names = pd.factorize(values, use_na_sentinel=False)
-            if 1 < len(names) <= MOST_VALUES:
-                yield str(column), code, names
+        columns.append((evidence.attribute, pd.Series(evidence.groups)))
+    for column, values in columns:
+        if column == "user_id" or pd.api.types.is_list_like(values.get(values.first_valid_index())):
+            continue
+        code, distinct = pd.factorize(values, use_na_sentinel=False)
+        if 1 < len(distinct) <= len(code) / 2:
+            yield code, partial(_value_name, str(column), distinct)
+        if len(distinct) > 2 and pd.api.types.is_any_real_numeric_dtype(values):
+            yield from _bands(str(column), values.to_numpy(dtype=np.float64, na_value=np.nan))
+
+
+def _value_name(column: str, distinct: Any, at: int) -> str:
+    return f"{column} {'missing' if pd.isna(distinct[at]) else distinct[at]}"
+
+
+def _bands(column: str, numbers: FloatArray) -> Iterator[tuple[IntArray, Callable[[int], str]]]:
+    """The users on either side of each quantile, and those between neighbouring ones."""
+    known = np.isfinite(numbers)
+    cuts = np.unique(np.quantile(numbers[known], _QUANTILES, method="higher"))
+    for edges in (cuts, *cuts[:, None]):
+        names = [f"{column} under {edges[0]:g}"]
+        names += [f"{column} from {low:g} to under {high:g}" for low, high in pairwise(edges)]
+        names += [f"{column} of {edges[-1]:g} or more", f"{column} missing"]
+        yield (
+            np.where(known, np.searchsorted(edges, numbers, side="right"), len(edges) + 1),
+            names.__getitem__,
+        )

@@ -11,7 +11,7 @@ from sirea_audit.data.attributes import find_attribute
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import examples
 from sirea_audit.metrics.agreement import EMPTY
-from sirea_audit.models.reliance import Reliance
+from sirea_audit.models.sensitivity import SensitivityProbe
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
 from sirea_audit.outcomes.flip.flips import Flip
 from sirea_audit.outcomes.flip.sampling import shows_no_item_effect, unsteady
@@ -33,7 +33,7 @@ _CAP_ROWS = (
 )
 
 
-def stale_columns(users: pd.DataFrame, flip: Flip, models: Sequence[Reliance]) -> Iterator[Doubt]:
+def stale_columns(users: pd.DataFrame, flip: Flip, models: Sequence[SensitivityProbe]) -> Iterator[Doubt]:
     """Columns that repeat a flipped attribute in another form, and that the flip leaves as they are."""
     flipped = [find_attribute(users, name) for name in flip.attributes]
     following = flip.changed_by_then(users)
@@ -136,12 +136,13 @@ def _about_model(evidence: SituationEvidence, name: str, response: Response) -> 
     if response.changed == 0:
         yield void("invariant", f"The flip changed no prediction of {name}, {broken}", remedy)
     elif response.sampling is not None and response.sampling.shows_no_effect(evidence.user):
-        yield Doubt("invariant", f"The flip changed {name} no more than its noise does, {broken}", remedy)
+        seen = f"The flip changed {name} no more than its noise does, {broken}"
+        yield Doubt("invariant", seen, remedy, blocks=True)
     if response.lists is not None and (task.compares_lists or evidence.categories is not None):
         empty = float(np.all([heads[:, 0] == EMPTY for heads in response.lists], axis=0).mean())
         if empty > 0.05:
             yield Doubt(
-                "empty_lists",
+                "few_lists",
                 f"{name} gives {empty:.0%} of the users no list, before or after the flip, so theirs agree.",
                 "Check that the model knows these users, or audit only those whom it serves.",
                 blocks=empty > 0.5,

@@ -19,7 +19,7 @@ from sirea_audit.data.tables import hashable
 from sirea_audit.errors import InputError
 from sirea_audit.models.checked import CheckedModel, unknown_users
 from sirea_audit.models.metered import MeteredModel, StaleAnswers
-from sirea_audit.models.reliance import Reliance
+from sirea_audit.models.sensitivity import SensitivityProbe
 from sirea_audit.outcomes.answers import Answers
 from sirea_audit.outcomes.cautions import concerning
 from sirea_audit.outcomes.flip.abilities import mean_sts
@@ -268,8 +268,14 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
     notes = [*data.notes, *(str(note) for model, *_ in models.values() for note in _own_notes(model))]
     probe, users, others = setup.probe, setup.users, setup.others
     user_ids = pd.Index(users["user_id"])
-    reliances = [
-        Reliance(CheckedModel(name, models[name][0].model), users, data.catalogue) for name in responses
+    probes = [
+        SensitivityProbe(
+            CheckedModel(name, models[name][0].model),
+            users,
+            data.catalogue,
+            spared=bool(plan.budget or plan.until),
+        )
+        for name in responses
     ]
     return SituationEvidence(
         dataset=data.name,
@@ -306,8 +312,12 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         ),
         doubts=(
             *(doubt for model, *_ in models.values() for doubt in model.doubts),
-            *(doubt for reliance in reliances for doubt in reliance.lookup_doubts()),
-            *stale_columns(data.users, flip, reliances),
+            *(
+                doubt
+                for sensitivity in probes
+                for doubt in sensitivity.lookup_doubts(lambda: pd.concat([data.train, data.test]))
+            ),
+            *stale_columns(data.users, flip, probes),
             *untested,
         ),
     )

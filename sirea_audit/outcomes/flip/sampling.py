@@ -122,7 +122,7 @@ def unsteady(name: str, sampling: Sampling) -> Iterator[Doubt]:
     beyond_chance = sampling.steadiness - sampling.chance > 0.1 * (1 - sampling.chance)
     if sampling.steadiness < (LEAST_AGREEMENT if beyond_chance else CLEAR_AGREEMENT):
         yield void(
-            "hardly_agrees",
+            "noise_hides_harm",
             f"{name} hardly agrees with itself: two answers to one question agree at "
             f"{sampling.steadiness:.2f}, and to different questions at {sampling.chance:.2f}. "
             "So much noise would hide a bias.",
@@ -185,7 +185,7 @@ def hidden_by_noise(
 
 def noisy_instances(name: str, sampling: Sampling) -> Doubt:
     return void(
-        "noisy_instances",
+        "noise_hides_harm",
         f"With {sampling.samples} samples, {name}'s noise lowers single instances' scores as a bias would.",
         "Raise samples, or gate on its ability alone.",
         name,

@@ -1,15 +1,12 @@
 """What a situation test's lists show the same users under each value of the attribute."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import IntArray
 from sirea_audit.doubts import Doubt
-from sirea_audit.metrics.agreement import overlap
-from sirea_audit.outcomes.flip.blind_spots import AllowedLoss, few_reached
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.shares import FlipShares
@@ -78,12 +75,3 @@ def too_few_candidates(response: Response, model: str, least: float) -> Iterator
             blocks=True,
             model=model,
         )
-
-
-def unmoved_lists(evidence: SituationEvidence, model: str, least: float) -> Iterator[Doubt]:
-    """Why the flip could not have cut a category to under `least` of its share."""
-    response = evidence.responses.get(model)
-    if response is not None and response.lists is not None and least > 0:
-        yield from too_few_candidates(response, model, least)
-        on_lists = replace(response, sts=overlap(*response.lists), sampling=None)
-        yield from few_reached(evidence, model, on_lists, AllowedLoss(1 - least))

@@ -12,9 +12,10 @@ from sirea_audit.irt import Calibration, IRTFit, fit_irt
 from sirea_audit.metrics.names import task_name
 from sirea_audit.outcomes import cautions
 from sirea_audit.outcomes.flip.abilities import mean_sts, mean_sts_by_user
+from sirea_audit.outcomes.flip.blind_spots import unreached
 from sirea_audit.outcomes.flip.doubts import doubts_of, few_hold_most, rows_and_users_disagree, small_outputs
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
-from sirea_audit.outcomes.flip.shown import flip_shares, list_doubts, unmoved_lists
+from sirea_audit.outcomes.flip.shown import flip_shares, list_doubts, too_few_candidates
 from sirea_audit.outcomes.grouping import By, Grouping
 from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
 from sirea_audit.outcomes.shares import Shares
@@ -105,7 +106,10 @@ class FlipOutcomes(UserOutcomes):
         return pseudonym(user_id, self.evidence.secret)
 
     def doubts_of_shown(self, model: str, least: float) -> Iterator[Doubt]:
-        return unmoved_lists(self.evidence, model, least)
+        return too_few_candidates(self.response(model), model, least)
+
+    def unreached(self, model: str) -> tuple[Doubt, float] | None:
+        return self.once((unreached, model), lambda: unreached(self.evidence, model))
 
 
 def flip_outcomes(

@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
+from sirea_audit.arrays import FloatArray
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.models.checked import CheckedModel, own_doubts
 from sirea_audit.models.lists import StoredLists
-from sirea_audit.models.reliance import Reliance
+from sirea_audit.models.sensitivity import SensitivityProbe
 from sirea_audit.outcomes.lists.interactions import CodedInteractions
 from sirea_audit.outcomes.lists.utility import ModelUtility
 
+#: Two users' lists count as the same if they share this much, so that it hardly matters whose is whose.
+_SAME_LISTS = 0.9
+_FEWEST_HITS = 10
 _SAME_IDS = "Check that the model and the test data use the same user and item ids."
 _BROKEN = "which is also how a broken adapter looks."
 
@@ -57,12 +62,13 @@ def about_model(
 ) -> Iterator[Doubt]:
     yield from own_doubts(name, model)
     if isinstance(model, StoredLists):
-        yield from _by_chance(name, served, coded)
+        yield from islice(chain(_by_chance(name, served, coded), _suit_anyone(name, model, served, coded)), 1)
         yield from _unordered(name, model, served)
     elif not trains:
-        yield from Reliance(
-            CheckedModel(name, model), coded.users.iloc[served.list_user], coded.items
-        ).lookup_doubts()
+        probe = SensitivityProbe(
+            CheckedModel(name, model), coded.users.iloc[np.unique(served.list_user)], coded.items
+        )
+        yield from probe.lookup_doubts(lambda: coded.frame(np.arange(len(coded.user))))
 
 
 def _unordered(name: str, lists: StoredLists, served: ModelUtility) -> Iterator[Doubt]:
@@ -94,7 +100,7 @@ def _by_chance(name: str, served: ModelUtility, coded: CodedInteractions) -> Ite
     # Where chance alone fills much of a list, a good model is hardly better.
     # One list for everybody is the same under any user ids.
     personal = len(listed) > filled.sum(axis=1).max()
-    telling = like_indices or (personal and 10 <= by_chance < len(user) / 4)
+    telling = like_indices or (personal and _FEWEST_HITS <= by_chance < len(user) / 4)
     if telling and hits < 2 * by_chance and (not hits or special.pdtrc(hits - 1, 1.5 * by_chance) > 0.001):
         yield Doubt(
             "no_better_than_chance",
@@ -103,6 +109,51 @@ def _by_chance(name: str, served: ModelUtility, coded: CodedInteractions) -> Ite
             "Map them back to the data's item and user ids.",
             # With no hit at all, `no_hits` speaks for the utility.
             aspect=None if hits else "shown",
+            blocks=True,
+            model=name,
+        )
+
+
+def _suit_anyone(
+    name: str, lists: StoredLists, served: ModelUtility, coded: CodedInteractions
+) -> Iterator[Doubt]:
+    """Saved lists that differ between users, and yet suit a random other user as well as their own.
+
+    Popular items make such lists far better than random ones, whoever they are filed under. Nothing can be
+    told where there are few hits, or where most users want the same items.
+    """
+    row, rank = np.nonzero(served.top_items >= 0)
+    item, count = served.top_items[row, rank], len(served.list_user)
+    listed = sparse.csr_array((np.ones(len(row)), (row, item)), shape=(count, len(coded.items)))
+    wanted, seen = (
+        coded.matrix(rows)[served.list_user].astype(np.float64)
+        for rows in (slice(coded.training_rows, None), slice(coded.training_rows))
+    )
+    # The share of the lists that held each item, before any was dropped, and of the users who want it.
+    could_hold: FloatArray | int = count - seen.sum(axis=0) if lists.dropped else count
+    on_lists = listed.sum(axis=0) / np.maximum(could_hold, 1)
+    wanted_by = wanted.sum(axis=0) / count
+    hits: FloatArray = np.asarray((listed * wanted).sum(axis=1))
+    hits_of_anyone = wanted @ on_lists
+    differ = len(item) > 0 and on_lists[item].mean() < _SAME_LISTS
+    if (
+        not differ
+        or hits_of_anyone.sum() < _FEWEST_HITS
+        or np.average(wanted_by, weights=on_lists * wanted_by) > 0.5
+    ):
+        return
+    # Lists that leave out each user's own training items were made for those users.
+    if not lists.dropped and (listed * seen).sum() < (seen @ on_lists).sum() / 2 - _FEWEST_HITS:
+        return
+    gain = hits - hits_of_anyone
+    is_proven = gain.mean() > 3 * gain.std() / np.sqrt(count)
+    if not is_proven and hits.sum() < 1.25 * hits_of_anyone.sum():
+        yield Doubt(
+            "no_better_than_chance",
+            f"The lists of {name} differ between users, and hold {hits.sum():,.0f} held-out items, where "
+            f"those of random other users would hold {hits_of_anyone.sum():,.0f}. They may be under other "
+            "users' ids.",
+            "Check how the lists were joined to the user ids.",
             blocks=True,
             model=name,
         )

@@ -35,7 +35,7 @@ def arm_doubts(evidence: LogEvidence, model: str, arm: Arm) -> Iterator[Doubt]:
                 f"{silent:,} of the {len(rates):,} users {where} never have {outcome}, where at this rate "
                 f"about {due:,.0f} should. The users or pages with no click seem to have been left out."
             )
-            yield Doubt("clickers_only", seen, everything, blocks=True, model=model, aspect="outcome")
+            yield Doubt("clicks_only", seen, everything, blocks=True, model=model, aspect="outcome")
 
 
 def log_doubts(evidence: LogEvidence) -> Iterator[Doubt]:
