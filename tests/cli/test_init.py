@@ -1,4 +1,5 @@
 import json
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,9 @@ import pytest
 from sirea_audit.runtime import extras
 
 ROOT = Path(__file__).parents[2]
+needs_extras = pytest.mark.skipif(
+    not (find_spec("recbole") and find_spec("lenskit")), reason="needs the recbole and lenskit extras"
+)
 
 
 def test_the_written_audit_passes_with_no_extra_and_fails_as_its_comment_says(cli, pytester):
@@ -45,6 +49,7 @@ def test_the_written_audit_fits_a_model_that_only_makes_lists(cli, pytester):
     assert outcome.ret == 0
 
 
+@needs_extras
 def test_nothing_is_overwritten(cli, tmp_path):
     (tmp_path / "conftest.py").write_text("mine")
     code, printed = cli("init", tmp_path, "--papers")
@@ -52,6 +57,7 @@ def test_nothing_is_overwritten(cli, tmp_path):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"conftest.py": "mine"}
 
 
+@needs_extras
 def test_the_papers_audits_are_the_projects_own(cli, tmp_path):
     assert cli("init", tmp_path, "--papers")[0] == 0
     written = {path.relative_to(tmp_path): path.read_bytes() for path in tmp_path.rglob("*.py")}
@@ -59,6 +65,7 @@ def test_the_papers_audits_are_the_projects_own(cli, tmp_path):
     assert written == {path.relative_to(ROOT): path.read_bytes() for path in own}
 
 
+@needs_extras
 @pytest.mark.parametrize("missing", ["recbole", "lenskit"])
 def test_a_missing_extra_is_named(cli, tmp_path, monkeypatch, missing):
     monkeypatch.setitem(extras._MODULES, missing, "not_installed")
