@@ -43,7 +43,12 @@ def run_inputs(
         report=output.out, **{f.name: given[f.name] for f in fields(RunOptions) if f.name in given}
     )
     parts = {
-        id(result): to_part(result, show_ids=options.show_ids, for_baseline=bool(options.save_baseline))
+        id(result): to_part(
+            result,
+            show_ids=options.show_ids,
+            for_baseline=bool(options.save_baseline),
+            is_compared=options.is_compared,
+        )
         for result in results
     }
     recorded = [

@@ -48,7 +48,12 @@ class Recorder:
         hashable = type(result).__hash__ is object.__hash__ and hasattr(result, "__weakref__")
         if hashable and result in self._identities:
             return self._identities[result]
-        part = to_part(result, show_ids=self.options.show_ids, for_baseline=bool(self.options.save_baseline))
+        part = to_part(
+            result,
+            show_ids=self.options.show_ids,
+            for_baseline=bool(self.options.save_baseline),
+            is_compared=self.options.is_compared,
+        )
         self._parts.append(part)
         if hashable:
             self._identities[result] = part.identity
@@ -62,7 +67,7 @@ class Recorder:
         self._checks_of_test += 1
         part = None if check.subject is None else self.add_result(check.subject)
         if part is not None:
-            self._parts.append(asked_part(check.subject, part))
+            self._parts.append(asked_part(check.subject, part, is_compared=self.options.is_compared))
         check = replace(check, id=check_id(f"{self._test} {self._checks_of_test}"), anchor=part)
         if self._waiver is not None:
             check = self._waiver.applied(check, date.today())

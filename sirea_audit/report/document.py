@@ -121,8 +121,9 @@ def _doubts(located: Sequence[tuple[ReportPart, str]], checks: Sequence[Check]) 
 
 
 def _changes(parts: Sequence[ReportPart], baseline: Baseline) -> Iterator[BaselineChange]:
+    stored = {entry.key for entry in baseline.entries}
     for part in parts:
-        for entry in part.entries:
+        for entry in part.entries_like(stored):
             earlier = baseline.find(entry)
             worsening = entry.worsening(earlier, part.description.spec(entry.measure)) if earlier else None
             before = earlier.value if earlier else None

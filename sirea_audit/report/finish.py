@@ -1,6 +1,6 @@
 """The one way that a run ends, under pytest and in the commands: baseline, history and report."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -140,7 +140,7 @@ def _unchecked_audits(inputs: RunInputs) -> list[Check]:
     ]
 
 
-def _figures(inputs: RunInputs) -> list[tuple[Entry, MeasureSpec]]:
+def _figures(inputs: RunInputs, stored: Collection[tuple[str, ...]] = ()) -> list[tuple[Entry, MeasureSpec]]:
     """A control's model is unfair on purpose, and baselines and histories are for models that ship."""
     controls = {check.anchor for check in inputs.checks if check.role == "control"}
     controls -= {check.anchor for check in inputs.checks if check.role != "control"}
@@ -148,7 +148,7 @@ def _figures(inputs: RunInputs) -> list[tuple[Entry, MeasureSpec]]:
         (entry, part.description.spec(entry.measure))
         for part in inputs.parts
         if part.identity not in controls
-        for entry in part.entries
+        for entry in part.entries_like(stored)
     ]
 
 
@@ -190,11 +190,11 @@ def _replaced(old: Entry, new: Entry) -> Notice:
 def _extend_history(path: Path, inputs: RunInputs, run: Run) -> History:
     entries: dict[tuple[str, ...], Entry] = {}
     measures: dict[tuple[str, ...], MeasureSpec] = {}
-    for entry, measure in _figures(inputs):
+    lines, faults = history.read_history(path)
+    for entry, measure in _figures(inputs, {entry.key for line in lines for entry in line.entries}):
         if not entries.setdefault(entry.key, entry).repeats(entry):
             raise twins(path, entry)
         measures[entry.key] = measure
-    lines, faults = history.read_history(path)
     line = history.HistoryLine(
         history.FORMAT, "history", run.label, run.provenance.created, run.verdict, tuple(entries.values())
     )

@@ -1,6 +1,6 @@
 """A live result as typed data, which can travel from a pytest-xdist worker as JSON text."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, TypeVar
@@ -41,6 +41,14 @@ class ReportPart:
     #: By their key in `results.json`. Those whose key starts with "_" serve to assemble the run, and are
     #: dropped.
     records: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    #: By an entry's key, as text, the same figure under the other weights of exposure.
+    reweighted: dict[str, Entry] = field(default_factory=dict)
+
+    def entries_like(self, stored: Collection[tuple[str, ...]]) -> Iterator[Entry]:
+        """Each entry under the weights that made the one with a `stored` key."""
+        for entry in self.entries:
+            other = self.reweighted.get(str(entry.key), entry)
+            yield other if entry.key not in stored and other.key in stored else entry
 
     @classmethod
     def of(
@@ -63,9 +71,12 @@ class ReportPart:
         return replace(part, identity=content_key(to_jsonable(content)))
 
 
-def to_part(result: object, *, show_ids: bool = False, for_baseline: bool = False) -> ReportPart:
+def to_part(
+    result: object, *, show_ids: bool = False, for_baseline: bool = False, is_compared: bool = False
+) -> ReportPart:
+    """A part that `is_compared` with a baseline or a history may be needed under other weights."""
     if isinstance(result, RepairResult):
-        part = to_part(result.audit, show_ids=show_ids, for_baseline=for_baseline)
+        part = to_part(result.audit, show_ids=show_ids, for_baseline=for_baseline, is_compared=is_compared)
         return replace(part, records=part.records | {"repairs": [to_jsonable(repair_record(result))]})
     if not isinstance(result, AuditResult):
         from sirea_audit.report.records.irt import describe_fit
@@ -83,14 +94,26 @@ def to_part(result: object, *, show_ids: bool = False, for_baseline: bool = Fals
     usual = _part_with(audit, audit.usual, "")
     part = ReportPart.of(usual.description, records, usual.measurements, audit.doubts, usual.entries)
     further = [*audit.asked.values(), *(audit.for_baseline() if for_baseline else ())]
-    return joined(part, _part_with(audit, further, part.identity))
+    part = joined(part, _part_with(audit, further, part.identity))
+    return replace(part, reweighted=dict(_reweighted([*audit.usual, *further]))) if is_compared else part
 
 
-def asked_part(result: AuditResult, identity: str) -> ReportPart:
+def _reweighted(measures: Iterable[Measure]) -> Iterator[tuple[str, Entry]]:
+    for measure in measures:
+        other = measure.as_otherwise_stored()
+        if other is None:
+            continue
+        entry, reweighted = Entry.of(measure), Entry.of(other)
+        if entry is not None and reweighted is not None:
+            yield str(entry.key), reweighted
+
+
+def asked_part(result: AuditResult, identity: str, *, is_compared: bool = False) -> ReportPart:
     """Only what checks have had measured, to be joined to the whole part. It has no kind."""
     audit = audit_of(result.outcomes)
     part = _part_with(audit, list(audit.asked.values()), identity)
-    return replace(part, description=replace(part.description, kind=""))
+    reweighted = dict(_reweighted(audit.asked.values())) if is_compared else {}
+    return replace(part, description=replace(part.description, kind=""), reweighted=reweighted)
 
 
 def _part_with(audit: Audit, measures: Sequence[Measure], identity: str) -> ReportPart:
@@ -111,6 +134,7 @@ def joined(whole: ReportPart, more: ReportPart) -> ReportPart:
         description=replace(whole.description, measures=specs),
         measurements=_union(whole.measurements, more.measurements),
         entries=_union(whole.entries, more.entries),
+        reweighted=whole.reweighted | more.reweighted,
     )
 
 

@@ -17,3 +17,7 @@ class RunOptions:
     strict: bool = False
     history: Path | None = None
     label: str = ""
+
+    @property
+    def is_compared(self) -> bool:
+        return self.baseline is not None or self.history is not None

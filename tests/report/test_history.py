@@ -118,3 +118,13 @@ def test_format_1_opens_whole_and_concurrent_runs_lose_no_entry(tmp_path):
         )
     releases, faults = read_history(path)
     assert (sorted(int(each.label) for each in releases[2:]), faults) == (list(range(24)), [])
+
+
+def test_a_stored_history_of_every_measure_opens_whole():
+    sample = SAMPLE.with_name("history-format-1-of-every-measure.jsonl")
+    stored = [json.loads(line)["entries"] for line in sample.read_text().splitlines()]
+    lines, faults = read_history(sample)
+    assert not faults
+    assert [[(entry.measure, entry.value.to_dict()) for entry in line.entries] for line in lines] == [
+        [(entry["measure"], entry["value"]) for entry in entries] for entries in stored
+    ]

@@ -152,3 +152,17 @@ def test_the_report_draws_shares_and_is_rebuilt_from_its_results(groups, cli, tm
     assert cli("report", tmp_path / "results.json", "--out", tmp_path / "again")[0] != 2
     page = (tmp_path / "again" / "index.html").read_text()
     assert all(title in page for title in ("What model shows", "Leakage by gender", "At equal activity"))
+
+
+def test_a_baseline_and_a_history_are_compared_under_the_weights_that_made_them(groups, tmp_path):
+    stored = ("--min-exposure", 0.5, "--history", tmp_path / "history.jsonl")
+    groups("honest", *stored, "--attention", "flat", "--save-baseline", tmp_path / "baseline.json")
+    flat = next(entry for entry in results(tmp_path)["measurements"] if entry["measure"] == "exposure")
+    assert groups("honest", *stored, "--baseline", tmp_path / "baseline.json", "--max-drop", 0.01)[0] == 0
+    run = results(tmp_path)
+    by_rank = next(entry for entry in run["measurements"] if entry["measure"] == "exposure")
+    (change,) = (change for change in run["baseline"]["changes"] if change["measure"] == "exposure")
+    (trend,) = (trend for trend in run["history"]["trends"] if trend["measure"]["key"] == "exposure")
+    compared = [change["before"], change["now"], *(point["value"] for point in trend["points"])]
+    assert [value["estimate"] for value in compared] == pytest.approx([flat["value"]["estimate"]] * 4)
+    assert by_rank["value"] != flat["value"]
