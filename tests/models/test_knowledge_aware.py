@@ -10,7 +10,7 @@ from sklearn.metrics import dcg_score
 
 from sirea_audit import Binary, Flip, Rating, TopN, situation_test
 from sirea_audit.models import train_knowledge_aware
-from sirea_audit.models.recbole.isolation import one_thread, seeded
+from sirea_audit.models.recbole.isolation import ordered_sums, seeded
 from sirea_audit.papers.datasets.graphs import ensure_graph
 from sirea_audit.papers.knowledge_aware import trained, training
 from sirea_audit.papers.knowledge_aware.coded import Vocabulary, encode
@@ -30,7 +30,7 @@ def session_of(data, name, task):
 
 @pytest.mark.parametrize("name", list(SCORERS))
 def test_frozen_scores_equal_recboles_own_when_one_user_is_flipped(example, name):
-    with seeded(0), one_thread():
+    with seeded(0), ordered_sums(torch.device("cpu")):
         session = session_of(example, name, "topn")
         session.epoch()
     scorer, network = SCORERS[name](session.freeze()), session.network
@@ -56,7 +56,7 @@ def test_frozen_scores_equal_recboles_own_when_one_user_is_flipped(example, name
 @pytest.mark.parametrize("task", ["rating", "topn"])
 @pytest.mark.parametrize("name", list(SCORERS))
 def test_the_graphs_relations_get_a_gradient(example, name, task):
-    with seeded(0), one_thread():
+    with seeded(0), ordered_sums(torch.device("cpu")):
         session = session_of(example, name, task)
         session.epoch()
     owner = session.network.gcn if name == "KGIN" else session.network
@@ -70,7 +70,7 @@ def recboles_objective(name, network, batch):
 
 @pytest.mark.parametrize("name", list(SCORERS))
 def test_the_objective_its_gradient_and_the_scores_are_recboles(example, name):
-    with seeded(0), one_thread():
+    with seeded(0), ordered_sums(torch.device("cpu")):
         session = session_of(example, name, "topn")
         session.epoch()
         network, batch = session.network, session._batches()[0]
@@ -88,7 +88,7 @@ def test_the_objective_its_gradient_and_the_scores_are_recboles(example, name):
 
 
 def test_kgats_attention_is_recboles(example):
-    with seeded(0), one_thread(), torch.no_grad():
+    with seeded(0), ordered_sums(torch.device("cpu")), torch.no_grad():
         network = session_of(example, "KGAT", "topn").network
         network.trans_w.weight.mul_(30)
         network.end_epoch()
@@ -102,7 +102,7 @@ def test_validation_and_negatives_keep_off_the_seen_items_in_any_blocks(example,
     monkeypatch.setattr(training, "DENSE_CELLS", dense_cells)
     monkeypatch.setattr(training, "BLOCK_CELLS", 7 * len(example.catalogue))
     monkeypatch.setattr(training, "BLOCK_PAIRS", 500)
-    with seeded(0), one_thread(), torch.no_grad():
+    with seeded(0), ordered_sums(torch.device("cpu")), torch.no_grad():
         session = session_of(example, "CKE", "topn")
         data, negatives, loss = session.data, session._negatives().numpy(), session.validation_loss()
         scores = (
