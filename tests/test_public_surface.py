@@ -44,7 +44,7 @@ RESULTS = {
 TASK = {"accuracy", "bound", "instance", "is_relative", "output", "resolved", "settings", "sts"}
 INTERNAL = {
     "Binary": {"labels", *TASK},
-    "Dataset": {"cautions", "checked"},
+    "Dataset": {"cautions", "checked", "kept_items"},
     "Flip": {"alternatives", "changed_by_then", "groups", "placebo", "settings", "thresholds"},
     "GroupResult": {"heading", "outcomes"},
     "IRTFit": {"heading"},

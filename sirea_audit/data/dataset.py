@@ -98,6 +98,8 @@ class Dataset:
     cautions: tuple[Caution, ...] = ()
     #: Set once the tables are checked, so that `dataclasses.replace` does not do it again.
     checked: bool = False
+    #: Items that stay in the catalogue, though the rows that named them were taken out.
+    kept_items: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.checked:
@@ -200,7 +202,7 @@ class Dataset:
     @cached_property
     def catalogue(self) -> "pd.Index[str]":
         """Every item that occurs in `train` or `test`, sorted."""
-        items = {*self.train["item_id"].unique(), *self.test["item_id"].unique()}
+        items = {*self.train["item_id"].unique(), *self.test["item_id"].unique(), *self.kept_items}
         return cast("pd.Index[str]", pd.Index(sorted(items), dtype=object))
 
     @cached_property

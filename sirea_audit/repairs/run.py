@@ -18,7 +18,7 @@ from sirea_audit.repairs.candidates import candidates_of
 from sirea_audit.repairs.demands import Demand, Demands
 from sirea_audit.repairs.fit import fit_lifts
 from sirea_audit.repairs.lifts import LiftTable
-from sirea_audit.repairs.result import REPAIRED, Holdout, RepairResult, verified
+from sirea_audit.repairs.result import REPAIRED, Holdout, RepairResult, is_lifted, verified
 from sirea_audit.repairs.stored import Repair
 from sirea_audit.rules.rule import Rule
 from sirea_audit.runtime import journal
@@ -128,7 +128,7 @@ def fit_repair(
     candidates = candidates_of(
         name, model, data, data.users[column.tested], k, [reader.items[label] for label in short]
     )
-    if not demands:
+    if not demands or all(_is_proven(rule, audit, name) for rule in rules if is_lifted(rule)):
         return RepairFit(Repair(candidates.basis, k, (), {}), {}, frozenset())
 
     table = LiftTable(
@@ -150,6 +150,13 @@ def fit_repair(
         dict(zip(demands, fitted.aims.tolist(), strict=True)),
         frozenset(rule_of[~fitted.met & [demand.must_be_proven for demand in demands]].tolist()),
     )
+
+
+def _is_proven(rule: Rule, audit: GroupResult, model: str) -> bool:
+    """A model that passes as it is needs no lift, though it may lack the margin that a fit aims for."""
+    threshold = rule.at_least or 0
+    values = [measure.value_at(threshold) for measure in rule.measures(audit, model)]
+    return all(value is not None and (value.lower or 0) >= threshold for value in values)
 
 
 def _audit_options(options: Mapping[str, Any], rules: Sequence[Rule]) -> dict[str, Any]:
@@ -181,6 +188,6 @@ def _fitting_users(data: Dataset, by: str | Sequence[str] | None, seed: int) -> 
 
 
 def _testing(data: Dataset, users: BoolArray) -> Dataset:
-    """The data with the test rows of these users alone."""
+    """The data with the test rows of these users alone, and the whole catalogue."""
     test = data.test[data.test["user_id"].isin(data.users["user_id"][users])]
-    return replace(data, test=test.reset_index(drop=True))
+    return replace(data, test=test.reset_index(drop=True), kept_items=tuple(data.catalogue))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.data.categories import Matrix
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.models.checked import CheckedModel
@@ -46,14 +47,20 @@ class _Repaired:
 
 
 class RepairedScorer(_Repaired):
+    #: The last items that were asked for, and their categories. Each block of users comes with the same ones.
+    _known: "tuple[pd.Index[str], Matrix] | None" = None
+
     def score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> FloatArray:
         """Minus infinity, which keeps an item off a list, stays so."""
         table, index = self.table, pd.Index(items)
-        scores, membership = catalogue_scores(self.model, users, index), table.membership(index)
+        known = self._known
+        if known is None or not index.equals(known[0]):
+            known = self._known = index, table.membership(index)
+        scores, membership = catalogue_scores(self.model, users, index), known[1]
         best: IntArray = np.empty((len(users), 0), dtype=np.intp)
         if any(lift.fades_at for lift in table.lifts):
             best = best_items(scores, table.k)
-        return np.asarray(scores + table.bonuses(users, best, membership) @ membership[:-1].T.toarray())
+        return np.asarray(scores + table.bonuses(users, best, membership) @ membership[:-1].T)
 
 
 class RepairedRecommender(_Repaired):

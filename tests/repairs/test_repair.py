@@ -141,6 +141,17 @@ def test_what_was_filtered_out_stays_out(penalty):
     assert "out of reach" in dict(mended.checks[0].rows)
 
 
+def test_a_model_that_passes_is_left_alone():
+    mended = repaired(EASE, parity("drama", at_least=0.7))
+    assert (mended.verdict, mended.repair.lifts) == ("pass", ())
+
+
+def test_the_held_out_users_are_offered_the_items_that_only_the_others_wanted():
+    data = replace(DATA, train=DATA.train.iloc[:0], test=DATA.test.drop_duplicates("item_id"))
+    mended = sa.repair(EASE, data, rules=[parity("drama")], item_groups="genres")
+    assert mended.audit.exposure().loc["repaired", "items"] == len(data.catalogue)
+
+
 def test_a_gap_in_utility_is_out_of_reach():
     class Careless:
         def score_catalogue(self, users, items):
@@ -258,7 +269,7 @@ def test_the_command_holds_the_repaired_model_to_the_whole_policy(cli, tmp_path,
     stored = json.loads((out / "results.json").read_text())
     [record] = stored["repairs"]
     exposures = [point["values"][0]["estimate"] for point in record["trade_off"]]
-    assert exposures[:5] == sorted(exposures[:5])
+    assert exposures == sorted(exposures)
     assert exposures[4] == stored["checks"][0]["value"]["estimate"]
     assert sa.load_repair(out / "repair.json").reads == ("gender",)
     assert pd.read_csv(out / "lists.csv").groupby("user_id").size().tolist() == [10] * len(DATA.users)

@@ -5,8 +5,8 @@ from typing import TypedDict
 
 from sirea_audit.report.drawing.blocks import Block, Chapter, Chart, Exhibit, Number, Rows, Section, estimate
 from sirea_audit.report.drawing.charts.axes import covering
-from sirea_audit.report.drawing.charts.canvas import LINES, MARKERS, THRESHOLD
-from sirea_audit.report.drawing.charts.plane import Plane
+from sirea_audit.report.drawing.charts.canvas import MARKERS, THRESHOLD, Style
+from sirea_audit.report.drawing.charts.plane import Plane, Point
 from sirea_audit.report.drawing.names import capital, grouping_name
 from sirea_audit.report.records.repairs import RepairRecord, StoredLift
 from sirea_audit.report.run import Run
@@ -77,28 +77,28 @@ def _trade_off(record: RepairRecord) -> Exhibit:
         ["Strength", *columns],
         rows,
         [_curves(record, at, groups) for at in range(len(rules)) if record["lift_count"]],
-        "Each line runs from no lift to 125% of the lifts, and its marker is the repair. That lies past the "
-        "threshold, so that the whole interval clears it. Lower is a greater loss.",
+        "Each line runs from no lift to the whole repair, in quarters; lower is a greater loss. The repair "
+        "aims past the threshold, so that the whole interval may clear it.",
         "That a weaker repair would pass: to choose one from these figures is to fit on the held-out users.",
     )
 
 
 def _curves(record: RepairRecord, at: int, groups: list[str]) -> Chart:
     rule = record["rules"][at]
-    curves: dict[str, dict[float, tuple[float, float]]] = {name: {} for name in groups}
+    curves: dict[str, list[Point]] = {name: [] for name in groups}
     for point in record["trade_off"]:
         x = estimate(next(iter(point["values"][at:]), None)).value
         for name, curve in curves.items():
             y = estimate(point["changes"].get(name)).value
             if x is not None and y is not None:
-                curve[point["strength"]] = x, y
-    drawn = [point for curve in curves.values() for point in curve.values()]
+                curve.append((x, y))
+    drawn = [point for curve in curves.values() for point in curve]
     across = covering(capital(rule["name"]), [rule["threshold"], *(x for x, _ in drawn)])
     down = covering(f"Change in {record['metric']}", [0.001, *(y for _, y in drawn)], percent=True)
-    plane = Plane(f"{record['metric']} against {rule['name']}", across, down)
-    for (name, curve), line, marker in zip(curves.items(), LINES, MARKERS, strict=False):
-        plane.curve(curve.values(), line, name)
-        plane.points([point for strength, point in curve.items() if strength == 1], marker)
+    plane = Plane(f"The cost of {rule['name']}", across, down)
+    for (name, curve), marker in zip(curves.items(), MARKERS, strict=False):
+        plane.curve(curve, Style(marker.colour))
+        plane.points(curve, marker, name)
     ends = [(rule["threshold"], down.low), (rule["threshold"], down.high)]
     plane.curve(ends, THRESHOLD, f"Threshold {rule['threshold']:g}")
     return plane.finish()

@@ -9,7 +9,7 @@ from sirea_audit.stats import Estimate
 from sirea_audit.stored import Count, Placed, Real, StoredEstimate
 
 #: What the lifts are multiplied by, beside 0 and 1.
-_OTHER_STRENGTHS = (0.25, 0.5, 0.75, 1.25)
+_OTHER_STRENGTHS = (0.25, 0.5, 0.75)
 MOST_GROUPS = 7
 MOST_LIFTS = 30
 
