@@ -11,7 +11,7 @@ from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
-from sirea_audit.measures.base import BadReading, Measure, Question
+from sirea_audit.measures.base import Measure, Question
 from sirea_audit.measures.spec import FRACTION, MeasureSpec
 from sirea_audit.metrics.exposure import gini
 from sirea_audit.outcomes.grouping import UNKNOWN, Grouping
@@ -90,10 +90,6 @@ class ProviderExposure(Measure):
     def value_at(self, threshold: float | None) -> Estimate | None:
         return self.ratios.value(threshold)
 
-    def bad_readings(self, threshold: float | None) -> Iterator[BadReading]:
-        """Those concern groups of users, and this compares none."""
-        return iter(())
-
     def worsening(self, before: Self, allowed: float) -> Estimate | None:
         """The largest loss of any provider, so that one which is already low cannot hide another's fall."""
         if self.value is None or before.value is None:
@@ -170,6 +166,7 @@ class ProviderExposure(Measure):
             f"({self._named(hidden)}), which {what.format(lost)}.",
             "Look for a filter that drops them. If they are no longer on offer, take them out of the items.",
             blocks=bool(weighs or (hidden & is_large).any()),
+            harm=float(lost / due[hidden | ~is_large].sum()),
         )
 
     def _named(self, which: BoolArray) -> str:

@@ -124,11 +124,26 @@ def test_small_providers_fail_together_or_alone(thousands, factors, verdict, har
 def test_small_providers_are_listed_and_a_surplus_does_not_hide_the_unshown():
     market = Market([30, 25, 17, *[28 / 1000] * 1000], users=4000, items_each=10)
     half_withheld = {seller: 2 * (seller % 2) for seller in range(3, 1003)}
-    result = audit(market, {"fair": market.lists(), "m": market.lists(half_withheld)})
+    withheld = market.lists(half_withheld)
+    result = audit(market, {"fair": market.lists(), "m": withheld})
     fair = check(result, "fair", at_least=0.6)
     assert fair.verdict == "pass"
     assert "small_providers" in {doubt.code for doubt in fair.doubts}
     assert blocking(check(result, at_least=0.6)) == {"providers_not_shown"}
+    assert blocking(check(result, against="fair", max_drop=0.2)) == {"providers_not_shown"}
+    assert (
+        check(audit(market, {"m": withheld, "live": withheld}), against="live", max_drop=0.2).verdict
+        == "pass"
+    )
+
+
+def test_items_that_the_users_have_seen_do_not_make_up_a_providers_share():
+    market = Market([5, 3, 2])
+    lists = market.lists()
+    of_s2 = lists[lists["item_id"].isin(market.ids[market.seller == 2])].drop(columns="rank")
+    data = sa.Dataset(of_s2, market.test, market.people, items=market.items)
+    checked = check(sa.group_audit({"m": lists}, data, providers="seller"), at_least=0.6)
+    assert "training_items_listed" in blocking(checked)
 
 
 def test_a_pool_of_everyone_proves_nothing():
