@@ -44,6 +44,7 @@ CHECKS = {
         "exposure",
         {"max_drop": 0.1, **LIVE},
     ),
+    "scaffold: utility against live": ("groups", "utility", {"max_drop": 0.05, **LIVE}),
     "papers: rating": ("rating", "ability", {"at_least": 0.95, **BLIND}),
     "papers: rating tail": ("rating", "tail", {"below": 0.8, "at_most": 0.01, **BLIND}),
     "papers: eq. 2": ("eq. 2", "ability", {"at_least": 0.95, **BLIND}),

@@ -31,9 +31,19 @@ def shown(categories, shares):
     return Shown(categories, sparse.csr_array(shares), everyone > 0, everyone, everyone)
 
 
+def trials(wrong):
+    """600 runs cannot tell 2.5% from 3.5%, so there are four times as many where a rate exceeds 3%."""
+    yield from range(RUNS)
+    if max(np.mean(runs) for runs in wrong.values()) > 0.03:
+        yield from range(3 * RUNS)
+
+
 def report(capsys, title, wrong):
     with capsys.disabled():
-        print(f"\n{title}: " + ", ".join(f"{name} {np.mean(runs):.1%}" for name, runs in wrong.items()))
+        print(
+            f"\n{title}: "
+            + ", ".join(f"{name} {np.mean(runs):.1%} of {len(runs)}" for name, runs in wrong.items())
+        )
     assert max(np.mean(runs) for runs in wrong.values()) <= MOST_WRONG
 
 
@@ -46,7 +56,7 @@ def test_exposure(capsys, users, share, spread):
     wrong = {
         name: [] for name in ("parity", "history", "other tastes", "flip", "regression", "flip regression")
     }
-    for _ in range(RUNS):
+    for _ in trials(wrong):
         taste = rng.beta(spread * share, spread * (1 - share), (2 * users, 2))
         fair, past = rng.binomial(10, taste), rng.binomial(30, taste)
         lists = shown(categories, rng.binomial(fair, cut) / 10)
@@ -106,7 +116,7 @@ def test_group_ratio(capsys, users):
     def means_of(values, **options):
         return grouping.means(values, **options)[:2]
 
-    for _ in range(RUNS):
+    for _ in trials(wrong):
         before = rng.beta(0.5, 1.5, 2 * users)
         now = before * np.where(grouping.code == 0, rng.random(2 * users) < TRUTH, 1)
         wrong["ratio"].append(Comparison(grouping, now, weights, 20).ratio.lower >= TRUTH)
