@@ -172,9 +172,7 @@ class Measure(ABC):
 
     def _worse_end(self, threshold: float | None) -> float | None:
         value = self.value_at(threshold)
-        if value is None:
-            return None
-        return value.upper if self.spec.better == "low" else value.lower
+        return None if value is None else self.spec.worse_end(value)
 
     def doubts_of_change(self, change: GroupChanges, worsening: Estimate, allowed: float) -> Iterable[Doubt]:
         """For a regression check of a measure that has `group_means`: those about how each group fared."""

@@ -1,17 +1,19 @@
 """Utility: what each group gets, whatever the others do. A model that is useless for all has no gap."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import astuple
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.diagnosis.words import people
 from sirea_audit.measures.base import Measure, Question
 from sirea_audit.measures.spec import MeasureSpec
-from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.grouping import UNKNOWN, Grouping
 from sirea_audit.outcomes.table import UserOutcomes
-from sirea_audit.stats import TAIL, Estimate, Intervals
+from sirea_audit.stats import TAIL, Estimate, Intervals, quotient
 
 
 class Utility(Measure):
@@ -42,6 +44,11 @@ class Utility(Measure):
         return {}
 
     def estimate(self) -> Estimate | None:
+        """It has no interval while a group is too small, so that such a baseline is known to be thin."""
+        value = self.value_at(None)
+        return Estimate(value.estimate) if value and self.comparison.too_small else value
+
+    def value_at(self, threshold: float | None) -> Estimate | None:
         means = self.comparison.means
         if not self.comparison.large:
             return None
@@ -59,9 +66,8 @@ class Utility(Measure):
             return Estimate(0.0, 0.0, 0.0)
         rows = np.intersect1d(self.comparison.large_rows, before.comparison.large_rows)
         plain, corrected = (self._kept(before, tail) for tail in (TAIL, TAIL / (len(rows) or 1)))
-        ungrouped = len(self.grouping.names)
-        if self.comparison.unknown.users >= self.comparison.min_size and plain.estimate[-1] < 1 - allowed:
-            rows = np.append(rows, ungrouped)
+        if UNKNOWN in self.group_means and plain.estimate[-1] < 1 - allowed:
+            rows = np.append(rows, len(self.grouping.names))
         # A group that had nothing has nothing to lose.
         rows = rows[np.isfinite(plain.estimate[rows])]
         if not len(rows):
@@ -77,6 +83,14 @@ class Utility(Measure):
         return self.grouping.means(now.value, now.weight).over(
             self.grouping.means(then.value, then.weight), tail
         )
+
+    @property
+    def group_means(self) -> Mapping[str, Estimate]:
+        comparison = self.comparison
+        means = {name: comparison.groups[name].mean for name in comparison.large}
+        if comparison.unknown.users >= max(comparison.min_size, 2):
+            means[UNKNOWN] = comparison.unknown.mean
+        return means
 
     def diagnose(self, question: Question) -> Diagnosis:
         groups, names = self.comparison.groups, self.comparison.large
@@ -111,3 +125,22 @@ class Utility(Measure):
     @property
     def beside(self) -> Mapping[str, str | None]:
         return {"Lowest": self.comparison.worst}
+
+
+def largest_loss(now: Mapping[str, Estimate], before: Mapping[str, Estimate]) -> Estimate:
+    """The largest fraction that a group has lost since a baseline, from the means and their intervals.
+
+    The users in no group count as one more, once they are proven to have lost.
+    """
+    kept = {
+        name: quotient(now[name], mean) for name, mean in before.items() if name in now and mean.estimate > 0
+    }
+    if UNKNOWN in kept and (kept[UNKNOWN].upper or 0) >= 1:
+        del kept[UNKNOWN]
+    ends = np.array([astuple(value) for value in kept.values()], dtype=float)
+    if not kept or np.isnan(ends).any():
+        return Estimate(0.0)
+    estimate, lower, upper = ends.T
+    # Bonferroni's correction, for the end that picks the group which looks worst.
+    upper = estimate + (upper - estimate) * special.ndtri(TAIL / len(kept)) / special.ndtri(TAIL)
+    return Estimate(*(max(1 - float(end.min()), -1.0) for end in (estimate, upper, lower)))

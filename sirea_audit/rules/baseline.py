@@ -10,6 +10,7 @@ from typing import Any, Self
 from sirea_audit.errors import InputError
 from sirea_audit.measures.base import Measure
 from sirea_audit.measures.spec import MeasureSpec
+from sirea_audit.measures.utility import largest_loss
 from sirea_audit.runtime.files import (
     PathLike,
     locked,
@@ -109,7 +110,7 @@ class Entry:
         if self.evidence and self.repeats(earlier):
             return Estimate(0.0, 0.0, 0.0)
         if spec.is_relative:
-            return Estimate(1 - self.value.estimate / (earlier.value.estimate or 1))
+            return largest_loss(self.groups, earlier.groups)
         return spec.worsening(self.value, earlier.value)
 
     def worsening_by_user(self, earlier: "Entry", spec: MeasureSpec) -> Estimate | None:
@@ -187,10 +188,12 @@ class Baseline:
                     f"{self.path}: the baseline of {wanted} was made with other settings: "
                     f"{'; '.join(changes)}. Use the same settings, or save a new baseline."
                 )
-        held = "; ".join(f"{e.model!r} on {e.dataset} ({e.audit})" for e in self.entries[:6]) or "nothing"
+        alike = [entry for entry in self.entries if entry.measure == like.measure]
+        held = "; ".join(f"{e.model!r} on {e.dataset} ({e.audit})" for e in alike[:6]) or "nothing"
         raise InputError(
-            f"{self.path}: the baseline has no entry for {wanted}. It holds: {held}. Name the stored model "
-            "with against= (--against), or add this one with --sirea-save-baseline (--save-baseline)."
+            f"{self.path}: the baseline has no entry for {wanted}. Of the {spec.name}, it holds: {held}. "
+            "Name the stored model with against= (--against), or add this one with --sirea-save-baseline "
+            "(--save-baseline)."
         )
 
 

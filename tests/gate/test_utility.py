@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 from sirea_audit import Rule, log_audit
+from sirea_audit.report.parts import to_part
+from sirea_audit.rules.baseline import save_entries
 from tests.helpers import check_regression
 from tests.shown.worlds import World
 
@@ -63,3 +65,27 @@ def test_the_drop_is_a_fraction_of_what_each_group_had():
     check = utility_check(result, max_drop=0.15)
     assert (check.verdict, check.value.estimate) == ("fail", pytest.approx(0.25, abs=0.03))
     assert utility_check(result, "same", max_drop=0.15).verdict == "pass"
+
+
+def save_baseline(path, result):
+    save_entries(path, to_part(result, for_baseline=True).entries)
+    return path
+
+
+def test_a_baseline_keeps_every_groups_mean(tmp_path):
+    path = save_baseline(tmp_path / "baseline.json", experiment(live=(0.04, 0.08)))
+    result = experiment(other=(0.5, 0.5), live=(0.04, 0.08), candidate=(0.04, 0.06), none=(0, 0.08))
+    checks = [
+        utility_check(result, model, 0.15, baseline=path, against="live")
+        for model in ("live", "candidate", "none")
+    ]
+    assert [check.verdict for check in checks] == ["pass", "fail", "fail"]
+    assert checks[0].value.upper > 0
+    assert checks[1].value.estimate == pytest.approx(0.25, abs=0.03)
+
+
+def test_a_baseline_also_guards_the_users_in_no_group(tmp_path):
+    hidden = np.arange(4000) % 5 == 0
+    data = WORLD.data(users=WORLD.users.assign(gender=WORLD.users["gender"].mask(hidden)))
+    path = save_baseline(tmp_path / "baseline.json", WORLD.audit({"candidate": good_lists()}, data))
+    assert utility_check(WORLD.audit({"candidate": spoiled(hidden)}, data), baseline=path).verdict == "fail"
