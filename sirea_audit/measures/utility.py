@@ -13,6 +13,7 @@ from sirea_audit.measures.base import Measure, Question
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.outcomes.grouping import UNKNOWN, Grouping
 from sirea_audit.outcomes.table import UserOutcomes
+from sirea_audit.runtime.cache import array_digest
 from sirea_audit.stats import TAIL, Estimate, Intervals, quotient
 
 
@@ -91,6 +92,11 @@ class Utility(Measure):
         if comparison.unknown.users >= max(comparison.min_size, 2):
             means[UNKNOWN] = comparison.unknown.mean
         return means
+
+    @property
+    def evidence(self) -> str:
+        """With that of the users in no group."""
+        return array_digest(np.sort(sample).round(6) for sample in self.grouping.samples(self.column.value))
 
     def diagnose(self, question: Question) -> Diagnosis:
         groups, names = self.comparison.groups, self.comparison.large
