@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import is_dataclass
 from datetime import date
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeAlias, Union, get_args, get_origin, get_type_hints, is_typeddict
@@ -51,6 +51,7 @@ def keys_of(function: Callable[..., object]) -> Keys:
     return {name: kind for name, kind in keys.items() if kind is not None}
 
 
+@cache
 def _toml_type(annotation: Any) -> Any:
     """The part of a type that TOML can express, or `None`.
 

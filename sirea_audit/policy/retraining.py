@@ -24,8 +24,6 @@ from sirea_audit.arrays import IntArray
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.groups import group_audit
-from sirea_audit.measures.audit import audit_of
-from sirea_audit.measures.base import Measure
 from sirea_audit.measures.result import AuditResult
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.models.lists import lists_of
@@ -70,14 +68,14 @@ class Retraining(ABC):
         """How high the interval of a regression check may reach by chance."""
 
     def spec(self, rule: Rule) -> MeasureSpec:
-        return measure_of(self.result, rule, self.lives[0]).spec
+        return rule.measures(self.result, self.lives[0])[0].spec
 
     def figure(self, rule: Rule, model: str) -> Estimate:
-        return _bounded(measure_of(self.result, rule, model).value)
+        return _bounded(rule.measures(self.result, model)[0].value)
 
     def _shift(self, rule: Rule) -> float:
         allowance = self.allowance / len(self.lives)
-        if measure_of(self.result, rule, self.lives[0]).aspect == "shown":
+        if rule.measures(self.result, self.lives[0])[0].aspect == "shown":
             allowance *= SHOWN_ALLOWANCES
         moves = (_change(self.result, rule, *pair).estimate for pair in permutations(self.lives, 2))
         return allowance + max(moves, default=0.0)
@@ -91,7 +89,7 @@ class RetrainedLists(Retraining):
 
     def movement(self, rule: Rule) -> float:
         spec, stand_ins = self.spec(rule), self._stand_ins
-        figures = [_bounded(measure_of(stand_ins, rule, name).value) for name in stand_ins.outcomes.models]
+        figures = [_bounded(rule.measures(stand_ins, name)[0].value) for name in stand_ins.outcomes.models]
         deviation = np.std([_worse_end(figure, spec) for figure in figures], ddof=1)
         return float(_DEVIATIONS * math.sqrt(2) * deviation)
 
@@ -188,15 +186,8 @@ def with_twin(result: AuditResult, live: str, twin: str) -> AuditResult:
     return replace(result, outcomes=replace(outcomes, models={**outcomes.models, twin: outcomes.of(live)}))
 
 
-def measure_of(result: AuditResult, rule: Rule, model: str) -> Measure:
-    audit = audit_of(result.outcomes)
-    kind = audit.kind(rule.measure)
-    given = {name: getattr(rule, name, None) for name in kind.option_names()}
-    return audit.ask(kind, model, rule.by, {name: one for name, one in given.items() if one is not None})[0]
-
-
 def _change(result: AuditResult, rule: Rule, model: str, against: str) -> Estimate:
-    return _bounded(measure_of(result, rule, model).worsening(measure_of(result, rule, against), _RARE_DROP))
+    return _bounded(rule.measures(result, model)[0].worsening(rule.measures(result, against)[0], _RARE_DROP))
 
 
 def _bounded(figure: Estimate | None) -> Estimate:

@@ -20,7 +20,6 @@ from sirea_audit.policy.retraining import (
     RetrainedFlip,
     RetrainedLists,
     Retraining,
-    measure_of,
     with_twin,
 )
 from sirea_audit.rules.check import Check
@@ -52,6 +51,10 @@ _REACH = {
     ("exposure", "max_drop"): (
         "a fall of over {limit:g} in the exposure of the most uneven category",
         "another category that becomes as uneven as that one",
+    ),
+    ("provider_exposure", "max_drop"): (
+        "a fall of over {limit:g} in the share of its due that the least shown provider gets",
+        "another provider that falls as low as that one",
     ),
     ("ability", "at_least"): (
         "answers that change by over {change:.0%} on average when only the attribute does",
@@ -140,6 +143,8 @@ class Suggester:
             if len(grouping.by) == 1:
                 yield {"measure": "exposure", **by, **of_exposure, "at_least": STANDARDS["exposure"]}
                 yield {"measure": "exposure", **by, **of_exposure, **regression}
+        if "providers" in audit:
+            yield {"measure": "provider_exposure", **regression}
         if self._policy.is_of_log:
             return
         length = Metric.parse(audit.get("metric", "ndcg@10")).k or 10
@@ -292,7 +297,7 @@ def _lines(rule: PolicyRule, check: Check) -> tuple[str, ...]:
     """The figure, and the groups or the category that decide it."""
     if check.value is None or check.model is None or rule.rule.against:
         return (f"The live model's check would be {check.verdict}.",)
-    measure = measure_of(check.subject, replace(rule.rule, by=list(check.by[0]) or None), check.model)
+    [measure] = replace(rule.rule, by=list(check.by[0]) or None).measures(check.subject, check.model)
     where = ", ".join(
         f"{key.lower()} {text}" for key, text in measure.beside.items() if isinstance(text, str)
     )

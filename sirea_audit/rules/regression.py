@@ -175,7 +175,7 @@ def _allowed_change(spec: MeasureSpec, max_drop: float, reference: str) -> Limit
     fails = "serves a group worse than" if spec.is_relative else "is less fair than"
     change = replace(
         spec.of_change(),
-        passes=f"stays within the allowed change from {reference}",
+        passes=f"keeps its {spec.name} within the allowed change from {reference}",
         fails=f"{fails} {reference}",
     )
     return Limit(change, replace(change, low=0).require("the largest drop", max_drop))

@@ -119,6 +119,14 @@ def test_a_model_that_reads_the_attribute_gets_a_situation_test(suggest, cli):
     assert cli("run", "fitted.fairness.toml", "--out", "out")[0] == 0
 
 
+def test_providers_are_guarded(suggest):
+    pd.read_csv("items.csv").assign(seller=["large", "small"]).to_csv("items.csv", index=False)
+    test = pd.read_csv("test.csv")
+    test.loc[:399, "item_id"] = "miss"
+    test.to_csv("test.csv", index=False)
+    assert limits(suggest(FAIR + 'providers = "seller"\n')[2], "provider_exposure", "max_drop")
+
+
 def test_a_log_is_fitted_to_its_control_arm(suggest, cli):
     code, _, rules = suggest(LOG, live="control")
     assert (code, len(limits(rules, "utility", "max_drop"))) == (0, 1)
