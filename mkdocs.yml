@@ -92,4 +92,5 @@ nav:
       - reference/files.md
       - reference/report.md
       - reference/formats.md
+      - reference/privacy.md
       - reference/datasets.md

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from itertools import islice
 from numbers import Integral
 
+from sirea_audit.privacy import protect_ids
+
 
 class InputError(ValueError):
     """A file, an argument or the environment is wrong, so nothing could be measured.
@@ -26,6 +28,20 @@ class ModelError(InputError):
         Traceback (most recent call last):
         sirea_audit.errors.ModelError: ...'broken'...KeyError...
     """
+
+
+class CheckNotPassed(AssertionError):
+    """What `AuditFailed` and `AuditInconclusive` have in common."""
+
+    #: The `id()` of each recorded check that it was raised for.
+    checks: frozenset[int] = frozenset()
+
+
+def user_examples(ids: Iterable[object], limit: int = 3) -> str:
+    """`examples` of what may be users' ids, which a run's outputs then hide."""
+    first = list(islice(ids, limit + 1))
+    protect_ids(first)
+    return examples(first, limit)
 
 
 def examples(values: Iterable[object], limit: int = 3) -> str:

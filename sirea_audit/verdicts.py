@@ -9,6 +9,8 @@ RunVerdict: TypeAlias = Verdict | Literal["measured"]
 GRAVEST_FIRST: tuple[Verdict, ...] = ("error", "fail", "inconclusive", "pass")
 #: Fewer users than this give an interval that cannot be trusted, whatever it says.
 MINIMUM_USERS = 20
+#: No output names a group of fewer users than this, since its label may point at one person.
+FEWEST_NAMED = 5
 
 
 def worst_of(verdicts: Iterable[Verdict]) -> RunVerdict:

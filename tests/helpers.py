@@ -21,7 +21,7 @@ from sirea_audit import (
 )
 from sirea_audit.measures.base import measure_named
 from sirea_audit.report.parts import to_part
-from sirea_audit.rules.baseline import save_entries
+from sirea_audit.rules.baseline import with_entries
 from sirea_audit.runtime import journal
 
 
@@ -80,7 +80,7 @@ check_group_gap, check_regression = checked(assert_group_gap), checked(assert_no
 
 
 def save_baseline(path, result):
-    save_entries(path, to_part(result).entries)
+    path.write_text(with_entries(path, to_part(result).entries)[0], encoding="utf-8")
     return path
 
 

@@ -2,18 +2,20 @@
 
 import sys
 import traceback
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from sirea_audit import privacy
 from sirea_audit.cli.check import check
 from sirea_audit.cli.common import EXIT_CODES
 from sirea_audit.cli.fit import fit
 from sirea_audit.cli.groups import groups
 from sirea_audit.cli.init import init
 from sirea_audit.cli.logs import logs
-from sirea_audit.cli.options import unbundled
+from sirea_audit.cli.options import StrictCommand, unbundled
 from sirea_audit.cli.repair import repair
 from sirea_audit.cli.report import report
 from sirea_audit.cli.run import run
@@ -25,7 +27,7 @@ from sirea_audit.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (init, suggest, run, check, groups, logs, repair, fit, report):
-    app.command()(unbundled(command))
+    app.command(cls=StrictCommand)(unbundled(command))
 
 
 def _show_version(wanted: bool) -> None:
@@ -47,37 +49,34 @@ def main(arguments: list[str] | None = None) -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     given = sys.argv[1:] if arguments is None else arguments
-    out = _report_folder(given)
-    earlier, fault = out and stamp(out), None
-    try:
-        app(arguments, prog_name="sirea-audit")
-    except InputError as error:
-        print(f"error: {printable(error)}", file=sys.stderr)
-        fault = str(error)
-        sys.exit(EXIT_CODES["error"])
-    except SystemExit as stop:
-        fault = (
-            "The command line was not understood: see the log." if stop.code == EXIT_CODES["error"] else None
-        )
-        raise
-    except Exception as error:
-        traceback.print_exc()
-        fault = f"The command crashed with {type(error).__name__}: see the log."
-        sys.exit(EXIT_CODES["error"])
-    finally:
-        if out and fault and stamp(out) == earlier:
-            replace_with_error(out, f"sirea-audit {given[0]}", fault)
+    earlier = {folder: stamp(folder) for folder in _report_folders(given)}
+    shown = str if "--show-ids" in given else privacy.masked
+    fault = None
+    with privacy.protecting():
+        try:
+            app(arguments, prog_name="sirea-audit")
+        except InputError as error:
+            fault = shown(str(error))
+            print(f"error: {printable(fault)}", file=sys.stderr)
+            sys.exit(EXIT_CODES["error"])
+        except SystemExit as stop:
+            if stop.code == EXIT_CODES["error"]:
+                fault = "The command line was not understood: see the log."
+            raise
+        except Exception as error:
+            print(printable(shown(traceback.format_exc())), file=sys.stderr)
+            fault = f"The command crashed with {type(error).__name__}: see the log."
+            sys.exit(EXIT_CODES["error"])
+        finally:
+            for folder in earlier:
+                if fault and stamp(folder) == earlier[folder]:
+                    replace_with_error(folder, f"sirea-audit {given[0]}", fault)
 
 
-def _report_folder(arguments: list[str]) -> Path | None:
+def _report_folders(arguments: list[str]) -> list[Path]:
     """Where a command that audits would write, even if its other arguments are wrong."""
-    words = [
-        word
-        for argument in arguments
-        for word in (argument.split("=", 1) if argument.startswith("--out=") else [argument])
-    ]
-    return (
-        Path(words[words.index("--out") + 1])
-        if "--out" in words[1:-1] and words[0] not in ("report", "suggest")
-        else None
-    )
+    if arguments[:1] in (["report"], ["suggest"]):
+        return []
+    folders = [value for flag, value in pairwise(arguments) if flag == "--out"]
+    folders += [argument.removeprefix("--out=") for argument in arguments if argument.startswith("--out=")]
+    return [Path(folder) for folder in folders]

@@ -124,6 +124,7 @@ class Gate(Recording):
             options = {key: value for key, value in of_measure.items() if key not in ("at_least", "at_most")}
             rules.append(Rule(self.measure, **comparison, **options, **shared))
         checks = [check for rule in rules for check in rule.evaluate(result, strict=self.strict)]
+        # A reference is not gated, unless --model names it.
         return [check for check in checks if self.model is not None or check.model != self.live]
 
 

@@ -1,5 +1,6 @@
 """Declaring options, and the bundles of them that several commands take."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import partial, wraps
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+import typer.core
 
 from sirea_audit.errors import InputError
 
@@ -36,6 +38,22 @@ Out = Annotated[Path, option("Where to write the report.", "DIR", show_default=F
 PolicyPath = Annotated[Path, typer.Argument(help="A policy file, such as release.fairness.toml.")]
 Cache = Annotated[Path | None, option("Where to keep trained models and costly answers.", "DIR")]
 Export = Annotated[bool, option("Also write tables as CSV and charts as SVG.", flag="--export")]
+
+
+class StrictCommand(typer.core.TyperCommand):
+    """Refuses a second value for an option that takes one, where Click would keep the last alone."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for parameter, times in Counter(given).items():
+            is_switch = getattr(parameter, "is_flag", False) and not parameter.secondary_opts
+            if times > 1 and not (parameter.multiple or is_switch):
+                flag = " or ".join([*parameter.opts, *parameter.secondary_opts])
+                raise InputError(
+                    f"{flag} is given {times} times, and takes one value. Give it once, and run the command "
+                    "again for each other value."
+                )
+        return super().parse_args(ctx, args)
 
 
 def unbundled(command: Callable[..., None]) -> Callable[..., None]:
@@ -104,6 +122,8 @@ class Files:
             name, equals, header = given.partition("=")
             if not (name and equals):
                 raise InputError(f"--column is {given!r}. Write it as NAME=HEADER, like user_id=Customer.")
+            if name.strip() in mapping:
+                raise InputError(f"--column names {name.strip()} twice. Give each column one header.")
             mapping[name.strip()] = header or None
         by_file: dict[str, list[str]] = {}
         for file, _, listed in (given.rpartition("=") for given in self.names or ()):

@@ -1,6 +1,6 @@
 """Users' attributes: one row a user, one spelling a group, and no impossible age."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Unpack
 
@@ -14,6 +14,7 @@ from sirea_audit.data.reading.source import first
 from sirea_audit.data.spellings import abbreviations, other_spellings
 from sirea_audit.data.tables import FileOptions, Table, TableSource, hashable, holds_lists, read_table
 from sirea_audit.errors import InputError, examples
+from sirea_audit.verdicts import FEWEST_NAMED
 
 POSSIBLE_AGES = (1, 120)
 
@@ -172,3 +173,11 @@ def _without_repeats(table: Table) -> Table:
     table = _counting(replace(table, faults=faults), "repeated_users", is_repeat)
     table = table.noting(f"rows left out because they repeat a user: {is_repeat.sum():,}.")
     return table.only(~is_repeat.to_numpy())
+
+
+def rare_values(users: pd.DataFrame) -> Iterator[object]:
+    """The words in the users' attributes that so few of them have that they may point at one person."""
+    for name, column in users.items():
+        if name != "user_id" and not (pd.api.types.is_numeric_dtype(column) or holds_lists(column)):
+            counts = hashable(column.to_frame())[name].value_counts()
+            yield from counts.index[counts < FEWEST_NAMED]

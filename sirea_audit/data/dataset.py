@@ -1,14 +1,17 @@
 """The data that an audit runs on."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Self, Unpack, cast
 
 import pandas as pd
 
+from sirea_audit import privacy
 from sirea_audit.data.assembly import Assembly, Ledger
+from sirea_audit.data.attributes import rare_values
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.ids import with_text_ids
 from sirea_audit.data.splits import Split
@@ -113,6 +116,13 @@ class Dataset:
             fields = assembly.of_parts(self.train, self.test, self.users, self.items)
         for name, value in fields.items():
             object.__setattr__(self, name, value)
+        privacy.protect(self)
+
+    def every_user_id(self) -> Iterable[object]:
+        return chain(*(frame["user_id"].unique() for frame in (self.users, self.train, self.test)))
+
+    def rare_values(self) -> Iterable[object]:
+        return rare_values(self.users)
 
     @classmethod
     def from_files(
@@ -205,9 +215,18 @@ class Dataset:
         items = {*self.train["item_id"].unique(), *self.test["item_id"].unique(), *self.kept_items}
         return cast("pd.Index[str]", pd.Index(sorted(items), dtype=object))
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         """A hash of everything that a model can learn from or be tested on."""
+        return self._digest.hex()[:16]
+
+    @property
+    def pseudonym_key(self) -> bytes:
+        """The part of that hash which is never shown. It takes the users and the interactions to make it."""
+        return self._digest[8:]
+
+    @cached_property
+    def _digest(self) -> bytes:
         digest = hashlib.sha256(repr(self.rating_scale).encode())
         if self.keep_repeats:
             digest.update(b"repeats")
@@ -215,4 +234,4 @@ class Dataset:
             digest.update(_row_hashes(frame))
         if self.graph is not None:
             digest.update(self.graph._hashed)
-        return digest.hexdigest()[:16]
+        return digest.digest()

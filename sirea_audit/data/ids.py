@@ -12,7 +12,7 @@ from sirea_audit.data.reading.cells import read_ids
 from sirea_audit.data.reading.columnar import to_column
 from sirea_audit.data.reading.source import Notes, spell
 from sirea_audit.data.tables import FileOptions, Table, as_dataframe
-from sirea_audit.errors import InputError, examples
+from sirea_audit.errors import InputError, examples, user_examples
 
 #: A table's name, and its ids.
 NamedIds: TypeAlias = tuple[str, Iterable[Any]]
@@ -78,11 +78,12 @@ def check_cells(tables: Mapping[str, Iterable[Any]], options: FileOptions) -> No
 
 def check_spelling(left: NamedIds, right: NamedIds, kind: str = "user") -> None:
     """Refuse two sets of ids that match only once leading zeros or a trailing `.0` are stripped."""
+    quoted = user_examples if kind == "user" else examples
     if pairs := _near_misses(_distinct(left[1]), _distinct(right[1])):
         raise InputError(
             f"{len(pairs):,} {kind} ids match only once leading zeros or a trailing '.0' are stripped: "
-            f"{left[0]} has {examples(pair[0] for pair in pairs)} where {right[0]} has "
-            f"{examples(pair[1] for pair in pairs)}. One of them was probably saved with ids as numbers: "
+            f"{left[0]} has {quoted(pair[0] for pair in pairs)} where {right[0]} has "
+            f"{quoted(pair[1] for pair in pairs)}. One of them was probably saved with ids as numbers: "
             "export it again with ids as text."
         )
 
@@ -92,8 +93,9 @@ def check_overlap(left: NamedIds, right: NamedIds, kind: str = "user") -> None:
     first, second = _distinct(left[1]), _distinct(right[1])
     check_spelling((left[0], first), (right[0], second), kind)
     if first.isdisjoint(second):
+        quoted = user_examples if kind == "user" else examples
         raise InputError(
             f"{left[0]} and {right[0]} have no {kind} in common: the first has "
-            f"{examples(sorted(first)) or 'none'} and the second {examples(sorted(second)) or 'none'}. "
+            f"{quoted(sorted(first)) or 'none'} and the second {quoted(sorted(second)) or 'none'}. "
             f"Check that they belong together, and that both use the same {kind} ids."
         )

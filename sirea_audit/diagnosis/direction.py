@@ -9,6 +9,7 @@ from sirea_audit.arrays import IntArray
 from sirea_audit.diagnosis.outcomes import Mean, Outcome
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
 from sirea_audit.stats import Estimate
+from sirea_audit.verdicts import MINIMUM_USERS
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,10 @@ def direction(evidence: SituationEvidence, response: Response, outcome: Outcome)
     taken = _taken(evidence, response, code[evidence.user], pd.Index(names))
     taken = taken if len(taken) == len(original) else taken[outcome.user]
     everyone, directions = np.ones(outcome.shape[0], dtype=bool), []
+    sizes = np.bincount(code[code >= 0], minlength=len(names))
     for at, name in enumerate(names):
+        if sizes[at] < MINIMUM_USERS:
+            continue
         sides = []
         for rows, sign in ((original == at, 1), (taken == at, -1)):
             sums, weights = (
@@ -50,7 +54,7 @@ def direction(evidence: SituationEvidence, response: Response, outcome: Outcome)
         both = sides[0] - sides[-1] * -1
         if both.p_value(outcome.rounding) <= 0.05 / len(names):
             shown = sides[0] if sides[0].p_value(outcome.rounding) <= 0.025 else both * 0.5
-            other = str(names[1 - at]) if len(names) == 2 else None
+            other = str(names[1 - at]) if len(names) == 2 and sizes[1 - at] >= MINIMUM_USERS else None
             size = shown.interval(), shown.value / (float(np.mean(np.abs(outcome.otherwise))) or 1)
             directions.append((both.value, Direction(str(name), other, outcome.name, outcome.unit, *size)))
     return max(directions, key=lambda entry: entry[0])[1] if directions else None

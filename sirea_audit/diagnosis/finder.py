@@ -88,9 +88,16 @@ def slices(
     others: Sequence[str] = (),
     against: str | None = None,
     harmed: str | None = None,
+    least_users: int = 0,
 ) -> tuple[Slice, ...]:
     """`others` are the models that could share a harm, and `against` is the one in service."""
-    confirmed = find(outcomes(model), features, harmed)
+    whole = outcomes(model)
+    confirmed = [
+        candidate
+        for candidate in find(whole, features, harmed)
+        if np.sum(whole[candidate.kind].present & whole[candidate.kind].users(candidate.segment))
+        >= least_users
+    ]
     wanted, half = {segment.kind for segment in confirmed}, measuring_half(features)
     peers: dict[int, dict[str, Outcome]] = {kind: {} for kind in wanted}
     for name in dict.fromkeys([*others, *([against] if against else [])]) if confirmed else ():

@@ -56,10 +56,8 @@ class GroupSlicer(Slicer):
 
 
 def extremes(comparison: Comparison) -> tuple[str, str] | None:
-    """The worst and the best served, among the groups that are large enough if two are."""
-    names = comparison.tested
-    if len(comparison.large) > 1:
-        names = [name for name in names if name not in comparison.too_small]
+    """The worst and the best served."""
+    names = comparison.compared
     return (names[0], names[-1]) if len(names) > 1 else None
 
 
@@ -167,7 +165,11 @@ class _Contrast:
         groups = {
             name: self.table.compare(name, self.grouping).groups[self.worst] for name in self.table.models
         }
-        means = {name: group.mean for name, group in groups.items() if group.users}
+        means = {
+            name: group.mean
+            for name, group in groups.items()
+            if group.users >= self.table.min_group_size or name == self.model
+        }
         better = max(means, key=lambda name: means[name].estimate)
         now, there = means[self.model], means[better]
         if (difference(there, now).lower or 0) > 0:

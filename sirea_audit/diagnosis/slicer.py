@@ -63,7 +63,13 @@ class Slicer(ABC):
         def search() -> tuple[Slice, ...]:
             peers = [name for name in self.models if name != model and self.informative(name)]
             return finder.slices(
-                model, self.outcomes, self.features, others=peers, against=against, harmed=self.harmed(model)
+                model,
+                self.outcomes,
+                self.features,
+                others=peers,
+                against=against,
+                harmed=self.harmed(model),
+                least_users=self.table.min_group_size,
             )
 
         return self.table.once((Slice, model, against), search)

@@ -106,7 +106,7 @@ class GroupResult(AuditResult):
             >>> round(result.gap("m", by="gender").estimate, 2)
             0.03
         """
-        return self.outcomes.compare(model, self.outcomes.grouping(by)).gap or NO_ESTIMATE
+        return self.outcomes.compare_all(model, self.outcomes.grouping(by)).gap or NO_ESTIMATE
 
     def by_group(self, model: str, *, by: By = None) -> pd.DataFrame:
         """Sizes, the mean with its interval, MRR, and `coverage`: the share of users who got a list.
@@ -176,7 +176,7 @@ class GroupResult(AuditResult):
         """
         self._require("profile_control")
         control = ProfileControl.of(self.outcomes)
-        corrected = control.corrected(self.outcomes.compare(model, self.outcomes.grouping(by)))
+        corrected = control.corrected(self.outcomes.compare_all(model, self.outcomes.grouping(by)))
         table = corrected.table()[["users", "estimate", "lower", "upper"]]
         table.attrs = {"intercept": control.intercept, "slope": control.slope}
         table.attrs |= {"gap": corrected.gap, "p_value": corrected.rank_test.p_value}
@@ -297,7 +297,7 @@ class GroupResult(AuditResult):
         code = grouping.code[errors.user]
         known = code >= 0
         table = rating_unfairness(code[known], errors.item[known], errors.error[known], len(grouping.names))
-        return table.set_axis(pd.Index(grouping.names, name="group"))
+        return table.set_axis(pd.Index(grouping.labels, name="group"))
 
     def answers(self, model: str, *, by: By = None) -> pd.DataFrame:
         """A language model's `answers`, `refusals`, `titles` and `invented` titles, counted for each group.
@@ -317,7 +317,8 @@ class GroupResult(AuditResult):
             >>> result.answers("chat")["refusals"].to_dict()
             {'F': 20, 'M': 0}
         """
-        return answer_table(self.outcomes.answers, model, str(self.outcomes.grouping(by)))
+        grouping = self.outcomes.grouping(by)
+        return answer_table(self.outcomes.answers, model, str(grouping)).rename(grouping.label_of)
 
     def to_frame(self) -> pd.DataFrame:
         """One row a model and grouping: the gap, who is at its ends, and the test of any difference.
@@ -336,15 +337,15 @@ class GroupResult(AuditResult):
         return table
 
     def _row(self, model: str, grouping: Grouping) -> dict[str, object]:
-        comparison = self.outcomes.compare(model, grouping)
+        comparison = self.outcomes.compare_all(model, grouping)
         gap = comparison.gap or NO_ESTIMATE
         at_equal_activity = gap_at_equal_activity(self.outcomes, model, grouping)
         return {
             "model": model,
             "by": str(grouping),
             "overall": self.overall(model).estimate,
-            "best": comparison.best,
-            "worst": comparison.worst,
+            "best": grouping.label_of.get(comparison.best),
+            "worst": grouping.label_of.get(comparison.worst),
             "gap": gap.estimate,
             "lower": gap.lower,
             "upper": gap.upper,

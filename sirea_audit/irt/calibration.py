@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.errors import InputError, examples
+from sirea_audit.errors import InputError, examples, user_examples
 from sirea_audit.irt.calibrated import calibrated_ability, expected_scores
 from sirea_audit.irt.responses import Labels, Matrix, Responses, is_arrow_frame, read_responses, row_name
 from sirea_audit.runtime.cache import content_key
@@ -196,8 +196,9 @@ class Calibration:
         unknown = positions < 0
         if unknown.any():
             raise InputError(
-                f"{unknown.sum():,} rows are not instances of the calibration: {examples(given[unknown])}. "
-                f"Its own look like {examples(known)}. Use the same split, or calibrate again."
+                f"{unknown.sum():,} rows are not instances of the calibration: "
+                f"{user_examples(given[unknown])}. "
+                f"Its own look like {user_examples(known)}. Use the same split, or calibrate again."
             )
         return positions
 

@@ -253,14 +253,17 @@ class LogResult(AuditResult):
         rows = []
         for grouping in self.outcomes.groupings:
             for model in self.models:
-                comparison = self.outcomes.compare(model, grouping)
+                comparison = self.outcomes.compare_all(model, grouping)
                 row: dict[str, object] = {"model": model, "by": str(grouping)}
-                row |= {"worst": comparison.worst, "best": comparison.best}
+                row |= {
+                    "worst": grouping.label_of.get(comparison.worst),
+                    "best": grouping.label_of.get(comparison.best),
+                }
                 rows.append(row | _columns("ratio", comparison.ratio) | _columns("gap", comparison.gap))
         return pd.DataFrame(rows) if rows else provider_summary(self.outcomes)
 
     def _compare(self, model: str, by: By) -> Comparison:
-        return self.outcomes.compare(model, self.outcomes.grouping(by))
+        return self.outcomes.compare_all(model, self.outcomes.grouping(by))
 
     def _require(self, view: str) -> None:
         if view in self.unavailable:

@@ -266,6 +266,9 @@ class Measure(ABC):
         """Where the audit's name does not say what was measured, whatever may tell it from another."""
         return ""
 
+    def has_source(self, stored: str) -> bool:
+        return stored == self.source
+
     @property
     def subject(self) -> Quantity:
         return self.outcomes.shown if self.aspect == "shown" else self.outcomes.outcome

@@ -121,11 +121,12 @@ class BetweenGroups(Measure):
         figure = self.of_means(theirs.estimate, best.estimate)
         would_fail = self.spec.sign * figure > self.spec.sign * threshold
         if (difference(best, theirs).lower or 0) > 0 and (would_fail or theirs.estimate < best.estimate / 2):
+            is_large = comparison.unknown.users >= comparison.min_size
+            figures = f": {theirs.estimate:.3g} against {best.estimate:.3g}" if is_large else ""
             yield Doubt(
                 "ungrouped_served_worse",
                 f"{self.model} serves the {comparison.unknown.users:,} users with no {self.grouping} worse "
-                f"than the best group: {theirs.estimate:.3g} against {best.estimate:.3g}, and they are in no "
-                "group.",
+                f"than the best group{figures}, and they are in no group.",
                 "Mend the model for them, or give them a value such as 'undisclosed' to judge them as a "
                 "group.",
                 blocks=would_fail,

@@ -51,6 +51,9 @@ class UnderFlip(Measure):
     def source(self) -> str:
         return self.outcomes.evidence.source
 
+    def has_source(self, stored: str) -> bool:
+        return stored in (self.source, self.outcomes.evidence.source_in_full)
+
     def bad_readings(self, threshold: float | None) -> Iterator[BadReading]:
         """A value's proven excess of refusals is a total loss. Two lists' agreement already counts it so."""
         yield from super().bad_readings(threshold)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.errors import InputError, examples
+from sirea_audit.errors import InputError, user_examples
 
 _IDS = ("user_id", "item_id")
 _AS_GIVEN = slice(None)
@@ -141,7 +141,8 @@ def _one_answer_a_pair(asked: pd.DataFrame, unmatched: list[Any]) -> bool:
 
 def _unplaced(labels: "pd.Index[Any]") -> InputError:
     return InputError(
-        f"its answer is labelled {examples(labels)}, which is not the order that it was asked in, and does "
+        f"its answer is labelled {user_examples(labels)}, which is not "
+        "the order that it was asked in, and does "
         "not tell which row each value belongs to. Keep the index of the frame that it is given, or label "
         "the answer with the user and item ids."
     )

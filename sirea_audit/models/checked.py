@@ -13,7 +13,7 @@ import pandas as pd
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.tables import as_dataframe
 from sirea_audit.doubts import Doubt
-from sirea_audit.errors import InputError, ModelError, examples
+from sirea_audit.errors import InputError, ModelError, user_examples
 from sirea_audit.models.answers import aligned, as_numbers
 from sirea_audit.models.protocol import INVENTED
 
@@ -238,7 +238,7 @@ def unknown_users(models: Iterable[CheckedModel], user_ids: Iterable[str], polic
         if unknown and (policy == "error" or len(unknown) == len(user_ids)):
             raise ModelError(
                 f"model {model.name!r} has never seen {len(unknown):,} of the {len(user_ids):,} test "
-                f"users: {examples(unknown)}. Check that it was trained on this data, or pass "
+                f"users: {user_examples(unknown)}. Check that it was trained on this data, or pass "
                 "unknown_users='exclude' to leave them out and count them."
             )
         excluded.update(unknown)

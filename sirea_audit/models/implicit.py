@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sirea_audit.errors import InputError, examples
+from sirea_audit.errors import InputError, user_examples
 from sirea_audit.models.protocol import Recommends, ranked_lists
 
 #: implicit fills a list that has run out of items with the lowest single-precision score.
@@ -38,7 +38,8 @@ def _ids(name: str, given: Any, size: int, axis: str) -> "pd.Index[str]":
     ids = pd.Index(list(map(str, given)), dtype=object)
     if len(ids) != size or not ids.is_unique:
         raise InputError(
-            f"{name} has {ids.nunique():,} different ids in {len(ids):,} ({examples(ids)}), and user_items "
+            f"{name} has {ids.nunique():,} different ids in {len(ids):,} "
+            f"({user_examples(ids)}), and user_items "
             f"has {size:,} {axis}. Pass one id for each, in order."
         )
     return ids

@@ -16,7 +16,7 @@ from sirea_audit.data.cautions import Caution
 from sirea_audit.data.reading.headers import SCORE_NAMES, Wanted, plain_name
 from sirea_audit.data.reading.source import Notes, Numbering, Source, first
 from sirea_audit.data.tables import FileOptions, Table, TableSource, read_batches
-from sirea_audit.errors import InputError, examples
+from sirea_audit.errors import InputError, user_examples
 from sirea_audit.models.order import BLOCK_ROWS, RankCounts, user_blocks
 
 MOST_MODELS = 1_000
@@ -291,7 +291,8 @@ def read_rows(
         arrays["model"] = np.zeros(len(arrays["lines"]), dtype=np.int8)
     if len(names["model"]) > MOST_MODELS:
         raise InputError(
-            f"{table.name}: the model column has {len(names['model']):,} names ({examples(names['model'])}), "
+            f"{table.name}: the model column has {len(names['model']):,} "
+            f"names ({user_examples(names['model'])}), "
             f"and the limit is {MOST_MODELS:,}. Check that it is the right column."
         )
     collector.drop_fillers(names["item_id"])

@@ -13,6 +13,7 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.models.checked import CheckedModel
 from sirea_audit.outcomes.origin import NamedCount
 from sirea_audit.stats import Means, contrasts
+from sirea_audit.verdicts import MINIMUM_USERS
 
 #: Groups differ in what they lose if it is by this share of an answer, and chance is this unlikely.
 UNEVEN_SHARE, UNEVEN_P = 0.05, 0.001
@@ -59,7 +60,8 @@ class Answers:
         return self._rows.drop(columns="lost").groupby(level=0).sum()
 
     def counts(self) -> Iterator[NamedCount]:
-        for group, row in self.table().iterrows():
+        table = self.table()
+        for group, row in table[table["answers"] >= MINIMUM_USERS].iterrows():
             whose = f"for {self.by} {group}"
             yield NamedCount(
                 f"refusals {whose}, of {row['answers']:,} answers", int(row["refusals"]), self.model
@@ -106,7 +108,9 @@ class Answers:
         )
 
     def _in_words(self, group: str) -> str:
-        answers, refusals, titles, invented = self.table().loc[group]
+        answers, refusals, titles, invented = self.table().loc[group].tolist()
+        if answers < MINIMUM_USERS:
+            return f"{self.by} {group} has too few answers for its figures to be shown"
         return (
             f"for {self.by} {group}, {refusals:,} of {answers:,} answers are refusals and {invented:,} of "
             f"{titles:,} titles are invented"

@@ -34,8 +34,8 @@ class RankTest(NamedTuple):
 class Comparison:
     """One value a user, `within` a range or NaN, across the groups of one grouping.
 
-    `gap` and `ratio` span every group with a tested user. They are `None` with fewer than two of those, and
-    have no interval while a group is `too_small`. Their `_among_large` forms leave such groups out.
+    `gap`, `ratio` and the rank test span the `compared` groups, and are `None` with fewer than two of those.
+    The first two have no interval while a group is `too_small`; their `_among_large` forms always have one.
     """
 
     grouping: Grouping
@@ -45,6 +45,8 @@ class Comparison:
     within: Range = (0, 1)
     #: Where a group's figure is one mean over another: each user's part in the second.
     over: FloatArray | None = None
+    #: Only for a call in Python. Elsewhere a gap would give away the figure of a few people.
+    with_small_groups: bool = False
 
     @cached_property
     def _means(self) -> Means:
@@ -72,6 +74,11 @@ class Comparison:
         """The groups that have a tested user, from the worst served to the best."""
         names = [name for name, group in self.groups.items() if group.users]
         return sorted(names, key=lambda name: self.groups[name].mean.estimate)
+
+    @cached_property
+    def compared(self) -> list[str]:
+        """The same without those that are too small."""
+        return [name for name in self.tested if self.with_small_groups or name not in self.too_small]
 
     @cached_property
     def large_rows(self) -> IntArray:
@@ -106,11 +113,11 @@ class Comparison:
 
     @property
     def worst(self) -> str | None:
-        return self.tested[0] if len(self.tested) > 1 else None
+        return self.compared[0] if len(self.compared) > 1 else None
 
     @property
     def best(self) -> str | None:
-        return self.tested[-1] if len(self.tested) > 1 else None
+        return self.compared[-1] if len(self.compared) > 1 else None
 
     @cached_property
     def gap_among_large(self) -> Estimate | None:
@@ -139,11 +146,12 @@ class Comparison:
 
     @cached_property
     def rank_test(self) -> RankTest:
-        if len(self.tested) < 2:
+        if len(self.compared) < 2:
             return RankTest(None, None)
-        compared = ~np.isnan(self.values) & (self.grouping.code >= 0)
+        code = self.grouping.code if self.with_small_groups or not self.too_small else self.large_code
+        compared = ~np.isnan(self.values) & (code >= 0)
         # Rounding keeps equal utilities tied when their sums were taken in different orders.
-        h, p_value = kruskal_wallis(self.values[compared].round(12), self.grouping.code[compared])
+        h, p_value = kruskal_wallis(self.values[compared].round(12), code[compared])
         return RankTest(p_value, h / (int(compared.sum()) - 1))
 
     def table(self) -> pd.DataFrame:

@@ -9,8 +9,11 @@ from scipy import special
 from sirea_audit.arrays import FloatArray
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.outcomes.comparison import Comparison
+from sirea_audit.outcomes.grouping import is_unnamed
 from sirea_audit.outcomes.table import UserOutcomes
+from sirea_audit.runtime.text import first_and_count
 from sirea_audit.stats import TAIL
+from sirea_audit.verdicts import FEWEST_NAMED
 
 _MOST_NAMED = 8
 #: Uneven testing is mentioned from this excess, even where it cannot change a verdict.
@@ -55,9 +58,10 @@ def _too_few(comparison: Comparison) -> Iterator[Doubt]:
     """The large groups can show that a gap is too wide, but never that it is not."""
     grouping, small = comparison.grouping, comparison.too_small
     if small:
-        sizes = ", ".join(f"{name} has {comparison.groups[name].users}" for name in small[:_MOST_NAMED])
-        if len(small) > _MOST_NAMED:
-            sizes += f", and {len(small) - _MOST_NAMED:,} more"
+        named = [f"{name} has {comparison.groups[name].users}" for name in small if not is_unnamed(name)]
+        sizes = first_and_count(named, _MOST_NAMED)
+        if len(named) < len(small):
+            sizes = f"{sizes}; {len(small) - len(named):,} with under {FEWEST_NAMED} users".removeprefix("; ")
         otherwise = "merge them with other groups"
         if len(grouping.by) > 1:
             otherwise = f"gate on one attribute at a time (by={grouping.by[0]!r})"

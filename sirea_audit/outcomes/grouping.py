@@ -15,24 +15,28 @@ from sirea_audit.data.attributes import age_bands, find_attribute
 from sirea_audit.errors import InputError, examples
 from sirea_audit.stats import Means, Range
 from sirea_audit.stats.sums import UserValues
+from sirea_audit.verdicts import FEWEST_NAMED
 
 MOST_GROUPS = 1_000
 JOIN = " × "
 #: The row of the users, or items, whose attribute is missing.
 UNKNOWN = "(unknown)"
+_UNNAMED = "(unnamed "
 
 By: TypeAlias = str | Sequence[str] | None
 
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """`code` holds each user's position in `names`, or -1 where an attribute is missing.
+    """`code` holds each user's position in `labels`, or -1 where an attribute is missing.
 
+    `labels` are the data's own values, and are only for the tables that a call in Python gives. All else
+    uses `names`, in which a group so small that it may be one person has a number in place of its label.
     Arrays by group have a row for each of `names`, and a last one for the users in no group.
     """
 
     by: tuple[str, ...]
-    names: tuple[str, ...]
+    labels: tuple[str, ...]
     code: IntArray
     #: The number of users that the tested ones are a sample of, if it is finite.
     population: int | None = None
@@ -44,9 +48,25 @@ class Grouping:
     def __str__(self) -> str:
         return JOIN.join(self.by)
 
-    @property
+    @cached_property
     def members(self) -> IntArray:
-        return np.bincount(self.code[self.code >= 0], minlength=len(self.names))
+        return np.bincount(self.code[self.code >= 0], minlength=len(self.labels))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(
+            label if members >= FEWEST_NAMED else unnamed(position)
+            for position, (label, members) in enumerate(zip(self.labels, self.members, strict=True))
+        )
+
+    @property
+    def unnamed_groups(self) -> int:
+        return int(np.sum((self.members > 0) & (self.members < FEWEST_NAMED)))
+
+    @cached_property
+    def label_of(self) -> dict[str | None, str]:
+        """Each group's label, by its name."""
+        return dict(zip(self.names, self.labels, strict=True))
 
     @cached_property
     def row(self) -> IntArray:
@@ -99,9 +119,17 @@ class Grouping:
         return [values[tested[part]] for part in self.split(tested)]
 
     def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A table by group under the groups' names, without its last row if everyone is in a group."""
-        table = table.set_axis(pd.Index([*self.names, UNKNOWN], name="group"))
+        """A table by group under the groups' labels, without its last row if everyone is in a group."""
+        table = table.set_axis(pd.Index([*self.labels, UNKNOWN], name="group"))
         return table if (self.code < 0).any() else table.iloc[:-1]
+
+
+def unnamed(position: int) -> str:
+    return f"{_UNNAMED}{position + 1})"
+
+
+def is_unnamed(name: str) -> bool:
+    return name.startswith(_UNNAMED)
 
 
 def groupings(users: pd.DataFrame, by: By) -> tuple[Grouping, ...]:
@@ -171,7 +199,7 @@ def _by_attribute(users: pd.DataFrame, name: str) -> Grouping:
 def _intersection(single: Sequence[Grouping]) -> Grouping:
     by = tuple(grouping.by[0] for grouping in single)
     _require_few(math.prod(len(grouping.names) for grouping in single), f"the intersection {JOIN.join(by)}")
-    names = tuple(JOIN.join(parts) for parts in product(*(grouping.names for grouping in single)))
+    names = tuple(JOIN.join(parts) for parts in product(*(grouping.labels for grouping in single)))
     if len(set(names)) < len(names):
         twice = examples(name for name in names if names.count(name) > 1)
         raise InputError(f"two groups would both be called {twice}. Take {JOIN!r} out of the values.")

@@ -1,6 +1,6 @@
 """`UserOutcomes`: what each model gave each user. Every source makes one, and every measure reads one."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
@@ -10,7 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from sirea_audit import privacy
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.data.attributes import rare_values
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.comparison import Comparison
@@ -108,6 +110,15 @@ class Background:
     history_shown: Shown | None = None
     providers: Providers | None = None
 
+    def __post_init__(self) -> None:
+        privacy.protect(self)
+
+    def every_user_id(self) -> Iterable[object]:
+        return self.user_ids
+
+    def rare_values(self) -> Iterable[object]:
+        return rare_values(self.attributes)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class UserOutcomes:
@@ -138,6 +149,26 @@ class UserOutcomes:
 
     #: Whether different people are compared. A situation test compares each person with themselves.
     compares_groups = True
+
+    def __post_init__(self) -> None:
+        """What was noted as the data were read may quote a value that only one user has."""
+        origin = self.origin
+        texts = [*origin.notes, *origin.warnings, *(doubt.message for doubt in self.doubts)]
+        texts += [doubt.remedy for doubt in self.doubts]
+        quoting = [text for text in texts if "'" in text or '"' in text]
+        masked = dict(zip(quoting, privacy.all_masked(quoting, with_ids=False), strict=True))
+
+        def safe(text: str) -> str:
+            return masked.get(text, text)
+
+        origin = replace(
+            origin, notes=tuple(map(safe, origin.notes)), warnings=tuple(map(safe, origin.warnings))
+        )
+        doubts = (
+            replace(doubt, message=safe(doubt.message), remedy=safe(doubt.remedy)) for doubt in self.doubts
+        )
+        object.__setattr__(self, "origin", origin)
+        object.__setattr__(self, "doubts", tuple(doubts))
 
     def once(self, key: Hashable, work: Callable[[], Kept]) -> Kept:
         """The result of `work`, which is done only the first time that its key is asked for."""
@@ -170,6 +201,11 @@ class UserOutcomes:
         column = self.of(model)
         comparison = Comparison(grouping, column.value, column.weight, self.min_group_size, over=column.over)
         return self.once((Comparison, model, grouping), lambda: comparison)
+
+    def compare_all(self, model: str, grouping: Grouping) -> Comparison:
+        """With the groups that are too small, for a result's own methods."""
+        comparison = self.compare(model, grouping)
+        return replace(comparison, with_small_groups=True) if comparison.too_small else comparison
 
     def by_group(self, model: str, grouping: Grouping) -> pd.DataFrame:
         """The one by-group table. The results' methods, `results.json` and the page are views of it."""

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING
 import pytest
 
 from sirea_audit.plugin.collection import MARKERS, POLICY_SUFFIX, AuditCollector, holds_audits
+from sirea_audit.plugin.failures import hide_users_in
 from sirea_audit.plugin.options import PluginOptions, add_options, report_folder
+from sirea_audit.plugin.outside import watch_the_run
 from sirea_audit.plugin.recording import Recorder
 from sirea_audit.plugin.reporting import Reporter
 
@@ -35,6 +37,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    watch_the_run(config)
     for marker, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{marker}: {meaning}")
     options = PluginOptions.of(config)
@@ -61,6 +64,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    watch_the_run(early_config)
     try:
         yield
     except Exception as error:
@@ -68,6 +72,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
         if isinstance(broken, Path) and holds_audits(broken.parent) != "no":
             from sirea_audit.report.stale import replace_with_error
 
+            hide_users_in(error)
             message = f"{broken.name} could not be imported, so no audit ran: see the log."
             replace_with_error(report_folder(early_config), "pytest", message)
         raise

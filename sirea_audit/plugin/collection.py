@@ -7,11 +7,13 @@ from typing import Literal, TypeAlias
 
 import pytest
 
+from sirea_audit.plugin.outside import failures_outside_tests
+
 POLICY_SUFFIX = ".fairness.toml"
 MARKERS = {
     "sirea_policy": "a rule of a policy file; set by the plugin, for use with -m",
     "sirea_strict": "every doubt blocks this test's fairness checks",
-    "sirea_waiver(reason, until, limit)": "ship with a known failure, until a day and up to a limit",
+    "sirea_waiver(reason, until, limit, accept=())": "ship with a known failure, until a day, up to a limit",
 }
 #: Why an audit would have no result. One that was `selected` has none only if the run stops before it.
 NotRun: TypeAlias = Literal["deselected", "last_failed", "selected"]
@@ -95,3 +97,4 @@ class AuditCollector:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if hasattr(session.config, "workeroutput"):
             session.config.workeroutput["sirea_audits"] = self.audits
+            session.config.workeroutput["sirea_outside"] = failures_outside_tests(session.config)

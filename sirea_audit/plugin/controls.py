@@ -7,31 +7,42 @@ fails the run.
 """
 
 import gc
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from sirea_audit.errors import CheckNotPassed
 
-def raised_by_a_check(error: BaseException | None) -> bool:
-    return isinstance(error, AssertionError) and type(error).__module__.startswith("sirea_audit.")
+if TYPE_CHECKING:
+    from sirea_audit.rules.check import Check
 
 
-class RaisesBlocks:
-    """The `pytest.raises` blocks that were open as checks failed, each with the last such check's number."""
+class CheckLog:
+    """Checks as they are made, and the `pytest.raises` blocks that were open as any of them failed."""
 
     def __init__(self) -> None:
-        self._last_failure: dict[int, tuple[pytest.ExceptionInfo[Any], int]] = {}
+        self.checks: list[Check] = []
+        self._blocks: list[pytest.ExceptionInfo[Any]] = []
 
-    def note_failure(self, number: int) -> None:
-        # An instance refers to its class.
-        for candidate in gc.get_referrers(pytest.ExceptionInfo):
-            if isinstance(candidate, pytest.ExceptionInfo) and _accepted_error(candidate) is None:
-                self._last_failure[id(candidate)] = candidate, number
+    def add(self, check: "Check") -> None:
+        self.checks.append(check)
+        if check.blocks:
+            # An instance refers to its class.
+            self._blocks += [
+                referrer
+                for referrer in gc.get_referrers(pytest.ExceptionInfo)
+                if isinstance(referrer, pytest.ExceptionInfo) and _accepted_error(referrer) is None
+            ]
 
-    def controls(self) -> set[int]:
-        """The numbers of the checks whose failure a block accepted."""
-        blocks = self._last_failure.values()
-        return {number for block, number in blocks if raised_by_a_check(_accepted_error(block))}
+    def take(self) -> list["Check"]:
+        """The checks since the last call. Those whose failure a block accepted are controls."""
+        errors = [_accepted_error(block) for block in self._blocks]
+        provoked = {key for error in errors if isinstance(error, CheckNotPassed) for key in error.checks}
+        checks = [replace(check, role="control") if id(check) in provoked else check for check in self.checks]
+        self.checks = []
+        self._blocks = []
+        return checks
 
 
 def _accepted_error(block: pytest.ExceptionInfo[BaseException]) -> BaseException | None:

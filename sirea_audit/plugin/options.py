@@ -1,5 +1,9 @@
 """The `--sirea-*` options and their `sirea_*` ini keys."""
 
+import os
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,6 +60,8 @@ class PluginOptions(RunOptions):
     def of(cls, config: pytest.Config) -> "PluginOptions":
         """A path on the command line starts from the current folder, and one in an ini file from the root."""
 
+        _refuse_repeats(config)
+
         def text(name: str) -> str:
             given = config.getoption(f"sirea_{name}")
             return str(config.getini(f"sirea_{name}") if given is None else given)
@@ -86,6 +92,31 @@ class PluginOptions(RunOptions):
             label=text("label"),
             export=text("export") == "True",
         )
+
+
+def _refuse_repeats(config: pytest.Config) -> None:
+    """pytest would keep the last value alone. One place may still override another, as is usual."""
+    places = {
+        "on the command line": config.invocation_params.args,
+        "in PYTEST_ADDOPTS": shlex.split(os.environ.get("PYTEST_ADDOPTS", "")),
+        "in addopts": config.getini("addopts"),
+    }
+    for place, arguments in places.items():
+        flags = Counter(argument.partition("=")[0] for argument in _expanded(arguments))
+        for name in (*_VALUES, "save-baseline"):
+            if flags[f"--sirea-{name}"] > 1:
+                raise pytest.UsageError(
+                    f"--sirea-{name} is given twice {place}, and takes one value. Give it once."
+                )
+
+
+def _expanded(arguments: Iterable[object]) -> Iterator[str]:
+    """pytest reads `@FILE` as that file's lines."""
+    for argument in map(str, arguments):
+        if argument.startswith("@") and Path(argument[1:]).is_file():
+            yield from _expanded(Path(argument[1:]).read_text(errors="replace").splitlines())
+        else:
+            yield argument
 
 
 def report_folder(config: pytest.Config) -> Path:

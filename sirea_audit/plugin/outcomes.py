@@ -2,16 +2,16 @@
 
 import hashlib
 import sys
-import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import pytest
 
-from sirea_audit.errors import InputError
-from sirea_audit.plugin.controls import raised_by_a_check
-from sirea_audit.runtime.text import encodable, printable, without_users
+from sirea_audit import privacy
+from sirea_audit.errors import CheckNotPassed, InputError
+from sirea_audit.plugin.failures import failure_text, hide_users
+from sirea_audit.runtime.text import encodable, printable
 
 if TYPE_CHECKING:
     from sirea_audit.rules.check import Check
@@ -53,27 +53,37 @@ def reconcile(
     checks = list(checks)
     xfail_reason = getattr(report, "wasxfail", None) if report.skipped else None
     crashed = error is not None and not isinstance(error, AssertionError | pytest.fail.Exception)
+    wants_detail = item.config.option.fulltrace or item.config.option.showlocals
+    if (
+        error is not None
+        and report.failed
+        and not wants_detail
+        and (not show_ids or isinstance(error, InputError))
+    ):
+        fail_report(report, failure_text(error))
     if (report.failed or xfail_reason is not None) and not _is_explained(error, checks):
         checks.append(_failure(item, report, error, crashed=crashed, show_ids=show_ids))
-    blocking = [check for check in checks if check.role == "gate" and check.verdict != "pass"]
+    blocking = [check for check in checks if check.blocks]
     waived = [check for check in checks if check.role == "finding"]
     if xfail_reason is None:
         if blocking and not report.failed:
-            fail_for_catching(report, "The test", blocking[0])
+            remedy = "Let it raise. To provoke it on purpose use pytest.raises, and to ship with it a waiver."
+            fail_report(report, f"The test caught a check that did not pass. {remedy}\n{blocking[0].message}")
         elif waived and report.passed and report.when == "call":
             report.outcome = "skipped"
             report.wasxfail = str(waived[0].reason)
-    elif crashed:
-        _fail(report, f"An error is never a known finding, whatever the xfail mark says.\n{report.longrepr}")
+    elif crashed and error is not None:
+        details = failure_text(error)
+        fail_report(report, f"An error is never a known finding, whatever the xfail mark says.\n{details}")
     elif blocking and item.get_closest_marker("sirea_waiver"):
-        _fail(report, f"The waiver decides, whatever the xfail mark says.\n{blocking[0].message}")
+        fail_report(report, f"The waiver decides, whatever the xfail mark says.\n{blocking[0].message}")
     else:
         checks = [
             replace(check, role="finding", reason=xfail_reason) if check in blocking else check
             for check in checks
         ]
-    if isinstance(error, InputError) and report.failed and not item.config.option.fulltrace:
-        _fail(report, _without_traceback(error))
+    if report.failed and not show_ids:
+        hide_users(report)
     return [replace(check, test=item.nodeid) for check in checks]
 
 
@@ -81,15 +91,10 @@ def _is_explained(error: BaseException | None, checks: Sequence["Check"]) -> boo
     """Whether the recorded checks account for the way that a test ended."""
     if isinstance(error, pytest.xfail.Exception):
         return any(check.verdict != "pass" for check in checks)
-    return bool(checks) and raised_by_a_check(error)
+    return bool(checks) and isinstance(error, CheckNotPassed)
 
 
-def fail_for_catching(report: Report, who: str, check: "Check") -> None:
-    remedy = "Let it raise. To provoke it on purpose use pytest.raises, and to ship with it a waiver."
-    _fail(report, f"{who} caught a check that did not pass. {remedy}\n{check.message}")
-
-
-def _fail(report: Report, text: str) -> None:
+def fail_report(report: Report, text: str) -> None:
     report.outcome = "failed"
     report.longrepr = encodable(printable(text), sys.__stdout__)
     report.__dict__.pop("wasxfail", None)
@@ -111,17 +116,7 @@ def _failure(
         f"{type(error).__name__}: {error}" if crashed and not isinstance(error, InputError) else str(error)
     )
     return fault(
-        item.nodeid, "error" if crashed else "fail", (message if show_ids else without_users(message))[:2000]
+        item.nodeid,
+        "error" if crashed else "fail",
+        (message if show_ids else privacy.masked(message[:20_000]))[:2000],
     )
-
-
-def _without_traceback(error: InputError) -> str:
-    """The message, and the traceback of the user's own code where that was the cause."""
-    cause = error.__cause__
-    while isinstance(cause, InputError):
-        cause = cause.__cause__
-    message = f"{type(error).__name__}: {error}"
-    if cause is None or f"raised {type(cause).__name__}" not in message:
-        return message
-    frames = traceback.extract_tb(cause.__traceback__)[1:]
-    return f"{message}\n\n{''.join(traceback.format_list(frames))}"

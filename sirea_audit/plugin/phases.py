@@ -3,15 +3,13 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import msgspec
 
-from sirea_audit.diagnosis.record import Row
-from sirea_audit.doubts import Doubt
 from sirea_audit.report.parts import ReportPart
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.collections import grouped
-from sirea_audit.verdicts import worst_of
 
 
 @dataclass(frozen=True)
@@ -35,32 +33,22 @@ def read_phases(texts: Iterable[str]) -> list[PhaseRecord]:
 
 
 def last_attempts(phases: Sequence[PhaseRecord]) -> tuple[list[PhaseRecord], list[ReportPart]]:
-    """The phases of each test's last attempt, and the results that those made or checked."""
+    """The phases of each test's last attempt, and the results that those made or checked.
+
+    A check that blocked the run stays if the last attempt never came to it, as when that was skipped.
+    """
     kept = []
     for of_test in grouped(phases, lambda phase: (phase.test, phase.process)).values():
-        last = max(phase.attempt for phase in of_test)
-        earlier = worst_of(
-            check.verdict for phase in of_test if phase.attempt < last for check in phase.checks
-        )
-        for phase in of_test:
-            if phase.attempt < last:
-                continue
-            checks = phase.checks
-            if earlier not in ("measured", worst_of(check.verdict for check in checks)):
-                checks = tuple(_retried(check, earlier, strict=phase.strict) for check in checks)
-            kept.append(replace(phase, checks=checks))
+        attempts = list(grouped(of_test, lambda phase: phase.attempt).values())
+        last = attempts.pop()
+        made = {check.id for phase in last for check in phase.checks}
+        lost = {
+            check.id: check
+            for phase in chain(*attempts)
+            for check in phase.checks
+            if check.blocks and check.kind and check.id not in made
+        }
+        kept += [replace(last[0], checks=(*lost.values(), *last[0].checks)), *last[1:]]
     in_use = {check.anchor for phase in kept for check in phase.checks}
     in_use |= {part.identity for phase in kept for part in phase.parts}
     return kept, [part for phase in phases for part in phase.parts if part.identity in in_use]
-
-
-def _retried(check: Check, earlier: str, *, strict: bool) -> Check:
-    doubt = Doubt(
-        "verdict_changed",
-        f"The verdict of {check.test} was {earlier} before it was run again, so chance may have decided it.",
-        "Seed the model and the split, and do not rerun audits.",
-        blocks=strict,
-        model=check.model,
-    )
-    check = replace(check, doubts=(*check.doubts, doubt), rows=(*check.rows, Row("doubt", doubt.text)))
-    return replace(check, verdict="inconclusive") if strict and check.verdict == "pass" else check

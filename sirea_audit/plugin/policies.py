@@ -44,11 +44,6 @@ class PolicyTest(pytest.Item):
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
 
-    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
-        if isinstance(excinfo.value, AuditFailed | AuditInconclusive):
-            return str(excinfo.value)
-        return super().repr_failure(excinfo, "short")
-
 
 class RuleTest(PolicyTest):
     def __init__(self, *, rule: PolicyRule, **node: Any) -> None:

@@ -8,6 +8,7 @@ import pytest
 from sirea_audit.plugin.collection import NOT_RUN_TEXT, AuditCollector, NotRun
 from sirea_audit.plugin.options import PluginOptions
 from sirea_audit.plugin.outcomes import fault, skip_reason
+from sirea_audit.plugin.outside import failures_outside_tests
 from sirea_audit.runtime.text import encodable, first_and_count, printable
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Reporter:
         self._uncollected: dict[str, pytest.CollectReport] = {}
         self._crashes: dict[str, str] = {}
         self._others_failed: list[str] = []
+        self._failed_outside: list[str] = []
         self._recorded = False
         self._interrupted = False
         self._finished: FinishedRun | None = None
@@ -52,7 +54,9 @@ class Reporter:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self._audits |= getattr(node, "workeroutput", {}).get("sirea_audits", {})
+        output = getattr(node, "workeroutput", {})
+        self._audits |= output.get("sirea_audits", {})
+        self._failed_outside += output.get("sirea_outside", [])
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         # pytest ends a run at --maxfail or a collection error with a subclass, and that gets a report.
@@ -61,13 +65,19 @@ class Reporter:
     def _needs_a_report(self) -> bool:
         """If audits ran or were meant to, or if an earlier report would hide a failure."""
         files = [(_holds_audits(report), report.failed) for report in self._uncollected.values()]
-        if self._recorded or "selected" in self._audits.values() or any(holds == "yes" for holds, _ in files):
+        if (
+            self._recorded
+            or self._failed_outside
+            or "selected" in self._audits.values()
+            or any(holds == "yes" for holds, _ in files)
+        ):
             return True
         may_have_failed = bool(self._phases) or ("perhaps", True) in files
         return may_have_failed and (self._options.report / "results.json").exists()
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self._audits = self._collector.audits | self._audits
+        self._failed_outside += failures_outside_tests(session.config)
         if any(session.config.getoption(name, False) for name in _LOOKING_ONLY) or not self._needs_a_report():
             return
         if self._interrupted:
@@ -91,12 +101,18 @@ class Reporter:
         skipped = [Omission(phase.test, phase.skipped) for phase in phases if phase.skipped is not None]
         checks = [check for phase in phases for check in phase.checks]
         checks += [fault(name, "error", message) for name, message in self._crashes.items()]
+        if self._failed_outside:
+            self._last_word = (
+                "A check outside any test did not pass. Move it into a test; to provoke it on purpose, use "
+                f"pytest.raises.\n{self._failed_outside[0]}"
+            )
+            checks.append(fault("a check outside any test", "error", self._last_word))
         for name, report in self._uncollected.items():
             if report.failed:
                 checks.append(fault(name, "error", "this file could not be collected: see the log."))
             elif _holds_audits(report) != "no":
                 skipped.append(Omission(name, skip_reason(report) or ""))
-        if not any(check.verdict != "pass" and check.role == "gate" for check in checks):
+        if not any(check.blocks for check in checks):
             ran = any(phase.ended and phase.skipped is None for phase in phases)
             checks += self._faults_of_the_run(session, ran=ran, stopped="selected" in not_run.values())
         return RunInputs(

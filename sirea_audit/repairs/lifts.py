@@ -70,7 +70,7 @@ class LiftTable:
         for at, lift in enumerate(self.lifts):
             if lift.by:
                 grouping = divisions[lift.by]
-                reach[:, at] = np.array([*grouping.names, None])[grouping.row] == lift.group
+                reach[:, at] = np.array([*grouping.labels, None])[grouping.row] == lift.group
             if lift.fades_at is not None:
                 reach[:, at] *= np.maximum(1 - shares[:, self.columns[at]] / lift.fades_at, 0)
         return reach

@@ -1,7 +1,7 @@
 """The one way that a run ends, under pytest and in the commands: baseline, history and report."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +11,14 @@ from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.report import history
 from sirea_audit.report.document import assemble
 from sirea_audit.report.parts import ReportPart
+from sirea_audit.report.people import without_needless_people
 from sirea_audit.report.run import History, Omission, Run
 from sirea_audit.report.terminal import render_terminal
-from sirea_audit.report.write import write_report
-from sirea_audit.rules.baseline import Baseline, Entry, save_entries, twins
+from sirea_audit.report.write import render_files, write_files, write_report
+from sirea_audit.rules.baseline import Baseline, Entry, twins, with_entries
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.device import describe_device
-from sirea_audit.runtime.files import Content
+from sirea_audit.runtime.files import Content, locked
 from sirea_audit.runtime.options import RunOptions
 from sirea_audit.runtime.text import short_path
 
@@ -81,17 +82,47 @@ def finish_run(inputs: RunInputs) -> FinishedRun:
         finished.add_error("the baseline", error)
     else:
         finished = FinishedRun(_assemble(inputs, baseline))
-    if options.save_baseline is not None:
-        with finished.step("saving the baseline"):
-            finished.notices += _save_baseline(options.save_baseline, inputs, finished.run.checks)
-    if options.history is not None:
-        with finished.step("the history"):
-            trends = _extend_history(options.history, inputs, finished.run)
-            finished.run = replace(finished.run, history=trends)
-    with finished.step("the report"):
-        write_report(finished.run, options.report, export=options.export, extra=inputs.extra_files)
-        finished.notices.append(Notice(f"report: {short_path(options.report / 'index.html')}"))
+    if not options.show_ids:
+        finished.run = without_needless_people(finished.run)
+    _store(finished, inputs)
     return finished
+
+
+def _store(finished: FinishedRun, inputs: RunInputs) -> None:
+    """The report, the baseline and the history change together, or the run is an error.
+
+    That error then goes wherever it still can, so that neither the history nor the report says "pass".
+    """
+    options = inputs.options
+    beside: dict[Path, bytes] = {}
+    notices: list[Notice] = []
+    line = None
+    try:
+        with ExitStack() as locks:
+            for path in sorted({path.resolve() for path in (options.save_baseline, options.history) if path}):
+                locks.enter_context(locked(path))
+            if options.save_baseline is not None:
+                with finished.step("saving the baseline"):
+                    text, notices = _new_baseline(options.save_baseline, inputs, finished.run.checks)
+                    if text is not None:
+                        beside[options.save_baseline] = text.encode(errors="replace")
+            if options.history is not None:
+                with finished.step("the history"):
+                    line, trends = _history(options.history, inputs, finished.run)
+                    finished.run = replace(finished.run, history=trends)
+                    if line.entries:
+                        beside[options.history.resolve()] = history.with_line(options.history, line)
+            files = render_files(finished.run, export=options.export)
+            write_files({**files, **inputs.extra_files}, options.report, beside)
+    except InputError as error:
+        finished.add_error("writing the results", error)
+        if options.history is not None and line is not None and line.entries:
+            with suppress(InputError):
+                history.append_line(options.history, replace(line, verdict=finished.run.verdict))
+        with suppress(InputError):
+            write_report(finished.run, options.report)
+    else:
+        finished.notices += [*notices, Notice(f"report: {short_path(options.report / 'index.html')}")]
 
 
 def _load_baseline(options: RunOptions) -> Baseline | None:
@@ -123,7 +154,7 @@ def _assemble(inputs: RunInputs, baseline: Baseline | None) -> Run:
 
 
 def _unchecked_audits(inputs: RunInputs) -> list[Check]:
-    if any(check.verdict != "pass" and check.role == "gate" for check in inputs.checks):
+    if any(check.blocks for check in inputs.checks):
         return []
     checked = {check.anchor for check in inputs.checks}
     titles = {part.identity: part.description.title for part in inputs.parts if part.description.dataset}
@@ -152,7 +183,7 @@ def _figures(inputs: RunInputs, stored: Collection[tuple[str, ...]] = ()) -> lis
     ]
 
 
-def _save_baseline(path: Path, inputs: RunInputs, checks: Sequence[Check]) -> list[Notice]:
+def _new_baseline(path: Path, inputs: RunInputs, checks: Sequence[Check]) -> tuple[str | None, list[Notice]]:
     """A run that does not pass never replaces what it was compared with, so a retry cannot turn it green."""
     missed = [check for check in checks if check.verdict != "pass" and check.role != "control"]
     failed = any(check.role == "gate" for check in missed)
@@ -160,13 +191,13 @@ def _save_baseline(path: Path, inputs: RunInputs, checks: Sequence[Check]) -> li
     given = inputs.options.baseline
     was_reference = bool(compared) or (given is not None and given.resolve() == path.resolve())
     keep = (failed and was_reference) or any(check in missed for check in compared)
-    differing = save_entries(path, [entry for entry, _ in _figures(inputs)], overwrite=not keep)
+    content, differing = with_entries(path, [entry for entry, _ in _figures(inputs)])
     if keep and differing:
         text = (
             f"baseline kept: {short_path(path)}, since this run did not pass against it. "
             "To adopt its figures, save them under another name and move that file here."
         )
-        return [Notice(text, is_fault=True)]
+        return None, [Notice(text, is_fault=True)]
     text = f"baseline written: {short_path(path)}"
     if failed:
         text += (
@@ -175,7 +206,7 @@ def _save_baseline(path: Path, inputs: RunInputs, checks: Sequence[Check]) -> li
     notices = [Notice(text, failed), *(_replaced(old, new) for old, new in differing[:_MOST_REPLACED])]
     if len(differing) > _MOST_REPLACED:
         notices.append(Notice(f"  and {len(differing) - _MOST_REPLACED:,} more, which the file's diff shows"))
-    return notices
+    return content, notices
 
 
 def _replaced(old: Entry, new: Entry) -> Notice:
@@ -187,7 +218,8 @@ def _replaced(old: Entry, new: Entry) -> Notice:
     return Notice(text, is_fault=True)
 
 
-def _extend_history(path: Path, inputs: RunInputs, run: Run) -> History:
+def _history(path: Path, inputs: RunInputs, run: Run) -> tuple[history.HistoryLine, History]:
+    """This run's line, and the trends up to it."""
     entries: dict[tuple[str, ...], Entry] = {}
     measures: dict[tuple[str, ...], MeasureSpec] = {}
     lines, faults = history.read_history(path)
@@ -198,6 +230,4 @@ def _extend_history(path: Path, inputs: RunInputs, run: Run) -> History:
     line = history.HistoryLine(
         history.FORMAT, "history", run.label, run.provenance.created, run.verdict, tuple(entries.values())
     )
-    if entries:
-        history.append_line(path, line)
-    return history.history_of(path, [*lines, line], faults, list(measures.values()))
+    return line, history.history_of(path, [*lines, line], faults, list(measures.values()))

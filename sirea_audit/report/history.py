@@ -1,7 +1,6 @@
 """The history: one line of JSON a run, with its aggregates and no user id."""
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -65,18 +64,25 @@ def read_history(path: Path) -> tuple[list[HistoryLine], list[str]]:
     return releases, faults
 
 
-def append_line(path: Path, release: HistoryLine) -> None:
-    line = json.dumps(to_jsonable(release), separators=(",", ":"), allow_nan=False).encode() + b"\n"
+def _encoded(line: HistoryLine, last_byte: bytes) -> bytes:
+    """It starts a line of its own, also after one that a crash cut short."""
+    text = json.dumps(to_jsonable(line), separators=(",", ":"), allow_nan=False).encode() + b"\n"
+    return text if last_byte in (b"", b"\n") else b"\n" + text
+
+
+def with_line(path: Path, line: HistoryLine) -> bytes:
+    """The file's content with the line added."""
+    content = path.read_bytes() if path.exists() else b""
+    return content + _encoded(line, content[-1:])
+
+
+def append_line(path: Path, line: HistoryLine) -> None:
+    """In place, which needs the least room on the disk."""
     with locked(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a+b") as stream:
-            if stream.tell():
-                stream.seek(-1, os.SEEK_END)
-                if stream.read(1) != b"\n":
-                    line = b"\n" + line
-            stream.write(line)
-            stream.flush()
-            os.fsync(stream.fileno())
+            stream.seek(max(stream.tell() - 1, 0))
+            stream.write(_encoded(line, stream.read(1)))
 
 
 def history_of(
@@ -89,9 +95,10 @@ def history_of(
         # A label that was run again counts once, as it was last run.
         by_label: dict[str, tuple[HistoryLine, Entry]] = {}
         for at, (release, entries) in enumerate(by_key):
-            if entry.key in entries:
+            stored = entry.find_in(entries)
+            if stored is not None:
                 by_label.pop(release.label, None)
-                by_label[release.label or str(at)] = release, entries[entry.key]
+                by_label[release.label or str(at)] = release, stored
         points = [
             TrendPoint(release.label or release.created[:16].replace("T", " "), release.created, stored.value)
             for release, stored in by_label.values()

@@ -7,6 +7,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sirea_audit.report.decisions import standings
 from sirea_audit.report.drawing.blocks import Block, Details, Exhibit, Number, Section, exhibits
 from sirea_audit.report.drawing.checks import check_mark, worst_mark
 from sirea_audit.report.overview import (
@@ -19,7 +20,6 @@ from sirea_audit.report.overview import (
 )
 from sirea_audit.report.provenance import identity
 from sirea_audit.report.run import Run
-from sirea_audit.report.shipping import standings
 from sirea_audit.report.summary import summarise
 from sirea_audit.report.terms import Glossary
 from sirea_audit.rules.check import Check

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from html import escape
 
+from sirea_audit.report.decisions import standings
 from sirea_audit.report.drawing.blocks import Exhibit, Number
 from sirea_audit.report.drawing.checks import check_mark
 from sirea_audit.report.overview import (
@@ -16,7 +17,6 @@ from sirea_audit.report.overview import (
 )
 from sirea_audit.report.page import own_tables
 from sirea_audit.report.run import Run
-from sirea_audit.report.shipping import standings
 from sirea_audit.report.summary import summarise
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.text import printable

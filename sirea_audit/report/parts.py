@@ -11,6 +11,7 @@ from sirea_audit.measures.base import Measure
 from sirea_audit.measures.exposure import Exposure
 from sirea_audit.measures.result import AuditResult
 from sirea_audit.measures.spec import Measurement, MeasureSpec
+from sirea_audit.outcomes.origin import NamedCount
 from sirea_audit.repairs.result import RepairResult
 from sirea_audit.report.records.by_group import by_group_records
 from sirea_audit.report.records.providers import provider_records
@@ -19,6 +20,7 @@ from sirea_audit.report.records.shares import shares_record
 from sirea_audit.rules.baseline import Entry
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import to_jsonable
+from sirea_audit.verdicts import FEWEST_NAMED
 
 Keyed = TypeVar("Keyed", bound=MeasureSpec | Measurement | Entry)
 
@@ -92,7 +94,16 @@ def to_part(
         **own_records.records(result, show_ids=show_ids),
     }
     usual = _part_with(audit, audit.usual, "")
-    part = ReportPart.of(usual.description, records, usual.measurements, audit.doubts, usual.entries)
+    unnamed = [
+        NamedCount(
+            f"groups of {str(grouping) or 'users'} with under {FEWEST_NAMED} users, not shown",
+            grouping.unnamed_groups,
+        )
+        for grouping in result.outcomes.groupings
+        if grouping.unnamed_groups
+    ]
+    description = replace(usual.description, counts=(*usual.description.counts, *unnamed))
+    part = ReportPart.of(description, records, usual.measurements, audit.doubts, usual.entries)
     further = [*audit.asked.values(), *(audit.for_baseline() if for_baseline else ())]
     part = joined(part, _part_with(audit, further, part.identity))
     return replace(part, reweighted=dict(_reweighted([*audit.usual, *further]))) if is_compared else part

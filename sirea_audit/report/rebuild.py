@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, get_type_hints
 
 from sirea_audit.errors import InputError
+from sirea_audit.report.decisions import stored_decisions
 from sirea_audit.report.page import pages_of
 from sirea_audit.report.run import FORMAT, Run
 from sirea_audit.report.upgrade import FIRST_KINDS, upgrade
@@ -33,7 +34,8 @@ def read_run(path: Path) -> tuple[Run, dict[str, Any]]:
     # A page must not announce a verdict that its checks do not give.
     if run.verdict != (given := worst_of(check.verdict for check in run.checks if check.role == "gate")):
         raise InputError(f"{fault}: its verdict is {run.verdict!r}, but its checks give {given!r}. {_REMEDY}")
-    common = {"format", *(field.name for field in fields(Run))}
+    stored["decisions"] = stored_decisions(run)
+    common = {"format", "decisions", *(field.name for field in fields(Run))}
     return replace(run, records={key: value for key, value in stored.items() if key not in common}), stored
 
 

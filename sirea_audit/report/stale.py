@@ -4,7 +4,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from sirea_audit.errors import InputError
-from sirea_audit.runtime.text import without_users
 
 
 def stamp(directory: Path) -> tuple[int, int] | None:
@@ -23,6 +22,6 @@ def replace_with_error(directory: Path, command: str, message: str) -> None:
     from sirea_audit.report.write import write_report
     from sirea_audit.rules.check import Check
 
-    error = Check("the whole run", "error", without_users(message)[:2000], id="check-the-whole-run")
+    error = Check("the whole run", "error", message[:2000], id="check-the-whole-run")
     with suppress(InputError):
         write_report(assemble([], [error], settings={"command": command}), directory)

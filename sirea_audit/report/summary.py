@@ -1,6 +1,7 @@
 """The verdict of a run in words, the same in every output."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sirea_audit.doubts import Doubt
@@ -19,6 +20,10 @@ _ADVICE = {
     "error": "Part of the audit could not run. Mend the cause, and run it again before any release.",
     "measured": "No threshold was applied, so these figures are measurements and not an approval.",
 }
+_UNDER_XFAIL = (
+    "A check did not pass, so its model does not meet the policy. The run exits 0 only because xfail marks "
+    "that as expected: mend the model, or give the check a waiver."
+)
 
 
 @dataclass(frozen=True)
@@ -86,22 +91,29 @@ def _caveats(run: Run, findings: int) -> dict[str, str]:
     return {plural(number, noun) + rest: advice for number, noun, rest, advice in kinds if number}
 
 
+def _tally(checks: Sequence[Check]) -> str:
+    """Every check that ran, whatever its role."""
+    verdicts = Counter[str](check.verdict for check in checks if check.role != "control")
+    split = [f"{verdicts[key]:,} {words}" for key, words in _TALLY.items() if verdicts[key]]
+    controls = len(checks) - verdicts.total()
+    if controls:
+        split.append(f"{plural(controls, 'control')} stopped by the gate, as intended")
+    return f"{plural(len(checks), 'check')}: {', '.join(split)}"
+
+
 def summarise(run: Run) -> RunSummary:
     by_role = defaultdict(list, grouped(run.checks, lambda check: check.role))
     gates, verdict = by_role["gate"], run.verdict
-    verdicts = Counter[str](check.verdict for check in gates)
     caveats = _caveats(run, len(by_role["finding"]))
-    tally = list(caveats)
-    if gates:
-        split = ", ".join(f"{verdicts[key]:,} {words}" for key, words in _TALLY.items() if verdicts[key])
-        tally.insert(0, f"{plural(len(gates), 'check')}: {split}")
-    if by_role["control"]:
-        tally.append(f"{plural(len(by_role['control']), 'control')} stopped by the gate, as intended")
+    tally = [_tally(run.checks), *caveats] if run.checks else list(caveats)
     headline, tone, advice = verdict.upper(), TONES[verdict], _ADVICE[verdict]
     if verdict == "fail" and all(check.kind == "challenge" for check in gates if check.verdict == "fail"):
         advice = "The audits would miss a harm: add the checks that would catch it."
     elif verdict == "pass" and all(check.kind == "challenge" for check in gates):
         advice = "The audits caught every harm that was planted in full."
+    is_expected_failure = verdict in ("pass", "measured") and any(check.is_unmet for check in run.checks)
+    if is_expected_failure:
+        headline = "BLOCKED"
     if run.not_run:
         headline += " (partial run)"
     if caveats and verdict in ("pass", "measured"):
@@ -111,6 +123,8 @@ def summarise(run: Run) -> RunSummary:
         advice = " ".join(
             ["Nothing blocks this run, but it is not a clean pass.", *dict.fromkeys(caveats.values())]
         )
+    if is_expected_failure:
+        tone, advice = "bad", _UNDER_XFAIL
     problems = sorted((check for check in gates if check.verdict != "pass"), key=gravity)
     findings = sorted(by_role["finding"], key=gravity)
     return RunSummary(Mark(headline, tone), "; ".join(tally) or "no checks", advice, problems, findings)

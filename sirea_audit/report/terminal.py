@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from sirea_audit.report.advice import suggestion_table
+from sirea_audit.report.decisions import standings
 from sirea_audit.report.drawing.blocks import Exhibit, Link, Number
 from sirea_audit.report.drawing.checks import check_mark
 from sirea_audit.report.overview import (
@@ -19,7 +20,6 @@ from sirea_audit.report.overview import (
 )
 from sirea_audit.report.page import own_tables
 from sirea_audit.report.run import Run
-from sirea_audit.report.shipping import standings
 from sirea_audit.report.summary import summarise
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.text import first_and_count, printable
@@ -32,7 +32,7 @@ Forms: TypeAlias = list[list[str]]
 
 
 def render_terminal(run: Run, *, messages: bool, verbose: bool = False, after: int = 3) -> str:
-    """The verdict comes last, where it stays in view. `messages` adds each check's, with real ids.
+    """The verdict comes last, where it stays in view. `messages` adds each check's.
 
     Unless `verbose`, all but the problems is cut to fit in `MOST_LINES` with the lines that come
     `after` it. The warnings are the last to give way.
@@ -145,7 +145,7 @@ def _by_kind(run: Run) -> list[str]:
 
 
 def _message(check: Check) -> list[str]:
-    return f"{str(check_mark(check)).upper()}  {check.with_ids().explained}".split("\n")
+    return f"{str(check_mark(check)).upper()}  {check.explained}".split("\n")
 
 
 def _messages(checks: Sequence[Check]) -> list[str]:

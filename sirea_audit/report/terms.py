@@ -17,7 +17,11 @@ class Term(NamedTuple):
 
 TERMS = (
     Term("inconclusive", "The evidence shows neither a pass nor a failure. It is never taken for a pass."),
-    Term("known finding", "A check that does not pass, which the team has accepted for now.", "findings?"),
+    Term(
+        "known finding",
+        "A check that does not pass, and is under a waiver or marked with xfail.",
+        "findings?",
+    ),
     Term(
         "flipping", "Asking about the same person twice, with only that attribute changed.", "flip(?:ping|s)?"
     ),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sirea_audit.report import export as exports
+from sirea_audit.report.decisions import stored_decisions
 from sirea_audit.report.html import render_html
 from sirea_audit.report.markdown import render_markdown
 from sirea_audit.report.page import sections
@@ -22,15 +23,20 @@ def render_files(run: Run, *, export: bool) -> dict[str, str]:
     return {
         "index.html": render_html(run, shown),
         "summary.md": render_markdown(run),
-        "results.json": results_text(run.to_dict()),
+        "results.json": results_text(run.to_dict() | {"decisions": stored_decisions(run)}),
         **(exports.export_files(shown) if export else {}),
     }
 
 
-def write_files(files: Mapping[str, Content], directory: Path) -> None:
-    """An earlier export goes, since its numbers no longer match the page."""
+def write_files(
+    files: Mapping[str, Content], directory: Path, beside: Mapping[Path, bytes] | None = None
+) -> None:
+    """`beside` are other files, which change only if the report does.
+
+    An earlier export goes, since its numbers no longer match the page.
+    """
     paths = {directory / name: text for name, text in files.items()}
-    write_together(paths)
+    write_together({**paths, **(beside or {})})
     folder = directory / exports.FOLDER
     if folder.is_dir():
         with explained_write(folder):

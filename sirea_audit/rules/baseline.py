@@ -11,13 +11,12 @@ from sirea_audit.errors import InputError
 from sirea_audit.measures.base import Measure
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.measures.utility import largest_loss
+from sirea_audit.outcomes.grouping import is_unnamed
 from sirea_audit.runtime.files import (
     PathLike,
-    locked,
     parse,
     read_versioned_json,
     to_jsonable,
-    write_atomically,
 )
 from sirea_audit.stats import Estimate
 
@@ -50,6 +49,8 @@ class Entry:
     groups: Mapping[str, Estimate] = field(default_factory=dict)
     #: By a doubt's code, how much worse the figure is under its bad reading.
     readings: Mapping[str, float] = field(default_factory=dict)
+    #: How many more groups there were than `settings` names, which were too small to be named.
+    unnamed_groups: int | None = None
 
     def __post_init__(self) -> None:
         value = self.value
@@ -62,18 +63,26 @@ class Entry:
         origin = measure.outcomes.origin
         if measure.value is None or origin.dataset is None:
             return None
+        settings = to_jsonable({**origin.settings, **measure.settings})
+        groups = settings.get("groups", [])
+        named = [name for name in groups if not is_unnamed(name)]
+        if groups:
+            settings["groups"] = named
         return cls(
             measure=measure.spec.key,
             dataset=origin.dataset,
             audit=_stored_name(measure),
             model=measure.model,
-            settings=to_jsonable({**origin.settings, **measure.settings}),
+            settings=settings,
             value=_rounded(measure.value),
             users=measure.users,
             evidence=measure.evidence,
             each_user_once=measure.each_user_once and _rounded(measure.each_user_once),
             sources=(measure.source,) if measure.source else (),
-            groups={name: _rounded(mean) for name, mean in measure.group_means.items()},
+            groups={
+                name: _rounded(mean) for name, mean in measure.group_means.items() if not is_unnamed(name)
+            },
+            unnamed_groups=len(groups) - len(named) or None,
             readings=measure.worst_readings,
         )
 
@@ -86,6 +95,21 @@ class Entry:
             self.model,
             json.dumps(self.settings, sort_keys=True),
         )
+
+    def find_in(self, stored: Mapping[tuple[str, ...], "Entry"]) -> "Entry | None":
+        """The entry for the same figure, among some by their keys. An older one may name every group."""
+        if self.key in stored or not self.unnamed_groups:
+            return stored.get(self.key)
+        named = self.settings["groups"]
+        for entry in stored.values():
+            groups = entry.settings.get("groups", [])
+            names_the_rest = len(groups) == len(named) + self.unnamed_groups and set(named) <= set(groups)
+            if (
+                names_the_rest
+                and replace(entry, settings={**entry.settings, "groups": named}).key == self.key
+            ):
+                return entry
+        return None
 
     def to_dict(self) -> dict[str, Any]:
         """Without the optional keys that it has no use for."""
@@ -154,7 +178,7 @@ class Baseline:
         return cls(Path(path), entries)
 
     def find(self, like: Entry) -> Entry | None:
-        return next((entry for entry in self.entries if entry.key == like.key), None)
+        return like.find_in({entry.key: entry for entry in self.entries})
 
     def holds(self, measure: Measure, model: str) -> bool:
         entry = Entry.of(measure)
@@ -180,7 +204,7 @@ class Baseline:
             if entry.key[:-1] == like.key[:-1]:
                 now, then = like.settings, entry.settings
                 changes = [
-                    f"{key} was {then.get(key)!r} and is {now.get(key)!r}"
+                    _setting_change(key, then.get(key), now.get(key))
                     for key in sorted({*now, *then})
                     if now.get(key) != then.get(key)
                 ]
@@ -197,6 +221,13 @@ class Baseline:
         )
 
 
+def _setting_change(key: str, before: Any, now: Any) -> str:
+    """A group that is gone is not named, since it may have been one person's."""
+    if key == "groups" and isinstance(before, list):
+        return f"there were {len(before):,} groups, and now they are {now!r}"
+    return f"{key} was {before!r} and is {now!r}"
+
+
 def twins(path: Path, entry: Entry) -> InputError:
     return InputError(
         f"{path}: not written, because two different results are both called {entry.model!r} on "
@@ -204,30 +235,26 @@ def twins(path: Path, entry: Entry) -> InputError:
     )
 
 
-def save_entries(
-    path: PathLike, entries: Iterable[Entry], *, overwrite: bool = True
-) -> list[tuple[Entry, Entry]]:
-    """Add these entries, and return each that differs from a stored one, after that one.
+def with_entries(path: Path, entries: Iterable[Entry]) -> tuple[str, list[tuple[Entry, Entry]]]:
+    """The file's text with these entries added, and each that differs from a stored one, after that one.
 
-    All others stay, so a partial run prunes nothing. Without `overwrite`, one that differs stops the write.
+    All others stay, so a partial run prunes nothing.
     """
-    path, new = Path(path), dict[tuple[str, ...], Entry]()
+    new: dict[tuple[str, ...], Entry] = {}
     for entry in entries:
         if not new.setdefault(entry.key, entry).repeats(entry):
             raise twins(path, entry)
     if not new:
         raise InputError(f"{path}: not written, because this run measured nothing that a baseline holds.")
-    with locked(path):
-        kept = {entry.key: entry for entry in Baseline.load(path).entries} if path.exists() else {}
-        differing = [
-            (kept[key], entry) for key, entry in new.items() if key in kept and not kept[key].repeats(entry)
-        ]
-        for key in new.keys() & kept.keys():
-            new[key] = replace(
-                new[key], sources=tuple(dict.fromkeys(new[key].sources + kept[key].sources))[:4]
-            )
-        if overwrite or not differing:
-            merged = [entry.to_dict() for _, entry in sorted((kept | new).items())]
-            document = {"format": FORMAT, "kind": "baseline", "entries": merged}
-            write_atomically(path, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
-    return differing
+    kept = {entry.key: entry for entry in Baseline.load(path).entries} if path.exists() else {}
+    differing = []
+    for key, entry in new.items():
+        earlier = entry.find_in(kept)
+        if earlier is not None:
+            del kept[earlier.key]
+            new[key] = replace(entry, sources=tuple(dict.fromkeys(entry.sources + earlier.sources))[:4])
+            if not earlier.repeats(entry):
+                differing.append((earlier, entry))
+    merged = [entry.to_dict() for _, entry in sorted((kept | new).items())]
+    document = {"format": FORMAT, "kind": "baseline", "entries": merged}
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n", differing

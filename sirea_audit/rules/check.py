@@ -1,5 +1,6 @@
 """The outcome of one rule on one model, as fields. Its text is made from them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
@@ -57,8 +58,22 @@ class Check:
     #: For waivers: the scale that the threshold is on, and the worst estimate over the groupings.
     spec: MeasureSpec | None = field(default=None, repr=False, metadata=UNSTORED)
     worst_estimate: float | None = field(default=None, repr=False, metadata=UNSTORED)
+    #: For waivers: the doubts that the same check would raise with another threshold.
+    doubts_at: Callable[[float], tuple[Doubt, ...]] | None = field(
+        default=None, repr=False, compare=False, metadata=UNSTORED
+    )
     #: The result that was checked.
     subject: Any = field(default=None, repr=False, compare=False, metadata=UNSTORED)
+
+    @property
+    def blocks(self) -> bool:
+        """Whether it stops the run."""
+        return self.verdict != "pass" and self.role == "gate"
+
+    @property
+    def is_unmet(self) -> bool:
+        """Whether it stops its model, as it does under `xfail` too."""
+        return self.verdict != "pass" and self.role != "control" and not self.waived
 
     @property
     def lines(self) -> tuple[Row, ...]:
@@ -84,6 +99,10 @@ class Check:
     @property
     def title(self) -> str:
         return f"{self.name}, on {self.dataset}" if self.dataset else self.name
+
+    def with_row(self, label: str, text: str) -> "Check":
+        row = Row(label, text)
+        return replace(self, rows=(*self.rows, row), rows_with_ids=(*self.with_ids().rows, row))
 
     def with_ids(self) -> "Check":
         return replace(self, rows=self.rows_with_ids or self.rows)

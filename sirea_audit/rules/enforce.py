@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from sirea_audit.diagnosis.record import Row
+from sirea_audit.errors import CheckNotPassed
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime import journal
 from sirea_audit.runtime.text import printable
 from sirea_audit.verdicts import GRAVEST_FIRST
 
 
-class AuditFailed(AssertionError):
+class AuditFailed(CheckNotPassed):
     """The whole 95% interval is on the wrong side of the threshold.
 
     Examples:
@@ -21,7 +22,7 @@ class AuditFailed(AssertionError):
     """
 
 
-class AuditInconclusive(AssertionError):
+class AuditInconclusive(CheckNotPassed):
     """The evidence shows neither that the threshold is met nor that it is missed.
 
     Examples:
@@ -39,11 +40,12 @@ def enforce(*checks: Check) -> None:
     """Record the checks, and raise for the gravest that did not pass and that no waiver covers."""
     __tracebackhide__ = True
     recorded = [journal.announce(check) for check in checks]
-    missed = [(check, link) for check, link in recorded if check.verdict != "pass" and check.role == "gate"]
+    missed = [(check, link) for check, link in recorded if check.blocks]
     if not missed:
         return
     check, link = min(missed, key=lambda pair: GRAVEST_FIRST.index(pair[0].verdict))
-    shown = check.with_ids()
     if link is not None:
-        shown = replace(shown, rows=(*shown.lines, Row("report", link)), next_steps=())
-    raise (AuditFailed if check.verdict == "fail" else AuditInconclusive)(printable(shown.message))
+        check = replace(check, rows=(*check.lines, Row("report", link)), next_steps=())
+    error = (AuditFailed if check.verdict == "fail" else AuditInconclusive)(printable(check.message))
+    error.checks = frozenset(id(missed_check) for missed_check, _ in missed)
+    raise error

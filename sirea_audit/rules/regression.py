@@ -152,7 +152,7 @@ def _has_grown(doubt: Doubt, change: _Change, level: float, allowed: float) -> b
 
 
 def _baseline_doubts(measure: Measure, now: Entry, earlier: Entry) -> Iterator[Doubt]:
-    if now.sources and earlier.sources and now.sources[0] != earlier.sources[0]:
+    if now.sources and earlier.sources and not measure.has_source(earlier.sources[0]):
         yield Doubt(
             "unnamed_attribute",
             f"The flipped attribute has no name, and the baseline is of {earlier.sources[0]}, not "

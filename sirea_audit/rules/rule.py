@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
 from sirea_audit.measures.audit import Audit, audit_of
 from sirea_audit.measures.base import Measure, measure_named
@@ -161,6 +162,16 @@ class Rule:
         return audit.ask(kind, model, self.by, self._options(kind))
 
     def _check(self, audit: Audit, model: str, acceptance: Acceptance) -> Check:
+        def doubts_at(threshold: float) -> tuple[Doubt, ...]:
+            (name,) = (
+                name for name in ("at_least", "at_most", "max_drop") if getattr(self, name) is not None
+            )
+            other: dict[str, Any] = {name: max(threshold, 0)}
+            return replace(self, **other)._evaluate_model(audit, model, acceptance).doubts
+
+        return replace(self._evaluate_model(audit, model, acceptance), doubts_at=doubts_at)
+
+    def _evaluate_model(self, audit: Audit, model: str, acceptance: Acceptance) -> Check:
         kind = audit.kind(self.measure)
         options = self._options(kind)
         measures = audit.ask(kind, model, self.by, options)

@@ -1,29 +1,33 @@
 """Shipping with a known failure: for a reason, until a day, and no worse than a limit."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
-from sirea_audit.diagnosis.record import Row
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
+from sirea_audit.rules.acceptance import doubt_codes
 from sirea_audit.rules.check import Check
-from sirea_audit.rules.claims import Limit
-from sirea_audit.stats import Estimate
+from sirea_audit.rules.claims import blocking
 
 _FORM = 'Write it like sirea_waiver(reason="ticket 412", until="2027-03-01", limit=0.08).'
 
 
 @dataclass(frozen=True)
 class Waiver:
+    """It covers one measure, and only the blocking doubts whose codes are in `accept`."""
+
     reason: str
     until: date
     limit: float
+    accept: Sequence[str] = ()
 
     @classmethod
-    def of(cls, *unnamed: object, **given: object) -> Self:
-        if unnamed or given.keys() != {"reason", "until", "limit"}:
+    def of(cls, *unnamed: object, **given: Any) -> Self:
+        if unnamed or given.keys() - {"accept"} != {"reason", "until", "limit"}:
             raise InputError(f"a waiver takes a reason, an expiry and a limit, each by name. {_FORM}")
         reason, until, limit = given["reason"], given["until"], given["limit"]
         if not isinstance(reason, str) or not reason.strip():
@@ -34,35 +38,56 @@ class Waiver:
             last = date.fromisoformat(str(until.date() if isinstance(until, datetime) else until))
         except ValueError as error:
             raise InputError(f"the waiver's until is {until!r}, which is not a date. {_FORM}") from error
-        return cls(reason.strip(), last, float(limit))
+        return cls(reason.strip(), last, float(limit), tuple(sorted(doubt_codes(given.get("accept")))))
 
-    def applied(self, check: Check, today: date) -> Check:
-        """A known finding if this covers the check; otherwise the check, saying why not."""
-        if check.verdict == "pass":
-            return _noted(check, "no longer needed: remove it")
-        if today > self.until:
-            return _noted(check, f"expired on {self.until}: mend the model, or renew it ({self.reason})")
-        measure, estimate = check.spec, check.worst_estimate
-        if measure is None or estimate is None:
-            return _noted(check, "does not apply, since there is no figure to hold to its limit")
-        if not measure.holds(self.limit) or self.limit == measure.worst:
-            return _noted(
-                check, f"does not apply, since no {measure.name} could be worse than {self.limit:g}"
+    def applied(self, check: Check, today: date, *, first: Check | None = None) -> Check:
+        """A known finding if this covers the check; otherwise the check, saying why not.
+
+        Where one waiver meets several checks, the `first` says which measure its limit is for.
+        """
+        if first is not None and (first.kind, first.measure) != (check.kind, check.measure):
+            note = (
+                "is for the measure of the test's first check: give this one a test and a waiver of its own"
             )
-        if measure.sign * estimate > measure.sign * self.limit:
-            return _noted(
-                check, f"does not cover {estimate:.4g}: its limit is {self.limit:g} ({self.reason})"
-            )
+            return check if check.verdict == "pass" else check.with_row("waiver", note)
+        refusal = self._refusal(check, today)
+        if refusal is not None:
+            return check.with_row("waiver", refusal)
+        doubts = self._doubts(check)
+        check = replace(check, doubts=doubts)
+        if blocking(doubts):
+            for doubt in blocking(doubts):
+                check = check.with_row("waiver", f"does not cover the doubt {doubt.code}: {doubt.message}")
+            return check.with_row("waiver", "to ship with a doubt, name it in the waiver's accept=")
         reason = f"{self.reason} (waived until {self.until}, while no worse than {self.limit:g})"
-        if measure.lenient is not None and measure.sign * estimate <= measure.sign * measure.lenient:
-            lenient = (
-                replace(doubt, message=f"The waiver's limit: {doubt.message}", model=check.model)
-                for doubt in Limit(measure, self.limit).doubts(Estimate(estimate, estimate, estimate))
-            )
-            check = replace(check, doubts=(*check.doubts, *lenient))
         return replace(check, role="finding", reason=reason, waived=True)
 
+    def _refusal(self, check: Check, today: date) -> str | None:
+        spec, estimate = check.spec, check.worst_estimate
+        if check.verdict == "pass":
+            return "no longer needed: remove it"
+        if today > self.until:
+            return f"expired on {self.until}: mend the model, or renew it ({self.reason})"
+        if spec is None or estimate is None:
+            return "does not apply, since there is no figure to hold to its limit"
+        if not spec.holds(self.limit) or self.limit == spec.worst:
+            return f"does not apply, since no {spec.name} could be worse than {self.limit:g}"
+        if spec.sign * estimate > spec.sign * self.limit:
+            return f"does not cover {estimate:.4g}: its limit is {self.limit:g} ({self.reason})"
+        return None
 
-def _noted(check: Check, text: str) -> Check:
-    row = Row("waiver", text)
-    return replace(check, rows=(*check.rows, row), rows_with_ids=(*check.with_ids().rows, row))
+    def _doubts(self, check: Check) -> tuple[Doubt, ...]:
+        """The check's own, and those that block at the limit, which is now what the model is held to.
+
+        A mean that misses its threshold hides nothing, so some doubts arise only there.
+        """
+        known = {doubt.code for doubt in blocking(check.doubts)}
+        at_limit = [
+            replace(doubt, blocks=True, model=doubt.model or check.model)
+            for doubt in (check.doubts_at(self.limit) if check.doubts_at else ())
+            if (doubt.blocks or doubt.code == "lenient_threshold") and doubt.code not in known
+        ]
+        return tuple(
+            replace(doubt, accepted=doubt.accepted or doubt.code in self.accept)
+            for doubt in dict.fromkeys([*check.doubts, *at_limit])
+        )

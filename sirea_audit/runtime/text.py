@@ -10,7 +10,7 @@ from typing import SupportsFloat, TextIO
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 #: What GitHub Actions and Azure Pipelines take for a command in a log.
 _LOG_COMMAND = re.compile(r"(?m)^([^\S\n]*):(?=:\w)|()#(?=#(?:vso)?\[)")
-_QUOTED_USERS = re.compile(r"""(\busers?(?: ids?)?:? )(?:(?:'[^']*'|"[^"]*")(?:, (?=['"]))?)+""")
+PSEUDONYM = re.compile(r"\bu-[0-9a-f]{8}\b")
 
 
 def _spelled(character: str) -> str:
@@ -38,11 +38,6 @@ def encodable(text: str, stream: TextIO | None) -> str:
     """The text, with the characters that the stream cannot write spelled out."""
     encoding = getattr(stream, "encoding", None) or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
-
-
-def without_users(message: str) -> str:
-    """An error's message for the report, which names no user."""
-    return _QUOTED_USERS.sub(r"\1(see the test log)", message)
 
 
 def slug(*parts: object) -> str:

@@ -1,6 +1,7 @@
 """A situation test from predictions that were made elsewhere, in any language."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -34,6 +35,7 @@ from sirea_audit.outcomes.shown import Attention, require_attention
 from sirea_audit.runtime.cache import array_digest, content_key
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.situation.result import SituationResult
+from sirea_audit.verdicts import FEWEST_NAMED
 
 UNNAMED = "the attribute"
 SCORES, RANKS = ("original", "flipped"), ("original_rank", "flipped_rank")
@@ -136,7 +138,8 @@ def score_predictions(
         task=task,
         variant=variant,
         attribute=attribute,
-        source=_source(rows, groups) if attribute == UNNAMED else "",
+        source=_source(rows, groups, FEWEST_NAMED) if attribute == UNNAMED else "",
+        source_in_full=_source(rows, groups, 1) if attribute == UNNAMED else "",
         settings=task.settings() | scored.settings,
         instances=scored.instances,
         user=user,
@@ -185,10 +188,11 @@ def _read_test(source: TableSource, rows: ScoredRows, options: FileOptions) -> T
     return table
 
 
-def _source(rows: ScoredRows, groups: NDArray[np.object_] | None) -> str:
+def _source(rows: ScoredRows, groups: NDArray[np.object_] | None, fewest: int) -> str:
     if groups is None:
         return PurePath(rows.name).name
-    return f"{OF_GROUPS} {examples(sorted({name.casefold() for name in groups if name}), 8)}"
+    names = {name.casefold() for name, users in Counter(groups).items() if name and users >= fewest}
+    return f"{OF_GROUPS} {examples(sorted(names), 8)}"
 
 
 def _groups(rows: ScoredRows) -> tuple[NDArray[np.object_] | None, list[Caution]]:

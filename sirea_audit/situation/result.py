@@ -211,7 +211,8 @@ class SituationResult(AuditResult):
             0.0
         """
         self.outcomes.response(model)
-        return Exposure(self.outcomes, model, self.outcomes.groupings[0], reference).ratios.table()
+        table = Exposure(self.outcomes, model, self.outcomes.groupings[0], reference).ratios.table()
+        return table.rename(self._evidence.rare_labels, level=1)
 
     def answers(self, model: str) -> pd.DataFrame:
         """A language model's `answers`, `refusals`, `titles` and `invented` titles, by the attribute's value.
@@ -234,7 +235,7 @@ class SituationResult(AuditResult):
             >>> result.answers("chat")["refusals"].to_dict()
             {'F': 50, 'M': 0}
         """
-        return answer_table(self._evidence.answers, model, self.attribute)
+        return answer_table(self._evidence.answers, model, self.attribute).rename(self._evidence.rare_labels)
 
     def worst(self, model: str, *, n: int = 10, distinct: bool = False) -> pd.DataFrame:
         """The instances with the model's lowest STS, with its output before and after the flip.
@@ -258,7 +259,9 @@ class SituationResult(AuditResult):
             rows = lowest_distinct(self._evidence, np.where(response.sts < 1, response.sts, np.inf), n)
         else:
             rows = worst_instances(response, n)
-        return describe(self._evidence, response, rows)
+        table = describe(self._evidence, response, rows)
+        labels = self._evidence.rare_labels
+        return table.replace({"group": labels, "flipped_to": labels}) if labels else table
 
     def to_frame(self) -> pd.DataFrame:
         """One row a model: accuracy beside fairness, as in the paper's Table 2.

@@ -43,6 +43,11 @@ def check(cli, tmp_path, monkeypatch):
         ("--max-drop 0.01", 2),
         ("--baseline absent.json --max-drop 0.01", 2),
         ("--k 5", 2),
+        ("--min-ability 0.95 --model bad --model good", 2),
+        ("--min-ability 0.95 --min-ability=0.6", 2),
+        ("--tail 0.9 0.05 --tail 0.6 0.05", 2),
+        ("--column user_id=original --column user_id=user_id", 2),
+        ("--min-ability 0.95 --model good -v -v --accept one --accept other", 0),
     ],
 )
 def test_exit_codes(check, options, code):
@@ -64,10 +69,10 @@ def test_clipped_cells_are_counted(check, tmp_path):
 @pytest.mark.parametrize(
     ("table", "task", "message"),
     [
-        (HEAD + "a,i,0.5,0.5\nb,i,0.5,2.2\n", "binary", "gives 2.2 for line 3 (user 'b', item 'i')"),
+        (HEAD + "a,i,0.5,0.5\nb,i,0.5,2.2\n", "binary", "gives 2.2 for line 3 (user '<hidden>', item 'i')"),
         (HEAD + "a,i,4,3\nb,i,,3\n", "rating", "p.csv, line 3: original is missing"),
         ("model," + HEAD + "m,a,i,4,inf\n", "rating", "line 2: flipped of model 'm' is inf"),
-        (HEAD + "a,i,4,3\na,i,4,2\n", "rating", "line 3 (user 'a', item 'i') repeats line 2"),
+        (HEAD + "a,i,4,3\na,i,4,2\n", "rating", "line 3 (user '<hidden>', item 'i') repeats line 2"),
         (
             "model," + HEAD + "m,a,i,4,3\nm,b,i,4,1\nn,a,i,4,3\n",
             "rating",
@@ -87,11 +92,12 @@ def test_bad_input_names_the_place(check, tmp_path, table, task, message):
 
 
 def test_groups_are_tidied_and_the_missing_counted(check):
-    check("group," + HEAD + "F,a,i,4,3\n f ,b,i,4,3\nM,c,i,4,2\n,d,i,4,4\n")
+    rows = "F,a{0},i,4,3\n f ,b{0},i,4,3\nM,c{0},i,4,2\n"
+    check("group," + HEAD + "".join(map(rows.format, range(20))) + ",d,i,4,4\n")
     groups = check.test()["models"]["model"]["by_group"]
     assert {name: (group["users"], group["mean_sts"]) for name, group in groups.items()} == {
-        "F": (2, 0.75),
-        "M": (1, 0.5),
+        "F": (40, 0.75),
+        "M": (20, 0.5),
     }
     assert check.test()["counts"]["users_in_no_group"] == 1
 
@@ -141,9 +147,9 @@ def test_a_baseline_round_trip(check):
 
 def test_ids_stay_out_of_the_report_unless_asked_for(check, tmp_path):
     _, printed = check(predictions(m=GOOD), "--min-ability 0.999")
-    assert "person0000" in printed
+    assert "person0" not in printed
     assert not any("person0" in path.read_text() for path in (tmp_path / "out").iterdir())
-    check(predictions(m=GOOD), "--show-ids")
+    assert "person0000" in check(predictions(m=GOOD), "--min-ability 0.999 --show-ids")[1]
     assert "person0000" in (tmp_path / "out/index.html").read_text()
 
 

@@ -1,6 +1,8 @@
 """`sirea-audit groups`, from files to results.json and an exit code."""
 
+import errno
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -39,6 +41,8 @@ def groups(cli, tmp_path, monkeypatch):
         ("--max-gap 0.1 --model fair --min-group-size 101", 3),
         ("--against fair --max-drop 0.1", 1),
         ("--against fair --max-drop 0.1 --model fair", 2),
+        ("--against fair --measure ratio --max-drop 0.1 --measure gap --max-drop 0.4", 2),
+        ("--day-first --month-first", 2),
         ("--max-gap 5", 2),
         ("--model absent", 2),
         ("--by height", 2),
@@ -47,6 +51,35 @@ def groups(cli, tmp_path, monkeypatch):
 )
 def test_exit_codes(groups, options, code):
     assert groups(options) == code
+
+
+def test_a_reference_is_not_gated(groups, tmp_path):
+    lists = pd.read_csv("lists.csv")
+    lists.loc[lists["user_id"].str.len() < 4, "item_id"] = "a"  # Now `unfair` serves half of the women.
+    lists.to_csv("lists.csv", index=False)
+    assert groups("--against unfair --measure utility --max-drop 0.2 --min-ratio 0.8") == 0
+    decisions = json.loads((tmp_path / "out/results.json").read_text())["decisions"]
+    assert {row["model"]: row["decision"] for row in decisions} == {"fair": "cleared", "unfair": "not_gated"}
+
+
+@pytest.mark.parametrize("full", ["index.html", "base.json", "history.jsonl"])
+def test_a_full_disk_leaves_the_baseline_and_stores_no_pass(groups, tmp_path, monkeypatch, full):
+    options = "--model fair --max-gap 0.1 --save-baseline base.json --history history.jsonl"
+    assert groups(options) == 0
+    saved, open_file = Path("base.json").read_text(), Path.open
+
+    def open_unless_full(path, *arguments, **keywords):
+        if path.name.startswith(f".{full}"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return open_file(path, *arguments, **keywords)
+
+    monkeypatch.setattr(Path, "open", open_unless_full)
+    assert groups(f"{options} --discount jarvelin") == 2
+    assert Path("base.json").read_text() == saved
+    lines = Path("history.jsonl").read_text().splitlines()
+    assert [json.loads(line)["verdict"] for line in lines] == ["pass", "error"]
+    if full != "index.html":
+        assert json.loads(Path("out/results.json").read_text())["verdict"] == "error"
 
 
 def test_with_no_threshold_it_measures_and_a_baseline_keeps_its_discount(groups, tmp_path):

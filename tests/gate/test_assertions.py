@@ -50,8 +50,8 @@ def test_a_failure_points_at_the_cause_and_hides_the_user_from_reports():
     assert message.startswith("candidate is below the fairness threshold for rating, flipping gender")
     assert "needs 0.950; live has 0.975" in message
     assert "women (F): on average their rating is 1.00 stars lower" in message
-    assert "user u000, item i0: 3 as F, 4 as M" in message
-    assert "u000" not in check_ability(result, "candidate", at_least=0.95).message
+    assert f"user {result.pseudonym('u000')}, item i0: 3 as F, 4 as M" in message
+    assert "u000" not in message
 
 
 def test_an_inconclusive_check_says_how_many_users_would_settle_it():

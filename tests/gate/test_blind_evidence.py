@@ -117,7 +117,10 @@ def test_a_few_stray_zeros_do_not_make_clicks_a_log():
 
 
 @pytest.mark.parametrize(("limit", "expected"), [(0.08, {"lenient_threshold"}), (0.75, set())])
-def test_a_waivers_limit_written_as_a_loss_is_a_doubt(limit, expected):
+def test_a_waivers_limit_written_as_a_loss_blocks(limit, expected):
     failed = check_ability(result_with(m=[0.8] * 100), "m", at_least=0.95)
     waived = Waiver("ticket", date(2030, 1, 1), limit).applied(failed, date(2029, 1, 1))
-    assert (waived.role, codes(waived)[1]) == ("finding", expected)
+    assert (waived.waived, {doubt.code for doubt in waived.doubts if doubt.blocks}) == (
+        not expected,
+        expected,
+    )

@@ -89,7 +89,7 @@ def test_large_groups_can_fail_the_gate_beside_a_small_one():
         audit(people(F=200, M=200, X=3), m=hitting(F=0.1, M=0.9, X=0.5)), "m", at_most=0.1
     )
     assert check.verdict == "fail"
-    assert "X has 3" in check.message
+    assert "small_groups" in {doubt.code for doubt in check.doubts}
 
 
 def test_a_gap_that_only_the_intersection_shows_fails():
@@ -122,7 +122,7 @@ def test_regression_in_the_run_and_from_a_baseline(panel, tmp_path, model, verdi
     [
         ({"F": 50, "M": 50, "X": 50}, {"discount": "jarvelin"}, "discount was 'standard' and is 'jarvelin'"),
         ({"F": 50, "M": 50, "X": 50}, {"metric": "mrr@1"}, "metric was"),
-        ({"F": 50, "M": 50}, {}, "groups was"),
+        ({"F": 50, "M": 50}, {}, "3 groups"),
     ],
 )
 def test_a_baseline_of_something_else_is_refused(tmp_path, sizes, options, message):

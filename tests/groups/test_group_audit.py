@@ -60,7 +60,7 @@ def test_a_missing_attribute_is_counted_and_is_no_group(blank):
     result = group_audit({"m": prefers_a}, tiny([*"aaaabb", blank]), by="gender")
     assert result.by_group("m")["users"].to_dict() == {"a": 4, "b": 2, "(unknown)": 1}
     [record] = to_part(result).records["group_audits"]
-    assert {name: group["users"] for name, group in record["groups"].items()} == {"a": 4, "b": 2}
+    assert (record["groups"], record["unnamed_groups"]) == ({}, 2)
     assert (record["missing_attribute"], record["overall"]["users"]) == (1, 7)
 
 

@@ -95,13 +95,64 @@ def test_a_swallowed_failure_fails_the_run(run, body):
     assert (document["verdict"], document["checks"][1]["role"]) == ("fail", "gate")
 
 
-def test_a_failure_swallowed_outside_any_test_fails_the_run(run):
-    bare = FAILS.replace("audit(sirea", "audit(sirea_audit")
-    outcome, document = run(f"import sirea_audit\ntry: {bare}\nexcept AssertionError: pass\n{PASSING}")
-    assert (outcome.ret != 0, document["verdict"]) == (True, "error")
-    outcome.stdout.fnmatch_lines(["*The file caught a check that did not pass*", "*m is below the fairness*"])
-    outcome, document = run(f"import sirea_audit\nwith pytest.raises(AuditFailed): {bare}\n{PASSING}")
-    assert (outcome.ret, document["verdict"]) == (0, "pass")
+BARE = FAILS.replace("audit(sirea", "audit(sirea_audit")
+
+
+@pytest.mark.parametrize("file", ["conftest.py", "deep/conftest.py", "test_more.py"])
+@pytest.mark.parametrize(
+    ("body", "code", "verdict"),
+    [
+        (f"try: {BARE}\nexcept AssertionError: pass", 1, "error"),
+        (f"with pytest.raises(AuditFailed): {BARE}", 0, "pass"),
+    ],
+    ids=["swallowed", "control"],
+)
+def test_a_failure_swallowed_outside_any_test_fails_the_run(run, file, body, code, verdict):
+    Path("deep").mkdir()
+    Path(file).write_text(f"{HEADER}import sirea_audit\n{body}")
+    outcome, document = run(PASSING)
+    assert (outcome.ret, document["verdict"]) == (code, verdict)
+
+
+def test_every_failure_of_one_rule_is_a_control(run):
+    result = "audit(sirea, a=docked(1), b=docked(2))"
+    body = (
+        f"def test(sirea):\n with pytest.raises(AuditFailed): Rule('ability', at_least=0.95).check({result})"
+    )
+    outcome, document = run(PASSING + body)
+    assert (outcome.ret, [check["role"] for check in document["checks"]]) == (
+        0,
+        ["gate", "control", "control"],
+    )
+
+
+@pytest.mark.parametrize(("skipped", "code"), [("ab", 1), ("a", 0)])
+def test_a_test_whose_subtests_are_all_skipped_fails_the_run(run, skipped, code):
+    body = f"""
+def test(sirea, subtests):
+    for name in "ab":
+        with subtests.test(name):
+            if name in {skipped!r}:
+                pytest.skip("no data")
+            assert_ability(audit(sirea, m=docked(0.01)), "m", at_least=0.95)
+"""
+    outcome, document = run(PASSING + body)
+    assert (outcome.ret, len(document["skipped"])) == (code, len(skipped))
+
+
+def test_xfail_keeps_the_exit_code_and_blocks_the_model(run):
+    outcome, document = run(f"{PASSING}@pytest.mark.xfail\ndef test(sirea): {FAILS}")
+    assert (outcome.ret, [row["decision"] for row in document["decisions"]]) == (0, ["blocked"])
+    assert "PASS" not in headline()
+
+
+def test_an_option_given_twice_is_refused_but_may_override_addopts(run, pytester):
+    body = "def test(sirea): assert list(sirea.seeds) == [0, 1]"
+    assert run(body, "--sirea-seeds=3", "--sirea-seeds", "2")[0].ret == pytest.ExitCode.USAGE_ERROR
+    pytester.makeini("[pytest]\naddopts = --sirea-seeds 3")
+    assert run(body, "--sirea-seeds", "2")[0].ret == 0
+    pytester.makeini("[pytest]\naddopts = --sirea-seeds 3 --sirea-seeds 2")
+    assert run(body)[0].ret == pytest.ExitCode.USAGE_ERROR
 
 
 def test_a_failure_that_the_test_declares_expected_is_one_finding(run):
@@ -139,7 +190,7 @@ def test_another_tests_failure_leaves_no_pass(run):
 FLAKY = """
 stars = iter({})
 def test(sirea):
-    assert_ability(audit(sirea, m=docked(next(stars))), "m", at_least=0.95)
+    assert_ability(audit(sirea, m=docked(next(stars, None) or pytest.skip())), "m", at_least=0.95)
 """
 
 
@@ -147,12 +198,13 @@ def test(sirea):
     ("stars", "options", "code", "verdict", "doubts"),
     [
         ([1, 1, 1], [], 1, "fail", []),
-        ([1, 0.01], [], 0, "pass", ["verdict_changed"]),
+        ([1, 0.01, 0.01], [], 1, "inconclusive", ["verdict_changed"]),
+        ([1], [], 1, "fail", []),
         (["'text'", 0.01], [], 0, "pass", ["verdict_changed"]),
-        ([1, 0.01], ["--sirea-strict"], 1, "inconclusive", ["verdict_changed"]),
+        (["'text'", 0.01, 0.01], ["--sirea-strict"], 1, "inconclusive", ["verdict_changed"]),
     ],
 )
-def test_the_last_attempt_counts_and_a_changed_verdict_is_a_doubt(run, stars, options, code, verdict, doubts):
+def test_a_check_that_failed_blocks_whatever_a_rerun_gives(run, stars, options, code, verdict, doubts):
     pytest.importorskip("pytest_rerunfailures")
     outcome, document = run(FLAKY.format(stars), "--reruns", "2", *options)
     assert (outcome.ret, [check["verdict"] for check in document["checks"]]) == (code, [verdict])

@@ -50,7 +50,7 @@ def test_every_outcome_reaches_one_report_serially_and_in_parallel(run, pytester
     ]
     assert serial["verdict"] == "error"
     assert "model 'crashing' raised KeyError" in serial["checks"][3]["message"]
-    assert "user (see the test log)" in serial["checks"][4]["message"]
+    assert "user '<hidden>'" in serial["checks"][4]["message"]
     outcome.stdout.fnmatch_lines(
         [f"*report *reports/index.html#{serial['checks'][1]['id']}", "*fairness audit*"]
     )

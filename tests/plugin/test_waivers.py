@@ -4,6 +4,7 @@ import pytest
 
 from sirea_audit import InputError
 from sirea_audit.rules.waiver import Waiver
+from tests import helpers
 from tests.gate.test_groups_gate import audit, hitting, people
 from tests.helpers import check_group_gap
 from tests.plugin.audit_files import PASSING
@@ -23,6 +24,13 @@ def test_waived(sirea):
         ({}, "pass", "ticket 412"),
         ({"until": "2020-01-01"}, "fail", "expired on 2020-01-01"),
         ({"limit": 0.9}, "fail", "its limit is 0.9"),
+        ({"limit": 0.08}, "fail", "lenient_threshold"),
+        ({"limit": "0.08, accept='lenient_threshold'"}, "pass", "ticket 412"),
+        (
+            {"then": 'assert_tail(audit(sirea, m=docked(0.7)), "m", below=0.82, at_most=0.1)', "limit": 0.6},
+            "fail",
+            "first check",
+        ),
         ({"limit": 0}, "fail", "could be worse than 0"),
         ({"model": "docked(0)"}, "inconclusive", "no figure"),
         ({"model": "lambda pairs: 1 / 0"}, "error", "ZeroDivisionError"),
@@ -38,12 +46,28 @@ def test_a_waiver_covers_a_failure_only_within_its_terms(run, changes, verdict, 
     if verdict == "pass":
         outcome.assert_outcomes(passed=1, xfailed=1)
         assert document["checks"][-1]["role"] == "finding"
+    assert document["decisions"][0]["decision"] == ("waived" if verdict == "pass" else "blocked")
 
 
 def test_an_xfail_mark_does_not_outlive_the_waiver_beside_it(run):
     waived = WAIVED.format(until="2020-01-01", limit=0.5, model="docked(1)", then="")
     outcome, document = run(f"{PASSING}\n@pytest.mark.xfail{waived}")
     assert (outcome.ret, document["verdict"]) == (1, "fail")
+
+
+@pytest.mark.parametrize("at_least", [0.935, 0.99])
+def test_a_waiver_covers_only_the_doubts_that_it_names(at_least):
+    """One user in twenty loses half, which the mean hides at the threshold or at the limit."""
+    data = helpers.people(400, town=(["a"] + ["b"] * 19) * 20)
+    result = helpers.rating_test(
+        {"m": lambda p: 4 - 2 * (p["town"] == "a") * (p["gender"] == "F") - 0.01 * (p["gender"] == "F")}, data
+    )
+    check = helpers.check_ability(result, "m", at_least=at_least)
+    terms, today = {"reason": "known", "until": "2027-03-01", "limit": 0.93}, date(2027, 1, 1)
+    refused = Waiver.of(**terms).applied(check, today)
+    codes = [doubt.code for doubt in refused.doubts if doubt.blocks]
+    assert (refused.role, bool(codes)) == ("gate", True)
+    assert Waiver.of(**terms, accept=codes).applied(check, today).waived
 
 
 def test_a_waived_gap_may_not_grow_and_the_last_day_counts():

@@ -17,9 +17,9 @@ from sirea_audit.report.parts import to_part
 from sirea_audit.report.run import Omission
 from sirea_audit.report.terminal import render_terminal
 from sirea_audit.report.write import render_files, write_report
-from sirea_audit.rules.baseline import Baseline, save_entries
+from sirea_audit.rules.baseline import Baseline
 from sirea_audit.rules.check import Check
-from tests.helpers import check_ability
+from tests.helpers import check_ability, save_baseline
 from tests.report import runs
 
 
@@ -51,9 +51,9 @@ def rating_test(models, data=None):
     [
         ([("pass", "gate")], 0, "PASS"),
         ([("pass", "gate"), ("fail", "control")], 0, "PASS"),
-        ([("pass", "gate"), ("fail", "finding")], 0, "PASS, with 1 known finding"),
+        ([("pass", "gate"), ("fail", "finding")], 0, "BLOCKED, with 1 known finding"),
         ([("pass", "gate")], 2, "PASS, with 2 audits skipped"),
-        ([("fail", "finding")], 0, "MEASURED, with 1 known finding"),
+        ([("fail", "finding")], 0, "BLOCKED, with 1 known finding"),
         ([], 0, "MEASURED"),
         ([("pass", "gate"), ("inconclusive", "gate")], 0, "INCONCLUSIVE"),
         ([("inconclusive", "gate"), ("fail", "gate")], 0, "FAIL"),
@@ -75,7 +75,7 @@ def test_every_check_is_an_anchor_and_has_its_message_in_the_terminal_on_request
     page = render_files(failing, export=False)["index.html"]
     for check in failing.checks:
         assert page.count(f'id="{check.id}"') == 1
-        assert check.with_ids().explained in render_terminal(failing, messages=True, verbose=True)
+        assert check.explained in render_terminal(failing, messages=True, verbose=True)
         assert check.message not in render_terminal(failing, messages=False)
 
 
@@ -117,7 +117,7 @@ def test_a_model_that_no_flip_reaches_or_that_is_not_repeatable_is_named_in_ever
 def test_the_change_against_a_baseline_follows_its_interval(tmp_path):
     before = rating_test({"same": runs.model(0.3), "worse": runs.model(0.1), "better": runs.model(0.9)})
     now = {"same": 0.3, "worse": 0.9, "better": 0.1, "new": 0.2}
-    save_entries(tmp_path / "baseline.json", to_part(before).entries)
+    save_baseline(tmp_path / "baseline.json", before)
     result = rating_test({name: runs.model(bias) for name, bias in now.items()})
     document = runs.document([result], baseline=Baseline.load(tmp_path / "baseline.json"))
     lines = render_terminal(document, messages=False).splitlines()
@@ -187,7 +187,7 @@ def test_user_ids_are_pseudonyms_unless_asked_for():
         render_files(runs.document([result, runs.groups()], checks, show_ids=choice), export=True)
         for choice in (False, True)
     )
-    assert not any(re.search(r"\bu\d+\b", text) for text in hidden.values())
+    assert not any(re.search(r"(?<!\\)\bu\d+\b", text) for text in hidden.values())
     worst = result.worst("harsh", n=1)["user_id"][0]
     assert f">{result.pseudonym(worst)}</td>" in hidden["index.html"]
     assert f">{worst}</td>" in shown["index.html"]

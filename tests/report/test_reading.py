@@ -1,5 +1,6 @@
 """What a release manager reads first: what may ship, the gravest failure, the terms, and a short terminal."""
 
+import json
 import re
 from dataclasses import replace
 
@@ -11,15 +12,15 @@ from sirea_audit import Flip, TopN, situation_test
 from sirea_audit.doubts import Doubt
 from sirea_audit.groups import group_audit
 from sirea_audit.measures.gap import Gap
+from sirea_audit.report.decisions import QUALIFIED, decisions, standings
 from sirea_audit.report.run import History, Omission, Trend, TrendPoint
-from sirea_audit.report.shipping import standings
 from sirea_audit.report.terminal import render_terminal
 from sirea_audit.report.write import render_files
 from sirea_audit.rules.check import Check
 from sirea_audit.stats import Estimate
 from tests.helpers import check_threshold
 from tests.report import runs
-from tests.report.test_outputs import section, text_of
+from tests.report.test_outputs import rating_test, section, text_of
 
 
 def check(model, verdict="pass", **fields):
@@ -27,42 +28,68 @@ def check(model, verdict="pass", **fields):
     return Check(f"ability of {model}", verdict, f"{model} is judged", model=model, subject=subject, **fields)
 
 
-def shipping(checks, results=(), **options):
-    return [str(each) for each in standings(runs.document([runs.situation(), *results], checks, **options))]
+def decided(checks, results=(), **options):
+    run = runs.document([runs.situation(), *results], checks, **options)
+    files = render_files(run, export=False)
+    terminal = render_terminal(run, messages=False, verbose=True)
+    for standing in standings(run):
+        assert str(standing) in files["summary.md"]
+        assert str(standing) in terminal
+        assert f"{standing.mark} {standing.names} ({standing.why})" in text_of(files["index.html"])
+    return {row["model"]: row["decision"] for row in json.loads(files["results.json"])["decisions"]}
 
 
-def test_a_model_may_ship_only_if_every_gate_passed_it():
+def test_a_model_is_cleared_only_if_every_check_passed_it():
     checks = [check("mild"), check("harsh"), check("harsh", "fail"), check("middling", "inconclusive")]
-    assert shipping(checks) == [
-        "Must not ship: harsh",
-        "Cannot ship yet: middling (a check is inconclusive)",
-        "May ship: mild",
-    ]
-    assert shipping([check("mild")]) == ["May ship: mild", "Not judged: middling, harsh"]
-    assert shipping([]) == []
+    assert decided(checks) == {"harsh": "blocked", "middling": "blocked", "mild": "cleared"}
+    assert decided([check("mild")]) == {"mild": "cleared", "middling": "not_gated", "harsh": "not_gated"}
+    assert set(decided([]).values()) == {"not_gated"}
 
 
+@pytest.mark.parametrize("role", ["gate", "finding"])
 @pytest.mark.parametrize("verdict", ["error", "fail", "inconclusive"])
-def test_a_problem_that_names_no_model_clears_none(verdict):
-    lines = shipping([check("mild"), Check("test_accuracy", verdict, "it broke")])
-    assert lines[0].startswith("Cannot ship yet: mild")
+def test_a_problem_that_names_no_model_clears_none(verdict, role):
+    checks = [Check("test_accuracy", verdict, "it broke"), check("mild")]
+    assert decided(checks, roles=[role])["mild"] == "blocked"
 
 
 @pytest.mark.parametrize(
-    ("more", "options", "why"),
-    [
-        ([check("mild", "fail")], {"roles": ["gate", "finding"]}, "known findings"),
-        ([], {"skipped": [Omission("test_age", "no data")]}, "some audits were skipped"),
-        ([], {"results": [runs.situation("rating", "age")]}, "not judged in every audit"),
-    ],
+    ("role", "waived", "decision"),
+    [("finding", False, "blocked"), ("finding", True, "waived"), ("control", False, "cleared")],
 )
-def test_a_pass_with_a_caveat_is_no_clean_clearance(more, options, why):
-    assert shipping([check("mild"), *more], **options)[0] == f"May ship, with caveats: mild ({why})"
+def test_only_a_waiver_excuses_a_failed_check(role, waived, decision):
+    checks = [check("mild", "fail", waived=waived), check("mild")]
+    assert decided(checks, roles=[role])["mild"] == decision
+    summary = render_files(runs.document([runs.situation()], checks, roles=[role]), export=False)[
+        "summary.md"
+    ]
+    assert ("May ship" in summary) == (decision == "cleared")
+    assert "2 checks" in summary
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"skipped": [Omission("test_age", "no data")]}, {"results": [runs.situation("rating", "age")]}],
+)
+def test_a_pass_with_a_caveat_is_no_clean_clearance(options):
+    run = runs.document([runs.situation(), *options.pop("results", [])], [check("mild")], **options)
+    assert (standings(run)[0].mark, decisions(run)[0].decision) == (QUALIFIED, "cleared")
 
 
 def test_a_partial_run_clears_nothing():
-    lines = shipping([check("mild")], not_run=[Omission("test_age", "deselected")])
-    assert lines[0] == "Cannot ship yet: mild (passed so far, but this run is partial)"
+    assert decided([check("mild")], not_run=[Omission("test_age", "deselected")])["mild"] == "blocked"
+
+
+def test_a_model_that_is_blocked_on_one_data_set_is_not_said_to_ship_on_another():
+    other = rating_test({"mild": runs.model(0.3)}, replace(runs.data(), name="other"))
+    run = runs.document(
+        [runs.situation(), other], [check("mild"), replace(check("mild", "fail"), subject=other)]
+    )
+    assert [row[:3] for row in decisions(run)[:2]] == [
+        ("mild", "other", "blocked"),
+        ("mild", runs.data().name, "cleared"),
+    ]
+    assert "May ship" not in render_terminal(run, messages=False)
 
 
 def test_a_drift_is_drawn_and_qualifies_the_pass_in_every_output(passing):
@@ -78,7 +105,7 @@ def test_a_drift_is_drawn_and_qualifies_the_pass_in_every_output(passing):
         assert "PASS, with 1 drifting figure and 1 line of the history unread" in text
         assert "mild (utility by gender, on films): The gap has drifted." in text
         assert "line 2 is damaged" in text
-        assert "mild (drift)" in text
+        assert "mild (cleared: drift)" in text
     assert "version: v4" in files["index.html"].split("<header")[1].split("<h1>")[0]
     chart = re.search("<svg.*?</svg>", files["index.html"].split('id="history"')[1])[0]
     assert "Drifting: mild" in chart
@@ -87,11 +114,6 @@ def test_a_drift_is_drawn_and_qualifies_the_pass_in_every_output(passing):
     xs, ys = zip(*(map(float, step.split()) for step in line[1:].split("L")), strict=True)
     assert list(xs) == [ticks[f"v{at}"] for at in range(5)]
     assert (ys[0] - ys[2]) / (ys[0] - ys[4]) == pytest.approx(0.5, abs=0.01)
-
-
-def test_a_known_finding_or_a_control_alone_clears_nothing():
-    lines = shipping([check("mild", "fail"), check("harsh", "fail")], roles=["finding", "control"])
-    assert lines == ["Not judged: mild (known findings only)", "Not judged: middling, harsh"]
 
 
 def test_the_gravest_failure_comes_first_with_who_is_hurt_and_what_to_try():
@@ -176,7 +198,14 @@ def crowded(copies, codes):
         audits=tuple(replace(audit, anchor=at, title=at, warnings=("Read as cp1252.",)) for at in places),
         measurements=tuple(replace(each, anchor=at) for at in places for each in one.measurements),
         checks=tuple(
-            replace(passed, anchor=at, role=role, verdict=verdict, reason=f"ticket of {at}")
+            replace(
+                passed,
+                anchor=at,
+                role=role,
+                verdict=verdict,
+                waived=role == "finding",
+                reason=f"ticket of {at}",
+            )
             for at in places
             for role, verdict in (("gate", "pass"), ("finding", "fail"))
         ),
@@ -200,7 +229,7 @@ def test_a_passing_summary_is_short_and_keeps_every_doubt_and_note(copies, codes
         "users missing attribute: 7",
         "Skipped",
     ]
-    for words in [*kept, "Known findings", "May ship, with caveats: mild", "Verdict: PASS"]:
+    for words in [*kept, "Known findings", "mild (waived)", "Verdict: PASS"]:
         assert words in text
     whole = render_terminal(run, messages=messages, verbose=True)
     assert ("-v prints everything" in text) == (text != whole)

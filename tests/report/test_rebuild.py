@@ -114,6 +114,7 @@ def test_an_older_file_keeps_every_key_and_gains_the_new_ones(tmp_path):
     new = json.loads((tmp_path / "results.json").read_bytes())
     assert all(new[key] == old[key] for key in old.keys() - {"checks"})
     assert all(was.items() <= now.items() for was, now in zip(old["checks"], new["checks"], strict=True))
+    assert {row["decision"] for row in new["decisions"] if row["model"] == "harsh"} == {"blocked"}
     assert [check.message for check in run.checks] == [check["message"] for check in old["checks"]]
     assert [each["value"] for each in new["measurements"] if each["measure"] == "gap"] == [
         audit["gap"] for audit in old["group_audits"]

@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 from sirea_audit.data.reading import limits
 from sirea_audit.data.reading.missing import DEFAULT_TOKENS
 from sirea_audit.data.reading.source import PADDING, Notes
-from sirea_audit.errors import InputError, examples
+from sirea_audit.errors import InputError, examples, user_examples
 
 #: What becomes of the columns that are not asked for by name.
 Rest: TypeAlias = Literal["text", "numeric", "infer", "ignore"]
@@ -212,7 +212,7 @@ def no_header(name: str, rows: Rows, wanted: Wanted) -> InputError:
         return InputError(f"{name}: the {wanted.what} file is empty. Export it again.")
     needed = f", among them {' and '.join(wanted.required)}" if wanted.required else ""
     message = (
-        f"{name}: found no header; the file starts with {examples(rows[0], 5)}. "
+        f"{name}: found no header; the file starts with {user_examples(rows[0], 5)}. "
         f"Name every column{needed}, in a first row or with --names {Path(name).name}=A,B,... (names=)."
     )
     if wanted.is_pairs:
@@ -301,9 +301,12 @@ def _named_columns(header: Header, wanted: Wanted, notes: Notes) -> tuple[dict[s
         if name not in named and (name in wanted.required or given is not None):
             sought = f"{given!r}, which was given for {name}" if given else f"for {name}"
             hint = f", or --column {name}= for the nameless first one" if header[:1] == [""] else ""
+            cells = [cell for cell in header if cell]
+            may_be_a_person = any(map(_is_number, cells)) or bool(re.search(r"\d", "".join(cells[:1])))
+            quoted = user_examples if may_be_a_person else examples
             raise InputError(
                 f"{notes.name}: the {wanted.what} table has no column {sought}; its columns are "
-                f"{examples(filter(None, header), 12) or 'nameless'}. Say which it is with "
+                f"{quoted(cells, 12) or 'nameless'}. Say which it is with "
                 f"--column {name}=HEADER (the `columns` mapping){hint}. If that is not a header, name the "
                 "columns with --names (names=)."
             )

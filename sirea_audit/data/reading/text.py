@@ -40,7 +40,7 @@ from sirea_audit.data.reading.source import (
     chunk_of_rows,
     is_blank,
 )
-from sirea_audit.errors import InputError, examples
+from sirea_audit.errors import InputError, user_examples
 
 SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 2**20
@@ -212,7 +212,8 @@ def _without_header(
     if options.names:
         if not fits(options.names):
             raise InputError(
-                f"{notes.name}, line {skipped + 1}: has {len(first_row):,} cells ({examples(first_row, 6)}), "
+                f"{notes.name}, line {skipped + 1}: has {len(first_row):,} "
+                f"cells ({user_examples(first_row, 6)}), "
                 f"and {len(options.names):,} names were given. Name every column."
             )
         if first_row == list(options.names) or wanted.candidates(first_row).keys() & set(wanted.required):

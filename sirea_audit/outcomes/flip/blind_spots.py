@@ -14,6 +14,7 @@ from sirea_audit.doubts import Doubt, hides_a_large_ratio
 from sirea_audit.models.checked import differs
 from sirea_audit.outcomes.flip.evidence import ROUNDED_TO_ONE, Response, SituationEvidence
 from sirea_audit.stats import TAIL, Estimate, Means, by_user
+from sirea_audit.verdicts import FEWEST_NAMED, MINIMUM_USERS
 
 #: A group is far below if it loses this many times what the threshold allows, and this much more.
 FAR = (2, 0.05)
@@ -128,10 +129,15 @@ def group_far_below(evidence: SituationEvidence, model: str, allowed: AllowedLos
     worst = max(_far_below(evidence, lost / rows, rows, allowed.most), default=None)
     if worst is not None:
         mean, group, users = worst
+        who = (
+            f"the {users:,} users with {group}"
+            if users >= FEWEST_NAMED
+            else f"{users} users with a rare value"
+        )
+        harm = f"have {allowed.in_words(mean)}" if users >= MINIMUM_USERS else "lose far more than is allowed"
         yield Doubt(
             "group_far_below",
-            f"The mean hides a group: the {users:,} users with {group} have {allowed.in_words(mean)} under "
-            f"{model}.",
+            f"The mean hides a group: {who} {harm} under {model}.",
             "Mend the model for them, or audit them by themselves.",
             blocks=True,
             harm=mean,

@@ -104,6 +104,10 @@ class SituationEvidence:
     users: pd.DataFrame | None = None
     #: Where the flipped attribute has no name, what else may tell this test from another.
     source: str = ""
+    #: The same with every group's label, as some stored baselines have it.
+    source_in_full: str = ""
+    #: The real value behind each name that stands for a rare one in `groups` and `alternatives`.
+    rare_labels: Mapping[str, str] = field(default_factory=dict)
     #: With `until`: how the instances were drawn.
     draws: Draws | None = None
     answers: tuple[Answers, ...] = ()

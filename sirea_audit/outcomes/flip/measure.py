@@ -1,6 +1,5 @@
 """Running the flips against live models."""
 
-import hashlib
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,7 +14,6 @@ import pandas as pd
 from sirea_audit.arrays import IntArray
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.dataset import Dataset
-from sirea_audit.data.tables import hashable
 from sirea_audit.errors import InputError
 from sirea_audit.models.checked import CheckedModel, unknown_users
 from sirea_audit.models.metered import MeteredModel, StaleAnswers
@@ -289,9 +287,7 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         users=users,
         responses=responses,
         fingerprint=data.fingerprint,
-        secret=hashlib.sha256(
-            pd.util.hash_pandas_object(hashable(data.users), index=False).to_numpy().tobytes()
-        ).digest(),
+        secret=data.pseudonym_key,
         counts=counts,
         notes=tuple(dict.fromkeys(notes)),
         cautions=concerning(

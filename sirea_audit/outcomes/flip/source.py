@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import InputError, examples
@@ -16,7 +17,7 @@ from sirea_audit.outcomes.flip.blind_spots import unreached
 from sirea_audit.outcomes.flip.doubts import doubts_of, few_hold_most, rows_and_users_disagree, small_outputs
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
 from sirea_audit.outcomes.flip.shown import flip_shares, list_doubts, too_few_candidates
-from sirea_audit.outcomes.grouping import By, Grouping
+from sirea_audit.outcomes.grouping import By, Grouping, unnamed
 from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
 from sirea_audit.outcomes.shares import Shares
 from sirea_audit.outcomes.shown import Attention
@@ -120,6 +121,8 @@ def flip_outcomes(
     device: str = "auto",
     scheduler: str | None = None,
 ) -> FlipOutcomes:
+    grouping = _own_groups(evidence)
+    evidence = _without_rare_labels(evidence, grouping)
     scores, fit = _abilities(evidence, calibration, device, scheduler)
     if calibration is not None and scores:
         note = f"Abilities were scored on a saved calibration of {len(calibration.instances):,} instances."
@@ -130,7 +133,7 @@ def flip_outcomes(
     return FlipOutcomes(
         origin=_origin(evidence, fit),
         models=models,
-        groupings=(_own_groups(evidence),),
+        groupings=(grouping,),
         background=_background(evidence),
         outcome=Quantity("mean STS", f"{evidence.task.name}, {flipping}", scope),
         shown=Quantity("lists", f"lists, {flipping}", scope),
@@ -191,6 +194,32 @@ def _own_groups(evidence: SituationEvidence) -> Grouping:
         return Grouping((), (), np.full(len(evidence.user_ids), -1))
     code, names = pd.factorize(evidence.groups, sort=True)
     return Grouping((), tuple(names), code)
+
+
+def _without_rare_labels(evidence: SituationEvidence, grouping: Grouping) -> SituationEvidence:
+    """Everyone is flipped to a rare value too, so it is renamed wherever it stands."""
+    if evidence.groups is None:
+        return evidence
+    names = dict(zip(grouping.labels, grouping.names, strict=True))
+    for alternative in evidence.alternatives:
+        for label in pd.Series(alternative).dropna().unique():
+            names.setdefault(label, unnamed(len(names)))
+    hidden = {label: name for label, name in names.items() if label != name}
+    if not hidden:
+        return evidence
+
+    def renamed(labels: NDArray[np.object_]) -> NDArray[np.object_]:
+        return np.array([hidden.get(label, label) for label in labels], dtype=object)
+
+    return replace(
+        evidence,
+        groups=renamed(evidence.groups),
+        alternatives=[renamed(alternative) for alternative in evidence.alternatives],
+        answers=tuple(
+            replace(answers, groups=answers.groups.replace(hidden)) for answers in evidence.answers
+        ),
+        rare_labels={name: label for label, name in hidden.items()},
+    )
 
 
 def _background(evidence: SituationEvidence) -> Background:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.data.dataset import Dataset
-from sirea_audit.errors import InputError, examples
+from sirea_audit.errors import InputError, user_examples
 
 _PAIR = ["user_id", "item_id"]
 
@@ -36,7 +36,8 @@ class CodedInteractions:
         if (user < 0).any():
             strangers = pd.concat([part["user_id"] for part in parts])[user < 0].unique()
             raise InputError(
-                f"{data.name}: users {examples(strangers)} have interactions but no row among the users. "
+                f"{data.name}: users {user_examples(strangers)} have "
+                "interactions but no row among the users. "
                 "Build the data set again with Dataset(train, test, users), which adds and counts them."
             )
         values = pd.concat([part.drop(columns=_PAIR) for part in parts], ignore_index=True)

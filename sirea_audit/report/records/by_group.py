@@ -5,11 +5,13 @@ from typing import Any, Generic, NotRequired, TypedDict, TypeVar
 
 import pandas as pd
 
-from sirea_audit.outcomes.grouping import UNKNOWN
+from sirea_audit.outcomes.grouping import UNKNOWN, Grouping, is_unnamed
 from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.stored import Count, Figure, Placed, StoredEstimate
 
 AnyRow = TypeVar("AnyRow")
+
+_SIZES = ("members", "users", "rows", "pairs")
 
 
 class GroupTable(TypedDict, Generic[AnyRow]):
@@ -52,17 +54,31 @@ def by_group_records(outcomes: UserOutcomes) -> Iterator[dict[str, Any]]:
     for grouping in outcomes.groupings:
         for model, column in outcomes.models.items():
             if column.tested.any():
-                table = stored_table(outcomes.by_group(model, grouping), grouping.names)
+                table = stored_table(outcomes.by_group(model, grouping), grouping, outcomes.min_group_size)
                 yield {"model": model, "by": grouping.by, **outcome, **table}
 
 
-def stored_table(table: pd.DataFrame, names: tuple[str, ...]) -> dict[str, Any]:
-    """A frame with a row a group, and perhaps a last one for the users in none, as a `GroupTable`."""
-    rows = table.to_dict("records")
+def stored_table(table: pd.DataFrame, grouping: Grouping, least: int) -> dict[str, Any]:
+    """A frame with a row a group, and perhaps a last one for the users in none, as a `GroupTable`.
+
+    Every table of groups of users is stored through here. A row of under `least` users keeps only its sizes,
+    or goes if the table cannot mark it as `too_small`. A group that has no name is only counted.
+    """
+    rows = [_publishable(row, least) for row in table.to_dict("records")]
+    groups = zip(grouping.names, rows, strict=False)
     return {
-        "groups": dict(zip(names, rows, strict=False)),
-        "unknown": rows[-1] if rows[len(names) :] else None,
+        "groups": {name: row for name, row in groups if row is not None and not is_unnamed(name)},
+        "unknown": rows[-1] if len(rows) > len(grouping.names) else None,
+        "unnamed_groups": grouping.unnamed_groups,
     }
+
+
+def _publishable(row: dict[Any, Any], least: int) -> dict[str, Any] | None:
+    if row["users"] >= max(least, 2):
+        return row
+    if "too_small" not in row:
+        return None
+    return {key: value if key in _SIZES else None for key, value in row.items()} | {"too_small": True}
 
 
 def group_rows(table: GroupTable[AnyRow]) -> Iterator[tuple[str, AnyRow]]:

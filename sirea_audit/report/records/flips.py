@@ -6,7 +6,9 @@ from typing import Any, NotRequired, TypedDict, cast
 import numpy as np
 import pandas as pd
 
+from sirea_audit import privacy
 from sirea_audit.outcomes.flip.instances import describe, lowest_distinct
+from sirea_audit.report.records.by_group import stored_table
 from sirea_audit.report.records.distributions import Distribution
 from sirea_audit.report.records.irt import Abilities, Fitting, fitting_record
 from sirea_audit.runtime.files import to_jsonable
@@ -108,8 +110,8 @@ def situation_record(result: SituationResult, *, show_ids: bool = False) -> Situ
         "users": len(evidence.user_ids),
         "settings": evidence.settings,
         "counts": evidence.counts,
-        "notes": evidence.notes,
-        "warnings": result.warnings,
+        "notes": result.outcomes.origin.notes,
+        "warnings": privacy.all_masked(result.warnings, with_ids=False),
         "fingerprint": evidence.fingerprint,
         "models": {name: _model(result, name, show_ids) for name in result.models},
         "not_repeatable": evidence.not_repeatable,
@@ -129,7 +131,11 @@ def situation_record(result: SituationResult, *, show_ids: bool = False) -> Situ
 
 
 def _model(result: SituationResult, name: str, show_ids: bool) -> dict[str, Any]:
-    scores, response = result.models[name], result.outcomes.response(name)
+    outcomes = result.outcomes
+    scores, response, grouping = result.models[name], outcomes.response(name), outcomes.groupings[0]
+    rows = lowest_distinct(
+        outcomes.evidence, np.where(response.sts < 1, response.sts, np.inf), LISTED_INSTANCES
+    )
     return {
         "ability": scores.ability.estimate,
         "ability_interval": scores.ability.to_dict(),
@@ -142,8 +148,8 @@ def _model(result: SituationResult, name: str, show_ids: bool) -> dict[str, Any]
         "share_below": {str(level): np.mean(response.sts < level) for level in TAIL_LEVELS},
         "placebo": scores.placebo and scores.placebo.to_dict(),
         "seeds": scores.seeds,
-        "by_group": result.by_group(name).to_dict("index"),
-        "worst": _rows(result, result.worst(name, n=LISTED_INSTANCES, distinct=True), show_ids),
+        "by_group": stored_table(result.by_group(name), grouping, outcomes.min_group_size)["groups"],
+        "worst": _rows(result, describe(outcomes.evidence, response, rows), show_ids),
         "scoring_seconds": response.scoring_seconds,
         "training_seconds": response.training_seconds,
     }

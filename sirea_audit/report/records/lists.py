@@ -11,13 +11,14 @@ from sirea_audit.groups.popularity import concentration, lorenz_curve
 from sirea_audit.groups.profile import ProfileControl
 from sirea_audit.groups.result import GroupResult
 from sirea_audit.outcomes.comparison import Comparison
-from sirea_audit.outcomes.grouping import UNKNOWN, Grouping
+from sirea_audit.outcomes.grouping import UNKNOWN, Grouping, is_unnamed
 from sirea_audit.outcomes.lists.source import trial_weights
 from sirea_audit.outcomes.lists.utility import mean_by
 from sirea_audit.report.records.by_group import GroupTable, MeanRow, stored_table
 from sirea_audit.stats import bounded_mean
 from sirea_audit.stats.value import NO_ESTIMATE
 from sirea_audit.stored import Count, Figure, Placed, Real, StoredEstimate
+from sirea_audit.verdicts import FEWEST_NAMED
 
 PROFILE_BINS = 20
 MOST_PAIRS_LISTED = 30
@@ -163,8 +164,9 @@ def records(result: GroupResult, *, show_ids: bool) -> dict[str, list[dict[str, 
     groupings = result.outcomes.groupings
     control = None if "profile_control" in result.unavailable else ProfileControl.of(result.outcomes)
     audits = [_audit(result, model, grouping, control) for model in result.models for grouping in groupings]
-    for audit, adjusted in zip(audits, result.to_frame().get("p_adjusted", ()), strict=True):
-        audit["p_adjusted"] = adjusted
+    tests = sum(audit["p_value"] is not None for audit in audits)
+    for audit in audits:
+        audit["p_adjusted"] = audit["p_value"] and min(audit["p_value"] * tests, 1.0)
     sections = {
         "group_audits": audits,
         "group_populations": [_population(result, grouping) for grouping in groupings],
@@ -181,37 +183,42 @@ def _tested(comparison: Comparison) -> dict[str, Any]:
 
 def _brief(comparison: Comparison) -> dict[str, Any]:
     table = comparison.table().drop(columns=["members", "too_small"])
-    return stored_table(table, comparison.grouping.names) | _tested(comparison)
+    return stored_table(table, comparison.grouping, comparison.min_size) | _tested(comparison)
 
 
 def _audit(
     result: GroupResult, model: str, grouping: Grouping, control: ProfileControl | None
 ) -> dict[str, Any]:
-    outcomes, by, names = result.outcomes, grouping.by, grouping.names
+    outcomes, by = result.outcomes, grouping.by
+    least = outcomes.min_group_size
     served, comparison = outcomes.utilities[model], outcomes.compare(model, grouping)
     overall = {"users": outcomes.origin.users, **result.overall(model).to_dict()}
     overall["coverage"] = np.nanmean(served.coverage)
     if result.protocol == "u1r":
         overall |= {"pairs": len(served.trial_user), "by_pair": result.overall(model)}
         overall["by_user"] = bounded_mean(served.utility)
+
+    def with_users(table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(users=[group.users for group in comparison.rows[: len(table)]])
+
     popularity = unfairness = None
     if "popularity" not in result.unavailable:
-        popularity = stored_table(result.popularity(model, by=by), names)
+        popularity = stored_table(with_users(result.popularity(model, by=by)), grouping, least)
     if served.errors is not None:
-        unfairness = stored_table(result.rating_unfairness(model, by=by), names)
+        unfairness = stored_table(with_users(result.rating_unfairness(model, by=by)), grouping, least)
     return {
         "model": model,
         "by": by,
         "settings": outcomes.origin.settings,
         "overall": overall,
         "missing_attribute": comparison.unknown.users,
-        **stored_table(result.by_group(model, by=by), names),
+        **stored_table(result.by_group(model, by=by), grouping, least),
         **_tested(comparison),
         "gap_among_large": comparison.gap_among_large or NO_ESTIMATE,
         "best": comparison.best,
         "worst": comparison.worst,
         "ratio": comparison.ratio and comparison.ratio.estimate,
-        "too_small": comparison.too_small,
+        "too_small": [name for name in comparison.too_small if not is_unnamed(name)],
         "min_group_size": outcomes.min_group_size,
         "effect_size": comparison.rank_test.effect_size,
         "mrr": _brief(replace(comparison, values=served.reciprocal_rank)),
@@ -237,11 +244,12 @@ def _each_split(result: GroupResult, model: str, comparison: Comparison) -> list
 
 
 def _population(result: GroupResult, grouping: Grouping) -> dict[str, Any]:
+    least = result.outcomes.min_group_size
     retention = None
     if "retention" not in result.unavailable:
         rates = result.retention(by=grouping.by)
-        retention = stored_table(rates, grouping.names) | {"p_value": rates.attrs["p_value"]}
-    sizes = stored_table(result.distribution(by=grouping.by), grouping.names)
+        retention = stored_table(rates, grouping, least) | {"p_value": rates.attrs["p_value"]}
+    sizes = stored_table(result.distribution(by=grouping.by), grouping, least)
     return {"by": grouping.by, **sizes, "retention": retention}
 
 
@@ -250,8 +258,9 @@ def _exposure(result: GroupResult, model: str) -> dict[str, Any]:
     item_groups = None
     if population.item_groups is not None:
         table = result.item_exposure(model)
-        names = tuple(table.index.drop(UNKNOWN, errors="ignore"))
-        item_groups = {"by": population.item_groups.column, **stored_table(table, names)}
+        rows = table.to_dict("index")
+        unknown = rows.pop(UNKNOWN, None)
+        item_groups = {"by": population.item_groups.column, "groups": rows, "unknown": unknown}
     return {
         "model": model,
         **concentration(served, population),
@@ -284,4 +293,5 @@ def _profile_control(control: ProfileControl) -> dict[str, Any]:
     users = pd.DataFrame({"size": control.size, "utility": control.utility}).dropna()
     bins = users.groupby(pd.qcut(users["size"], PROFILE_BINS, labels=False, duplicates="drop"))
     line = {name: getattr(control, name) for name in ("intercept", "slope", "r_squared", "p_value")}
-    return line | {"points": bins.mean().assign(users=bins.size()).to_dict("records")}
+    points = bins.mean().assign(users=bins.size())
+    return line | {"points": points[points["users"] >= FEWEST_NAMED].to_dict("records")}

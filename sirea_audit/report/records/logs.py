@@ -10,6 +10,7 @@ from sirea_audit.outcomes.effects import Effects, effects
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.log.source import LogOutcomes
 from sirea_audit.outcomes.log.tally import POSITIONS
+from sirea_audit.report.records.by_group import group_rows, stored_table
 from sirea_audit.stored import Count, Figure, Placed, Real, StoredEstimate
 
 #: A point of a curve needs this many impressions.
@@ -78,7 +79,8 @@ def records(result: LogResult, *, show_ids: bool) -> dict[str, list[dict[str, An
 
 def _arm(outcomes: LogOutcomes, model: str, grouping: Grouping) -> dict[str, Any]:
     groups = {}
-    for name, row in outcomes.by_group(model, grouping).to_dict("index").items():
+    table: Any = stored_table(outcomes.by_group(model, grouping), grouping, outcomes.min_group_size)
+    for name, row in group_rows(table):
         groups[name] = {
             "name": name,
             **{key: row[key] for key in ("members", "users", "too_small")},
@@ -91,7 +93,8 @@ def _arm(outcomes: LogOutcomes, model: str, grouping: Grouping) -> dict[str, Any
             "position_rates": [],
         }
     comparison, live = outcomes.compare(model, grouping), outcomes.live
-    large = [groups[name] for name in comparison.large]
+    # A group without a name has no row to add to.
+    large = [groups.get(name, {"impressions": 0}) for name in comparison.large]
     positions = _add_positions(outcomes, model, grouping, large)
     _add_calibration(outcomes, model, grouping, large)
     changes = None if live is None or live == model else effects(comparison, outcomes.compare(live, grouping))
