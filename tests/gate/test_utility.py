@@ -4,7 +4,7 @@ import pytest
 
 from sirea_audit import Rule, log_audit
 from sirea_audit.report.parts import to_part
-from sirea_audit.rules.baseline import save_entries
+from sirea_audit.rules.baseline import with_entries
 from tests.helpers import check_regression
 from tests.shown.worlds import World
 
@@ -68,7 +68,7 @@ def test_the_drop_is_a_fraction_of_what_each_group_had():
 
 
 def save_baseline(path, result):
-    save_entries(path, to_part(result, for_baseline=True).entries)
+    path.write_text(with_entries(path, to_part(result, for_baseline=True).entries)[0])
     return path
 
 
