@@ -18,6 +18,22 @@ MARK = re.compile("zq(?:id|name|rare)", re.IGNORECASE)
 PSEUDONYM = re.compile(r"\bu-(?!3fa91c07)[0-9a-f]{8}\b")
 #: The 7 users of the team "small" all have this rate in the log, and nobody else does.
 SMALL_RATE = re.compile(r"0\.7391|73\.9")
+POLICY = """
+data = { train = "train.csv", test = "test.csv", users = "users.csv", items = "items.csv" }
+audit = { by = ["team"], item_groups = "genres", providers = "genres" }
+models = { live = "lists.csv", candidate = "lists.csv" }
+
+[[rule]]
+measure = "utility"
+against = "live"
+max_drop = 0.05
+accept = ["small_groups"]
+
+[[rule]]
+measure = "exposure"
+model = "candidate"
+at_least = 0.8
+"""
 
 
 def plant(folder):
@@ -36,6 +52,7 @@ def plant(folder):
     )
     log = users.loc[users.index.repeat(23), ["user_id", "team"]].assign(item_id="i1")
     clicks = np.where(log.pop("team") == "small", 17, np.where(is_woman[log.index], 4, 8))
+    log["timestamp"] = np.tile(np.arange(23), 400) * 86_400 + 1_700_000_000
     log["clicked"] = (np.tile(np.arange(23), 400) < clicks).astype(int)
     predictions = users[["user_id"]].assign(item_id="i1", group=teams, original=4, flipped=4 - 0.5 * is_woman)
     tables = {"train": train, "test": test, "users": users, "items": data.items, "lists": lists, "log": log}
@@ -47,6 +64,7 @@ def plant(folder):
     }
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.csv", index=False)
+    (folder / "release.fairness.toml").write_text(POLICY)
     users.to_csv(folder / "headless.csv", index=False, header=False)
 
 
@@ -89,6 +107,8 @@ KEEP = "--out out -v --save-baseline out/baseline.json --history out/history.jso
         ("logs log.csv --users users.csv --by team --min-ratio 0.6 --accept small_groups", 0),
         ("logs log.csv --users users.csv --by team,gender --min-ratio 0.8", 1),
         ("logs log.csv --users users.csv --by full_name --max-gap 0.05", 3),
+        ("logs log.csv --users users.csv --by team --period week --min-ratio 0.8", 3),
+        ("run release.fairness.toml", 3),
         ("check predictions.csv --task rating --min-ability 0.8", 0),
         ("check predictions.csv --task rating --min-ability 0.99", 1),
         ("check twice.csv --task rating", 2),
@@ -189,6 +209,7 @@ def test_without_the_fixture():
 @pytest.mark.parametrize(("body", "code"), [(PASSES, 0), (FAILURES, 1)], ids=["passes", "failures"])
 def test_pytest_leaks_nothing(pytester, folder, body, code):
     pytester.makepyfile(test_audit=HEAD + body)
+    (folder / "release.fairness.toml").unlink()
     options = "--sirea-report out --sirea-export --sirea-history out/history.jsonl --junitxml out/junit.xml"
     outcome = pytester.runpytest_inprocess(*options.split(), "-vv", "-ra", "--import-mode=importlib")
     assert outcome.ret == code
@@ -199,6 +220,7 @@ def test_pytest_leaks_nothing(pytester, folder, body, code):
 
 @pytest.mark.parametrize("file", ["conftest", "test_audit"])
 def test_an_error_on_import_leaks_nothing(pytester, folder, file):
+    (folder / "release.fairness.toml").unlink()
     pytester.makepyfile(**{file: HEAD + 'Dataset.from_files(test="strangers.csv", users="users.csv")'})
     outcome = pytester.runpytest_inprocess("--import-mode=importlib")
     printed = outcome.stdout.str() + outcome.stderr.str()
