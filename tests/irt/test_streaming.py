@@ -50,7 +50,8 @@ def write(frame, path, files=1):
     return path
 
 
-def assert_same(streamed, whole, tolerance=1e-9):
+def assert_same(streamed, whole, tolerance=1e-8):
+    """Users' totals are spilled in single precision, which is 6e-8 of an interval's reach."""
     pd.testing.assert_frame_equal(streamed.to_frame(), whole.to_frame(), rtol=0, atol=tolerance)
     for name in ("difficulty", "discrimination", "expected_sts"):
         pd.testing.assert_series_equal(
