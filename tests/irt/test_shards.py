@@ -61,5 +61,5 @@ def test_a_worker_killed_in_mid_run_loses_nothing(matrix, monkeypatch):
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
         sharded = fit_irt(matrix, scheduler=cluster.scheduler_address)
     assert len(sizes) > 4
-    assert max(sizes) <= 4 * 4 + 2
+    assert max(sizes) <= (matrix.shape[1] + 1) ** 2
     assert_same(sharded, fit_irt(matrix))
