@@ -56,6 +56,7 @@ nav:
       - how-to/release.md
       - how-to/saved-lists.md
       - how-to/logs.md
+      - how-to/estimated-groups.md
       - how-to/libraries.md
       - how-to/model-servers.md
       - how-to/language-models.md

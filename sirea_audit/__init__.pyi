@@ -3,6 +3,7 @@ from .data import load_dataset as load_dataset
 from .data import with_history as with_history
 from .errors import InputError as InputError
 from .errors import ModelError as ModelError
+from .groups import Estimated as Estimated
 from .groups import Splits as Splits
 from .groups import group_audit as group_audit
 from .groups import load_lists as load_lists

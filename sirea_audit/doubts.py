@@ -26,6 +26,8 @@ class Doubt:
     _: KW_ONLY
     blocks: bool = False
     voids: bool = False
+    #: No `accept=` lets it through.
+    is_final: bool = field(default=False, metadata=UNSTORED)
     model: str | None = None
     by: tuple[str, ...] | None = None
     measures: tuple[str, ...] | None = None

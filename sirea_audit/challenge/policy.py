@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.estimated import known_only
 from sirea_audit.measures.result import AuditResult
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.models.lists import with_lists_loaded
@@ -115,7 +116,7 @@ class PolicyScope:
         for arguments in (rule.audit.arguments for rule in rules if rule.audit):
             providers = providers or arguments.get("providers")
             by = arguments["flip"].attributes if "flip" in arguments else arguments["by"]
-            attributes.update([by] if isinstance(by, str) else by or ())
+            attributes.update(known_only(by, "the challenge"))
             columns.update(filter(None, [arguments.get("item_groups")]))
             ranked = Metric.parse(arguments["metric"]) if "metric" in arguments else arguments["task"]
             lengths.append(getattr(ranked, "k", None))

@@ -78,12 +78,12 @@ def groups(
         keep_repeats=keep_repeats,
         unrated=["train"] if gain == "rating" else ["train", "test"],
     )
-    groupings(assembly.people(users).frame, grouped.by)  # Before any large file is read.
+    groupings(assembly.people(users).frame, grouped.attributes)  # Before any large file is read.
     data = Dataset(**assembly.of_parts(train, test, users, items))
     result = group_audit(
         load_lists(recommendations, data, order=order, drop_train_items=drop_train_items, **options),
         data,
-        by=grouped.by,
+        by=grouped.attributes,
         metric=metric,
         discount=discount,
         gain=gain,

@@ -56,7 +56,7 @@ def logs(
     result = log_audit(
         impressions,
         grouped.users,
-        by=grouped.by,
+        by=grouped.attributes,
         outcome=outcome,
         weight=weight,
         arm=arm,

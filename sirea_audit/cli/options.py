@@ -14,6 +14,7 @@ import typer.core
 from sirea_audit.errors import InputError
 
 if TYPE_CHECKING:
+    from sirea_audit.data.estimated import Attributes
     from sirea_audit.data.tables import FileOptions
     from sirea_audit.outcomes.finite import PopulationSize
 
@@ -31,6 +32,7 @@ def _fraction(parameter: typer.CallbackParam, value: float | None) -> float | No
 
 
 gating, reading = (partial(option, rich_help_panel=panel) for panel in ("Gate", "Reading files"))
+estimating = partial(option, rich_help_panel="If the first attribute of --by is estimated")
 limit = partial(gating, metavar="X", callback=_fraction)
 Discount = Annotated[str, option("nDCG's discount.", "standard|jarvelin")]
 Order = Annotated[str | None, reading("What orders a list, where a file leaves it open.", "rank|score|rows")]
@@ -165,6 +167,16 @@ class Grouped:
     population: Annotated[
         str | None, gating("The tested users are a sample of just so many, or are everyone.", "N|all")
     ] = None
+    probability: Annotated[
+        list[str] | None,
+        estimating("The users' column with a proxy's chance of a value; one for each value.", "VALUE=COLUMN"),
+    ] = None
+    random_sample: Annotated[
+        bool, estimating("The users who have a value were surveyed at random.", flag="--random-sample")
+    ] = False
+    survey_weight: Annotated[
+        str | None, estimating("1 over each user's chance of being surveyed.", "COLUMN")
+    ] = None
     missing: Annotated[
         list[str] | None,
         reading("A word that means a missing attribute, in place of the usual ones; repeatable.", "TEXT"),
@@ -172,6 +184,24 @@ class Grouped:
 
     def __post_init__(self) -> None:
         self.by = [name.strip() for listed in self.by or () for name in listed.split(",")] or None
+
+    @property
+    def attributes(self) -> "Attributes | None":
+        from sirea_audit.data.estimated import Estimated
+
+        if not (self.probability or self.random_sample or self.survey_weight):
+            return self.by
+        if self.by is None:
+            raise InputError("an attribute is estimated, but not named. Give it first in --by.")
+        pairs = [given.rpartition("=") for given in self.probability or ()]
+        columns = {(value or column).strip(): column.strip() for value, _, column in pairs}
+        if len(columns) < len(pairs):
+            raise InputError("--probability names a value twice. Give it once for each, as in F=p_f.")
+        first, *others = self.by
+        estimated = Estimated(
+            first, probabilities=columns or None, random_sample=self.random_sample, weight=self.survey_weight
+        )
+        return [estimated, *others]
 
     @property
     def population_size(self) -> "PopulationSize":

@@ -21,7 +21,9 @@ from sirea_audit.stats import contrasts, difference
 class GroupSlicer(Slicer):
     @cached_property
     def _groups(self) -> list[Condition]:
-        single = (grouping for grouping in self.table.groupings if len(grouping.by) == 1)
+        single = (
+            grouping for grouping in self.table.groupings if len(grouping.by) == 1 and not grouping.survey
+        )
         return [group for grouping in single for group in group_conditions(grouping)]
 
     def outcomes(self, model: str) -> Sequence[Outcome]:
@@ -82,6 +84,9 @@ def _direction(table: UserOutcomes, comparison: Comparison) -> str:
     pair, gap = extremes(comparison), comparison.gap_among_large
     if pair is None or gap is None:
         return "no group is shown to be: there are too few users to compare"
+    membership = comparison.grouping.membership
+    if membership is not None and not membership.is_random:
+        return "no group is shown to be: that takes a random survey"
     if worse_off(comparison) is None:
         return "no group is shown to be: the differences are within the noise"
     worst, best = (people(str(comparison.grouping), name) for name in pair)
@@ -106,9 +111,11 @@ class _Contrast:
 
     def rows(self, against: str | None) -> Iterator[Row]:
         outcome, groups = self.table.outcome.name, self.comparison.groups
+        is_surveyed = self.grouping.membership is not None and self.grouping.membership.is_random
+        counted = "surveyed" if is_surveyed else "tested"
         for label, name in (("served worst", self.worst), ("served best", self.best)):
             yield Row(
-                label, f"{name}: {outcome} {groups[name].mean:{self.spec}}, {groups[name].users:,} tested"
+                label, f"{name}: {outcome} {groups[name].mean:{self.spec}}, {groups[name].users:,} {counted}"
             )
         if against is not None:
             before = self.table.compare(against, self.grouping).groups

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from sirea_audit.data.estimated import Estimated
 from sirea_audit.groups.result import GroupResult
 from sirea_audit.groups.run import group_audit
 from sirea_audit.models.lists import load_lists
@@ -12,4 +13,4 @@ if TYPE_CHECKING:
 else:
     __getattr__ = lazy_export(__name__, "Splits", "sirea_audit.papers.protocols")
 
-__all__ = ["GroupResult", "Splits", "group_audit", "load_lists"]
+__all__ = ["Estimated", "GroupResult", "Splits", "group_audit", "load_lists"]

@@ -139,6 +139,7 @@ class GroupResult(AuditResult):
             >>> list(result.distribution())
             ['users', 'share', 'interactions', 'median_items']
         """
+        self._require("distribution")
         grouping = self.outcomes.grouping(by)
         return grouping.labelled(self.outcomes.population.distribution(grouping))
 
@@ -270,6 +271,7 @@ class GroupResult(AuditResult):
             >>> float(result.leakage("candidate").loc["lists", "estimate"])
             1.0
         """
+        audit_of(self.outcomes).kind(Leakage.name)
         leakage = audit_of(self.outcomes).take(Leakage, model, self.outcomes.grouping(by), {})
         rows = {}
         for source, guesses in {"lists": leakage.guesses, **leakage.references}.items():

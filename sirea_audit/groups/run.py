@@ -1,14 +1,16 @@
 """`group_audit`."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from sirea_audit import groups
 from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.estimated import Attributes
 from sirea_audit.data.tables import TableSource
 from sirea_audit.errors import InputError, require_count
 from sirea_audit.groups.result import GroupResult
 from sirea_audit.metrics.ranking import Metric
+from sirea_audit.outcomes.estimates import with_estimates
 from sirea_audit.outcomes.finite import PopulationSize, of_population, require_population
 from sirea_audit.outcomes.grouping import require_by
 from sirea_audit.outcomes.lists.folds import GivenSplit, Splitter
@@ -28,7 +30,7 @@ def group_audit(
     models: Mapping[str, Any] | TableSource,
     data: Dataset,
     *,
-    by: str | Sequence[str] | None = None,
+    by: Attributes | None = None,
     metric: str = "ndcg@10",
     discount: str = "standard",
     gain: str = "rating",
@@ -50,7 +52,8 @@ def group_audit(
         models: Models by name. Saved lists are a path or a DataFrame in place of a model, or in place of
             the whole mapping; `load_lists` reads them with options.
         data: The interactions and the users' attributes.
-        by: The attributes to group by. "age_band" is made from `age`. Optional with `providers`.
+        by: The attributes to group by. "age_band" is made from `age`, and one may be `Estimated`. Optional
+            with `providers`.
         metric: "ndcg", "map", "mrr", "recall" or "precision", with `@k` for a cut.
         discount: nDCG's discount: "standard" or "jarvelin".
         gain: A test item's worth: "rating", "count" or "binary". A row that is not relevant has none.
@@ -93,7 +96,7 @@ def group_audit(
         cache=Cache.at(cache),
         scheduler=scheduler,
     )
-    return GroupResult(of_population(list_outcomes(models, data, settings), population))
+    return GroupResult(of_population(with_estimates(list_outcomes(models, data, settings)), population))
 
 
 def _splitter(protocol: "str | Splits") -> Splitter:

@@ -1,10 +1,12 @@
 """From a log and its users to a result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal, Unpack
 
+from sirea_audit.data.estimated import Attributes
 from sirea_audit.data.tables import FileOptions, TableSource
 from sirea_audit.logs.result import LogResult
+from sirea_audit.outcomes.estimates import with_estimates
 from sirea_audit.outcomes.finite import PopulationSize, of_population, require_population
 from sirea_audit.outcomes.log.read import read_log
 from sirea_audit.outcomes.log.request import LogRequest
@@ -17,7 +19,7 @@ def log_audit(
     impressions: TableSource,
     users: TableSource | None = None,
     *,
-    by: str | Sequence[str] | None = None,
+    by: Attributes | None = None,
     outcome: str = "clicked",
     weight: str | None = None,
     arm: str | None = None,
@@ -44,8 +46,8 @@ def log_audit(
             `item_id`, the outcome, and optionally `position`, `score` and `timestamp`. A row may also be a
             page of items, an event, or a count of impressions.
         users: `user_id` and the users' attributes. Leave it out if the log holds the attributes.
-        by: The attributes to group by. With several, their intersection is compared too. Optional with
-        `providers`.
+        by: The attributes to group by, of which one may be `Estimated`. With several, their intersection is
+            compared too. Optional with `providers`.
         outcome: The column of what happened: 0 or 1, true or false, a fraction, an amount or an event's
             name. Or a rule, such as "watch_ratio>=2", "event=click" or "seconds/60" (capped at 1).
         weight: The column that says how many impressions a row stands for, or "none".
@@ -97,4 +99,4 @@ def log_audit(
         scheduler=scheduler,
         options=options,
     )
-    return LogResult(of_population(log_outcomes(read_log(request)), population))
+    return LogResult(of_population(with_estimates(log_outcomes(read_log(request))), population))

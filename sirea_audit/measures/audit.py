@@ -45,6 +45,11 @@ class Audit:
         kind = self.kinds[0] if name is None else measure_named(name)
         if kind in self.kinds:
             return kind
+        if kind.applies(self.outcomes) and self.outcomes.survey is not None:
+            raise InputError(
+                f"the measure {name!r} needs each user's group, and here it is estimated. Audit the surveyed "
+                "users alone, by the plain attribute."
+            )
         if kind.needs:
             raise InputError(f"the measure {name!r} needs {kind.needs}.")
         if not kind.groupings(self.outcomes):

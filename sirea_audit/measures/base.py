@@ -73,6 +73,8 @@ class Measure(ABC):
     uses_population: ClassVar[bool] = False
     #: What an audit lacks, where this does not apply.
     needs: ClassVar[str] = ""
+    #: Whether it learns of groups only through `Grouping.means`, so that they may be estimated.
+    takes_estimated_groups: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -313,7 +315,8 @@ class Measure(ABC):
 
 def measures_of(outcomes: UserOutcomes) -> list[type[Measure]]:
     """Those that apply to this table, in order."""
-    return [kind for kind in known_measures() if kind.applies(outcomes) and kind.groupings(outcomes)]
+    kinds = [kind for kind in known_measures() if kind.applies(outcomes) and kind.groupings(outcomes)]
+    return [kind for kind in kinds if kind.takes_estimated_groups or outcomes.survey is None]
 
 
 def measure_named(name: str) -> type[Measure]:

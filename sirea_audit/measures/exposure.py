@@ -35,6 +35,7 @@ class Exposure(Measure):
     aspect = "shown"
     order = 30
     uses_population = True
+    takes_estimated_groups = True
     SPEC = MeasureSpec(
         "exposure",
         "exposure",
@@ -323,7 +324,10 @@ class Exposure(Measure):
 
     @property
     def evidence(self) -> str:
-        return array_digest([self.ratios.shares.means.estimate.round(9)])
+        figures = [self.ratios.shares.means.estimate]
+        if self.grouping.membership is not None and self.column.shown is not None:
+            figures.append(self.column.shown.shares.sum(axis=0))  # The survey alone may miss a change.
+        return array_digest(figure.round(9) for figure in figures)
 
 
 def usual_reference(outcomes: UserOutcomes) -> str:

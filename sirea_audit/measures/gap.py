@@ -19,6 +19,7 @@ _USE_THE_RATIO = "Gate on the ratio (assert_group_ratio, --min-ratio), or allow 
 class Gap(BetweenGroups):
     name = "gap"
     order = 10
+    takes_estimated_groups = True
     SPEC = MeasureSpec(
         "gap",
         "gap",

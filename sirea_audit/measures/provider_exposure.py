@@ -32,6 +32,7 @@ class ProviderExposure(Measure):
     name = "provider_exposure"
     aspect = "shown"
     order = 35
+    takes_estimated_groups = True
     has_direction = False
     SPEC = MeasureSpec(
         "provider_exposure",

@@ -14,6 +14,7 @@ from sirea_audit.stats import Estimate, contrasts
 class Ratio(BetweenGroups):
     name = "ratio"
     order = 20
+    takes_estimated_groups = True
     SPEC = MeasureSpec(
         "ratio",
         "ratio",

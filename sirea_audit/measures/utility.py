@@ -22,6 +22,7 @@ class Utility(Measure):
 
     name = "utility"
     order = 25
+    takes_estimated_groups = True
     has_direction = False
     uses_population = True
     SPEC = MeasureSpec(

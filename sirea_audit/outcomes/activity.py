@@ -20,7 +20,7 @@ def gap_at_equal_activity(outcomes: UserOutcomes, model: str, grouping: Grouping
 
 def _gap(outcomes: UserOutcomes, model: str, grouping: Grouping) -> Estimate | None:
     activity, column = outcomes.background.relevant, outcomes.of(model)
-    if activity is None:
+    if activity is None or grouping.membership is not None:
         return None
     comparison = outcomes.compare(model, grouping)
     weights = _equal_weights(comparison, activity, np.where(column.tested, column.weight, 0))

@@ -16,7 +16,7 @@ from sirea_audit.stats.significance import kruskal_wallis
 
 @dataclass(frozen=True)
 class Group:
-    """`members` are in the data, and `users` of them were tested."""
+    """`members` are in the data, and `users` of them were tested and, in an estimated group, surveyed."""
 
     members: int
     users: int
@@ -99,7 +99,8 @@ class Comparison:
     @cached_property
     def too_small(self) -> tuple[str, ...]:
         large = set(self.large)
-        return tuple(name for name, group in self.groups.items() if group.members and name not in large)
+        is_expected = self.grouping.is_expected
+        return tuple(name for at, name in enumerate(self.groups) if is_expected[at] and name not in large)
 
     @cached_property
     def means(self) -> Means:
@@ -146,7 +147,7 @@ class Comparison:
 
     @cached_property
     def rank_test(self) -> RankTest:
-        if len(self.compared) < 2:
+        if len(self.compared) < 2 or self.grouping.membership is not None:
             return RankTest(None, None)
         code = self.grouping.code if self.with_small_groups or not self.too_small else self.large_code
         compared = ~np.isnan(self.values) & (code >= 0)

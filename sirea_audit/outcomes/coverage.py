@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from sirea_audit.arrays import FloatArray
 from sirea_audit.doubts import Doubt, void
@@ -12,7 +11,7 @@ from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.grouping import is_unnamed
 from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.runtime.text import first_and_count
-from sirea_audit.stats import TAIL
+from sirea_audit.stats import TAIL, Means
 from sirea_audit.verdicts import FEWEST_NAMED
 
 _MOST_NAMED = 8
@@ -65,10 +64,11 @@ def _too_few(comparison: Comparison) -> Iterator[Doubt]:
         otherwise = "merge them with other groups"
         if len(grouping.by) > 1:
             otherwise = f"gate on one attribute at a time (by={grouping.by[0]!r})"
+        verb = "Test" if grouping.membership is None else "Survey"
         yield Doubt(
             "small_groups",
             f"Groups of {grouping} are too small to judge: {sizes}.",
-            f"Test at least {max(comparison.min_size, 2)} users in each, or {otherwise}.",
+            f"{verb} at least {max(comparison.min_size, 2)} users in each, or {otherwise}.",
             blocks=True,
             by=grouping.by,
         )
@@ -84,13 +84,14 @@ def _too_few(comparison: Comparison) -> Iterator[Doubt]:
 
 
 def _mostly_ungrouped(comparison: Comparison) -> Iterator[Doubt]:
-    grouped = sum(group.users for group in comparison.groups.values())
+    grouped = int(np.sum(comparison.grouping.is_grouped & ~np.isnan(comparison.values)))
     if comparison.unknown.users > grouped:
         yield Doubt(
             "mostly_ungrouped",
             f"Only {grouped:,} of the {grouped + comparison.unknown.users:,} tested users have a known "
             f"{comparison.grouping}, and the verdict says nothing of the rest.",
-            f"Check that the users' {comparison.grouping} is filled in, under the same ids.",
+            f"Check that the users' {comparison.grouping} is filled in, under the same ids. If it comes from "
+            "a survey, give Estimated (--random-sample).",
         )
 
 
@@ -101,19 +102,18 @@ def untested_excess(outcomes: UserOutcomes, comparison: Comparison) -> FloatArra
     """
     if outcomes.is_sample or not comparison.large:
         return np.zeros(len(comparison.large))
-    groups = [comparison.groups[name] for name in comparison.large]
-    tested, members = np.array([(group.users, group.members) for group in groups], dtype=float).T
-    # Clopper and Pearson's bounds on each group's tested share.
-    tail = TAIL / len(groups)
-    at_least = special.betaincinv(tested, members - tested + 1, tail)
-    at_most = np.where(tested < members, special.betaincinv(tested + 1, members - tested, 1 - tail), 1)
-    return np.asarray(np.maximum(1 - at_most / at_least.max(), 0))
+    shares = _tested_shares(comparison).interval(TAIL / len(comparison.large))
+    return np.asarray(np.maximum(1 - shares.upper / max(shares.lower.max(), 1e-300), 0))
+
+
+def _tested_shares(comparison: Comparison) -> Means:
+    """Of each large group. A stated population says nothing of why users are missing."""
+    grouping = replace(comparison.grouping, population=None)
+    return grouping.means(~np.isnan(comparison.values))[comparison.large_rows]
 
 
 def unevenly_tested(comparison: Comparison, name: str) -> Doubt:
-    shares = {
-        group: comparison.groups[group].users / comparison.groups[group].members for group in comparison.large
-    }
+    shares = dict(zip(comparison.large, _tested_shares(comparison).estimate, strict=True))
     best = max(shares, key=shares.__getitem__)
     return Doubt(
         "unevenly_tested",

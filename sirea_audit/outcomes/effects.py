@@ -75,7 +75,7 @@ def effects(treated: Comparison, control: Comparison) -> Effects | None:
     least, most = (int(at) for at in np.argsort(change.estimate, kind="stable")[[0, -1]])
     tail = tail_of_all_pairs(len(groups))
     changes, lifts = after.minus(before, tail), after.over(before, tail)
-    relative = quotient(lifts.at(most), lifts.at(least))
+    relative = quotient(lifts.at(most), lifts.at(least), after.add_reaches)
     return Effects(
         groups,
         before.interval(),
@@ -84,7 +84,7 @@ def effects(treated: Comparison, control: Comparison) -> Effects | None:
         after.over(before),
         groups[most],
         groups[least],
-        difference(changes.at(most), changes.at(least)),
+        difference(changes.at(most), changes.at(least), after.add_reaches),
         relative,
         (gap(before).at(), gap(after).at()),
     )

@@ -29,6 +29,11 @@ def of_population(outcomes: Table, population: PopulationSize) -> Table:
     """
     if population is None:
         return outcomes
+    if outcomes.survey is not None:
+        raise InputError(
+            "population= (--population) cannot narrow the intervals of estimated groups, whose error is "
+            "mostly the survey's. Leave it out."
+        )
     tested = int(np.any([column.tested for column in outcomes.models.values()], axis=0).sum())
     size = tested if population == "all" else population
     if size < tested:

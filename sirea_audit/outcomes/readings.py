@@ -50,8 +50,11 @@ def _left_out(outcomes: UserOutcomes, model: str, grouping: Grouping) -> Iterato
         return
     lowered = np.where(excess > 0, comparison.means.estimate * (1 - excess), np.inf)
     for at in {int(excess.argmax()), int(lowered.argmin())}:
-        untested = np.flatnonzero((comparison.large_code == at) & ~column.tested)
-        missing = untested[: round(comparison.means.users[at] * excess[at] / (1 - excess[at]))]
+        counts = grouping.counts_towards(comparison.large_rows[at])
+        untested = np.flatnonzero((counts > 0) & ~column.tested)
+        untested = untested[np.argsort(-counts[untested], kind="stable")]
+        due = counts[column.tested].sum() * excess[at] / (1 - excess[at])
+        missing = untested[np.cumsum(counts[untested]) - counts[untested] / 2 < due]
         is_missing = np.bincount(missing, minlength=len(column.value)) > 0
         doubt = replace(unevenly_tested(comparison, comparison.large[at]), model=model)
         yield Reading(doubt, _given_nothing(column, is_missing))
@@ -72,7 +75,7 @@ def _ungrouped(outcomes: UserOutcomes, model: str, grouping: Grouping, aspect: A
     ungrouped = comparison.unknown.users
     if ungrouped < 2:
         return
-    everyone = Grouping((), ("grouped",), np.minimum(grouping.code, 0))
+    everyone = Grouping((), ("grouped",), np.where(grouping.is_grouped, 0, -1))
     if aspect == "outcome":
         sides = everyone.means(column.value[:, None], column.weight)
         means = comparison.means.estimate[:, None]
@@ -84,7 +87,7 @@ def _ungrouped(outcomes: UserOutcomes, model: str, grouping: Grouping, aspect: A
     shortfall = _proven_shortfall(sides)
     if not shortfall.any():
         return
-    users = comparison.means.users
+    users = grouping.totals(column.tested)[comparison.large_rows]
     grouped = int(sides.users[0, 0])
     what = f"a lower {outcomes.outcome.name}" if aspect == "outcome" else "less of a category"
     doubt = Doubt(
@@ -97,7 +100,10 @@ def _ungrouped(outcomes: UserOutcomes, model: str, grouping: Grouping, aspect: A
     for at in {int(means[:, shortfall.argmax()].argmin()), int(users.argmin())}:
         drop = shortfall * ungrouped / (users[at] * (1 + ungrouped / grouped))
         lost = np.minimum(drop / np.maximum(means[at], 1e-12), 1)
-        yield Reading(doubt, _cut(column, comparison.large_code == at, lost, aspect))
+        # In an estimated group, these parts take on average just that fraction from it, and none from
+        # another.
+        parts = grouping.counts_towards(comparison.large_rows[at]).clip(0, 1)
+        yield Reading(doubt, _cut(column, parts, lost, aspect))
 
 
 def _proven_shortfall(sides: Means) -> FloatArray:
@@ -106,10 +112,10 @@ def _proven_shortfall(sides: Means) -> FloatArray:
     return np.asarray(np.maximum(np.nan_to_num(sides[0].minus(sides[1], TAIL / columns).lower), 0))
 
 
-def _cut(column: ModelOutcomes, users: BoolArray, lost: FloatArray, aspect: Aspect) -> ModelOutcomes:
-    """These users lose a fraction of their outcome, or of each category."""
+def _cut(column: ModelOutcomes, parts: FloatArray, lost: FloatArray, aspect: Aspect) -> ModelOutcomes:
+    """Each user loses their part of this fraction of their outcome, or of each category."""
     if aspect == "outcome" or column.shown is None:
-        return replace(column, value=np.where(users, column.value * (1 - lost[0]), column.value))
+        return replace(column, value=column.value * (1 - parts * lost[0]))
     shares = sparse.csr_array(column.shown.shares, copy=True)
-    shares.data *= np.where(np.repeat(users, np.diff(shares.indptr)), 1 - lost[shares.indices], 1)
+    shares.data *= 1 - np.repeat(parts, np.diff(shares.indptr)) * lost[shares.indices]
     return replace(column, shown=replace(column.shown, shares=shares))

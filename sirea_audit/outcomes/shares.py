@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sirea_audit.arrays import BoolArray, IntArray
+from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.categories import Matrix
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.shown import Shown
@@ -31,7 +31,7 @@ class Shares(ABC):
         self.grouping = grouping
         self._history = history
         self._means = grouping.means(shown.shares, among=shown.tested)[:-1]
-        users = grouping.totals(shown.tested)[:-1].astype(np.int64)
+        users = grouping.means(shown.filled, among=shown.tested).users[:-1]
         self._large = np.flatnonzero(users >= max(min_size, 2))
         #: The groups that are large enough to compare. The three arrays have a row for each.
         self.groups = [grouping.names[at] for at in self._large.tolist()]
@@ -116,11 +116,13 @@ class GroupShares(Shares):
         # A user with no history has no say in the group's, so the others' rows are weighted up.
         grouping, tested = self.grouping, self._shown.tested
         with_history = np.maximum(grouping.totals(tested & self._past.tested), 1)
-        scale = (grouping.totals(tested) / with_history)[grouping.row]
-        return self._over(sparse.csr_array(sparse.diags_array(scale) @ self._past.shares))
+        return self._over(self._past.shares, grouping.totals(tested) / with_history)
 
-    def _over(self, others: Matrix) -> Means:
-        return self.grouping.means(self._shown.shares, over=others, among=self._shown.tested)[self._large]
+    def _over(self, others: Matrix, scale: FloatArray | None = None) -> Means:
+        shown = self._shown
+        return self.grouping.means(shown.shares, over=others, over_scale=scale, among=shown.tested)[
+            self._large
+        ]
 
 
 class FlipShares(Shares):
@@ -169,7 +171,7 @@ class FlipShares(Shares):
 
 
 def _history(history: Shown | None, grouping: Grouping, tested: BoolArray) -> Means | None:
-    if history is None or not history.tested[tested & (grouping.code >= 0)].any():
+    if history is None or not history.tested[tested & grouping.is_grouped].any():
         return None
     return grouping.means(history.shares, among=tested & history.tested)[:-1]
 

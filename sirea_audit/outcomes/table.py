@@ -23,6 +23,7 @@ from sirea_audit.outcomes.positions import AtEqualPositions, ByPosition, at_equa
 from sirea_audit.outcomes.providers import ProviderAttention, Providers
 from sirea_audit.outcomes.shares import GroupShares, Shares
 from sirea_audit.outcomes.shown import Attention, Shown
+from sirea_audit.outcomes.survey import Survey
 from sirea_audit.runtime.cache import Cache
 from sirea_audit.stats import Estimate, bounded_mean
 
@@ -192,6 +193,11 @@ class UserOutcomes:
         """All the users as one group, for a measure that does not divide them."""
         everyone = Grouping.of_everyone(len(self.background.user_ids))
         return replace(everyone, population=self.origin.population)
+
+    @property
+    def survey(self) -> Survey | None:
+        """That of the estimated attribute, if there is one."""
+        return next((grouping.survey for grouping in self.groupings if grouping.survey), None)
 
     def share_users(self, first: str, second: str) -> bool:
         """Whether two models were tested on the same users, so that they can be paired."""

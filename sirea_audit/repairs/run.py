@@ -8,6 +8,7 @@ import numpy as np
 
 from sirea_audit.arrays import BoolArray
 from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.estimated import known_only
 from sirea_audit.errors import InputError, require_count
 from sirea_audit.groups import GroupResult, group_audit
 from sirea_audit.models.lists import with_lists_loaded
@@ -164,6 +165,7 @@ def _audit_options(options: Mapping[str, Any], rules: Sequence[Rule]) -> dict[st
         raise InputError(
             "a repair is for one trained model, so it takes the data's own split. Leave protocol out."
         )
+    known_only(options.get("by") or None, "a repair")
     by = options.get("by") or list(dict.fromkeys(name for rule in rules for name in _names(rule.by or ())))
     kept = {key: value for key, value in options.items() if key not in NOT_FOR_REPAIRS}
     return kept | {"by": by or None}

@@ -17,6 +17,7 @@ from sirea_audit.report.records.by_group import by_group_records
 from sirea_audit.report.records.providers import provider_records
 from sirea_audit.report.records.repairs import repair_record
 from sirea_audit.report.records.shares import shares_record
+from sirea_audit.report.records.survey import survey_records
 from sirea_audit.rules.baseline import Entry
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import to_jsonable
@@ -91,6 +92,7 @@ def to_part(
         "by_group": list(by_group_records(result.outcomes)),
         "shares": [shares_record(exposure) for exposure in exposures],
         "providers": list(provider_records(audit)),
+        "surveys": list(survey_records(result.outcomes)),
         **own_records.records(result, show_ids=show_ids),
     }
     usual = _part_with(audit, audit.usual, "")

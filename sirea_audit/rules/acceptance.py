@@ -36,7 +36,11 @@ class Acceptance:
 
     def applied(self, doubts: Iterable[Doubt]) -> list[Doubt]:
         return [
-            replace(doubt, blocks=doubt.blocks or self.strict, accepted=doubt.code in self.accepted)
+            replace(
+                doubt,
+                blocks=doubt.blocks or self.strict,
+                accepted=doubt.code in self.accepted and not doubt.is_final,
+            )
             for doubt in dict.fromkeys(doubts)
             if doubt.code not in self.ignored
         ]

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.measures.audit import Audit
 from sirea_audit.measures.base import Measure, Question
+from sirea_audit.outcomes.estimates import how_estimated
 from sirea_audit.rules.check import Check
 from sirea_audit.rules.claims import Claim
-from sirea_audit.rules.outlook import outlook_of, outlook_rows
+from sirea_audit.rules.outlook import outlook_of, outlook_rows, survey_needed
 from sirea_audit.runtime.text import spelled_counts
 from sirea_audit.stats import Estimate
 from sirea_audit.verdicts import GRAVEST_FIRST
@@ -29,10 +30,10 @@ def make_check(audit: Audit, claims: Sequence[Claim], *, against: str | None = N
 
     def explain(name_of: Callable[[str], str]) -> tuple[tuple[Row, ...], Diagnosis]:
         diagnosis = _diagnose(audit, worst, against, name_of)
-        rows = [*_claim_rows(worst)]
+        rows = [*_claim_rows(worst, against)]
         if outlook is not None:
             rows += outlook_rows(outlook, spec, is_change=spec != worst.measure.spec)
-        rows += [*diagnosis.lines, *(row for claim in claims[1:] for row in _claim_rows(claim))]
+        rows += [*diagnosis.lines, *(row for claim in claims[1:] for row in _claim_rows(claim, against))]
         return tuple(dict.fromkeys([*rows, *_closing_rows(audit, measures)])), diagnosis
 
     rows, diagnosis = explain(pseudonym)
@@ -111,6 +112,8 @@ def _closing_rows(audit: Audit, measures: Sequence[Measure]) -> Iterator[Row]:
         ungrouped = max(measure.comparison.unknown.users for measure in measures)
         if ungrouped:
             yield Row("in no group", f"{ungrouped:,} of the tested users")
+    if audit.outcomes.survey and any(measure.grouping.membership for measure in measures):
+        yield Row("groups", how_estimated(audit.outcomes.survey))
     for measure in measures:
         yield from measure.context()
     left_out = spelled_counts(audit.outcomes.origin.left_out)
@@ -118,13 +121,15 @@ def _closing_rows(audit: Audit, measures: Sequence[Measure]) -> Iterator[Row]:
         yield Row("left out", left_out)
 
 
-def _claim_rows(claim: Claim) -> Iterator[Row]:
+def _claim_rows(claim: Claim, against: str | None) -> Iterator[Row]:
     if claim.shown is not None:
         yield _figure_row(claim, claim.shown)
     for doubt in claim.doubts:
         if doubt in claim.blocking and claim.verdict == "inconclusive":
             remedy = doubt.remedy
-            if claim.value is not None:
+            if doubt.is_final:
+                remedy += f" {survey_needed(claim, against)}"
+            elif claim.value is not None:
                 remedy += f" To go on knowingly, pass accept=[{doubt.code!r}] (--accept {doubt.code})."
             yield Row("why", doubt.message)
             yield Row("to settle it", remedy.strip())

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from sirea_audit.diagnosis.record import Row
@@ -26,6 +26,8 @@ class Outlook:
     #: The side of the threshold that the estimate is on.
     leans: Literal["pass", "fail"]
     users: int
+    #: Whether `users` are those of a survey, from which the groups are estimated.
+    is_survey: bool = False
     #: How many users would prove that, if the estimate holds. `None` where no likely number would.
     users_needed: int | None
     #: The limit that a model which is fair, or as fair as the reference, can count on with these users.
@@ -66,7 +68,8 @@ def outlook_of(claims: Sequence[Claim], *, is_paired: bool) -> Outlook | None:
         "population": leans_to_pass
         and comparison is not None
         and measure.uses_population
-        and not origin.population,
+        and not origin.population
+        and measure.outcomes.survey is None,
         "threshold": proven is not None,
     }
     options = [option for option, is_open in applies.items() if is_open]
@@ -76,6 +79,7 @@ def outlook_of(claims: Sequence[Claim], *, is_paired: bool) -> Outlook | None:
     return Outlook(
         leans="pass" if leans_to_pass else "fail",
         users=measure.users,
+        is_survey=measure.grouping.membership is not None,
         users_needed=_users_needed(claim, value),
         fair_limit=fair_limit,
         fair_can_pass=fair_can_pass,
@@ -98,13 +102,48 @@ def _proven_threshold(claims: Sequence[Claim]) -> float | None:
 
 
 def _users_needed(claim: Claim, value: Estimate) -> int | None:
+    times, users = _growth(claim, value), claim.measure.users
+    if times is None:
+        return None
+    needed = max(users + 1, math.ceil(users * times))
+    return min(needed, claim.measure.outcomes.origin.population or needed)
+
+
+def survey_needed(claim: Claim, against: str | None) -> str:
+    """For indicative groups. The claim is bounded again with groups that are drawn by lot, as if known."""
+    drawn, limit = replace(claim.measure, grouping=claim.measure.grouping.drawn()), claim.limit
+    value = drawn.value
+    if against is not None:
+        value = drawn.worsening(replace(drawn, model=against), limit.threshold)
+    elif limit.spec != drawn.spec:
+        return "Then save the baseline again."
+    if claim.value is None or value is None or value.lower is None or value.upper is None:
+        return ""
+    shift = claim.value.estimate - value.estimate
+    times = _growth(
+        replace(claim, measure=drawn),
+        Estimate(claim.value.estimate, value.lower + shift, value.upper + shift),
+    )
+    if times is None:
+        return "The figure sits on the threshold, so no survey is likely to settle it."
+    if times > 1:
+        return f"If this figure holds, even a survey of all {drawn.users:,} tested users would not settle it."
+    times = max(times, drawn.comparison.min_size / drawn.comparison.means.users.min())
+    return (
+        f"About {math.ceil(drawn.users * times / 50) * 50:,} tested users would settle it if this figure "
+        "holds. It may take more, since a proxy tends to understate a gap."
+    )
+
+
+def _growth(claim: Claim, value: Estimate) -> float | None:
+    """By what factor the users must grow for the interval to clear the threshold."""
     spec, threshold, users = claim.limit.spec, claim.limit.threshold, claim.measure.users
     end, bound = (value.lower, spec.low) if value.estimate > threshold else (value.upper, spec.high)
     assert end is not None
     reach, distance = abs(end - value.estimate), abs(threshold - value.estimate)
     if distance == 0 or not math.isfinite(reach):
         return None
-    if bound is None:
+    if bound is None or reach == 0:
         times = (reach / distance) ** 2
     else:
         effective = claim.measure.effective_users or users
@@ -112,10 +151,7 @@ def _users_needed(claim: Claim, value: Estimate) -> int | None:
             # As a fraction of a small mean, one user's loss counts for more.
             effective *= claim.measure.value.estimate or 1
         times = growth_needed(reach, distance, abs(bound - value.estimate), effective)
-    if times > _MOST_GROWTH:
-        return None
-    needed = max(users + 1, math.ceil(users * times))
-    return min(needed, claim.measure.outcomes.origin.population or needed)
+    return None if times > _MOST_GROWTH else times
 
 
 def outlook_rows(outlook: Outlook, spec: MeasureSpec, *, is_change: bool) -> Iterator[Row]:
@@ -123,8 +159,9 @@ def outlook_rows(outlook: Outlook, spec: MeasureSpec, *, is_change: bool) -> Ite
     outcome = "a pass" if outlook.leans == "pass" else "a failure"
     more = "the estimate sits on the threshold, so more users would hardly help"
     if outlook.users_needed is not None:
+        who = "randomly surveyed users" if outlook.is_survey else "users"
         more = (
-            f"if the estimate holds, about {outlook.users_needed:,} users (now {outlook.users:,}) would "
+            f"if the estimate holds, about {outlook.users_needed:,} {who} (now {outlook.users:,}) would "
             "prove it"
         )
     yield Row("leans", f"towards {outcome}: {more}")

@@ -142,7 +142,7 @@ def _of_worst_pair(estimate: FloatArray, *, worsening: FloatArray, recovery: Flo
 def _differences(means: Means, tail: float) -> Intervals:
     """Each mean less every other. Of many, the pairs' intervals are put together from the means' own."""
     if math.perm(len(means.users), 2) > MOST_PAIRS:
-        return Reaches.of(means.interval(tail)).differences()
+        return Reaches.of(means, tail).differences()
     return means[:, None].minus(means[None], tail)
 
 
@@ -150,7 +150,7 @@ def _ratios(means: Means, tail: float) -> Intervals:
     """The same for each mean over every other."""
     if math.perm(len(means.users), 2) > MOST_PAIRS:
         with np.errstate(over="ignore"):
-            return Intervals(*np.exp(Reaches.of(means.interval(tail), logs=True).differences().stacked()))
+            return Intervals(*np.exp(Reaches.of(means, tail, logs=True).differences().stacked()))
     columns = means if means.estimate.ndim > 1 else means[:, None]
     ratios = all_ratios(columns, np.arange(columns.estimate.shape[1]), tail).stacked()
     return Intervals(*ratios.reshape(3, len(means.users), *means.estimate.shape))

@@ -1,6 +1,6 @@
 """A joint bound on how far the lowest difference between groups falls, from one model to another.
 
-Groups hold different users, so the reaches of their intervals add as a root of squares (Zou's MOVER). That
+Where groups hold different users, their intervals' reaches add as a root of squares (Zou's MOVER). That
 takes three intervals a group, however many pairs there are.
 """
 
@@ -27,19 +27,20 @@ class Reaches:
     centre: FloatArray
     below: FloatArray
     above: FloatArray
+    add: np.ufunc
 
     @classmethod
-    def of(cls, intervals: Intervals, *, logs: bool = False) -> Self:
-        ends = intervals.stacked()
+    def of(cls, means: Means, tail: float, *, logs: bool = False) -> Self:
+        ends = means.interval(tail).stacked()
         centre, lower, upper = np.log(np.maximum(ends, _TINY)) if logs else ends
-        return cls(centre, centre - lower, upper - centre)
+        return cls(centre, centre - lower, upper - centre, means.add_reaches)
 
     def negated(self) -> Self:
-        return type(self)(-self.centre, self.above, self.below)
+        return type(self)(-self.centre, self.above, self.below, self.add)
 
     def differences(self) -> Intervals:
         """Each group's figure less every other's."""
-        difference, below = self.centre[:, None] - self.centre, np.hypot(self.below[:, None], self.above)
+        difference, below = self.centre[:, None] - self.centre, self.add(self.below[:, None], self.above)
         return Intervals(difference, difference - below, difference + below.swapaxes(0, 1))
 
 
@@ -94,12 +95,12 @@ def joint_fall(
     With `logs`, `change` holds ratios of new to old. With `backwards`, it is of the old from the new.
     """
     with np.errstate(invalid="ignore"):
-        now, before, moved = (Reaches.of(means.interval(tail), logs=logs) for means in (new, old, change))
+        now, before, moved = (Reaches.of(means, tail, logs=logs) for means in (new, old, change))
         if backwards:
             moved = moved.negated()
         own, weight = now, np.asarray(1.0)
         if blend is not None:
-            own, weight = Reaches.of(blend[0].interval(tail), logs=logs), np.asarray(blend[1])
+            own, weight = Reaches.of(blend[0], tail, logs=logs), np.asarray(blend[1])
         own = replace(own, centre=now.centre - (1 - weight) * before.centre)
         low_fall, low_reach, is_lowest = _side(own, before, moved, weight, tail)
         high_fall, high_reach, is_highest = _side(
@@ -108,7 +109,7 @@ def joint_fall(
         is_crossed = is_highest[:, None] | is_lowest
         reaches = low_reach[:, None], high_reach
         return np.asarray(
-            low_fall[:, None] + high_fall + np.where(is_crossed, np.add(*reaches), np.hypot(*reaches))
+            low_fall[:, None] + high_fall + np.where(is_crossed, np.add(*reaches), now.add(*reaches))
         )
 
 
@@ -124,5 +125,5 @@ def _side(
     )
     is_chosen = np.indices(old.centre.shape)[0] == chosen
     fall = np.where(is_chosen, weight * penalty - change.centre, weight * lowest - own.centre)
-    above = np.where(is_chosen, change.below, np.hypot(weight * reach, own.below))
+    above = np.where(is_chosen, change.below, old.add(weight * reach, own.below))
     return fall, above, is_chosen

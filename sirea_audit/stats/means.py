@@ -8,7 +8,7 @@ and 1s it is Clopper and Pearson's. docs/explanation/intervals.md has the reason
 import math
 from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -60,6 +60,9 @@ class Means:
     _imagined: FloatArray
     #: What is left of each interval's reach, in a finite population.
     _narrowing: FloatArray | float = 1.0
+
+    #: How the reaches of two groups' intervals add up: as a root of squares, since they share no user.
+    add_reaches: ClassVar[np.ufunc] = np.hypot
 
     @classmethod
     def of(

@@ -22,7 +22,7 @@ def growth_needed(reach: float, distance: float, room: float, users: float) -> f
     reach, distance = (-room * math.log1p(-min(end / room, 0.999)) for end in (reach, distance))
     pull = min(room / users, reach / -math.log(TAIL))
     spread = _crossing(lambda spread: tail(reach, spread, pull) > TAIL, reach * 1e-6, reach)
-    return _crossing(lambda times: tail(distance, spread / math.sqrt(times), pull / times) < TAIL, 1, 1e9)
+    return _crossing(lambda times: tail(distance, spread / math.sqrt(times), pull / times) < TAIL, 1e-9, 1e9)
 
 
 def _crossing(is_past: Callable[[float], bool], low: float, high: float) -> float:

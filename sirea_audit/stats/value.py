@@ -87,24 +87,27 @@ def _hall_quantile(quantile: float, skew: float) -> float:
     return 3 / skew * (float(np.cbrt(1 + skew * (quantile - skew / 6))) - 1)
 
 
-def difference(first: Estimate, second: Estimate) -> Estimate:
-    """`first - second` for independent estimates, keeping each interval's asymmetry (Zou's MOVER)."""
+def difference(first: Estimate, second: Estimate, add: np.ufunc = np.hypot) -> Estimate:
+    """`first - second` for independent estimates, keeping each interval's asymmetry (Zou's MOVER).
+
+    With `np.add` to `add` the reaches, it holds for correlated ones too.
+    """
     gap = first.estimate - second.estimate
     if first.lower is None or first.upper is None or second.lower is None or second.upper is None:
         return Estimate(gap)
-    below = float(np.hypot(first.estimate - first.lower, second.upper - second.estimate))
-    above = float(np.hypot(first.upper - first.estimate, second.estimate - second.lower))
+    below = float(add(first.estimate - first.lower, second.upper - second.estimate))
+    above = float(add(first.upper - first.estimate, second.estimate - second.lower))
     return Estimate(gap, gap - below, gap + above)
 
 
-def quotient(top: Estimate, bottom: Estimate) -> Estimate:
+def quotient(top: Estimate, bottom: Estimate, add: np.ufunc = np.hypot) -> Estimate:
     """`top / bottom` for independent estimates that are not negative: `difference` on their logarithms."""
     if bottom.estimate == 0:
         return Estimate(np.inf if top.estimate else 1.0, 0.0, np.inf)
     if top.estimate == 0:
         has_bound = top.upper is not None and bool(bottom.lower)
         return Estimate(0.0, 0.0, (top.upper or 0) / (bottom.lower or 1) if has_bound else np.inf)
-    return _each_end(difference(_each_end(top, _log), _each_end(bottom, _log)), math.exp)
+    return _each_end(difference(_each_end(top, _log), _each_end(bottom, _log), add), math.exp)
 
 
 def _log(value: float) -> float:

@@ -34,6 +34,8 @@ measure = "exposure"
 model = "candidate"
 at_least = 0.8
 """
+#: A proxy's probabilities all end in these digits.
+CHANCE = re.compile(r"\.\d\d(?:7319|2681)")
 
 
 def plant(folder):
@@ -56,7 +58,12 @@ def plant(folder):
     log["clicked"] = (np.tile(np.arange(23), 400) < clicks).astype(int)
     predictions = users[["user_id"]].assign(item_id="i1", group=teams, original=4, flipped=4 - 0.5 * is_woman)
     tables = {"train": train, "test": test, "users": users, "items": data.items, "lists": lists, "log": log}
+    chance = np.where(is_woman, 0.607319, 0.207319) + np.arange(400) % 4 / 10
+    surveyed = users.assign(p_f=chance.round(6), p_m=(1 - chance).round(6)).drop(columns="full_name")
+    surveyed.loc[200:, ["gender", "team"]] = None
     tables |= {
+        "surveyed": surveyed,
+        "miscounted": surveyed.assign(p_f=surveyed["p_f"].mask(surveyed.index == 9, 1.007319)),
         "predictions": predictions,
         "strangers": lists.assign(user_id=lists["user_id"] + "x"),
         "twice": pd.concat([predictions, predictions.tail(1)]),
@@ -83,7 +90,7 @@ def assert_no_leak(printed, *, passed):
     for where, text in outputs(printed).items():
         # A chart's coordinates are any numbers.
         words = re.sub(r'\b(?:d|x|y|transform)="[^"]*"', "", text)
-        for pattern in (MARK, SMALL_RATE, PSEUDONYM) if passed else (MARK, SMALL_RATE):
+        for pattern in (MARK, SMALL_RATE, CHANCE, PSEUDONYM) if passed else (MARK, SMALL_RATE, CHANCE):
             match = pattern.search(words)
             assert not match, f"{where}: {words[max(match.start() - 150, 0) : match.end() + 50]}"
     stored = json.loads(Path("out/results.json").read_text())
@@ -95,6 +102,7 @@ def assert_no_leak(printed, *, passed):
 
 
 GROUPS = "groups lists.csv --test test.csv --train train.csv --items items.csv --item-groups genres"
+PROXY = "--probability F=p_f --probability M=p_m --min-ratio 0.8"
 KEEP = "--out out -v --save-baseline out/baseline.json --history out/history.jsonl"
 
 
@@ -109,6 +117,12 @@ KEEP = "--out out -v --save-baseline out/baseline.json --history out/history.jso
         ("logs log.csv --users users.csv --by full_name --max-gap 0.05", 3),
         ("logs log.csv --users users.csv --by team --period week --min-ratio 0.8", 3),
         ("run release.fairness.toml", 3),
+        (f"logs log.csv --users surveyed.csv --by gender {PROXY} --random-sample", 1),
+        (f"{GROUPS} --users surveyed.csv --by gender {PROXY} --min-exposure 0.8", 3),
+        ("logs log.csv --users surveyed.csv --by team --random-sample --min-ratio 0.6", 3),
+        (f"logs log.csv --users surveyed.csv --by team {PROXY} --random-sample", 2),
+        (f"logs log.csv --users miscounted.csv --by gender {PROXY}", 2),
+        ("logs log.csv --users surveyed.csv --by p_f", 2),
         ("check predictions.csv --task rating --min-ability 0.8", 0),
         ("check predictions.csv --task rating --min-ability 0.99", 1),
         ("check twice.csv --task rating", 2),

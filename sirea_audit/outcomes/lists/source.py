@@ -12,6 +12,7 @@ from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.estimated import Attributes, known_only
 from sirea_audit.data.tables import TableSource
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
@@ -22,7 +23,7 @@ from sirea_audit.models.checked import require_named
 from sirea_audit.models.lists import StoredLists, with_lists_loaded
 from sirea_audit.outcomes.answers import Answers
 from sirea_audit.outcomes.cautions import concerning, doubts_of, warnings_of
-from sirea_audit.outcomes.grouping import By, Grouping, attributes_of, groupings
+from sirea_audit.outcomes.grouping import Grouping, attributes_of, groupings
 from sirea_audit.outcomes.lists.doubts import about_lists, about_model, nothing_left_off
 from sirea_audit.outcomes.lists.folds import Splitter
 from sirea_audit.outcomes.lists.interactions import CodedInteractions
@@ -33,6 +34,7 @@ from sirea_audit.outcomes.lists.utility import Evaluator, ModelUtility
 from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
 from sirea_audit.outcomes.providers import ProviderAttention, Providers
 from sirea_audit.outcomes.shown import Attention, Shown
+from sirea_audit.outcomes.survey import NEEDS_KNOWN_GROUPS
 from sirea_audit.outcomes.table import Background, ModelOutcomes, RankedLists, UserOutcomes
 from sirea_audit.runtime.cache import Arrays, Cache
 from sirea_audit.runtime.text import slug
@@ -46,7 +48,7 @@ _CARRIED_COUNTS = ("repeated_test_pairs", "test_pairs_in_train", "users_with_a_l
 class ListSettings:
     """The options of `group_audit`."""
 
-    by: By
+    by: Attributes | None
     metric: Metric
     splitter: Splitter
     min_group_size: int
@@ -75,6 +77,8 @@ def list_outcomes(
     models: Mapping[str, Any] | TableSource, data: Dataset, settings: ListSettings
 ) -> ListOutcomes:
     divisions = groupings(data.users, settings.by)
+    if settings.splitter.protocol == "balanced":
+        known_only(settings.by, "the balanced protocol")
     loaded, data = with_lists_loaded(models, data)
     return _Evaluation(require_named(loaded), data, divisions, settings).outcomes()
 
@@ -365,6 +369,8 @@ class _Evaluation:
         sizes = next(iter(self.utilities.values())).profile
         if len(np.unique(sizes[sizes > 0])) < 3:
             reasons["profile_control"] = "the tested users' training profiles have fewer than three sizes"
+        if any(grouping.survey for grouping in self.divisions):
+            reasons |= dict.fromkeys(("distribution", "retention", "rating_unfairness"), NEEDS_KNOWN_GROUPS)
         return reasons
 
 

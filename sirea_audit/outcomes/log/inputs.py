@@ -14,6 +14,7 @@ import pyarrow as pa
 from sirea_audit.arrays import IntArray
 from sirea_audit.data.attributes import find_attribute, read_users, with_faults
 from sirea_audit.data.categories import Categories
+from sirea_audit.data.estimated import Estimated, listed
 from sirea_audit.data.interactions import read_items
 from sirea_audit.data.reading.columnar import ArrowStream, to_column
 from sirea_audit.data.reading.nesting import leaf
@@ -145,10 +146,18 @@ def _people(request: LogRequest, log: Log, head: Columns, notes: Notes) -> Table
     if request.users is not None and request.has_users_table:
         people = read_users(request.users, defer=True, **request.options)
     else:
-        by = [request.by] if isinstance(request.by, str) else request.by or ()
+        by = [column for attribute in listed(request.by) for column in _columns_of(attribute, head)]
         frame = users_in_log(log, head, by, request.options.get("missing_values"), notes)
         people = read_users(frame, defer=True, decimal=request.options.get("decimal"))
     return replace(people, frame=with_faults(people.frame, people.faults))
+
+
+def _columns_of(attribute: str | Estimated, head: Columns) -> list[str]:
+    """With probabilities alone, the log need not hold the attribute itself."""
+    if isinstance(attribute, str):
+        return [attribute]
+    is_absent = attribute.probabilities and find_column(head.values, attribute.attribute) is None
+    return attribute.columns[1:] if is_absent else attribute.columns
 
 
 def _items(request: LogRequest) -> tuple[Table | None, Categories | None]:

@@ -18,6 +18,7 @@ from sirea_audit.outcomes.log.inputs import open_inputs, top_position
 from sirea_audit.outcomes.log.request import LogRequest
 from sirea_audit.outcomes.log.scan import Log
 from sirea_audit.outcomes.log.tally import POSITION_COLUMNS, Tally
+from sirea_audit.outcomes.survey import NEEDS_KNOWN_GROUPS
 
 
 def read_log(request: LogRequest) -> LogEvidence:
@@ -28,6 +29,9 @@ def read_log(request: LogRequest) -> LogEvidence:
     by_name = arms_of(request, reader, plan, notes)
     _check_ids(reader, np.concatenate([arm.user for arm in by_name.values()]), notes.name, people.name)
     unavailable = _unavailable(reader.tally, plan, notes)
+
+    if any(grouping.survey for grouping in inputs.groupings):
+        unavailable |= dict.fromkeys(("positions", "calibration"), NEEDS_KNOWN_GROUPS)
 
     outcome = request.outcome
     scale = 1.0 if plan.events.are_clicks_per_view else scale_of(by_name)
@@ -57,9 +61,7 @@ def read_log(request: LogRequest) -> LogEvidence:
         arm_column=request.arm_column,
         control=control,
         arms={name: by_name[name] for name in sorted(by_name, key=lambda name: (name != control, name))},
-        groupings=tuple(
-            replace(grouping, code=np.append(grouping.code, strangers)) for grouping in inputs.groupings
-        ),
+        groupings=tuple(grouping.with_ungrouped(len(strangers)) for grouping in inputs.groupings),
         known=known,
         cell=np.append(plan.cell, strangers + reader.tally.cells),
         positions=tuple(POSITION_COLUMNS[column] for column in np.flatnonzero(shown + outcomes)),

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from sirea_audit.data.estimated import Attributes, known_only, listed
 from sirea_audit.data.reading.headers import plain_name
 from sirea_audit.data.tables import FileOptions, TableSource
 from sirea_audit.errors import InputError, require_count
-from sirea_audit.outcomes.grouping import By, require_by
+from sirea_audit.outcomes.grouping import require_by
 from sirea_audit.outcomes.log.layout import NONE
 from sirea_audit.outcomes.periods import DAYS, Period
 from sirea_audit.outcomes.shown import Attention, require_attention
@@ -20,7 +21,7 @@ class LogRequest:
 
     impressions: TableSource
     users: TableSource | None
-    by: By
+    by: Attributes | None
     outcome: str
     weight: str | None
     arm: str | None
@@ -56,13 +57,10 @@ class LogRequest:
         if self.period not in (None, *DAYS):
             raise InputError(f"period is {self.period!r}. Use 'day' or 'week'.")
         require_count("min_group_size", self.min_group_size)
-        if require_by(self.by, self.providers) is None:
-            return
-        by = [self.by] if isinstance(self.by, str) else self.by
-        if not isinstance(by, list | tuple) or not by or not all(isinstance(name, str) for name in by):
-            raise InputError(
-                f"by is {self.by!r}. Name the users' attributes, as in by=['gender', 'age_band']."
-            )
+        require_by(self.by, self.providers)
+        listed(self.by)
+        if self.period is not None:
+            known_only(self.by, "period (--period)")
 
     @property
     def arm_column(self) -> str | None:

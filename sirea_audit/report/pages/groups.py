@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sirea_audit.measures.audit import Description
-from sirea_audit.report.drawing.blocks import Block, Chapter, Details, Section
+from sirea_audit.report.drawing.blocks import Block, Chapter, Details, Exhibit, Number, Rows, Section, count
 from sirea_audit.report.drawing.checks import controls, needs_attention
 from sirea_audit.report.drawing.names import grouping_name
 from sirea_audit.report.pages import lists, logs, providers
@@ -11,8 +11,10 @@ from sirea_audit.report.pages.by_group import by_group_exhibit
 from sirea_audit.report.pages.measures import measure_exhibits
 from sirea_audit.report.pages.shown import MEASURES_OF_SHOWN
 from sirea_audit.report.records.by_group import ByGroupRecord
+from sirea_audit.report.records.survey import SurveyRecord
 from sirea_audit.report.run import Run
 from sirea_audit.runtime.collections import grouped
+from sirea_audit.stored import placed_at
 
 #: The module with each source's own introduction and details.
 _SOURCES = {"groups": lists, "logs": logs}
@@ -25,6 +27,7 @@ tables = logs.tables
 
 class GroupsKeys(lists.ListKeys, logs.LogKeys, total=False):
     by_group: list[ByGroupRecord]
+    surveys: list[SurveyRecord]
 
 
 def chapters(run: Run, stored: GroupsKeys) -> Iterator[Chapter]:
@@ -57,6 +60,8 @@ def _section(run: Run, stored: GroupsKeys, audit: Description, *, is_first: bool
     records = [record for record in stored.get("by_group", []) if record["anchor"] == audit.anchor]
     failing = needs_attention(checks)
     blocks: list[Block] = [source.introduction(audit)]
+    for survey in placed_at(audit.anchor, stored.get("surveys", [])):
+        blocks += _survey(survey)
     for by, of_models in grouped(records, lambda record: tuple(record["by"])).items():
         figures = measure_exhibits(audit, [one for one in measurements if one.by == by], checks)
         groups = by_group_exhibit(of_models, source.table_notes(audit))
@@ -67,3 +72,32 @@ def _section(run: Run, stored: GroupsKeys, audit: Description, *, is_first: bool
                 Details(f"The intersection: {grouping_name(by)}", [*figures, groups], opened=failing)
             )
     return Section(audit.anchor, audit.title, [*blocks, *source.details(stored, audit)])
+
+
+def _survey(survey: SurveyRecord) -> Iterator[Block]:
+    attribute, groups = survey["attribute"], survey["groups"]
+    if survey["method"] == "indicative":
+        yield (
+            f"The groups of {attribute} are {survey['basis']}. These figures prove nothing, so each interval "
+            "is the whole range: a model can harm just those whom a proxy gets wrong, or who keep silent."
+        )
+    else:
+        yield f"The groups of {attribute} are {survey['basis']}. A group's “users” are those surveyed."
+    if all(group["recall"] is None for group in groups.values()):
+        return
+    rows: Rows = [
+        [
+            name,
+            count(group["surveyed"]),
+            *(Number(group[key], ".1%") for key in ("survey_share", "proxy_share", "recall")),
+        ]
+        for name, group in groups.items()
+    ]
+    yield Exhibit(
+        f"How well the proxy agrees with the survey of {attribute}",
+        ["Group", "Surveyed", "Share in the survey", "Share by the proxy", "Likeliest value is right"],
+        rows,
+        reading="Among the surveyed users. The survey corrects the proxy, so a poor one widens the intervals "
+        "and does not bias them.",
+        limit="Whether the survey was random.",
+    )

@@ -169,7 +169,11 @@ def records(result: GroupResult, *, show_ids: bool) -> dict[str, list[dict[str, 
         audit["p_adjusted"] = audit["p_value"] and min(audit["p_value"] * tests, 1.0)
     sections = {
         "group_audits": audits,
-        "group_populations": [_population(result, grouping) for grouping in groupings],
+        "group_populations": [
+            _population(result, grouping)
+            for grouping in groupings
+            if "distribution" not in result.unavailable
+        ],
         "group_exposure": [_exposure(result, model) for model in result.models],
         "group_runs": [_run(result, control)],
     }

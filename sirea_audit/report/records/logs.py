@@ -145,7 +145,7 @@ def _add_calibration(
 ) -> None:
     calibration = CalibrationRatio(outcomes, model, grouping)
     scored = outcomes.evidence.arms[model].scored
-    if scored is None or calibration.observed_over_predicted is None:
+    if scored is None or outcomes.survey is not None or calibration.observed_over_predicted is None:
         return
     ratios, predicted = calibration.observed_over_predicted.interval(), calibration.predicted
     group_of_cell = np.full(scored.curve.shape[1], -1)
