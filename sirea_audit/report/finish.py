@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sirea_audit import privacy
 from sirea_audit.errors import InputError
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.report import history
@@ -215,7 +216,7 @@ def _replaced(old: Entry, new: Entry) -> Notice:
     if not old.sources or old.sources[:1] == new.sources[:1]:
         return Notice(text)
     text += f" It came from {old.sources[0]}: if that is another attribute, name each with --attribute."
-    return Notice(text, is_fault=True)
+    return Notice(privacy.masked(text), is_fault=True)
 
 
 def _history(path: Path, inputs: RunInputs, run: Run) -> tuple[history.HistoryLine, History]:

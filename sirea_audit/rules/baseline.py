@@ -11,6 +11,7 @@ from sirea_audit.errors import InputError
 from sirea_audit.measures.base import Measure
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.measures.utility import largest_loss
+from sirea_audit.outcomes.flip.evidence import OF_GROUPS
 from sirea_audit.outcomes.grouping import is_unnamed
 from sirea_audit.runtime.files import (
     PathLike,
@@ -235,6 +236,13 @@ def twins(path: Path, entry: Entry) -> InputError:
     )
 
 
+def _joined_sources(new: tuple[str, ...], old: tuple[str, ...]) -> tuple[str, ...]:
+    """A list of groups replaces earlier ones, which may name rare groups. Any other list blocks as it is."""
+    if new and new[0].startswith(OF_GROUPS):
+        old = tuple(source for source in old if not source.startswith(OF_GROUPS))
+    return tuple(dict.fromkeys(new + old))[:4]
+
+
 def with_entries(path: Path, entries: Iterable[Entry]) -> tuple[str, list[tuple[Entry, Entry]]]:
     """The file's text with these entries added, and each that differs from a stored one, after that one.
 
@@ -252,7 +260,7 @@ def with_entries(path: Path, entries: Iterable[Entry]) -> tuple[str, list[tuple[
         earlier = entry.find_in(kept)
         if earlier is not None:
             del kept[earlier.key]
-            new[key] = replace(entry, sources=tuple(dict.fromkeys(entry.sources + earlier.sources))[:4])
+            new[key] = replace(entry, sources=_joined_sources(entry.sources, earlier.sources))
             if not earlier.repeats(entry):
                 differing.append((earlier, entry))
     merged = [entry.to_dict() for _, entry in sorted((kept | new).items())]

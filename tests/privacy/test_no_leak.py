@@ -275,6 +275,15 @@ def test_a_baseline_that_names_every_group_still_matches_and_is_renewed_without_
     assert save_baseline(path, result).read_text() == renewed
 
 
+def test_so_is_one_that_knows_its_attribute_by_every_groups_label(folder):
+    result = sa.score_predictions("predictions.csv", task=sa.Rating())
+    path = save_baseline(folder / "baseline.json", result)
+    path.write_text(path.read_text().replace("'south'", "'south', 'zqrare one', 'zqrare two'"))
+    assert MARK.search(path.read_text())
+    sa.assert_no_regression(result, "model", baseline=path, max_drop=0.01)
+    assert not MARK.search(save_baseline(path, result).read_text())
+
+
 def test_a_pseudonym_needs_the_interactions(example):
     def pseudonym(data):
         models = {"m": lambda pairs: 4.0 - (pairs["gender"] == "F")}
