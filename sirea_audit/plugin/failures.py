@@ -33,7 +33,7 @@ def _frames(error: BaseException) -> str:
     frames = [
         (frame, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if not frame.f_locals.get("__tracebackhide__")
+        if not {**frame.f_globals, **frame.f_locals}.get("__tracebackhide__")
         and not frame.f_globals.get("__name__", "").startswith(_PLUMBING)
     ]
     return "".join(traceback.StackSummary.extract(iter(frames)).format())

@@ -81,3 +81,16 @@ def test_a_baseline_is_saved_and_then_compared_with(run):
     assert run(FAIR + RATIO, "--save-baseline", "baseline.json")[0] == 0
     rule = '[[rule]]\nmeasure = "ratio"\nmodel = "candidate"\nbaseline = "baseline.json"\nmax_drop = 0.1\n'
     assert (run(FAIR + rule)[0], run(UNFAIR + rule)[0]) == (0, 1)
+
+
+def test_groups_that_are_known_from_a_survey(run, cli):
+    users = pd.read_csv("users.csv")
+    users["p_f"] = 0.4 + 0.2 * (users["plan"] == "a")
+    users["p_m"] = 1 - users["p_f"]
+    users.loc[1000:, "gender"] = None
+    users.to_csv("users.csv", index=False)
+    by = '[audit.by]\nattribute = "gender"\nprobabilities = { F = "p_f", M = "p_m" }\nrandom_sample = true\n'
+    code, _, [check] = run(DATA + models("unfair") + by + RATIO + 'model = "candidate"\n')
+    assert (code, check["value"]["estimate"]) == (1, pytest.approx(0.4 / 0.8, abs=0.02))
+    assert cli("suggest", "release.fairness.toml", "--live=live", "--out=fitted.fairness.toml")[0] == 0
+    assert cli("run", "fitted.fairness.toml", "--out=out")[0] == 1
