@@ -19,6 +19,7 @@ from sirea_audit.runtime.progress import progress
 
 _NO_HARM = HarmSpec(HarmEffect("nothing"), Victims("nobody", frozenset()), k=1)
 _NO_MODEL = "its result was not made in this run by situation_test or group_audit, so it has no model to harm"
+_ESTIMATED = "its groups are estimated, and a harm can be aimed only at known ones"
 _ENDED = "it could not be replayed. If the model needs a fixture that has ended, give that scope='session'"
 
 
@@ -49,7 +50,9 @@ class _ModelChallenge:
             uses[label] += 1
             self._labels[rule] = f"{label} no. {uses[label]}" if uses[label] > 1 else label
         self._left_out = {rule: _NO_MODEL for rule in rules if rule.audit is None}
-        self._replays = list(self._sound(replays(model, [rule for rule in rules if rule.audit is not None])))
+        self._left_out |= {rule: _ESTIMATED for rule in rules if rule.audit and rule.result.outcomes.survey}
+        replayed = [rule for rule in rules if rule not in self._left_out]
+        self._replays = list(self._sound(replays(model, replayed)))
 
     def _planter(self, spec: HarmSpec) -> Callable[[Any, Dataset], Any]:
         return partial(self._injector.plant, spec, self._model)

@@ -120,8 +120,8 @@ def read_probabilities(users: pd.DataFrame, columns: Sequence[str]) -> FloatArra
         outside = np.count_nonzero((of_value < 0) | (of_value > whole * (1 + 1e-6)))
         if outside:
             raise InputError(
-                f"the users' {column} is outside 0 to {whole} in {outside:,} rows. Give probabilities, not "
-                "scores or logits, and leave a cell blank where the proxy has no answer."
+                f"the users' {column} is outside 0 to {whole} in {outside:,} of {len(totals):,} rows. Give "
+                "probabilities, not scores or logits, and leave a cell blank where the proxy has no answer."
             )
     uneven = np.count_nonzero(answered & (np.abs(totals / whole - 1) > _ROUNDING * len(columns)))
     if uneven:
@@ -159,7 +159,8 @@ def _numbers(users: pd.DataFrame, name: str) -> FloatArray:
     unreadable = np.count_nonzero(values.notna().to_numpy() & ~np.isfinite(numbers))
     if unreadable:
         raise InputError(
-            f"the users' {name} is not a number in {unreadable:,} rows. Mend or empty those cells."
+            f"the users' {name} is not a number in {unreadable:,} of {len(numbers):,} rows. Mend or empty "
+            "those cells."
         )
     return numbers
 

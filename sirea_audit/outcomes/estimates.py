@@ -59,7 +59,7 @@ def how_estimated(survey: Survey) -> str:
             sources.append("the proxy's probabilities")
         return f"only indicative, being made from {' and '.join(sources)}, with no random survey"
     alone = f"estimated from a random survey of {labels} alone"
-    if survey.has_proxy.any():
+    if survey.has_proxy.any() and not survey.lists_only_surveyed:
         return f"{alone}: the proxy is used from {FEWEST_FOR_PROXY} surveyed users who have probabilities"
     return alone
 

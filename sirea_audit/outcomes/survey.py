@@ -24,7 +24,7 @@ _FALSE_ALARM = 0.001
 _FOLDS = 5
 #: A proxy is taken to be no surer than this, so that a few confident mistakes do not flatten its fit.
 _LEAST_CHANCE = 1e-4
-#: Labels that never differ from the proxy's guess are that guess, once the proxy expects so many mistakes.
+#: Labels can be told from the proxy's own guesses once it expects to make so many mistakes.
 _MISTAKES_DUE = 20
 
 
@@ -82,7 +82,12 @@ class Survey:
         if not (self.asked.random_sample and self.surveyed):
             return "indicative"
         is_enough = np.count_nonzero(self.has_proxy & (self.label >= 0)) >= FEWEST_FOR_PROXY
-        return "survey_and_proxy" if is_enough else "survey_alone"
+        return "survey_and_proxy" if is_enough and not self.lists_only_surveyed else "survey_alone"
+
+    @property
+    def lists_only_surveyed(self) -> bool:
+        """The table is then no sample of all the users, if their chances differed."""
+        return bool(np.all(self.label[self.reached] >= 0))
 
     @property
     def reached(self) -> BoolArray:
@@ -144,9 +149,14 @@ class Survey:
         """Where the surveyed are proven to be unlike all the users, in a figure that is `known` for all."""
         has_proxy, surveyed, reached = self.has_proxy, self.label >= 0, self.reached
         checked = has_proxy & surveyed
-        has_mistakes = np.any(self.proxy[checked].argmax(axis=1) != self.label[checked])
-        if not has_mistakes and np.sum(1 - self.proxy[checked].max(axis=1)) >= _MISTAKES_DUE:
-            yield "every label is the proxy's likeliest value, so they seem to be guesses"
+        mistakes = np.count_nonzero(self.proxy[checked].argmax(axis=1) != self.label[checked])
+        due = np.sum(1 - self.proxy[checked].max(axis=1))
+        # Where everyone has a label, the blanks of a survey may have been filled with guesses.
+        is_filled = np.array_equal(checked, has_proxy) and mistakes < 0.75 * due
+        if due >= _MISTAKES_DUE and (is_filled or not mistakes):
+            yield "their labels agree with the proxy more often than it expects, so they seem to be guesses"
+        if self.lists_only_surveyed:
+            return
         figures = {f"mean chance of {name}": self.proxy[:, at] for at, name in enumerate(self.names)}
         figures |= {"share with probabilities": has_proxy * 1.0}
         figures |= {name: values[: len(reached)] for name, values in known.items()}

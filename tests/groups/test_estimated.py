@@ -147,8 +147,9 @@ def test_the_likeliest_label_passes_a_harm_that_the_estimate_does_not():
     assert check(audit("gender", guessed, live=hits), at_least=limit).verdict == "pass"
     value = check(audit(live=hits), at_least=limit).value
     assert value.lower < true_ratio(hits) < value.upper
-    as_a_survey = check(audit(BOTH, guessed, live=hits), at_least=limit)
-    assert (as_a_survey.verdict, codes(as_a_survey)) == ("inconclusive", {"no_random_survey"})
+    for users in (guessed, people().fillna(guessed)):
+        as_a_survey = check(audit(BOTH, users, live=hits), at_least=limit)
+        assert (as_a_survey.verdict, codes(as_a_survey)) == ("inconclusive", {"no_random_survey"})
 
 
 def test_the_estimate_is_that_of_ppi_python():
@@ -213,6 +214,28 @@ def test_unequal_chances_are_honoured_and_forgetting_them_blocks(probabilities):
     assert (weighted.verdict, codes(weighted)) == ("pass", set())
     forgotten = check(audit(replace(by, weight=None), surveyed, live=hits), at_least=0.5)
     assert (forgotten.verdict, codes(forgotten)) == ("inconclusive", {"no_random_survey"})
+
+
+def test_a_table_of_the_surveyed_alone_gives_their_weighted_means():
+    hits = finds(women=0.6)
+    chance = np.where(hits, 0.4, 0.1)
+    users = people(1).assign(w=1 / chance, hit=hits)[everyone()["lot"] < chance]
+    result = sa.log_audit(log_of(hits).loc[users.index], users, by=replace(BOTH, weight="w"))
+    expected = [np.average(group["hit"], weights=group["w"]) for _, group in users.groupby("gender")]
+    assert result.by_group()["estimate"].tolist() == pytest.approx(expected)
+    assert codes(check(result, model="model", at_least=0.5)) == set()
+
+
+@pytest.mark.parametrize(("women", "verdict"), [(0.8, "pass"), (0.3, "fail")])
+def test_the_arms_of_an_experiment(women, verdict):
+    is_treated = everyone().index % 2 == 1
+    log = log_of(finds(women=women).where(is_treated, finds())).assign(
+        arm=np.where(is_treated, "new", "live")
+    )
+    result = sa.log_audit(log, people(0.4), by=BOTH, arm="arm")
+    for measure in ("ratio", "gap", "utility"):
+        assert check(result, measure, model="new", against="live", max_drop=0.2).verdict == verdict
+    assert (result.effects("new").attrs["unevenness"].lower > 0) == (verdict == "fail")
 
 
 def test_a_column_of_survey_weights_that_is_not_named_blocks():
@@ -414,6 +437,7 @@ def test_the_commands_and_a_policy_file_agree(cli, tmp_path, monkeypatch, women,
         assert cli(*command.split())[0] == code
         stored = json.loads(Path("out/results.json").read_text())
         estimates.append(stored["checks"][0]["value"]["estimate"])
+    assert cli("run", "a.fairness.toml", "--out", "challenged", "--challenge")[0] == (code or 3)
     assert estimates == pytest.approx([estimates[0]] * 3)
     women = people().query("gender == 'F'")
     [survey] = stored["surveys"]
