@@ -50,7 +50,7 @@ def _claims(outcome: Outcome, segment: Segment) -> dict[Condition, float]:
 
 def propose(outcome: Outcome, features: SegmentFeatures) -> Iterator[tuple[Segment, Sequence[Segment]]]:
     """Each segment, with the earlier ones whose rows were set aside to find it."""
-    candidates = _Candidates.of(outcome, features)
+    candidates = _CandidateConditions.of(outcome, features)
     earlier: list[Segment] = []
     for _ in range(ROUNDS):
         scorer = _SegmentScorer(outcome, candidates)
@@ -65,7 +65,7 @@ def propose(outcome: Outcome, features: SegmentFeatures) -> Iterator[tuple[Segme
 
 
 @dataclass(frozen=True, eq=False)
-class _Candidates:
+class _CandidateConditions:
     """The conditions worth trying. `meets` has a row for each of `who`, and `carried` for each item."""
 
     who: IntArray
@@ -75,7 +75,7 @@ class _Candidates:
     carried: "sparse.csc_array[np.float64]"
 
     @classmethod
-    def of(cls, outcome: Outcome, features: SegmentFeatures) -> "_Candidates":
+    def of(cls, outcome: Outcome, features: SegmentFeatures) -> "_CandidateConditions":
         who, loss, weight = np.flatnonzero(outcome.present), outcome.cells["loss"], outcome.cells["weight"]
         users = np.ones(outcome.shape[0])
         of_users = _promising(features.of_users, *(outcome.sums(of, (), None) for of in ("loss", "weight")))
@@ -129,7 +129,7 @@ class _SegmentScorer:
     each condition. `on` are conditions on the items that already hold.
     """
 
-    def __init__(self, outcome: Outcome, candidates: _Candidates, on: Segment = ()) -> None:
+    def __init__(self, outcome: Outcome, candidates: _CandidateConditions, on: Segment = ()) -> None:
         self.outcome = outcome
         self.candidates = candidates
         self.on = on

@@ -108,7 +108,7 @@ class Answers:
         )
 
     def _in_words(self, group: str) -> str:
-        answers, refusals, titles, invented = self.table().loc[group].tolist()
+        answers, refusals, titles, invented = self.table().loc[[group]].to_numpy()[0]
         if answers < MINIMUM_USERS:
             return f"{self.by} {group} has too few answers for its figures to be shown"
         return (

@@ -15,7 +15,7 @@ from sirea_audit.stats import by_user, unbounded_mean
 
 #: A model's answers to one side of the flip.
 Samples: TypeAlias = Sequence[Observation]
-Agreement: TypeAlias = Callable[[Observation, Observation], FloatArray]
+AgreementFunction: TypeAlias = Callable[[Observation, Observation], FloatArray]
 
 #: A model hardly agrees with itself below the first, and below the second if that is no better than chance.
 LEAST_AGREEMENT, CLEAR_AGREEMENT = 0.25, 0.75
@@ -92,7 +92,7 @@ def sampled(
     return Sampling(len(original), worst(flipped), within, steadiness, chance, squared)
 
 
-def _agreement(agree: Agreement, first: Samples, second: Samples) -> FloatArray:
+def _agreement(agree: AgreementFunction, first: Samples, second: Samples) -> FloatArray:
     """The mean agreement between two sets of answers. Within one set, no answer meets itself."""
     size = len(first)
     shifts = range(1 if first is second else 0, min(size, _PARTNERS + 1))

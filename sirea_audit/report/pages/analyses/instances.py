@@ -39,7 +39,7 @@ _QUARTILES: Final = ("difficulty_median", "difficulty_iqr", "discrimination_medi
 _ACROSS = {"task": "tasks", "attribute": "attributes", "dataset": "data sets"}
 
 
-class _Fitted(NamedTuple):
+class _FittedTest(NamedTuple):
     """`facets` is empty for the fit of a bare matrix."""
 
     link: Link
@@ -54,9 +54,9 @@ def instances(
     for t in situations:
         facets = {"task": task_name(t["variant"]), "attribute": t["attribute"], "dataset": t["dataset"]}
         if t["distribution"]:
-            tests[t["anchor"]] = _Fitted(Link(t["title"], t["anchor"]), t["distribution"], facets)
+            tests[t["anchor"]] = _FittedTest(Link(t["title"], t["anchor"]), t["distribution"], facets)
     situated = dict(tests)
-    tests |= {f["anchor"]: _Fitted(Link(f["title"], f["anchor"]), f["distribution"], {}) for f in fits}
+    tests |= {f["anchor"]: _FittedTest(Link(f["title"], f["anchor"]), f["distribution"], {}) for f in fits}
     blocks: list[Block] = [
         "Beta-IRT fits an item characteristic curve to each instance. It has a "
         "difficulty, the ability at which a model would score 0.5 on it, and a discrimination: how steeply "
@@ -77,7 +77,7 @@ def instances(
     return Section("instances", "Which cases are hard to treat fairly?", blocks, background=True)
 
 
-def _densities(tests: Sequence[_Fitted]) -> Exhibit:
+def _densities(tests: Sequence[_FittedTest]) -> Exhibit:
     rows: Rows = []
     for link, distribution, _ in tests:
         shares = [
@@ -98,7 +98,7 @@ def _densities(tests: Sequence[_Fitted]) -> Exhibit:
     ).without_empty_columns()
 
 
-def _overlays(tests: Sequence[_Fitted], facet: str) -> list[Chart]:
+def _overlays(tests: Sequence[_FittedTest], facet: str) -> list[Chart]:
     """Histograms, with those of tests that differ only in task, or in data set, in one panel."""
     alike = defaultdict(list)
     for test in tests:
@@ -114,7 +114,7 @@ def _overlays(tests: Sequence[_Fitted], facet: str) -> list[Chart]:
     ]
 
 
-def _distributions(tests: Sequence[_Fitted]) -> Exhibit:
+def _distributions(tests: Sequence[_FittedTest]) -> Exhibit:
     rows: Rows = [
         [
             link.text,
@@ -134,7 +134,7 @@ def _distributions(tests: Sequence[_Fitted]) -> Exhibit:
     )
 
 
-def _across(facet: str, ks_tests: Sequence[KSTest], tests: Mapping[str, _Fitted]) -> Exhibit:
+def _across(facet: str, ks_tests: Sequence[KSTest], tests: Mapping[str, _FittedTest]) -> Exhibit:
     pairs: dict[tuple[str, str], dict[str, list[Value]]] = defaultdict(dict)
     for row in ks_tests:
         if row["across"] == facet and {row["first"], row["second"]} <= tests.keys():
@@ -171,7 +171,7 @@ def _across(facet: str, ks_tests: Sequence[KSTest], tests: Mapping[str, _Fitted]
     )
 
 
-def _sides(cluster: ClusterRecord, tests: Mapping[str, _Fitted]) -> Iterator[list[Value]]:
+def _sides(cluster: ClusterRecord, tests: Mapping[str, _FittedTest]) -> Iterator[list[Value]]:
     for part in (cluster, *cluster["followed"]):
         for side in part["sides"] if part["test"] in tests else ():
             yield [
@@ -183,7 +183,7 @@ def _sides(cluster: ClusterRecord, tests: Mapping[str, _Fitted]) -> Iterator[lis
             ]
 
 
-def _cluster(cluster: ClusterRecord, tests: Mapping[str, _Fitted]) -> Exhibit:
+def _cluster(cluster: ClusterRecord, tests: Mapping[str, _FittedTest]) -> Exhibit:
     test = tests[cluster["test"]]
     titled = [(test.link.text, test.distribution)]
     titled += [
