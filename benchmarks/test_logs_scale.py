@@ -21,8 +21,7 @@ PYARROW = (
 )
 DUCKDB = (
     "import sys, duckdb; "
-    "duckdb.execute('SELECT user_id, avg(clicked) FROM read_parquet(?) GROUP BY user_id', [sys.argv[1]])"
-    ".to_arrow_table()"
+    "duckdb.read_parquet(sys.argv[1]).aggregate('user_id, avg(clicked)', 'user_id').to_arrow_table()"
 )
 TURNS = 3
 

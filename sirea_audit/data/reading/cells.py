@@ -103,7 +103,8 @@ def read_ids(
     for problem, is_faulty in faults.items():
         if is_faulty.any():
             raise InputError(f"{where(int(is_faulty[codes].argmax()))}: {column} {problem}.")
-    if not distinct.equals(encoded.dictionary):
+    # Cleaning may make two values one, which cannot happen to integers.
+    if not pa.types.is_integer(values.type) and not distinct.equals(encoded.dictionary):
         merged = _encoded(distinct)
         distinct = merged.dictionary
         codes = merged.indices.to_numpy()[codes]
