@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
 
 from sirea_audit.runtime.files import PathLike, explained_write, write_atomically
@@ -88,6 +87,8 @@ class Cache:
             return build()
         if (arrays := self.load(key)) is not None:
             return arrays
+        from filelock import FileLock
+
         lock = FileLock(self.directory / f"{key}.lock")
         _prepare(self.directory)
         with explained_write(self.directory):
