@@ -152,7 +152,7 @@ def release_passes(new, old, rows, group, truth, fraction=0.0):
     """Whether each check of two models passes. `truth` has the groups' true means, new and old."""
 
     def means_of(values, **options):
-        return means(values, rows, group, **options).sampled(fraction)
+        return means(values, rows, group, **options).sampled(fraction, rows)
 
     now, before, users = means_of(new), means_of(old), PairedUsers(new, old, means_of)
     gaps, ratios = np.ptp(truth, axis=1), truth.min(axis=1) / truth.max(axis=1)

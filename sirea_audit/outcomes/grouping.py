@@ -150,16 +150,16 @@ class Grouping:
             means = Means.of_ratio(values, over, weights, code=row, groups=len(self.names) + 1)
         else:
             means = Means.of(values, weights, code=row, groups=len(self.names) + 1, within=within)
-        return self._of_population(means)
+        return self._of_population(means, weights)
 
-    def _of_population(self, means: Means) -> Means:
+    def _of_population(self, means: Means, weights: FloatArray | None) -> Means:
         """Where the population may hold every listed user, a group that was tested less gains less."""
         if self.population is None:
             return means
         fraction = means.users.sum(axis=0) / self.population
         if self.population >= len(self.code):
             fraction = np.minimum(fraction, (means.users.T / np.maximum(self.totals(), 1)).T)
-        return means.sampled(fraction)
+        return means.sampled(fraction, weights)
 
     def split(self, user: IntArray) -> list[IntArray]:
         """The positions in `user` of each group's people."""

@@ -124,15 +124,20 @@ class Means:
         narrowing = np.broadcast_to(self._narrowing, self.estimate.shape).ravel()[at]
         return Means(estimate, users, self.within, sums, imagined, narrowing)
 
-    def sampled(self, fraction: FloatArray | float) -> "Means":
+    def sampled(self, fraction: FloatArray | float, weights: FloatArray | None = None) -> "Means":
         """The same means, of users who are this fraction f of a finite population.
 
         Each reach shrinks by f / -ln(1 - f). That is what the imagined user needs, since k harmed users are
         all missed with chance (1 - f)ᵏ, and it is more than the √(1 - f) that the users' spread needs.
+        One missed user may outweigh many, so unequal `weights` (users along the last axis) shrink it less.
         """
         fraction = np.clip(fraction, 1e-12, 1)
-        with np.errstate(divide="ignore"):
-            return replace(self, _narrowing=fraction / -np.log1p(-fraction))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            narrowing = fraction / -np.log1p(-fraction)
+            if weights is not None:
+                effective = np.nansum(weights, axis=-1) ** 2 / np.nansum(weights**2, axis=-1)
+                narrowing = narrowing ** (effective / np.sum(weights > 0, axis=-1))
+        return replace(self, _narrowing=narrowing)
 
     @property
     def effective_users(self) -> FloatArray:
