@@ -48,13 +48,14 @@ def init(
     contents: dict[Path, str | bytes] = {}
     next_step = "pytest audits/"
     if policy:
+        next_step = f"sirea-audit suggest {_POLICY} --live live --out {_POLICY} --force"
         if not has_own_files:
             own, contents = _example(directory)
+            next_step += " --allowance 0"
         contents[_POLICY] = _policy(own, directory / _POLICY.parent)
         contents[_POLICY.with_name("fairness.schema.json")] = (
             _PACKAGE / "policy" / "fairness.schema.json"
         ).read_bytes()
-        next_step = f"sirea-audit suggest {_POLICY} --live live --out {_POLICY} --force"
     elif papers:
         contents |= _papers()
     else:
