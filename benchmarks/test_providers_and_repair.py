@@ -12,6 +12,7 @@ from scipy import optimize, sparse
 import sirea_audit as sa
 from benchmarks.systems import Ease, as_lists, history, movielens
 from sirea_audit import Rule
+from sirea_audit.measures.exposure import Exposure
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.providers import ProviderAttention, ProviderRatios
 from sirea_audit.repairs.run import MOST_FITTED, fit_repair
@@ -169,11 +170,13 @@ class Resampled:
         return np.argsort(-model.score_catalogue(users, self.items), axis=1)[:, :k]
 
 
-def test_wrong_passes_of_repairs(capsys):
+def test_wrong_passes_of_repairs(capsys, monkeypatch):
     """A pass is wrong if the repaired model misses the rule on the whole population.
 
     The fit aims past the rule, so the held-out users are also asked about a threshold that is the truth.
     """
+    # The search for segments is slow, and decides nothing.
+    monkeypatch.setattr(Exposure, "has_direction", False)
     world, rng, everyone = Resampled(120), np.random.default_rng(0), np.arange(6040)
     is_woman, wrong = world.gender == "F", []
     for run in range(300):
