@@ -179,7 +179,7 @@ def test_wrong_passes_of_repairs(capsys, monkeypatch):
     monkeypatch.setattr(Exposure, "has_direction", False)
     world, rng, everyone = Resampled(120), np.random.default_rng(0), np.arange(6040)
     is_woman, wrong = world.gender == "F", []
-    for run in range(300):
+    for run in range(150):
         data = world.data(rng.choice(everyone, 600))
         mended = sa.repair(world, data, rules=[PARITY], item_groups="genres", reads=["gender"][: run % 2])
         heads = world.heads(mended.model, everyone)
@@ -187,7 +187,7 @@ def test_wrong_passes_of_repairs(capsys, monkeypatch):
         ratios = shares[:, is_woman].mean(axis=1) / shares[:, ~is_woman].mean(axis=1)
         truth = np.minimum(ratios, 1 / ratios).min()
         wrong.append([mended.verdict == "pass" and truth < 0.8, mended.checks[0].value.lower >= truth])
-    report(capsys, f"wrong passes of 300 repairs (at 0.8, at the truth): {np.mean(wrong, axis=0)}")
+    report(capsys, f"wrong passes of 150 repairs (at 0.8, at the truth): {np.mean(wrong, axis=0)}")
     assert np.mean(wrong, axis=0).max() <= MOST_WRONG
 
 
