@@ -52,6 +52,7 @@ def run(
     results = list(dict.fromkeys(check.subject for check in checks))
     inputs = run_inputs("run", results, checks, output, recording, fitting)
     inputs = replace(inputs, options=replace(inputs.options, baseline=baseline, strict=strict))
+    inputs = replace(inputs, policies=[loaded.file.path, *loaded.parents])
     verdict = report_run(inputs)
     if challenge:
         options = replace(

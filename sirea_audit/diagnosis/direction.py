@@ -23,6 +23,8 @@ class Direction:
     amount: Estimate
     #: The amount as a share of the outcome's usual size.
     relative: float
+    #: The mean outcome of those who have the harmed value.
+    received: float
 
 
 def direction(evidence: SituationEvidence, response: Response, outcome: Outcome) -> Direction | None:
@@ -56,7 +58,11 @@ def direction(evidence: SituationEvidence, response: Response, outcome: Outcome)
             shown = sides[0] if sides[0].p_value(outcome.rounding) <= 0.025 else both * 0.5
             other = str(names[1 - at]) if len(names) == 2 and sizes[1 - at] >= MINIMUM_USERS else None
             size = shown.interval(), shown.value / (float(np.mean(np.abs(outcome.otherwise))) or 1)
-            directions.append((both.value, Direction(str(name), other, outcome.name, outcome.unit, *size)))
+            holders = outcome.received[original == at]
+            received = float(holders.mean() if holders.size else outcome.received.mean())
+            directions.append(
+                (both.value, Direction(str(name), other, outcome.name, outcome.unit, *size, received))
+            )
     return max(directions, key=lambda entry: entry[0])[1] if directions else None
 
 

@@ -11,6 +11,7 @@ from sirea_audit.diagnosis.conditions import LEAST_USERS, Condition, group_condi
 from sirea_audit.diagnosis.direction import Direction, direction
 from sirea_audit.diagnosis.finder import NEWS
 from sirea_audit.diagnosis.outcomes import Outcome, of_rows, of_shown, places
+from sirea_audit.diagnosis.record import Contrast, Diagnosis, Slice
 from sirea_audit.diagnosis.slicer import Slicer
 from sirea_audit.diagnosis.words import amount, people
 from sirea_audit.metrics.names import metric_name
@@ -101,8 +102,8 @@ class FlipSlicer(Slicer):
         shown = self.direction(model)
         return shown.harmed if shown else None
 
-    def worse_off(self, model: str, against: str | None = None) -> tuple[str | None, str]:
-        """The harmed value, and a sentence on it."""
+    def worse_off(self, model: str, against: str | None = None) -> Diagnosis:
+        """The harmed value, a sentence on it, and the figures behind that."""
         evidence, response, (name, unit) = self.evidence, self.evidence.responses[model], self._words
         shown, attribute = self.direction(model), evidence.attribute
         parts = [part for part in self.slices(model, against) if part.group is not None]
@@ -114,22 +115,26 @@ class FlipSlicer(Slicer):
             if lost[parts[0].group] >= NEWS * max([overall, *rivals]):
                 lower = amount(parts[0].harm, parts[0].unit, "lower")
                 where = f"in one segment ({parts[0].description}): their {parts[0].outcome} is {lower}"
-                return parts[0].group, f"{people(attribute, parts[0].group)}, {where}"
+                sentence = f"{people(attribute, parts[0].group)}, {where}"
+                return Diagnosis(sentence, harmed=parts[0].group, contrast=_in_segment(parts[0], attribute))
         if shown is not None:
             others = people(attribute, shown.favoured) if shown.favoured else f"another {attribute}"
             lower = amount(shown.amount, shown.unit, "lower")
-            return shown.harmed, (
-                f"{people(attribute, shown.harmed)}: on average their {shown.outcome} is {lower} "
-                f"than for the same people as {others}"
+            who, same = people(attribute, shown.harmed), f"the same people as {others}"
+            expected = shown.received + shown.amount.estimate
+            return Diagnosis(
+                f"{who}: on average their {shown.outcome} is {lower} than for {same}",
+                harmed=shown.harmed,
+                contrast=Contrast(shown.outcome, shown.unit, who, shown.received, same, expected),
             )
         shift = response.flipped - response.original
         size = float(np.mean(np.abs(shift)))
         moves = f"the flip moves the {name} by {amount(Estimate(size), unit)} on average"
         if evidence.groups is None:
-            return None, f"no direction can be given without a group column; {moves}"
+            return Diagnosis(f"no direction can be given without a group column; {moves}")
         if size == 0:
-            return None, f"no direction: the flip leaves the {name} as it is"
-        return None, f"no direction: {moves}, but no value of {attribute} is shown to fare worse"
+            return Diagnosis(f"no direction: the flip leaves the {name} as it is")
+        return Diagnosis(f"no direction: {moves}, but no value of {attribute} is shown to fare worse")
 
     def steps(self, model: str) -> Iterator[str]:
         evidence, response = self.evidence, self.evidence.responses[model]
@@ -153,6 +158,12 @@ class FlipSlicer(Slicer):
             )
         if response.seeds and max(response.seeds) - min(response.seeds) > (1 - response.seeds[0]) / 2:
             yield "ensemble the seeds: the score depends more on the training run than on the design"
+
+
+def _in_segment(segment: Slice, attribute: str) -> Contrast:
+    received = segment.expected - segment.harm.estimate
+    same = f"the same people with another {attribute}"
+    return Contrast(segment.outcome, segment.unit, segment.description, received, same, segment.expected)
 
 
 def flip_slicer(table: FlipOutcomes) -> FlipSlicer:

@@ -8,7 +8,7 @@ import numpy as np
 from sirea_audit.arrays import FloatArray
 from sirea_audit.diagnosis.conditions import Condition, group_conditions
 from sirea_audit.diagnosis.outcomes import Outcome, at_equal, of_rows, of_shown, places
-from sirea_audit.diagnosis.record import Diagnosis, Row
+from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
 from sirea_audit.diagnosis.slicer import Slicer
 from sirea_audit.diagnosis.words import amount, level, people
 from sirea_audit.outcomes.activity import gap_at_equal_activity
@@ -74,10 +74,21 @@ def diagnose_groups(table: UserOutcomes, model: str, grouping: Grouping, against
     pair = extremes(comparison)
     if pair is None:
         return Diagnosis(_direction(table, comparison))
-    contrast = _Contrast(table, model, grouping, *pair)
+    causes = _GapCauses(table, model, grouping, *pair)
+    direction, rows = _direction(table, comparison), list(causes.rows(against))
     harmed = worse_off(comparison)
-    steps = list(contrast.steps()) if harmed else []
-    return Diagnosis(_direction(table, comparison), list(contrast.rows(against)), harmed, steps)
+    if harmed is None:
+        return Diagnosis(direction, rows)
+    worst, best = (people(str(grouping), name) for name in pair)
+    received, expected = (comparison.groups[name].mean.estimate for name in pair)
+    contrast = Contrast(plain_outcome(table), table.outcome.unit, worst, received, best, expected)
+    return Diagnosis(direction, rows, harmed, list(causes.steps()), contrast=contrast)
+
+
+def plain_outcome(table: UserOutcomes) -> str:
+    """The outcome's name, for a reader who does not know the ranking metrics."""
+    name = table.outcome.name
+    return f"quality of recommendations ({name})" if table.origin.kind == "groups" else name
 
 
 def _direction(table: UserOutcomes, comparison: Comparison) -> str:
@@ -95,7 +106,7 @@ def _direction(table: UserOutcomes, comparison: Comparison) -> str:
     )
 
 
-class _Contrast:
+class _GapCauses:
     """The worst served group beside the best, and how much of their gap each known cause explains."""
 
     def __init__(self, table: UserOutcomes, model: str, grouping: Grouping, worst: str, best: str) -> None:

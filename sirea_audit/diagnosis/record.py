@@ -52,6 +52,18 @@ class Slice:
         return abs(change.estimate) >= 0.1 * max(now, abs(now - change.estimate))
 
 
+@dataclass(frozen=True)
+class Contrast:
+    """The two figures behind a harm: what the `harmed` get of a `quantity`, and what the `other` get."""
+
+    quantity: str
+    unit: str
+    harmed: str
+    received: float
+    other: str
+    expected: float
+
+
 class Row(NamedTuple):
     """One labelled line of a check's message."""
 
@@ -70,6 +82,7 @@ class Diagnosis:
     slices: tuple[Slice, ...] = ()
     #: The category that is kept from the harmed group, if that is the harm.
     category: str | None = None
+    contrast: Contrast | None = None
 
     @property
     def lines(self) -> tuple[Row, ...]:

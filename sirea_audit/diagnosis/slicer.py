@@ -146,7 +146,7 @@ def _rows(model: str, top: Slice, harmed: str) -> Iterator[Row]:
     """The `harmed` group has its figure already, from all the users."""
     detail = " as a whole: no part of them stands out" if top.segment == harmed else f": {words.harm_in(top)}"
     yield Row("most of all", top.description + detail)
-    yield Row("hard for", words.hard_for(top, model))
+    yield Row("found in", words.hard_for(top, model))
     if change := words.change_in(top):
         yield Row(f"since {top.against}", change)
 

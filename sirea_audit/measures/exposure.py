@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from sirea_audit.diagnosis.record import Diagnosis, Row
+from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
+from sirea_audit.diagnosis.words import people
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import InputError, examples
 from sirea_audit.measures.base import Measure, Question
@@ -47,7 +48,7 @@ class Exposure(Measure):
         cannot_show="Whether the history itself is fair, or anything of a category too rare to measure.",
         heading="Exposure by category",
         lenient=0.3,
-        passes="shows its groups the same categories",
+        passes="shows each category evenly enough",
         fails="keeps a category from a group",
     )
 
@@ -206,7 +207,7 @@ class Exposure(Measure):
         rows = []
         if self.ratios.reference == "history" and worst.history and not np.isnan(worst.history).any():
             own, other = worst.history
-            rows.append(Row("their history", f"{own:.1%} for {worst.harmed}, {other:.1%} for {worst.other}"))
+            rows.append(Row("they chose", f"{own:.1%} for {worst.harmed}, {other:.1%} for {worst.other}"))
         also_low = [
             f"{shortfall.category} for {shortfall.harmed} ({shortfall.value.estimate:.2f})"
             for shortfall in others
@@ -220,7 +221,19 @@ class Exposure(Measure):
         if worst.shares[0] == 0:
             step += "; if it is lawful, declare it with exempt= (--exempt)"
         steps = [step, *self.repair_step(question)]
-        return Diagnosis(self._in_words(worst), rows, worst.harmed, steps, category=worst.category)
+        harmed, favoured = self._people(worst.harmed), self._people(worst.other)
+        received, expected = worst.shares
+        contrast = Contrast(
+            f"share of {worst.category} recommended", "%", harmed, received, favoured, expected
+        )
+        return Diagnosis(
+            self._in_words(worst), rows, worst.harmed, steps, category=worst.category, contrast=contrast
+        )
+
+    def _people(self, group: str) -> str:
+        shares = self.ratios.shares
+        who = people(str(shares.grouping), group)
+        return who if self.outcomes.compares_groups else f"users presented as {who}"
 
     def _in_words(self, shortfall: Shortfall) -> str:
         harmed, favoured = (

@@ -1,7 +1,7 @@
 """What the measures of a situation test's instances share."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sirea_audit.diagnosis.flips import flip_slicer
@@ -67,7 +67,7 @@ class UnderFlip(Measure):
     def diagnose(self, question: Question) -> Diagnosis:
         """Who is worse off, the worst instance, and the noise floor."""
         response, evidence = self.response, self.outcomes.evidence
-        harmed, worse_off = flip_slicer(self.outcomes).worse_off(self.model, question.against)
+        diagnosis = flip_slicer(self.outcomes).worse_off(self.model, question.against)
         worst = describe(evidence, response, worst_instances(response, 1))
         rows = [Row("worst hit", self._in_words(row, question)) for row in worst.to_dict("records")]
         if response.placebo is not None:
@@ -77,7 +77,7 @@ class UnderFlip(Measure):
             rows.append(
                 Row("seeds", f"mean STS runs from {spread} over {len(response.seeds)} training seeds")
             )
-        return Diagnosis(worse_off, rows, harmed)
+        return replace(diagnosis, rows=rows)
 
     def _in_words(self, instance: Mapping[Any, Any], question: Question) -> str:
         where, output = (

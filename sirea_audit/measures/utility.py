@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from sirea_audit.diagnosis.record import Diagnosis, Row
+from sirea_audit.diagnosis.groups import plain_outcome
+from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
 from sirea_audit.diagnosis.words import people
 from sirea_audit.measures.base import Measure, Question
 from sirea_audit.measures.spec import MeasureSpec
@@ -113,7 +114,13 @@ class Utility(Measure):
         if loser is None or means[loser] >= had[loser]:
             return Diagnosis()
         moved = f"from {had[loser]:{self._number_format}} to {means[loser]:{self._number_format}}"
-        return Diagnosis(rows=[Row("loses most", f"{people(grouping, loser)}: {outcome.name} {moved}")])
+        who, before = people(grouping, loser), f"the same users with {question.against}"
+        return Diagnosis(
+            rows=[Row("loses most", f"{who}: {outcome.name} {moved}")],
+            contrast=Contrast(
+                plain_outcome(self.outcomes), outcome.unit, who, means[loser], before, had[loser]
+            ),
+        )
 
     def context(self) -> Iterable[Row]:
         return [Row("overall", f"{self.outcomes.outcome.name} {self.column.overall:{self._number_format}}")]

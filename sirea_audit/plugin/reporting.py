@@ -1,10 +1,14 @@
 """Gathering the audits of a run, and writing the report. Only the controlling process does this."""
 
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from sirea_audit.errors import InputError
 from sirea_audit.plugin.collection import NOT_RUN_TEXT, AuditCollector, NotRun
 from sirea_audit.plugin.options import PluginOptions
 from sirea_audit.plugin.outcomes import fault, skip_reason
@@ -17,6 +21,17 @@ if TYPE_CHECKING:
 
 #: pytest's options under which no test runs.
 _LOOKING_ONLY = ("setuponly", "collectonly", "showfixtures", "show_fixtures_per_test")
+
+
+def _policy_files(root: Path, tests: Iterable[str]) -> list[Path]:
+    """The files of these tests, and the policies that they extend."""
+    files = sorted({root / test.partition("::")[0] for test in tests})
+    for file in [file for file in files if file.suffix == ".toml"]:
+        from sirea_audit.policy.loading import Policy
+
+        with suppress(InputError):
+            files += Policy.load(file).parents
+    return files
 
 
 class Reporter:
@@ -124,6 +139,7 @@ class Reporter:
             [Omission(name, NOT_RUN_TEXT[why]) for name, why in not_run.items()],
             settings={"seeds asked for (--sirea-seeds)": self._options.seeds},
             strict=any(phase.strict for phase in phases),
+            policies=_policy_files(session.config.rootpath, {check.test for check in checks if check.test}),
         )
 
     def _finish(self, inputs: "RunInputs") -> "FinishedRun":

@@ -35,10 +35,10 @@ def slice_exhibit(check: Check, title: str) -> Exhibit:
     ]
     return Exhibit(
         f"{model}: {title}",
-        ["Segment", "Harm (95%)", "Hard for", since, "Users"],
+        ["Segment", "Harm (95%)", "Found in", since, "Users"],
         rows,
-        reading="Each segment was found on one half of the users, and measured on the other. One that is "
-        "hard for every model points at the data or the features; one that is hard for this model alone, at "
+        reading="Each segment was found on one half of the users, and measured on the other. A harm that is "
+        "found in every model points at the data or the features; one that is found in this model alone, at "
         "the model.",
         limit="The cause. A segment is where the harm shows, and a column that goes with it may be the "
         "reason.",

@@ -54,6 +54,9 @@ def assemble(
                 record | {"anchor": anchor, "title": title} for record in of_key
             )
     located = list(zip(parts, anchors, strict=True))
+    lists = dict.fromkeys((record["name"], record["hash"]) for record in records.pop("_lists", ()))
+    names = _distinct([name for name, _ in lists], "{} (no. {})")
+    hashes = {name: digest for name, (_, digest) in zip(names, lists, strict=True)}
     instances = records.pop("_instances", None)
     if instances is not None:
         records["analyses"] = to_jsonable(resolve_name(_ANALYSES)(records["situation_tests"], instances))
@@ -78,7 +81,7 @@ def assemble(
         skipped=tuple(skipped),
         not_run=tuple(not_run),
         baseline=BaselineChanges(baseline.path.name, tuple(_changes(parts, baseline))) if baseline else None,
-        provenance=_provenance(settings),
+        provenance=_provenance(settings, hashes),
         records=records,
     )
 
@@ -132,9 +135,9 @@ def _changes(parts: Sequence[ReportPart], baseline: Baseline) -> Iterator[Baseli
             )
 
 
-def _provenance(settings: Mapping[str, Any]) -> Provenance:
+def _provenance(settings: Mapping[str, Any], hashes: Mapping[str, str]) -> Provenance:
     versions = {"sirea-audit": __version__, "python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    return Provenance(datetime.now(UTC).isoformat(timespec="seconds"), settings, versions)
+    return Provenance(datetime.now(UTC).isoformat(timespec="seconds"), settings, versions, hashes=hashes)

@@ -1,5 +1,7 @@
 """The one way that a run ends, under pytest and in the commands: baseline, history and report."""
 
+import hashlib
+import subprocess
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -40,6 +42,8 @@ class RunInputs:
     extra_files: Mapping[str, Content] = field(default_factory=dict)
     #: Whether an audit with no check stops the run.
     strict: bool = False
+    #: The files that hold its rules.
+    policies: Sequence[Path] = ()
 
 
 class Notice(NamedTuple):
@@ -151,7 +155,21 @@ def _assemble(inputs: RunInputs, baseline: Baseline | None) -> Run:
         skipped=inputs.skipped,
         not_run=inputs.not_run,
     )
-    return replace(run, label=options.label)
+    hashes = {
+        short_path(path): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in inputs.policies
+        if path.is_file()
+    }
+    provenance = replace(run.provenance, commit=_commit(), hashes={**hashes, **run.provenance.hashes})
+    return replace(run, label=options.label, provenance=provenance)
+
+
+def _commit() -> str | None:
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True, timeout=10).strip()
+    except (OSError, subprocess.SubprocessError):
+        return None
 
 
 def _unchecked_audits(inputs: RunInputs) -> list[Check]:

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sirea_audit.report.decisions import standings
 from sirea_audit.report.drawing.blocks import Block, Details, Exhibit, Number, Section, exhibits
-from sirea_audit.report.drawing.checks import check_mark, worst_mark
+from sirea_audit.report.drawing.checks import SYMBOLS, check_mark, worst_mark
 from sirea_audit.report.overview import (
     LESS_FAIR,
     baseline_table,
@@ -18,22 +18,24 @@ from sirea_audit.report.overview import (
     omission_lines,
     warnings,
 )
-from sirea_audit.report.provenance import identity
+from sirea_audit.report.page import own_lead
+from sirea_audit.report.provenance import identity, signed_facts
 from sirea_audit.report.run import Run
+from sirea_audit.report.scoreboard import bars, harms, scores, unchecked_disparities
 from sirea_audit.report.summary import summarise
 from sirea_audit.report.terms import Glossary
-from sirea_audit.rules.check import Check
 from sirea_audit.runtime.collections import grouped
 from sirea_audit.runtime.text import printable
 
 MOST_ROWS = 400
 TALL_ROWS = 24
 MOST_CARDS = 3
+#: The rows of the picture of checks that start in view.
+MOST_SCORES = 10
 #: The sections of the gravest problems start open or, with no problem, those of up to this many audits.
 MOST_OPEN = 3
 #: The characters that fit across a phone's screen. A wider table is stacked there, a row to a paragraph.
 PHONE_CHARACTERS = 45
-SYMBOLS = {"good": "✓", "bad": "✗", "warn": "!", "plain": ""}
 
 
 def _is_wide(table: Exhibit) -> bool:
@@ -67,11 +69,6 @@ def _has_content(blocks: Sequence[Block]) -> bool:
     return any(exhibits(blocks)) or any(_inner_sections(blocks))
 
 
-def _cards(problems: Sequence[Check]) -> list[Check]:
-    """The gravest problem of each model, so that one model's do not crowd out another's."""
-    return [first for first, *_ in grouped(problems, lambda check: check.model).values()][:MOST_CARDS]
-
-
 def _css_string(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9 ,.:]", lambda match: f"\\{ord(match[0]):06x} ", text)
 
@@ -93,9 +90,11 @@ def _environment() -> Environment:
         "text_of": _text_of,
         "identify": id,
         "css_string": _css_string,
+        "bars": bars,
         "check_mark": check_mark,
         "symbols": SYMBOLS,
         "most_rows": MOST_ROWS,
+        "most_scores": MOST_SCORES,
         "tall_rows": TALL_ROWS,
     }
     return environment
@@ -106,7 +105,7 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
     listed: dict[str, list[tuple[int, Exhibit]]] = {}
     for number, (anchor, exhibit) in enumerate(exhibits(list(sections.values())), start=1):
         listed.setdefault(anchor, []).append((number, exhibit))
-    cards = _cards(outcome.problems)
+    lead, cards = own_lead(run), harms(run, MOST_CARDS)
     inner = [section for chapter in sections.values() for section in _inner_sections(chapter.blocks)]
     evidence = {id(check): check.anchor for check in run.checks}
     evidence |= {id(check): section.anchor for section in inner for check in section.checks}
@@ -121,7 +120,10 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
         standings=standings(run),
         identity=identity(run),
         cards=cards,
-        others=[check for check in outcome.problems if not any(check is card for card in cards)],
+        lead=lead,
+        scores=scores(run),
+        unchecked=unchecked_disparities(run),
+        signed_facts=signed_facts(run),
         glance=glance_table(run),
         changes=Counter(row[-1] for row in changes),
         worsened=[row for row in changes if row[-1] == LESS_FAIR],
@@ -134,7 +136,7 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
         numbers={id(exhibit): number for of_section in listed.values() for number, exhibit in of_section},
         evidence=evidence,
         marks={anchor: worst_mark(checks) for anchor, checks in by_section.items()},
-        opened={evidence[id(card)] for card in cards} & anchors or few,
+        opened={evidence[id(card.check)] for card in cards if card.check.blocks} & anchors or few,
         glossary=Glossary(run),
     )
     return printable(text)

@@ -3,36 +3,69 @@
 import re
 from collections.abc import Sequence
 from html import escape
+from textwrap import shorten
 
 from sirea_audit.report.decisions import standings
 from sirea_audit.report.drawing.blocks import Exhibit, Number
-from sirea_audit.report.drawing.checks import check_mark
+from sirea_audit.report.drawing.checks import SYMBOLS, check_mark
 from sirea_audit.report.overview import (
     baseline_table,
     count_lines,
-    glance_table,
     measure_tables,
     omission_lines,
     warnings,
 )
-from sirea_audit.report.page import own_tables
+from sirea_audit.report.page import own_lead, own_tables
 from sirea_audit.report.run import Run
+from sirea_audit.report.scoreboard import Score, harms, scores, unchecked_disparities
 from sirea_audit.report.summary import summarise
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.text import printable
 
 MOST_MESSAGES = 5
 MOST_LINES = 40
-OPEN_ROWS = 10
+VISIBLE_LINES = 25
+MOST_POINTS = 8
 
 _MARKUP = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
 _AUTOMATIC_LINK = re.compile(r"(?<!\w)@(?=\w)|:(?=//)|(?<=www)(?=\.)")
 
 
 def render_markdown(run: Run) -> str:
-    summary = summarise(run)
-    blocks = [f"## Fairness audit: {summary.headline}", f"{summary.tally}. {summary.advice}"]
-    blocks.append(_list([str(standing) for standing in standings(run)]))
+    """What is in view takes at most `VISIBLE_LINES`, and all else is in one fold."""
+    summary, lead = summarise(run), own_lead(run)
+    points = [lead.title, *lead.points] if lead else [str(standing) for standing in standings(run)]
+    blocks = [f"## Fairness audit: {summary.headline}", _list(points[:MOST_POINTS])]
+    is_release = not lead or bool(summary.problems)
+    if is_release:
+        sentences = [harm.sentence for harm in harms(run, 1)]
+        sentences += [f"No rule limits this: {line}" for line in unchecked_disparities(run)[:1]]
+        blocks += [_text(shorten(sentence, 400)) for sentence in sentences[:1]]
+    ending = [f"{summary.tally}. {summary.advice}" if is_release else f"{summary.tally}."]
+    blocks = [block for block in blocks if block]
+    # The table's heading and blank line take three, and the fold's own line one.
+    room = VISIBLE_LINES - sum(block.count("\n") + 2 for block in blocks + ending) - 4
+    rows = scores(run)
+    if rows and is_release:
+        blocks.append(_board(rows, room))
+    details = "\n\n".join(block for block in (_list(points[MOST_POINTS:]), *_details(run)) if block)
+    return "\n\n".join([*blocks, *ending, "<details><summary>Details</summary>", details, "</details>\n"])
+
+
+def _board(rows: Sequence[Score], room: int) -> str:
+    shown = rows if len(rows) <= room else rows[: room - 1]
+    lines = ["| | Check | Result (95% range) | Limit |", "| --- | --- | --: | --- |"]
+    for row in shown:
+        title = f"{row.title} ({row.scope})" if row.scope else row.title
+        mark = f"{SYMBOLS[row.mark.tone]} {row.mark}"
+        lines.append(f"| {mark} | {_text(title[:300])} | {row.figure or ''} | {row.limit} |")
+    if len(shown) < len(rows):
+        lines.append(f"| | and {len(rows) - len(shown):,} more | | |")
+    return "\n".join(lines)
+
+
+def _details(run: Run) -> list[str]:
+    summary, blocks = summarise(run), []
     if summary.problems:
         blocks += ["### Not passed", *map(_check, summary.problems[:MOST_MESSAGES])]
         blocks.append(_named(summary.problems[MOST_MESSAGES:]))
@@ -43,10 +76,6 @@ def render_markdown(run: Run) -> str:
             f"Marked as expected: {_text(why)}\n\n{_named(checks)}" for why, checks in reasons[:MOST_MESSAGES]
         ]
         blocks.append(_named([check for _, checks in reasons[MOST_MESSAGES:] for check in checks]))
-    tables = measure_tables(run)
-    if any(len(table.rows) > OPEN_ROWS for table in tables):
-        tables.insert(0, glance_table(run))
-    blocks += [_table(table) for table in (baseline_table(run), *tables, *own_tables(run)) if table.rows]
     for title, lines in (
         ("Warnings", warnings(run)),
         ("Skipped", omission_lines(run.skipped)),
@@ -54,9 +83,10 @@ def render_markdown(run: Run) -> str:
         ("Left out, clipped or missing", count_lines(run)),
     ):
         if lines:
-            blocks.append(_titled(title, _list(lines), len(lines)))
-    blocks.append("Charts and diagnosis are in `index.html`.")
-    return "\n\n".join(block for block in blocks if block) + "\n"
+            blocks.append(f"### {title}\n\n{_list(lines)}")
+    tables = baseline_table(run), *measure_tables(run), *own_tables(run)
+    blocks += [_table(table) for table in tables if table.rows]
+    return [*blocks, "Charts and diagnosis are in `index.html`."]
 
 
 def _text(value: object) -> str:
@@ -87,10 +117,4 @@ def _table(table: Exhibit) -> str:
     rule = ["--:" if numeric else "---" for numeric in table.numeric]
     rows = [[str(c) if isinstance(c, Number) else _text(c) for c in row] for row in table.rows[:MOST_LINES]]
     lines = [f"| {' | '.join(row)} |" for row in (list(map(_text, table.columns)), rule, *rows)]
-    return _titled(table.caption, "\n".join(lines) + _rest(table.rows), len(table.rows))
-
-
-def _titled(title: str, body: str, length: int) -> str:
-    if length <= OPEN_ROWS:
-        return f"### {_text(title)}\n\n{body}"
-    return f"### {_text(title)}\n\n<details><summary>{length:,} rows</summary>\n\n{body}\n\n</details>"
+    return f"### {_text(table.caption)}\n\n" + "\n".join(lines) + _rest(table.rows)

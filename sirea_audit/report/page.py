@@ -6,7 +6,7 @@ from importlib import import_module
 from types import ModuleType
 
 from sirea_audit.report import advice
-from sirea_audit.report.drawing.blocks import Chapter, Exhibit, Section, exhibits
+from sirea_audit.report.drawing.blocks import Chapter, Exhibit, Lead, Section, exhibits
 from sirea_audit.report.overview import baseline_table
 from sirea_audit.report.provenance import provenance
 from sirea_audit.report.run import Run
@@ -15,8 +15,8 @@ from sirea_audit.report.trends import history_section
 #: The modules of `report.pages` that draw each kind of audit. Each has `chapters(run, stored)`, whose
 #: annotation gives the type of its keys in `results.json`. It is imported only when its kind is met.
 _PAGES = {
-    "situation": ("flips", "shown", "analyses"),
-    "groups": ("groups", "shown", "providers", "repairs"),
+    "situation": ("flips", "shown", "analyses", "benchmark"),
+    "groups": ("groups", "shown", "providers", "repairs", "benchmark"),
     "logs": ("groups", "shown", "providers"),
     "fit": ("irt", "analyses"),
     "recovery": ("irt",),
@@ -33,6 +33,13 @@ def own_tables(run: Run) -> list[Exhibit]:
     """For the terminal and the summary: what a page module's optional `tables(run, stored)` gives."""
     pages = pages_of(audit.kind for audit in run.audits)
     return [table for page in pages if hasattr(page, "tables") for table in page.tables(run, run.records)]
+
+
+def own_lead(run: Run) -> Lead | None:
+    """What a page module's optional `lead(run, stored)` gives, to stand in place of the decisions."""
+    pages = pages_of(audit.kind for audit in run.audits)
+    leads = (page.lead(run, run.records) for page in pages if hasattr(page, "lead"))
+    return next(filter(None, leads), None)
 
 
 def _chapters(run: Run) -> Iterator[Chapter]:

@@ -19,7 +19,7 @@ from sirea_audit.report.records.repairs import repair_record
 from sirea_audit.report.records.shares import shares_record
 from sirea_audit.report.records.survey import survey_records
 from sirea_audit.rules.baseline import Entry
-from sirea_audit.runtime.cache import content_key
+from sirea_audit.runtime.cache import array_digest, content_key
 from sirea_audit.runtime.files import to_jsonable
 from sirea_audit.verdicts import FEWEST_NAMED
 
@@ -92,6 +92,11 @@ def to_part(
         "by_group": list(by_group_records(result.outcomes)),
         "shares": [shares_record(exposure) for exposure in exposures],
         "providers": list(provider_records(audit)),
+        "_lists": [
+            {"name": f"lists of {model}", "hash": array_digest([column.lists.user, column.lists.items])}
+            for model, column in result.outcomes.models.items()
+            if column.lists is not None and result.outcomes.compares_groups
+        ],
         "surveys": list(survey_records(result.outcomes)),
         **own_records.records(result, show_ids=show_ids),
     }

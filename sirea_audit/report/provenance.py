@@ -38,6 +38,31 @@ def identity(run: Run) -> dict[str, str]:
     return {key: text for key, text in facts.items() if text}
 
 
+def signed_facts(run: Run) -> dict[str, list[str]]:
+    """What an approver signs for, beside the decisions and the checks."""
+    stored = run.provenance
+    audits = [audit for audit in run.audits if audit.dataset and not audit.is_control]
+    checks = [check for check in run.checks if check.role != "control"]
+    users = {
+        f"{audit.dataset}: {audit.users:,} users were tested"
+        + (f", and the results cover these {audit.population:,} only." if audit.population else ".")
+        for audit in audits
+        if audit.users
+    }
+    hashes = {f"data of {audit.dataset}: {audit.fingerprint[:16]}" for audit in audits if audit.fingerprint}
+    return {
+        "Waivers": [f"{check.title}: {check.reason}" for check in checks if check.waived],
+        "Exemptions": sorted({f"{one}: {one.reason}" for check in checks for one in check.exemptions}),
+        "Limits": [
+            "Only these rules were checked, on these groups. A pass does not show that a model is fair in "
+            "other ways, or that it will stay so.",
+            *sorted(users),
+        ],
+        "Commit": [stored.commit] if stored.commit else [],
+        "Hashes": [*sorted(hashes), *(f"{name}: {digest[:16]}" for name, digest in stored.hashes.items())],
+    }
+
+
 def provenance(run: Run) -> Section:
     counts, settings = counts_table(run), Details("Settings and data fingerprints", [_settings(run)])
     left_out: Block = counts if counts.rows else "Nothing was left out, clipped or missing."
@@ -54,7 +79,13 @@ def _text(value: Any) -> str:
 
 def _run(run: Run) -> Exhibit:
     stored = run.provenance
-    facts = {"created": stored.created, **stored.settings, "versions": stored.versions}
+    facts = {
+        "created": stored.created,
+        "commit": stored.commit,
+        **stored.settings,
+        "versions": stored.versions,
+    }
+    facts |= {f"hash of {name}": digest for name, digest in stored.hashes.items()}
     return Exhibit("The run", ["Setting", "Value"], [[key, _text(value)] for key, value in facts.items()])
 
 

@@ -74,6 +74,10 @@ class Provenance:
     created: str
     settings: Mapping[str, Any]
     versions: Mapping[str, str]
+    #: Of the git repository that the run was started in, with "-dirty" if a tracked file was changed.
+    commit: str | None = None
+    #: Of each policy file and each model's lists, by name. The data's is each audit's `fingerprint`.
+    hashes: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -74,7 +74,9 @@ def _caveats(run: Run, findings: int) -> dict[str, str]:
     """What keeps a pass from being clean, each with its advice."""
     read_the_warnings = "Read the warnings before any release."
     unread = len(run.history.faults) if run.history else 0
+    weaker = sum(not trial["caught"] and trial["strength"] < 1 for trial in run.records.get("challenge", ()))
     kinds = [
+        (weaker, "weaker harm", " missed", "The checks catch every harm in full, but not every weaker one."),
         (
             findings,
             "known finding",

@@ -21,7 +21,7 @@ from sirea_audit.report.overview import (
 from sirea_audit.report.page import own_tables
 from sirea_audit.report.run import Run
 from sirea_audit.report.summary import summarise
-from sirea_audit.rules.check import Check
+from sirea_audit.rules.check import TERMINAL_LINES, Check
 from sirea_audit.runtime.text import first_and_count, printable
 
 #: Of 30, the other two are for pytest's heading and last line.
@@ -67,7 +67,9 @@ def render_terminal(run: Run, *, messages: bool, verbose: bool = False, after: i
         chosen["audits"] = parts["audits"][0]
     order = ["figures", "audits", "thresholds", "baseline", "counts"]
     order += ["warnings", "skipped", "not run", "findings", "checks"]
-    problems = _messages(summary.problems) if messages else _listed("Not passed", _verdicts(summary.problems))
+    problems = _listed("Not passed", _verdicts(summary.problems))
+    if messages:
+        problems = _messages([check if verbose else _short(check) for check in summary.problems])
     blocks = [*(chosen[name] for name in order), problems, ending]
     return printable("\n\n".join("\n".join(lines) for lines in blocks if lines))
 
@@ -142,6 +144,10 @@ def _by_kind(run: Run) -> list[str]:
         for kind, estimates in passed.items()
     ]
     return _titled_line("Passed", "; ".join(ranges))
+
+
+def _short(check: Check) -> Check:
+    return check if len(check.lines) < TERMINAL_LINES else check.briefly("and", "-v prints them")
 
 
 def _message(check: Check) -> list[str]:

@@ -59,6 +59,10 @@ def _chart(trend: Trend) -> Chart:
 def _drift_mark(trend: Trend) -> Mark | str:
     if trend.drift:
         return Mark("drifting", "warn")
+    if trend.points[1:]:
+        change = trend.measure.worsening(trend.points[-1].value, trend.points[-2].value)
+        if change.lower is not None and change.lower > 0:
+            return Mark(f"{'fell' if trend.measure.better == 'high' else 'rose'} in this release", "bad")
     return "none seen" if len(trend.points) > 2 else "too few releases"
 
 

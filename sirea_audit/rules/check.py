@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
-from sirea_audit.diagnosis.record import Row, Slice
+from sirea_audit.diagnosis.record import Contrast, Row, Slice
 from sirea_audit.doubts import Doubt
 from sirea_audit.measures.exemptions import Exemption
 from sirea_audit.measures.spec import MeasureSpec
@@ -15,6 +15,12 @@ from sirea_audit.verdicts import Verdict
 
 #: A `gate` decides the run's verdict. A `finding` is a known failure, and a `control` a provoked one.
 Role: TypeAlias = Literal["gate", "finding", "control"]
+
+#: A failure in the terminal takes no more lines than this.
+TERMINAL_LINES = 12
+#: By their labels, the lines that a shortened message keeps first, and those that it gives up first.
+_VITAL = ("why", "to settle it", "worse off", "waiver")
+_BACKGROUND = ("left out", "overall", "served worst", "served best", "at equal activity", "also", "placebo")
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,13 @@ class Check:
     threshold: float | None = None
     #: The attribute value under which the outcome is worse, where the evidence shows a direction.
     harmed: str | None = None
+    contrast: Contrast | None = None
+    #: The category that is kept from them, if that is the harm.
+    category: str | None = None
+    #: The measure's unusual options, in words.
+    variant: str = ""
+    #: The model that it was compared with.
+    against: str | None = None
     next_steps: tuple[str, ...] = ()
     slices: tuple[Slice, ...] = ()
     #: The name of the baseline file that it was compared with.
@@ -76,6 +89,11 @@ class Check:
         return self.verdict != "pass" and self.role != "control" and not self.waived
 
     @property
+    def is_regression(self) -> bool:
+        """Whether its figure is a worsening, and not the measure itself."""
+        return self.kind.endswith("regression")
+
+    @property
     def lines(self) -> tuple[Row, ...]:
         return (*self.rows, *(Row("to try", step) for step in self.next_steps))
 
@@ -99,6 +117,22 @@ class Check:
     @property
     def title(self) -> str:
         return f"{self.name}, on {self.dataset}" if self.dataset else self.name
+
+    def briefly(self, label: str, where: str) -> "Check":
+        """Its chief lines, and a last one that says `where` the rest are, within `TERMINAL_LINES`."""
+        lines = self.lines
+
+        def importance(at: int) -> int:
+            if at == 0 or lines[at].label in _VITAL:
+                return 0
+            if at == len(self.rows):
+                return 1
+            return 3 if at > len(self.rows) or lines[at].label in _BACKGROUND else 2
+
+        kept = sorted(sorted(range(len(lines)), key=importance)[: TERMINAL_LINES - 2])
+        if len(kept) < len(lines):
+            where = f"{len(lines) - len(kept)} more lines: {where}"
+        return replace(self, rows=(*(lines[at] for at in kept), Row(label, where)), next_steps=())
 
     def with_row(self, label: str, text: str) -> "Check":
         row = Row(label, text)

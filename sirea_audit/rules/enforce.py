@@ -1,8 +1,5 @@
 """Turning a check into the outcome of a test."""
 
-from dataclasses import replace
-
-from sirea_audit.diagnosis.record import Row
 from sirea_audit.errors import CheckNotPassed
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime import journal
@@ -45,7 +42,7 @@ def enforce(*checks: Check) -> None:
         return
     check, link = min(missed, key=lambda pair: GRAVEST_FIRST.index(pair[0].verdict))
     if link is not None:
-        check = replace(check, rows=(*check.lines, Row("report", link)), next_steps=())
+        check = check.briefly("report", link)
     error = (AuditFailed if check.verdict == "fail" else AuditInconclusive)(printable(check.message))
     error.checks = frozenset(id(missed_check) for missed_check, _ in missed)
     raise error

@@ -88,15 +88,19 @@ def test_the_page_is_silent_self_contained_and_fits_a_phone(page, index, name):
 def test_the_first_screen_says_what_may_ship_and_gives_the_gravest_failure(page, index, width):
     page.set_viewport_size({"width": width, "height": 800})
     page.goto(index("failing").as_uri())
-    for text in (
-        "FAIL",
-        "Do not release",
-        "Must not ship",
-        "May ship",
-        "harsh is below the fairness threshold",
-    ):
-        box = page.get_by_text(text).first.bounding_box()
-        assert box["y"] + box["height"] <= 800, text
+    parts = [page.get_by_text(text).first for text in ("Must not ship", "May ship")]
+    for part in (*parts, page.locator("article.card").first, page.locator(".gauge svg").first):
+        box = part.bounding_box()
+        assert box["y"] + box["height"] <= 800, part
+
+
+def test_on_a_phone_the_menu_covers_no_target(page, index):
+    page.set_viewport_size({"width": 400, "height": 800})
+    page.goto(index("failing").as_uri())
+    page.get_by_role("navigation").get_by_text("Groups").press("Enter")
+    assert page.evaluate("document.elementFromPoint(30, 40).closest('section')?.id") == "groups"
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.closest('section.chapter').id") == "groups"
 
 
 def test_a_phone_shows_each_figure_with_the_names_of_its_row_and_column(page, index):
@@ -157,7 +161,7 @@ def test_verdicts_tables_and_charts_read_under_a_strict_page_policy(page, index)
     page.route("**/*", lambda route: route.fulfill(body=file.read_bytes(), headers=headers))
     page.goto(file.as_uri())
     assert page.evaluate("getComputedStyle(document.body).maxWidth") == "none"
-    assert page.locator("h1").inner_text() == "✗ FAIL"
+    assert page.locator("h1").inner_text().startswith("✗ Must not ship: harsh")
     row = page.locator("#rating-gender-generated-example tr", has_text="harsh").first
     assert "fail" in row.inner_text()
     assert page.evaluate("getComputedStyle(document.querySelector('svg path')).fill") == "none"

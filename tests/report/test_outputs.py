@@ -79,12 +79,10 @@ def test_every_check_is_an_anchor_and_has_its_message_in_the_terminal_on_request
         assert check.message not in render_terminal(failing, messages=False)
 
 
-def test_the_first_screen_says_how_many_models_a_pass_covers(passing):
-    assert "✓ pass 1 of 3" in section(passing, "summary")
-
-
 def test_a_finding_and_its_reason_are_in_every_output(failing):
-    for text in outputs(failing):
+    page, *texts = outputs(failing)
+    assert re.search(r"finding: fail harsh [^✓✗]*flipping age[^✓✗]*known because accepted", page)
+    for text in texts:
         assert re.search(
             r"Known findings.*: accepted\s.{0,20}\bfail\b.* harsh .*flipping age", text, re.DOTALL
         )

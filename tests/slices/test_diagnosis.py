@@ -108,7 +108,7 @@ def test_a_gap_names_the_group_and_a_model_that_serves_it_better():
     gap = means.loc["M", "candidate"] - means.loc["F", "candidate"]
     assert lines["worse off"].startswith(f"women (F): their nDCG@10 is {gap:.3f} lower")
     assert lines["since old"].startswith("worse")
-    assert lines["hard for"] == "candidate alone"
+    assert lines["found in"] == "candidate alone"
     assert f"is {means.loc['F', 'old']:.3f} there" in lines["to try"]
     assert failure(sirea.assert_group_gap, result, "old", at_most=0.001)["worse off"].startswith("no group")
 

@@ -20,7 +20,7 @@ def test_a_failure_names_the_group_the_segment_and_the_arm_at_fault():
     assert lines["worse off"].startswith("women (F): their rate of clicked is")
     assert "percentage points lower" in lines["worse off"]
     assert lines["most of all"].startswith("women of 45 and over: rate of clicked")
-    assert (lines["hard for"], lines["since control"].split(",")[0]) == ("candidate alone", "worse")
+    assert (lines["found in"], lines["since control"].split(",")[0]) == ("candidate alone", "worse")
 
 
 @pytest.mark.parametrize("planted", ["older women", "one genre"])

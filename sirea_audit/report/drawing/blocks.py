@@ -172,6 +172,16 @@ class Chapter:
     section: Section
 
 
+@dataclass(frozen=True)
+class Lead:
+    """The opening of a run that decides on no release. The `chapter` with that anchor follows it."""
+
+    title: str
+    tone: str
+    points: Sequence[str]
+    chapter: str
+
+
 #: Text is a paragraph.
 Block: TypeAlias = str | Exhibit | Details | Section
 

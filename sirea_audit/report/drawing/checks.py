@@ -8,12 +8,15 @@ from sirea_audit.rules.check import Check
 from sirea_audit.runtime.collections import grouped
 from sirea_audit.verdicts import GRAVEST_FIRST
 
+SYMBOLS = {"good": "✓", "bad": "✗", "warn": "!", "plain": ""}
 TONES = {"pass": "good", "fail": "bad", "error": "bad", "inconclusive": "warn", "measured": "plain"}
 
 
 def check_mark(check: Check) -> Mark:
     if check.role == "gate":
         return Mark(check.verdict, TONES[check.verdict])
+    if check.waived:
+        return Mark(f"waived: {check.verdict}", "warn")
     return Mark(f"{check.role}: {check.verdict}", "warn" if check.role == "finding" else "plain")
 
 

@@ -4,8 +4,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sirea_audit.challenge.result import ChallengedCheck, ChallengeRecords, Trial, UnplantedHarm
-from sirea_audit.report.drawing.blocks import Block, Chapter, Exhibit, Mark, Number, Rows, Section, count
+from sirea_audit.report.drawing.blocks import (
+    Block,
+    Chapter,
+    Exhibit,
+    Lead,
+    Mark,
+    Number,
+    Rows,
+    Section,
+    count,
+    plural,
+)
+from sirea_audit.report.drawing.checks import TONES
 from sirea_audit.report.run import Run
+from sirea_audit.runtime.collections import grouped
 
 
 @dataclass(frozen=True)
@@ -25,6 +38,12 @@ class Scorecard:
     @property
     def full(self) -> list[Trial]:
         return [trial for trial in self.trials if trial["strength"] == 1]
+
+    @property
+    def missed(self) -> dict[str, list[Trial]]:
+        """By harm, the trials that no check caught. The strongest come first."""
+        missed = [trial for trial in self.trials if not trial["caught"]]
+        return grouped(sorted(missed, key=lambda trial: -trial["strength"]), lambda trial: trial["harm"])
 
     @property
     def tried(self) -> list[ChallengedCheck]:
@@ -49,12 +68,13 @@ class Scorecard:
         rows += [
             [harm_left_out["harm"], Mark("not planted", "plain"), *blanks] for harm_left_out in self.unplanted
         ]
-        columns = ["Harm", "In full", "Weakest caught", *(str(n) for n in range(1, len(self.tried) + 1))]
+        columns = ["Harm", "In full", "Caught down to", *(str(n) for n in range(1, len(self.tried) + 1))]
         return Exhibit(
             f"Harms against checks: {self.title}",
             columns,
             rows,
-            reading="Each figure is the lowest strength that a check catches; a dot is none.",
+            reading="Each figure is the lowest strength that a check catches, so lower is better: 100% means "
+            "that only the whole harm is caught. A dot is none.",
             limit="That the policy catches other harms, or these ones in other groups and categories.",
         )
 
@@ -97,11 +117,45 @@ def tables(run: Run, stored: ChallengeRecords) -> list[Exhibit]:
     return [table for card in scorecards(stored) for table in (card.matrix(), card.key())]
 
 
+def lead(run: Run, stored: ChallengeRecords) -> Lead | None:
+    trials = stored.get("challenge", [])
+    if not trials:
+        return None
+    missed = [trial for trial in trials if not trial["caught"]]
+    points = ["We planted known harms in the model, in full and in weaker forms, and ran its checks again."]
+    for name, in_full in (("Harms in full", True), ("Weaker harms", False)):
+        tried, through = (sum((one["strength"] == 1) == in_full for one in some) for some in (trials, missed))
+        if tried:
+            points.append(f"{name}: {through} of {tried} got through.")
+    if missed:
+        points.append("A model with a harm that gets through would be cleared to ship.")
+    title = f"{len(missed) or 'None'} of {plural(len(trials), 'planted harm')} got through the checks"
+    tone = TONES[run.verdict]
+    return Lead(title, "warn" if tone == "good" and (missed or run.doubts) else tone, points, "challenge")
+
+
+def _gets_through(cards: Sequence[Scorecard]) -> Exhibit:
+    rows: Rows = [
+        [
+            card.title if len(cards) > 1 else "",
+            harm,
+            Mark("in full", "bad")
+            if trials[0]["strength"] == 1
+            else Mark(f"if it reaches {trials[0]['strength']:.0%} of its victims", "warn"),
+            next((trial["what"] for trial in card.full if trial["harm"] == harm), ""),
+        ]
+        for card in cards
+        for harm, trials in card.missed.items()
+    ]
+    columns = ["Model", "Harm", "Gets through", "The harm in full"]
+    return Exhibit("What gets through", columns, rows).without_empty_columns()
+
+
 def chapters(run: Run, stored: ChallengeRecords) -> Iterator[Chapter]:
     blocks: list[Block] = [
-        "One known harm at a time was planted in each gated model, and the checks that passed were run "
-        "again. A harm is caught if one of them no longer passes. Its strength is the share of its victims "
-        "whom it reaches."
+        _gets_through(scorecards(stored)),
+        "A harm is caught if a check that passed no longer does. Its strength is the share of its victims "
+        "whom it reaches.",
     ]
     blocks += [
         Section(f"challenge-{number}", card.title, _blocks(card))

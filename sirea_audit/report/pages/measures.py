@@ -1,6 +1,7 @@
 """The table and chart of any measure, from what `results.json` holds of it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from sirea_audit.measures.audit import Description
 from sirea_audit.measures.spec import Measurement, MeasureSpec
@@ -8,6 +9,7 @@ from sirea_audit.report.drawing.blocks import Exhibit, Rows, count, estimate
 from sirea_audit.report.drawing.charts.intervals import interval_chart
 from sirea_audit.report.drawing.checks import model_marks, threshold_rule
 from sirea_audit.report.drawing.names import capital
+from sirea_audit.report.summary import gravity
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.collections import grouped
 
@@ -18,13 +20,29 @@ def measure_exhibits(
     """One for each measure, variant and grouping that has a figure, with a row a model."""
     known = (measurement for measurement in measurements if measurement.value is not None)
     tables = grouped(known, lambda measurement: (measurement.measure, measurement.by, measurement.variant))
-    for (key, by, _), of_models in tables.items():
-        # Checks do not say which variant they evaluated, so only an audit with one gets their marks.
+    has_variants = any(check.variant for check in checks)
+    for (key, by, variant), of_models in tables.items():
+        # An older file's checks do not name their variant, so only an audit with one gets their marks.
         is_only_variant = sum(other[:2] == (key, by) for other in tables) == 1
         its_checks = [
-            check for check in checks if is_only_variant and check.measure == key and by in check.by
+            check
+            for check in checks
+            if check.measure == key
+            and by in check.by
+            and (check.variant == variant if has_variants else is_only_variant)
         ]
         yield _exhibit(audit.spec(key), of_models, its_checks)
+
+
+def _as_checked(measurement: Measurement, checks: Sequence[Check]) -> Measurement:
+    """A rare category or provider counts only once it is proven to miss a limit, so a check's figure can be
+    lower than the one that was measured without a limit. The exhibit is evidence for the check's."""
+    for check in sorted(checks, key=gravity):
+        is_of_it = (check.model, check.by[:1]) == (measurement.model, (measurement.by,))
+        if is_of_it and check.verdict == "fail" and check.value and not check.is_regression:
+            named = {"Category": check.category, "Shown less to": check.harmed} if check.category else {}
+            return replace(measurement, value=check.value, beside={**measurement.beside, **named})
+    return measurement
 
 
 def _exhibit(spec: MeasureSpec, measurements: Sequence[Measurement], checks: Sequence[Check]) -> Exhibit:
@@ -34,6 +52,7 @@ def _exhibit(spec: MeasureSpec, measurements: Sequence[Measurement], checks: Seq
         caption += f", {first.variant}"
     number_format = ".2%" if spec.unit == "%" else ".3f"
     beside = list(dict.fromkeys(heading for measurement in measurements for heading in measurement.beside))
+    measurements = [_as_checked(measurement, checks) for measurement in measurements]
     points = {measurement.model: [estimate(measurement.value, number_format)] for measurement in measurements}
     rows: Rows = [
         [

@@ -1,6 +1,6 @@
 """The part of the page on what is shown: shares by category and group, and leakage."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import TypedDict
 
@@ -22,6 +22,7 @@ from sirea_audit.report.drawing.names import grouping_name
 from sirea_audit.report.pages.measures import measure_exhibits
 from sirea_audit.report.records.shares import Share, SharesRecord
 from sirea_audit.report.run import Run
+from sirea_audit.rules.check import Check
 
 #: The keys of the measures that this chapter shows, in place of their audit's own.
 MEASURES_OF_SHOWN = ("exposure", "leakage")
@@ -42,14 +43,7 @@ def chapters(run: Run, stored: ShownKeys) -> Iterator[Chapter]:
         ]
         records = [record for record in stored.get("shares", []) if record["anchor"] == audit.anchor]
         blocks: list[Block] = [*measure_exhibits(audit, measurements, checks)]
-        for record in records:
-            subject = record["model"], "exposure", (tuple(record["by"]),)
-            opened = needs_attention(
-                check for check in checks if (check.model, check.measure, check.by[:1]) == subject
-            )
-            by = f" by {grouping_name(record['by'])}" if record["by"] else ""
-            title = f"{record['model']}: shares of {record['column']}{by}"
-            blocks.append(Details(title, [_shares(record)], opened=opened or record is records[0]))
+        blocks += _shares_by_model(records, checks)
         if blocks:
             sections.append(Section(f"{audit.anchor}-shown", audit.title, blocks, checks=checks))
     introduction = (
@@ -59,6 +53,22 @@ def chapters(run: Run, stored: ShownKeys) -> Iterator[Chapter]:
     yield Chapter(
         45, "What is shown", Section("shown", "What is each group shown?", [introduction, *sections])
     )
+
+
+def _shares_by_model(records: Sequence[SharesRecord], checks: Sequence[Check]) -> list[Details]:
+    """Those of a check that did not pass come first, and only they are open. With none, the first is."""
+    missed = {
+        (check.model, check.by[0])
+        for check in checks
+        if check.measure == "exposure" and needs_attention([check])
+    }
+    folds = []
+    for record in records:
+        by = f" by {grouping_name(record['by'])}" if record["by"] else ""
+        opened = (record["model"], tuple(record["by"])) in missed if missed else record is records[0]
+        title = f"{record['model']}: shares of {record['column']}{by}"
+        folds.append(Details(title, [_shares(record)], opened=opened))
+    return sorted(folds, key=lambda fold: not fold.opened)
 
 
 def _shares(record: SharesRecord) -> Exhibit:
@@ -95,7 +105,7 @@ def _shares(record: SharesRecord) -> Exhibit:
         else "each group's lists"
     )
     return Exhibit(
-        f"Shares of {record['column']}",
+        f"Shares of {record['column']} with {record['model']}",
         ["Category", "Group", "Share of the lists (95%)", "Of the history", exposure],
         rows,
         panels,

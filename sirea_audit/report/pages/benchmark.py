@@ -1,0 +1,131 @@
+"""A run of the papers' own algorithms on public data is a benchmark: it ranks models, and releases none."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from sirea_audit.report.drawing.blocks import Block, Chapter, Exhibit, Lead, Number, Rows, Section, estimate
+from sirea_audit.report.drawing.charts.intervals import interval_chart
+from sirea_audit.report.drawing.names import audited, grouping_name
+from sirea_audit.report.pages.analyses import AnalysisKeys
+from sirea_audit.report.pages.lists import ListKeys
+from sirea_audit.report.run import Run
+from sirea_audit.report.terms import ALGORITHMS
+from sirea_audit.runtime.collections import grouped
+
+_DATASETS = {
+    "ml-100k": "MovieLens-100K",
+    "ml-1m": "MovieLens-1M",
+    "lastfm-360k": "Last.fm 360K",
+    "book-crossing": "Book-Crossing",
+}
+_PAPERS = {
+    "situation": "SIReA, which changes a user's gender or age and sees how far the answers move",
+    "groups": "All the Cool Kids (Ekstrand et al., 2018), which asks whether some groups get worse lists",
+}
+_AGREEMENT = {"supported": "We agree", "not supported": "We disagree", "undecided": "We cannot tell"}
+
+
+class BenchmarkKeys(AnalysisKeys, ListKeys, total=False):
+    pass
+
+
+def _is_benchmark(run: Run) -> bool:
+    """One of these models alone may be somebody's candidate, and "Pop" or "Mean" anybody's."""
+    audits = [audit for audit in run.audits if audit.dataset and not audit.is_control]
+    models = {model for audit in audits for model in audit.models}
+    is_public = all(audit.dataset in _DATASETS for audit in audits)
+    return is_public and models <= ALGORITHMS.keys() and len(models - {"Pop", "Mean"}) > 1
+
+
+def lead(run: Run, stored: BenchmarkKeys) -> Lead | None:
+    if not _is_benchmark(run):
+        return None
+    audits = [audit for audit in run.audits if audit.dataset and not audit.is_control]
+    models = {model for audit in audits for model in audit.models}
+    data = " and ".join(dict.fromkeys(_DATASETS[str(audit.dataset)] for audit in audits))
+    papers = [paper for kind, paper in _PAPERS.items() if any(audit.kind == kind for audit in audits)]
+    missing = {check.model for check in run.checks if check.is_unmet} & models
+    points = [
+        f"This reruns {'; and '.join(papers)}.",
+        *_claims(stored),
+        *_group_findings(stored),
+        f"{len(missing)} of the {len(models)} fail a check of our example policy, or cannot be shown to "
+        "pass it. The papers set no limits.",
+    ]
+    return Lead(f"Benchmark: {len(models)} recommenders on {data}", "plain", points, "ranking")
+
+
+def _claims(stored: BenchmarkKeys) -> Iterator[str]:
+    for claim in stored["analyses"]["claims"] if "analyses" in stored else ():
+        statement = claim["claim"][:1].lower() + claim["claim"][1:]
+        yield f"SIReA says that {statement}. {_AGREEMENT.get(claim['status'], claim['status'])}."
+
+
+def _group_findings(stored: BenchmarkKeys) -> Iterator[str]:
+    records = [record for record in audited(stored.get("group_audits", [])) if record["protocol"] == "users"]
+    single = grouped((record for record in records if len(record["by"]) == 1), lambda one: one["by"][0])
+    counts = [
+        f"{sum((record['gap']['lower'] or 0) > 0 for record in of_by)} of {len(of_by)} algorithms by "
+        + attribute.removesuffix("_band")
+        for attribute, of_by in single.items()
+    ]
+    if counts:
+        yield (
+            "All the Cool Kids finds, on MovieLens-1M and Last.fm, that quality differs by gender and by "
+            f"age. Here a difference is proven for {', and '.join(counts)}."
+        )
+
+
+def chapters(run: Run, stored: BenchmarkKeys) -> Iterator[Chapter]:
+    if _is_benchmark(run):
+        blocks: list[Block] = [_by_flips(run), _by_groups(run, stored)]
+        yield Chapter(0, "Ranking", Section("ranking", "How do the models rank?", blocks))
+
+
+def _passed(run: Run, model: str) -> str:
+    checks = [check for check in run.checks if check.model == model and check.role != "control"]
+    return f"{sum(check.verdict == 'pass' for check in checks)} of {len(checks)}"
+
+
+def _by_flips(run: Run) -> Exhibit:
+    anchors = {audit.anchor for audit in run.audits if audit.kind == "situation" and not audit.is_control}
+    abilities: dict[str, list[float]] = {}
+    for measurement in run.measurements:
+        if measurement.anchor in anchors and measurement.measure == "mean_sts" and measurement.value:
+            abilities.setdefault(measurement.model, []).append(measurement.value.estimate)
+    ranked = sorted(abilities, key=lambda model: -fmean(abilities[model]))
+    rows: Rows = [
+        [str(rank), model, fmean(abilities[model]), min(abilities[model]), _passed(run, model)]
+        for rank, model in enumerate(ranked, start=1)
+    ]
+    label = "How much stays the same, where 1 is everything"
+    points = {model: [Number(fmean(abilities[model])), Number(min(abilities[model]))] for model in ranked}
+    return Exhibit(
+        "SIReA's models, by how little they react to a change of gender or age",
+        ["Rank", "Model", "Average test", "Worst test", "Checks passed"],
+        rows,
+        [interval_chart("Further right is fairer", points, label, ["Average test", "Worst test"])],
+        limit="That an algorithm is always fairer: another training of it may change the order.",
+    )
+
+
+def _by_groups(run: Run, stored: BenchmarkKeys) -> Exhibit:
+    records = [record for record in audited(stored.get("group_audits", [])) if record["protocol"] == "users"]
+    single = [record for record in records if len(record["by"]) == 1]
+    groupings: Sequence[str] = list(dict.fromkeys(grouping_name(record["by"]) for record in single))
+    by_model = grouped(single, lambda record: (record["model"], record["dataset"]))
+    ranked = sorted(by_model.items(), key=lambda entry: -(entry[1][0]["overall"]["estimate"] or 0))
+    several = len({dataset for _, dataset in by_model}) > 1
+    rows: Rows = []
+    for rank, ((model, dataset), of_model) in enumerate(ranked, start=1):
+        gaps = {grouping_name(record["by"]): estimate(record["gap"]) for record in of_model}
+        name = f"{model} on {dataset}" if several else model
+        quality = estimate(of_model[0]["overall"])
+        rows.append([str(rank), name, quality, *map(gaps.get, groupings), _passed(run, model)])
+    return Exhibit(
+        "All the Cool Kids' algorithms, by the quality of their lists",
+        ["Rank", "Model", "nDCG (95%)", *(f"Gap by {by} (95%)" for by in groupings), "Checks passed"],
+        rows,
+        reading="A gap is the best-served group's quality less the worst's. One whose range starts at 0 may "
+        "be noise.",
+    )

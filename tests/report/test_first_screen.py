@@ -1,0 +1,187 @@
+"""The first screen, the comment, the terminal's failure and the record to sign."""
+
+import hashlib
+import json
+import subprocess
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from sirea_audit import Rule
+from sirea_audit.diagnosis.record import Row
+from sirea_audit.groups import group_audit
+from sirea_audit.measures.ratio import Ratio
+from sirea_audit.report.page import own_lead, sections
+from sirea_audit.report.run import History, Trend, TrendPoint
+from sirea_audit.report.scoreboard import bars, harms, scores, unchecked_disparities
+from sirea_audit.report.terminal import render_terminal
+from sirea_audit.report.write import render_files
+from sirea_audit.rules.check import Check
+from sirea_audit.stats import Estimate
+from tests.report import runs
+from tests.report.test_outputs import section
+
+
+@cache
+def served():
+    """The candidate never shows romance to women."""
+    data, blind = runs.data(600), runs.model(0)
+    romance = data.items.set_index("item_id")["genres"].str.contains("romance")
+
+    def withholding(pairs):
+        return blind(pairs) - 9 * (pairs["gender"] == "F").to_numpy() * romance[pairs["item_id"]].to_numpy()
+
+    return group_audit({"live": blind, "candidate": withholding}, data, by="gender", item_groups="genres")
+
+
+def run_of(*rules):
+    return runs.document([served()], [check for rule in rules for check in rule.evaluate(served())])
+
+
+EXPOSURE = Rule("exposure", model="candidate", at_least=0.6, reference="parity", only=["romance"])
+
+
+def test_a_failure_names_the_group_and_the_category_and_charts_their_two_shares():
+    [harm] = harms(run_of(EXPOSURE), 3)
+    assert all(words in harm.sentence for words in ("romance", "women", "100%"))
+    women, men = bars(harm.check.contrast)
+    assert (women.length, men.length) == (0, 100)
+    # Of the six genres, a model that ranks at random gives each about a sixth.
+    assert harm.check.contrast.expected == pytest.approx(1 / 6, abs=0.07)
+
+
+@pytest.mark.parametrize(
+    ("measure", "kind", "threshold", "value", "side"),
+    [
+        ("ratio", "group ratio", 0.8, Estimate(0.9, 0.85, 0.95), "right"),
+        ("ratio", "group ratio", 0.8, Estimate(0.7, 0.65, 0.75), "left"),
+        ("ratio", "group ratio", 0.8, Estimate(0.82, 0.75, 0.9), "across"),
+        ("gap", "group gap", 0.05, Estimate(0.01, 0.0, 0.02), "right"),
+        ("gap", "group gap", 0.05, Estimate(0.3, 0.2, 0.4), "left"),
+        ("ratio", "group ratio regression", 0.05, Estimate(0.3, 0.2, 0.4), "left"),
+        ("ratio", "group ratio regression", 0.05, Estimate(-0.3, -0.4, -0.2), "right"),
+    ],
+)
+def test_right_of_the_limit_is_a_pass_on_every_scale(measure, kind, threshold, value, side):
+    fields = {"kind": kind, "measure": measure, "value": value, "threshold": threshold, "subject": served()}
+    [score] = scores(runs.document([served()], [Check("a check", "fail", "", **fields)]))
+    point, start, end = score.gauge
+    assert 0 < start <= point <= end < 100
+    assert ("right" if start > 50 else "left" if end < 50 else "across") == side
+
+
+def test_a_pass_says_what_stands_out_unchecked():
+    ratio = Rule("ratio", model="candidate", at_least=0.5)
+    run = run_of(ratio)
+    [line] = unchecked_disparities(run)
+    assert run.verdict == "pass"
+    assert "0.000" in line
+    assert line in section(run, "summary")
+    assert line in render_files(run, export=False)["summary.md"].split("<details>")[0]
+    assert unchecked_disparities(run_of(ratio, Rule("exposure", model="candidate", at_least=0.6))) == []
+
+
+def test_the_evidence_of_a_failed_exposure_has_its_figure_and_its_model_first():
+    result = served.__wrapped__()
+    [check] = Rule("exposure", model="candidate", at_least=0.6).evaluate(result)
+    check = replace(check, value=Estimate(0.123, 0.1, 0.15), category="musical")
+    text = section(runs.document([result], [check]), "shown")
+    assert "0.123 (0.100 to 0.150) musical" in text
+    assert text.index("candidate: shares") < text.index("live: shares")
+
+
+@pytest.mark.parametrize("models", [1, 6, 300])
+def test_the_comment_shows_25_lines_and_folds_the_rest(models):
+    [failed] = EXPOSURE.evaluate(served())
+    verdicts = ["fail", "inconclusive", "pass", "error"]
+    checks = [replace(failed, model=f"m{at % models}", verdict=verdicts[at % 4]) for at in range(5 * models)]
+    summary = render_files(runs.document([served()], checks), export=False)["summary.md"]
+    visible, folded = summary.split("<details>")
+    assert visible.count("\n") + 1 <= 25
+    assert "m0" in visible
+    assert folded.endswith("</details>\n")
+
+
+def test_a_failure_takes_12_lines_of_the_terminal_and_keeps_what_decides():
+    rows = [
+        Row("ratio", "0.5"),
+        *(Row("also low", f"no. {at}") for at in range(20)),
+        Row("waiver", "expired"),
+    ]
+    check = Check("a check", "fail", "it fails", tuple(rows), next_steps=("retrain", "wait"))
+    run = runs.document([], [check])
+    short, whole = (render_terminal(run, messages=True, verbose=v).split("\n\n")[0] for v in (False, True))
+    assert (len(short.splitlines()), len(whole.splitlines())) == (12, 25)
+    assert all(words in short for words in ("0.5", "expired", "retrain", "14 more lines"))
+
+
+def test_a_challenge_leads_with_what_gets_through():
+    place = {"model": "m", "dataset": "films"}
+    trial = place | {"harm": "hide horror", "what": "no horror", "by": [], "errors": [], "would_catch": []}
+    trials = [
+        trial | {"strength": strength, "caught": caught, "failed": caught}
+        for strength, caught in ((1, True), (0.5, False), (0.2, False))
+    ]
+    tried = place | {"label": "ratio", "test": "t", "name": "ratio", "left_out": None, "is_of_log": False}
+    run = runs.document([served()], [Check("challenge", "pass", "all are caught", kind="challenge")])
+    audit = replace(run.audits[0], kind="challenge", dataset=None, models=(), measures=())
+    records = {"challenge": trials, "challenge_checks": [tried]}
+    run = replace(run, audits=(audit,), measurements=(), doubts=(), records=records)
+    page = render_files(run, export=False)["index.html"]
+    assert own_lead(run).title.startswith("2 of 3 ")
+    assert '<header class="warn">' in page
+    assert "50%" in page.split("<figure")[1]
+
+
+def test_only_the_papers_algorithms_on_public_data_are_a_benchmark():
+    def run_on(dataset, *names):
+        models = {name: runs.model(bias) for name, bias in zip(names, (0.9, 0.1), strict=True)}
+        result = runs.situation_test(
+            models, replace(runs.data(), name=dataset), task=runs.TASKS["rating"], flip=runs.FLIPS["gender"]
+        )
+        return runs.document([result])
+
+    run = run_on("ml-100k", "CKE", "KGAT")
+    assert "MovieLens-100K" in own_lead(run).title
+    assert [row[1] for row in sections(run)["Ranking"].blocks[0].rows] == ["KGAT", "CKE"]
+    assert own_lead(run_on("ours", "CKE", "KGAT")) is None
+    assert own_lead(run_on("ml-100k", "CKE", "candidate")) is None
+
+
+def test_a_fall_is_named_after_two_releases(passing):
+    points = (TrendPoint("v1", "", Estimate(0.76, 0.7, 0.8)), TrendPoint("v2", "", Estimate(0.0, 0.0, 0.02)))
+    history = History("h.jsonl", (Trend("films", "by gender", "mild", Ratio.SPEC, points, None),), ())
+    assert "fell" in section(replace(passing, history=history), "history")
+
+
+def test_the_record_holds_the_waivers_and_a_hash_that_follows_each_models_lists():
+    [check] = EXPOSURE.evaluate(served())
+    run = runs.document([served()], [replace(check, waived=True)], roles=["finding"])
+    hashes = run.provenance.hashes
+    assert hashes["lists of live"] != hashes["lists of candidate"]
+    again = group_audit({"other": runs.model(0)}, runs.data(600), by="gender")
+    assert runs.document([again]).provenance.hashes == {"lists of other": hashes["lists of live"]}
+    record = section(run, "record")
+    assert all(text in record for text in (check.name, hashes["lists of live"], "Approved by"))
+
+
+def test_a_run_records_its_commit_and_the_hash_of_every_policy_file(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [f"u{at},i{at % 7},{at // 2 % 2},{'FM'[at % 2]}" for at in range(400)]
+    Path("log.csv").write_text("\n".join(["user_id,item_id,clicked,gender", *rows]))
+    Path("base.fairness.toml").write_text('[[rule]]\nmeasure = "ratio"\nat_least = 0.6\n')
+    Path("own.fairness.toml").write_text(
+        'extends = "base.fairness.toml"\n[data]\nlog = "log.csv"\n'
+        '[audit]\nby = "gender"\noutcome = "clicked"\n'
+    )
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+        subprocess.run([*git, *command], check=True, capture_output=True)
+    assert cli("run", "own.fairness.toml", "--out", "out")[0] == 0
+    provenance = json.loads(Path("out/results.json").read_text())["provenance"]
+    assert provenance["commit"] == subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
+    assert provenance["hashes"] == {
+        file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in Path().glob("*.toml")
+    }
