@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+import re
 import subprocess
+import sys
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -17,7 +20,7 @@ from sirea_audit.report.page import own_lead, sections
 from sirea_audit.report.run import History, Trend, TrendPoint
 from sirea_audit.report.scoreboard import bars, harms, scores, unchecked_disparities
 from sirea_audit.report.terminal import render_terminal
-from sirea_audit.report.write import render_files
+from sirea_audit.report.write import render_files, write_report
 from sirea_audit.rules.check import Check
 from sirea_audit.stats import Estimate
 from tests.report import runs
@@ -185,3 +188,15 @@ def test_a_run_records_its_commit_and_the_hash_of_every_policy_file(cli, tmp_pat
     assert provenance["hashes"] == {
         file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in Path().glob("*.toml")
     }
+
+
+def test_the_manuals_recipe_logs_each_figure_under_a_name_that_mlflow_takes(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/how-to/ci.md").read_text()
+    mlflow, run = MagicMock(), run_of(EXPOSURE)
+    monkeypatch.setitem(sys.modules, "mlflow", mlflow)
+    monkeypatch.chdir(tmp_path)
+    write_report(run, Path("reports"))
+    exec(re.search("```python\n(.*?)```", page, re.DOTALL)[1], {})
+    name, figure = mlflow.log_metric.call_args.args
+    assert re.fullmatch(r"[/\w.\- ]+", name)
+    assert figure == run.checks[0].value.estimate
