@@ -127,7 +127,7 @@ def _with_one_spelling(table: Table, name: str) -> Table:
         merges = [f"{rare!r} as {usual!r}" for rare, usual in sorted(spellings.items())]
         more = ", ..." if len(merges) > 5 else ""
         remark = f"spellings of {name} were merged, reading {', '.join(merges[:5])}{more}."
-        table = table.noting(Caution(remark, attribute=name))
+        table = table.noting(Caution(remark, attribute=name, respellings=tuple(sorted(spellings.items()))))
     doubt = abbreviations(values)
     return table.noting(doubt) if doubt else table
 

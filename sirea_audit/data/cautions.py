@@ -18,3 +18,7 @@ class Caution:
     attribute: str | None = None
     hits: bool = False
     model: str | None = None
+    #: Whether a word that was read as missing may be one of the attribute's values.
+    may_hide_a_value: bool = False
+    #: The attribute's rarer spellings, each with the one that it was read as.
+    respellings: tuple[tuple[str, str], ...] = ()

@@ -76,6 +76,7 @@ class BetweenGroups(Measure):
         if threshold is None:
             return
         yield from self._ungrouped_served_worse(threshold)
+        yield from self._ungrouped_served_better(threshold)
         live = self.outcomes.live
         if live is not None and live != self.model:
             yield from self._levelling_down(
@@ -109,6 +110,27 @@ class BetweenGroups(Measure):
             "Lift the worse-off group instead.",
             model=self.model,
         )
+
+    def _ungrouped_served_better(self, threshold: float) -> Iterator[Doubt]:
+        """They may be the favoured group itself, written as "None", as "NA" or as a blank."""
+        comparison = self.comparison
+        if not comparison.large or comparison.unknown.users < comparison.min_size:
+            return
+        theirs = comparison.unknown.mean
+        worst, best = (pick(self.group_means.values(), key=lambda mean: mean.estimate) for pick in (min, max))
+        figure = self.of_means(worst.estimate, theirs.estimate)
+        if (difference(theirs, best).lower or 0) > 0 and self.spec.sign * figure > self.spec.sign * threshold:
+            yield Doubt(
+                "mostly_ungrouped",
+                f"{self.model} serves the {comparison.unknown.users:,} users with no {self.grouping} better "
+                f"than every group. As a group of their own they would make the {self.spec.name} "
+                f"{figure:.3g}.",
+                "If a blank, 'None' or 'NA' is a value, write it out, or say which words mean missing with "
+                "--missing (missing_values=).",
+                blocks=True,
+                harm=abs(figure - self.of_means(theirs.estimate, theirs.estimate)),
+                model=self.model,
+            )
 
     def _ungrouped_served_worse(self, threshold: float) -> Iterator[Doubt]:
         comparison = self.comparison

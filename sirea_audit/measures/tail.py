@@ -10,7 +10,7 @@ from sirea_audit.errors import InputError
 from sirea_audit.measures.spec import FRACTION, SLIP, MeasureSpec
 from sirea_audit.measures.under_flip import UnderFlip
 from sirea_audit.outcomes.flip.abilities import each_user_once, over_rows
-from sirea_audit.outcomes.flip.blind_spots import AllowedLoss, small_output
+from sirea_audit.outcomes.flip.blind_spots import AllowedLoss, small_output, untested_items
 from sirea_audit.outcomes.flip.sampling import noisy_instances
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.origin import Quantity
@@ -83,6 +83,7 @@ class Tail(UnderFlip):
             yield Doubt("lenient_threshold", seen, remedy, blocks=is_slip)
         allowed = AllowedLoss(threshold, self.below)
         yield from small_output(evidence, self.model, allowed)
+        yield from untested_items(evidence, self.model, allowed)
         if sampling is not None and sampling.is_noisy and (self.value.upper or 1) > threshold:
             yield noisy_instances(self.model, sampling)
 

@@ -1,6 +1,6 @@
 """Which of the users' columns a model really reads, found by asking it about a few users again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray
+from sirea_audit.data.cautions import Caution
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
 from sirea_audit.models.answers import as_numbers
 from sirea_audit.models.checked import CheckedModel, differs
 from sirea_audit.models.pairs import build_pairs
 
-ASKED_USERS, ASKED_ITEMS = 20, 3
+ASKED_USERS, ASKED_ITEMS, ASKED_SPELLINGS = 20, 3, 10
 #: The users of a second look, which only a suspect model gets.
 CLOSER_USERS = 200
 
@@ -98,6 +99,27 @@ class SensitivityProbe:
                 return
         if not is_spared and self._needs_the_id() and self._is_alike_on_own_items(interactions()):
             yield self._misses("needs user_id, and yet answers alike whichever id it is given")
+
+    def spelling_doubts(self, cautions: Iterable[Caution]) -> Iterator[Doubt]:
+        """The audit gives a model one spelling of each value, which hides what it does with the others."""
+        for caution in cautions:
+            column = str(caution.attribute)
+            if not caution.respellings or column not in self.users or self._moves(self._sample) is not False:
+                continue
+            for rare, usual in caution.respellings[:ASKED_SPELLINGS]:
+                first, second = (
+                    self._answers(self._sample.assign(**{column: text})) for text in (rare, usual)
+                )
+                if first is not None and _differ(first, second):
+                    yield Doubt(
+                        "similar_groups",
+                        f"{self.model.name} answers otherwise for the {column} {rare!r} than for {usual!r}, "
+                        "which the audit gave it for both.",
+                        "Spell each group one way, in the users table and wherever the model is served.",
+                        blocks=True,
+                        model=self.model.name,
+                    )
+                    break
 
     def _misses(self, seen: str) -> Doubt:
         return Doubt(

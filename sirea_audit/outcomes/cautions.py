@@ -1,6 +1,6 @@
 """What reading the data found, as the warnings and doubts of an audit."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from sirea_audit.data.cautions import Caution
 from sirea_audit.data.reading.headers import plain_name
@@ -33,3 +33,15 @@ def doubts_of(cautions: Iterable[Caution]) -> tuple[Doubt, ...]:
         for caution in cautions
         if caution.code is not None
     )
+
+
+def never_flipped_to(cautions: Iterable[Caution]) -> Iterator[Doubt]:
+    """A value that was read as missing is flipped neither from nor to, so no harm beside it could show."""
+    for caution in cautions:
+        if caution.may_hide_a_value:
+            yield Doubt(
+                "mostly_untested",
+                f"{caution.message} If it is a value, nobody was flipped to it.",
+                "Say which words mean missing, or that none does, as in missing_values=[].",
+                blocks=True,
+            )

@@ -14,7 +14,7 @@ import msgspec
 
 from sirea_audit.errors import InputError, examples
 from sirea_audit.policy import keys
-from sirea_audit.rules.rule import Rule
+from sirea_audit.rules.rule import Rule, refuse_swapped
 from sirea_audit.rules.waiver import Waiver
 from sirea_audit.runtime.text import short_path
 
@@ -50,6 +50,8 @@ class PolicyRule:
             raise InputError(
                 "it matches no model, as references are not gated. Add one, or name it as model."
             )
+        if rule.model is None and rule.against and rule.baseline is None:
+            refuse_swapped(rule.against, covered)
         return [name for name in covered if name not in self.waived_apart]
 
 

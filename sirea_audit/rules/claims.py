@@ -49,7 +49,7 @@ class Limit:
             shift = self.spec.sign * max(reading.worse_by, 0)
             reread = Estimate(value.estimate + shift, value.lower + shift, value.upper + shift)
             if self.verdict(reread) != self.verdict(value):
-                figure = format(reread.estimate, ".2%" if self.spec.unit == "%" else ".3f")
+                figure = format(reread, ".2%" if self.spec.unit == "%" else ".3f")
                 seen = f"{reading.doubt.message} At worst the {self.spec.name} is about {figure}."
                 raised.setdefault(reading.doubt.code, replace(reading.doubt, message=seen, blocks=True))
         yield from raised.values()

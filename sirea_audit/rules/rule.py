@@ -24,6 +24,9 @@ __tracebackhide__ = True
 #: The fields that go to the measure. Each measure takes only its own.
 _MEASURE_OPTIONS = ("reference", "only", "min_share", "exempt", "below")
 
+#: What people call the model that a release would replace.
+_IN_SERVICE = ("live", "control", "baseline", "production", "prod", "current", "champion", "old")
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -149,6 +152,8 @@ class Rule:
         models = [
             name for name in outcomes_of(result).models if name != self.against or self.baseline is not None
         ]
+        if self.against is not None and self.baseline is None:
+            refuse_swapped(self.against, models)
         if not models:
             raise InputError(
                 f"against is {self.against!r}, which leaves no other model to compare. Name another."
@@ -187,3 +192,14 @@ class Rule:
         assert self.against is not None
         rivals = audit.ask(kind, self.against, self.by, options)
         return check_against_model(audit, measures, rivals, self.max_drop, acceptance)
+
+
+def refuse_swapped(against: str, covered: Collection[str]) -> None:
+    """A reference is not gated, so naming the new model as one would let it through unchecked."""
+    in_service = [name for name in covered if name.lower() in _IN_SERVICE]
+    if len(in_service) == len(covered) > 0 and against.lower() not in _IN_SERVICE:
+        raise InputError(
+            f"against is {against!r}, so {in_service[0]!r} would be checked and {against!r} would not. It "
+            f"names the reference: write {in_service[0]!r}, or name {in_service[0]!r} as the model if you "
+            "mean it."
+        )

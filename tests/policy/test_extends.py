@@ -54,7 +54,7 @@ def test_a_child_cannot_read_its_parents_files_another_way(run):
         "",
         RATIO + 'model = "live"\n',
         RATIO.replace("0.8", "0.9") + 'accept = ["small_groups"]\n',
-        REGRESSION.replace('"live"', '"candidate"'),
+        REGRESSION.replace('"live"', '"candidate"') + 'model = "live"\n',
         RATIO + 'model = "live"\n' + WAIVER,
         EXPOSURE + WAIVER,
     ],
@@ -63,6 +63,10 @@ def test_an_inherited_rule_still_stops_the_model(run, child):
     code, _, checks = run(UNFAIR + child, parent=RATIO)
     inherited = [check for check in checks if "::company" in check["test"] and check["role"] == "gate"]
     assert (code, ("candidate", "fail") in verdicts(inherited)) == (1, True)
+
+
+def test_a_rule_that_names_the_candidate_as_its_reference_is_refused(run):
+    assert run(UNFAIR + REGRESSION.replace('"live"', '"candidate"'), parent=RATIO)[0] == 2
 
 
 def test_a_childs_standard_of_evidence_is_for_its_own_rules(run):

@@ -1,5 +1,6 @@
 """Which cells mean "no value"."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import TypeAlias
 
@@ -19,6 +20,8 @@ DEFAULT_TOKENS = (
 )
 #: Text in a DataFrame or in Parquet was put there on purpose, except what `astype(str)` makes of a gap.
 TYPED_TOKENS = ("nan", "NaN", "<NA>", "NaT")
+#: Attributes of which "None" and "NA" are no values, as they are of a disability and a region.
+_EVERYONE_HAS = re.compile(r"gender|sex|(?<![a-z])age(?![a-z])|birth", re.IGNORECASE)
 
 
 def given_tokens(missing_values: MissingValues, column: str) -> list[str] | None:
@@ -51,7 +54,7 @@ def blank_out(
         remark = f"{examples(words, 20)} in {column} was read as missing; "
         remark += "--missing (`missing_values`) changes that."
         if given is None and {"None", "NA"} & present:
-            notes.warn(remark, attribute=column)
+            notes.warn(remark, attribute=column, may_hide_a_value=not _EVERYONE_HAS.search(column))
         else:
             notes.add(remark)
     if not present:

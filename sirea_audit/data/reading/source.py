@@ -39,10 +39,10 @@ class Notes:
     def add(self, remark: str) -> None:
         self._remarks.setdefault(f"{self._input}: {remark}")
 
-    def warn(self, remark: str, *, attribute: str | None = None) -> None:
+    def warn(self, remark: str, *, attribute: str | None = None, may_hide_a_value: bool = False) -> None:
         """Add a remark that changes what a result means."""
         message = f"{self._input}: {remark}"
-        self._remarks[message] = Caution(message, attribute=attribute)
+        self._remarks[message] = Caution(message, attribute=attribute, may_hide_a_value=may_hide_a_value)
 
     def all(self) -> tuple[str, ...]:
         return tuple(self._remarks)

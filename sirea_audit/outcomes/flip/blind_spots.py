@@ -120,6 +120,27 @@ def unreached(evidence: SituationEvidence, model: str) -> tuple[Doubt, float] | 
     return doubt, instances / float(rows.sum())
 
 
+def untested_items(evidence: SituationEvidence, model: str, allowed: AllowedLoss) -> Iterator[Doubt]:
+    """The bad reading is that items with no test row are served as often as they were chosen in training."""
+    response = evidence.responses[model]
+    if response.untested_items is None:
+        return
+    share, sts = response.untested_items
+    tested = float(allowed.of(response.sts).mean())
+    theirs = Means.of(allowed.of(sts)).interval().at()
+    overall = (1 - share) * tested + share * (theirs.lower or 0)
+    if tested <= allowed.most < overall:
+        yield Doubt(
+            "mostly_untested",
+            f"Items with no test row hold {share:.0%} of the training rows, and have "
+            f"{allowed.in_words(theirs.estimate)} under {model}.",
+            "Mend the model for them, and hold out rows of all the items.",
+            blocks=True,
+            harm=overall,
+            model=model,
+        )
+
+
 def group_far_below(evidence: SituationEvidence, model: str, allowed: AllowedLoss) -> Iterator[Doubt]:
     """A group that loses far more than a mean which is within the threshold."""
     rows = np.bincount(evidence.user).astype(np.float64)

@@ -65,6 +65,9 @@ class Response:
     #: The first name under which this very model was given.
     source: str | None = None
     averaged: Callable[[], AccuracyChange | None] | None = None
+    #: Where many training rows are of items that no test row has: their share, and the STS of some such
+    #: pairs, each of another user.
+    untested_items: tuple[float, FloatArray] | None = None
 
     def is_twin_of(self, other: "Response") -> bool:
         return self is other or (self.source is not None and self.source == other.source)

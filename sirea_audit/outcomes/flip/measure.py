@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from sirea_audit.arrays import IntArray
+from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
@@ -19,7 +19,7 @@ from sirea_audit.models.checked import CheckedModel, unknown_users
 from sirea_audit.models.metered import MeteredModel, StaleAnswers
 from sirea_audit.models.sensitivity import SensitivityProbe
 from sirea_audit.outcomes.answers import Answers
-from sirea_audit.outcomes.cautions import concerning
+from sirea_audit.outcomes.cautions import concerning, never_flipped_to
 from sirea_audit.outcomes.flip.abilities import mean_sts
 from sirea_audit.outcomes.flip.averaging import Reranked
 from sirea_audit.outcomes.flip.doubts import mostly_untested, rating_range, stale_columns
@@ -37,6 +37,9 @@ from sirea_audit.runtime.text import spelled_counts
 
 #: Each name's first model is audited; any others are its retrainings with other seeds.
 Models: TypeAlias = Mapping[str, Sequence[CheckedModel]]
+
+#: Items with no test row are tried, on so many pairs, if they hold over this share of the training rows.
+_NOTABLE_SHARE, _UNTESTED_PAIRS = 0.05, 400
 
 
 @dataclass(frozen=True)
@@ -194,6 +197,8 @@ def _response(
         plain = CheckedModel(model.name, model.model)
         again_later = Reranked(replace(probe, scheduler=None), plain, [setup.users, *setup.others], seconds)
         response = replace(response, averaged=again_later)
+    elif not spared:
+        response = replace(response, untested_items=_on_untested_items(plan, setup, model))
     return replace(
         response,
         placebo=placebo,
@@ -203,6 +208,20 @@ def _response(
         scoring_seconds=seconds,
         training_seconds=getattr(model.model, "training_seconds", None),
     )
+
+
+def _on_untested_items(plan: Plan, setup: _FlipSetup, model: CheckedModel) -> tuple[float, FloatArray] | None:
+    """Only test pairs are scored, so a harm on items that the test rows lack would go unseen."""
+    items = plan.data.train["item_id"]
+    untested = items[~items.isin(setup.test["item_id"])]
+    if len(untested) <= _NOTABLE_SHARE * len(items):
+        return None
+    rows = setup.test.drop_duplicates("user_id")
+    rows = rows.sample(min(len(rows), _UNTESTED_PAIRS), random_state=0).sort_index()
+    rows = rows.assign(item_id=untested.sample(len(rows), replace=True, random_state=0).array)
+    elsewhere = _FlipSetup.of(plan, rows, setup.users, setup.others, ())
+    answers = ask(elsewhere.probe, model, sides(elsewhere.users, elsewhere.others, 1), 1)
+    return len(untested) / len(items), respond(elsewhere.probe, next(answers), answers, len(setup.others)).sts
 
 
 @contextmanager
@@ -275,6 +294,8 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         )
         for name in responses
     ]
+    counts_hits = isinstance(task, TopN) and not task.compares_lists
+    cautions = concerning(data.cautions, attributes=flip.attributes, hits=counts_hits)
     return SituationEvidence(
         dataset=data.name,
         task=task,
@@ -290,9 +311,7 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         secret=data.pseudonym_key,
         counts=counts,
         notes=tuple(dict.fromkeys(notes)),
-        cautions=concerning(
-            data.cautions, attributes=flip.attributes, hits=isinstance(task, TopN) and not task.compares_lists
-        ),
+        cautions=cautions,
         groups=flip.groups(users).to_numpy(),
         alternatives=[flip.groups(changed).to_numpy() for changed in others],
         not_repeatable=not_repeatable,
@@ -308,6 +327,8 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         ),
         doubts=(
             *(doubt for model, *_ in models.values() for doubt in model.doubts),
+            *never_flipped_to(cautions),
+            *(doubt for asked in probes for doubt in asked.spelling_doubts(cautions)),
             *(
                 doubt
                 for sensitivity in probes

@@ -1,6 +1,6 @@
 """Signs that a model's lists could not show a difference between groups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse, special
 
 from sirea_audit.arrays import FloatArray
+from sirea_audit.data.cautions import Caution
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.models.checked import CheckedModel, own_doubts
@@ -58,7 +59,13 @@ def nothing_left_off(
 
 
 def about_model(
-    name: str, model: Any, served: ModelUtility, coded: CodedInteractions, *, trains: bool
+    name: str,
+    model: Any,
+    served: ModelUtility,
+    coded: CodedInteractions,
+    cautions: Iterable[Caution],
+    *,
+    trains: bool,
 ) -> Iterator[Doubt]:
     yield from own_doubts(name, model)
     if isinstance(model, StoredLists):
@@ -69,6 +76,7 @@ def about_model(
             CheckedModel(name, model), coded.users.iloc[np.unique(served.list_user)], coded.items
         )
         yield from probe.lookup_doubts(lambda: coded.frame(np.arange(len(coded.user))))
+        yield from probe.spelling_doubts(cautions)
 
 
 def _unordered(name: str, lists: StoredLists, served: ModelUtility) -> Iterator[Doubt]:

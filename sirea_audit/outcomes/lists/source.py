@@ -290,14 +290,15 @@ class _Evaluation:
         return tuple(answers)
 
     def _doubts(self) -> Iterator[Doubt]:
-        yield from doubts_of(
-            concerning(self.data.cautions, attributes=attributes_of(self.divisions), hits=True)
-        )
+        cautions = concerning(self.data.cautions, attributes=attributes_of(self.divisions), hits=True)
+        yield from doubts_of(cautions)
         for answers in self.answers:
             yield from answers.doubts()
         has_categories = self.population.item_groups is not None or self.providers is not None
         for name, served in self.utilities.items():
-            yield from about_model(name, self.models[name], served, self.coded, trains=self.trains[name])
+            yield from about_model(
+                name, self.models[name], served, self.coded, cautions, trains=self.trains[name]
+            )
             yield from about_lists(name, served)
             yield from nothing_left_off(
                 name, served, self.coded, self.settings.metric, has_categories=has_categories
