@@ -74,7 +74,7 @@ class SegmentFeatures:
 
     @cached_property
     def of_users(self) -> list[Condition]:
-        columns = _with_count(self.users.drop(columns="user_id"), "activity", self.activity)
+        columns = _with_count(self.users.drop(columns="user_id"), "number of interactions", self.activity)
         least = 2 * LEAST_USERS
         return self._anonymous(
             [c for name, values in columns for c in _conditions("user", name, values, least)]

@@ -21,6 +21,7 @@ from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.stats import Estimate, contrasts, difference
+from sirea_audit.verdicts import FEWEST_NAMED
 
 _MOST_NAMED = 3
 
@@ -208,6 +209,7 @@ class Exposure(Measure):
         if self.ratios.reference == "history" and worst.history and not np.isnan(worst.history).any():
             own, other = worst.history
             rows.append(Row("they chose", f"{own:.1%} for {worst.harmed}, {other:.1%} for {worst.other}"))
+        rows += self._example_items(worst)
         also_low = [
             f"{shortfall.category} for {shortfall.harmed} ({shortfall.value.estimate:.2f})"
             for shortfall in others
@@ -229,6 +231,31 @@ class Exposure(Measure):
         return Diagnosis(
             self._in_words(worst), rows, worst.harmed, steps, category=worst.category, contrast=contrast
         )
+
+    def _example_items(self, shortfall: Shortfall) -> Iterator[Row]:
+        """The category's titles that the other group's lists hold most often, beyond the harmed group's."""
+        background, categories = self.outcomes.background, self.ratios.shares.categories
+        if background.catalogue is None or background.items is None or "title" not in background.items:
+            return
+        size, rates = len(background.catalogue), []
+        for group in (shortfall.harmed, shortfall.other):
+            lists = self.outcomes.lists_shown_to(self.model, self.grouping, group)
+            if lists is None:
+                return
+            times_shown = np.bincount(lists[(lists >= 0) & (lists < size)], minlength=size)
+            # An item on only a few lists would tell of those few people.
+            rates.append((times_shown / len(lists), times_shown >= FEWEST_NAMED))
+        (harmed, _), (other, is_common) = rates
+        titles = background.items.groupby("item_id")["title"].first().reindex(background.catalogue)
+        in_category = (
+            categories.matrix[:size, [categories.names.index(shortfall.category)]].toarray()[:, 0] > 0
+        )
+        excess = np.where(in_category & is_common & titles.notna().to_numpy(), other - harmed, 0)
+        named = [
+            str(titles.iloc[at]) for at in np.argsort(-excess, kind="stable")[:_MOST_NAMED] if excess[at] > 0
+        ]
+        if named:
+            yield Row("such as", "; ".join(named))
 
     def _people(self, group: str) -> str:
         shares = self.ratios.shares

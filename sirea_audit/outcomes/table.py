@@ -237,6 +237,13 @@ class UserOutcomes:
             (Shares, model, grouping), lambda: GroupShares(shown, grouping, self.min_group_size, history)
         )
 
+    def lists_shown_to(self, model: str, grouping: Grouping, group: str) -> IntArray | None:
+        """One of the `shares`' groups' lists, as rows of item codes. A log has none."""
+        lists = self.of(model).lists
+        return (
+            None if lists is None else lists.items[grouping.code[lists.user] == grouping.names.index(group)]
+        )
+
     def with_other_attention(self) -> "UserOutcomes":
         """The table with exposure weighed flat where it is by rank, and by rank where it is flat."""
         other: Attention = "flat" if self.attention == "rank" else "rank"

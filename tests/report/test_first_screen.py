@@ -27,16 +27,18 @@ from tests.report import runs
 from tests.report.test_outputs import section
 
 
+def withholding(pairs):
+    """It never shows romance to women."""
+    romance = runs.data(600).items.set_index("item_id")["genres"].str.contains("romance")
+    return (
+        runs.model(0)(pairs) - 9 * (pairs["gender"] == "F").to_numpy() * romance[pairs["item_id"]].to_numpy()
+    )
+
+
 @cache
 def served():
-    """The candidate never shows romance to women."""
-    data, blind = runs.data(600), runs.model(0)
-    romance = data.items.set_index("item_id")["genres"].str.contains("romance")
-
-    def withholding(pairs):
-        return blind(pairs) - 9 * (pairs["gender"] == "F").to_numpy() * romance[pairs["item_id"]].to_numpy()
-
-    return group_audit({"live": blind, "candidate": withholding}, data, by="gender", item_groups="genres")
+    models = {"live": runs.model(0), "candidate": withholding}
+    return group_audit(models, runs.data(600), by="gender", item_groups="genres")
 
 
 def run_of(*rules):
@@ -53,6 +55,18 @@ def test_a_failure_names_the_group_and_the_category_and_charts_their_two_shares(
     assert (women.length, men.length) == (0, 100)
     # Of the six genres, a model that ranks at random gives each about a sixth.
     assert harm.check.contrast.expected == pytest.approx(1 / 6, abs=0.07)
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+def test_a_failed_exposure_names_titles_of_its_category(flipped):
+    data, result = runs.data(600), served()
+    if flipped:
+        options = {"task": runs.TASKS["topn"], "flip": runs.FLIPS["gender"], "item_groups": "genres"}
+        result = runs.situation_test({"candidate": withholding}, data, **options)
+    [check] = EXPOSURE.evaluate(result)
+    titles = dict(check.rows)["such as"].split("; ")
+    assert len(titles) == 3
+    assert data.items.set_index("title").loc[titles, "genres"].str.contains("romance").all()
 
 
 @pytest.mark.parametrize(

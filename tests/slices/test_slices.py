@@ -130,7 +130,7 @@ def test_activity_and_popularity_are_counted_from_the_training_data():
     active, popular = (data.train[column].value_counts() for column in ("user_id", "item_id"))
     model = docks(lambda p: (p["user_id"].map(active) < 20) & (p["item_id"].map(popular) < 100))
     found = sirea.situation_test({"m": model}, data, **RATING).slices("m")
-    assert found["segment"].iloc[0] == "gender = F and activity < 20 and popularity < 100"
+    assert found["segment"].iloc[0] == "gender = F and number of interactions < 20 and popularity < 100"
 
 
 @pytest.mark.parametrize("ids", [["ann", "bob", "cy"], ["1", "2", "3"]])
