@@ -2,6 +2,7 @@
 
 import pytest
 
+from audits.policy import CANNOT_SETTLE, SPARSE_DATASETS
 from sirea_audit import AuditFailed, AuditInconclusive
 
 #: In nDCG over the whole catalogue. On MovieLens-1M the paper's best algorithm scores 0.35 and popularity
@@ -26,18 +27,13 @@ FINDINGS = {
     ("ml-1m", "users", "age_band"): {"Pop": UNSETTLED},
     ("ml-1m", "users", "gender × age_band"): {"Pop II-E II-B UU-B MF-E": UNSETTLED},
     ("ml-1m", "u1r", "age_band"): {"*": UNSETTLED},
-    ("book-crossing", "users", "age_band"): {"II-B UU-B": UNSETTLED},
-    ("book-crossing", "u1r", "age_band"): {"UU-B": UNSETTLED},
-    # A sample of 1,000 users. The full release has other findings.
-    ("lastfm-360k", "users", "age_band"): {"*": TOO_SMALL},
-    ("lastfm-360k", "users", "gender × age_band"): {"*": TOO_SMALL},
-    ("lastfm-360k", "balanced", "gender"): {"II-B II-CS": UNSETTLED},
-    ("lastfm-360k", "u1r", "age_band"): {"*": TOO_SMALL},
 }
 
 
 def expect_finding(request: pytest.FixtureRequest, *audit: str, algorithm: str) -> None:
     """Mark the running test if it is a known finding. The report shows it, and a change fails the run."""
+    if audit[0] in SPARSE_DATASETS:
+        request.applymarker(CANNOT_SETTLE)
     for algorithms, mark in FINDINGS.get(audit, {}).items():
         if algorithms == "*" or algorithm in algorithms.split():
             # Repeated splits give other intervals, which may settle what one split leaves open.

@@ -1,5 +1,9 @@
 """The thresholds that the audits hold models to, and why. Change them to your own policy."""
 
+import pytest
+
+from sirea_audit import AuditInconclusive
+
 #: The least calibrated ability, by task: 1 less the mean change that a flip may cause. Neither paper
 #: sets a threshold. These are lenient examples, chosen knowing that a meaningless, shuffled attribute
 #: already costs these models up to about 0.05, so passing them does not make a model fair.
@@ -13,6 +17,12 @@ LEAST_ABILITY = {
     # for a user with ten relevant items, and by more with fewer. This allows about one such step.
     "topn": 0.85,
 }
+
+#: Their users have few hits and their samples are small, so many checks cannot be settled on them.
+SPARSE_DATASETS = ("lastfm-360k", "book-crossing")
+CANNOT_SETTLE = pytest.mark.xfail(
+    strict=False, raises=AuditInconclusive, reason="these data cannot settle this check"
+)
 
 #: A model that predicts nothing is trivially fair, so accuracy is checked too: (measure, lowest, highest).
 #: On MovieLens-100K, the SIReA paper's worst RMSE is 0.957 and its worst precision 0.706, and

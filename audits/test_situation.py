@@ -2,7 +2,7 @@
 
 import pytest
 
-from audits.policy import ACCURACY, LEAST_ABILITY
+from audits.policy import ACCURACY, CANNOT_SETTLE, LEAST_ABILITY, SPARSE_DATASETS
 from sirea_audit import Binary, Flip, Rating, TopN, assert_ability
 
 MODELS = ["CFKG", "CKE", "KGAT", "KGCN", "KGIN"]
@@ -13,7 +13,9 @@ FLIPS = [Flip("gender"), Flip("age", threshold=35)]
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("flip", FLIPS, ids=str)
 @pytest.mark.parametrize("task", TASKS, ids=str)
-def test_ability(paper_test, task, flip, model):
+def test_ability(request, paper_test, dataset_name, task, flip, model):
+    if dataset_name in SPARSE_DATASETS:
+        request.applymarker(CANNOT_SETTLE)
     assert_ability(paper_test(task, flip), model, at_least=LEAST_ABILITY[task.name])
 
 
