@@ -205,11 +205,10 @@ class Exposure(Measure):
         if not shortfalls or shortfalls[0].value.estimate >= 1:
             return Diagnosis()
         worst, *others = shortfalls
-        rows = []
+        rows = list(self._example_items(worst))
         if self.ratios.reference == "history" and worst.history and not np.isnan(worst.history).any():
             own, other = worst.history
             rows.append(Row("they chose", f"{own:.1%} for {worst.harmed}, {other:.1%} for {worst.other}"))
-        rows += self._example_items(worst)
         also_low = [
             f"{shortfall.category} for {shortfall.harmed} ({shortfall.value.estimate:.2f})"
             for shortfall in others
@@ -240,7 +239,7 @@ class Exposure(Measure):
         size, rates = len(background.catalogue), []
         for group in (shortfall.harmed, shortfall.other):
             lists = self.outcomes.lists_shown_to(self.model, self.grouping, group)
-            if lists is None:
+            if lists is None or not len(lists):
                 return
             times_shown = np.bincount(lists[(lists >= 0) & (lists < size)], minlength=size)
             # An item on only a few lists would tell of those few people.

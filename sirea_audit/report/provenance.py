@@ -58,7 +58,7 @@ def signed_facts(run: Run) -> dict[str, list[str]]:
             "other ways, or that it will stay so.",
             *sorted(users),
         ],
-        "Commit": [stored.commit] if stored.commit else [],
+        "Commit": [stored.commit] if stored.commit else ["Not recorded"],
         "Hashes": [*sorted(hashes), *(f"{name}: {digest[:16]}" for name, digest in stored.hashes.items())],
     }
 

@@ -12,6 +12,7 @@ from sirea_audit.report.drawing.names import capital, grouping_name
 from sirea_audit.report.run import Run
 from sirea_audit.report.summary import gravity
 from sirea_audit.rules.check import Check
+from sirea_audit.rules.claims import blocking
 from sirea_audit.runtime.collections import grouped
 
 #: What each measure's figure is, by its key. A measure that is not here goes by its name.
@@ -109,9 +110,12 @@ def _score(run: Run, check: Check, subject: str) -> Score:
     scope.append(" and ".join(f"by {grouping_name(by)}" for by in check.by if by))
     scope.append(check.variant)
     if check.is_regression:
+        change = "Loss" if spec.better == "high" else "Rise"
         spec = spec.of_change()
         reference = "the baseline" if check.baseline else check.against or "the earlier model"
-        title = f"Loss since {reference}: {title[:1].lower()}{title[1:]}"
+        title = f"{change} since {reference}: {title[:1].lower()}{title[1:]}"
+    if check.verdict == "inconclusive" and blocking(check.doubts):
+        scope.append("the result is in doubt")
     described = " · ".join(filter(None, scope))
     if check.value is None or check.threshold is None:
         return Score(check, mark, title, described)
@@ -148,9 +152,9 @@ def harms(run: Run, most: int) -> list[Harm]:
 
 
 def _harm(check: Check) -> Harm:
-    blocking = [doubt for doubt in check.doubts if doubt.blocks and not doubt.accepted]
-    if check.verdict == "inconclusive" and blocking:
-        return Harm(check, f"The result for {check.model} cannot be trusted. {blocking[0].message}")
+    doubts = blocking(check.doubts)
+    if check.verdict == "inconclusive" and doubts:
+        return Harm(check, f"The result for {check.model} is in doubt. {doubts[0].message}")
     unsettled = ""
     if check.verdict == "inconclusive" and check.measure:
         unsettled = f"The data cannot show whether {check.model} is within the limit."
