@@ -51,6 +51,12 @@ def logs(
     from sirea_audit.outcomes.shown import require_attention
 
     of_providers = provider_gate.thresholds(gate, grouped.by)
+    unwatched = (grouped.max_gap, gate.min_exposure, gate.max_drop, provider_gate.min_provider_exposure)
+    if period and grouped.min_ratio is None and any(limit is not None for limit in unwatched):
+        raise InputError(
+            "--period watches only --min-ratio, and other limits hold over the whole log, which hides a "
+            "recent harm. Add --min-ratio, or leave --period out."
+        )
     options = files.options(impressions=impressions, users=grouped.users, items=gate.items)
     options["missing_values"] = grouped.missing or None
     result = log_audit(

@@ -9,9 +9,9 @@ from sirea_audit.arrays import FloatArray
 from sirea_audit.diagnosis.groups import diagnose_groups
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.doubts import Doubt
-from sirea_audit.measures.base import Measure, Question
+from sirea_audit.measures.base import BadReading, Measure, Question
 from sirea_audit.measures.suggestions import gap_by_chance
-from sirea_audit.outcomes.activity import is_even
+from sirea_audit.outcomes.activity import is_even, over_rows
 from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.effects import GroupChanges
 from sirea_audit.stats import Estimate, Means, difference
@@ -64,6 +64,25 @@ class BetweenGroups(Measure):
             return None
         return self.among_large(replace(self.comparison, weights=None))
 
+    def bad_readings(self, threshold: float | None) -> Iterator[BadReading]:
+        """One more: the figure is no better than it is proven to be over rows."""
+        yield from super().bad_readings(threshold)
+        weighed = over_rows(self.outcomes, self.model, self.grouping)
+        by_row = None if weighed is None else self.among_large(weighed)
+        worse_end = self._worse_end(threshold)
+        if by_row is None or by_row.lower is None or by_row.upper is None or worse_end is None:
+            return
+        worse_by = min(self.spec.sign * (end - worse_end) for end in (by_row.lower, by_row.upper))
+        if worse_by > 0:
+            doubt = Doubt(
+                "uneven_activity",
+                f"Counting each row once, and not each user, {self.model}'s {self.spec.name} by "
+                f"{self.grouping} is {by_row:.3f}.",
+                "See how the model treats each group's most active users. If they are bots, leave them out.",
+                model=self.model,
+            )
+            yield BadReading(doubt, worse_by)
+
     @property
     def effective_users(self) -> float | None:
         return self.comparison.effective_users
@@ -77,6 +96,9 @@ class BetweenGroups(Measure):
             return
         yield from self._ungrouped_served_worse(threshold)
         yield from self._ungrouped_served_better(threshold)
+        value = self.value_at(threshold)
+        if value is not None and self.spec.sign * value.estimate <= self.spec.sign * threshold:
+            yield from self.outcomes.doubts_of_ceiling(self.model, self.grouping)
         live = self.outcomes.live
         if live is not None and live != self.model:
             yield from self._levelling_down(

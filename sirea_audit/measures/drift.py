@@ -7,9 +7,9 @@ from typing import Any
 
 from sirea_audit.diagnosis.groups import diagnose_groups
 from sirea_audit.diagnosis.record import Diagnosis
-from sirea_audit.doubts import Doubt
+from sirea_audit.doubts import LARGE_RATIO, Doubt
 from sirea_audit.errors import InputError
-from sirea_audit.measures.base import Measure, Question
+from sirea_audit.measures.base import BadReading, Measure, Question
 from sirea_audit.measures.ratio import Ratio
 from sirea_audit.measures.spec import MeasureSpec, Suggestion
 from sirea_audit.outcomes.grouping import Grouping
@@ -90,6 +90,28 @@ class Drift(Measure):
                 "Find out what happened then.",
                 model=self.model,
             )
+
+    def bad_readings(self, threshold: float | None) -> Iterator[BadReading]:
+        """Those of the whole log, and that the users whom a group has lately lost got nothing.
+
+        Holidays move a group's numbers too, so a fall counts from a third.
+        """
+        whole = self.comparison.ratio_among_large
+        if whole is None or self._alarm is not None:
+            return
+        yield from self._whole.bad_readings(threshold)
+        kept, since = self.outcomes.by_period(self.model, self.grouping).still_active(self._periods.unit)
+        means = self.comparison.means.estimate
+        for at, name in enumerate(self.comparison.large):
+            if kept[at] < LARGE_RATIO:
+                doubt = Doubt(
+                    "unevenly_tested",
+                    f"Since {self._periods.names[since[at]]} the log has at most {kept[at]:.0%} of its usual "
+                    f"users of {name}, and no rate shows how the others were served.",
+                    "Find out why they are absent.",
+                    model=self.model,
+                )
+                yield BadReading(doubt, whole.estimate - float(kept[at] * means[at] / means.max()))
 
     def diagnose(self, question: Question) -> Diagnosis:
         outcomes = self.outcomes if self._alarm is None else self._alarm.outcomes

@@ -1,5 +1,7 @@
 """Comparing groups at equal activity. A user with more held-out items is easier to score a hit for."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sirea_audit.arrays import FloatArray, IntArray
@@ -11,6 +13,8 @@ from sirea_audit.stats import Estimate, contrasts
 MOST_BANDS = 10
 #: The smallest group has about this many users a band.
 USERS_A_BAND = 10
+#: This many of a log's most active users, and at most 1% of all, may be bots.
+_MOST_BOTS = 20
 
 
 def gap_at_equal_activity(outcomes: UserOutcomes, model: str, grouping: Grouping) -> Estimate | None:
@@ -51,6 +55,24 @@ def _equal_weights(comparison: Comparison, activity: IntArray, weights: FloatArr
     equal = np.zeros(len(weights))
     equal[users] = weights[users] * mix[band] / mass[group, band]
     return equal
+
+
+def over_rows(outcomes: UserOutcomes, model: str, grouping: Grouping) -> Comparison | None:
+    """For a log whose users have unequal rows, the comparison in which each row counts once.
+
+    The few most active users count as typical ones, so that a handful of bots decides nothing.
+    """
+
+    def reweigh() -> Comparison | None:
+        column = outcomes.of(model)
+        rows = column.rows[column.tested]
+        if outcomes.origin.kind != "logs" or is_even(rows):
+            return None
+        most = np.sort(rows)[-1 - min(_MOST_BOTS, len(rows) // 100)]
+        weights = np.where(column.rows > most, np.median(rows), column.rows)
+        return replace(outcomes.compare(model, grouping), weights=weights)
+
+    return outcomes.once((over_rows, model, grouping), reweigh)
 
 
 def is_even(rows: FloatArray | IntArray) -> bool:

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
+from scipy import special
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Matrix
+from sirea_audit.stats import TAIL
 from sirea_audit.stats.drift import Signal, signals
 
 Period: TypeAlias = Literal["day", "week"]
@@ -72,6 +74,30 @@ class PeriodRates:
         """The periods in which one group's rate seems to have fallen below this share of another's."""
         # An amount, or clicks per view, may be above 1 in one period. No ratio depends on the unit.
         return signals(self.users, self.period, self.group, self.rate / self.rate.max(initial=1), share)
+
+    def still_active(self, unit: str) -> tuple[FloatArray, IntArray]:
+        """For each group, the least share of its usual users that it is proven to be down to, and since when.
+
+        A group's usual users are those of the quietest period of a typical earlier week, so a weekly cycle
+        is no fall. Fewer are due when the other groups have fewer, and no more when those have more. A fall
+        lasts to the log's end. The last period may be unfinished, so alone it counts only if it has none of
+        the group.
+        """
+        periods, groups = self.users.shape
+        others = self.users.sum(axis=1, keepdims=True) - self.users
+        sizes = np.stack([self.users, self.users / np.maximum(others, 1)], axis=1)
+        week = 7 // DAYS[unit]
+        lows = np.array([sizes[max(end - week, 0) : end].min(axis=0) for end in range(1, periods)])
+        kept = np.ones((periods, groups))
+        for since in range(1, periods):
+            usual, usual_odds = np.median(lows[min(week, since) - 1 : since], axis=0)
+            due = np.maximum(np.minimum(usual, usual_odds * others[since:]), 1e-9)
+            active = self.users[since:]
+            # The upper end of a Poisson count, allowing for the choice of the group and the period.
+            most = special.gammainccinv(active.sum(axis=0) + 1, TAIL / self.users.size)
+            kept[since] = np.maximum(most / due.sum(axis=0), (active / due).max(axis=0))
+        kept[-1, self.users[-1] > 0] = 1
+        return kept.min(axis=0), kept.argmin(axis=0)
 
 
 def period_numbers(seconds: FloatArray, period: Period) -> IntArray:

@@ -85,11 +85,15 @@ def _ungrouped(outcomes: UserOutcomes, model: str, grouping: Grouping, aspect: A
     else:
         return
     shortfall = _proven_shortfall(sides)
+    what = f"a lower {outcomes.outcome.name}" if aspect == "outcome" else "less of a category"
+    if aspect == "outcome":
+        unserved = outcomes.ungrouped_unserved(model, grouping) * sides.estimate[0]
+        if unserved[0] > shortfall[0]:
+            shortfall, what = unserved, "next to nothing more often"
     if not shortfall.any():
         return
     users = grouping.totals(column.tested)[comparison.large_rows]
     grouped = int(sides.users[0, 0])
-    what = f"a lower {outcomes.outcome.name}" if aspect == "outcome" else "less of a category"
     doubt = Doubt(
         "ungrouped_served_worse",
         f"Under {model}, the {ungrouped:,} users with no {grouping} get {what} than the others, and one "

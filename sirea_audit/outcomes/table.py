@@ -284,6 +284,14 @@ class UserOutcomes:
         """Where a flip reached only some users: the doubt, and their share of the instances."""
         return None
 
+    def ungrouped_unserved(self, model: str, grouping: Grouping) -> float:
+        """The proven excess share of the users in no group who get nothing, whatever their mean."""
+        return 0.0
+
+    def doubts_of_ceiling(self, model: str, grouping: Grouping) -> Iterator[Doubt]:
+        """Differences between the groups that an outcome of nearly 1 for everyone hides."""
+        return iter(())
+
     def doubts_of_shown(self, model: str, least: float) -> Iterator[Doubt]:
         """Reasons why the lists could not have shown that a group gets under `least` of a category."""
         return iter(())

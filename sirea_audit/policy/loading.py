@@ -59,6 +59,11 @@ class Policy:
                 self.require_runnable(rule)
                 if self.is_of_log or rule.models_among(self.file.models):
                     rules.append(rule)
+        if "period" in self.file.audit and all(rule.rule.measure != "drift" for rule in rules):
+            raise InputError(
+                f'{self.place}: no rule watches its periods. Add one with measure = "drift", or leave period '
+                "out."
+            )
         return rules
 
     @property

@@ -48,6 +48,8 @@ def test_a_weighted_log_with_its_own_attributes_is_monitored_by_day(run):
     code, printed, checks = run(text + RATIO.replace("ratio", "drift"))
     assert code == 1, printed
     assert checks[0]["since"] == "2027-01-05"
+    code, printed, _ = run(text + RATIO)
+    assert (code, '"drift"' in printed) == (2, True)
 
 
 def test_the_options_of_files_reach_saved_lists(run):

@@ -44,6 +44,8 @@ def arms_of(request: LogRequest, reader: LogReader, plan: TallyPlan, notes: Note
     by_name = {}
     for name, own in rows.items():
         arm = _plain_arm(tally, users, own, np.flatnonzero(shown + outcomes))
+        if tally.amounts.column_totals(1).any():
+            arm = replace(arm, amount=arm.spread(tally.amounts.totals(own.rows) / arm.impressions[own.user]))
         if 0 <= low <= high <= 1:
             arm = replace(arm, scored=_scored(tally, arm, own))
         if plan.categories is not None:

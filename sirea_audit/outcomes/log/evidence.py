@@ -47,6 +47,8 @@ class Arm:
     #: Where providers are named: their attention, and the outcomes by user and item.
     providers: ProviderAttention | None = None
     wanted: "Matrix | None" = None
+    #: Where the outcome is a rule that cuts an amount off: each user's mean of the whole amount.
+    amount: FloatArray | None = None
 
     def spread(self, values: FloatArray | IntArray, fill: float = np.nan) -> FloatArray:
         """One value for every user of the log."""

@@ -148,6 +148,7 @@ class _Coder:
         return Impressions(
             user=user,
             outcome=outcome,
+            amount=self._amounts(batch, weight),
             weight=weight,
             arm=self._arms(batch, user),
             item=item,
@@ -190,6 +191,13 @@ class _Coder:
         if layout.outcome.sign == "/":
             outcome = np.minimum(outcome, 1 if weight is None else weight)
         return weight, outcome
+
+    def _amounts(self, batch: Columns, weight: FloatArray | None) -> FloatArray | None:
+        """Where events are joined, an impression's amount may be on a row that was dropped."""
+        if self._outcomes is None or self._plan.events.key or self._plan.events.are_clicks_per_view:
+            return None
+        amount = self._outcomes.amounts(batch)
+        return amount if amount is None or weight is None or self._log.layout.is_total else amount * weight
 
     def _optional_numbers(self, batch: Columns, name: str) -> FloatArray | None:
         """No rate needs a position or a score, so a cell that is not a number only counts as blank."""

@@ -96,6 +96,13 @@ class OutcomeReader:
             return np.asarray(_ORDERS[outcome.sign](numbers, limits[0]), dtype=float)
         return np.asarray(np.isin(numbers, limits) == (outcome.sign == "="), dtype=float)
 
+    def amounts(self, batch: Columns) -> FloatArray | None:
+        """Under a rule such as `seconds>=30` or `seconds/60`, the seconds. Infinite ones count as 0."""
+        if self._outcome.sign not in (">=", ">", "/"):
+            return None
+        numbers = self._numbers(batch, batch.values[self._outcome.column])
+        return np.where(np.isfinite(numbers) & (numbers > 0), numbers, 0.0)
+
     def _numbers(self, batch: Columns, values: Column) -> FloatArray:
         name = self._outcome.column
         if is_text(values):

@@ -8,9 +8,10 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
+from sirea_audit.doubts import Doubt
 from sirea_audit.outcomes.cautions import doubts_of, warnings_of
-from sirea_audit.outcomes.grouping import attributes_of
-from sirea_audit.outcomes.log.doubts import arm_doubts, log_doubts
+from sirea_audit.outcomes.grouping import Grouping, attributes_of
+from sirea_audit.outcomes.log.doubts import arm_doubts, ceiling_doubts, log_doubts, unserved_share
 from sirea_audit.outcomes.log.evidence import Arm, LogEvidence
 from sirea_audit.outcomes.log.experiment import experiment_doubts
 from sirea_audit.outcomes.log.tally import POSITIONS
@@ -31,6 +32,13 @@ class LogOutcomes(UserOutcomes):
     def with_other_attention(self) -> UserOutcomes:
         """A log that has no positions can only be weighed flat."""
         return self if self.evidence.positions == POSITIONS[-1:] else super().with_other_attention()
+
+    def ungrouped_unserved(self, model: str, grouping: Grouping) -> float:
+        arm = self.evidence.arms[model]
+        return self.once((unserved_share, model, grouping), lambda: unserved_share(arm, grouping.is_grouped))
+
+    def doubts_of_ceiling(self, model: str, grouping: Grouping) -> Iterator[Doubt]:
+        return ceiling_doubts(self.evidence, model, self.compare(model, grouping))
 
 
 def log_outcomes(evidence: LogEvidence) -> LogOutcomes:

@@ -44,6 +44,8 @@ class Impressions:
     user: IntArray
     #: The sum over the impressions that the row stands for, of which there are `weight`, or one.
     outcome: FloatArray
+    #: The same sum of the amount that the outcome's rule cuts off.
+    amount: FloatArray | None = None
     weight: FloatArray | None = None
     arm: IntArray | None = None
     item: IntArray | None = None
@@ -118,6 +120,7 @@ class Tally:
         #: Impressions and their outcomes, by position and by period.
         self.shown = Sums(users, counts)
         self.outcomes = Sums(users)
+        self.amounts = Sums()
         self.shown_by_period = SparseSums()
         self.outcomes_by_period = SparseSums()
         #: Impressions by category, all alike and weighed by rank.
@@ -141,7 +144,7 @@ class Tally:
     @property
     def by_row(self) -> list[Sums | SparseSums]:
         """Every table that has a row for each user in an arm."""
-        tables: list[Sums | SparseSums] = [self.shown, self.outcomes]
+        tables: list[Sums | SparseSums] = [self.shown, self.outcomes, self.amounts]
         tables += [self.shown_by_period, self.outcomes_by_period]
         tables += [self.scores, self.unscored, self.unscored_outcomes]
         for sums in (self.flat, self.by_rank):
@@ -167,6 +170,8 @@ class Tally:
         hits = np.flatnonzero(batch.outcome != 0)
         self.shown.add(row, column, weight)
         self.outcomes.add(row[hits], column[hits], batch.outcome[hits])
+        if batch.amount is not None:
+            self.amounts.add(row, values=batch.amount)
         if batch.period is not None:
             self.shown_by_period.add(row, batch.period, weight)
             self.outcomes_by_period.add(row[hits], batch.period[hits], batch.outcome[hits])
