@@ -164,6 +164,33 @@ class Measure(ABC):
             if now is not None and then is not None:
                 yield BadReading(reading.doubt, self.spec.sign * (then - now))
 
+    def reading_with_untested(self, threshold: float | None) -> Iterator[BadReading]:
+        """For a measure of exposure: the figure of all who have a list, if it is proven to be lower.
+
+        A threshold is then held to that figure's lower end. A change takes only the proven part, or chance
+        would decide which of two like models has a reading.
+        """
+        value, column = self.value_at(threshold), self.column.with_untested
+        if column is None or value is None or value.lower is None:
+            return
+        # A stated population is that of the tested users.
+        grouping = replace(self.grouping, population=None)
+        groupings = tuple(grouping if old is self.grouping else old for old in self.outcomes.groupings)
+        outcomes = replace(self.outcomes, models={self.model: column}, groupings=groupings)
+        of_all = replace(self, outcomes=outcomes, grouping=grouping).value_at(threshold)
+        if of_all is None or of_all.lower is None or of_all.upper is None:
+            return
+        worse_by = max(value.estimate - of_all.upper, 0)
+        if worse_by > 0 and threshold is not None:
+            worse_by = max(value.lower - of_all.lower, 0)
+        doubt = Doubt(
+            "mostly_untested",
+            f"{self.model} also serves users who have no test rows, and is less fair with their lists.",
+            "Look for a rule or a fallback that applies to those users.",
+            model=self.model,
+        )
+        yield BadReading(doubt, worse_by)
+
     @cached_property
     def worst_readings(self) -> dict[str, float]:
         """By a doubt's code, the most that a bad reading makes the figure worse."""
@@ -257,6 +284,11 @@ class Measure(ABC):
     @property
     def group_means(self) -> Mapping[str, Estimate]:
         """For a measure of how well groups are served: each large group's mean, which a baseline keeps."""
+        return {}
+
+    @property
+    def category_values(self) -> Mapping[str, Estimate]:
+        """Where the figure is the lowest of several categories': each one's, which a baseline keeps."""
         return {}
 
     def as_otherwise_stored(self) -> Self | None:

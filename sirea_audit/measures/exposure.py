@@ -12,12 +12,13 @@ from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
 from sirea_audit.diagnosis.words import people
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import InputError, examples
-from sirea_audit.measures.base import Measure, Question
+from sirea_audit.measures.base import BadReading, Measure, Question
 from sirea_audit.measures.exemptions import Exemption, exempt_groups, read_exemptions
 from sirea_audit.measures.spec import FRACTION, MeasureSpec
 from sirea_audit.measures.suggestions import gap_by_chance
 from sirea_audit.outcomes.exposure import MIN_SHARE, ShareRatios, Shortfall, is_comparable
 from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.shares import GroupShares
 from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.stats import Estimate, contrasts, difference
@@ -121,7 +122,35 @@ class Exposure(Measure):
         if self.outcomes.share_users(self.model, before.model):
             return self.ratios.drop_from(before.ratios, allowed)
         now = self.value_at(before.value.estimate - allowed)
-        return now and difference(before.value, now)
+        if now is None:
+            return None
+        drop = difference(before.value, now)
+        return self.ratios.or_proven_fall(drop, before.ratios, allowed, same_users=False)
+
+    def bad_readings(self, threshold: float | None) -> Iterator[BadReading]:
+        yield from super().bad_readings(threshold)
+        yield from self.reading_with_untested(threshold)
+        yield from self._reading_by_test_rows(threshold)
+
+    def _reading_by_test_rows(self, threshold: float | None) -> Iterator[BadReading]:
+        """The history excuses no shortfall that the test rows are proven not to."""
+        value, shown = self.value_at(threshold), self.column.shown
+        held_out = self.outcomes.background.held_out_shown
+        if value is None or shown is None or held_out is None or self.ratios.reference != "history":
+            return
+        worst = self.ratios.disputed_by(
+            GroupShares(shown, self.grouping, self.outcomes.min_group_size, held_out)
+        )
+        if worst is None or worst.history is None:
+            return
+        doubt = Doubt(
+            "category_not_shown",
+            f"Under {self.model}, {self._in_words(worst)}. Their training rows excuse that, but their test "
+            f"rows do not: it is {worst.history[0]:.1%} and {worst.history[1]:.1%} of those.",
+            "See whether the training rows come from a time when it was kept from them.",
+            model=self.model,
+        )
+        yield BadReading(doubt, (value.lower or 0) - (worst.value.lower or 0))
 
     def doubts(self, threshold: float | None) -> Iterator[Doubt]:
         if not self.is_scored or len(self.ratios.shares.groups) < 2:
@@ -202,6 +231,13 @@ class Exposure(Measure):
 
     def diagnose(self, question: Question) -> Diagnosis:
         shortfalls = list(islice(self.ratios.shortfalls(question.threshold), 1 + _MOST_NAMED))
+        if question.against is not None:
+            same_users = self.outcomes.share_users(self.model, question.against)
+            fallen = self.ratios.largest_fall(
+                replace(self, model=question.against).ratios, same_users=same_users
+            )
+            if fallen is not None:
+                shortfalls = [fallen]
         if not shortfalls or shortfalls[0].value.estimate >= 1:
             return Diagnosis()
         worst, *others = shortfalls
@@ -357,6 +393,10 @@ class Exposure(Measure):
             if self.outcomes.attention == "flat"
             else settings | {"attention": self.outcomes.attention}
         )
+
+    @property
+    def category_values(self) -> Mapping[str, Estimate]:
+        return self.ratios.by_category()
 
     def as_otherwise_stored(self) -> Self:
         return replace(self, outcomes=self.outcomes.with_other_attention())

@@ -11,7 +11,7 @@ from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
-from sirea_audit.measures.base import Measure, Question
+from sirea_audit.measures.base import BadReading, Measure, Question
 from sirea_audit.measures.spec import FRACTION, MeasureSpec
 from sirea_audit.metrics.exposure import gini
 from sirea_audit.outcomes.grouping import UNKNOWN, Grouping
@@ -104,6 +104,37 @@ class ProviderExposure(Measure):
     def _drops_from(self, before: Self) -> Intervals:
         same_users = self.outcomes.share_users(self.model, before.model)
         return before.ratios.drops_to(self.attention.by_user, same_users=same_users)
+
+    def bad_readings(self, threshold: float | None) -> Iterator[BadReading]:
+        yield from super().bad_readings(threshold)
+        yield from self.reading_with_untested(threshold)
+        yield from self._reading_by_training_rows(threshold)
+
+    def _reading_by_training_rows(self, threshold: float | None) -> Iterator[BadReading]:
+        """A provider that is proven to have more of the training rows than of the test rows is owed those."""
+        value, merit, providers = self.value_at(threshold), self.ratios.merit, self.ratios.providers
+        if value is None or merit is None or providers.relevant_in_training is None:
+            return
+        background = replace(
+            self.outcomes.background, providers=replace(providers, relevant=providers.relevant_in_training)
+        )
+        reread = replace(self, outcomes=replace(self.outcomes, background=background)).ratios
+        if not reread.is_measured:
+            return
+        disputed = np.flatnonzero(reread.owed_more_than(merit) & reread.counted(threshold))
+        if not len(disputed):
+            return
+        worst = disputed[reread.plain.lower[disputed].argmin()]
+        doubt = Doubt(
+            "providers_not_shown",
+            f"Under {self.model}, {reread.names[worst]} gets {reread.shown.shares[worst]:.1%} of the "
+            "attention. The test rows ask for less than the training rows, by which it deserves "
+            f"{reread.deserved[worst]:.1%}.",
+            "See whether it was withheld while the test rows were logged. If it is no longer on offer, take "
+            "it out of the items.",
+            model=self.model,
+        )
+        yield BadReading(doubt, (value.lower or 0) - float(reread.plain.lower[worst]))
 
     def doubts(self, threshold: float | None) -> Iterator[Doubt]:
         doubts = [*self._of_evidence()]

@@ -11,7 +11,7 @@ from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.errors import InputError
 from sirea_audit.outcomes.shares import Shares
 from sirea_audit.stats import TAIL, Estimate, Intervals
-from sirea_audit.stats.contrasts import APART, PAIRED, lowest_drop
+from sirea_audit.stats.contrasts import APART, PAIRED, all_ratios, lowest_drop
 
 REFERENCES = ("history", "parity")
 #: A category below this share of every group's lists can fail a check, but not leave it inconclusive.
@@ -130,8 +130,8 @@ class ShareRatios:
         table = self.shares.table()
         return table.assign(**{name: ratios[name].reindex(table.index) for name in columns})
 
-    def drop_from(self, before: "ShareRatios", allowed: float | None = None) -> Estimate | None:
-        """How much lower this is than another model's exposure. A rare category counts as in `value`."""
+    def drop_from(self, before: "ShareRatios", allowed: float) -> Estimate | None:
+        """How much lower this is than another model's exposure, or a fall proven to be over `allowed`."""
         if not (self.is_measured and before.is_measured):
             return None
         if self.shares.same_as(before.shares):
@@ -156,14 +156,77 @@ class ShareRatios:
         after, start = (Intervals(*np.array(astuple(value))) for value in (new, old))
         drops = lowest_drop(after, start, lower_now, lower_then, changes)
         drop = Estimate(float(drops.estimate), float(drops.lower.min()), float(drops.upper.max()))
-        # A rare category's ratio may have fallen below both its own past and the old exposure.
-        lower = np.minimum(then._all.lower, old.lower or 0.0) - now._all.upper
-        proven = lower > ((drop.upper or 0.0) if allowed is None else allowed)
-        if not proven[..., ~now.common].any():
+        return self.or_proven_fall(drop, before, allowed, same_users=True)
+
+    def or_proven_fall(
+        self, drop: Estimate, before: "ShareRatios", allowed: float, *, same_users: bool
+    ) -> Estimate:
+        """`drop`, unless only some one ratio is proven to have fallen by more than is allowed.
+
+        So a category that is already low cannot hide another's fall, and no interval grows wider.
+        """
+        if (drop.lower or 0) > allowed or self.shares.groups != before.shares.groups:
             return drop
-        estimate = np.minimum(then._all.estimate, old.estimate) - now._all.estimate
-        upper = np.minimum(then._all.upper, old.upper or 1.0) - now._all.lower
-        return Estimate(*(float(end[proven].max()) for end in (estimate, lower, upper)))
+        falls = self._falls(before, same_users=same_users)
+        proven = falls.lower > allowed
+        return Estimate(*(float(end[proven].max()) for end in falls.stacked())) if proven.any() else drop
+
+    def largest_fall(self, before: "ShareRatios", *, same_users: bool) -> Shortfall | None:
+        """The ratio that is proven to have fallen the most, if any is."""
+        if not (self.is_measured and before.is_measured) or self.shares.groups != before.shares.groups:
+            return None
+        proven = self._falls(before, same_users=same_users).lower
+        if proven.max() <= 0:
+            return None
+        return self._shortfall(*map(int, np.unravel_index(proven.argmax(), proven.shape)))
+
+    def _falls(self, before: "ShareRatios", *, same_users: bool) -> Intervals:
+        """How far each ratio fell, with a lower end that holds for all of them at once.
+
+        A ratio that is v after being multiplied by f has lost min(v / f, 1) - v. That is concave, so its
+        least over v's interval lies at an end. A category that was not shown starts from the old exposure.
+        """
+        old = before.value(0)
+        assert old is not None
+        start = np.where(before.largest > 0, before._all.stacked(), np.reshape(astuple(old), (3, 1, 1, 1)))
+        then, now = Intervals(*start), self._all
+        estimate, lower = then.estimate - now.estimate, then.lower - now.upper
+        if same_users:
+            factor = self.shares.changes(before.shares, self.columns, self._tail_of_all).upper
+            with np.errstate(divide="ignore", invalid="ignore"):
+                paired = np.minimum(*(np.minimum(end / factor, 1) - end for end in (now.lower, now.upper)))
+            lower = np.fmax(lower, paired)
+        return Intervals(estimate, np.minimum(lower, estimate), then.upper - now.lower)
+
+    def by_category(self) -> dict[str, Estimate]:
+        """Each common category's lowest ratio, with intervals that allow for them all."""
+        lowest = self._all.stacked()[..., self.common].min(axis=(1, 2))
+        return {
+            name: Estimate(*ends)
+            for name, ends in zip(self.names(self.common), lowest.T.tolist(), strict=True)
+        }
+
+    def disputed_by(self, held_out: Shares) -> Shortfall | None:
+        """The lowest ratio against the test rows, of those that they prove the history excuses too much.
+
+        `held_out` are these shares with the test rows as their history. A rare category is taken at its
+        upper end, since it counts only once it is proven low.
+        """
+        if self.shares.history is None or held_out.history is None:
+            return None
+        in_training, in_test = (
+            all_ratios(means, self.columns, self._tail_of_all)
+            for means in (self.shares.history, held_out.history)
+        )
+        is_disputed = in_training.upper < np.minimum(in_test.lower, 1)
+        if not is_disputed.any():
+            return None
+        reread = replace(self, shares=held_out)
+        plain = reread._bounds(self.largest >= 0).stacked()
+        ratios = Intervals(*np.where(self.common, plain, reread._all.upper))
+        lowest = np.unravel_index(np.where(is_disputed, ratios.lower, np.inf).argmin(), is_disputed.shape)
+        cell = tuple(map(int, lowest))
+        return replace(reread._shortfall(*cell), value=ratios.at(*cell))
 
     def _beside(self, other: "ShareRatios") -> "ShareRatios":
         """A category that is common for one model, and nearly so for the other, counts for both."""
@@ -180,8 +243,11 @@ class ShareRatios:
 
     @cached_property
     def _all(self) -> Intervals:
-        count = comparisons(len(self.shares.groups), int(np.sum(self.largest > 0)))
-        return self._bounds(self.largest >= 0, TAIL / max(count, 1))
+        return self._bounds(self.largest >= 0, self._tail_of_all)
+
+    @property
+    def _tail_of_all(self) -> float:
+        return TAIL / max(comparisons(len(self.shares.groups), int(np.sum(self.largest > 0))), 1)
 
     def _bounds(self, which: BoolArray, tail: float = TAIL) -> Intervals:
         """An exempt group has no shortfall, but the others are still compared with it."""

@@ -96,6 +96,8 @@ class Providers:
     relevant: Matrix
     #: In a log, an item that is not shown has no outcomes, so its merit is not known.
     merit_needs_exposure: bool = False
+    #: The same users' relevant training rows, where those are apart from the held-out ones.
+    relevant_in_training: "Matrix | None" = None
 
     @classmethod
     def of(
@@ -239,6 +241,18 @@ class ProviderRatios:
         known = np.flatnonzero(self.deserved > 0)
         keys = -self.deserved, self.plain.estimate, ~self.counted(at_least)
         return known[np.lexsort([key[known] for key in keys])]
+
+    def owed_more_than(self, other: Portions) -> BoolArray:
+        """The providers that are proven to deserve more than by another merit.
+
+        Items with none are left out.
+        """
+        assert self._wanted is not None
+        here, there = (
+            self._means(merit).interval(self._tail_of_all)
+            for merit in (self._wanted, other.with_pool(self.pooled))
+        )
+        return np.asarray((here.lower > there.upper) & (np.array(self.names) != UNKNOWN))
 
     def table(self) -> pd.DataFrame:
         columns = {

@@ -79,6 +79,8 @@ class ModelOutcomes:
     observed: FloatArray | None = None
     #: For saved lists that hold the users' own training items: the outcomes without those.
     without_training: "ModelOutcomes | None" = None
+    #: Where users with no test rows have lists too: what a random sample of all users is shown.
+    with_untested: "ModelOutcomes | None" = None
 
     @cached_property
     def tested(self) -> BoolArray:
@@ -109,6 +111,8 @@ class Background:
     #: Who has which item in the rows that a model may have learnt from, and the same by category.
     history: "sparse.csr_array[np.bool_] | None" = None
     history_shown: Shown | None = None
+    #: The relevant test rows by category, where they are no part of the history.
+    held_out_shown: Shown | None = None
     providers: Providers | None = None
 
     def __post_init__(self) -> None:

@@ -48,6 +48,8 @@ class Entry:
     sources: tuple[str, ...] = ()
     #: Each large group's mean, where the figure compares those.
     groups: Mapping[str, Estimate] = field(default_factory=dict)
+    #: Each common category's own figure, where the figure is the lowest of those.
+    categories: Mapping[str, Estimate] = field(default_factory=dict)
     #: By a doubt's code, how much worse the figure is under its bad reading.
     readings: Mapping[str, float] = field(default_factory=dict)
     #: How many more groups there were than `settings` names, which were too small to be named.
@@ -84,6 +86,7 @@ class Entry:
                 name: _rounded(mean) for name, mean in measure.group_means.items() if not is_unnamed(name)
             },
             unnamed_groups=len(groups) - len(named) or None,
+            categories={name: _rounded(value) for name, value in measure.category_values.items()},
             readings=measure.worst_readings,
         )
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.measures.audit import Audit
-from sirea_audit.measures.base import Measure
+from sirea_audit.measures.base import BadReading, Measure
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.outcomes.effects import GroupChanges
 from sirea_audit.outcomes.flip.evidence import OF_GROUPS
@@ -15,7 +15,7 @@ from sirea_audit.rules.check import Check
 from sirea_audit.rules.claims import Claim, Limit, distinct, doubts_about
 from sirea_audit.rules.evaluation import make_check
 from sirea_audit.runtime.files import PathLike
-from sirea_audit.stats import Estimate
+from sirea_audit.stats import Estimate, difference
 from sirea_audit.verdicts import MINIMUM_USERS
 
 
@@ -32,6 +32,8 @@ class _Change:
     readings: Mapping[str, float] = field(default_factory=dict)
     #: The reference's own measure, where it is in this run.
     rival: Measure | None = None
+    #: The category whose fall from a baseline `worsening` is, if it is not that of the figure.
+    fallen: str | None = None
 
     @property
     def is_nothing(self) -> bool:
@@ -92,6 +94,7 @@ def check_against_baseline(
                 GroupChanges.of_means(reference, earlier.groups, entry.groups) if entry.groups else None,
                 earlier.readings,
             )
+            change = _with_proven_fall(change, entry, earlier, limit.threshold)
         claims.append(_claim(audit, measure, change, limit, acceptance))
     return replace(make_check(audit, claims), baseline=baseline.path.resolve().name)
 
@@ -99,23 +102,49 @@ def check_against_baseline(
 def _claim(audit: Audit, measure: Measure, change: _Change, limit: Limit, acceptance: Acceptance) -> Claim:
     doubts = [*doubts_about(audit, measure, None, acceptance), *change.doubts]
     doubts += acceptance.applied(_doubts_at_failing_level(measure, change, limit.threshold))
-    if change.worsening is not None and not change.is_nothing:
-        unit = _unit(measure, change) or 1
-        readings = (
-            replace(reading, worse_by=(reading.worse_by - change.readings.get(reading.doubt.code, 0)) / unit)
-            for reading in measure.bad_readings(None)
-        )
-        doubts += acceptance.applied(limit.under(readings, change.worsening))
-        if change.groups is not None:
+    if change.worsening is not None:
+        doubts += acceptance.applied(limit.under(_grown_readings(measure, change), change.worsening))
+        if change.groups is not None and not change.is_nothing:
             doubts += acceptance.applied(
                 measure.doubts_of_change(change.groups, change.worsening, limit.threshold)
             )
     doubts += acceptance.applied(limit.doubts(change.worsening))
     doubts += acceptance.applied(limit.rests_on_the_active(measure.model, change.worsening, change.by_user))
     aside = ""
-    if change.before and measure.value and not measure.spec.is_relative:
+    if change.fallen is not None:
+        aside = f"; that of {change.fallen}"
+    elif change.before and measure.value and not measure.spec.is_relative:
         aside = f"; from {change.before.estimate:.3f} to {measure.value.estimate:.3f}"
+        drop = change.before.estimate - measure.value.estimate
+        if measure.category_values and change.worsening and change.worsening.estimate > drop + 1e-3:
+            aside = "; that of one category"
     return Claim(measure, limit, change.worsening, distinct(doubts), aside)
+
+
+def _grown_readings(measure: Measure, change: _Change) -> Iterator[BadReading]:
+    """Equal figures may differ in the users whom they leave out, if the reference has a reading of those."""
+    if change.is_nothing and not change.readings:
+        return
+    unit = _unit(measure, change) or 1
+    for reading in measure.bad_readings(None):
+        if reading.doubt.code in change.readings or not change.is_nothing:
+            growth = round(reading.worse_by, 8) - change.readings.get(reading.doubt.code, 0)
+            yield replace(reading, worse_by=growth / unit)
+
+
+def _with_proven_fall(change: _Change, now: Entry, earlier: Entry, allowed: float) -> _Change:
+    """A category that is already low must not hide another's fall."""
+    falls = {
+        name: difference(earlier.categories[name], value)
+        for name, value in now.categories.items()
+        if name in earlier.categories
+    }
+    if not falls or change.is_nothing or change.worsening is None:
+        return change
+    name = max(falls, key=lambda name: falls[name].lower or 0)
+    if (falls[name].lower or 0) > allowed >= (change.worsening.lower or 0):
+        return replace(change, worsening=falls[name], fallen=name)
+    return change
 
 
 def _unit(measure: Measure, change: _Change) -> float:

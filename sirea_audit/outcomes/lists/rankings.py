@@ -85,6 +85,6 @@ def _key(inputs: str, request: Request, trainer: str) -> str:
     return content_key(
         inputs,
         trainer,
-        array_digest([fold.test_rows, fold.population]),
+        array_digest([fold.test_rows, fold.population, request.untested]),
         [request.depth, request.top, request.predicts_ratings, request.unknown_users],
     )

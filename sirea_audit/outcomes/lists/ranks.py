@@ -1,5 +1,6 @@
 """Finding where one model puts one fold's held-out items. This is the part that is cached."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -8,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sirea_audit.arrays import BoolArray
+from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.errors import InputError, ModelError
 from sirea_audit.models.checked import CheckedModel, unknown_users
 from sirea_audit.models.lists import StoredLists
 from sirea_audit.models.pairs import build_pairs
-from sirea_audit.models.ranking import RankingJob, rank
+from sirea_audit.models.ranking import Ranking, RankingJob, rank
 from sirea_audit.outcomes.lists.folds import Fold
 from sirea_audit.outcomes.lists.interactions import CodedInteractions
 from sirea_audit.runtime.cache import Arrays, source_version
@@ -44,6 +45,8 @@ class Request:
     top: int
     predicts_ratings: bool
     unknown_users: str
+    #: Users with nothing to find, whose lists still count towards what is shown.
+    untested: IntArray
 
 
 @cache
@@ -57,7 +60,8 @@ def rank_fold(coded: CodedInteractions, request: Request, scheduler: str | None 
     """For the fold's `rows` whose users the model knows: `above`, `tied` and perhaps `predicted`.
 
     For those `users`: the `top_items` of their list, and the size of their training `profile`, and for a
-    language model the `tallies` of its answers.
+    language model the `tallies` of its answers. For the `untested_users` that it knows: `untested_items`,
+    which is absent if it fails on them.
     """
     fold, model = request.fold, request.subject
     training = _training_rows(coded, fold)
@@ -70,22 +74,27 @@ def rank_fold(coded: CodedInteractions, request: Request, scheduler: str | None 
         if unknown := unknown_users([model], ids.iloc[np.unique(coded.user[rows])], request.unknown_users):
             rows = rows[~ids.isin(unknown).to_numpy()[coded.user[rows]]]
     users, test_user = np.unique(coded.user[rows], return_inverse=True)
-    seen = coded.matrix(training)[users]
-    hidden = coded.matrix(slice(0))[users] if coded.header.keep_repeats else seen
-    job = RankingJob(
-        coded.users.iloc[users].reset_index(drop=True), coded.items, hidden, test_user, coded.item[rows]
-    )
-    if isinstance(model, StoredLists):
-        ranking = model.rank(job, request.top)
-    else:
-        ranking = rank(model, job, depth=request.depth, top=request.top, scheduler=scheduler)
+    seen = coded.matrix(training)
+    hidden = coded.matrix(slice(0)) if coded.header.keep_repeats else seen
+
+    def job_of(users: IntArray, test_user: IntArray, test_item: IntArray) -> RankingJob:
+        table = coded.users.iloc[users].reset_index(drop=True)
+        return RankingJob(table, coded.items, hidden[users], test_user, test_item)
+
+    def ranking_of(job: RankingJob, depth: int | None) -> Ranking:
+        if isinstance(model, StoredLists):
+            return model.rank(job, request.top)
+        return rank(model, job, depth=depth, top=request.top, scheduler=scheduler)
+
+    job = job_of(users, test_user, coded.item[rows])
+    ranking = ranking_of(job, request.depth)
     arrays = {
         "rows": rows,
         "above": ranking.ranks.above,
         "tied": ranking.ranks.tied,
         "users": users,
         "top_items": ranking.top_items.astype(np.int32),
-        "profile": np.diff(seen.indptr),
+        "profile": np.diff(seen.indptr)[users],
     }
     if isinstance(model, CheckedModel) and model.recorded:
         arrays["tallies"] = np.concatenate([tallies for _, tallies in model.recorded])
@@ -93,6 +102,16 @@ def rank_fold(coded: CodedInteractions, request: Request, scheduler: str | None 
         arrays["predicted"] = model.pairs(
             build_pairs(job.users, test_user, coded.items.to_numpy()[job.test_item])
         )
+    untested = request.untested
+    if len(untested) and isinstance(model, CheckedModel):
+        ids = coded.users["user_id"].iloc[untested]
+        untested = untested[~ids.isin(model.unknown(list(ids))).to_numpy()]
+    if len(untested):
+        arrays["untested_users"] = untested
+        nothing = np.zeros(0, dtype=np.int64)
+        with suppress(ModelError):
+            lists = ranking_of(job_of(untested, nothing, nothing), request.top)
+            arrays["untested_items"] = lists.top_items.astype(np.int32)
     return arrays
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
+from sirea_audit.data.categories import Matrix
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.estimated import Attributes, known_only
 from sirea_audit.data.tables import TableSource
@@ -30,6 +31,7 @@ from sirea_audit.outcomes.lists.interactions import CodedInteractions
 from sirea_audit.outcomes.lists.population import Population
 from sirea_audit.outcomes.lists.rankings import cache_notes, is_trainer, rank_all
 from sirea_audit.outcomes.lists.ranks import Request, rank_fold
+from sirea_audit.outcomes.lists.untested import UntestedUsers, unanswered
 from sirea_audit.outcomes.lists.utility import Evaluator, ModelUtility
 from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
 from sirea_audit.outcomes.providers import ProviderAttention, Providers
@@ -147,8 +149,18 @@ class _Evaluation:
 
     def _requests(self, name: str) -> list[Request]:
         settings, rates = self.settings, name in self.raters
-        options = settings.metric.k, self.head, rates, settings.unknown_users
+        options = settings.metric.k, self.head, rates, settings.unknown_users, self._untested(name).asked
         return [Request(name, self.models[name], self.trains[name], fold, *options) for fold in self.folds]
+
+    def _untested(self, name: str) -> UntestedUsers:
+        """A new split draws its users at random, so only the given one can leave out a kind of user."""
+        if not (self.is_given and self.has_categories):
+            return UntestedUsers.none()
+        return UntestedUsers.of(self.coded, self.gains > 0, self.saved.get(name), self.settings.seed)
+
+    @property
+    def has_categories(self) -> bool:
+        return self.population.item_groups is not None or self.settings.providers is not None
 
     @cached_property
     def ranked(self) -> dict[str, list[Arrays]]:
@@ -216,7 +228,11 @@ class _Evaluation:
         columns: dict[ModelUtility, ModelOutcomes] = {}
         for name, served in self.utilities.items():
             if served not in columns:
-                columns[served] = replace(self._column(served), without_training=self._without_training(name))
+                columns[served] = replace(
+                    self._column(served),
+                    without_training=self._without_training(name),
+                    with_untested=self._with_untested(name),
+                )
         return {name: columns[served] for name, served in self.utilities.items()}
 
     def _column(self, served: ModelUtility) -> ModelOutcomes:
@@ -244,16 +260,31 @@ class _Evaluation:
     def providers(self) -> Providers | None:
         if self.settings.providers is None:
             return None
-        coded, rows = self.coded, np.concatenate([fold.test_rows for fold in self.folds])
-        rows = rows[(self.gains[rows] > 0) & self.tested[coded.user[rows]]]
+        coded = self.coded
+        rows = np.concatenate([fold.test_rows for fold in self.folds])
+        relevant = self._of_tested(rows[self.gains[rows] > 0])
+        providers = Providers.of(coded.header.items, self.settings.providers, coded.items, relevant)
+        if not (self.is_given and coded.training_rows):
+            return providers
+        in_training = self._of_tested(np.flatnonzero(is_relevant(self.data.train)))
+        return replace(providers, relevant_in_training=in_training)
+
+    def _of_tested(self, rows: IntArray) -> Matrix:
+        """Users by items: how many of these rows each tested user has."""
+        coded = self.coded
+        rows = rows[self.tested[coded.user[rows]]]
         shape = len(coded.users), len(coded.items)
-        relevant = sparse.csr_array((np.ones(len(rows)), (coded.user[rows], coded.item[rows])), shape=shape)
-        return Providers.of(coded.header.items, self.settings.providers, coded.items, relevant)
+        return sparse.csr_array((np.ones(len(rows)), (coded.user[rows], coded.item[rows])), shape=shape)
+
+    def _with_untested(self, name: str) -> ModelOutcomes | None:
+        served = self._untested(name).beside(self.utilities[name], self.ranked[name][0])
+        return None if served is None else self._column(served)
 
     def _without_training(self, name: str) -> ModelOutcomes | None:
         if name not in self.saved or self.saved[name].in_training is None:
             return None
-        request = replace(self._requests(name)[0], subject=self.saved[name].without_training())
+        subject, nobody = self.saved[name].without_training(), UntestedUsers.none().asked
+        request = replace(self._requests(name)[0], subject=subject, untested=nobody)
         return self._column(self.evaluator.served(self.folds, [rank_fold(self.coded, request)]))
 
     def _background(self) -> Background:
@@ -262,6 +293,9 @@ class _Evaluation:
         learnt = slice(coded.training_rows if self.is_given else None)
         relevant = is_relevant(coded.values)
         tested_rows = coded.user[coded.training_rows :][relevant[coded.training_rows :]]
+        held_out_shown = None
+        if categories is not None and self.is_given:
+            held_out_shown = Shown.of_history(categories, coded.matrix(self.gains > 0))
         return Background(
             user_ids=coded.users["user_id"].to_numpy(dtype=object),
             attributes=coded.users,
@@ -273,6 +307,7 @@ class _Evaluation:
             popularity=np.bincount(coded.item[learnt], minlength=len(coded.items)),
             history=history,
             history_shown=None if categories is None else Shown.of_history(categories, history),
+            held_out_shown=held_out_shown,
             providers=self.providers,
         )
 
@@ -294,14 +329,14 @@ class _Evaluation:
         yield from doubts_of(cautions)
         for answers in self.answers:
             yield from answers.doubts()
-        has_categories = self.population.item_groups is not None or self.providers is not None
         for name, served in self.utilities.items():
             yield from about_model(
                 name, self.models[name], served, self.coded, cautions, trains=self.trains[name]
             )
             yield from about_lists(name, served)
+            yield from unanswered(name, self.ranked[name][0])
             yield from nothing_left_off(
-                name, served, self.coded, self.settings.metric, has_categories=has_categories
+                name, served, self.coded, self.settings.metric, has_categories=self.has_categories
             )
 
     def _origin(self) -> Origin:
