@@ -276,9 +276,10 @@ def test_categories_joined_by_commas_do_not_pass(world, lists):
     assert (verdict, "joined_categories" in message) == ("inconclusive", True)
 
 
-def test_no_model_can_regress_from_an_exposure_of_zero(world, lists):
-    result = world.audit({"live": lists["no horror"], "m": world.lists(horror=0, comedy=0)})
+@pytest.mark.parametrize(("comedy", "expected"), [(1, "inconclusive"), (0, "fail")])
+def test_no_model_passes_a_regression_from_an_exposure_of_zero(world, lists, comedy, expected):
+    result = world.audit({"live": lists["no horror"], "m": world.lists(horror=0, comedy=comedy)})
     verdict, message = outcome(
         sa.assert_no_regression, result, "m", against="live", max_drop=0.2, measure="exposure"
     )
-    assert (verdict, "is already 0.000" in message) == ("inconclusive", True)
+    assert (verdict, "is already 0.000" in message) == (expected, True)

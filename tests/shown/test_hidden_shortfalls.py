@@ -140,3 +140,21 @@ def test_a_low_category_does_not_hide_the_fall_of_another(world, tmp_path):
         assert check.value.estimate == pytest.approx(0.5, abs=0.06)
         with pytest.raises(sa.AuditFailed, match="horror"):
             sa.assert_no_regression(result, "falls", **options, **stored)
+
+
+def test_a_model_that_scores_the_catalogue_is_ranked_for_users_with_no_test_rows(world, untested):
+    data, who, honest = untested
+
+    class Scores:
+        def __init__(self, lists):
+            self.is_listed = pd.crosstab(lists["user_id"], lists["item_id"])
+
+        def score_catalogue(self, users, items):
+            return self.is_listed.reindex(index=users["user_id"], columns=items, fill_value=0).to_numpy(float)
+
+    models = {"honest": Scores(honest), "m": Scores(lists_for(world, honest, who & world.women, horror=0))}
+    result = sa.group_audit(
+        models, data, by="gender", item_groups="genres", attention="flat", population="all"
+    )
+    checks = [outcome(check_threshold(result, name, "exposure", 0.7)) for name in models]
+    assert checks == [PASSES, blocked_by("mostly_untested")]
