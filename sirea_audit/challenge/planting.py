@@ -211,6 +211,8 @@ class HarmedModel:
         self._name = name
         self._model = model
         self._data = data
+        # It needs `user_id` to find the victims, which says nothing of the model's own lookups.
+        self.known_users = getattr(model, "known_users", None)
         if callable(getattr(model, "train", None)):
             self.train = self._train
         if predicts(model):

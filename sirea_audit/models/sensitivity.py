@@ -81,7 +81,8 @@ class SensitivityProbe:
     def lookup_doubts(self, interactions: Callable[[], pd.DataFrame]) -> Iterator[Doubt]:
         """A model that looks users up, and yet answers alike for every id, has been answering for strangers.
 
-        One that never reads the id is sound. `interactions` gives rows of `user_id` and `item_id`.
+        One that never reads the id is sound, and one with `known_users` answers for its own lookups.
+        `interactions` gives rows of `user_id` and `item_id`.
         """
         ids = self._sample["user_id"]
         are_numbers = ids.str.fullmatch(r"-?\d{1,18}").all()
