@@ -221,6 +221,6 @@ def test_each_user_is_scored_once_and_no_whole_matrix_is_held():
     to_part(group_audit({"m": Factors()}, data, by="gender"))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    # Ids that are numbers cost three more small calls, to see whether its lookups of users miss.
-    assert (sorted(asked[:size]), len(asked) - size) == (sorted(ids), 60)
+    # It reads the id and answers alike, so four calls of 20 users and two of 200 see whether lookups miss.
+    assert (sorted(asked[:size]), len(asked) - size) == (sorted(ids), 4 * 20 + 2 * 200)
     assert peak < size * size * 4 / 3

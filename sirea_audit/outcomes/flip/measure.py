@@ -221,7 +221,12 @@ def _on_untested_items(plan: Plan, setup: _FlipSetup, model: CheckedModel) -> tu
     rows = rows.assign(item_id=untested.sample(len(rows), replace=True, random_state=0).array)
     elsewhere = _FlipSetup.of(plan, rows, setup.users, setup.others, ())
     answers = ask(elsewhere.probe, model, sides(elsewhere.users, elsewhere.others, 1), 1)
-    return len(untested) / len(items), respond(elsewhere.probe, next(answers), answers, len(setup.others)).sts
+    try:
+        response = respond(elsewhere.probe, next(answers), answers, len(setup.others))
+    except InputError:
+        # A model that refuses these items does not serve them.
+        return None
+    return len(untested) / len(items), response.sts
 
 
 @contextmanager
