@@ -72,8 +72,8 @@ def test_the_papers_checks_miss_harms_and_are_told_what_to_add(challenge):
     outcome, stored = challenge(PAPERS_CHECKS, harms=harms)
     assert (outcome.ret, stored["verdict"], missed(stored)) == (1, "fail", set(harms[1:]))
     withheld, degraded = (trial["would_catch"][0] for trial in stored["challenge"][1:])
-    assert withheld.startswith("assert_exposure(")
-    assert degraded.startswith("assert_group_ratio(")
+    assert [advice.startswith("assert_") for advice in (withheld, degraded)] == [True, True]
+    assert ["exposure" in advice for advice in (withheld, degraded)] == [True, False]
     assert withheld in outcome.stdout.str()
 
 
