@@ -10,7 +10,8 @@ difference or a ratio is bounded from each user's joint term in it, never from t
 
 The guard is the imagined user of `means`. Without it, a rare harm to those whom the proxy gets wrong is
 often missed altogether. Every user's value is known, so it need not be worse than the survey could have
-found: it has the largest weight, and the mean term of the users whose labels could matter most.
+found: it has the largest weight, and the mean term of the users whose labels could matter most. One
+new user's term is added, since these users are themselves a sample.
 """
 
 from dataclasses import dataclass, field, replace
@@ -49,8 +50,8 @@ class Membership:
 
     @property
     def missable(self) -> int:
-        """So many users that the survey misses them all one time in 20, as e⁻³ is."""
-        return min(max(round(3 * float(self.weight.max())), 1), len(self.label))
+        """How many users the imagined one stands for."""
+        return min(max(round(float(self.weight.max())), 1), len(self.label))
 
     def of(self, row: int) -> FloatArray:
         """a: how much each user counts towards this row."""
@@ -106,7 +107,7 @@ class Membership:
             sums[at] = power_sums(terms.error, terms.share)[0]
             least = terms.least[_largest(-terms.least, self.missable)].mean()
             most = terms.most[_largest(terms.most, self.missable)].mean()
-            imagined[at, :, 0] = min(least, terms.new[0]), max(most, terms.new[1])
+            imagined[at, :, 0] = least + terms.new[0], most + terms.new[1]
         return EstimatedMeans(
             estimate[cell], users[cell], within, sums[cell], imagined[cell], _sample=sample, _cell=cell
         )
@@ -245,12 +246,11 @@ def _contrast(
     factor = first.estimate / second.estimate if is_ratio else 1.0
     unit = second.estimate if is_ratio else 1.0
     missed = _largest(first.most - factor * second.least, missable)
-    candidates = (
-        (first.most[missed].mean(), second.least[missed].mean()),
-        (first.new[1], 0),
-        (0, second.new[0]),
-    )
-    most, least = max(candidates, key=lambda errors: errors[0] - factor * errors[1])
+    most, least = first.most[missed].mean(), second.least[missed].mean()
+    if first.new[1] > -factor * second.new[0]:
+        most += first.new[1]
+    else:
+        least += second.new[0]
     rise = first.error @ first.error + most**2
     fall = factor**2 * (second.error @ second.error + least**2)
     part = rise / max(rise + fall, 1e-300)
