@@ -65,6 +65,7 @@ class Estimated:
 
     @property
     def column_of_value(self) -> dict[str, str]:
+        """For each value of the attribute, the column of its probability."""
         given = self.probabilities or {}
         if isinstance(given, Mapping):
             return {str(value): column for value, column in given.items()}
@@ -72,6 +73,7 @@ class Estimated:
 
     @property
     def columns(self) -> list[str]:
+        """The columns of the users that it reads."""
         weight = [] if self.weight is None else [self.weight]
         return [self.attribute, *self.column_of_value.values(), *weight]
 

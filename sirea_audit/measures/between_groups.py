@@ -127,9 +127,9 @@ class BetweenGroups(Measure):
         )
         yield Doubt(
             "levelling_down",
-            f"The groups are nearer under {self.model} than under {change.reference} because the better-off "
-            f"group lost: the {self.outcomes.outcome.name} of {better}, and of {worse}.",
-            "Lift the worse-off group instead.",
+            f"Under {self.model}, the group that was better off under {change.reference} lost: the "
+            f"{self.outcomes.outcome.name} of {better}, and of {worse}.",
+            "Close a gap by lifting the worse-off group.",
             model=self.model,
         )
 
