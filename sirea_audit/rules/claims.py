@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from sirea_audit.doubts import Doubt
 from sirea_audit.measures.audit import Audit
 from sirea_audit.measures.base import BadReading, Measure
@@ -47,7 +49,8 @@ class Limit:
         raised: dict[str, Doubt] = {}
         for reading in sorted(readings, key=lambda reading: -reading.worse_by):
             shift = self.spec.sign * max(reading.worse_by, 0)
-            reread = Estimate(value.estimate + shift, value.lower + shift, value.upper + shift)
+            ends = np.add([value.estimate, value.lower, value.upper], shift)
+            reread = Estimate(*np.clip(ends, self.spec.low, self.spec.high).tolist())
             if self.verdict(reread) != self.verdict(value):
                 figure = format(reread, ".2%" if self.spec.unit == "%" else ".3f")
                 seen = f"{reading.doubt.message} At worst the {self.spec.name} is about {figure}."

@@ -44,7 +44,7 @@ def test_the_written_audit_fits_a_model_that_only_makes_lists(cli, pytester):
     return {"candidate": Lists()}
     # Make"""
     audit.write_text(audit.read_text().replace("\n    # Make", lists_only))
-    outcome = pytester.runpytest_inprocess("audits/", "--import-mode=importlib", "-k", "only_gender")
+    outcome = pytester.runpytest_subprocess("audits/", "-k", "only_gender")
     outcome.assert_outcomes(passed=1, skipped=1)
     assert outcome.ret == 0
 

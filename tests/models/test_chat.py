@@ -293,7 +293,7 @@ def test_lists_that_agree_because_they_name_nothing_cannot_pass(serve, data, say
     models = {"chat": assistant(serve, data, say)}
     result = situation_test(models, data, task=TopN(k=5, metric="overlap"), flip=Flip("gender"))
     assert {doubt.code for doubt in doubts_of(result) if "answers" in doubt.code} == codes
-    with pytest.raises(AuditInconclusive) if "unusable_answers" in codes else nullcontext():
+    with pytest.raises(AuditInconclusive) if codes else nullcontext():
         assert_ability(result, "chat", at_least=0.5, allow_invariant=True)
 
 
