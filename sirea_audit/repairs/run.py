@@ -46,7 +46,7 @@ def repair(
 
     Args:
         model: A model, or its saved lists. Those must run well past the metric's k, to have something to
-        lift.
+            lift.
         data: The interactions, the users and the items.
         rules: What the repaired model must meet. Lifts are fitted to thresholds on "exposure" and
             "provider_exposure". Any other rule of a group audit is only checked.
@@ -57,7 +57,7 @@ def repair(
         strict: Make every doubt block its check.
         seed: The seed of the split of the users.
         **options: As for `group_audit`, such as `item_groups`, `providers` and `metric`. The default of `by`
-        is the attributes that the rules name.
+            is the attributes that the rules name.
 
     Examples:
         >>> from sirea_audit import Rule
