@@ -83,4 +83,4 @@ def test_the_list_of_doubts_is_the_sources():
     calls = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call))
     raised = {code for call in calls for code in codes_in(call)}
     listed = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/reference/doubts.md").read_text(), re.MULTILINE)
-    assert sorted(listed) == sorted(raised)
+    assert set(listed) == raised

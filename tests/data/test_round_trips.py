@@ -14,9 +14,16 @@ from sirea_audit.data.tables import read_table
 QUICK = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
 ALPHABET = "abZ019 .,;:|#'\"\\\t-_éüß€"
+
+
+def is_an_id(text):
+    """A blank is refused, and so are dashes alone, which are the rule of a Markdown table."""
+    return bool(text.strip(":-"))
+
+
 ids = st.one_of(
     st.sampled_from(["007", "7", "NA", "null", "1.0", "1e3", "true", "2020-01-01"]),
-    st.text(ALPHABET, min_size=1, max_size=8).map(str.strip).filter(bool),
+    st.text(ALPHABET, min_size=1, max_size=8).map(str.strip).filter(is_an_id),
 )
 titles = st.text(ALPHABET + "\n", max_size=12).map(lambda text: f"x{text}y")
 scores = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-5000, 5000).map(lambda n: n / 1000)
@@ -63,7 +70,10 @@ def test_delimited_text(folder, records, suffix, style):
 
 
 @QUICK
-@given(records=rows, word=st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=5))
+@given(
+    records=rows,
+    word=st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=5).filter(is_an_id),
+)
 def test_typed_formats_in_any_script(folder, records, word):
     word = unicodedata.normalize("NFC", word)
     frame = table([*records, (word, word, word, 1.0)])

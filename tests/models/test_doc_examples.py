@@ -55,7 +55,7 @@ def test_the_own_model_page_runs(pytester, data, cli):
 
 @pytest.mark.skipif(shutil.which("actionlint") is None, reason="needs actionlint on PATH")
 def test_the_workflow_passes_actionlint():
-    (workflow,) = blocks("docs/how-to/ci.md", "yaml")
+    workflow, _gitlab = blocks("docs/how-to/ci.md", "yaml")
     ended = subprocess.run(["actionlint", "-"], input=workflow, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stdout
 
