@@ -159,9 +159,7 @@ class BetweenGroups(Measure):
         if not (comparison.large and comparison.unknown.users):
             return
         theirs = comparison.unknown.mean
-        best = max(
-            (comparison.groups[name].mean for name in comparison.large), key=lambda mean: mean.estimate
-        )
+        best = max(self.group_means.values(), key=lambda mean: mean.estimate)
         figure = self.of_means(theirs.estimate, best.estimate)
         would_fail = self.spec.sign * figure > self.spec.sign * threshold
         if (difference(best, theirs).lower or 0) > 0 and (would_fail or theirs.estimate < best.estimate / 2):
@@ -190,5 +188,5 @@ class BetweenGroups(Measure):
     @property
     def fair_limit(self) -> float | None:
         """Groups of these sizes differ by chance."""
-        gap = gap_by_chance([self.comparison.groups[name].mean for name in self.comparison.large])
+        gap = gap_by_chance(list(self.group_means.values()))
         return None if gap is None else self.by_chance(gap)

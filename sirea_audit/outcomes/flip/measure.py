@@ -192,7 +192,7 @@ def _response(
             probe.user,
         )
     # A budget, or a metered server, is there to spare the model any further query.
-    spared = plan.budget or plan.until or plan.samples > 1 or getattr(model, "is_costly", False)
+    spared = plan.budget or plan.until or plan.samples > 1 or model.is_costly
     if isinstance(probe, ListProbe) and not spared:
         plain = CheckedModel(model.name, model.model)
         again_later = Reranked(replace(probe, scheduler=None), plain, [setup.users, *setup.others], seconds)
