@@ -117,7 +117,8 @@ class Files:
 
     def options(self, **files: Path | None) -> "FileOptions":
         """`files` are the command's, by the role that `--names` may call them by."""
-        from sirea_audit.data.tables import ANY_FILE, FileOptions, require_named_files
+        from sirea_audit.data.reading.options import ANY_FILE, require_named_files
+        from sirea_audit.data.tables import FileOptions
 
         mapping: dict[str, str | None] = {}
         for given in self.columns or ():

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from sirea_audit.arrays import BoolArray
 from sirea_audit.data.attributes import read_users, with_faults
-from sirea_audit.data.cautions import Caution
 from sirea_audit.data.ids import check_cells, check_overlap, check_spelling
 from sirea_audit.data.interactions import (
     PAIR,
@@ -20,30 +19,11 @@ from sirea_audit.data.interactions import (
     read_interactions,
     read_items,
 )
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.splits import Split
 from sirea_audit.data.tables import FileOptions, Table, TableSource
 from sirea_audit.errors import InputError
 from sirea_audit.metrics.relevance import RELEVANT, is_relevant
-
-
-@dataclass
-class Ledger:
-    """What was read, filtered or assumed, in words and in numbers."""
-
-    notes: list[str] = field(default_factory=list)
-    counts: dict[str, int] = field(default_factory=dict)
-    cautions: list[Caution] = field(default_factory=list)
-
-    def take(self, table: Table) -> None:
-        self.notes += table.notes
-        self.cautions += table.cautions
-        self.counts |= table.counts
-
-    def record(self, key: str, count: int | np.integer[Any], note: str) -> None:
-        """Keep a count that is not zero, and say it: `note` names what is counted."""
-        if count:
-            self.counts[key] = int(count)
-            self.notes.append(f"{note}: {count:,}.")
 
 
 @dataclass
@@ -52,7 +32,7 @@ class Assembly:
 
     rating_scale: tuple[float, float] | None
     options: FileOptions
-    ledger: Ledger = field(default_factory=Ledger)
+    notes: Notes = field(default_factory=Notes)
     _: KW_ONLY
     keep_repeats: bool = False
     #: A built-in data set: its `liked` comes from its ratings or plays, and its manual gives its quirks.
@@ -82,19 +62,18 @@ class Assembly:
     ) -> dict[str, Any]:
         if train is not None and test is None:
             seen = self._interactions(train, "train")
-            return self._fields(seen, Table(seen.frame.iloc[:0], "test"), users, items)
+            return self._fields(seen, Table(seen.frame.iloc[:0], Notes("test")), users, items)
         if test is None:
             raise InputError("there are no interactions. Give `test`, `train` or both.")
         held_out = self._interactions(test, "test")
         if train is None or getattr(train, "shape", (None,))[0] == 0:
-            return self._fields(Table(held_out.frame.iloc[:0], "train"), held_out, users, items)
+            return self._fields(Table(held_out.frame.iloc[:0], Notes("train")), held_out, users, items)
         seen = self._interactions(train, "train")
         check_cells({part.name: part.frame["item_id"] for part in (held_out, seen)}, self.options)
         check_spelling((seen.name, seen.frame["item_id"]), (held_out.name, held_out.frame["item_id"]), "item")
         for kind in ("user", "item"):
             if not held_out.frame[f"{kind}_id"].isin(seen.frame[f"{kind}_id"].unique()).any():
-                self.ledger.notes.append(f"No {kind} of {held_out.name} occurs in {seen.name}.")
-                self.ledger.cautions.append(Caution(self.ledger.notes[-1]))
+                self.notes.warn(f"No {kind} of {held_out.name} occurs in {seen.name}.")
         return self._fields(seen, held_out, users, items)
 
     def of_whole(
@@ -107,24 +86,28 @@ class Assembly:
             if split.kind == "time" or "timestamp" in whole.faults:
                 untimed = f"{whole.name}: split='time' needs a timestamp column. Name it in `columns`."
                 raise InputError(whole.faults.get("timestamp", untimed))
-            remark = "has no timestamps, so each user's last items are the last in the file."
-            self.ledger.take(whole.noting(Caution(remark)))
+            self.notes.warn(
+                f"{whole.name}: has no timestamps, so each user's last items are the last in the file."
+            )
         in_test, note = split.test_rows(whole.frame, keep_repeats=self.keep_repeats)
-        self.ledger.notes.append(note)
+        self.notes.add(note)
         train = whole.only(~in_test)
         if not self.keep_repeats:
             train = self._one_row_a_pair(train, "repeated_pairs")
-        return self._fields(replace(train, name="the training part"), whole.only(in_test), users, items)
+        return self._fields(
+            replace(train, notes=Notes("the training part")), whole.only(in_test), users, items
+        )
 
     def _interactions(self, source: TableSource, what: str) -> Table:
         options: FileOptions = {**self.options, "missing_values": None}
         spare = (*SPARE, "rating") if what in self.unrated else SPARE
         table = read_interactions(source, what=what, rating_scale=self.rating_scale, spare=spare, **options)
-        if self.built_in:
-            notes = tuple(note for note in table.notes if Caution(note, hits=True) not in table.cautions)
-            table = replace(table, frame=table.frame.drop(columns=RELEVANT, errors="ignore"), notes=notes)
-        self.ledger.take(table)
-        return table
+        if not self.built_in:
+            self.notes.extend(table.notes)
+            return table
+        of_likes = {finding.text for finding in table.notes.findings if finding.hits}
+        self.notes.add(*(note for note in table.notes if note not in of_likes))
+        return replace(table, frame=table.frame.drop(columns=RELEVANT, errors="ignore"))
 
     def _fields(
         self, train: Table, test: Table, users: TableSource, items: TableSource | None
@@ -133,7 +116,7 @@ class Assembly:
         people = self._users(users, train, test)
         held_out = self._unseen(self._one_row_a_pair(test, "repeated_test_pairs").frame, train, test.name)
         note = f"Of {len(held_out):,} test rows, not relevant, so never a hit"
-        self.ledger.record("test_rows_not_relevant", np.count_nonzero(~is_relevant(held_out)), note)
+        self.notes.count("test_rows_not_relevant", np.count_nonzero(~is_relevant(held_out)), note)
         return {
             "train": train.frame,
             "test": held_out,
@@ -141,16 +124,16 @@ class Assembly:
             "items": None if items is None else self._items(items, train, test),
             "rating_scale": self.rating_scale,
             "keep_repeats": self.keep_repeats,
-            "notes": tuple(dict.fromkeys(self.ledger.notes)),
-            "counts": self.ledger.counts,
-            "cautions": () if self.built_in else tuple(dict.fromkeys(self.ledger.cautions)),
+            "notes": tuple(self.notes),
+            "counts": self.notes.counts,
+            "findings": () if self.built_in else tuple(self.notes.findings),
             "checked": True,
         }
 
     def _one_row_a_pair(self, table: Table, key: str) -> Table:
         kept = one_row_a_pair(table)
         note = f"Rows of {table.name} left out because another repeats their user and item"
-        self.ledger.record(key, len(table.frame) - len(kept.frame), note)
+        self.notes.count(key, len(table.frame) - len(kept.frame), note)
         return kept
 
     def _unseen(self, test: pd.DataFrame, train: Table, test_name: str) -> pd.DataFrame:
@@ -159,11 +142,11 @@ class Assembly:
         held_out = codes[: len(test)]
         seen = np.sort(codes[len(test) :])
         note = f"Rows of {train.name} that repeat a user and item, all kept"
-        self.ledger.record("repeated_train_pairs", np.count_nonzero(seen[1:] == seen[:-1]), note)
+        self.notes.count("repeated_train_pairs", np.count_nonzero(seen[1:] == seen[:-1]), note)
         leaked: BoolArray = np.append(seen, -1)[np.searchsorted(seen, held_out)] == held_out
         if self.keep_repeats:
             note = f"Of {len(test):,} pairs in {test_name}, kept although they are also in {train.name}"
-            self.ledger.record("test_pairs_that_repeat", leaked.sum(), note)
+            self.notes.count("test_pairs_that_repeat", leaked.sum(), note)
             return test
         if len(leaked) and leaked.all():
             raise InputError(
@@ -171,11 +154,12 @@ class Assembly:
                 "training part alone as `train` or, if users come back to items, give --keep-repeats "
                 "(keep_repeats=True)."
             )
-        note = f"Of {len(test):,} pairs in {test_name}, left out because they are also in {train.name}"
-        self.ledger.record("test_pairs_in_train", leaked.sum(), note)
         if leaked.any():
-            remedy = "If users come back to items, give --keep-repeats (keep_repeats=True)."
-            self.ledger.cautions.append(Caution(f"{self.ledger.notes[-1]} {remedy}"))
+            self.notes.counts["test_pairs_in_train"] = int(leaked.sum())
+            self.notes.warn(
+                f"Of {len(test):,} pairs in {test_name}, left out because they are also in {train.name}: "
+                f"{leaked.sum():,}. If users come back to items, give --keep-repeats (keep_repeats=True)."
+            )
         return test[~leaked].reset_index(drop=True)
 
     def people(self, source: TableSource) -> Table:
@@ -186,7 +170,7 @@ class Assembly:
 
     def _users(self, source: TableSource, train: Table, test: Table) -> pd.DataFrame:
         table = self.people(source)
-        self.ledger.take(table)
+        self.notes.extend(table.notes)
         users = table.frame
         active = []
         for part in (test, train):
@@ -196,18 +180,18 @@ class Assembly:
                 active += ids.tolist()
         absent = sorted(set(active) - set(users["user_id"]))
         note = f"Users with interactions but no row in {table.name}, and so no attributes"
-        self.ledger.record("users_without_attributes", len(absent), note)
+        self.notes.count("users_without_attributes", len(absent), note)
         if absent:
             ids_column = pd.Series([*users["user_id"], *absent], dtype=object)
             users = users.reindex(ids_column.index).assign(user_id=ids_column)
         for column in users.columns.drop("user_id"):
             note = f"Users with no {column}, of {len(users):,}"
-            self.ledger.record(f"missing_{column}", users[column].isna().sum(), note)
+            self.notes.count(f"missing_{column}", users[column].isna().sum(), note)
         return with_faults(users[["user_id", *users.columns.drop("user_id")]], table.faults)
 
     def _items(self, source: TableSource, train: Table, test: Table) -> pd.DataFrame:
         table = read_items(source, **self.options)
-        self.ledger.take(table)
+        self.notes.extend(table.notes)
         used = {*train.frame["item_id"].unique(), *test.frame["item_id"].unique()}
         check_overlap((test.name, used), (table.name, table.frame["item_id"]), "item")
         return table.frame

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sirea_audit.data.cautions import Caution
-from sirea_audit.data.reading.headers import ANY_OTHER, plain_name
+from sirea_audit.data.frames import hashable, holds_lists
+from sirea_audit.data.reading.headers import ANY_OTHER
+from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.source import first
-from sirea_audit.data.spellings import abbreviations, other_spellings
-from sirea_audit.data.tables import FileOptions, Table, TableSource, hashable, holds_lists, read_table
+from sirea_audit.data.spellings import doubt_abbreviations, other_spellings
+from sirea_audit.data.tables import FileOptions, Table, TableSource, read_table
 from sirea_audit.errors import InputError, examples
 from sirea_audit.verdicts import FEWEST_NAMED
 
@@ -88,7 +89,7 @@ def read_users(source: TableSource, *, defer: bool = False, **options: Unpack[Fi
 def clean_users(
     table: Table, *, possible_ages: tuple[int, int] = POSSIBLE_AGES, defer: bool = False
 ) -> Table:
-    """One row a user, one spelling a group and no impossible age. `counts` has the rows touched."""
+    """One row a user, one spelling a group and no impossible age. The notes count the rows touched."""
     if "item_id" in table.frame:
         raise InputError(f"{table.name}: has an item_id column, so it is not the users. Give one row a user.")
     attributes = table.frame.columns.drop("user_id")
@@ -101,7 +102,7 @@ def clean_users(
     if table.faults and not (defer and set(attributes) - table.faults.keys()):
         raise InputError(next(iter(table.faults.values())))
     for name, fault in table.faults.items():
-        table = table.noting(f"no audit can use {name}. {table.cause(fault)}")
+        table.notes.add(f"no audit can use {name}. {table.cause(fault)}")
     return replace(table, frame=with_faults(table.frame, table.faults))
 
 
@@ -114,29 +115,28 @@ def with_faults(users: pd.DataFrame, faults: Mapping[str, str]) -> pd.DataFrame:
     return users
 
 
-def _counting(table: Table, key: str, rows: pd.Series) -> Table:
-    return replace(table, counts={**table.counts, key: int(rows.sum())})
-
-
 def _with_one_spelling(table: Table, name: str) -> Table:
     values = table.frame[name]
-    if spellings := other_spellings(values):
+    spellings = other_spellings(values)
+    if spellings:
         is_rare = values.isin(spellings)
         values = values.mask(is_rare, values.map(spellings))
-        table = _counting(table.with_column(name, values), f"respelled_{name}", is_rare)
-        merges = [f"{rare!r} as {usual!r}" for rare, usual in sorted(spellings.items())]
+        table.notes.counts[f"respelled_{name}"] = int(is_rare.sum())
+        respellings = tuple(sorted(spellings.items()))
+        merges = [f"{rare!r} as {usual!r}" for rare, usual in respellings]
         more = ", ..." if len(merges) > 5 else ""
         remark = f"spellings of {name} were merged, reading {', '.join(merges[:5])}{more}."
-        table = table.noting(Caution(remark, attribute=name, respellings=tuple(sorted(spellings.items()))))
-    doubt = abbreviations(values)
-    return table.noting(doubt) if doubt else table
+        table.notes.warn(remark, attribute=name, respellings=respellings)
+    doubt_abbreviations(values, table.notes)
+    return table.with_column(name, values)
 
 
 def _with_possible_ages(table: Table, youngest: int, oldest: int) -> Table:
     ages = table.frame["age"]
     if ages.dtype == object and not holds_lists(ages) and pd.to_numeric(ages, errors="coerce").isna().all():
-        table = replace(table, faults={name: fault for name, fault in table.faults.items() if name != "age"})
-        return table.noting(f"age holds labels such as {examples(ages.dropna().unique())}, and stays text.")
+        table.faults.pop("age", None)
+        table.notes.add(f"age holds labels such as {examples(ages.dropna().unique())}, and stays text.")
+        return table
     if "age" in table.faults:
         return table
     is_impossible = ages.notna() & ~ages.between(youngest, oldest)
@@ -144,15 +144,16 @@ def _with_possible_ages(table: Table, youngest: int, oldest: int) -> Table:
         return table
     # A few sentinels, such as 0 and -1, may be most of a column; many different values may not.
     if is_impossible.sum() > ages.count() / 2 and ages[is_impossible].nunique() > 5:
-        fault = (
+        table.faults["age"] = (
             f"{table.where(row)}: most ages, such as {ages.iloc[row]:g}, are not between {youngest} and "
             f"{oldest}. Give age in years, or call the column something else."
         )
-        return replace(table, faults={**table.faults, "age": fault})
+        return table
     shown = examples(f"{age:g}" for age in ages[is_impossible].unique())
     remark = f"ages outside {youngest} to {oldest} ({shown}), read as missing: {is_impossible.sum():,}."
-    table = _counting(table.with_column("age", ages.mask(is_impossible)), "impossible_ages", is_impossible)
-    return table.noting(Caution(remark, attribute="age"))
+    table.notes.counts["impossible_ages"] = int(is_impossible.sum())
+    table.notes.warn(remark, attribute="age")
+    return table.with_column("age", ages.mask(is_impossible))
 
 
 def _without_repeats(table: Table) -> Table:
@@ -161,17 +162,15 @@ def _without_repeats(table: Table) -> Table:
     if not is_repeat.any():
         return table
     frame = hashable(table.frame)
-    faults = dict(table.faults)
-    for name in frame.columns.drop("user_id").difference(list(faults), sort=False):
+    for name in frame.columns.drop("user_id").difference(list(table.faults), sort=False):
         if (row := first((is_repeat & ~frame.duplicated(["user_id", name])).to_numpy())) is not None:
             user = frame["user_id"].iloc[row]
             earlier = int(np.argmax(frame["user_id"] == user))
-            faults[name] = (
+            table.faults[name] = (
                 f"{table.where(row)}: user {user!r} is also at {table.where(earlier)}, with another "
                 f"{name}. Keep one row a user."
             )
-    table = _counting(replace(table, faults=faults), "repeated_users", is_repeat)
-    table = table.noting(f"rows left out because they repeat a user: {is_repeat.sum():,}.")
+    table.notes.count("repeated_users", is_repeat.sum(), "rows left out because they repeat a user")
     return table.only(~is_repeat.to_numpy())
 
 

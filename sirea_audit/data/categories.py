@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.data.reading.headers import plain_name
+from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.source import spell
 from sirea_audit.data.spellings import usual_spellings
 from sirea_audit.errors import InputError, examples

@@ -10,12 +10,13 @@ from typing import Self, Unpack, cast
 import pandas as pd
 
 from sirea_audit import privacy
-from sirea_audit.data.assembly import Assembly, Ledger
+from sirea_audit.data.assembly import Assembly
 from sirea_audit.data.attributes import rare_values
-from sirea_audit.data.cautions import Caution
+from sirea_audit.data.frames import as_dataframe, hashable
 from sirea_audit.data.ids import with_text_ids
+from sirea_audit.data.notes import Finding
 from sirea_audit.data.splits import Split
-from sirea_audit.data.tables import FileOptions, TableSource, as_dataframe, hashable
+from sirea_audit.data.tables import FileOptions, TableSource
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     counts: Mapping[str, int] = field(default_factory=dict)
     #: The notes that audits must show, as warnings or doubts.
-    cautions: tuple[Caution, ...] = ()
+    findings: tuple[Finding, ...] = ()
     #: Set once the tables are checked, so that `dataclasses.replace` does not do it again.
     checked: bool = False
     #: Items that stay in the catalogue, though the rows that named them were taken out.
@@ -111,8 +112,10 @@ class Dataset:
             if self.items is not None:
                 fields["items"] = as_dataframe(self.items)
         else:
-            ledger = Ledger(list(self.notes), dict(self.counts), list(self.cautions))
-            assembly = Assembly(self.rating_scale, {}, ledger, keep_repeats=self.keep_repeats)
+            assembly = Assembly(self.rating_scale, {}, keep_repeats=self.keep_repeats)
+            assembly.notes.add(*self.notes)
+            assembly.notes.include(self.findings)
+            assembly.notes.counts |= self.counts
             fields = assembly.of_parts(self.train, self.test, self.users, self.items)
         for name, value in fields.items():
             object.__setattr__(self, name, value)

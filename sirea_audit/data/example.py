@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from sirea_audit.data.assembly import Assembly, Ledger
+from sirea_audit.data.assembly import Assembly
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.splits import Split
 from sirea_audit.errors import InputError
@@ -61,9 +61,10 @@ def example_dataset(*, users: int = 300, items: int = 120, seed: int = 0) -> Dat
         }
     )
     titles = [f"Film {n + 1}" for n in range(items)]
-    ledger = Ledger(["This data set is generated: its people, films and ratings are invented."])
+    assembly = Assembly((1, 5), {}, built_in=True)
+    assembly.notes.add("This data set is generated: its people, films and ratings are invented.")
     in_test, _ = Split(seed=seed).test_rows(interactions, keep_repeats=False)
-    fields = Assembly((1, 5), {}, ledger, built_in=True).of_parts(
+    fields = assembly.of_parts(
         interactions[~in_test].reset_index(drop=True),
         interactions[in_test].reset_index(drop=True),
         pd.DataFrame({"user_id": user_ids, "gender": np.where(female, "F", "M"), "age": age}),

@@ -8,10 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from sirea_audit.data.frames import as_dataframe
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import read_ids
 from sirea_audit.data.reading.columnar import to_column
-from sirea_audit.data.reading.source import Notes, spell
-from sirea_audit.data.tables import FileOptions, Table, as_dataframe
+from sirea_audit.data.reading.source import spell
+from sirea_audit.data.tables import FileOptions, Table
 from sirea_audit.errors import InputError, examples, user_examples
 
 #: A table's name, and its ids.
@@ -27,8 +29,8 @@ def with_text_ids(frame: pd.DataFrame, name: str) -> pd.DataFrame:
     frame = as_dataframe(frame)
     for column in ("user_id", "item_id"):
         if column in frame and pd.api.types.infer_dtype(frame[column], skipna=False) not in _TEXT:
-            where = Table(frame, name).where
-            ids = read_ids(column, to_column(frame[column]), where, Notes(name), categorical=False)
+            table = Table(frame, Notes(name))
+            ids = read_ids(column, to_column(frame[column]), table.where, table.notes, categorical=False)
             frame = frame.assign(**{column: ids.set_axis(frame.index)})
     return frame
 

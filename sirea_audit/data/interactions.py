@@ -10,11 +10,13 @@ import pandas as pd
 
 from sirea_audit.arrays import IntArray
 from sirea_audit.data.categories import SEPARATOR, names_in
-from sirea_audit.data.cautions import Caution
-from sirea_audit.data.reading.headers import ANY_OTHER, Wanted, plain_name
-from sirea_audit.data.reading.source import Notes, Source, first
+from sirea_audit.data.frames import hashable, holds_lists
+from sirea_audit.data.notes import Notes
+from sirea_audit.data.reading.headers import ANY_OTHER, Wanted
+from sirea_audit.data.reading.names import plain_name
+from sirea_audit.data.reading.source import Source, first
 from sirea_audit.data.relevance import numbers_in, relevant_only_if, with_relevance, with_telling_columns
-from sirea_audit.data.tables import FileOptions, Table, TableSource, hashable, holds_lists, read_table
+from sirea_audit.data.tables import FileOptions, Table, TableSource, read_table
 from sirea_audit.errors import InputError
 from sirea_audit.metrics.relevance import is_relevant
 
@@ -76,10 +78,10 @@ def read_interactions(
 def _complete(table: Table, spare: Collection[str]) -> Table:
     """The table less the spare columns that have a gap or a fault. In any other, that is an error."""
     frame = table.frame
-    faults = dict(table.faults)
+    faults = table.faults
     if "timestamp" in frame and frame["timestamp"].isna().all():
         frame = frame.drop(columns="timestamp")
-        table = table.noting("timestamp is empty, and was left out.")
+        table.notes.add("timestamp is empty, and was left out.")
     for name in frame.columns.intersection(["rating", "count", "timestamp"]).difference(list(faults)):
         if (row := first(~np.isfinite(frame[name].to_numpy()))) is not None:
             faults[name] = (
@@ -88,9 +90,9 @@ def _complete(table: Table, spare: Collection[str]) -> Table:
             )
             if name not in spare:
                 raise InputError(faults[name])
-    table = replace(table, frame=frame.drop(columns=list(faults), errors="ignore"), faults=faults)
+    table = replace(table, frame=frame.drop(columns=list(faults), errors="ignore"))
     for name, fault in faults.items():
-        table = table.noting(Caution(f"{name} was left out. {table.cause(fault)}"))
+        table.notes.warn(f"{name} was left out. {table.cause(fault)}")
     # The zeros of a column that is left out still say "not relevant".
     measure = "rating" if "rating" in frame else "count"
     if measure in faults and measure in frame and not holds_lists(frame[measure]):
@@ -131,29 +133,17 @@ def one_row_a_pair(table: Table) -> Table:
 
 def read_items(source: TableSource, **options: Unpack[FileOptions]) -> Table:
     """One row an item: `item_id`, `title`, and any metadata as text, as `a|b` or as lists."""
-    token_lists: list[str] = []
-
-    def refine(wanted: Wanted, opened: Source, notes: Notes) -> Wanted:
-        token_lists.extend(opened.token_lists)
-        return wanted
-
     table = read_table(
-        source,
-        what="items",
-        required=["item_id"],
-        optional=["title"],
-        spare=[ANY_OTHER],
-        refine=refine,
-        **options,
+        source, what="items", required=["item_id"], optional=["title"], spare=[ANY_OTHER], **options
     )
     for fault in table.faults.values():
-        table = table.noting(Caution(table.cause(fault)))
+        table.notes.warn(table.cause(fault))
     metadata = table.frame.columns.drop(["item_id", "title"], errors="ignore")
-    for name in metadata.intersection(token_lists):
+    for name in metadata.intersection(list(table.token_lists)):
         cells = table.frame[name]
         if not holds_lists(cells) and not cells.str.contains(SEPARATOR, regex=False).any():
             table = table.with_column(name, cells.str.replace(r"\s+", SEPARATOR, regex=True))
-            table = table.noting(f"{name} is a token_seq, so its values were split at spaces.")
+            table.notes.add(f"{name} is a token_seq, so its values were split at spaces.")
     return _one_row_an_item(table, metadata)
 
 
@@ -165,7 +155,7 @@ def _one_row_an_item(table: Table, metadata: "pd.Index[str]") -> Table:
         return table
     comparable = hashable(table.frame)
     merged = table.only(~is_repeat.to_numpy())
-    merged = merged.noting(f"rows that repeat an item were merged with its first: {is_repeat.sum():,}.")
+    table.notes.add(f"rows that repeat an item were merged with its first: {is_repeat.sum():,}.")
     for name in metadata:
         differs = ids.isin(ids[is_repeat & ~comparable.duplicated(["item_id", name])])
         if not differs.any():
@@ -180,7 +170,5 @@ def _one_row_an_item(table: Table, metadata: "pd.Index[str]") -> Table:
             for item, cell in zip(merged.frame["item_id"], merged.frame[name], strict=True)
         ]
         merged = merged.with_column(name, pd.Series(column, dtype=object))
-        merged = merged.noting(
-            f"items whose rows differ in {name}, and that have all those values: {len(cells):,}."
-        )
+        table.notes.add(f"items whose rows differ in {name}, and that have all those values: {len(cells):,}.")
     return merged

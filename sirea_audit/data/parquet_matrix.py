@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from sirea_audit.arrays import FloatArray
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import as_text
 from sirea_audit.data.reading.columnar import RowGroups, row_group_sizes
 from sirea_audit.data.reading.headers import Wanted
 from sirea_audit.data.reading.parts import live_parts
-from sirea_audit.data.reading.source import Notes, Source, first, is_blank
+from sirea_audit.data.reading.source import Source, first, is_blank
 from sirea_audit.data.responses import IDS, by_layout, outside_range
 from sirea_audit.data.tables import Columns, FileOptions, read_columns
 from sirea_audit.errors import InputError, examples
@@ -27,7 +28,7 @@ PART_CELLS = 1 << 23
 
 
 @dataclass(frozen=True, eq=False)
-class _Layout:
+class _MatrixLayout:
     """What the first part showed, and every other must have. `ids` has the type in which each id is kept."""
 
     wanted: Wanted
@@ -46,7 +47,7 @@ class MatrixPart:
     path: Path
     row_groups: range
     start: int
-    layout: _Layout
+    layout: _MatrixLayout
 
     def batches(self, rows: int) -> Iterator[tuple[int, FloatArray, pa.Table | None]]:
         """Each batch's first instance, its scores as models × instances, and any ids."""
@@ -113,7 +114,7 @@ def open_large_matrix(source: PathLike, **options: Unpack[FileOptions]) -> Parqu
     if not models or wanted.rest != "numeric" or "model" in wanted.required:
         return None
     ids = {name: _id_type(head.values[name]) for name in IDS if name in head.values}
-    layout = _Layout(wanted, options, models, ids)
+    layout = _MatrixLayout(wanted, options, models, ids)
 
     parts = []
     instances = 0
@@ -127,7 +128,7 @@ def open_large_matrix(source: PathLike, **options: Unpack[FileOptions]) -> Parqu
     alone = next(layout.read(RowGroups(parts[0].path, parts[0].row_groups, 1)))
     if alone.values.keys() != head.values.keys():
         return None
-    return ParquetMatrix(head.name, models, tuple(ids), instances, tuple(parts), head.notes.all())
+    return ParquetMatrix(head.name, models, tuple(ids), instances, tuple(parts), tuple(head.notes))
 
 
 def _first_batch(source: PathLike, options: FileOptions) -> tuple[Wanted, Columns]:

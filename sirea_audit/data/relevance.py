@@ -9,11 +9,12 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from sirea_audit.arrays import BoolArray, FloatArray
-from sirea_audit.data.cautions import Caution
 from sirea_audit.data.reading.cells import as_text
-from sirea_audit.data.reading.headers import ID_COLUMNS, LIKE_NAMES, Wanted, plain_name
+from sirea_audit.data.reading.headers import ID_COLUMNS, LIKE_NAMES, Wanted
+from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.source import Column, Source, first, is_list
 from sirea_audit.data.tables import Table
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
 from sirea_audit.metrics.relevance import RELEVANT, is_relevant
 
@@ -96,14 +97,16 @@ def with_relevance(
             table = relevant_only_if(table, numbers_in(others.pop(RELEVANT)) > 0)
         table = _with_likes(table, table.frame["liked"], warns=is_test and RELEVANT not in table.frame)
     elif likes and "liked" not in settled:
-        table = table.noting(f"column {likes[0]!r} was read as liked.")
+        table.notes.add(f"column {likes[0]!r} was read as liked.")
         table = _with_likes(table, others.pop(likes[0]), warns=is_test)
     if RELEVANT in likes and RELEVANT in others:
         table = relevant_only_if(table, numbers_in(others.pop(RELEVANT)) > 0)
     if is_test:
         for column in others.values():
-            table = _doubting(table, column)
-    return table.noting(f"columns not used: {examples(others, 12)}.") if others else table
+            _doubt_unused(table, column)
+    if others:
+        table.notes.add(f"columns not used: {examples(others, 12)}.")
+    return table
 
 
 def _with_grades(table: Table, column: pd.Series, *, is_test: bool, is_qrels: bool) -> Table:
@@ -113,11 +116,11 @@ def _with_grades(table: Table, column: pd.Series, *, is_test: bool, is_qrels: bo
     if np.isnan(grades).any() or (grades.max() <= 1 and plain_name(name) == "label"):
         return table
     if (grades % 1 == 0).all() and (is_qrels or grades.min() <= 0):
-        remark = f"column {name!r} was read as the grade of relevance."
-        return table.with_column("rating", grades).noting(Caution(remark, hits=True))
+        table.notes.warn(f"column {name!r} was read as the grade of relevance.", hits=True)
+        return table.with_column("rating", grades)
     if is_test and 0 < grades.min() < grades.max():
         remark = f"every row counts 1. To make {name!r} the gain, give --column rating={name} (columns=)."
-        return table.noting(Caution(remark, hits=True))
+        table.notes.warn(remark, hits=True)
     return table
 
 
@@ -145,7 +148,8 @@ def _with_likes(table: Table, column: pd.Series, *, warns: bool) -> Table:
         "liked is still relevant, to the degree of its rating. To count likes alone, give --column rating= "
         "(columns=)."
     )
-    return table.noting(Caution(remark, hits=True))
+    table.notes.warn(remark, hits=True)
+    return table
 
 
 def _rejected(column: pd.Series) -> BoolArray:
@@ -161,19 +165,16 @@ def _rejected(column: pd.Series) -> BoolArray:
     return np.asarray(is_yes_or_no & ~(numbers > 0))
 
 
-def _doubting(table: Table, column: pd.Series) -> Table:
+def _doubt_unused(table: Table, column: pd.Series) -> None:
     name = column.name
     rows = int(np.sum(_rejected(column) & is_relevant(table.frame)))
-    if not rows:
-        return table
-    return table.noting(
-        Caution(
+    if rows:
+        doubt = Doubt(
+            "unused_label",
             f"column {name!r} is not used, and says no in {rows:,} of {len(table.frame):,} rows that count "
             "as relevant. If it tells what users wanted, then items that they did not want are hits.",
-            code="unused_label",
-            remedy=f"Give --column liked={name} (columns=) or delete those rows; if it means something "
-            f"else, leave it out with --column {name}=.",
+            f"Give --column liked={name} (columns=) or delete those rows; if it means something else, leave "
+            f"it out with --column {name}=.",
             blocks=True,
-            hits=True,
         )
-    )
+        table.notes.doubt(doubt, hits=True)

@@ -7,12 +7,14 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from sirea_audit.data.cautions import Caution
+from sirea_audit.data.frames import holds_lists
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import text_cells
-from sirea_audit.data.reading.headers import Wanted, plain_name
+from sirea_audit.data.reading.headers import Wanted
 from sirea_audit.data.reading.missing import DEFAULT_TOKENS
-from sirea_audit.data.reading.nesting import holds_lists, leaf
-from sirea_audit.data.reading.source import Column, Notes, Source, first, is_list, is_text
+from sirea_audit.data.reading.names import plain_name
+from sirea_audit.data.reading.nesting import leaf
+from sirea_audit.data.reading.source import Column, Source, first, is_list, is_text
 from sirea_audit.data.relevance import numbers_in
 from sirea_audit.data.tables import FileOptions, Table, TableSource, read_table
 from sirea_audit.errors import InputError, examples
@@ -53,7 +55,8 @@ def read_matrix(source: TableSource, **options: Unpack[FileOptions]) -> Table:
     remark = f"was read as {models:,} respondents ({wanted.mapping['model']}) by {instances:,} instances."
     if gaps := int(matrix.isna().to_numpy().sum()):
         remark += f" Responses that are missing: {gaps:,}."
-    return replace(table, frame=matrix, lines=None).noting(Caution(remark))
+    table.notes.warn(remark)
+    return replace(table, frame=matrix, lines=None)
 
 
 def is_long(frame: pd.DataFrame) -> bool:

@@ -7,7 +7,8 @@ from itertools import permutations
 
 import pandas as pd
 
-from sirea_audit.data.cautions import Caution
+from sirea_audit.data.notes import Notes
+from sirea_audit.doubts import Doubt
 
 _GENDERS = dict.fromkeys(("female", "woman", "women"), "f") | dict.fromkeys(("male", "man", "men"), "m")
 #: Among more values than this, one that begins another does so by chance.
@@ -39,8 +40,8 @@ def other_spellings(values: pd.Series) -> dict[str, str]:
     return {rare: common for rare, common in usual.items() if rare != common}
 
 
-def abbreviations(values: pd.Series) -> Caution | None:
-    """A doubt where one value may be short for another, as `N` is for `North`, or `NB` for `non-binary`."""
+def doubt_abbreviations(values: pd.Series, notes: Notes) -> None:
+    """Note where one value may be short for another, as `N` is for `North`, or `NB` for `non-binary`."""
     distinct = [value for value in values.dropna().unique()[: _FEW + 1] if isinstance(value, str)]
     words = {value: re.findall(r"\w+", _folded(value)) for value in distinct if not re.search(r"\d", value)}
     pairs = [
@@ -48,14 +49,9 @@ def abbreviations(values: pd.Series) -> Caution | None:
         for short, long in permutations(words, 2)
         if len(distinct) <= _FEW and _is_short_for("".join(words[short]), words[long], short < long)
     ]
-    if not pairs:
-        return None
-    return Caution(
-        f"{'; '.join(pairs[:3])} are separate groups of {values.name}, and may be one.",
-        code="similar_groups",
-        remedy="Spell each group one way.",
-        attribute=str(values.name),
-    )
+    if pairs:
+        seen = f"{'; '.join(pairs[:3])} are separate groups of {values.name}, and may be one."
+        notes.doubt(Doubt("similar_groups", seen, "Spell each group one way."), attribute=str(values.name))
 
 
 def _is_short_for(short: str, words: list[str], breaks_tie: bool) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.data.tables import as_dataframe
+from sirea_audit.data.frames import as_dataframe
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, ModelError, user_examples
 from sirea_audit.models.answers import aligned, as_numbers

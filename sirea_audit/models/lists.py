@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.data.cautions import Caution
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.ids import check_cells, check_overlap, check_spelling
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.tables import FileOptions, Table, TableSource, is_table_source
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
 from sirea_audit.metrics.ranking import UNRANKED, Ranks, positions
 from sirea_audit.models.order import user_blocks
@@ -33,9 +34,7 @@ class StoredLists:
     score: FloatArray
     first_rank: int | None
     _: KW_ONLY
-    notes: tuple[str, ...] = ()
-    cautions: tuple[Caution, ...] = ()
-    counts: Mapping[str, int] = field(default_factory=dict)
+    notes: Notes = field(default_factory=Notes)
     #: The rows that are the user's own training items, if there are any.
     in_training: BoolArray | None = None
     #: Whether such rows were taken off.
@@ -137,26 +136,29 @@ def load_lists(
     )
     tested = data.test["user_id"].unique()
     untested = int(np.sum(~rows.labels["user_id"].isin(tested)))
-    if untested:
-        rows.notes += (f"Users left out for having a list and no test items: {untested:,}.",)
     models = {}
-    for name, lists in _lists_by_model(rows, {"users_with_a_list_and_no_test_items": untested}).items():
+    for name, lists in _lists_by_model(rows).items():
+        lists.notes.extend(rows.notes)
+        lists.notes.counts["users_with_a_list_and_no_test_items"] = untested
+        if untested:
+            lists.notes.add(f"Users left out for having a list and no test items: {untested:,}.")
         where = rows.name if name == UNNAMED else f"{rows.name} (model {name!r})"
         check_overlap((where, lists.user.categories), ("the test data", tested))
         check_cells({"the test data": data.catalogue, where: lists.item.categories}, options)
         check_spelling((where, lists.item.categories), ("the test data", data.catalogue), "item")
         if not lists.item.categories.isin(data.catalogue).any():
-            remark = f"{where}: no recommended item occurs in the data. Check that they use the same ids."
-            lists = replace(lists, notes=(*lists.notes, remark))
+            lists.notes.add(
+                f"{where}: no recommended item occurs in the data. Check that they use the same ids."
+            )
         if not data.keep_repeats:
             lists = _against_training(lists, data, where, drop=drop_train_items)
         models[name] = lists
     return models
 
 
-def _lists_by_model(rows: ScoredRows, counts: Mapping[str, int]) -> dict[str, StoredLists]:
+def _lists_by_model(rows: ScoredRows) -> dict[str, StoredLists]:
     """In the file's order. Each column of `rows` is let go as soon as the models have their parts of it."""
-    by_model = sorted(rows.by_model().items(), key=lambda pair: int(pair[1].min(initial=len(rows.lines))))
+    by_model = sorted(rows.by_model.items(), key=lambda pair: int(pair[1].min(initial=len(rows.lines))))
     rows.lines = np.zeros(0, dtype=np.int64)
     ids = {}
     for key in ("user_id", "item_id"):
@@ -164,15 +166,7 @@ def _lists_by_model(rows: ScoredRows, counts: Mapping[str, int]) -> dict[str, St
         del rows.codes[key]
     [column] = rows.values
     return {
-        name: StoredLists(
-            user,
-            item,
-            rows.scores(column, chosen),
-            rows.first_rank,
-            notes=rows.notes,
-            cautions=rows.cautions,
-            counts=counts,
-        )
+        name: StoredLists(user, item, rows.scores(column, chosen), rows.first_rank)
         for (name, chosen), user, item in zip(by_model, ids["user_id"], ids["item_id"], strict=True)
     }
 
@@ -188,12 +182,15 @@ def with_lists_loaded(
     loaded = {name: lists_of(name, model, data) for name, model in models.items()}
     for name, lists in loaded.items():
         if isinstance(lists, StoredLists):
-            cautions = (replace(doubt, model=name) if doubt.model else doubt for doubt in lists.cautions)
+            findings = (
+                replace(finding, doubt=finding.doubt and replace(finding.doubt, model=name))
+                for finding in lists.notes.findings
+            )
             data = replace(
                 data,
                 notes=tuple(dict.fromkeys((*data.notes, *lists.notes))),
-                cautions=(*data.cautions, *cautions),
-                counts={**data.counts, **lists.counts},
+                findings=(*data.findings, *findings),
+                counts={**data.counts, **lists.notes.counts},
             )
     return loaded, data
 
@@ -234,18 +231,17 @@ def _against_training(lists: StoredLists, data: Dataset, where: str, *, drop: bo
     problem = f"{where}: {seen.sum():,} of {len(seen):,} recommendations are the user's own training items"
     lists = replace(lists, in_training=seen)
     if drop:
-        lists = lists.without_training()
-        caution = Caution(f"{problem}, and were taken off the lists.")
-    else:
-        caution = Caution(
-            f"{problem}, on the lists of {len(np.unique(lists.user.codes[seen])):,} users. They are judged "
-            "as served: they cannot be hits, and push the others down, which can hide a gap.",
-            code="training_items_listed",
-            model=UNNAMED,
-            remedy="If they would not be served, give --drop-train-items (drop_train_items=True). If users "
-            "come back to items, give --keep-repeats (keep_repeats=True).",
-        )
-    return replace(lists, notes=(*lists.notes, caution.message), cautions=(*lists.cautions, caution))
+        lists.notes.warn(f"{problem}, and were taken off the lists.")
+        return lists.without_training()
+    doubt = Doubt(
+        "training_items_listed",
+        f"{problem}, on the lists of {len(np.unique(lists.user.codes[seen])):,} users. They are judged as "
+        "served: they cannot be hits, and push the others down, which can hide a gap.",
+        "If they would not be served, give --drop-train-items (drop_train_items=True). If users come back "
+        "to items, give --keep-repeats (keep_repeats=True).",
+    )
+    lists.notes.doubt(doubt)
+    return lists
 
 
 def _in_training(lists: StoredLists, train: pd.DataFrame) -> BoolArray:

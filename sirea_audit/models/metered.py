@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray, IntArray
-from sirea_audit.data.tables import hashable
+from sirea_audit.data.frames import hashable
 from sirea_audit.models.checked import CheckedModel
 from sirea_audit.models.recheck import answers_differ, samples_differ
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key

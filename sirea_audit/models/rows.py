@@ -12,9 +12,10 @@ import pandas as pd
 import pyarrow as pa
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.data.cautions import Caution
-from sirea_audit.data.reading.headers import SCORE_NAMES, Wanted, plain_name
-from sirea_audit.data.reading.source import Notes, Numbering, Source, first
+from sirea_audit.data.notes import Notes
+from sirea_audit.data.reading.headers import SCORE_NAMES, Wanted
+from sirea_audit.data.reading.names import plain_name
+from sirea_audit.data.reading.source import Numbering, Source, first
 from sirea_audit.data.tables import FileOptions, Table, TableSource, read_batches
 from sirea_audit.errors import InputError, user_examples
 from sirea_audit.models.order import BLOCK_ROWS, RankCounts, user_blocks
@@ -34,14 +35,16 @@ _FILLERS = ("0", "nan", "None", "null", *(str(2**bits - 1) for bits in (31, 32, 
 class ScoredRows:
     """`codes[column]` are positions in the sorted `labels[column]`. A NaN value is "not on that list"."""
 
-    name: str
-    notes: tuple[str, ...]
-    cautions: tuple[Caution, ...]
+    notes: Notes
     codes: dict[str, IntArray]
     labels: dict[str, "pd.Index[str]"]
     values: dict[str, FloatArray]
     lines: IntArray
     numbering: Numbering
+
+    @property
+    def name(self) -> str:
+        return self.notes.name
 
     @property
     def ranked(self) -> bool:
@@ -73,12 +76,9 @@ class ScoredRows:
         keys += self.codes["item_id"][rows]
         return keys
 
+    @cached_property
     def by_model(self) -> dict[str, IntArray]:
         """Each model's rows, sorted by user and item, so that the file's order changes nothing."""
-        return self._by_model
-
-    @cached_property
-    def _by_model(self) -> dict[str, IntArray]:
         models: dict[str, IntArray] = {}
         for code, name in enumerate(self.labels["model"]):
             rows = _by_user(self.codes["user_id"], self.codes["model"] == code)
@@ -297,25 +297,23 @@ def read_rows(
         )
     collector.drop_fillers(names["item_id"])
     if collector.unlisted:
-        table = table.noting(
+        table.notes.add(
             f"rows left out as padding, or for a score of minus infinity: {collector.unlisted:,}."
         )
     if collector.beside:
-        table = table.noting("has both rank and score, and the lists follow rank.")
+        table.notes.add("has both rank and score, and the lists follow rank.")
     for fault in table.faults.values():
-        table = table.noting(Caution(f"the ranks could not be checked against the scores. {fault}"))
+        table.notes.warn(f"the ranks could not be checked against the scores. {fault}")
     codes = {key: arrays[key] for key in names}
     values = {key: arrays[key] for key in collector.columns or ["score"]}
-    rows = ScoredRows(
-        table.name, table.notes, table.cautions, codes, names, values, arrays["lines"], table.numbering
-    )
+    rows = ScoredRows(table.notes, codes, names, values, arrays["lines"], table.numbering)
     if rows.ranked and order is None:
         ranks_were_named = "rank" in (options.get("columns") or {})
-        rows.cautions += tuple(_check_ranks(rows, collector, ranks_were_named=ranks_were_named))
+        _check_ranks(rows, collector, ranks_were_named=ranks_were_named)
     return rows
 
 
-def _check_ranks(rows: ScoredRows, collector: _Collector, *, ranks_were_named: bool) -> list[Caution]:
+def _check_ranks(rows: ScoredRows, collector: _Collector, *, ranks_were_named: bool) -> None:
     """Refuse ranks that cannot be the order of the lists, and point out those that the scores contradict."""
     scores = [collector.arrays[column] for column in collector.beside]
     if scores:
@@ -325,28 +323,26 @@ def _check_ranks(rows: ScoredRows, collector: _Collector, *, ranks_were_named: b
     else:
         remedy = "Number each list from 1"
     remedy += ", or give --order rank if these ranks are right (order=)."
-    cautions = []
-    for model, model_rows in rows.by_model().items():
+    for model, model_rows in rows.by_model.items():
         for at, (column, ranks) in enumerate(rows.values.items()):
             counts = RankCounts.of(model_rows, rows.codes["user_id"], ranks, scores[at] if scores else None)
-            subject = f"{rows.name}: {collector.rank_header if column == 'rank' else column}"
+            subject = collector.rank_header if column == "rank" else column
             if len(rows.labels["model"]) > 1:
                 subject += f" of model {model!r}"
             if counts.is_flat:
-                raise InputError(f"{subject} is the same all down a list, so it is no order. {remedy}")
+                raise InputError(
+                    f"{rows.name}: {subject} is the same all down a list, so it is no order. {remedy}"
+                )
             if counts.numbers_rows(model_rows, ranks, len(rows.labels["user_id"])):
                 problem = "does not start again with each user, so it seems to number the file's rows"
-                raise InputError(f"{subject} {problem}. {remedy}")
+                raise InputError(f"{rows.name}: {subject} {problem}. {remedy}")
             if counts.lists and not scores and rows.first_rank is None and np.nanmax(ranks) <= 1:
                 hint = "If higher is better, they are scores: name them so with --column (columns=)."
-                cautions.append(Caution(f"{subject} is a fraction, and the lowest was put first. {hint}"))
+                rows.notes.warn(f"{subject} is a fraction, and the lowest was put first. {hint}")
             if counts.first_rise is not None:
                 place = rows.where(counts.first_rise)
                 problem = f"{subject} disagrees with the scores in {counts.rises:,} places, first at {place}"
                 may_be_reranked = counts.falls and "rank" in plain_name(collector.rank_header)
                 if not may_be_reranked and not ranks_were_named:
-                    raise InputError(f"{problem}. {remedy}")
-                cautions.append(
-                    Caution(f"{problem}. The lists follow the ranks; --order score follows the scores.")
-                )
-    return cautions
+                    raise InputError(f"{rows.name}: {problem}. {remedy}")
+                rows.notes.warn(f"{problem}. The lists follow the ranks; --order score follows the scores.")

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from sirea_audit.data.reading.headers import plain_name
+from sirea_audit.data.reading.names import plain_name
 from sirea_audit.doubts import Doubt
 from sirea_audit.outcomes.survey import FEWEST_FOR_PROXY, Survey
 from sirea_audit.outcomes.table import UserOutcomes

@@ -14,7 +14,7 @@ from scipy import sparse
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.attributes import age_bands, find_attribute
 from sirea_audit.data.estimated import Attributes, Estimated, listed, refuse_probabilities
-from sirea_audit.data.reading.headers import plain_name
+from sirea_audit.data.reading.names import plain_name
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.survey import Survey
 from sirea_audit.stats import Means, Range

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Categories
-from sirea_audit.data.cautions import Caution
 from sirea_audit.data.ids import check_cells, check_overlap
 from sirea_audit.data.interactions import one_row_a_pair, read_interactions, read_items
-from sirea_audit.data.spellings import abbreviations, other_spellings
+from sirea_audit.data.notes import concerning
+from sirea_audit.data.spellings import doubt_abbreviations, other_spellings
 from sirea_audit.data.tables import FileOptions, Table, TableSource
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
@@ -25,7 +25,6 @@ from sirea_audit.metrics.relevance import is_relevant
 from sirea_audit.models.checked import differs
 from sirea_audit.models.ranking import Ranking, from_lists
 from sirea_audit.models.rows import ScoredRows, read_rows
-from sirea_audit.outcomes.cautions import concerning
 from sirea_audit.outcomes.flip.averaging import Known
 from sirea_audit.outcomes.flip.doubts import mostly_untested, rating_range
 from sirea_audit.outcomes.flip.evidence import OF_GROUPS, Response, SituationEvidence
@@ -123,16 +122,15 @@ def score_predictions(
     scored = score(rows, task, test_rows)
     tested, user = np.unique(scored.user, return_inverse=True)
     digests = [array_digest([r.original, r.flipped]) for r in scored.responses.values()]
-    groups, of_groups = _groups(rows)
+    groups = _groups(rows)
     catalogue, categories = None if items is None else read_items(items, **options), None
     if catalogue is not None and item_groups is not None:
         check_overlap(
             (rows.name, rows.labels["item_id"]), (catalogue.name, catalogue.frame["item_id"]), "item"
         )
         categories = Categories.of(catalogue.frame, item_groups, rows.labels["item_id"])
-    tables = [table for table in (held_out, catalogue) if table is not None]
-    read = (*rows.cautions, *(caution for table in tables for caution in table.cautions), *of_groups)
-    cautions = concerning(read, attributes=["group"], hits=isinstance(task, TopN) and not task.compares_lists)
+    rows.notes.extend(*(table.notes for table in (held_out, catalogue) if table is not None))
+    counts_hits = isinstance(task, TopN) and not task.compares_lists
     evidence = SituationEvidence(
         dataset=name,
         task=task,
@@ -149,8 +147,8 @@ def score_predictions(
         secret=hashlib.sha256(f"{digests}{list(rows.labels['user_id'][:10_000])}".encode()).digest(),
         counts=scored.counts
         | ({} if groups is None else {"users_in_no_group": int(pd.isna(groups[tested]).sum())}),
-        notes=(*rows.notes, *(note for table in tables for note in table.notes), *scored.notes),
-        cautions=cautions,
+        notes=(*rows.notes, *scored.notes),
+        findings=concerning(rows.notes.findings, ["group"], hits=counts_hits),
         groups=None if groups is None else groups[tested],
         items=rows.labels["item_id"],
         rating_range=rating_range(test_rows),
@@ -195,14 +193,15 @@ def _source(rows: ScoredRows, groups: NDArray[np.object_] | None, fewest: int) -
     return f"{OF_GROUPS} {examples(sorted(names), 8)}"
 
 
-def _groups(rows: ScoredRows) -> tuple[NDArray[np.object_] | None, list[Caution]]:
+def _groups(rows: ScoredRows) -> NDArray[np.object_] | None:
     """Each user's group, from the optional column, in which two spellings do not make two groups."""
     if "group" not in rows.codes:
-        return None, []
+        return None
     spelled = pd.Series(rows.labels["group"], name="group")
     spelled = spelled.replace(other_spellings(spelled.rename("gender")))
     kinds, distinct = pd.factorize(spelled)
-    names, doubt = distinct.to_numpy(dtype=object), abbreviations(spelled)
+    names = distinct.to_numpy(dtype=object)
+    doubt_abbreviations(spelled, rows.notes)
     user, group = rows.codes["user_id"], np.append(kinds, -1)[rows.codes["group"]]
     of_user = np.full(len(rows.labels["user_id"]), -1)
     of_user[user] = group
@@ -212,7 +211,7 @@ def _groups(rows: ScoredRows) -> tuple[NDArray[np.object_] | None, list[Caution]
             f"{rows.name}: at {rows.where(clash.argmax())} the group differs from that user's other rows. "
             "Give each user their one original group, or leave the column out."
         )
-    return np.asarray(np.append(names, np.array([None]))[of_user]), [doubt] if doubt else []
+    return np.asarray(np.append(names, np.array([None]))[of_user])
 
 
 def _refuse_gaps(rows: ScoredRows, model: str, absent: IntArray, what: str) -> None:
@@ -234,7 +233,7 @@ def _bounded(
 
 
 def _score_pairs(rows: ScoredRows, task: PairTask, test: pd.DataFrame | None) -> _ScoredPredictions:
-    models = rows.by_model()
+    models = rows.by_model
     longest = max(models.values(), key=len)
     keys = rows.pair_keys(longest)
     columns = ["user_id", "item_id"]
@@ -303,7 +302,7 @@ def _score_lists(rows: ScoredRows, task: TopN, test: pd.DataFrame | None) -> _Sc
     }
     responses, doubts = {}, list[Doubt]()
     some_row = np.unique(rows.codes["user_id"], return_index=True)[1]
-    for name, model_rows in rows.by_model().items():
+    for name, model_rows in rows.by_model.items():
         user = rows.codes["user_id"][model_rows]
         _refuse_gaps(rows, name, some_row[np.setdiff1d(tested, user)], "users")
         before, after = (_ranking(rows, model_rows, column, codes, task.k) for column in rows.values)

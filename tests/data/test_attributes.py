@@ -45,8 +45,8 @@ def test_the_missing_tokens_can_be_replaced(read, missing_values):
 def test_spellings_of_a_group_are_one_group(read):
     users = read("Gender", ["F", "f", " F ", "M"])
     assert users.frame["gender"].tolist() == ["F", "F", "F", "M"]
-    assert users.counts == {"respelled_gender": 1}
-    assert [caution.attribute for caution in users.cautions] == ["gender"]
+    assert users.notes.counts == {"respelled_gender": 1}
+    assert [finding.attribute for finding in users.notes.findings] == ["gender"]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_a_dataframe_keeps_the_types_that_its_model_expects():
 def test_impossible_ages_are_missing_and_counted(read):
     users = read("AGE", ["-1337", "0", "1", "35", "120", "244", "NULL"])
     np.testing.assert_array_equal(users.frame["age"], [np.nan, np.nan, 1, 35, 120, np.nan, np.nan])
-    assert users.counts == {"impossible_ages": 3}
+    assert users.notes.counts == {"impossible_ages": 3}
 
 
 def test_birth_years_are_not_ages(read):
@@ -98,7 +98,7 @@ def test_a_word_among_ages_is_refused(read):
 def test_a_repeated_user_is_counted_and_a_contradicted_one_refused():
     users = read_users(pd.DataFrame({"id": [1, 2, 1], "gender": ["F", None, "f"]}))
     assert users.frame["user_id"].tolist() == ["1", "2"]
-    assert users.counts["repeated_users"] == 1
+    assert users.notes.counts["repeated_users"] == 1
     with pytest.raises(InputError, match=r"row 3: .*row 1.*gender"):
         read_users(pd.DataFrame({"user_id": [1, 2, 1], "gender": ["F", "F", "M"], "age": 30}))
 
@@ -124,14 +124,14 @@ def test_text_in_a_dataframe_stays_text_and_in_a_file_none_is_a_warning(read):
         read_users(pd.DataFrame({"id": range(4), "religion": religions})).frame["religion"].tolist()
         == religions
     )
-    [caution] = read("religion", religions).cautions
-    assert (caution.attribute, "--missing" in caution.message) == ("religion", True)
+    [finding] = read("religion", religions).notes.findings
+    assert (finding.attribute, "--missing" in finding.text) == ("religion", True)
 
 
 def test_other_ways_to_write_a_gender_are_one_group(read):
     users = read("sex", ["F", "F", "Female", "F.", "\uff26", "woman", "M", "male", "M", "X"])
     assert users.frame["sex"].tolist() == [*"FFFFFFMMMX"]
-    assert [caution.attribute for caution in users.cautions] == ["sex"]
+    assert [finding.attribute for finding in users.notes.findings] == ["sex"]
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_other_ways_to_write_a_gender_are_one_group(read):
 def test_a_value_that_may_be_short_for_another_is_a_doubt(read, cells, doubted):
     users = read("kind", cells)
     assert users.frame["kind"].tolist() == cells
-    assert [caution.code for caution in users.cautions] == ["similar_groups"] * doubted
+    assert [finding.doubt.code for finding in users.notes.findings] == ["similar_groups"] * doubted
 
 
 @pytest.mark.parametrize(

@@ -114,11 +114,11 @@ def test_every_form_reads_as_the_clean_file(read, form):
     ["title", "blank rows", "saved index", "camel case", "semicolons and decimal commas", "xlsx after notes"],
 )
 def test_what_is_assumed_is_noted(read, form):
-    assert len(read(FORMS[form]).notes) >= 1
+    assert list(read(FORMS[form]).notes)
 
 
 def test_a_clean_file_has_no_notes(read):
-    assert read(CLEAN).notes == ()
+    assert list(read(CLEAN).notes) == []
 
 
 #: The content, the line at fault if there is one, and what the message must quote or name.

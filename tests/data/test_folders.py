@@ -10,7 +10,8 @@ import pyarrow as pa
 import pytest
 
 import sirea_audit as sa
-from sirea_audit.data.tables import live_parts, read_table
+from sirea_audit.data.reading.parts import live_parts
+from sirea_audit.data.tables import read_table
 from sirea_audit.runtime import extras
 
 COLUMNS = ["user_id", "item_id", "day", "clicked"]

@@ -6,6 +6,7 @@ import pytest
 
 from sirea_audit import Splits, group_audit
 from sirea_audit.data import Dataset, example_dataset
+from sirea_audit.data.notes import doubts_in
 from sirea_audit.errors import InputError
 from sirea_audit.metrics.ranking import Metric
 
@@ -22,7 +23,7 @@ def gains(data, gain="rating"):
 
 
 def doubts(data):
-    return [(caution.code, caution.blocks) for caution in data.cautions if caution.code]
+    return [(doubt.code, doubt.blocks) for doubt in doubts_in(data.findings)]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,7 @@ def test_a_row_that_says_no_has_no_gain(columns, expected):
 def test_a_like_that_only_restates_the_rating_leaves_the_rating_as_the_gain_and_says_so():
     columns = {"rating": [5, 2, 4], "liked": [1, 0, 1]}
     assert gains(data_with(**columns)) == [5, 2, 4]
-    assert "--column rating=" in data_with(**columns).cautions[0].message
+    assert "--column rating=" in data_with(**columns).findings[0].text
     assert gains(data_with(**columns, mapping={"rating": None})) == [1, 0, 1]
 
 
@@ -62,7 +63,7 @@ def test_a_built_in_data_set_is_graded_by_its_ratings():
     data = example_dataset(users=30, items=20)
     assert not data.test["liked"].all()
     assert gains(data) == data.test["rating"].tolist()
-    assert data.cautions == ()
+    assert data.findings == ()
 
 
 @pytest.mark.parametrize("name", ["liked", "clicked", "relevance"])

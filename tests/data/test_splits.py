@@ -42,8 +42,7 @@ def test_with_no_timestamps_the_last_items_are_the_files_last():
     sequences = pd.DataFrame({"user_id": ["u", "v"], "items": [list("cab"), list("ba")]})
     assert split(sequences, split="last") == ("ua uc vb", "ub va")
     assert (
-        "last in the file"
-        in Dataset.from_interactions(sequences, users=USERS, split="last").cautions[0].message
+        "last in the file" in Dataset.from_interactions(sequences, users=USERS, split="last").findings[0].text
     )
 
 
@@ -71,4 +70,4 @@ def test_a_faulty_column_that_the_split_does_not_need_is_left_out_with_a_warning
     rows = PLAYS.drop(columns="timestamp")
     data = Dataset.from_interactions(rows.assign(**column), users=USERS)
     assert data.fingerprint == Dataset.from_interactions(rows, users=USERS).fingerprint
-    assert "was left out" in data.cautions[0].message
+    assert "was left out" in data.findings[0].text

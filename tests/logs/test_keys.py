@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from sirea_audit.data.reading.source import Notes
+from sirea_audit.data.notes import Notes
 from sirea_audit.outcomes.log.codes import Codes
 from sirea_audit.outcomes.log.keys import ABSENT, KeyTable, text_keys
 

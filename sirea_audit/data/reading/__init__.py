@@ -5,7 +5,7 @@
    finds, and `lakehouse` opens Delta and Iceberg tables.
 2. `exploding` turns a row that holds a list of items into a row for each item.
 3. `headers` matches the header to the columns that the caller wants.
-4. `cells` gives each column its type, with the help of `numbers`, `dates` and `missing`.
+4. `reader` gives each column its type, with the help of `cells`, `numbers`, `dates` and `missing`.
 
 Every chunk carries the line of each of its rows, so that an error at any step can name its place.
 """

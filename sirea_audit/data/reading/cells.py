@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
@@ -12,12 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sirea_audit.arrays import BoolArray, FloatArray
-from sirea_audit.data.reading.dates import DateReader, seconds_of
-from sirea_audit.data.reading.missing import MissingValues, blank_out, given_tokens
-from sirea_audit.data.reading.numbers import NumberReader, cast_plain, looks_numeric
+from sirea_audit.data.notes import Notes
+from sirea_audit.data.reading.numbers import NumberReader, looks_numeric
 from sirea_audit.data.reading.source import (
     Column,
-    Notes,
     Where,
     first,
     flags,
@@ -114,65 +111,28 @@ def read_ids(
     return pd.Series(ids[codes], dtype=object)
 
 
-@dataclass
-class CellReader:
-    """Types the columns of one input. All are shown to `prepare` first, so one can show another's mark."""
+def inferred_cells(
+    column: str, values: Column, where: Where, numbers: NumberReader, *, typed: bool
+) -> "pd.Series[Any]":
+    """Numbers or booleans if every value is one, and text otherwise. A `typed` column keeps its type.
 
-    numbers: NumberReader
-    dates: DateReader
-    missing_values: MissingValues
-    notes: Notes
-    typed: bool
-
-    def prepare(self, column: str, values: Column, *, is_numeric: bool) -> Column:
-        """A column that may hold numbers, with its missing tokens as null and its decimal mark seen."""
-        tokens = given_tokens(self.missing_values, column)
-        if not is_text(values):
-            if not tokens:
-                return values
-            is_missing = pc.is_null(blank_out(as_text(values), column, tokens, self.notes))
-            return pc.if_else(is_missing, None, values)
-        if is_numeric and not tokens and (plain := self.numbers.read_if_plain(column, values)) is not None:
-            return pa.array(plain)
-        stays_text = self.typed and not is_numeric and column != "timestamp"
-        values = blank_out(trimmed(values), column, tokens, self.notes, typed=stays_text)
-        self.numbers.observe(column, values)
-        return values
-
-    def number(self, column: str, values: Column, where: Where) -> FloatArray:
-        if is_text(values):
-            return self.numbers.read(column, values, where)
-        if pa.types.is_temporal(values.type):
-            raise InputError(f"{where(0)}: {column} holds dates, not numbers. Correct it, or leave it out.")
-        return np.asarray(values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
-
-    def time(self, values: Column, where: Where) -> FloatArray:
-        if pa.types.is_temporal(values.type):
-            return seconds_of(values)
-        if is_text(values) and cast_plain(values) is None and not looks_numeric(values.drop_null()[:1]).all():
-            return self.dates.from_text(values, where)
-        return self.dates.from_numbers(self.number("timestamp", values, where), where)
-
-    def inferred(self, column: str, values: Column, where: Where) -> "pd.Series[Any]":
-        """Numbers or booleans if every value is one, and text otherwise. A typed column keeps its type.
-
-        It needs the whole column at once, since any row may decide.
-        """
-        if not is_text(values):
-            return pd.Series(values.to_pandas())
-        known = pc.unique(values).drop_null()
-        if self.typed or not len(known) or matches(known, _CODE).any():
-            return _as_objects(as_text(values))
-        if matches(known, "(?i)^(true|false)$").all():
-            return pd.Series(pc.equal(pc.utf8_lower(values), "true").to_pandas())
-        is_word = flags(pc.is_in(values, known.filter(~looks_numeric(known))))
-        if (row := first(is_word)) is None:
-            numbers = self.numbers.read(column, values, where)
-            return pd.Series(numbers.astype(np.int64) if _is_whole(numbers).all() else numbers)
-        if 2 * is_word.sum() <= len(values) - values.null_count:
-            word = values[row].as_py()[:60]
-            self.notes.add(f"{column} was read as text, since {word!r} ({where(row)}) is not a number.")
+    It needs the whole column at once, since any row may decide.
+    """
+    if not is_text(values):
+        return pd.Series(values.to_pandas())
+    known = pc.unique(values).drop_null()
+    if typed or not len(known) or matches(known, _CODE).any():
         return _as_objects(as_text(values))
+    if matches(known, "(?i)^(true|false)$").all():
+        return pd.Series(pc.equal(pc.utf8_lower(values), "true").to_pandas())
+    is_word = flags(pc.is_in(values, known.filter(~looks_numeric(known))))
+    if (row := first(is_word)) is None:
+        floats = numbers.read(column, values, where)
+        return pd.Series(floats.astype(np.int64) if _is_whole(floats).all() else floats)
+    if 2 * is_word.sum() <= len(values) - values.null_count:
+        word = values[row].as_py()[:60]
+        numbers.notes.add(f"{column} was read as text, since {word!r} ({where(row)}) is not a number.")
+    return _as_objects(as_text(values))
 
 
 def text_cells(values: Column) -> "pd.Series[Any]":

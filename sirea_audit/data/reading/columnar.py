@@ -4,25 +4,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sirea_audit.data.frames import ArrowStream, holds_lists
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading import limits, streams
-from sirea_audit.data.reading.headers import tidy_name, token_lists
-from sirea_audit.data.reading.nesting import CONTAINERS, from_python, holds_lists, plain, spread
-from sirea_audit.data.reading.source import CHUNK_ROWS, Chunk, Column, Notes, Source, spell
+from sirea_audit.data.reading.names import tidy_name, token_lists
+from sirea_audit.data.reading.nesting import CONTAINERS, from_python, plain, spread
+from sirea_audit.data.reading.source import CHUNK_ROWS, Chunk, Column, Source, spell
 from sirea_audit.errors import InputError
-
-
-@runtime_checkable
-class ArrowStream(Protocol):
-    """A frame with the Arrow stream interface, such as those of Polars, pyarrow and DuckDB."""
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
 def to_column(series: pd.Series) -> Column:

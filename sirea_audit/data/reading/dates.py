@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.data.reading.source import Column, Notes, Where, first, flags, matches
+from sirea_audit.data.notes import Notes
+from sirea_audit.data.reading.source import Column, Where, first, flags, matches
 from sirea_audit.errors import InputError
 
 _YEAR_LAST = (

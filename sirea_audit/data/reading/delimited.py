@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from sirea_audit.data.reading.source import Chunk, Notes, chunk_of_rows
+from sirea_audit.data.notes import Notes
+from sirea_audit.data.reading.source import Chunk, chunk_of_rows
 from sirea_audit.errors import InputError
 
 Quoting: TypeAlias = Literal["doubled", "backslash", "none"]

@@ -15,14 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sirea_audit.arrays import BoolArray, IntArray
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cell_lists import BRACKETS, find_separator, split_cells
 from sirea_audit.data.reading.cells import as_text
-from sirea_audit.data.reading.headers import LIKE_NAMES, SCORE_NAMES, Wanted, plain_name
+from sirea_audit.data.reading.headers import LIKE_NAMES, SCORE_NAMES, Wanted
+from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.nesting import ID, KEY, LIST_NAMES, VALUE, leaf, lengths_of, lists_of
 from sirea_audit.data.reading.source import (
     Chunk,
     Column,
-    Notes,
     Source,
     Where,
     first,

@@ -7,10 +7,13 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.formats import open_file
-from sirea_audit.data.reading.headers import Header, Wanted, plain_name
+from sirea_audit.data.reading.headers import Header, Wanted
+from sirea_audit.data.reading.names import plain_name
+from sirea_audit.data.reading.options import TextOptions
 from sirea_audit.data.reading.parts import Part
-from sirea_audit.data.reading.source import Chunk, Column, Notes, Numbering, Source, TextOptions
+from sirea_audit.data.reading.source import Chunk, Column, Numbering, Source
 from sirea_audit.errors import InputError, examples
 
 

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading import limits, streams
 from sirea_audit.data.reading.columnar import open_parquet
 from sirea_audit.data.reading.headers import Wanted
+from sirea_audit.data.reading.options import TextOptions
 from sirea_audit.data.reading.records import JSON_START, open_json
-from sirea_audit.data.reading.source import Notes, Source, TextOptions
+from sirea_audit.data.reading.source import Source
 from sirea_audit.data.reading.text import open_text, opening_lines
 from sirea_audit.data.reading.workbook import open_workbook
 from sirea_audit.errors import InputError

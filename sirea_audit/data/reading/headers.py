@@ -1,23 +1,22 @@
 """Finding the header row, and matching its spellings to canonical column names."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading import limits
 from sirea_audit.data.reading.missing import DEFAULT_TOKENS
-from sirea_audit.data.reading.source import PADDING, Notes
+from sirea_audit.data.reading.names import PADDING, plain_name, tidy_name
 from sirea_audit.errors import InputError, examples, user_examples
 
 #: What becomes of the columns that are not asked for by name.
 Rest: TypeAlias = Literal["text", "numeric", "infer", "ignore"]
 Header: TypeAlias = Sequence[str | None]
-Rows: TypeAlias = Sequence[Sequence[str]]
+TextRows: TypeAlias = Sequence[Sequence[str]]
 
 ANY_OTHER = "*"
 ID_COLUMNS = ("user_id", "item_id", "id", "model")
@@ -54,29 +53,7 @@ LIKE_NAMES = (
     *("like", "isliked", "label", "relevant", "isrelevant"),
     *("clicked", "click", "clicks", "isclick", "isclicked"),
 )
-_RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
-_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-
-
-def tidy_name(cell: object) -> str:
-    """A header as shown to users: no padding and no RecBole type. A saved index has no name."""
-    name = _RECBOLE_TYPE.sub("", unicodedata.normalize("NFC", str(cell)).strip(PADDING))
-    return "" if _UNNAMED.fullmatch(name) else name
-
-
-@lru_cache(maxsize=1024)
-def plain_name(name: str) -> str:
-    """What `User ID`, `userId` and `user_id:token` have in common."""
-    return re.sub(r"[\s_#.\-]+", "", unicodedata.normalize("NFKC", tidy_name(name)).casefold())
-
-
-def token_lists(cells: Sequence[object]) -> list[str]:
-    return [tidy_name(cell) for cell in cells if str(cell).strip(PADDING).endswith(":token_seq")]
-
-
-def is_recbole_header(cells: Sequence[str]) -> bool:
-    return all(_RECBOLE_TYPE.search(cell) for cell in cells)
 
 
 @dataclass(frozen=True)
@@ -175,7 +152,7 @@ def _is_data(row: Sequence[str], *, is_topmost: bool) -> bool:
     return not (is_topmost and (counts_columns or follows_index))
 
 
-def find_header(rows: Rows, wanted: Wanted) -> tuple[int | None, set[str]]:
+def find_header(rows: TextRows, wanted: Wanted) -> tuple[int | None, set[str]]:
     """The header's position among the first non-blank rows, and the wanted names that it has."""
     top = rows[: limits.ROWS_ABOVE_HEADER + 1]
     best: tuple[int, set[str]] = (0, set())
@@ -192,7 +169,7 @@ def find_header(rows: Rows, wanted: Wanted) -> tuple[int | None, set[str]]:
     return best if best[1] else (_first_full_row(top), set())
 
 
-def _first_full_row(rows: Rows) -> int | None:
+def _first_full_row(rows: TextRows) -> int | None:
     """A header of unknown names: the first row with a word above every column but perhaps the first."""
     for at, row in enumerate(rows):
         below = {position for later in rows[at + 1 : at + 6] for position in _filled(later)}
@@ -207,7 +184,7 @@ def _first_full_row(rows: Rows) -> int | None:
     return None
 
 
-def no_header(name: str, rows: Rows, wanted: Wanted) -> InputError:
+def no_header(name: str, rows: TextRows, wanted: Wanted) -> InputError:
     if not rows:
         return InputError(f"{name}: the {wanted.what} file is empty. Export it again.")
     needed = f", among them {' and '.join(wanted.required)}" if wanted.required else ""
@@ -220,7 +197,7 @@ def no_header(name: str, rows: Rows, wanted: Wanted) -> InputError:
     return InputError(message)
 
 
-def header_at(rows: Rows, lines: Sequence[int], at: int, notes: Notes, unit: str) -> list[str | None]:
+def header_at(rows: TextRows, lines: Sequence[int], at: int, notes: Notes, unit: str) -> list[str | None]:
     """The names in row `at`, once it is clear that the rows above are a title and not data."""
     limits.check_width(notes.name, len(rows[at]))
     for row, line in zip(rows[:at], lines, strict=False):

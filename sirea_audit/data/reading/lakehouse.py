@@ -10,8 +10,9 @@ from typing import Any, Protocol
 import pyarrow as pa
 import pyarrow.fs
 
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.columnar import open_batches
-from sirea_audit.data.reading.source import Notes, Source
+from sirea_audit.data.reading.source import Source
 from sirea_audit.errors import InputError
 from sirea_audit.runtime.extras import require_extra
 

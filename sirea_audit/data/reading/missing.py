@@ -7,7 +7,8 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sirea_audit.data.reading.source import Column, Notes, matches
+from sirea_audit.data.notes import Notes
+from sirea_audit.data.reading.source import Column, matches
 from sirea_audit.errors import examples
 
 #: Tokens for every column, or for some columns by name.

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sirea_audit.data.reading.headers import plain_name
+from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.source import Column, is_list, spell, unchunked
 
 #: What tools call a user's list of items, the most telling first.
@@ -29,12 +28,6 @@ _PLAIN_TYPES = (
 )
 _MAPPINGS = (*LIST_NAMES, "responses", "scores", "ratings", "original", "flipped")
 _FIELDS = re.compile(r"(item|movie|product)?(ids?|s)|item|(score|rank|rating)s?")
-
-
-def holds_lists(column: pd.Series, kinds: tuple[type, ...] = (list, set, dict, np.ndarray)) -> bool:
-    """Whether some cell is of these kinds. The default ones are those that cannot be hashed."""
-    is_mixed = column.dtype == object and pd.api.types.infer_dtype(column).startswith(("mixed", "unknown"))
-    return is_mixed and any(isinstance(cell, kinds) for cell in column)
 
 
 def leaf(path: str) -> str:

@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sirea_audit.arrays import BoolArray, FloatArray
-from sirea_audit.data.reading.source import Column, Notes, Where, contains, first, flags, matches
+from sirea_audit.data.notes import Notes
+from sirea_audit.data.reading.missing import blank_out
+from sirea_audit.data.reading.source import Column, Where, contains, first, flags, is_text, matches, trimmed
 from sirea_audit.errors import InputError
 
 #: What may separate thousands, besides the mark that is not the decimal one.
@@ -52,7 +54,19 @@ class NumberReader:
     notes: Notes
     _marks: dict[str, str] = field(default_factory=dict)
 
-    def read_if_plain(self, column: str, values: Column) -> FloatArray | None:
+    def prepare(
+        self, column: str, values: Column, tokens: list[str] | None, *, is_numeric: bool, typed: bool = False
+    ) -> Column:
+        """Text for `read`, with its missing `tokens` as null, once its decimal mark has been looked for."""
+        if is_numeric and not tokens:
+            plain = self._read_if_plain(column, values)
+            if plain is not None:
+                return pa.array(plain)
+        values = blank_out(trimmed(values), column, tokens, self.notes, typed=typed)
+        self._observe(column, values)
+        return values
+
+    def _read_if_plain(self, column: str, values: Column) -> FloatArray | None:
         """The short way, for a column that is all finite numbers and beyond doubt has decimal points."""
         mark = self.decimal or self._marks.get(column)
         numbers = None if mark == "," else cast_plain(values)
@@ -66,7 +80,7 @@ class NumberReader:
             self._marks[column] = "."
         return numbers
 
-    def observe(self, column: str, values: Column) -> None:
+    def _observe(self, column: str, values: Column) -> None:
         """Learn the column's decimal mark from the first value that can be read only one way."""
         for part in (values[:256], values):
             if (
@@ -79,7 +93,11 @@ class NumberReader:
                     self._marks[column] = "." if has_point[telling] else ","
 
     def read(self, column: str, values: Column, where: Where) -> FloatArray:
-        """`values` are trimmed text that was shown to `observe`, with null for missing."""
+        """`values` are typed numbers, or text that has been through `prepare`."""
+        if pa.types.is_temporal(values.type):
+            raise InputError(f"{where(0)}: {column} holds dates, not numbers. Correct it, or leave it out.")
+        if not is_text(values):
+            return np.asarray(values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
         mark = self.decimal or self._marks.get(column) or self._mark_by_context(column, values, where)
         numbers = None
         if mark == ".":

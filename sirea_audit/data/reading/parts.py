@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 import pyarrow.parquet as pq
 
-from sirea_audit.data.reading.headers import tidy_name
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.lakehouse import DELTA_LOG, ICEBERG_METADATA, versioned_table
-from sirea_audit.data.reading.source import Notes
+from sirea_audit.data.reading.names import tidy_name
 from sirea_audit.data.reading.streams import first_bytes, text_blocks
 from sirea_audit.errors import InputError, examples
 

@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from sirea_audit.arrays import IntArray
 from sirea_audit.data.reading import limits, streams
-from sirea_audit.data.reading.headers import Wanted, plain_name, tidy_name, token_lists
+from sirea_audit.data.reading.headers import Wanted
+from sirea_audit.data.reading.names import plain_name, tidy_name, token_lists
 from sirea_audit.data.reading.nesting import from_python
 from sirea_audit.data.reading.source import Chunk, Column, Numbering, Source
 from sirea_audit.errors import InputError

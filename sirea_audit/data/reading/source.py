@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from copy import copy
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sirea_audit.arrays import BoolArray, IntArray
-from sirea_audit.data.cautions import Caution
+from sirea_audit.data.reading.names import PADDING
 
 #: A pyarrow array, chunked or not. pyarrow ships no types.
 Column: TypeAlias = Any
@@ -20,47 +19,6 @@ Where: TypeAlias = Callable[[int], str]
 
 HEAD_ROWS = 10_000
 CHUNK_ROWS = 250_000
-PADDING = " \t\n\r\0\u00a0\u2007\u202f\u3000\u200b\ufeff"
-
-
-class Notes:
-    """What was assumed or skipped in one input, each remark once."""
-
-    def __init__(self, name: str) -> None:
-        self.name = self._input = name
-        self._remarks: dict[str, Caution | None] = {}
-
-    def of_part(self, path: object) -> "Notes":
-        """The same notes, for a file of a folder: an error names the file, and a remark the folder."""
-        part = copy(self)
-        part.name = str(path)
-        return part
-
-    def add(self, remark: str) -> None:
-        self._remarks.setdefault(f"{self._input}: {remark}")
-
-    def warn(self, remark: str, *, attribute: str | None = None, may_hide_a_value: bool = False) -> None:
-        """Add a remark that changes what a result means."""
-        message = f"{self._input}: {remark}"
-        self._remarks[message] = Caution(message, attribute=attribute, may_hide_a_value=may_hide_a_value)
-
-    def all(self) -> tuple[str, ...]:
-        return tuple(self._remarks)
-
-    def cautions(self) -> tuple[Caution, ...]:
-        return tuple(caution for caution in self._remarks.values() if caution)
-
-
-@dataclass(frozen=True)
-class TextOptions:
-    """What a caller knows about a text file."""
-
-    encoding: str | None
-    separator: str | None
-    quoted: bool
-    #: The columns that were given for this file, and those given for any file that has no header.
-    names: Sequence[str] | None
-    default_names: Sequence[str] | None
 
 
 @dataclass(frozen=True)

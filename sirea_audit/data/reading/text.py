@@ -10,6 +10,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading import limits
 from sirea_audit.data.reading.delimited import (
     ANY_GAP,
@@ -20,26 +21,11 @@ from sirea_audit.data.reading.delimited import (
     records,
     with_one_character,
 )
-from sirea_audit.data.reading.headers import (
-    Wanted,
-    find_header,
-    header_at,
-    is_recbole_header,
-    no_header,
-    tidy_name,
-    token_lists,
-)
+from sirea_audit.data.reading.headers import Wanted, find_header, header_at, no_header
 from sirea_audit.data.reading.layouts import REST_OF_LINE, SAVETXT, named_layout
-from sirea_audit.data.reading.source import (
-    PADDING,
-    Chunk,
-    Notes,
-    Numbering,
-    Source,
-    TextOptions,
-    chunk_of_rows,
-    is_blank,
-)
+from sirea_audit.data.reading.names import PADDING, is_recbole_header, tidy_name, token_lists
+from sirea_audit.data.reading.options import TextOptions
+from sirea_audit.data.reading.source import Chunk, Numbering, Source, chunk_of_rows, is_blank
 from sirea_audit.errors import InputError, user_examples
 
 SAMPLE_ROWS = 100

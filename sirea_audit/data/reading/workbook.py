@@ -8,9 +8,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading import limits, streams
-from sirea_audit.data.reading.headers import Wanted, find_header, header_at, no_header, token_lists
-from sirea_audit.data.reading.source import PADDING, Notes, Source, chunk_of_rows, spell
+from sirea_audit.data.reading.headers import Wanted, find_header, header_at, no_header
+from sirea_audit.data.reading.names import PADDING, token_lists
+from sirea_audit.data.reading.source import Source, chunk_of_rows, spell
 from sirea_audit.data.reading.text import SAMPLE_ROWS
 from sirea_audit.errors import InputError, examples
 

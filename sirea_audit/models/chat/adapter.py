@@ -10,7 +10,7 @@ import httpx
 import numpy as np
 import pandas as pd
 
-from sirea_audit.data.tables import as_dataframe
+from sirea_audit.data.frames import as_dataframe
 from sirea_audit.errors import InputError, examples
 from sirea_audit.models.chat.completions import Completion, is_filtered, read_completion
 from sirea_audit.models.chat.titles import Titles

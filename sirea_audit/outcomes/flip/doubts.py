@@ -1,6 +1,6 @@
 """Signs that a high STS may not mean what it seems."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from sirea_audit.arrays import IntArray
 from sirea_audit.data.attributes import find_attribute
+from sirea_audit.data.notes import Finding
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import examples
 from sirea_audit.metrics.agreement import EMPTY
@@ -70,6 +71,18 @@ def stale_columns(users: pd.DataFrame, flip: Flip, models: Sequence[SensitivityP
                     blocks=any(read.values()),
                     model=one.model.name,
                 )
+
+
+def never_flipped_to(findings: Iterable[Finding]) -> Iterator[Doubt]:
+    """A value that was read as missing is flipped neither from nor to, so no harm beside it could show."""
+    for finding in findings:
+        if finding.may_hide_a_value:
+            yield Doubt(
+                "mostly_untested",
+                f"{finding.text} If it is a value, nobody was flipped to it.",
+                "Say which words mean missing, or that none does, as in missing_values=[].",
+                blocks=True,
+            )
 
 
 def mostly_untested(tested: int, counts: Mapping[str, int], unit: str) -> Iterator[Doubt]:

@@ -13,7 +13,7 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.attributes import find_attribute
 from sirea_audit.data.dataset import Dataset
-from sirea_audit.data.tables import hashable, holds_lists
+from sirea_audit.data.frames import hashable, holds_lists
 from sirea_audit.errors import InputError, examples
 from sirea_audit.runtime.text import exact_number
 

@@ -14,15 +14,15 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.notes import concerning
 from sirea_audit.errors import InputError
 from sirea_audit.models.checked import CheckedModel, unknown_users
 from sirea_audit.models.metered import MeteredModel, StaleAnswers
 from sirea_audit.models.sensitivity import SensitivityProbe
 from sirea_audit.outcomes.answers import Answers
-from sirea_audit.outcomes.cautions import concerning, never_flipped_to
 from sirea_audit.outcomes.flip.abilities import mean_sts
 from sirea_audit.outcomes.flip.averaging import Reranked
-from sirea_audit.outcomes.flip.doubts import mostly_untested, rating_range, stale_columns
+from sirea_audit.outcomes.flip.doubts import mostly_untested, never_flipped_to, rating_range, stale_columns
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
 from sirea_audit.outcomes.flip.flips import Flip
 from sirea_audit.outcomes.flip.probes import PROBES, ListProbe, Probe
@@ -300,7 +300,7 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         for name in responses
     ]
     counts_hits = isinstance(task, TopN) and not task.compares_lists
-    cautions = concerning(data.cautions, attributes=flip.attributes, hits=counts_hits)
+    findings = concerning(data.findings, flip.attributes, hits=counts_hits)
     return SituationEvidence(
         dataset=data.name,
         task=task,
@@ -316,7 +316,7 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         secret=data.pseudonym_key,
         counts=counts,
         notes=tuple(dict.fromkeys(notes)),
-        cautions=cautions,
+        findings=findings,
         groups=flip.groups(users).to_numpy(),
         alternatives=[flip.groups(changed).to_numpy() for changed in others],
         not_repeatable=not_repeatable,
@@ -332,8 +332,8 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         ),
         doubts=(
             *(doubt for model, *_ in models.values() for doubt in model.doubts),
-            *never_flipped_to(cautions),
-            *(doubt for asked in probes for doubt in asked.spelling_doubts(cautions)),
+            *never_flipped_to(findings),
+            *(doubt for asked in probes for doubt in asked.spelling_doubts(findings)),
             *(
                 doubt
                 for sensitivity in probes

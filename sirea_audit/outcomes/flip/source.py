@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import IntArray
+from sirea_audit.data.notes import doubts_in, warnings_in
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import InputError, examples
 from sirea_audit.irt import Calibration, IRTFit, fit_irt
 from sirea_audit.metrics.names import task_name
-from sirea_audit.outcomes import cautions
 from sirea_audit.outcomes.flip.abilities import mean_sts, mean_sts_by_user
 from sirea_audit.outcomes.flip.blind_spots import unreached
 from sirea_audit.outcomes.flip.doubts import doubts_of, few_hold_most, rows_and_users_disagree, small_outputs
@@ -257,7 +257,7 @@ def _doubts(
     scores: Mapping[str, ModelScores],
     fit: IRTFit | None,
 ) -> Iterator[Doubt]:
-    yield from cautions.doubts_of(evidence.cautions)
+    yield from doubts_in(evidence.findings)
     yield from doubts_of(evidence)
     yield from list_doubts(evidence)
     for answers in evidence.answers:
@@ -289,7 +289,7 @@ def _origin(evidence: SituationEvidence, fit: IRTFit | None) -> Origin:
         counts=tuple(counts),
         notes=evidence.notes,
         warnings=(
-            *cautions.warnings_of(evidence.cautions),
+            *warnings_in(evidence.findings),
             *small_outputs(evidence),
             *(fit.warnings if fit else ()),
         ),

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse, special
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.data.cautions import Caution
+from sirea_audit.data.notes import Finding
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.models.checked import CheckedModel, own_doubts
@@ -63,7 +63,7 @@ def about_model(
     model: Any,
     served: ModelUtility,
     coded: CodedInteractions,
-    cautions: Iterable[Caution],
+    findings: Iterable[Finding],
     *,
     trains: bool,
 ) -> Iterator[Doubt]:
@@ -76,7 +76,7 @@ def about_model(
             CheckedModel(name, model), coded.users.iloc[np.unique(served.list_user)], coded.items
         )
         yield from probe.lookup_doubts(lambda: coded.frame(np.arange(len(coded.user))))
-        yield from probe.spelling_doubts(cautions)
+        yield from probe.spelling_doubts(findings)
 
 
 def _unordered(name: str, lists: StoredLists, served: ModelUtility) -> Iterator[Doubt]:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from sirea_audit.data.dataset import Dataset
-from sirea_audit.data.tables import hashable
+from sirea_audit.data.frames import hashable
 from sirea_audit.errors import InputError
 from sirea_audit.models.checked import CheckedModel
 from sirea_audit.models.lists import StoredLists

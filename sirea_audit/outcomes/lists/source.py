@@ -14,6 +14,7 @@ from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.categories import Matrix
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.estimated import Attributes, known_only
+from sirea_audit.data.notes import concerning, doubts_in, warnings_in
 from sirea_audit.data.tables import TableSource
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
@@ -23,7 +24,6 @@ from sirea_audit.metrics.relevance import is_relevant
 from sirea_audit.models.checked import require_named
 from sirea_audit.models.lists import StoredLists, with_lists_loaded
 from sirea_audit.outcomes.answers import Answers
-from sirea_audit.outcomes.cautions import concerning, doubts_of, warnings_of
 from sirea_audit.outcomes.grouping import Grouping, attributes_of, groupings
 from sirea_audit.outcomes.lists.doubts import about_lists, about_model, nothing_left_off
 from sirea_audit.outcomes.lists.folds import Splitter
@@ -325,13 +325,13 @@ class _Evaluation:
         return tuple(answers)
 
     def _doubts(self) -> Iterator[Doubt]:
-        cautions = concerning(self.data.cautions, attributes=attributes_of(self.divisions), hits=True)
-        yield from doubts_of(cautions)
+        findings = concerning(self.data.findings, attributes_of(self.divisions), hits=True)
+        yield from doubts_in(findings)
         for answers in self.answers:
             yield from answers.doubts()
         for name, served in self.utilities.items():
             yield from about_model(
-                name, self.models[name], served, self.coded, cautions, trains=self.trains[name]
+                name, self.models[name], served, self.coded, findings, trains=self.trains[name]
             )
             yield from about_lists(name, served)
             yield from unanswered(name, self.ranked[name][0])
@@ -366,7 +366,7 @@ class _Evaluation:
             left_out=self._left_out(),
             counts=tuple(self._counts()),
             notes=(*data.notes, *cache_notes(self.ranked)),
-            warnings=warnings_of(concerning(data.cautions, attributes=by, hits=True)),
+            warnings=warnings_in(concerning(data.findings, by, hits=True)),
         )
 
     def _left_out(self) -> dict[str, int]:

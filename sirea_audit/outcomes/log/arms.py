@@ -10,7 +10,7 @@ from scipy import sparse
 
 from sirea_audit.arrays import IntArray
 from sirea_audit.data.categories import Categories
-from sirea_audit.data.reading.source import Notes
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.spellings import other_spellings
 from sirea_audit.errors import InputError
 from sirea_audit.outcomes.log.evidence import Arm, Scored, row_sums

@@ -7,9 +7,10 @@ from functools import partial
 import pandas as pd
 import pyarrow as pa
 
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import as_text
 from sirea_audit.data.reading.missing import MissingValues, blank_out, given_tokens
-from sirea_audit.data.reading.source import Notes, is_list
+from sirea_audit.data.reading.source import is_list
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.log.layout import find_column

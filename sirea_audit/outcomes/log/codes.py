@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import IntArray
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import read_ids
-from sirea_audit.data.reading.source import Column, Notes, Where, is_text
+from sirea_audit.data.reading.source import Column, Where, is_text
 from sirea_audit.outcomes.log.keys import ABSENT, Keys, KeyTable, text_keys
 
 

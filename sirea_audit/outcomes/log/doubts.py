@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from sirea_audit.arrays import BoolArray, FloatArray
-from sirea_audit.data.reading.headers import plain_name
+from sirea_audit.data.reading.names import plain_name
 from sirea_audit.doubts import LARGE_RATIO, Doubt, void
 from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.log.evidence import Arm, LogEvidence

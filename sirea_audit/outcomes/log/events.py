@@ -15,8 +15,9 @@ import pyarrow.compute as pc
 from scipy import special
 
 from sirea_audit.arrays import BoolArray, FloatArray
-from sirea_audit.data.reading.headers import plain_name
-from sirea_audit.data.reading.source import Column, Notes, flags, is_blank, is_list
+from sirea_audit.data.notes import Notes
+from sirea_audit.data.reading.names import plain_name
+from sirea_audit.data.reading.source import Column, flags, is_blank, is_list
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.log.keys import ABSENT, Keys, KeyTable, row_keys

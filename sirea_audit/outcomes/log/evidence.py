@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.categories import Matrix
-from sirea_audit.data.cautions import Caution
+from sirea_audit.data.notes import Finding
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.periods import ByPeriod
 from sirea_audit.outcomes.providers import ProviderAttention
@@ -88,7 +88,7 @@ class LogEvidence:
     min_group_size: int
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
-    cautions: tuple[Caution, ...]
+    findings: tuple[Finding, ...]
     #: The views that this log cannot support, and why.
     unavailable: Mapping[str, str]
     people: pd.DataFrame

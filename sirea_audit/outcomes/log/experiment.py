@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from sirea_audit.data.reading.columnar import to_column
-from sirea_audit.data.reading.headers import plain_name
+from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.nesting import leaf
 from sirea_audit.data.reading.source import HEAD_ROWS, Column, is_list, is_text, matches
 from sirea_audit.doubts import Doubt

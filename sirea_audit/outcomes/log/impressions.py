@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Categories
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import as_text
-from sirea_audit.data.reading.source import Column, Notes, first, is_blank, is_list, is_text
+from sirea_audit.data.reading.source import Column, first, is_blank, is_list, is_text
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError
 from sirea_audit.outcomes.log.codes import Codes

@@ -15,11 +15,13 @@ from sirea_audit.arrays import IntArray
 from sirea_audit.data.attributes import find_attribute, read_users, with_faults
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.estimated import Estimated, listed
+from sirea_audit.data.frames import ArrowStream
 from sirea_audit.data.interactions import read_items
-from sirea_audit.data.reading.columnar import ArrowStream, to_column
+from sirea_audit.data.notes import Notes
+from sirea_audit.data.reading.columnar import to_column
 from sirea_audit.data.reading.nesting import leaf
 from sirea_audit.data.reading.parts import live_parts
-from sirea_audit.data.reading.source import Notes, unchunked
+from sirea_audit.data.reading.source import unchunked
 from sirea_audit.data.tables import Columns, Table, TableSource
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.grouping import Grouping, attributes_of, groupings

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.data.reading.cells import CellReader, as_text
-from sirea_audit.data.reading.dates import DateReader
+from sirea_audit.data.notes import Notes
+from sirea_audit.data.reading.cells import as_text
 from sirea_audit.data.reading.numbers import NumberReader, looks_numeric
-from sirea_audit.data.reading.source import Column, Notes, first, flags, is_list, is_text, trimmed
+from sirea_audit.data.reading.source import Column, first, flags, is_list, is_text, trimmed
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError
 
@@ -77,7 +77,7 @@ class OutcomeReader:
 
     def __init__(self, outcome: OutcomeRule, decimal: str | None, notes: Notes) -> None:
         self._outcome = outcome
-        self._cells = CellReader(NumberReader(decimal, None, notes), DateReader(notes), None, notes, False)
+        self._reader = NumberReader(decimal, None, notes)
 
     def read(self, batch: Columns) -> FloatArray:
         outcome, values = self._outcome, batch.values[self._outcome.column]
@@ -108,7 +108,8 @@ class OutcomeReader:
         if is_text(values):
             truth = pc.index_in(pc.utf8_lower(trimmed(values)), pa.array(list(_TRUTHS), values.type))
             values = pc.coalesce(pa.array(list(_TRUTHS.values()), values.type).take(truth), values)
-        numbers = self._cells.number(name, self._cells.prepare(name, values, is_numeric=True), batch.where)
+            values = self._reader.prepare(name, values, None, is_numeric=True)
+        numbers = self._reader.read(name, values, batch.where)
         if np.isnan(numbers.min()):
             raise InputError(
                 f"{batch.where(int(np.isnan(numbers).argmax()))}: {name} is blank. Write 0 where nothing "

@@ -7,8 +7,7 @@ import numpy as np
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.ids import check_overlap
-from sirea_audit.data.reading.source import Notes
-from sirea_audit.outcomes.cautions import concerning
+from sirea_audit.data.notes import Notes, concerning
 from sirea_audit.outcomes.grouping import attributes_of
 from sirea_audit.outcomes.log import experiment
 from sirea_audit.outcomes.log.arms import arms_of, scale_of, scaled_down
@@ -47,11 +46,10 @@ def read_log(request: LogRequest) -> LogEvidence:
 
     control, warnings = experiment.choose_control(request.arm_column, request.control, sorted(by_name))
     unnamed_arms = [column for column, rows in reader.suspects.items() if experiment.holds_arms(rows)]
-    remarks = [*people.notes, *(() if items is None else items.notes)]
-    cautions = [*people.cautions]
-    for log_notes in (notes, *reader.notes):
-        remarks += log_notes.all()
-        cautions += log_notes.cautions()
+    remarks = Notes()
+    remarks.extend(people.notes)
+    remarks.add(*(() if items is None else items.notes))
+    remarks.extend(notes, *reader.notes)
     shown, outcomes = reader.tally.by_position()
     known = len(people.frame)
     strangers = np.full(len(reader.users) - known, -1)
@@ -66,9 +64,9 @@ def read_log(request: LogRequest) -> LogEvidence:
         cell=np.append(plan.cell, strangers + reader.tally.cells),
         positions=tuple(POSITION_COLUMNS[column] for column in np.flatnonzero(shown + outcomes)),
         min_group_size=int(request.min_group_size),
-        notes=tuple(dict.fromkeys(remarks)),
+        notes=tuple(remarks),
         warnings=tuple(warnings),
-        cautions=concerning(cautions, attributes=attributes_of(inputs.groupings)),
+        findings=concerning(remarks.findings, attributes_of(inputs.groupings)),
         unavailable=unavailable,
         people=people.frame,
         items=None if items is None else items.frame,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sirea_audit.data.estimated import Attributes, known_only, listed
-from sirea_audit.data.reading.headers import plain_name
+from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.tables import FileOptions, TableSource
 from sirea_audit.errors import InputError, require_count
 from sirea_audit.outcomes.grouping import require_by

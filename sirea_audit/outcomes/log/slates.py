@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.data.reading.cell_lists import BRACKETS, find_separator, split_cells
 from sirea_audit.data.reading.cells import as_text
-from sirea_audit.data.reading.headers import plain_name
+from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.nesting import lengths_of, lists_of
 from sirea_audit.data.reading.source import (
     HEAD_ROWS,

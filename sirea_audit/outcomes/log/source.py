@@ -8,8 +8,8 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
+from sirea_audit.data.notes import doubts_in, warnings_in
 from sirea_audit.doubts import Doubt
-from sirea_audit.outcomes.cautions import doubts_of, warnings_of
 from sirea_audit.outcomes.grouping import Grouping, attributes_of
 from sirea_audit.outcomes.log.doubts import arm_doubts, ceiling_doubts, log_doubts, unserved_share
 from sirea_audit.outcomes.log.evidence import Arm, LogEvidence
@@ -44,7 +44,7 @@ class LogOutcomes(UserOutcomes):
 def log_outcomes(evidence: LogEvidence) -> LogOutcomes:
     """Each arm is a model."""
     models = {name: _column(evidence, arm) for name, arm in evidence.arms.items()}
-    doubts = [*doubts_of(evidence.cautions), *log_doubts(evidence), *experiment_doubts(evidence)]
+    doubts = [*doubts_in(evidence.findings), *log_doubts(evidence), *experiment_doubts(evidence)]
     for name, arm in evidence.arms.items():
         doubts += arm_doubts(evidence, name, arm)
     rate = f"rate of {evidence.outcome}"
@@ -129,7 +129,7 @@ def _origin(evidence: LogEvidence) -> Origin:
         left_out=evidence.left_out,
         counts=tuple(_counts(evidence)),
         notes=(*evidence.notes, *unavailable),
-        warnings=(*evidence.warnings, *warnings_of(evidence.cautions)),
+        warnings=(*evidence.warnings, *warnings_in(evidence.findings)),
     )
 
 

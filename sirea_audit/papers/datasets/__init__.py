@@ -8,8 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sirea_audit.data.assembly import Assembly, Ledger
+from sirea_audit.data.assembly import Assembly
 from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.splits import Split
 from sirea_audit.errors import InputError
 from sirea_audit.papers.datasets import book_crossing, lastfm, movielens
@@ -22,7 +23,7 @@ TEST_SHARE = 0.2
 
 @dataclass(frozen=True)
 class _Release:
-    load: Callable[[Path, Ledger, int], Loaded]
+    load: Callable[[Path, Notes, int], Loaded]
     files: tuple[str, ...]
     #: The name of the folder in the official archive.
     folder: str
@@ -86,19 +87,17 @@ def load_dataset(name: str = "ml-100k", directory: PathLike | None = None, *, se
     """
     if name not in _RELEASES:
         raise InputError(f"unknown data set {name!r}. Use one of {', '.join(_RELEASES)}.")
-    ledger = Ledger()
+    notes = Notes()
     if name == "ml-100k" and directory is None:
-        loaded = movielens.load_built_in(ledger)
+        loaded = movielens.load_built_in(notes)
     else:
-        loaded = _RELEASES[name].load(_locate(name, directory), ledger, seed)
+        loaded = _RELEASES[name].load(_locate(name, directory), notes, seed)
     if loaded.interactions.empty:
-        raise InputError(
-            f"{directory}: nothing is left of {name}. {' '.join(ledger.notes)} Use the full release."
-        )
+        raise InputError(f"{directory}: nothing is left of {name}. {' '.join(notes)} Use the full release.")
 
     idle = ~loaded.users["user_id"].isin(loaded.interactions["user_id"].unique())
-    users = without(loaded.users, idle, ledger, "idle_users", "Users left out for having no interaction")
-    assembly = Assembly(loaded.rating_scale, {}, ledger, built_in=True)
+    users = without(loaded.users, idle, notes, "idle_users", "Users left out for having no interaction")
+    assembly = Assembly(loaded.rating_scale, {}, notes, built_in=True)
     fields = assembly.of_whole(
         loaded.interactions, users, loaded.items, Split(test_share=TEST_SHARE, seed=seed)
     )

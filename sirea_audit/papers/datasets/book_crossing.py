@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from sirea_audit.data.assembly import Ledger
 from sirea_audit.data.interactions import PAIR
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.tables import Table
 from sirea_audit.errors import InputError
 from sirea_audit.papers.datasets.common import (
@@ -45,7 +45,7 @@ def _in_core(ratings: pd.DataFrame) -> pd.Series:
         core = core[enough]
 
 
-def _books(folder: Path, rated: pd.Series, ledger: Ledger) -> pd.DataFrame | None:
+def _books(folder: Path, rated: pd.Series, notes: Notes) -> pd.DataFrame | None:
     """The books only add titles and a graph, so the ratings load without them."""
     path = find_file(folder, BOOKS)
     if path is None:
@@ -53,31 +53,31 @@ def _books(folder: Path, rated: pd.Series, ledger: Ledger) -> pd.DataFrame | Non
     try:
         books = _read(path, "books", "item_id", "title", *_BOOK_COLUMNS).frame
     except InputError as error:
-        ledger.notes.append(f"The books were left out. {str(error).replace(str(path), path.name)}")
+        notes.add(f"The books were left out. {str(error).replace(str(path), path.name)}")
         return None
     books = books[books["item_id"].isin(rated)].reset_index(drop=True)
     return books.assign(year=books["year"].where(books["year"] != "0")) if len(books) else None
 
 
-def load(folder: Path, ledger: Ledger, seed: int) -> Loaded:
+def load(folder: Path, notes: Notes, seed: int) -> Loaded:
     users = profiles(
-        _read(file_in(folder, USERS), "users", "user_id", "age"), ledger, possible_ages=SELF_REPORTED_AGES
+        _read(file_in(folder, USERS), "users", "user_id", "age"), notes, possible_ages=SELF_REPORTED_AGES
     )
     ratings = _read(file_in(folder, RATINGS), "ratings", *PAIR, "rating").frame
-    count_interactions(ratings, ledger)
+    count_interactions(ratings, notes)
 
     note = "Rows left out because their rating is 0, which means that there is none"
-    ratings = without(ratings, ratings["rating"] == 0, ledger, "zero_ratings", note)
+    ratings = without(ratings, ratings["rating"] == 0, notes, "zero_ratings", note)
     ageless = ~ratings["user_id"].isin(users.loc[users["age"].notna(), "user_id"])
     note = "Ratings left out because their user has no valid age"
-    ratings = without(ratings, ageless, ledger, "ratings_without_age", note)
+    ratings = without(ratings, ageless, notes, "ratings_without_age", note)
     note = "Ratings left out because they repeat a user and ISBN"
-    ratings = without(ratings, ratings.duplicated(PAIR), ledger, "repeated_pairs", note)
+    ratings = without(ratings, ratings.duplicated(PAIR), notes, "repeated_pairs", note)
     note = (
         f"Ratings left out so that every user has at least {FEWEST_RATINGS_A_USER} and every book at "
         f"least {FEWEST_RATINGS_A_BOOK}"
     )
-    ratings = without(ratings, ~_in_core(ratings), ledger, "ratings_outside_core", note)
-    ledger.notes.append(f"A rating of {LIKED_FROM} or more counts as liked.")
+    ratings = without(ratings, ~_in_core(ratings), notes, "ratings_outside_core", note)
+    notes.add(f"A rating of {LIKED_FROM} or more counts as liked.")
     liked = ratings["rating"] >= LIKED_FROM
-    return Loaded(ratings.assign(liked=liked), users, _books(folder, ratings["item_id"], ledger), (1, 10))
+    return Loaded(ratings.assign(liked=liked), users, _books(folder, ratings["item_id"], notes), (1, 10))

@@ -7,10 +7,11 @@ from typing import Unpack
 
 import pandas as pd
 
-from sirea_audit.data.assembly import Ledger
 from sirea_audit.data.attributes import POSSIBLE_AGES, clean_users
 from sirea_audit.data.dataset import KnowledgeGraph
-from sirea_audit.data.tables import ReadOptions, Table, read_table
+from sirea_audit.data.notes import Notes
+from sirea_audit.data.reading.options import ReadOptions
+from sirea_audit.data.tables import Table, read_table
 
 #: Sign-up forms attract jokes, so their ages are held to a narrower range.
 SELF_REPORTED_AGES = (5, 100)
@@ -43,30 +44,29 @@ def published(path: Path, what: str, wanted: Sequence[str], **layout: Unpack[Rea
     return read_table(path, what=what, **layout)
 
 
-def profiles(table: Table, ledger: Ledger, *, possible_ages: tuple[int, int] = POSSIBLE_AGES) -> pd.DataFrame:
+def profiles(table: Table, notes: Notes, *, possible_ages: tuple[int, int] = POSSIBLE_AGES) -> pd.DataFrame:
     """The cleaned users, after counting them as the file has them."""
     frame = table.frame
-    ledger.counts["raw_users"] = len(frame)
-    ledger.counts["raw_users_without_age"] = int(frame["age"].isna().sum())
+    notes.counts["raw_users"] = len(frame)
+    notes.counts["raw_users_without_age"] = int(frame["age"].isna().sum())
     if "gender" in frame:
         frame["gender"] = frame["gender"].map(str.upper, na_action="ignore")
-        ledger.counts["raw_users_female"] = int((frame["gender"] == "F").sum())
-        ledger.counts["raw_users_male"] = int((frame["gender"] == "M").sum())
-        ledger.counts["raw_users_without_gender"] = int(frame["gender"].isna().sum())
+        notes.counts["raw_users_female"] = int((frame["gender"] == "F").sum())
+        notes.counts["raw_users_male"] = int((frame["gender"] == "M").sum())
+        notes.counts["raw_users_without_gender"] = int(frame["gender"].isna().sum())
     # The reader's notes would only describe the published layout, which is known.
-    cleaned = clean_users(replace(table, notes=()), possible_ages=possible_ages)
-    ledger.counts |= cleaned.counts
-    ledger.notes += [note.replace(table.name, Path(table.name).name, 1) for note in cleaned.notes]
+    cleaned = clean_users(replace(table, notes=Notes(Path(table.name).name)), possible_ages=possible_ages)
+    notes.extend(cleaned.notes)
     return cleaned.frame
 
 
-def count_interactions(frame: pd.DataFrame, ledger: Ledger) -> None:
-    ledger.counts["raw_interactions"] = len(frame)
-    ledger.counts["raw_active_users"] = frame["user_id"].nunique()
-    ledger.counts["raw_items"] = frame["item_id"].nunique()
+def count_interactions(frame: pd.DataFrame, notes: Notes) -> None:
+    notes.counts["raw_interactions"] = len(frame)
+    notes.counts["raw_active_users"] = frame["user_id"].nunique()
+    notes.counts["raw_items"] = frame["item_id"].nunique()
 
 
-def without(frame: pd.DataFrame, dropped: pd.Series, ledger: Ledger, key: str, note: str) -> pd.DataFrame:
+def without(frame: pd.DataFrame, dropped: pd.Series, notes: Notes, key: str, note: str) -> pd.DataFrame:
     """The frame less some rows, which are counted and explained."""
-    ledger.record(key, int(dropped.sum()), note)
+    notes.count(key, int(dropped.sum()), note)
     return frame[~dropped].reset_index(drop=True)

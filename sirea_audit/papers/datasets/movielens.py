@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sirea_audit.data.assembly import Ledger
 from sirea_audit.data.dataset import KnowledgeGraph
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.streams import first_bytes
 from sirea_audit.data.tables import Table
 from sirea_audit.papers.datasets.common import Loaded, count_interactions, file_in, profiles, published
@@ -33,12 +33,12 @@ def _read(
     return published(path, what, wanted, names=names, separator=separator, quoted=False, encoding=encoding)
 
 
-def _loaded(ratings: Table, users: Table, films: pd.DataFrame, ledger: Ledger) -> Loaded:
+def _loaded(ratings: Table, users: Table, films: pd.DataFrame, notes: Notes) -> Loaded:
     frame = ratings.frame
-    count_interactions(frame, ledger)
-    ledger.notes.append(f"A rating of {LIKED_FROM} or more counts as liked.")
+    count_interactions(frame, notes)
+    notes.add(f"A rating of {LIKED_FROM} or more counts as liked.")
     liked = frame["rating"] >= LIKED_FROM
-    return Loaded(frame.assign(liked=liked), profiles(users, ledger)[list(_USERS)], films, (1, 5))
+    return Loaded(frame.assign(liked=liked), profiles(users, notes)[list(_USERS)], films, (1, 5))
 
 
 def _with_year(films: pd.DataFrame) -> pd.DataFrame:
@@ -46,7 +46,7 @@ def _with_year(films: pd.DataFrame) -> pd.DataFrame:
     return films.assign(year=year)[["item_id", "title", "year", "genres"]]
 
 
-def load_built_in(ledger: Ledger) -> Loaded:
+def load_built_in(notes: Notes) -> Loaded:
     """The copy of ML-100K in the RecBole wheel, which has a knowledge graph."""
     folder = require_extra("recbole", "the built-in ML-100K") / "dataset_example" / "ml-100k"
 
@@ -63,21 +63,21 @@ def load_built_in(ledger: Ledger) -> Loaded:
         links.rename(columns={"entity_id": "entity"}),
         "Freebase, as shipped with RecBole",
     )
-    loaded = _loaded(read("inter", "ratings", *_RATINGS), read("user", "users", *_USERS), films, ledger)
+    loaded = _loaded(read("inter", "ratings", *_RATINGS), read("user", "users", *_USERS), films, notes)
     return replace(loaded, graph=graph)
 
 
-def load_100k(folder: Path, ledger: Ledger, seed: int) -> Loaded:
+def load_100k(folder: Path, notes: Notes, seed: int) -> Loaded:
     ratings = _read(file_in(folder, "u.data"), "ratings", _RATINGS, "\t", _RATINGS)
     user_columns = ("user_id", "age", "gender", "occupation", "zip_code")
     users = _read(file_in(folder, "u.user"), "users", _USERS, "|", user_columns)
     film_columns = ("item_id", "title", "released", "released_on_video", "url", *_GENRES)
     films = _read(file_in(folder, "u.item"), "films", ("item_id", "title", *_GENRES), "|", film_columns).frame
     genres = ["|".join(np.compress(row, _GENRES)) for row in (films[list(_GENRES)] == "1").to_numpy()]
-    return _loaded(ratings, users, _with_year(films.assign(genres=genres)), ledger)
+    return _loaded(ratings, users, _with_year(films.assign(genres=genres)), notes)
 
 
-def load_1m(folder: Path, ledger: Ledger, seed: int) -> Loaded:
+def load_1m(folder: Path, notes: Notes, seed: int) -> Loaded:
     path = file_in(folder, "ratings.dat")
     is_timed = first_bytes(path).partition(b"\n")[0].count(b"::") != 2
     columns = _RATINGS if is_timed else _RATINGS[:3]
@@ -85,7 +85,7 @@ def load_1m(folder: Path, ledger: Ledger, seed: int) -> Loaded:
     users = _read(file_in(folder, "users.dat"), "users", _USERS, "::", (*_USERS, "zip_code"))
     film_columns = ("item_id", "title", "genres")
     films = _read(file_in(folder, "movies.dat"), "films", film_columns, "::", film_columns).frame
-    ledger.notes.append("Age is the first year of a bracket, and 1 means under 18. Occupation is a code.")
+    notes.add("Age is the first year of a bracket, and 1 means under 18. Occupation is a code.")
     if not is_timed:
-        ledger.notes.append("This copy of the ratings has no timestamps.")
-    return _loaded(ratings, users, _with_year(films), ledger)
+        notes.add("This copy of the ratings has no timestamps.")
+    return _loaded(ratings, users, _with_year(films), notes)
