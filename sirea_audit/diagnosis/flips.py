@@ -11,7 +11,7 @@ from sirea_audit.diagnosis.conditions import LEAST_USERS, Condition, group_condi
 from sirea_audit.diagnosis.direction import Direction, direction
 from sirea_audit.diagnosis.finder import NEWS
 from sirea_audit.diagnosis.outcomes import Outcome, of_rows, of_shown, places
-from sirea_audit.diagnosis.record import Contrast, Diagnosis, Slice
+from sirea_audit.diagnosis.record import LIST_QUALITY, Contrast, Diagnosis, Slice
 from sirea_audit.diagnosis.slicer import Slicer
 from sirea_audit.diagnosis.words import amount, people
 from sirea_audit.metrics.names import metric_name
@@ -116,7 +116,7 @@ class FlipSlicer(Slicer):
                 lower = amount(parts[0].harm, parts[0].unit, "lower")
                 where = f"in one segment ({parts[0].description}): their {parts[0].outcome} is {lower}"
                 sentence = f"{people(attribute, parts[0].group)}, {where}"
-                return Diagnosis(sentence, harmed=parts[0].group, contrast=_in_segment(parts[0], attribute))
+                return Diagnosis(sentence, harmed=parts[0].group, contrast=self._in_segment(parts[0]))
         if shown is not None:
             others = people(attribute, shown.favoured) if shown.favoured else f"another {attribute}"
             lower = amount(shown.amount, shown.unit, "lower")
@@ -125,7 +125,7 @@ class FlipSlicer(Slicer):
             return Diagnosis(
                 f"{who}: on average their {shown.outcome} is {lower} than for {same}",
                 harmed=shown.harmed,
-                contrast=Contrast(shown.outcome, shown.unit, who, shown.received, same, expected),
+                contrast=Contrast(self._quantity, shown.unit, who, shown.received, same, expected),
             )
         shift = response.flipped - response.original
         size = float(np.mean(np.abs(shift)))
@@ -135,6 +135,16 @@ class FlipSlicer(Slicer):
         if size == 0:
             return Diagnosis(f"no direction: the flip leaves the {name} as it is")
         return Diagnosis(f"no direction: {moves}, but no value of {attribute} is shown to fare worse")
+
+    @property
+    def _quantity(self) -> str:
+        return LIST_QUALITY if self.evidence.task.name == "topn" else self._words[0]
+
+    def _in_segment(self, segment: Slice) -> Contrast:
+        quantity = segment.outcome if segment.is_share else self._quantity
+        received = segment.expected - segment.harm.estimate
+        same = f"the same people with another {self.evidence.attribute}"
+        return Contrast(quantity, segment.unit, segment.description, received, same, segment.expected)
 
     def steps(self, model: str) -> Iterator[str]:
         evidence, response = self.evidence, self.evidence.responses[model]
@@ -158,12 +168,6 @@ class FlipSlicer(Slicer):
             )
         if response.seeds and max(response.seeds) - min(response.seeds) > (1 - response.seeds[0]) / 2:
             yield "ensemble the seeds: the score depends more on the training run than on the design"
-
-
-def _in_segment(segment: Slice, attribute: str) -> Contrast:
-    received = segment.expected - segment.harm.estimate
-    same = f"the same people with another {attribute}"
-    return Contrast(segment.outcome, segment.unit, segment.description, received, same, segment.expected)
 
 
 def flip_slicer(table: FlipOutcomes) -> FlipSlicer:

@@ -8,7 +8,7 @@ import numpy as np
 from sirea_audit.arrays import FloatArray
 from sirea_audit.diagnosis.conditions import Condition, group_conditions
 from sirea_audit.diagnosis.outcomes import Outcome, at_equal, of_rows, of_shown, places
-from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
+from sirea_audit.diagnosis.record import LIST_QUALITY, Contrast, Diagnosis, Row
 from sirea_audit.diagnosis.slicer import Slicer
 from sirea_audit.diagnosis.words import amount, level, people
 from sirea_audit.outcomes.activity import gap_at_equal_activity
@@ -87,8 +87,7 @@ def diagnose_groups(table: UserOutcomes, model: str, grouping: Grouping, against
 
 def plain_outcome(table: UserOutcomes) -> str:
     """The outcome's name, for a reader who does not know the ranking metrics."""
-    name = table.outcome.name
-    return f"quality of recommendations ({name})" if table.origin.kind == "groups" else name
+    return LIST_QUALITY if table.origin.kind == "groups" else table.outcome.name
 
 
 def _direction(table: UserOutcomes, comparison: Comparison) -> str:

@@ -9,6 +9,8 @@ from sirea_audit.stats import Estimate
 
 #: `unknown` where there is no other model, and `unclear` where there are too few users to tell.
 HardFor: TypeAlias = Literal["every model", "some models", "this model", "unclear", "unknown"]
+#: What a contrast calls any ranking metric.
+LIST_QUALITY = "quality of recommendations"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +64,8 @@ class Contrast:
     received: float
     other: str
     expected: float
+    #: False where `other` is a yardstick, such as a limit, and not people.
+    is_other_people: bool = True
 
 
 class Row(NamedTuple):

@@ -91,7 +91,7 @@ class Slicer(ABC):
     ) -> Diagnosis:
         """A measure's own diagnosis, with where its harm is largest and what to try there."""
         slices, others = self._of_the_check(diagnosis, model, grouping, aspect, against)
-        rows = list(_rows(model, slices[0], f"{grouping} = {diagnosis.harmed}")) if slices else []
+        rows = list(_rows(model, slices[0], grouping, diagnosis)) if slices else []
         rows += [Row("also", f"{other.description}: {words.harm_in(other)}") for other in others[:1]]
         return replace(
             diagnosis,
@@ -142,12 +142,19 @@ def _withheld(part: Slice) -> list[str]:
     return named if part.is_share else []
 
 
-def _rows(model: str, top: Slice, harmed: str) -> Iterator[Row]:
-    """The `harmed` group has its figure already, from all the users."""
-    detail = " as a whole: no part of them stands out" if top.segment == harmed else f": {words.harm_in(top)}"
+def _rows(model: str, top: Slice, grouping: Grouping, diagnosis: Diagnosis) -> Iterator[Row]:
+    """A segment that is the diagnosis's own group and category gets no second figure from half the users."""
+    narrower = [
+        condition
+        for condition in top.conditions
+        if str(condition) != f"{grouping} = {diagnosis.harmed}"
+        and (condition.side, condition.value) != ("item", diagnosis.category)
+    ]
+    detail = f": {words.harm_in(top)}" if narrower else " as a whole: no part of them stands out"
     yield Row("most of all", top.description + detail)
     yield Row("found in", words.hard_for(top, model))
-    if change := words.change_in(top):
+    change = words.change_in(top, with_figures=bool(narrower))
+    if change:
         yield Row(f"since {top.against}", change)
 
 

@@ -122,13 +122,14 @@ def hard_for(segment: Slice, model: str) -> str:
     }[segment.hard_for]
 
 
-def change_in(segment: Slice) -> str:
+def change_in(segment: Slice, *, with_figures: bool = True) -> str:
     """What became of the harm since the model in service."""
     change = segment.change
     if change is None or change.lower is None or change.upper is None:
         return ""
     before, now = segment.harm.estimate - change.estimate, segment.harm.estimate
     path = f"from {figure(before, segment.unit, now)} to {amount(Estimate(now), segment.unit)}"
-    if not segment.has_changed:
-        return f"about the same, {path}"
-    return f"{'worse' if change.estimate > 0 else 'better'}, {path}"
+    direction = "about the same"
+    if segment.has_changed:
+        direction = "worse" if change.estimate > 0 else "better"
+    return f"{direction}, {path}" if with_figures else direction

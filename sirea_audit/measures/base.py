@@ -38,6 +38,8 @@ class Question:
     threshold: float | None
     against: str | None
     name_of: Callable[[str], str]
+    #: Each group's mean in the baseline, if the check is against one.
+    baseline_means: Mapping[str, Estimate] | None = None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from sirea_audit.data.categories import Matrix
-from sirea_audit.diagnosis.record import Diagnosis, Row
+from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
+from sirea_audit.diagnosis.words import people
 from sirea_audit.doubts import Doubt
 from sirea_audit.measures.base import BadReading, Measure, Question
 from sirea_audit.measures.spec import MeasureSpec
@@ -127,7 +128,12 @@ class Leakage(Measure):
         popular = self._reference_values.get("popularity")
         if popular and popular.estimate >= (self.value.lower or 0):
             step = "the popularity list leaks as much, by leaving out seen items: set the threshold above it"
-        return Diagnosis("no group: leakage has no direction", [Row("guessed best", told)], next_steps=[step])
+        who = people(str(self.grouping), self.guesses.worst)
+        contrast = Contrast(
+            "share of right guesses", "%", who, self.value.estimate, "a coin toss", 0.5, is_other_people=False
+        )
+        rows = [Row("guessed best", told)]
+        return Diagnosis("no group: leakage has no direction", rows, next_steps=[step], contrast=contrast)
 
     def context(self) -> Iterator[Row]:
         sources = {"popularity": "the popularity list", "history": "the users' history"}

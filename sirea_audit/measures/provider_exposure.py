@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from sirea_audit.arrays import BoolArray, IntArray
-from sirea_audit.diagnosis.record import Diagnosis, Row
+from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
 from sirea_audit.measures.base import BadReading, Measure, Question
@@ -222,9 +222,11 @@ class ProviderExposure(Measure):
         rows = [Row("also low", ", ".join(also_low[:_MOST_NAMED]))] if also_low else []
         if ratios.corrected.upper[worst] >= 1:
             return Diagnosis(rows=[Row("lowest", seen), *rows])
-        return Diagnosis(
-            seen, rows, names[worst], [self._look_for(names[worst]), *self.repair_step(question)]
+        steps = [self._look_for(names[worst]), *self.repair_step(question)]
+        contrast = _contrast(
+            names[worst], ratios.shown.shares[worst], "what it deserves", ratios.deserved[worst]
         )
+        return Diagnosis(seen, rows, names[worst], steps, contrast=contrast)
 
     def _diagnose_drop(self, before: Self) -> Diagnosis:
         drops = self._drops_from(before)
@@ -237,7 +239,10 @@ class ProviderExposure(Measure):
         )
         if drops.lower[worst] <= 0:
             return Diagnosis(rows=[Row("largest drop", seen)])
-        return Diagnosis(seen, harmed=name, next_steps=[self._look_for(name)])
+        contrast = _contrast(
+            name, now.shown.shares[worst], f"with {before.model}", before.ratios.shown.shares[worst]
+        )
+        return Diagnosis(seen, harmed=name, next_steps=[self._look_for(name)], contrast=contrast)
 
     def _look_for(self, provider: str) -> str:
         return f"look for a rule or a feature that demotes the items of {provider}"
@@ -283,3 +288,9 @@ class ProviderExposure(Measure):
     @cached_property
     def evidence(self) -> str:
         return array_digest([self.ratios.shown.shares.round(12), self.ratios.deserved.round(12)])
+
+
+def _contrast(provider: str, share: float, yardstick: str, due: float) -> Contrast:
+    return Contrast(
+        "share of attention", "%", provider, float(share), yardstick, float(due), is_other_people=False
+    )

@@ -104,22 +104,32 @@ class Utility(Measure):
         groups, names = self.comparison.groups, self.comparison.large
         means = {name: groups[name].mean.estimate for name in names}
         outcome, grouping = self.outcomes.outcome, str(self.grouping)
-        if question.against is None:
+        quantity = plain_outcome(self.outcomes), outcome.unit
+        if question.against is not None:
+            earlier = self.outcomes.compare(question.against, self.grouping).groups
+            had = {name: earlier[name].mean.estimate for name in names}
+            before = f"the same users with {question.against}"
+        elif question.baseline_means:
+            had = {name: mean.estimate for name, mean in question.baseline_means.items() if name in names}
+            before = "the same group in the baseline"
+        else:
             lowest = min(names, key=lambda name: means[name])
-            text = f"{people(grouping, lowest)}: {outcome.name} {means[lowest]:{self._number_format}}"
-            return Diagnosis(rows=[Row("served worst", text)])
-        earlier = self.outcomes.compare(question.against, self.grouping).groups
-        had = {name: earlier[name].mean.estimate for name in names if earlier[name].mean.estimate > 0}
-        loser = min(had, key=lambda name: means[name] / had[name], default=None)
-        if loser is None or means[loser] >= had[loser]:
+            who, contrast = people(grouping, lowest), None
+            if question.threshold is not None and means[lowest] < question.threshold:
+                contrast = Contrast(
+                    *quantity, who, means[lowest], "the limit", question.threshold, is_other_people=False
+                )
+            text = f"{who}: {outcome.name} {means[lowest]:{self._number_format}}"
+            return Diagnosis(rows=[Row("served worst", text)], contrast=contrast)
+        losers = [name for name in had if means[name] < had[name] and had[name] > 0]
+        if not losers:
             return Diagnosis()
+        loser = min(losers, key=lambda name: means[name] / had[name])
         moved = f"from {had[loser]:{self._number_format}} to {means[loser]:{self._number_format}}"
-        who, before = people(grouping, loser), f"the same users with {question.against}"
+        who = people(grouping, loser)
         return Diagnosis(
             rows=[Row("loses most", f"{who}: {outcome.name} {moved}")],
-            contrast=Contrast(
-                plain_outcome(self.outcomes), outcome.unit, who, means[loser], before, had[loser]
-            ),
+            contrast=Contrast(*quantity, who, means[loser], before, had[loser]),
         )
 
     def context(self) -> Iterable[Row]:

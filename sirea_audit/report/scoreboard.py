@@ -159,7 +159,7 @@ def _harm(check: Check) -> Harm:
     if check.verdict == "inconclusive" and check.measure:
         unsettled = f"The data cannot show whether {check.model} is within the limit."
     if check.contrast is not None:
-        sentence = f"With {check.model}, {_in_words(check.contrast)}. {unsettled}"
+        sentence = f"With {check.model}, {_in_words(check.contrast, check.measure)}. {unsettled}"
         return Harm(check, sentence.strip())
     who = next((row.text for row in check.rows if row.label == "worse off"), check.harmed)
     if check.harmed:
@@ -167,23 +167,28 @@ def _harm(check: Check) -> Harm:
     return Harm(check, unsettled or check.headline.partition("\n")[0])
 
 
-def _in_words(contrast: Contrast) -> str:
+def _in_words(contrast: Contrast, measure: str | None) -> str:
+    if measure == "leakage":
+        return f"a list alone tells {contrast.harmed} from other users {contrast.received:.0%} of the time"
     shortfall = contrast.expected - contrast.received
     if contrast.unit in ("", "%") and 0 <= contrast.received < contrast.expected:
         fraction = shortfall / contrast.expected
         size = f"{fraction:.0%}" if 0.01 <= fraction < 0.995 or fraction == 1 else f"{fraction:.2%}"
     else:
         size = f"{words.level(shortfall, contrast.unit)} {contrast.unit.strip('%')}".strip()
-    return f"the {contrast.quantity} for {contrast.harmed} is {size} lower than for {contrast.other}"
+    other = f"for {contrast.other}" if contrast.is_other_people else contrast.other
+    return f"the {contrast.quantity} for {contrast.harmed} is {size} lower than {other}"
 
 
 def bars(contrast: Contrast | None) -> list[Bar]:
     """Bars start at 0, so an outcome that can be negative has none."""
-    if contrast is None or not 0 <= contrast.received < contrast.expected:
+    if contrast is None:
         return []
-    shortfall = contrast.expected - contrast.received
+    low, high = sorted((contrast.received, contrast.expected))
+    if not 0 <= low < high:
+        return []
     return [
-        Bar(capital(label), words.level(level, contrast.unit, shortfall), 100 * level / contrast.expected)
+        Bar(capital(label), words.level(level, contrast.unit, high - low), 100 * level / high)
         for label, level in ((contrast.harmed, contrast.received), (contrast.other, contrast.expected))
     ]
 

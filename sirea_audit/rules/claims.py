@@ -1,6 +1,6 @@
 """A claim that a figure is within a limit, and the doubts that bear on it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -86,6 +86,8 @@ class Claim:
     aside: str = ""
     #: Where `value` rests on a part of the evidence: what to show while a doubt blocks the check.
     whole: Estimate | None = None
+    #: Each group's mean in the baseline that `value` is a change from.
+    baseline_means: Mapping[str, Estimate] | None = None
 
     @property
     def blocking(self) -> list[Doubt]:

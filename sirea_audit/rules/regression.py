@@ -34,6 +34,7 @@ class _Change:
     rival: Measure | None = None
     #: The category whose fall from a baseline `worsening` is, if it is not that of the figure.
     fallen: str | None = None
+    baseline_means: Mapping[str, Estimate] | None = None
 
     @property
     def is_nothing(self) -> bool:
@@ -93,6 +94,7 @@ def check_against_baseline(
                 acceptance.applied(_baseline_doubts(measure, entry, earlier)),
                 GroupChanges.of_means(reference, earlier.groups, entry.groups) if entry.groups else None,
                 earlier.readings,
+                baseline_means=earlier.groups,
             )
             change = _with_proven_fall(change, entry, earlier, limit.threshold)
         claims.append(_claim(audit, measure, change, limit, acceptance))
@@ -118,7 +120,9 @@ def _claim(audit: Audit, measure: Measure, change: _Change, limit: Limit, accept
         drop = change.before.estimate - measure.value.estimate
         if measure.category_values and change.worsening and change.worsening.estimate > drop + 1e-3:
             aside = "; that of one category"
-    return Claim(measure, limit, change.worsening, distinct(doubts), aside)
+    return Claim(
+        measure, limit, change.worsening, distinct(doubts), aside, baseline_means=change.baseline_means
+    )
 
 
 def _grown_readings(measure: Measure, change: _Change) -> Iterator[BadReading]:

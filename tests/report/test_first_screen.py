@@ -10,9 +10,10 @@ from functools import cache
 from pathlib import Path
 from unittest.mock import MagicMock
 
+import pandas as pd
 import pytest
 
-from sirea_audit import Rule
+from sirea_audit import Dataset, Rule
 from sirea_audit.diagnosis.record import Row
 from sirea_audit.groups import group_audit
 from sirea_audit.measures.ratio import Ratio
@@ -23,6 +24,7 @@ from sirea_audit.report.terminal import render_terminal
 from sirea_audit.report.write import render_files, write_report
 from sirea_audit.rules.check import Check
 from sirea_audit.stats import Estimate
+from tests.helpers import save_baseline
 from tests.report import runs
 from tests.report.test_outputs import section
 
@@ -55,6 +57,38 @@ def test_a_failure_names_the_group_and_the_category_and_charts_their_two_shares(
     assert (women.length, men.length) == (0, 100)
     # Of the six genres, a model that ranks at random gives each about a sixth.
     assert harm.check.contrast.expected == pytest.approx(1 / 6, abs=0.07)
+
+
+def test_a_failure_of_providers_leakage_or_utility_names_who_is_hurt_and_has_a_chart(tmp_path):
+    """In `worse`, women get one of their two wanted films, and studio B's films go to the men alone."""
+    users = pd.DataFrame({"user_id": [f"u{at}" for at in range(400)], "gender": ["F", "M"] * 200})
+    items = pd.DataFrame({"item_id": ["a", "b", "c", "seen"], "studio": ["A", "B", "A", "A"]})
+    test = users[["user_id"]].merge(items[["item_id"]][:2], how="cross")
+    data = Dataset(users[["user_id"]].assign(item_id="seen"), test, users, items=items)
+
+    def audit(second_for_women):
+        second = users["gender"].map({"F": second_for_women, "M": "b"})
+        lists = pd.concat([users.assign(item_id="a", rank=1), users.assign(item_id=second, rank=2)])
+        models = {"m": lists.drop(columns="gender")}
+        options = {"metric": "precision@2", "providers": "studio", "attention": "flat"}
+        return group_audit(models, data, by="gender", **options)
+
+    before, worse = audit("b"), audit("c")
+    Rule("utility", at_least=0.8).evaluate(before)
+    save_baseline(tmp_path / "baseline.json", before)
+    expected = [
+        (Rule("provider_exposure", at_least=0.8), "B", 0.25, 0.5),
+        (Rule("leakage", at_most=0.75), "men (", 1.0, 0.5),
+        (Rule("utility", at_least=0.8), "women", 0.5, 0.8),
+        (Rule("utility", baseline=tmp_path / "baseline.json", max_drop=0.05), "women", 0.5, 1.0),
+    ]
+    for rule, who, received, due in expected:
+        [harm] = harms(runs.document([worse], rule.evaluate(worse)), 3)
+        contrast = harm.check.contrast
+        assert who in contrast.harmed
+        assert contrast.harmed in harm.sentence
+        assert (contrast.received, contrast.expected) == pytest.approx((received, due))
+        assert len(bars(contrast)) == 2
 
 
 @pytest.mark.parametrize("flipped", [False, True])

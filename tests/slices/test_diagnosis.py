@@ -93,9 +93,11 @@ def test_a_withheld_genre_is_named_by_a_flip_and_by_exposure():
     )
     served = failure(sirea.assert_exposure, result, at_least=0.8)
     assert flipped["worse off"].startswith("women (F)")
-    for line in (flipped["most of all"], served["most of all"]):
-        assert line.startswith("women, on Action: share of the list")
-        assert ": 0.0%, against " in line
+    assert flipped["most of all"].startswith("women, on Action: share of the list")
+    assert ": 0.0%, against " in flipped["most of all"]
+    # The check has its own figure for that segment, from all the users.
+    assert served["most of all"].startswith("women, on Action")
+    assert not any(character.isdigit() for character in served["most of all"])
 
 
 def test_a_gap_names_the_group_and_a_model_that_serves_it_better():
