@@ -49,30 +49,28 @@ nav:
       - how-to/policy-files.md
       - how-to/own-model.md
       - how-to/what-is-shown.md
-      - how-to/fix-a-failure.md
-      - how-to/providers-and-repair.md
-      - how-to/challenge.md
-      - how-to/ci.md
-      - how-to/release.md
       - how-to/saved-lists.md
+      - how-to/providers-and-repair.md
       - how-to/logs.md
       - how-to/estimated-groups.md
+      - how-to/challenge.md
+      - how-to/ci.md
+      - how-to/fix-a-failure.md
+      - how-to/release.md
       - how-to/libraries.md
       - how-to/model-servers.md
       - how-to/language-models.md
-      - Histories, sampling and costly models: how-to/sampling-and-costly-models.md
-      - Changelog: changelog.md
+      - how-to/sampling-and-costly-models.md
   - Explanation:
-      - explanation/situation-tests.md
       - explanation/groups.md
-      - explanation/slices.md
-      - explanation/shown.md
+      - explanation/situation-tests.md
       - explanation/intervals.md
-      - explanation/sampling-and-stopping.md
+      - explanation/slices.md
       - explanation/beta-irt.md
+      - error-rates.md
+      - performance.md
       - explanation/sirea.md
       - explanation/cool-kids.md
-      - performance.md
       - architecture.md
   - Reference:
       - reference/index.md
@@ -95,3 +93,4 @@ nav:
       - reference/formats.md
       - reference/privacy.md
       - reference/datasets.md
+      - Changelog: changelog.md
