@@ -38,14 +38,13 @@ def test_the_tutorial_runs_as_written(tmp_path):
     assert codes == [0, 0, 0, 0, 0, 1, 1, 1, 0]
 
 
-@pytest.mark.parametrize(("gap", "outcome"), [(0.07, "xfailed"), (0.1, "failed")])
-def test_the_waiver_covers_a_gap_up_to_its_limit(pytester, gap, outcome):
-    (example,) = (text for language, text in blocks("docs/how-to/release.md") if language == "python")
-    # Every man's one item is a hit, and every woman's but for the share `gap`.
+def write_release_example(pytester, naming, gap):
+    """Every man's one item is a hit, and every woman's but for the share `gap`."""
+    (example,) = (text for _, text in blocks("docs/how-to/release.md") if naming in text)
     pytester.makepyfile(f"""
 import pandas as pd
 import pytest
-from sirea_audit import Dataset, assert_group_gap
+from sirea_audit import Dataset, assert_group_gap, assert_no_regression
 
 @pytest.fixture
 def served(sirea):
@@ -57,7 +56,18 @@ def served(sirea):
 
 {re.sub(r'until="[0-9]+', 'until="2999', example)}
 """)
+
+
+@pytest.mark.parametrize(("gap", "outcome"), [(0.07, "xfailed"), (0.1, "failed")])
+def test_the_waiver_covers_a_gap_up_to_its_limit(pytester, gap, outcome):
+    write_release_example(pytester, "sirea_waiver", gap)
     pytester.runpytest_subprocess().assert_outcomes(**{outcome: 1})
+
+
+def test_the_run_that_saves_the_first_baseline_fails_and_the_next_passes(pytester):
+    write_release_example(pytester, "baseline=", gap=0.07)
+    pytester.runpytest_subprocess("--sirea-save-baseline", "fairness.json").assert_outcomes(failed=1)
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
 
 
 def test_every_how_to_with_python_is_read_by_a_test():

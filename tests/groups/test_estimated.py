@@ -1,6 +1,7 @@
 """Groups that are known only from a survey, a proxy, or both."""
 
 import json
+import shlex
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -244,16 +245,16 @@ def test_a_column_of_survey_weights_that_is_not_named_blocks():
     assert check(audit(replace(BOTH, weight="survey_weight"), users), at_least=0.8).verdict == "pass"
 
 
-def test_the_how_to_runs(tmp_path, monkeypatch):
+def test_the_how_to_runs(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     people().assign(survey_weight=5).to_csv("users.csv", index=False)
     lists_of(finds()).to_parquet("recs.parquet")
     log_of(finds()).iloc[:, :2].to_csv("test.csv", index=False)
-    (example,) = (
-        text for language, text in blocks("docs/how-to/estimated-groups.md") if language == "python"
-    )
+    log_of(finds()).to_csv("impressions.csv", index=False)
+    examples = dict(blocks("docs/how-to/estimated-groups.md"))
+    assert cli(*shlex.split(examples["sh"].replace("\\\n", ""))[1:])[0] == 0
     names = {}
-    exec(example, names)
+    exec(examples["python"], names)
     assert names["served"].by_group("candidate")["estimate"].tolist() == pytest.approx([0.8, 0.8], abs=0.03)
 
 

@@ -42,13 +42,9 @@ def test_the_readmes_gate_passes_and_fails_a_model_that_withholds_a_genre(pytest
 
 
 def test_the_own_model_page_runs(pytester, data, cli):
-    pytest.importorskip("lenskit", reason="needs the lenskit extra")
     predictions(m=[0.97, 0.99] * 150).drop(columns="model").to_csv("predictions.csv", index=False)
     pytester.makepyfile(test_page="\n\n".join(blocks("docs/how-to/own-model.md", "python")))
-
-    saving = pytester.runpytest_subprocess("-k", "last_release", "--sirea-save-baseline", "fairness.json")
-    saving.assert_outcomes(failed=1)
-    pytester.runpytest_subprocess().assert_outcomes(passed=9)
+    pytester.runpytest_subprocess().assert_outcomes(passed=6)
     (command,) = blocks("docs/how-to/own-model.md", "sh")
     assert cli(*shlex.split(command)[1:])[0] == 0
 

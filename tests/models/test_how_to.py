@@ -23,10 +23,11 @@ def run(pytester, *pages, users):
     return pytester.runpytest_subprocess("--sirea-strict")
 
 
-def test_als_two_stages_and_sasrec_are_gated(pytester, checkpoints):
+def test_a_model_of_each_library_is_gated(pytester, checkpoints):
     pytest.importorskip("implicit", reason="needs implicit")
+    pytest.importorskip("lenskit", reason="needs the lenskit extra")
     shutil.copy(checkpoints / "SASRec.pth", "SASRec.pth")
-    run(pytester, "libraries.md", users=1000).assert_outcomes(passed=3)
+    run(pytester, "libraries.md", users=1000).assert_outcomes(passed=5)
 
 
 @pytest.mark.parametrize(("stars", "films", "outcome"), [(0.01, 1, "passed"), (0.5, 3, "failed")])

@@ -189,4 +189,4 @@ def test_the_manuals_examples_pass(pytester):
     [page] = Path(__file__).parents[2].glob("docs/**/sampling-and-costly-models.md")
     blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
     pytester.makepyfile(test_page="\n\n".join(blocks))
-    pytester.runpytest_subprocess("--sirea-strict").assert_outcomes(passed=4)
+    pytester.runpytest_subprocess("--sirea-strict").assert_outcomes(passed=5)
