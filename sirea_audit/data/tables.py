@@ -1,7 +1,7 @@
 """The one reader behind every command and data set. docs/reference/files.md says what it accepts."""
 
 import os
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from sirea_audit.data.frames import ArrowStream
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading import limits
 from sirea_audit.data.reading.cells import end_to_end
+from sirea_audit.data.reading.codes import Codes
 from sirea_audit.data.reading.columnar import RowGroups, open_frame, open_parquet, open_stream
 from sirea_audit.data.reading.exploding import one_row_an_item
 from sirea_audit.data.reading.folders import open_parts
@@ -108,17 +109,24 @@ def read_table(source: TableSource, *, what: str, **options: Unpack[ReadOptions]
     if len(chunks) > 1:  # They are joined first, so that every row has a say in the columns' types.
         columns = [end_to_end(pieces) for pieces in zip(*(part.columns for part in chunks), strict=True)]
         chunks = [Chunk(columns, np.concatenate([part.lines for part in chunks]))]
-    table = _table(reader, chunks[0], categorical=False)
+    table = _table(reader, chunks[0], {}, categorical=False)
     _refuse_summary_row(table)
     return table
 
 
 def read_batches(
-    source: TableSource, *, what: str, **options: Unpack[ReadOptions]
+    source: TableSource,
+    *,
+    what: str,
+    codes: Mapping[str, Codes] | None = None,
+    **options: Unpack[ReadOptions],
 ) -> Generator[Table, None, None]:
-    """Like `read_table`, a few megabytes at a time, with ids as categoricals of each batch's own."""
-    for reader, chunk in _read(source, what, options):
-        table = _table(reader, chunk, categorical=True)
+    """Like `read_table`, a few megabytes at a time.
+
+    A column of ids that has `codes` holds their numbers. Any other is a categorical of each batch's own.
+    """
+    for reader, chunk in _read(source, what, options, is_coded=bool(codes)):
+        table = _table(reader, chunk, codes or {}, categorical=True)
         yield table
     _refuse_summary_row(table)
 
@@ -131,14 +139,14 @@ def read_columns(
         yield Columns(reader.columns(chunk), reader.where(chunk), reader.notes.name, reader.notes)
 
 
-def _table(reader: ChunkReader, chunk: Chunk, *, categorical: bool) -> Table:
-    frame = reader.frame(chunk, categorical=categorical)
+def _table(reader: ChunkReader, chunk: Chunk, codes: Mapping[str, Codes], *, categorical: bool) -> Table:
+    frame = reader.frame(chunk, codes, categorical=categorical)
     source = reader.source
     return Table(frame, reader.notes, chunk.lines, source.numbering, reader.faults, source.token_lists)
 
 
 def _read(
-    source: TableSource | RowGroups, what: str, options: ReadOptions
+    source: TableSource | RowGroups, what: str, options: ReadOptions, *, is_coded: bool = False
 ) -> Iterator[tuple[ChunkReader, Chunk]]:
     check_options(options)
     wanted = Wanted(
@@ -148,6 +156,7 @@ def _read(
         options.get("rest", "text"),
         options.get("columns") or {},
         options.get("spare", ()),
+        is_coded,
     )
     notes, opening = _open(source, wanted, options)
     has_rows = False

@@ -1,28 +1,30 @@
 """Reading a file of models' scores or ranks a batch at a time, into integer codes and plain arrays."""
 
-from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.notes import Notes
+from sirea_audit.data.reading.codes import Codes
 from sirea_audit.data.reading.headers import SCORE_NAMES, Wanted
 from sirea_audit.data.reading.names import plain_name
-from sirea_audit.data.reading.source import Numbering, Source, first
+from sirea_audit.data.reading.source import Numbering, Source, first, flags
 from sirea_audit.data.tables import FileOptions, Table, TableSource, read_batches
 from sirea_audit.errors import InputError, user_examples
 from sirea_audit.models.order import BLOCK_ROWS, RankCounts, user_blocks
+from sirea_audit.runtime.collections import in_pairs
 
 MOST_MODELS = 1_000
 HIGHEST_RANK = 2**26
 ORDERS = ("rank", "score", "rows")
+_IDS = ("model", "user_id", "item_id")
 
 #: `implicit` gives this score, the lowest that a 32-bit float holds, to what it has filtered out.
 _NO_SCORE = -3.4e38
@@ -70,55 +72,52 @@ class ScoredRows:
         values = self.values[column][rows]
         return np.negative(values, out=values) if self.ranked else values
 
-    def pair_keys(self, rows: IntArray | slice) -> IntArray:
-        keys = self.codes["user_id"][rows].astype(np.int64)
+    def pair_keys(self, rows: IntArray) -> IntArray:
+        keys = self.codes["user_id"].take(rows).astype(np.int64)
         keys *= len(self.labels["item_id"])
-        keys += self.codes["item_id"][rows]
+        keys += self.codes["item_id"].take(rows)
         return keys
 
     @cached_property
     def by_model(self) -> dict[str, IntArray]:
         """Each model's rows, sorted by user and item, so that the file's order changes nothing."""
-        models: dict[str, IntArray] = {}
-        for code, name in enumerate(self.labels["model"]):
-            rows = _by_user(self.codes["user_id"], self.codes["model"] == code)
-            for block in user_blocks(self.codes["user_id"][rows]):
-                keys = self.pair_keys(rows[block])
-                order = np.argsort(keys)
-                if (repeat := first(np.diff(keys[order]) == 0)) is not None:
-                    earlier, later = np.sort(rows[block][keys == keys[order[repeat]]])[:2]
-                    raise InputError(
-                        f"{self.name}: {self.where(later)} repeats {self.line(earlier)} for model {name!r}. "
-                        "Give each pair one row a model, and name the models in a `model` column. If the "
-                        "item only pads short lists, write it as -1."
-                    )
-                rows[block] = rows[block][order]
-            models[name] = rows
-        return models
+        names = self.labels["model"]
+        return dict(zip(names, in_pairs(self._sorted_rows, range(len(names))), strict=True))
+
+    def _sorted_rows(self, model: int) -> IntArray:
+        rows, users = _by_user(self.codes["user_id"], self.codes["model"] == model)
+        for block in user_blocks(users):
+            keys = users[block].astype(np.int64) * len(self.labels["item_id"])
+            keys += self.codes["item_id"].take(rows[block])
+            order = np.argsort(keys)
+            if (repeat := first(np.diff(keys[order]) == 0)) is not None:
+                earlier, later = np.sort(rows[block][keys == keys[order[repeat]]])[:2]
+                raise InputError(
+                    f"{self.name}: {self.where(later)} repeats {self.line(earlier)} for model "
+                    f"{self.labels['model'][model]!r}. Give each pair one row a model, and name the models "
+                    "in a `model` column. If the item only pads short lists, write it as -1."
+                )
+            rows[block] = rows[block][order]
+        return rows
 
 
 def _blocks(rows: int) -> list[slice]:
     return [slice(start, start + BLOCK_ROWS) for start in range(0, rows, BLOCK_ROWS)]
 
 
-def _by_user(user: IntArray, chosen: BoolArray) -> IntArray:
-    """The chosen rows in order of user.
+def _by_user(user: IntArray, chosen: BoolArray) -> tuple[IntArray, IntArray]:
+    """The chosen rows in order of user, and their users.
 
-    It is a counting sort by blocks, which needs four bytes a row where `argsort` needs twenty: count each
-    user's rows, and then put each block's rows in the next free slots of their users.
+    Each row's number is sorted with its user's above it, in one integer. That takes a third of the time of
+    `argsort`, and less memory.
     """
-    sizes = np.zeros(int(user.max(initial=0)) + 1, dtype=np.int64)
-    for block in _blocks(len(user)):
-        np.add.at(sizes, user[block][chosen[block]], 1)
-    ordered = np.empty(sizes.sum(), dtype=np.uint32)
-    next_free = np.cumsum(sizes) - sizes
-    for block in _blocks(len(user)):
-        rows = np.flatnonzero(chosen[block]) + block.start
-        rows = rows[np.argsort(user[rows])]
-        owner = user[rows]
-        ordered[next_free[owner] + np.arange(len(rows)) - np.searchsorted(owner, owner)] = rows
-        np.add.at(next_free, owner, 1)
-    return ordered
+    rows = np.flatnonzero(chosen)
+    for block in _blocks(len(rows)):
+        rows[block] |= user[rows[block]].astype(np.int64) << 32
+    rows.sort()
+    numbers = rows.astype(np.uint32)
+    rows >>= 32
+    return numbers, rows
 
 
 @dataclass
@@ -127,7 +126,8 @@ class _Collector:
 
     orders: Sequence[Sequence[str]]
     order: str | None
-    labels: Sequence[str]
+    #: For each column of ids, and of further labels.
+    codes: dict[str, Codes]
     #: The real items. None of them is padding, whatever it is called.
     items: Container[str]
     #: The columns that give the values, the scores beside ranks, and what the file calls its ranks.
@@ -136,8 +136,7 @@ class _Collector:
     rank_header: str = "rank"
     unlisted: int = 0
     arrays: dict[str, Any] = field(default_factory=dict)
-    ends: list[int] = field(default_factory=lambda: [0])
-    batch_labels: "dict[str, list[pd.Series[str]]]" = field(default_factory=lambda: defaultdict(list))
+    rows: int = 0
 
     @property
     def are_lists(self) -> bool:
@@ -165,30 +164,39 @@ class _Collector:
     def add(self, table: Table) -> None:
         frame = table.frame
         padding = [item for item in _PADDING if self.are_lists and item not in self.items]
-        is_dropped = frame["item_id"].isin(padding).to_numpy()
+        is_padding = flags(pc.is_in(self.codes["item_id"].names, pa.array(padding, pa.string())))
+        is_dropped = is_padding[frame["item_id"].to_numpy()]
         arrays: dict[str, Any] = {name: self._checked(table, name, is_dropped) for name in self.columns}
         for name in self.beside:
             scores = frame[name] if frame[name].dtype == np.float64 else np.full(len(frame), np.nan)
             with np.errstate(over="ignore"):
                 arrays[name] = np.asarray(scores, dtype=np.float32)
         if not self.columns:  # The rows are the order.
-            arrays["score"] = -np.arange(len(frame), dtype=np.float64) - self.unlisted - self.ends[-1]
+            arrays["score"] = -np.arange(len(frame), dtype=np.float64) - self.unlisted - self.rows
         elif self.are_lists:
             for name, score in zip(self.columns, self.beside or self.columns, strict=True):
                 arrays[name][arrays[score] <= _NO_SCORE] = np.nan
             if len(self.columns) == 1:
                 is_dropped = is_dropped | np.isnan(arrays[self.columns[0]])
-        for column in frame.columns.intersection(["model", "user_id", "item_id", *self.labels]):
-            codes, labels = pd.factorize(frame[column])
-            arrays[column] = codes.astype(np.int32)
-            self.batch_labels[column].append(pd.Series(np.asarray(labels, object), dtype="string[pyarrow]"))
+        for column in frame.columns.intersection(list(self.codes)):
+            arrays[column] = self._coded(frame[column], column).astype(np.int32, copy=False)
         arrays["lines"] = np.asarray(table.lines, dtype=np.uint32)
-        self.unlisted += int(is_dropped.sum())
-        self.ends.append(self.ends[-1] + int(np.sum(~is_dropped)))
+        if is_dropped.any():
+            self.unlisted += int(is_dropped.sum())
+            arrays = {name: array[~is_dropped] for name, array in arrays.items()}
+        start = self.rows
+        self.rows += len(arrays["lines"])
         for name, array in arrays.items():
             # Grown in place: pieces that were joined afterwards would leave their memory with the allocator.
-            self.arrays.setdefault(name, np.empty(0, array.dtype)).resize(self.ends[-1], refcheck=False)
-            self.arrays[name][self.ends[-2] :] = array[~is_dropped]
+            self.arrays.setdefault(name, np.empty(0, array.dtype)).resize(self.rows, refcheck=False)
+            self.arrays[name][start:] = array
+
+    def _coded(self, cells: "pd.Series[Any]", column: str) -> IntArray:
+        """Ids come as codes. Other labels come as text, and may be blank, which is -1."""
+        if column in _IDS:
+            return cells.to_numpy()
+        positions, labels = pd.factorize(cells)
+        return np.append(self.codes[column].of_names(pa.array(labels, pa.string())), -1)[positions]
 
     def _checked(self, table: Table, column: str, is_padding: BoolArray) -> FloatArray:
         values = table.frame[column].to_numpy(dtype=np.float64, copy=True)
@@ -205,21 +213,23 @@ class _Collector:
                 is_usable |= values <= _NO_SCORE
                 remedy += ", or minus infinity to keep it off the list"
         if (row := first(~is_usable & ~is_padding)) is not None:
-            model = f" of model {table.frame['model'].iloc[row]!r}" if "model" in table.frame else ""
+            model = ""
+            if "model" in table.frame:
+                model = f" of model {self.codes['model'].ids()[table.frame['model'].iloc[row]]!r}"
             value = "missing" if np.isnan(values[row]) else f"{values[row]:g}"
             raise InputError(f"{table.where(row)}: {column}{model} is {value}, which is unusable. {remedy}.")
         return values
 
-    def common_labels(self) -> dict[str, "pd.Index[str]"]:
-        """Turn each batch's own codes into positions in these labels."""
+    def sorted_labels(self) -> dict[str, "pd.Index[str]"]:
+        """Turn the codes, which follow the file's order, into positions in these labels."""
         labels = {}
-        for column, by_batch in self.batch_labels.items():
-            merged, distinct = pd.factorize(pd.concat(by_batch, ignore_index=True), sort=True)
-            recodings = np.split(merged, np.cumsum([len(values) for values in by_batch])[:-1])
-            for recoding, (start, end) in zip(recodings, pairwise(self.ends), strict=True):
-                self.arrays[column][start:end] = np.append(recoding, -1)[self.arrays[column][start:end]]
-            labels[column] = pd.Index(distinct, dtype=object)
-        self.batch_labels.clear()
+        for column in filter(self.arrays.__contains__, self.codes):
+            order = pc.sort_indices(self.codes[column].names).to_numpy()
+            positions = np.append(np.argsort(order), -1).astype(np.int32)
+            for block in _blocks(self.rows):
+                self.arrays[column][block] = positions.take(self.arrays[column][block])
+            labels[column] = pd.Index(self.codes[column].ids()[order], dtype=object)
+        self.codes.clear()
         return labels
 
     def drop_fillers(self, item_ids: "pd.Index[str]") -> None:
@@ -263,7 +273,7 @@ def read_rows(
 
     Two `orders` are the ranks and the scores of lists, and `order` chooses. No id in `items` is padding.
     """
-    collector = _Collector(orders, order, labels, items)
+    collector = _Collector(orders, order, {column: Codes(column) for column in (*_IDS, *labels)}, items)
     numeric = [column for columns in orders for column in columns]
     allowed = [
         choice for choice in ORDERS if collector.are_lists and (choice != "rows" or "score" in numeric)
@@ -273,6 +283,7 @@ def read_rows(
     for table in read_batches(
         source,
         what=what,
+        codes={column: collector.codes[column] for column in _IDS},
         required=["user_id", "item_id", *([] if collector.are_lists else numeric)],
         optional=["model", *labels, *numeric],
         numeric=numeric,
@@ -284,7 +295,7 @@ def read_rows(
             raise no_order(table)
         collector.add(table)
     arrays = collector.arrays
-    names = collector.common_labels()
+    names = collector.sorted_labels()
     pa.default_memory_pool().release_unused()
     if "model" not in names:
         names["model"] = pd.Index([model])

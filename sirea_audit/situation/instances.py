@@ -32,7 +32,7 @@ def require_fit(result: SituationResult | IRTFit) -> IRTFit:
 
 
 def user_keys(ids: Iterable[str]) -> NDArray[np.uint64]:
-    return pd.util.hash_array(np.array(list(ids), dtype=object))
+    return pd.util.hash_array(np.array(list(ids), dtype=object), categorize=False)
 
 
 @dataclass(frozen=True, eq=False)

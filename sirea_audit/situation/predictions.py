@@ -32,6 +32,7 @@ from sirea_audit.outcomes.flip.source import flip_outcomes
 from sirea_audit.outcomes.flip.tasks import PairTask, Task, TopN, require_lists, require_task
 from sirea_audit.outcomes.shown import Attention, require_attention
 from sirea_audit.runtime.cache import array_digest, content_key
+from sirea_audit.runtime.collections import in_pairs
 from sirea_audit.runtime.device import resolve_device
 from sirea_audit.situation.result import SituationResult
 from sirea_audit.verdicts import FEWEST_NAMED
@@ -121,7 +122,7 @@ def score_predictions(
     task = task.resolved(test_rows, None)
     scored = score(rows, task, test_rows)
     tested, user = np.unique(scored.user, return_inverse=True)
-    digests = [array_digest([r.original, r.flipped]) for r in scored.responses.values()]
+    digests = in_pairs(array_digest, ([r.original, r.flipped] for r in scored.responses.values()))
     groups = _groups(rows)
     catalogue, categories = None if items is None else read_items(items, **options), None
     if catalogue is not None and item_groups is not None:
@@ -229,7 +230,7 @@ def _bounded(
     rows: ScoredRows, task: PairTask, model: str, model_rows: IntArray, column: str
 ) -> tuple[FloatArray, int]:
     source = f"{rows.name}: model {model!r}"
-    return task.bound(rows.values[column][model_rows], source, lambda row: rows.where(model_rows[row]))
+    return task.bound(rows.values[column].take(model_rows), source, lambda row: rows.where(model_rows[row]))
 
 
 def _score_pairs(rows: ScoredRows, task: PairTask, test: pd.DataFrame | None) -> _ScoredPredictions:
@@ -240,14 +241,16 @@ def _score_pairs(rows: ScoredRows, task: PairTask, test: pd.DataFrame | None) ->
     levels: list[Any] = [rows.labels[column] for column in columns]
     codes: list[Any] = [rows.codes[column][longest] for column in columns]
     instances = pd.MultiIndex(levels, codes, names=columns)
-    responses, counts = {}, {}
+    counts = {}
     if test is not None:
         match = instances.get_indexer(pd.MultiIndex.from_frame(test[columns]))
         predicted = match >= 0
         test, match = test[predicted], match[predicted]
         counts = {"test_rows_without_prediction": int((~predicted).sum())}
         counts["predictions_without_test_row"] = len(keys) - len(match)
-    for name, model_rows in models.items():
+
+    def response(name: str) -> Response:
+        model_rows = models[name]
         model_keys = rows.pair_keys(model_rows)
         if not np.array_equal(model_keys, keys):
             _refuse_gaps(rows, name, longest[~np.isin(keys, model_keys)], "pairs")
@@ -260,9 +263,11 @@ def _score_pairs(rows: ScoredRows, task: PairTask, test: pd.DataFrame | None) ->
         averaged = Known(
             accuracy, {} if test is None else task.accuracy((original + flipped)[match] / 2, test)
         )
-        responses[name] = Response(
+        return Response(
             original, flipped, sts, changed, int(clipped.sum()), first + second, accuracy, averaged=averaged
         )
+
+    responses = dict(zip(models, in_pairs(response, models), strict=True))
     return _ScoredPredictions(instances, codes[0], responses, counts, "test_rows", {})
 
 

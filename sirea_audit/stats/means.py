@@ -214,9 +214,13 @@ def by_user(values: Values, users: IntArray | None) -> tuple[FloatArray, FloatAr
     present = ~np.isnan(numbers)
     if users is None:
         return numbers, present.astype(np.float64)
-    rows = np.bincount(users, present).astype(np.float64)
+    if present.all():
+        rows = np.bincount(users).astype(np.float64)
+    else:
+        rows = np.bincount(users, present).astype(np.float64)
+        numbers = np.where(present, numbers, 0)
     with np.errstate(invalid="ignore"):
-        return np.bincount(users, np.where(present, numbers, 0)) / rows, rows
+        return np.bincount(users, numbers) / rows, rows
 
 
 def clustered_mean(

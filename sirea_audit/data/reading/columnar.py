@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,8 +17,9 @@ from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading import limits, streams
 from sirea_audit.data.reading.names import tidy_name, token_lists
 from sirea_audit.data.reading.nesting import CONTAINERS, from_python, plain, spread
-from sirea_audit.data.reading.source import CHUNK_ROWS, Chunk, Column, Source, spell
+from sirea_audit.data.reading.source import CHUNK_ROWS, Chunk, Column, Source, is_text, spell
 from sirea_audit.errors import InputError
+from sirea_audit.runtime.collections import ahead
 
 
 def to_column(series: pd.Series) -> Column:
@@ -62,10 +64,14 @@ def open_frame(frame: pd.DataFrame, notes: Notes) -> Source:
 
 
 @contextmanager
-def _parquet_file(content: Any, path: Path) -> Iterator[Any]:
+def _parquet_file(content: Any, path: Path, dictionaries: Sequence[str] = ()) -> Iterator[Any]:
     try:
         with pq.ParquetFile(
-            content, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+            content,
+            read_dictionary=list(dictionaries),
+            pre_buffer=False,
+            buffer_size=1 << 20,
+            page_checksum_verification=True,
         ) as file:
             yield file
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
@@ -89,12 +95,13 @@ def row_group_sizes(path: Path) -> list[int] | None:
     return None
 
 
-def open_parquet(path: Path, only: RowGroups | None = None) -> Source:
+def open_parquet(path: Path, only: RowGroups | None = None, *, is_coded: bool = False) -> Source:
+    """If the ids are to be coded, columns of text keep their dictionaries, and a thread reads ahead."""
     with path.open("rb") as stored:
         content = path if stored.read(4) == b"PAR1" else pa.py_buffer(streams.all_bytes(path))
 
     def batches(names: Sequence[str]) -> Iterator[Any]:
-        with _parquet_file(content, path) as file:
+        with _parquet_file(content, path, text_columns if is_coded else ()) as file:
             rows, groups = (only.batch_rows, only.groups) if only else (_batch_rows(file, names), None)
             for batch in file.iter_batches(rows, groups, names, use_threads=False):
                 batch.validate(full=True)
@@ -103,7 +110,9 @@ def open_parquet(path: Path, only: RowGroups | None = None) -> Source:
     with _parquet_file(content, path) as file:
         skipped = range(only.groups.start if only else 0)
         first_row = sum(file.metadata.row_group(group).num_rows for group in skipped)
-        return open_batches(file.schema_arrow, batches, first_row)
+        text_columns = [field.name for field in file.schema_arrow if is_text(field)]
+        source = open_batches(file.schema_arrow, batches, first_row)
+    return replace(source, chunks=lambda positions: ahead(source.chunks(positions))) if is_coded else source
 
 
 def open_stream(frame: ArrowStream, notes: Notes) -> Source:
@@ -175,7 +184,10 @@ def open_batches(
             columns = {name: pa.array(start + step * rows) for name, (start, step) in ranges.items()}
             for name in needed:
                 columns |= spread(name, batch[name])
-            yield Chunk([columns[fields[at][1]] for at in positions], rows + 1)
+            dictionaries = [name for name in needed if isinstance(batch[name], pa.DictionaryArray)]
+            names = [fields[at][1] for at in positions]
+            encoded = {place: batch[name] for place, name in enumerate(names) if name in dictionaries}
+            yield Chunk([columns[name] for name in names], rows + 1, encoded)
 
     return _typed_source([name for _, name in fields], chunks)
 

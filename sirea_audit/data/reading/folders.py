@@ -60,7 +60,9 @@ def open_parts(
                 stored = iter(chunk.columns)
                 rows = len(chunk.lines)
                 columns = [next(stored) if isinstance(at, int) else pa.repeat(at, rows) for at in chosen]
-                yield Chunk(columns, chunk.lines)
+                places = [place for place, at in enumerate(chosen) if isinstance(at, int)]
+                encoded = {places[at]: column for at, column in chunk.encoded.items()}
+                yield Chunk(columns, chunk.lines, encoded)
 
         def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
             starts.clear()
@@ -73,6 +75,6 @@ def open_parts(
                     for chunk in chunks_of_part(opened, part, positions):
                         lines = lines_before + chunk.lines
                         last_line = int(lines[-1]) if len(lines) else last_line
-                        yield Chunk(chunk.columns, lines)
+                        yield replace(chunk, lines=lines)
 
         yield replace(first, header=header, chunks=chunks, numbering=Numbering(first.numbering.unit, starts))

@@ -36,7 +36,7 @@ def open_file(path: Path, wanted: Wanted, options: TextOptions, notes: Notes) ->
         if re.match(magic, start):
             raise InputError(f"{path}: this is {kind}. Give a table as CSV, Parquet, JSON Lines or xlsx.")
     if start.startswith(b"PAR1"):
-        yield open_parquet(path)
+        yield open_parquet(path, is_coded=wanted.is_coded)
     elif start.startswith(streams.ZIP):
         yield open_workbook(path, wanted, notes)
     else:

@@ -67,6 +67,8 @@ class Wanted:
     mapping: Mapping[str, str | None]
     #: Columns whose faults are recorded and not raised; `ANY_OTHER` stands for all that are not required.
     spare: Collection[str] = ()
+    #: Whether the ids are to be numbered, which is quicker from a file's own dictionaries.
+    is_coded: bool = False
 
     @property
     def is_pairs(self) -> bool:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from sirea_audit.arrays import FloatArray
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import as_text, inferred_cells, list_cells, read_ids, text_cells
+from sirea_audit.data.reading.codes import Codes
 from sirea_audit.data.reading.dates import DateReader, seconds_of
 from sirea_audit.data.reading.headers import ID_COLUMNS, Rest, Wanted, select_columns
 from sirea_audit.data.reading.missing import blank_out, given_tokens
@@ -67,14 +68,17 @@ class ChunkReader:
     def where(self, chunk: Chunk) -> Where:
         return self.source.where(self.notes.name, chunk.lines)
 
-    def frame(self, chunk: Chunk, *, categorical: bool) -> pd.DataFrame:
-        """The `columns`, with the ids and the text cleaned too."""
+    def frame(self, chunk: Chunk, codes: Mapping[str, Codes], *, categorical: bool) -> pd.DataFrame:
+        """The `columns`, with the ids and the text cleaned too. Ids that have `codes` become numbers."""
         columns = self.columns(chunk)
-        for name, values in columns.items():
+        for position, (name, values) in enumerate(columns.items()):
             if isinstance(values, np.ndarray | pd.Series):
                 continue
             if is_list(values):
                 columns[name] = list_cells(values, text=self._kinds[name] == "text")
+            elif name in codes:
+                stored = chunk.encoded.get(position, values)
+                columns[name] = codes[name].of(stored, self.where(chunk), self.notes)
             elif self._kinds[name] == "id":
                 columns[name] = read_ids(name, values, self.where(chunk), self.notes, categorical=categorical)
             else:

@@ -1,8 +1,8 @@
 """What every format is reduced to: a header, and chunks of untyped Arrow columns."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,6 +43,8 @@ class Chunk:
 
     columns: list[Column]
     lines: IntArray
+    #: By their positions, the columns that the input stores as indices into a dictionary, in that form too.
+    encoded: Mapping[int, Column] = field(default_factory=dict)
 
     def take(self, positions: Sequence[int]) -> "Chunk":
         return Chunk([self.columns[position] for position in positions], self.lines)

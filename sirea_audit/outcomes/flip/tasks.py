@@ -19,8 +19,9 @@ def rating_sts(original: FloatArray, flipped: FloatArray) -> tuple[FloatArray, B
     """SIReA Eq. 1 clipped to [0, 1], and where it was clipped. Equal predictions score 1, even at zero."""
     change, size = np.abs(original - flipped), np.abs(original)
     clipped = change > size
-    relative = np.divide(change, size, out=np.zeros_like(change), where=size > 0)
-    return np.where(clipped, 0.0, 1 - relative), clipped
+    relative = np.divide(change, size, out=change, where=size > 0)
+    relative[clipped] = 1
+    return np.subtract(1, relative, out=relative), clipped
 
 
 class Task(ABC):

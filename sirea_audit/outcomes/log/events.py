@@ -16,11 +16,11 @@ from scipy import special
 
 from sirea_audit.arrays import BoolArray, FloatArray
 from sirea_audit.data.notes import Notes
+from sirea_audit.data.reading.keys import ABSENT, Keys, KeyTable, row_keys
 from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.source import Column, flags, is_blank, is_list
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError, examples
-from sirea_audit.outcomes.log.keys import ABSENT, Keys, KeyTable, row_keys
 from sirea_audit.outcomes.log.outcome import OutcomeReader, OutcomeRule, holds_words, words
 from sirea_audit.outcomes.log.scan import Log
 

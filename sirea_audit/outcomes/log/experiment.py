@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from sirea_audit.data.reading.columnar import to_column
+from sirea_audit.data.reading.keys import row_keys
 from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.nesting import leaf
 from sirea_audit.data.reading.source import HEAD_ROWS, Column, is_list, is_text, matches
@@ -16,7 +17,6 @@ from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.log.evidence import LogEvidence
 from sirea_audit.outcomes.log.impressions import NO_ARM
-from sirea_audit.outcomes.log.keys import row_keys
 from sirea_audit.outcomes.log.outcome import words
 from sirea_audit.outcomes.log.tally import MOST_ARMS
 from sirea_audit.stats.splits import LEVEL, group_level, mismatch_p_values

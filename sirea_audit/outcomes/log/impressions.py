@@ -1,11 +1,8 @@
 """One pass over a log: each batch is coded, and added to a tally."""
 
 from collections import Counter, defaultdict
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import pyarrow.compute as pc
@@ -14,10 +11,10 @@ from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import as_text
+from sirea_audit.data.reading.codes import Codes
 from sirea_audit.data.reading.source import Column, first, is_blank, is_list, is_text
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError
-from sirea_audit.outcomes.log.codes import Codes
 from sirea_audit.outcomes.log.events import Events
 from sirea_audit.outcomes.log.layout import numbers_in
 from sirea_audit.outcomes.log.outcome import OutcomeReader, words
@@ -25,8 +22,7 @@ from sirea_audit.outcomes.log.scan import Log, may_have_blanks, only, rows_of
 from sirea_audit.outcomes.log.tally import MOST_ARMS, Impressions, Tally
 from sirea_audit.outcomes.periods import Period, period_numbers
 from sirea_audit.outcomes.shown import Attention, rank_weights
-
-Batch = TypeVar("Batch")
+from sirea_audit.runtime.collections import ahead
 
 #: The arm of rows that have none.
 NO_ARM = "(no arm)"
@@ -99,8 +95,8 @@ def tally_log(plan: TallyPlan, log: Log) -> LogReader:
     signed_out: Counter[str] = Counter()
     with (
         closing(log.batches(coder.columns, signed_out)) as batches,
-        closing(_ahead(batches)) as read,
-        closing(_ahead(filter(None, map(coder.code, read)))) as coded,
+        closing(ahead(batches)) as read,
+        closing(ahead(filter(None, map(coder.code, read)))) as coded,
     ):
         for impressions in coded:
             reader.tally.add(impressions)
@@ -246,12 +242,3 @@ class _Coder:
 def _attention(position: FloatArray, top: int) -> FloatArray:
     """A row with no position counts as the top one."""
     return rank_weights(np.fmin(np.fmax(position + (1 - top), 1), 2**31))
-
-
-def _ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
-    """Makes the next batch on a thread while this one is used. Arrow and NumPy release Python's lock."""
-    with ThreadPoolExecutor(1) as pool:
-        waiting = pool.submit(next, batches, None)
-        while (batch := waiting.result()) is not None:
-            waiting = pool.submit(next, batches, None)
-            yield batch

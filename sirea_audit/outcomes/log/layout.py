@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 from sirea_audit.arrays import FloatArray
 from sirea_audit.data.reading.cells import as_text
 from sirea_audit.data.reading.headers import ANY_OTHER, Wanted
+from sirea_audit.data.reading.keys import row_keys
 from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.nesting import leaf
 from sirea_audit.data.reading.source import HEAD_ROWS, Column, is_blank, is_list, is_text, matches, unchunked
 from sirea_audit.data.tables import Columns, FileOptions, TableSource, read_columns
 from sirea_audit.errors import InputError, examples
-from sirea_audit.outcomes.log.keys import row_keys
 from sirea_audit.outcomes.log.outcome import OutcomeRule, holds_words
 from sirea_audit.outcomes.log.slates import Slates, find_slates
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.data.reading.cell_lists import BRACKETS, find_separator, split_cells
 from sirea_audit.data.reading.cells import as_text
+from sirea_audit.data.reading.keys import Keys, mixed, text_keys
 from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.nesting import lengths_of, lists_of
 from sirea_audit.data.reading.source import (
@@ -24,7 +25,6 @@ from sirea_audit.data.reading.source import (
 )
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError, examples
-from sirea_audit.outcomes.log.keys import Keys, mixed, text_keys
 
 #: An item and whether it was clicked, as in `N242-0` or `242:1`.
 _MARKED = r"^(?P<item>.+)[-:](?P<clicked>[01])$"

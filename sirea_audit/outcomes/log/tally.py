@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Categories
-from sirea_audit.outcomes.log.keys import KeyTable
+from sirea_audit.data.reading.keys import KeyTable
 from sirea_audit.outcomes.log.providers import ProviderSums
 from sirea_audit.outcomes.log.sample import Sample, SampledRows
 from sirea_audit.outcomes.log.sums import SparseSums, Sums

@@ -25,9 +25,10 @@ def comparable_pairs(tests: Sequence[Instances]) -> Iterator[tuple[str, Instance
 
 
 def ks_rows(pairs: Iterable[tuple[str, Instances, Instances]]) -> Iterator[dict[str, Any]]:
-    from scipy.stats import ks_2samp
-
     for facet, first, second in pairs:
+        # This takes over half a second to import, and most runs have no pair.
+        from scipy.stats import ks_2samp
+
         sizes = len(first.rows), len(second.rows)
         for parameter in PARAMETERS:
             method: Literal["exact", "asymp"] = "exact" if max(sizes) <= 100 else "asymp"

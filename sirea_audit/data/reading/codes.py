@@ -1,4 +1,4 @@
-"""Numbering a log's ids as they stream past. Each distinct value is cleaned and checked once."""
+"""Numbering ids as they stream past. Each distinct value is cleaned and checked once."""
 
 from collections.abc import Collection
 from functools import cached_property
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from sirea_audit.arrays import IntArray
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import read_ids
-from sirea_audit.data.reading.source import Column, Where, is_text
-from sirea_audit.outcomes.log.keys import ABSENT, Keys, KeyTable, text_keys
+from sirea_audit.data.reading.keys import ABSENT, Keys, KeyTable, text_keys
+from sirea_audit.data.reading.nesting import plain
+from sirea_audit.data.reading.source import Column, Where, is_text, unchunked
 
 
 class Codes:
@@ -36,6 +37,9 @@ class Codes:
 
     def of(self, values: Column, where: Where, notes: Notes) -> IntArray:
         """The code of each cell of a column, as it is stored."""
+        values = unchunked(values)
+        if pa.types.is_dictionary(values.type):
+            return self._of_encoded(values, where, notes)
         if is_text(values):
             table, keys = self._by_text, text_keys(values)
         elif pa.types.is_integer(values.type) and not values.null_count:
@@ -48,9 +52,9 @@ class Codes:
         rows = np.flatnonzero(codes == ABSENT)
         if len(rows):
             codes[rows] = self._of_unseen(values.take(rows), lambda at: where(int(rows[at])), notes)
-            distinct, first = np.unique(keys[rows], return_index=True)
-            is_new = table.get(distinct) == ABSENT
-            table.put(distinct[is_new], codes[rows[first[is_new]]])
+            rows = rows[~pd.Index(keys[rows]).duplicated()]
+            rows = rows[table.get(keys[rows]) == ABSENT]
+            table.put(keys[rows], codes[rows])
         return codes
 
     def of_names(self, names: Column) -> IntArray:
@@ -71,12 +75,26 @@ class Codes:
         return np.append(np.arange(self.known), self.of_names(other.names[self.known :]))
 
     def lots(self, codes: IntArray) -> NDArray[np.uint32]:
-        """A number that looks random, and is the same for an id whichever part of the log it is met in."""
+        """A number that looks random, and is the same for an id whichever part of the input it is met in."""
         lots = (codes.astype(np.uint32) + np.uint32(1)) * np.uint32(2_654_435_761)  # Knuth's hash.
         if len(self) > self.known:
             strangers = np.flatnonzero(codes >= self.known)
             lots[strangers] = text_keys(self.names.take(codes[strangers]))
         return lots
+
+    def _of_encoded(self, values: Column, where: Where, notes: Notes) -> IntArray:
+        """Each entry of the dictionary is looked up once. One that no row uses is no id of the input."""
+        if values.null_count:
+            return self.of(plain(values), where, notes)
+        entries = values.indices.to_numpy().astype(np.intp)
+        is_used = np.zeros(len(values.dictionary), dtype=bool)
+        is_used[entries] = True
+        used = np.flatnonzero(is_used)
+        codes = np.empty(len(is_used), dtype=np.int32)
+        codes[used] = self.of(
+            plain(values.dictionary.take(used)), lambda at: where(int(np.argmax(entries == used[at]))), notes
+        )
+        return np.asarray(codes.take(entries))
 
     def _of_unseen(self, values: Column, where: Where, notes: Notes) -> IntArray:
         ids = pd.Categorical(read_ids(self.column, values, where, notes, categorical=True))

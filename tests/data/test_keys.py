@@ -1,12 +1,15 @@
-"""The hash table that numbers a log's ids, against a dict."""
+"""The hash table that numbers ids, against a dict."""
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from sirea_audit.data.notes import Notes
-from sirea_audit.outcomes.log.codes import Codes
-from sirea_audit.outcomes.log.keys import ABSENT, KeyTable, text_keys
+from sirea_audit.data.reading.codes import Codes
+from sirea_audit.data.reading.keys import ABSENT, KeyTable, text_keys
+from sirea_audit.data.tables import read_batches
+from sirea_audit.errors import InputError
 
 
 @pytest.mark.parametrize("step", [1, 2**32, -7919])
@@ -35,3 +38,27 @@ def test_an_id_has_one_code_in_any_type_and_zeros_count():
     coded = [codes.of(pa.array(column), str, Notes("log")).tolist() for column in columns]
     assert coded == [[1, 3, 1], [3, 0, 2, 4], [1, 4], [4, 3]]
     assert codes.ids().tolist() == ["007", "7", "u1", "8", "9"]
+
+
+def _coded_users(path):
+    codes = {"user_id": Codes("user_id")}
+    [batch] = read_batches(path, what="test", required=["user_id", "item_id"], codes=codes)
+    return list(codes["user_id"].ids()), list(codes["user_id"].ids()[batch.frame["user_id"]])
+
+
+def test_only_the_entries_of_a_files_dictionary_that_rows_use_are_ids(tmp_path):
+    users = pa.DictionaryArray.from_arrays([3, 1, 3, 4], ["", "b", "unused", "a", " a"])
+    part = tmp_path / "item_id=7" / "part-0.parquet"
+    part.parent.mkdir()
+    pq.write_table(pa.table({"note": list("wxyz"), "user_id": users}), part)
+    ids, by_row = _coded_users(tmp_path)
+    assert sorted(ids) == ["a", "b"]
+    assert by_row == ["a", "b", "a", "a"]
+
+
+@pytest.mark.parametrize("blank", [" ", None])
+def test_a_blank_id_in_a_files_dictionary_is_refused_at_its_row(tmp_path, blank):
+    path = tmp_path / "rows.parquet"
+    pq.write_table(pa.table({"user_id": ["a", "a", "b", blank, blank], "item_id": list("vwxyz")}), path)
+    with pytest.raises(InputError, match="row 4"):
+        _coded_users(path)

@@ -1,7 +1,7 @@
 """Looking up millions of ids a batch at a time.
 
 Arrow's `index_in` builds its hash table anew for each batch, and a join in DuckDB takes twice as long as
-this. So an id becomes a 64-bit key, which is looked up in a hash table that lasts for the whole log.
+this. So an id becomes a 64-bit key, which is looked up in a hash table that lasts for the whole input.
 """
 
 from collections.abc import Mapping, Sequence
