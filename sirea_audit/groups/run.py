@@ -14,7 +14,8 @@ from sirea_audit.outcomes.estimates import with_estimates
 from sirea_audit.outcomes.finite import PopulationSize, of_population, require_population
 from sirea_audit.outcomes.grouping import require_by
 from sirea_audit.outcomes.lists.folds import GivenSplit, Splitter
-from sirea_audit.outcomes.lists.source import ListSettings, list_outcomes
+from sirea_audit.outcomes.lists.held_out import ListSettings
+from sirea_audit.outcomes.lists.source import list_outcomes
 from sirea_audit.outcomes.shown import Attention, require_attention
 from sirea_audit.runtime.cache import Cache
 from sirea_audit.runtime.calls import replayable

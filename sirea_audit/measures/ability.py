@@ -12,7 +12,7 @@ from sirea_audit.measures.suggestions import suggest
 from sirea_audit.measures.under_flip import UnderFlip
 from sirea_audit.metrics.names import accuracy_text
 from sirea_audit.outcomes.flip.abilities import compare_models, differences, each_user_once, mean_sts_by_user
-from sirea_audit.outcomes.flip.blind_spots import AllowedLoss, group_far_below, small_output, untested_items
+from sirea_audit.outcomes.flip.blind_spots import group_far_below, small_output
 from sirea_audit.outcomes.flip.sampling import hidden_by_noise, proven_loss
 from sirea_audit.outcomes.flip.shown import too_few_candidates
 from sirea_audit.outcomes.flip.tasks import TopN
@@ -56,12 +56,11 @@ class Ability(UnderFlip):
     def doubts(self, threshold: float | None) -> Iterator[Doubt]:
         if threshold is None or not self.is_scored:
             return
-        evidence, allowed = self.outcomes.evidence, AllowedLoss(1 - threshold)
+        evidence = self.outcomes.evidence
         if isinstance(evidence.task, TopN) and evidence.task.metric == "overlap":
             yield from too_few_candidates(self.response, self.model, threshold)
-        yield from small_output(evidence, self.model, allowed)
-        yield from group_far_below(evidence, self.model, allowed)
-        yield from untested_items(evidence, self.model, allowed)
+        yield from small_output(evidence, self.model, self.loss, 1 - threshold)
+        yield from group_far_below(evidence, self.model, self.loss, 1 - threshold)
         yield from self._hidden_by_noise(threshold)
 
     def _hidden_by_noise(self, threshold: float) -> Iterator[Doubt]:

@@ -10,7 +10,7 @@ from sirea_audit.errors import InputError
 from sirea_audit.measures.spec import FRACTION, SLIP, MeasureSpec
 from sirea_audit.measures.under_flip import UnderFlip
 from sirea_audit.outcomes.flip.abilities import each_user_once, over_rows
-from sirea_audit.outcomes.flip.blind_spots import AllowedLoss, small_output, untested_items
+from sirea_audit.outcomes.flip.blind_spots import Loss, small_output
 from sirea_audit.outcomes.flip.sampling import noisy_instances
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.origin import Quantity
@@ -52,8 +52,12 @@ class Tail(UnderFlip):
         )
 
     @property
+    def loss(self) -> Loss:
+        return Loss(self.below)
+
+    @property
     def _is_low(self) -> FloatArray:
-        return (self.response.sts < self.below).astype(float)
+        return self.loss.of(self.response.sts)
 
     def estimate(self) -> Estimate | None:
         return over_rows(self.outcomes.evidence, self._is_low) if self.is_scored else None
@@ -81,9 +85,7 @@ class Tail(UnderFlip):
             meant = replace(self, below=1 - self.below).value
             is_slip = self.below < SLIP and (meant is None or self.spec.verdict(meant, threshold) != "pass")
             yield Doubt("lenient_threshold", seen, remedy, blocks=is_slip)
-        allowed = AllowedLoss(threshold, self.below)
-        yield from small_output(evidence, self.model, allowed)
-        yield from untested_items(evidence, self.model, allowed)
+        yield from small_output(evidence, self.model, self.loss, threshold)
         if sampling is not None and sampling.is_noisy and (self.value.upper or 1) > threshold:
             yield noisy_instances(self.model, sampling)
 

@@ -7,6 +7,7 @@ from typing import Any
 from sirea_audit.diagnosis.flips import flip_slicer
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.measures.base import BadReading, Measure, Question
+from sirea_audit.outcomes.flip.blind_spots import Loss, untested_items
 from sirea_audit.outcomes.flip.evidence import Response
 from sirea_audit.outcomes.flip.instances import describe, worst_instances
 from sirea_audit.outcomes.flip.source import FlipOutcomes
@@ -29,6 +30,10 @@ class UnderFlip(Measure):
     @property
     def response(self) -> Response:
         return self.outcomes.response(self.model)
+
+    @property
+    def loss(self) -> Loss:
+        return Loss()
 
     @property
     def users(self) -> int:
@@ -57,6 +62,9 @@ class UnderFlip(Measure):
     def bad_readings(self, threshold: float | None) -> Iterator[BadReading]:
         """A value's proven excess of refusals is a total loss. Two lists' agreement already counts it so."""
         yield from super().bad_readings(threshold)
+        untested = untested_items(self.response, self.model, self.loss) if self.is_scored else None
+        if untested is not None:
+            yield BadReading(*untested)
         evidence = self.outcomes.evidence
         for answers in evidence.answers:
             uneven = answers.excess() if answers.model == self.model else None

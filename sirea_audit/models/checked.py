@@ -54,6 +54,8 @@ class CheckedModel:
     model: Any
     #: Where it answers in words: each block of users asked, and their titles and invented titles.
     recorded: list[tuple[pd.DataFrame, IntArray]] = field(default_factory=list, repr=False, compare=False)
+    #: Whether the audit has a budget of queries, or stops as soon as it can.
+    is_on_a_budget: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         model = self.model
@@ -108,6 +110,11 @@ class CheckedModel:
     @property
     def is_costly(self) -> bool:
         return any(getattr(self.model, name, None) is not None for name in ("cache_key", "concurrency"))
+
+    @property
+    def is_spared(self) -> bool:
+        """Whether it is asked as little as can be, beyond the audit's own questions."""
+        return self.is_on_a_budget or self.is_costly
 
     @property
     def doubts(self) -> tuple[Doubt, ...]:

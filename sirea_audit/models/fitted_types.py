@@ -20,8 +20,8 @@ from sirea_audit.errors import InputError
 from sirea_audit.models.boosters import LightGBMCategories, xgboost_categories
 
 #: An input column's name, or its position in an array. `None` is a column that some step has made.
-Column: TypeAlias = str | int | None
-Learned: TypeAlias = Iterator[tuple[Column, "pd.Index[Any]"]]
+InputColumn: TypeAlias = str | int | None
+Learned: TypeAlias = Iterator[tuple[InputColumn, "pd.Index[Any]"]]
 
 _IDS = ("user_id", "item_id")
 _TRIAL_ROWS = 256
@@ -154,7 +154,7 @@ def _parts(estimator: Any) -> Iterator[Any]:
         yield from _parts(child)
 
 
-def _learned(step: Any, columns: list[Column] | None) -> Learned:
+def _learned(step: Any, columns: list[InputColumn] | None) -> Learned:
     """Each encoder's categories, by the input column that reaches it."""
     if columns is None:
         names = getattr(step, "feature_names_in_", range(getattr(step, "n_features_in_", 0)))
@@ -179,7 +179,7 @@ def _learned(step: Any, columns: list[Column] | None) -> Learned:
             yield from _learned(child, columns)
 
 
-def _chosen(reaching: "pd.Series[Any]", chosen: Any) -> list[Column]:
+def _chosen(reaching: "pd.Series[Any]", chosen: Any) -> list[InputColumn]:
     """The columns that one of a ColumnTransformer's selections picks."""
     if isinstance(chosen, slice):
         return list(reaching[chosen])
@@ -187,7 +187,7 @@ def _chosen(reaching: "pd.Series[Any]", chosen: Any) -> list[Column]:
     return list(reaching.loc[keys] if keys.dtype.kind in "OU" else reaching.iloc[keys])
 
 
-def _passed_on(step: Any, columns: list[Column] | None) -> list[Column] | None:
+def _passed_on(step: Any, columns: list[InputColumn] | None) -> list[InputColumn] | None:
     """Which input column each of a step's outputs still is. Without names, later steps use their own."""
     if step is None or isinstance(step, str):
         return columns
@@ -196,7 +196,7 @@ def _passed_on(step: Any, columns: list[Column] | None) -> list[Column] | None:
     except (AttributeError, ValueError, TypeError):
         return None if columns is None or isinstance(columns[0], str) else [None] * len(columns)
     names = getattr(step, "feature_names_in_", [f"x{n}" for n in range(getattr(step, "n_features_in_", 0))])
-    source: dict[str, Column] = dict(zip(names, columns or names, strict=False))
+    source: dict[str, InputColumn] = dict(zip(names, columns or names, strict=False))
     encoded = {column for column, _ in _learned(step, columns)}
     sources = [source.get(name, source.get(name.partition("__")[2])) for name in outputs]
     return [None if column in encoded else column for column in sources]

@@ -77,7 +77,7 @@ class MeteredModel(CheckedModel):
             meter.folder = cache / "answers" / content_key(identity, test)
             if version is None and _is_old(meter.folder):
                 meter.forget()
-        return cls(model.name, model.model, meter=meter)
+        return cls(model.name, model.model, meter=meter, is_on_a_budget=model.is_on_a_budget)
 
     def finish(self) -> None:
         """An address may serve another model tomorrow, so only a `version` lets answers outlive the test."""
@@ -120,7 +120,7 @@ class MeteredModel(CheckedModel):
         request = None
         stored: Chunks = {}
         if meter.folder is not None:
-            request = _Request.of(rows, question, size, Cache(meter.folder))
+            request = _StoredRequest.of(rows, question, size, Cache(meter.folder))
             meter.made[request.key] += 1
             stored = self._rechecked(request, ask)
         answers: Chunks = {}
@@ -144,7 +144,7 @@ class MeteredModel(CheckedModel):
             return 4 * int(np.prod(np.array(sizes)))
         return max(rows, 1) if self.meter.folder is None else max(rows // 50, 32)
 
-    def _rechecked(self, request: "_Request", ask: Ask) -> Chunks:
+    def _rechecked(self, request: "_StoredRequest", ask: Ask) -> Chunks:
         """The stored answers, once some have been asked for again: even a `version` may be redeployed.
 
         A fresh sample is compared with two stored ones, when the first of them is wanted.
@@ -166,7 +166,7 @@ class MeteredModel(CheckedModel):
         return stored if request.key in meter.confirmed else {}
 
     def _ask_again(
-        self, request: "_Request", known: IntArray, fewest: int, ask: Ask
+        self, request: "_StoredRequest", known: IntArray, fewest: int, ask: Ask
     ) -> tuple[IntArray, pd.DataFrame]:
         """Some of the `known` rows, and the model's answers to them now."""
         count = max(fewest, math.ceil(len(known) / RECHECKED))
@@ -182,7 +182,7 @@ class MeteredModel(CheckedModel):
 
 
 @dataclass(frozen=True, eq=False)
-class _Request:
+class _StoredRequest:
     """A question about some rows, whose answers are stored in chunks of `size`, apart for each `repeat`."""
 
     key: str
@@ -191,7 +191,7 @@ class _Request:
     cache: Cache
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, question: object, size: int, cache: Cache) -> "_Request":
+    def of(cls, rows: pd.DataFrame, question: object, size: int, cache: Cache) -> "_StoredRequest":
         hashes = pd.util.hash_pandas_object(hashable(rows), index=False).to_numpy()
         return cls(
             content_key(question, rows.dtypes.astype(str).to_dict(), array_digest([hashes])),

@@ -70,14 +70,14 @@ class RankingJob:
 
 
 @dataclass(frozen=True)
-class _Request:
+class _RankRequest:
     model: CheckedModel
     depth: int | None
     top: int
 
 
 @dataclass(frozen=True)
-class _Ranked:
+class _RankedBlock:
     """A block's ranking, and the cells that a block should have on the device that held its scores."""
 
     ranking: Ranking
@@ -90,13 +90,13 @@ def rank(
     """Rank everything but each user's training items. Items beyond `depth` may be left unranked."""
     # A language model's work is done by its server, and its answers are tallied here.
     scheduler = None if model.answers_in_words else scheduler
-    request = _Request(model, depth, min(top, len(job.items)))
+    request = _RankRequest(model, depth, min(top, len(job.items)))
     if scheduler is None:
         return _rank_here(request, job)
     return _joined(request, job, _blocks_on_cluster(request, job, scheduler))
 
 
-class _Block(NamedTuple):
+class _UserBlock(NamedTuple):
     """Some of a job's users, the positions of their test rows, and the job of ranking for them."""
 
     users: slice
@@ -104,16 +104,18 @@ class _Block(NamedTuple):
     job: RankingJob
 
 
-def _cutter(job: RankingJob) -> Callable[[int, int], _Block]:
+def _cutter(job: RankingJob) -> Callable[[int, int], _UserBlock]:
     """The function from a first user and a number of users to their block."""
     order = np.argsort(job.test_user.astype(np.min_scalar_type(len(job.users))), kind="stable")
     owners = job.test_user[order]
 
-    def cut(start: int, size: int) -> _Block:
+    def cut(start: int, size: int) -> _UserBlock:
         users = slice(start, start + size)
         rows = order[slice(*owners.searchsorted([start, start + size]))]
         held_out = job.test_user[rows] - start, job.test_item[rows]
-        return _Block(users, rows, RankingJob(job.users.iloc[users], job.items, job.seen[users], *held_out))
+        return _UserBlock(
+            users, rows, RankingJob(job.users.iloc[users], job.items, job.seen[users], *held_out)
+        )
 
     return cut
 
@@ -124,7 +126,7 @@ def _users_a_block(model: CheckedModel, job: RankingJob) -> int:
     return BLOCK_LISTS
 
 
-def _joined(request: _Request, job: RankingJob, blocks: Iterator[tuple[_Block, Ranking]]) -> Ranking:
+def _joined(request: _RankRequest, job: RankingJob, blocks: Iterator[tuple[_UserBlock, Ranking]]) -> Ranking:
     above, tied = np.empty((2, len(job.test_user)), dtype=np.int64)
     top_items = np.empty((len(job.users), request.top), dtype=np.int64)
     top_scores = np.empty(top_items.shape)
@@ -138,11 +140,11 @@ def _joined(request: _Request, job: RankingJob, blocks: Iterator[tuple[_Block, R
     return Ranking(Ranks(job.test_user, above, tied, len(job.users)), top_items, top_scores)
 
 
-def _rank_here(request: _Request, job: RankingJob) -> Ranking:
+def _rank_here(request: _RankRequest, job: RankingJob) -> Ranking:
     return _joined(request, job, _blocks_here(request, job))
 
 
-def _blocks_here(request: _Request, job: RankingJob) -> Iterator[tuple[_Block, Ranking]]:
+def _blocks_here(request: _RankRequest, job: RankingJob) -> Iterator[tuple[_UserBlock, Ranking]]:
     """The first block shows which device scores the rest, and so how large they may be.
 
     A model's own temporaries are unknown. So a block that runs out of a card's memory is halved, and no
@@ -175,8 +177,8 @@ def _blocks_here(request: _Request, job: RankingJob) -> Iterator[tuple[_Block, R
 
 
 def _blocks_on_cluster(
-    request: _Request, job: RankingJob, scheduler: str
-) -> Iterator[tuple[_Block, Ranking]]:
+    request: _RankRequest, job: RankingJob, scheduler: str
+) -> Iterator[tuple[_UserBlock, Ranking]]:
     cut = _cutter(job)
     size = _users_a_block(request.model, job)
     blocks = [cut(start, size) for start in range(0, len(job.users), size)]
@@ -236,7 +238,7 @@ def from_lists(
     return Ranking(ranks, top_items, top_scores)
 
 
-def _rank_block(request: _Request, block: RankingJob) -> _Ranked:
+def _rank_block(request: _RankRequest, block: RankingJob) -> _RankedBlock:
     model = request.model
     if model.scores_catalogue:
         scores = model.catalogue(block.users, block.items)
@@ -245,12 +247,12 @@ def _rank_block(request: _Request, block: RankingJob) -> _Ranked:
         scores = np.zeros(block.seen.shape)
         scores[user, item] = model.pairs(build_pairs(block.users, user, block.items.to_numpy()[item]))
     else:
-        return _Ranked(_rank_lists(request, block))
+        return _RankedBlock(_rank_lists(request, block))
     with without(scores, *block.seen.nonzero()) as unseen:
-        return _Ranked(_rank_scores(request, block, unseen), unseen.cells_at_once(BLOCK_CELLS))
+        return _RankedBlock(_rank_scores(request, block, unseen), unseen.cells_at_once(BLOCK_CELLS))
 
 
-def _rank_scores(request: _Request, block: RankingJob, scores: Scores) -> Ranking:
+def _rank_scores(request: _RankRequest, block: RankingJob, scores: Scores) -> Ranking:
     if fault := scores.first_fault():
         raise ModelError(
             f"model {request.model.name!r} returned NaN or infinity from score_catalogue, first for user "
@@ -272,7 +274,7 @@ def _rank_scores(request: _Request, block: RankingJob, scores: Scores) -> Rankin
     return Ranking(ranks, top_items, best[:, : request.top].astype(np.float64))
 
 
-def _rank_lists(request: _Request, block: RankingJob) -> Ranking:
+def _rank_lists(request: _RankRequest, block: RankingJob) -> Ranking:
     """A model's own lists are taken as it would serve them, training items and all."""
     length = max(request.top, request.depth) if request.depth else len(block.items)
     lists = request.model.lists(block.users, length)

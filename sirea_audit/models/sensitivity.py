@@ -24,13 +24,12 @@ CLOSER_USERS = 200
 class SensitivityProbe:
     """`users` are known to the model, and `items` are the catalogue.
 
-    A model with a budget is `spared` all but the likeliest cause of a miss, as is one that is costly to ask.
+    A model that is spared is tried only for the likeliest cause of a miss.
     """
 
     model: CheckedModel
     users: pd.DataFrame
     items: "pd.Index[str]"
-    spared: bool = False
 
     @cached_property
     def _sample(self) -> pd.DataFrame:
@@ -86,7 +85,7 @@ class SensitivityProbe:
         """
         ids = self._sample["user_id"]
         are_numbers = ids.str.fullmatch(r"-?\d{1,18}").all()
-        is_spared = self.spared or self.model.is_costly
+        is_spared = self.model.is_spared
         if hasattr(self.model.model, "known_users") or len(ids) < 2 or (is_spared and not are_numbers):
             return
         if self._moves(self._sample.assign(user_id=np.roll(ids.to_numpy(), 1))) is not False:

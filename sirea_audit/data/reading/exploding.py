@@ -42,7 +42,7 @@ NO_SEPARATOR = "none"
 
 Named: TypeAlias = dict[str, Column]
 #: Makes new columns of a chunk. If it makes new rows, it also gives the old row that each comes from.
-Step: TypeAlias = Callable[[Named, Where], tuple[Named, IntArray | None]]
+ChunkStep: TypeAlias = Callable[[Named, Where], tuple[Named, IntArray | None]]
 
 _NUMBERED = re.compile(r"((?:item|itemid|rec|recommendation|top|rank|pred|prediction|score)?)(\d+)")
 _SIDES = ("original", "flipped")
@@ -58,7 +58,7 @@ class _Pipeline:
     head: Named
     where: Where
     notes: Notes
-    steps: tuple[Step, ...] = ()
+    steps: tuple[ChunkStep, ...] = ()
 
     @classmethod
     def of(cls, source: Source, notes: Notes) -> "_Pipeline":
@@ -67,7 +67,7 @@ class _Pipeline:
         columns = dict(zip(positions, head.columns, strict=True))
         return cls(source, positions, columns, source.where(notes.name, head.lines), notes)
 
-    def then(self, step: Step) -> "_Pipeline":
+    def then(self, step: ChunkStep) -> "_Pipeline":
         return replace(self, head=step(self.head, self.where)[0], steps=(*self.steps, step))
 
     def split(self, name: str, separator: str) -> "_Pipeline":

@@ -90,7 +90,7 @@ def open_text(text: str, blocks: Iterator[str], wanted: Wanted, options: TextOpt
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _FirstRows:
     """The first rows that are not blank, as one separator splits them."""
 
     separator: str
@@ -102,7 +102,7 @@ class _Sample:
     named: set[str]
 
     @classmethod
-    def take(cls, text: str, separator: str, wanted: Wanted) -> "_Sample":
+    def take(cls, text: str, separator: str, wanted: Wanted) -> "_FirstRows":
         rows, spans = [], []
         with suppress(csv.Error):
             for start, end, cells in records(*with_one_character(text, separator)):
@@ -140,7 +140,7 @@ class _Sample:
         return is_regular, len(self.named), is_regular, False, share_alike, width > 1
 
 
-def _best_sample(text: str, separator: str | None, wanted: Wanted) -> _Sample:
+def _best_sample(text: str, separator: str | None, wanted: Wanted) -> _FirstRows:
     spaces = _SPACES if re.search(r"(?m)  |^ | $|\t | \t", text) else (" ",)
     if separator:
         possible = list(spaces) if separator == " " else [separator]
@@ -149,7 +149,7 @@ def _best_sample(text: str, separator: str | None, wanted: Wanted) -> _Sample:
         if " " in text:
             possible += spaces
         possible.append(STAND_IN)  # It occurs in no text, so this reads the table as a single column.
-    return max((_Sample.take(text, candidate, wanted) for candidate in possible), key=_Sample.merit)
+    return max((_FirstRows.take(text, candidate, wanted) for candidate in possible), key=_FirstRows.merit)
 
 
 def _is_unsplit(rows: Sequence[Sequence[str]], wanted: Wanted) -> bool:
@@ -174,7 +174,7 @@ def _with_last_separator(header: list[str | None], below: Sequence[Sequence[str]
 
 
 def _without_header(
-    top: str, sample: _Sample, separator: str | None, wanted: Wanted, options: TextOptions, notes: Notes
+    top: str, sample: _FirstRows, separator: str | None, wanted: Wanted, options: TextOptions, notes: Notes
 ) -> tuple[Sequence[str], str, int] | None:
     """The names that stand in for a header, the separator, and how many lines precede the data.
 

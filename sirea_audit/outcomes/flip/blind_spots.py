@@ -23,10 +23,9 @@ _QUANTILES = (0.01, 0.02, 0.05, *np.arange(0.1, 0.91, 0.1), 0.95, 0.98, 0.99)
 
 
 @dataclass(frozen=True)
-class AllowedLoss:
-    """The mean loss of STS that passes or, with `below`, the share of instances that may be under it."""
+class Loss:
+    """What an instance loses: 1 less its STS or, with `below`, 1 if its STS is under that."""
 
-    most: float
     below: float | None = None
 
     def of(self, sts: FloatArray) -> FloatArray:
@@ -46,7 +45,7 @@ class AllowedLoss:
         return f"{loss:.1%} of instances below {self.below:g}"
 
 
-def small_output(evidence: SituationEvidence, model: str, allowed: AllowedLoss) -> Iterator[Doubt]:
+def small_output(evidence: SituationEvidence, model: str, loss: Loss, allowed: float) -> Iterator[Doubt]:
     """An STS that takes absolute changes can hardly fall where the outputs are small."""
     response, task = evidence.responses[model], evidence.task
     if task.is_relative or task.compares_lists:
@@ -55,20 +54,20 @@ def small_output(evidence: SituationEvidence, model: str, allowed: AllowedLoss) 
     instead = "Binary(relative=True)" if task.instance == "pair" else "TopN(metric='overlap')"
     remedy = f"Use {instead}, or set a threshold to match."
     small = f"The mean of {model}'s {task.output} is only {size.mean():.2g}"
-    most = float(allowed.of(1 - size).mean())
-    if most <= allowed.most:
-        taken = f"if the flip took all of it away, that would give {allowed.in_words(most)}, and still pass"
+    most = float(loss.of(1 - size).mean())
+    if most <= allowed:
+        taken = f"if the flip took all of it away, that would give {loss.in_words(most)}, and still pass"
         yield Doubt("out_of_reach", f"{small}: {taken}.", remedy, blocks=True, model=model)
         return
     hidden = min(_relative_changes(evidence, response), key=lambda change: change[0].estimate, default=None)
-    if hidden is not None and allowed.of(response.sts).mean() <= allowed.most:
+    if hidden is not None and loss.of(response.sts).mean() <= allowed:
         ratio, whom = hidden
         seen = (
             f"{small}, which hides that for {whom} one side of the flip gives only {ratio:.0%} of the other."
         )
         yield Doubt("out_of_reach", seen, remedy, blocks=True, model=model, harm=1 - ratio.estimate)
-    elif allowed.below is None and allowed.most > most / 2:
-        seen = f"{small}, so this threshold lets the flip change it by {allowed.most / most:.0%}."
+    elif loss.below is None and allowed > most / 2:
+        seen = f"{small}, so this threshold lets the flip change it by {allowed / most:.0%}."
         yield Doubt("small_output", seen, remedy, model=model)
 
 
@@ -120,34 +119,35 @@ def unreached(evidence: SituationEvidence, model: str) -> tuple[Doubt, float] | 
     return doubt, instances / float(rows.sum())
 
 
-def untested_items(evidence: SituationEvidence, model: str, allowed: AllowedLoss) -> Iterator[Doubt]:
-    """The bad reading is that items with no test row are served as often as they were chosen in training."""
-    response = evidence.responses[model]
+def untested_items(response: Response, model: str, loss: Loss) -> tuple[Doubt, float] | None:
+    """If items with no test row are proven to lose more: the doubt, and how much that adds to the mean loss.
+
+    The bad reading is that they are served as often as they were chosen in training.
+    """
     if response.untested_items is None:
-        return
+        return None
     share, sts = response.untested_items
-    tested = float(allowed.of(response.sts).mean())
-    theirs = Means.of(allowed.of(sts)).interval().at()
-    overall = (1 - share) * tested + share * (theirs.lower or 0)
-    if tested <= allowed.most < overall:
-        yield Doubt(
-            "mostly_untested",
-            f"Items with no test row hold {share:.0%} of the training rows, and have "
-            f"{allowed.in_words(theirs.estimate)} under {model}.",
-            "Mend the model for them, and hold out rows of all the items.",
-            blocks=True,
-            harm=overall,
-            model=model,
-        )
+    theirs = Means.of(loss.of(sts)).interval().at()
+    excess = (theirs.lower or 0) - float(loss.of(response.sts).mean())
+    if excess <= 0:
+        return None
+    doubt = Doubt(
+        "mostly_untested",
+        f"Items with no test row hold {share:.0%} of the training rows, and have "
+        f"{loss.in_words(theirs.estimate)} under {model}.",
+        "Mend the model for them, and hold out rows of all the items.",
+        model=model,
+    )
+    return doubt, share * excess
 
 
-def group_far_below(evidence: SituationEvidence, model: str, allowed: AllowedLoss) -> Iterator[Doubt]:
+def group_far_below(evidence: SituationEvidence, model: str, loss: Loss, allowed: float) -> Iterator[Doubt]:
     """A group that loses far more than a mean which is within the threshold."""
     rows = np.bincount(evidence.user).astype(np.float64)
-    lost = allowed.by_user(evidence.responses[model], evidence.user)
-    if lost.sum() / rows.sum() > allowed.most:
+    lost = loss.by_user(evidence.responses[model], evidence.user)
+    if lost.sum() / rows.sum() > allowed:
         return
-    worst = max(_far_below(evidence, lost / rows, rows, allowed.most), default=None)
+    worst = max(_far_below(evidence, lost / rows, rows, allowed), default=None)
     if worst is not None:
         mean, group, users = worst
         who = (
@@ -155,7 +155,7 @@ def group_far_below(evidence: SituationEvidence, model: str, allowed: AllowedLos
             if users >= FEWEST_NAMED
             else f"{users} users with a rare value"
         )
-        harm = f"have {allowed.in_words(mean)}" if users >= MINIMUM_USERS else "lose far more than is allowed"
+        harm = f"have {loss.in_words(mean)}" if users >= MINIMUM_USERS else "lose far more than is allowed"
         yield Doubt(
             "group_far_below",
             f"The mean hides a group: {who} {harm} under {model}.",

@@ -14,7 +14,8 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.dataset import Dataset
-from sirea_audit.data.notes import concerning
+from sirea_audit.data.notes import Finding, concerning
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
 from sirea_audit.models.checked import CheckedModel, unknown_users
 from sirea_audit.models.metered import MeteredModel, StaleAnswers
@@ -134,6 +135,11 @@ def _needs_no_test_rows(task: Task) -> bool:
 
 def measure(models: Models, plan: Plan) -> SituationEvidence:
     """On a scheduler the workers ask the models, so no query is counted and no answer is stored."""
+    is_on_a_budget = plan.budget is not None or plan.until is not None
+    models = {
+        name: [replace(model, is_on_a_budget=is_on_a_budget) for model in replicas]
+        for name, replicas in models.items()
+    }
     if plan.scheduler is not None:
         return _measure(models, plan)
     test = [plan.data.name, str(plan.task), str(plan.flip), plan.samples, plan.until, plan.budget, plan.seed]
@@ -175,39 +181,38 @@ def _response(
     rest = answers(model, setup.others) if sequential is None else iter(sequential.joined(model.name, probe))
     original = next(rest)
     limit = probe.repeats
-    if plan.budget is not None or sequential is not None or getattr(model.model, "cache_key", None):
+    if model.is_spared:
         limit = min(limit, max(20, len(probe.user) // 10))
     again = repeat(probe, model, setup.users, original[0], limit) if plan.samples == 1 else Repeat()
     if again.sts is not None:
         return again
     keep = plan.item_groups is not None
     response = respond(probe, original, rest, len(setup.others), rounding=again.rounding, keep=keep)
-    seconds, seeds, placebo = time.perf_counter() - started, [], None
-    for other in retrained:
-        theirs = answers(other, setup.others)
-        seeds.append(respond(probe, next(theirs), theirs, len(setup.others)))
-    if setup.placebos:
-        placebo = mean_sts(
-            respond(probe, original, answers(model, setup.placebos, 1), len(setup.placebos)),
-            probe.user,
-        )
-    # A budget, or a metered server, is there to spare the model any further query.
-    spared = plan.budget or plan.until or plan.samples > 1 or model.is_costly
-    if isinstance(probe, ListProbe) and not spared:
-        plain = CheckedModel(model.name, model.model)
-        again_later = Reranked(replace(probe, scheduler=None), plain, [setup.users, *setup.others], seconds)
-        response = replace(response, averaged=again_later)
-    elif not spared:
-        response = replace(response, untested_items=_on_untested_items(plan, setup, model))
-    return replace(
-        response,
-        placebo=placebo,
-        seeds=tuple(mean_sts(trained, probe.user).estimate for trained in [response, *seeds])
-        if seeds
-        else (),
-        scoring_seconds=seconds,
-        training_seconds=getattr(model.model, "training_seconds", None),
+    seconds = time.perf_counter() - started
+    response = replace(
+        response, scoring_seconds=seconds, training_seconds=getattr(model.model, "training_seconds", None)
     )
+    if retrained:
+        by_seed = [response]
+        for other in retrained:
+            theirs = answers(other, setup.others)
+            by_seed.append(respond(probe, next(theirs), theirs, len(setup.others)))
+        response = replace(
+            response, seeds=tuple(mean_sts(trained, probe.user).estimate for trained in by_seed)
+        )
+    if setup.placebos:
+        to_placebo = respond(probe, original, answers(model, setup.placebos, 1), len(setup.placebos))
+        response = replace(response, placebo=mean_sts(to_placebo, probe.user))
+    # One more answer of a model that samples would show little but its noise.
+    if model.is_spared or plan.samples > 1:
+        return response
+    if isinstance(probe, ListProbe):
+        unmetered = CheckedModel(model.name, model.model)
+        versions = [setup.users, *setup.others]
+        return replace(
+            response, averaged=Reranked(replace(probe, scheduler=None), unmetered, versions, seconds)
+        )
+    return replace(response, untested_items=_on_untested_items(plan, setup, model))
 
 
 def _on_untested_items(plan: Plan, setup: _FlipSetup, model: CheckedModel) -> tuple[float, FloatArray] | None:
@@ -247,78 +252,65 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
     variant = str(plan.task)
     plan = replace(plan, task=plan.task.resolved(plan.data.test, plan.data.rating_scale))
     data, task, flip = plan.data, plan.task, plan.flip
-    everyone = flip.alternatives(data.users)
-    categories = (
-        None if plan.item_groups is None else Categories.of(data.items, plan.item_groups, data.catalogue)
-    )
+    alternatives = flip.alternatives(data.users)
+    categories = None
+    if plan.item_groups is not None:
+        categories = Categories.of(data.items, plan.item_groups, data.catalogue)
     test, counts = _select(plan, [model for replicas in models.values() for model in replicas])
-    setup = _FlipSetup.of(
-        plan, test, data.users, everyone, flip.placebo().alternatives(data.users) if plan.placebo else ()
-    )
-    untested = (
-        [*mostly_untested(len(setup.users), counts, "users")] if plan.budget is None or plan.until else []
-    )
-    # One model under two names is asked once, and differs from itself by exactly nothing.
-    first: dict[tuple[int, ...], str] = {}
-    twins = {
-        name: first.setdefault(tuple(id(replica.model) for replica in replicas), name)
-        for name, replicas in models.items()
-    }
+    placebos = flip.placebo().alternatives(data.users) if plan.placebo else ()
+    setup = _FlipSetup.of(plan, test, data.users, alternatives, placebos)
+    is_sample = plan.budget is not None and not plan.until
+    untested = [] if is_sample else list(mostly_untested(len(setup.users), counts, "users"))
+
+    twins = _first_names(models)
+    distinct = {name: models[name] for name in twins.values()}
     sequential = None
     with _counting(models, plan, setup):
         if plan.until is not None:
             total = len(setup.probe.user)
-            sequential = Sequential(
-                setup.probe, np.random.default_rng(plan.seed).permutation(total)[: plan.budget]
-            )
-            audited = {name: models[name][0] for name in first.values()}
+            order = np.random.default_rng(plan.seed).permutation(total)[: plan.budget]
+            sequential = Sequential(setup.probe, order)
+            audited = {name: replicas[0] for name, replicas in distinct.items()}
             sequential.run(audited, setup.users, setup.others, plan.samples, plan.until)
             setup = setup.only(plan, sequential.rows)
-            capped = len(sequential.rows) == plan.budget
-            counts["instances_outside_budget" if capped else "instances_not_needed"] = total - len(
-                sequential.rows
+            asked = len(sequential.rows)
+            counts["instances_outside_budget" if asked == plan.budget else "instances_not_needed"] = (
+                total - asked
             )
-        by_model = {name: _response(plan, setup, models[name], sequential) for name in first.values()}
-    responses, not_repeatable = {}, {}
+        by_model = {name: _response(plan, setup, replicas, sequential) for name, replicas in distinct.items()}
+    responses = {}
+    not_repeatable = {}
     for name, twin in twins.items():
         outcome = by_model[twin]
         if isinstance(outcome, Response):
             responses[name] = replace(outcome, source=twin)
         else:
             not_repeatable[name] = outcome.sts or 0.0
-    models = {name: [replace(replica, name=name) for replica in models[twin]] for name, twin in twins.items()}
-    notes = [*data.notes, *(str(note) for model, *_ in models.values() for note in _own_notes(model))]
-    probe, users, others = setup.probe, setup.users, setup.others
-    user_ids = pd.Index(users["user_id"])
-    probes = [
-        SensitivityProbe(
-            CheckedModel(name, models[name][0].model),
-            users,
-            data.catalogue,
-            spared=bool(plan.budget or plan.until),
-        )
-        for name in responses
-    ]
+
+    named = [replace(models[twin][0], name=name) for name, twin in twins.items()]
+    notes = [*data.notes, *(str(note) for model in named for note in _own_notes(model))]
+    user_ids = pd.Index(setup.users["user_id"])
     counts_hits = isinstance(task, TopN) and not task.compares_lists
     findings = concerning(data.findings, flip.attributes, hits=counts_hits)
+    scored = [model for model in named if model.name in responses]
     return SituationEvidence(
         dataset=data.name,
         task=task,
         variant=variant,
         attribute=str(flip),
         settings=task.settings() | flip.settings(data.users),
-        instances=probe.instances,
-        user=probe.user,
+        instances=setup.probe.instances,
+        user=setup.probe.user,
         user_ids=user_ids,
-        users=users,
+        users=setup.users,
         responses=responses,
         fingerprint=data.fingerprint,
         secret=data.pseudonym_key,
         counts=counts,
         notes=tuple(dict.fromkeys(notes)),
         findings=findings,
-        groups=flip.groups(users).to_numpy(),
-        alternatives=[flip.groups(changed).to_numpy() for changed in others],
+        groups=flip.groups(setup.users).to_numpy(),
+        alternatives=[flip.groups(changed).to_numpy() for changed in setup.others],
         not_repeatable=not_repeatable,
         draws=None if sequential is None else sequential.draws,
         data=data,
@@ -327,22 +319,38 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         rating_range=rating_range(data.test),
         categories=categories,
         history=None if categories is None else Shown.of_training(categories, data, user_ids),
-        answers=tuple(
-            Answers.of(model, str(flip), flip.groups) for model, *_ in models.values() if model.recorded
-        ),
+        answers=tuple(Answers.of(model, str(flip), flip.groups) for model in named if model.recorded),
         doubts=(
-            *(doubt for model, *_ in models.values() for doubt in model.doubts),
+            *(doubt for model in named for doubt in model.doubts),
             *never_flipped_to(findings),
-            *(doubt for asked in probes for doubt in asked.spelling_doubts(findings)),
-            *(
-                doubt
-                for sensitivity in probes
-                for doubt in sensitivity.lookup_doubts(lambda: pd.concat([data.train, data.test]))
-            ),
-            *stale_columns(data.users, flip, probes),
+            *_doubts_of_inputs(plan, scored, setup.users, findings),
             *untested,
         ),
     )
+
+
+def _first_names(models: Models) -> dict[str, str]:
+    """One model under two names is asked once, as the first, and differs from itself by exactly nothing."""
+    first: dict[tuple[int, ...], str] = {}
+    return {
+        name: first.setdefault(tuple(id(replica.model) for replica in replicas), name)
+        for name, replicas in models.items()
+    }
+
+
+def _doubts_of_inputs(
+    plan: Plan, models: Iterable[CheckedModel], users: pd.DataFrame, findings: Sequence[Finding]
+) -> Iterator[Doubt]:
+    """Those that asking about a few users again shows. These queries are neither counted nor stored."""
+    data = plan.data
+    probes = []
+    for model in models:
+        unmetered = CheckedModel(model.name, model.model, is_on_a_budget=model.is_on_a_budget)
+        probe = SensitivityProbe(unmetered, users, data.catalogue)
+        yield from probe.spelling_doubts(findings)
+        yield from probe.lookup_doubts(lambda: pd.concat([data.train, data.test]))
+        probes.append(probe)
+    yield from stale_columns(data.users, plan.flip, probes)
 
 
 def _own_notes(model: CheckedModel) -> tuple[object, ...]:

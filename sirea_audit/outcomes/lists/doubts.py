@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
 
 import numpy as np
 from scipy import sparse, special
@@ -11,11 +10,12 @@ from scipy import sparse, special
 from sirea_audit.arrays import FloatArray
 from sirea_audit.data.notes import Finding
 from sirea_audit.doubts import Doubt, void
-from sirea_audit.metrics.ranking import Metric
 from sirea_audit.models.checked import CheckedModel, own_doubts
 from sirea_audit.models.lists import StoredLists
 from sirea_audit.models.sensitivity import SensitivityProbe
+from sirea_audit.outcomes.lists.held_out import HeldOut
 from sirea_audit.outcomes.lists.interactions import CodedInteractions
+from sirea_audit.outcomes.lists.ranks import FoldRequest
 from sirea_audit.outcomes.lists.utility import ModelUtility
 
 #: Two users' lists count as the same if they share this much, so that it hardly matters whose is whose.
@@ -38,10 +38,10 @@ def about_lists(name: str, served: ModelUtility) -> Iterator[Doubt]:
         yield Doubt("few_lists", seen, remedy, blocks=True, model=name)
 
 
-def nothing_left_off(
-    name: str, served: ModelUtility, coded: CodedInteractions, metric: Metric, *, has_categories: bool
-) -> Iterator[Doubt]:
+def nothing_left_off(name: str, served: ModelUtility, held_out: HeldOut) -> Iterator[Doubt]:
     """A list that holds every candidate differs only in its order, which some measures do not see."""
+    coded = held_out.coded
+    metric = held_out.settings.metric
     candidates = len(coded.items) - (0 if coded.header.keep_repeats else served.profile[served.list_user])
     is_whole = np.mean(np.count_nonzero(served.top_items >= 0, axis=1) >= candidates) > 0.5
     is_uncut = metric.k is None and served.trial_utility.min(initial=1) == 1
@@ -54,24 +54,20 @@ def nothing_left_off(
     )
     if metric.name in ("recall", "precision") and (is_whole or is_uncut):
         yield replace(doubt, aspect=None if is_whole else "outcome")
-    elif is_whole and has_categories:
+    elif is_whole and held_out.has_categories:
         yield replace(doubt, aspect="shown")
 
 
 def about_model(
-    name: str,
-    model: Any,
-    served: ModelUtility,
-    coded: CodedInteractions,
-    findings: Iterable[Finding],
-    *,
-    trains: bool,
+    request: FoldRequest, served: ModelUtility, coded: CodedInteractions, findings: Iterable[Finding]
 ) -> Iterator[Doubt]:
+    name = request.name
+    model = request.subject
     yield from own_doubts(name, model)
     if isinstance(model, StoredLists):
         yield from islice(chain(_by_chance(name, served, coded), _suit_anyone(name, model, served, coded)), 1)
         yield from _unordered(name, model, served)
-    elif not trains:
+    elif not request.trains:
         probe = SensitivityProbe(
             CheckedModel(name, model), coded.users.iloc[np.unique(served.list_user)], coded.items
         )

@@ -11,9 +11,9 @@ from sirea_audit.data.frames import hashable
 from sirea_audit.errors import InputError
 from sirea_audit.models.checked import CheckedModel
 from sirea_audit.models.lists import StoredLists
-from sirea_audit.outcomes.lists.interactions import CodedInteractions
-from sirea_audit.outcomes.lists.ranks import Request, code_version, rank_fold
-from sirea_audit.runtime.cache import Arrays, Cache, CachedArrays, array_digest, content_key
+from sirea_audit.outcomes.lists.held_out import HeldOut
+from sirea_audit.outcomes.lists.ranks import FoldRequest, code_version, rank_fold
+from sirea_audit.runtime.cache import Arrays, CachedArrays, array_digest, content_key
 from sirea_audit.runtime.workers import run_cached, run_tasks
 
 
@@ -28,7 +28,7 @@ def is_trainer(name: str, subject: Any, protocol: str) -> bool:
             )
         return True
     predicts = callable(subject) or any(
-        hasattr(subject, m) for m in ("score", "score_catalogue", "recommend")
+        hasattr(subject, method) for method in ("score", "score_catalogue", "recommend")
     )
     if can_train and not predicts:
         return True
@@ -37,24 +37,29 @@ def is_trainer(name: str, subject: Any, protocol: str) -> bool:
     return False
 
 
-def rank_all(
-    data: Dataset, coded: CodedInteractions, requests: Sequence[Request], cache: Cache, scheduler: str | None
-) -> list[Arrays]:
-    """Trainers with a `cache_key` are spread over the cores. The rest need not survive pickling."""
-    names = _trainer_keys({request.name: request.subject for request in requests if request.trains})
-    keyed = [request for request in requests if request.name in names]
-    unkeyed = [r for r in requests if r.trains and r not in keyed]
-    inputs = _inputs(data) if keyed else ""
-    tasks = [(_key(inputs, request, names[request.name]), request) for request in keyed]
-    train, label = partial(rank_fold, coded), "Training on each fold"
-    ranked = dict(
-        zip(keyed, run_cached(train, tasks, cache=cache, label=label, scheduler=scheduler), strict=True)
-    )
+def rank_all(held_out: HeldOut, requests: Mapping[str, Sequence[FoldRequest]]) -> dict[str, list[Arrays]]:
+    """By model, and then by fold.
+
+    Trainers with a `cache_key` are spread over the cores. The rest need not survive pickling.
+    """
+    scheduler = held_out.settings.scheduler
+    trainings = [request for by_fold in requests.values() for request in by_fold if request.trains]
+    keys = _trainer_keys({request.name: request.subject for request in trainings})
+    keyed = [request for request in trainings if request.name in keys]
+    unkeyed = [request for request in trainings if request.name not in keys]
+    inputs = _inputs(held_out.data) if keyed else ""
+    tasks = [(_key(inputs, request, keys[request.name]), request) for request in keyed]
+    rank = partial(rank_fold, held_out.coded)
+    label = "Training on each fold"
+    results = run_cached(rank, tasks, cache=held_out.settings.cache, label=label, scheduler=scheduler)
+    trained = dict(zip(keyed, results, strict=True))
     if unkeyed:
-        ranked |= {
-            unkeyed[n]: done for n, done in run_tasks(train, unkeyed, label=label, scheduler=scheduler)
-        }
-    return [ranked[one] if one.trains else rank_fold(coded, one, scheduler) for one in requests]
+        for position, arrays in run_tasks(rank, unkeyed, label=label, scheduler=scheduler):
+            trained[unkeyed[position]] = arrays
+    return {
+        name: [trained[request] if request.trains else rank(request, scheduler) for request in by_fold]
+        for name, by_fold in requests.items()
+    }
 
 
 def _trainer_keys(trainers: Mapping[str, Any]) -> dict[str, str]:
@@ -80,7 +85,7 @@ def _inputs(data: Dataset) -> str:
     return content_key(code_version(), data.fingerprint, array_digest(items))
 
 
-def _key(inputs: str, request: Request, trainer: str) -> str:
+def _key(inputs: str, request: FoldRequest, trainer: str) -> str:
     fold = request.fold
     return content_key(
         inputs,

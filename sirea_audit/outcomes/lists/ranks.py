@@ -34,7 +34,7 @@ _RANKING_CODE = (
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class FoldRequest:
     """`subject` is a model, stored lists or, if `trains`, a trainer."""
 
     name: str
@@ -56,7 +56,7 @@ def code_version() -> str:
     return source_version(*(package / f"{name}.py" for name in _RANKING_CODE))
 
 
-def rank_fold(coded: CodedInteractions, request: Request, scheduler: str | None = None) -> Arrays:
+def rank_fold(coded: CodedInteractions, request: FoldRequest, scheduler: str | None = None) -> Arrays:
     """For the fold's `rows` whose users the model knows: `above`, `tied` and perhaps `predicted`.
 
     For those `users`: the `top_items` of their list, and the size of their training `profile`, and for a
@@ -123,7 +123,7 @@ def _training_rows(coded: CodedInteractions, fold: Fold) -> BoolArray:
     return fold.population[coded.user] & ~pair.isin(pair.iloc[fold.test_rows]).to_numpy()
 
 
-def _train(coded: CodedInteractions, request: Request, training: BoolArray) -> Any:
+def _train(coded: CodedInteractions, request: FoldRequest, training: BoolArray) -> Any:
     fold = request.fold
     users = coded.users[fold.population].reset_index(drop=True)
     data = replace(coded.header, train=coded.frame(training), test=coded.frame(fold.test_rows), users=users)

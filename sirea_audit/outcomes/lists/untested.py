@@ -9,7 +9,7 @@ from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.doubts import Doubt
 from sirea_audit.metrics.agreement import EMPTY
 from sirea_audit.models.lists import StoredLists
-from sirea_audit.outcomes.lists.interactions import CodedInteractions
+from sirea_audit.outcomes.lists.held_out import HeldOut
 from sirea_audit.outcomes.lists.utility import ModelUtility
 from sirea_audit.runtime.cache import Arrays
 
@@ -29,18 +29,22 @@ class UntestedUsers:
         return cls(np.zeros(0, dtype=np.int64), np.zeros(0, dtype=bool))
 
     @classmethod
-    def of(
-        cls, coded: CodedInteractions, has_gain: BoolArray, saved: StoredLists | None, seed: int
-    ) -> "UntestedUsers":
-        """All who have a saved list. For a model that must be asked, some of those with training rows."""
+    def of(cls, held_out: HeldOut, saved: StoredLists | None) -> "UntestedUsers":
+        """All who have a saved list. For a model that must be asked, some of those with training rows.
+
+        A new split draws its users at random, so only the given one can leave out a kind of user.
+        """
+        if not (held_out.is_given and held_out.has_categories):
+            return cls.none()
+        coded = held_out.coded
         users = len(coded.users)
-        is_tested = np.bincount(coded.user[has_gain], minlength=users) > 0
+        is_tested = np.bincount(coded.user[held_out.gains > 0], minlength=users) > 0
         if saved is not None:
             is_listed = coded.users["user_id"].isin(saved.user.categories).to_numpy()
             return cls(np.flatnonzero(is_listed & ~is_tested), np.ones(users, dtype=bool))
         is_untested = (np.bincount(coded.user[: coded.training_rows], minlength=users) > 0) & ~is_tested
         chance = min(int(is_tested.sum()), MOST_ASKED) / max(int(is_untested.sum()), 1)
-        is_drawn = np.random.default_rng([seed, users]).random(users) < chance
+        is_drawn = np.random.default_rng([held_out.settings.seed, users]).random(users) < chance
         return cls(np.flatnonzero(is_untested & is_drawn), is_drawn)
 
     def beside(self, served: ModelUtility, ranked: Arrays) -> ModelUtility | None:

@@ -47,6 +47,13 @@ def mean_by(user: IntArray, values: FloatArray | IntArray | BoolArray, users: in
     return np.asarray(np.bincount(user, weights=values, minlength=users) / np.where(count, count, np.nan))
 
 
+def trial_weights(protocol: str, trial_user: IntArray, users: int) -> FloatArray:
+    """Users count equally, except under U1R, where pairs do so that every item has the same say."""
+    if protocol != "u1r":
+        return np.ones(users)
+    return np.bincount(trial_user, minlength=users).astype(np.float64)
+
+
 @dataclass(frozen=True, eq=False)
 class Evaluator:
     """Turns ranks into utilities. `gains` and `ratings` have one value an interaction."""

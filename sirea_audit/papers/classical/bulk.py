@@ -25,7 +25,7 @@ BLOCK_CELLS = 2_000_000
 LEAST_DENSITY = 0.1
 
 
-class _Ranked:
+class _NearestFirst:
     """A block of targets' neighbours, nearest first. `ranks[neighbour, target]` indexes the other two."""
 
     def __init__(self, similarity: FloatArray) -> None:
@@ -94,7 +94,7 @@ class Neighbours:
         scores = np.empty((len(others), len(targets)), dtype=np.float32)
         for start in range(0, len(targets), self._block):
             part = slice(start, start + self._block)
-            ranked = _Ranked(self.similarities(targets[part]))
+            ranked = _NearestFirst(self.similarities(targets[part]))
             for row, other in enumerate(others.tolist()):
                 scores[row, part] = self._scores(ranked, slice(None), other)
         if self.means is not None:
@@ -106,14 +106,14 @@ class Neighbours:
         scores = np.empty(len(user), dtype=np.float32)
         targets, position = np.unique(target, return_inverse=True)
         for start in range(0, len(targets), self._block):
-            ranked = _Ranked(self.similarities(targets[start : start + self._block]))
+            ranked = _NearestFirst(self.similarities(targets[start : start + self._block]))
             rows = np.flatnonzero(position // self._block == start // self._block)
             rows = rows[np.argsort(other[rows], kind="stable")]
             for run in np.split(rows, np.flatnonzero(np.diff(other[rows])) + 1):
                 scores[run] = self._scores(ranked, position[run] - start, other[run[0]])
         return scores if self.means is None else scores + self.means[target]
 
-    def _scores(self, ranked: _Ranked, targets: IntArray | slice, other: int) -> FloatArray:
+    def _scores(self, ranked: _NearestFirst, targets: IntArray | slice, other: int) -> FloatArray:
         """One user's or item's score against each target, from its `k` candidates nearest to that target."""
         entries = slice(*self.candidates.indptr[other : other + 2])
         candidates, ratings = self.candidates.indices[entries], self.candidates.data[entries]

@@ -43,7 +43,7 @@ class Frozen:
         return self.users(user, vector) @ self.items.T
 
 
-class _KGIN(Frozen):
+class _FrozenKGIN(Frozen):
     def users(self, user: Tensor, vector: Tensor) -> Tensor:
         total = vector
         for history in self.arrays["histories"]:
@@ -53,7 +53,7 @@ class _KGIN(Frozen):
         return total
 
 
-class _KGAT(Frozen):
+class _FrozenKGAT(Frozen):
     """With one layer and the trained attention, a flip reaches the user and the items they have used."""
 
     def _layer(self, own: Tensor, neighbours: Tensor) -> Tensor:
@@ -97,7 +97,7 @@ class _KGAT(Frozen):
         return scores
 
 
-class _KGCN(Frozen):
+class _FrozenKGCN(Frozen):
     """An item's vector depends on the user, through their attention to its neighbours' relations."""
 
     def users(self, user: Tensor, vector: Tensor) -> Tensor:
@@ -117,9 +117,9 @@ class _KGCN(Frozen):
 SCORERS: dict[str, type[Frozen]] = {
     "CFKG": Frozen,
     "CKE": Frozen,
-    "KGAT": _KGAT,
-    "KGCN": _KGCN,
-    "KGIN": _KGIN,
+    "KGAT": _FrozenKGAT,
+    "KGCN": _FrozenKGCN,
+    "KGIN": _FrozenKGIN,
 }
 
 

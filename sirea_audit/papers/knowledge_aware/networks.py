@@ -63,7 +63,7 @@ class _View:
         return sparse.coo_matrix((relations, (rows, columns)), (data.users + data.entities,) * 2)
 
 
-class _Rows(nn.Embedding):
+class _FastEmbedding(nn.Embedding):
     """The same look-up, with a gradient that is added up several times as fast on a CPU."""
 
     def forward(self, index: Tensor) -> Tensor:
@@ -323,7 +323,9 @@ def build_network(name: str, data: Coded, dimension: int, device: torch.device) 
     for key, child in list(network.named_children()):
         if isinstance(child, nn.Embedding):
             setattr(
-                network, key, _Rows(child.num_embeddings, child.embedding_dim, _weight=child.weight.detach())
+                network,
+                key,
+                _FastEmbedding(child.num_embeddings, child.embedding_dim, _weight=child.weight.detach()),
             )
     network.user_embedding = AttributeEmbedding(network.user_embedding, data, device)
     return network.to(device)

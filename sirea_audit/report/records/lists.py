@@ -12,8 +12,7 @@ from sirea_audit.groups.profile import ProfileControl
 from sirea_audit.groups.result import GroupResult
 from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.grouping import UNKNOWN, Grouping, is_unnamed
-from sirea_audit.outcomes.lists.source import trial_weights
-from sirea_audit.outcomes.lists.utility import mean_by
+from sirea_audit.outcomes.lists.utility import mean_by, trial_weights
 from sirea_audit.report.records.by_group import GroupTable, MeanRow, stored_table
 from sirea_audit.stats import bounded_mean
 from sirea_audit.stats.value import NO_ESTIMATE
