@@ -25,7 +25,7 @@ from sirea_audit.outcomes.origin import Quantity
 from sirea_audit.outcomes.readings import bad_readings
 from sirea_audit.outcomes.table import ModelOutcomes, UserOutcomes
 from sirea_audit.runtime.cache import array_digest
-from sirea_audit.stats import Estimate, Means
+from sirea_audit.stats import Estimate, Means, difference
 
 #: By the name that a `Rule` knows each by.
 MEASURES: dict[str, type["Measure"]] = {}
@@ -40,6 +40,8 @@ class Question:
     name_of: Callable[[str], str]
     #: Each group's mean in the baseline, if the check is against one.
     baseline_means: Mapping[str, Estimate] | None = None
+    #: The category that has fallen from a baseline, where it is not the lowest.
+    fallen: str | None = None
 
 
 @dataclass(frozen=True)
@@ -292,6 +294,12 @@ class Measure(ABC):
     def category_values(self) -> Mapping[str, Estimate]:
         """Where the figure is the lowest of several categories': each one's, which a baseline keeps."""
         return {}
+
+    def falls_from(self, stored: Mapping[str, Estimate], allowed: float) -> Mapping[str, Estimate]:
+        """The falls from a baseline's `category_values` that count: those proven to be over `allowed`."""
+        now = self.category_values
+        falls = {name: difference(value, now[name]) for name, value in stored.items() if name in now}
+        return {name: fall for name, fall in falls.items() if (fall.lower or 0) > allowed}
 
     def as_otherwise_stored(self) -> Self | None:
         """The same figure under the other weights, if a baseline or a history may hold it that way."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
 from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
@@ -19,9 +20,11 @@ from sirea_audit.outcomes.origin import Quantity
 from sirea_audit.outcomes.providers import MIN_SHARE, REFERENCES, ProviderAttention, ProviderRatios
 from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.runtime.cache import array_digest
-from sirea_audit.stats import Estimate, Intervals
+from sirea_audit.stats import TAIL, Estimate, Intervals, difference
 
 _MOST_NAMED = 4
+#: A baseline keeps the ratios of the large providers, and of the next largest up to this many.
+_MOST_STORED = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,8 @@ class ProviderExposure(Measure):
 
     name = "provider_exposure"
     aspect = "shown"
-    order = 35
+    # Before utility, so that it is what a regression check takes where there are no groups.
+    order = 24
     takes_estimated_groups = True
     has_direction = False
     SPEC = MeasureSpec(
@@ -83,7 +87,10 @@ class ProviderExposure(Measure):
                 raise InputError("peers are items of like popularity, which needs training data (--train).")
             merit = providers.merit_among_peers(attention, background.popularity)
         min_share = FRACTION.require("min_share", self.min_share)
-        return ProviderRatios(providers, self.grouping, attention.by_user, merit, min_share)
+        is_against_others = self.reference == "peers"
+        return ProviderRatios(
+            providers, self.grouping, attention.by_user, merit, min_share, is_against_others
+        )
 
     def estimate(self) -> Estimate | None:
         return self.ratios.value()
@@ -104,6 +111,30 @@ class ProviderExposure(Measure):
     def _drops_from(self, before: Self) -> Intervals:
         same_users = self.outcomes.share_users(self.model, before.model)
         return before.ratios.drops_to(self.attention.by_user, same_users=same_users)
+
+    @cached_property
+    def category_values(self) -> Mapping[str, Estimate]:
+        ratios = self.ratios
+        largest = np.argsort(-ratios.deserved, kind="stable")[: max(_MOST_STORED, ratios.large.sum())]
+        return self._values(largest[ratios.deserved[largest] > 0])
+
+    def _values(self, providers: IntArray) -> dict[str, Estimate]:
+        """A surplus counts for nothing."""
+        names, capped = self.ratios.names, Intervals(*np.minimum(self.ratios.plain.stacked(), 1))
+        return {names[at]: capped.at(at) for at in providers}
+
+    def falls_from(self, stored: Mapping[str, Estimate], allowed: float) -> Mapping[str, Estimate]:
+        """As against a model: every large provider's fall counts, and a small one's once it is proven."""
+        ratios, falls = self.ratios, {}
+        known = np.flatnonzero(np.isin(ratios.names, list(stored)) & (ratios.deserved > 0))
+        # Bonferroni's correction, for the end that picks the provider which looks worst.
+        stretch = float(special.ndtri(TAIL / max(len(known), 1)) / special.ndtri(TAIL))
+        for is_large, (name, value) in zip(ratios.large[known], self._values(known).items(), strict=True):
+            fall = difference(stored[name], value)
+            lower = max(fall.estimate - stretch * (fall.estimate - (fall.lower or 0)), -1.0)
+            if fall.upper is not None and (is_large or lower > allowed):
+                falls[name] = replace(fall, lower=lower)
+        return falls
 
     def bad_readings(self, threshold: float | None) -> Iterator[BadReading]:
         yield from super().bad_readings(threshold)
@@ -210,14 +241,14 @@ class ProviderExposure(Measure):
     def diagnose(self, question: Question) -> Diagnosis:
         if question.against is not None:
             return self._diagnose_drop(replace(self, model=question.against))
+        if question.fallen is not None:
+            seen = self._in_words(self.ratios.names.index(question.fallen))
+            return Diagnosis(seen, harmed=question.fallen, next_steps=[self._look_for(question.fallen)])
         ratios, threshold = self.ratios, question.threshold
         order: IntArray = ratios.lowest_first(threshold)
         worst, *others = order[ratios.counted(threshold)[order]].tolist()
         names, estimates = ratios.names, ratios.plain.estimate
-        seen = (
-            f"{names[worst]} gets {ratios.shown.shares[worst]:.1%} of the attention, and deserves "
-            f"{ratios.deserved[worst]:.1%}"
-        )
+        seen = self._in_words(worst)
         also_low = [f"{names[at]} ({estimates[at]:.2f})" for at in others if estimates[at] < (threshold or 0)]
         rows = [Row("also low", ", ".join(also_low[:_MOST_NAMED]))] if also_low else []
         if ratios.corrected.upper[worst] >= 1:
@@ -227,6 +258,13 @@ class ProviderExposure(Measure):
             names[worst], ratios.shown.shares[worst], "what it deserves", ratios.deserved[worst]
         )
         return Diagnosis(seen, rows, names[worst], steps, contrast=contrast)
+
+    def _in_words(self, provider: int) -> str:
+        ratios = self.ratios
+        return (
+            f"{ratios.names[provider]} gets {ratios.shown.shares[provider]:.1%} of the attention, and "
+            f"deserves {ratios.deserved[provider]:.1%}"
+        )
 
     def _diagnose_drop(self, before: Self) -> Diagnosis:
         drops = self._drops_from(before)

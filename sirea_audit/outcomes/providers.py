@@ -25,6 +25,8 @@ MIN_SHARE = 0.01
 POOL = "(small providers)"
 #: For `peers`, items are cut by popularity into this many bands, of as many interactions each.
 BANDS = 20
+#: A provider with this share has no others to be compared with.
+_WHOLE = 0.999
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,6 +166,8 @@ class ProviderRatios:
     #: `None` for the catalogue, whose shares are known exactly.
     merit: Portions | None
     min_share: float
+    #: Whether each ratio is divided by that of all the other providers together, as it is for peers.
+    is_against_others: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -269,18 +273,24 @@ class ProviderRatios:
     def drops_to(self, attention: Portions, *, same_users: bool) -> Intervals:
         """How much of what it deserves each provider loses under another model. A surplus counts for nothing.
 
-        A ratio r that is multiplied by f loses min(r, 1) - min(r f, 1). That is straight between its ends
-        and r = 1, so its extremes over r's interval lie at those three points.
+        A ratio r that is multiplied by f loses min(r, 1) - min(r f, 1). That is monotone on each side
+        of r = 1, so its extremes over r's interval lie at those three points.
         """
         after = replace(self, attention=attention)
         with np.errstate(all="ignore"):
             factor = self._factor(after.shown, PAIRED, same_users=same_users).lower
-            most = _lost(self._bounds(APART), np.nan_to_num(factor)).max(axis=0)
+            most = self._lost(self._of_shares(APART), np.nan_to_num(factor)).max(axis=0)
             tail = self._tail_of_all / 2
             factor = self._factor(after.shown, tail, same_users=same_users).upper
-            least = _lost(self._bounds(tail), np.fmin(factor, 1e9)).min(axis=0)
+            least = self._lost(self._of_shares(tail), np.fmin(factor, 1e9)).min(axis=0)
         lost = np.minimum(self.plain.estimate, 1) - np.minimum(after.plain.estimate, 1)
         return Intervals(lost, np.minimum(least, lost), np.maximum(most, lost))
+
+    def _lost(self, ratios: Intervals, factor: FloatArray) -> FloatArray:
+        upper = np.minimum(ratios.upper, 1e9)
+        levels = np.array([ratios.lower, np.clip(1, ratios.lower, upper), upper])
+        before, after = (self._over_others(np.minimum(ratio, 1)) for ratio in (levels, levels * factor))
+        return before - after
 
     def _factor(self, after: Portions, tail: float, *, same_users: bool) -> Intervals:
         """Each provider's share of the attention `after`, over its share now."""
@@ -292,8 +302,35 @@ class ProviderRatios:
         ends = self.everyone.means(new.fractions, weights, over=old.fractions)[0].interval(tail).stacked()
         return Intervals(*ends * before.totals.sum() / after.totals.sum())
 
+    @cached_property
+    def _of_reference(self) -> FloatArray:
+        """The part of its own reference that each provider is, where that is taken out."""
+        return np.where(self.is_against_others & (self.deserved < _WHOLE), self.deserved, 0)
+
+    def _over_others(self, ratios: FloatArray) -> FloatArray:
+        """Singh and Joachims's disparate treatment ratio: s / d over (1 - s) / (1 - d), from s / d.
+
+        A provider with half of the market is half of its own peers, so s / d alone shows half of its loss.
+        """
+        deserved = self._of_reference
+        with np.errstate(all="ignore"):
+            divided = ratios * (1 - deserved) / np.maximum(1 - ratios * deserved, 1 - _WHOLE)
+        return np.where(np.isinf(ratios), np.inf, divided)
+
+    def share_needed(self, threshold: float) -> FloatArray:
+        """The fraction of what it deserves that takes each provider's ratio to the threshold."""
+        return threshold / (1 - self._of_reference * (1 - threshold))
+
     def _bounds(self, tail: float) -> Intervals:
-        """NaN for a provider that deserves nothing."""
+        """An end of s / d may come from an error in s or in d, so the further reading is taken."""
+        ratios = self._of_shares(tail).stacked()
+        estimate, lower, upper = self._over_others(ratios)
+        shown = np.where(self._of_reference > 0, np.minimum(self.shown.shares, _WHOLE), 0)
+        _, least, most = np.maximum(ratios - shown, 0) / (1 - shown)
+        return Intervals(estimate, np.minimum(lower, least), np.maximum(upper, most))
+
+    def _of_shares(self, tail: float) -> Intervals:
+        """The share of the attention over the share that is deserved, or NaN where that is nothing."""
         with np.errstate(all="ignore"):
             if self._wanted is None:
                 estimate, lower, upper = self._means(self.shown).interval(tail).stacked() / self.deserved
@@ -316,9 +353,3 @@ class ProviderRatios:
         stretch = np.sqrt(np.fmax(1 - 2 * top.covariance(bottom) / np.maximum(apart, 1e-12), 1))
         ends = ratio.stacked()
         return Intervals(*np.where(stretch > 1, ratio.estimate * (ends / ratio.estimate) ** stretch, ends))
-
-
-def _lost(ratios: Intervals, factor: FloatArray) -> FloatArray:
-    upper = np.minimum(ratios.upper, 1e9)
-    levels = np.array([ratios.lower, np.clip(1, ratios.lower, upper), upper])
-    return np.asarray(np.minimum(levels, 1) - np.minimum(levels * factor, 1))

@@ -86,6 +86,8 @@ class Claim:
     aside: str = ""
     #: Where `value` rests on a part of the evidence: what to show while a doubt blocks the check.
     whole: Estimate | None = None
+    #: The category whose fall from a baseline `value` is, if it is not that of the figure.
+    fallen: str | None = None
     #: Each group's mean in the baseline that `value` is a change from.
     baseline_means: Mapping[str, Estimate] | None = None
 

@@ -105,7 +105,7 @@ def _diagnose(audit: Audit, claim: Claim, against: str | None, name_of: Callable
         return Diagnosis()
     measure = claim.measure
     threshold = claim.limit.threshold if claim.limit.spec == measure.spec else None
-    diagnosis = measure.diagnose(Question(threshold, against, name_of, claim.baseline_means))
+    diagnosis = measure.diagnose(Question(threshold, against, name_of, claim.baseline_means, claim.fallen))
     if measure.has_direction:
         return audit.slicer.with_slices(diagnosis, measure.model, measure.grouping, measure.aspect, against)
     return diagnosis

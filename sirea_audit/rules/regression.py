@@ -1,7 +1,8 @@
 """Comparing a model with another in the same run, or with a stored baseline, on any measure."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
+from operator import attrgetter
 
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.measures.audit import Audit
@@ -15,7 +16,7 @@ from sirea_audit.rules.check import Check
 from sirea_audit.rules.claims import Claim, Limit, distinct, doubts_about
 from sirea_audit.rules.evaluation import make_check
 from sirea_audit.runtime.files import PathLike
-from sirea_audit.stats import Estimate, difference
+from sirea_audit.stats import Estimate
 from sirea_audit.verdicts import MINIMUM_USERS
 
 
@@ -96,7 +97,7 @@ def check_against_baseline(
                 earlier.readings,
                 baseline_means=earlier.groups,
             )
-            change = _with_proven_fall(change, entry, earlier, limit.threshold)
+            change = _with_largest_fall(change, measure, earlier, limit.threshold)
         claims.append(_claim(audit, measure, change, limit, acceptance))
     return replace(make_check(audit, claims), baseline=baseline.path.resolve().name)
 
@@ -121,7 +122,13 @@ def _claim(audit: Audit, measure: Measure, change: _Change, limit: Limit, accept
         if measure.category_values and change.worsening and change.worsening.estimate > drop + 1e-3:
             aside = "; that of one category"
     return Claim(
-        measure, limit, change.worsening, distinct(doubts), aside, baseline_means=change.baseline_means
+        measure,
+        limit,
+        change.worsening,
+        distinct(doubts),
+        aside,
+        baseline_means=change.baseline_means,
+        fallen=change.fallen,
     )
 
 
@@ -136,19 +143,18 @@ def _grown_readings(measure: Measure, change: _Change) -> Iterator[BadReading]:
             yield replace(reading, worse_by=growth / unit)
 
 
-def _with_proven_fall(change: _Change, now: Entry, earlier: Entry, allowed: float) -> _Change:
+def _with_largest_fall(change: _Change, measure: Measure, earlier: Entry, allowed: float) -> _Change:
     """A category that is already low must not hide another's fall."""
-    falls = {
-        name: difference(earlier.categories[name], value)
-        for name, value in now.categories.items()
-        if name in earlier.categories
-    }
-    if not falls or change.is_nothing or change.worsening is None:
+    falls = measure.falls_from(earlier.categories, allowed)
+    if not falls or change.is_nothing or change.worsening is None or change.worsening.upper is None:
         return change
-    name = max(falls, key=lambda name: falls[name].lower or 0)
-    if (falls[name].lower or 0) > allowed >= (change.worsening.lower or 0):
-        return replace(change, worsening=falls[name], fallen=name)
-    return change
+    ends = zip(*map(astuple, [change.worsening, *falls.values()]), strict=True)
+    worsening = Estimate(*map(max, ends))
+    # Of a check that fails, the category that is proven to have fallen; otherwise the one that may have.
+    end = attrgetter("lower" if (worsening.lower or 0) > allowed else "upper")
+    name = max(falls, key=lambda name: end(falls[name]))
+    is_hidden = end(falls[name]) > end(change.worsening)
+    return replace(change, worsening=worsening, fallen=name if is_hidden else None)
 
 
 def _unit(measure: Measure, change: _Change) -> float:

@@ -173,6 +173,41 @@ def test_a_baseline(tmp_path):
     assert verdicts == ["pass", "fail"]
 
 
+def test_a_baselines_lowest_provider_does_not_hide_the_fall_of_another(tmp_path):
+    market = Market([3, 3, 2, 1.92, 0.08], users=6000)
+    path = save_baseline(tmp_path / "baseline.json", audit(market, {"m": market.lists({3: 0.3})}))
+
+    def checked(factors):
+        result = audit(market, {"m": market.lists({3: 0.3} | factors)})
+        drop = check(result, baseline=path, max_drop=0.2)
+        return drop.verdict, drop.harmed
+
+    assert checked({}) == ("pass", None)
+    assert checked({2: 0.5}) == ("fail", "s2")
+    # That leaves it 0.126 / 0.792 of the attention, which is 0.795 of its due: too near the limit to tell.
+    assert checked({2: 0.63}) == ("inconclusive", "s2")
+    assert checked({4: 0.4}) == ("fail", "s4")
+
+
+def test_a_provider_with_half_of_the_market_is_not_its_own_peer():
+    """Its share goes from 1/2 to 1/3, and so it gets half as much for its merit as the others do."""
+    market = Market([2, 1, 1], users=4000)
+    train = pd.DataFrame({"user_id": -1, "item_id": market.ids})
+    people = pd.concat([market.people, pd.DataFrame({"user_id": [-1], "gender": "F"})])
+    data = sa.Dataset(train, market.test, people, items=market.items)
+    result = sa.group_audit({"live": market.lists(), "m": market.lists({0: 0.5})}, data, providers="seller")
+    row = result.provider_exposure("m", reference="peers").loc["s0"]
+    assert row["attention"] / row["deserved"] == pytest.approx(2 / 3, abs=0.04)
+    assert row["lower"] < row["estimate"] == pytest.approx(0.5, abs=0.04)
+    drop = check(result, reference="peers", against="live", max_drop=0.4)
+    assert (drop.verdict, drop.value.estimate) == ("fail", pytest.approx(0.5, abs=0.05))
+
+    lists = pd.concat([market.lists({0: 0.5}), market.lists().eval("rank = rank + 10")])
+    rules = [Rule("provider_exposure", at_least=0.7, reference="peers")]
+    mended = sa.repair(lists.drop_duplicates(["user_id", "item_id"]), data, rules=rules, providers="seller")
+    assert 0.7 < mended.checks[0].value.lower < 0.8
+
+
 def test_the_interval_widens_where_those_who_want_a_provider_are_not_shown_it(by_hand):
     """Two shares of a half, from opposite users: the log of their ratio has a standard error of 2 / √n."""
     users, wants = 10_000, np.resize([1.0, 0.0], 10_000)

@@ -24,7 +24,8 @@ from sirea_audit.stored import placed_at
 MEASURE = "provider_exposure"
 _DESERVED = {
     "merit": "its share of each user's held-out interactions, or of their outcomes in a log",
-    "peers": "its share of what the users wanted among items of like popularity",
+    "peers": "its share of what the users wanted among items of like popularity. Its ratio is then divided "
+    "by that of all the other providers together",
     "catalogue": "its share of the items",
 }
 

@@ -11,7 +11,7 @@ MOST_PROVIDERS = 20
 
 
 class ProviderRow(StoredEstimate):
-    """The estimate is `attention` over `deserved`."""
+    """The estimate is `attention` over `deserved`, and for peers over the same for all the others."""
 
     attention: Figure
     deserved: Figure
