@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sirea_audit.cli.common import EXIT_CODES, report_run, run_inputs
-from sirea_audit.cli.options import Output, PolicyPath, option
+from sirea_audit.cli.options import Output, PolicyPath, limit, option
 from sirea_audit.errors import InputError, examples
 
 if TYPE_CHECKING:
@@ -25,12 +25,16 @@ def repair(
     reads: Annotated[
         list[str] | None, option("An attribute that the repaired model may read; repeatable.", "COLUMN")
     ] = None,
+    max_loss: Annotated[
+        float | None, limit("The fraction of its metric that any group may lose. The default is 0.2.")
+    ] = None,
 ) -> None:
     """Lift what a model shows too little. Write repair.json, the repaired lists.csv and a report."""
     from sirea_audit import repairs
     from sirea_audit.policy.file import at
     from sirea_audit.policy.loading import Policy
     from sirea_audit.repairs.result import is_lifted
+    from sirea_audit.repairs.run import MAX_LOSS
 
     loaded = Policy.load(policy)
     names = loaded.file.models
@@ -55,6 +59,7 @@ def repair(
             loaded.data,
             rules=[rule.rule for rule in fitted],
             reads=reads or (),
+            max_loss=MAX_LOSS if max_loss is None else max_loss,
             name=model,
             others=others,
             strict=loaded.file.strict,
@@ -70,6 +75,8 @@ def repair(
         if rule.waiver is not None:
             check = rule.waiver.applied(check, date.today())
         checks.append(replace(check, test=f"{loaded.place}::{loaded.name_of(rule)}"))
+    for check in mended.checks[len(fitted) :]:
+        checks.append(replace(check, subject=mended, test=f"{loaded.place}::max-loss"))
     inputs = run_inputs("repair", list(dict.fromkeys(check.subject for check in checks)), checks, output)
     files = {"repair.json": mended.repair.to_json(), "lists.csv": mended.lists().to_csv(index=False)}
     raise typer.Exit(EXIT_CODES[report_run(replace(inputs, extra_files=files))])

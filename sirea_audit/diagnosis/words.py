@@ -17,6 +17,8 @@ _GENDERS = {
 
 def people(attribute: str, value: str) -> str:
     """A group as a noun, such as "women (F)" or "users whose region is north"."""
+    if not attribute:
+        return value
     noun = _noun(attribute, value)
     return f"{noun} ({value})" if noun else f"users whose {attribute} is {value}"
 

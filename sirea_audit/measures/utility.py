@@ -38,6 +38,11 @@ class Utility(Measure):
     )
 
     @classmethod
+    def groupings(cls, outcomes: UserOutcomes) -> tuple[Grouping, ...]:
+        """An audit of providers may have no groups, and its users can still lose."""
+        return outcomes.groupings or (outcomes.everyone,)
+
+    @classmethod
     def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
         """The table by group already shows it."""
         return None

@@ -41,38 +41,45 @@ class Candidates:
     base: FloatArray
     #: Which are the user's own training items. Only a model's own lists can hold those.
     seen: BoolArray
-    #: The k best items as the model returns them, before the seen ones are hidden.
+    #: The best items as the model returns them, before the seen ones are hidden.
     best: IntArray
 
 
 def candidates_of(
-    name: str, model: Any, data: Dataset, users: pd.DataFrame, k: int, categories: Sequence[Sequence[str]]
+    name: str,
+    model: Any,
+    data: Dataset,
+    users: pd.DataFrame,
+    *,
+    k: int,
+    depth: int,
+    categories: Sequence[Sequence[str]],
 ) -> Candidates:
-    """`categories` hold the ids of the items that may need a large lift."""
+    """`categories` hold the ids of the items that may need a large lift. `best` goes down to `depth`."""
     if isinstance(model, StoredLists):
         rows = saved_rows(model, None)
         user = pd.Index(users["user_id"]).get_indexer(model.user.categories)[rows.user]
         kept = user >= 0
-        return _of_rows(
-            ListRows(users, rows.items, user[kept], rows.item[kept], rows.score[kept], rows.seen[kept]), k
-        )
+        rows = ListRows(users, rows.items, user[kept], rows.item[kept], rows.score[kept], rows.seen[kept])
+        return _of_rows(rows, k, depth)
     checked = CheckedModel(name, model)
     if gives_scores(checked):
-        return _of_scores(checked, RankingJob.prepare(data, users, data.test.iloc[:0]), k, categories)
-    return _of_rows(recommended_rows(checked, users, DEPTH * k, SeenItems(data)), k)
+        return _of_scores(checked, RankingJob.prepare(data, users, data.test.iloc[:0]), k, depth, categories)
+    return _of_rows(recommended_rows(checked, users, DEPTH * k, SeenItems(data)), k, depth)
 
 
-def _of_rows(rows: ListRows, k: int) -> Candidates:
+def _of_rows(rows: ListRows, k: int, depth: int) -> Candidates:
     width = max(k, min(int(rows.position.max(initial=0)) + 1, _MOST))
     item, base = rows.head(rows.item, width, -1), rows.head(rows.base(rows.basis), width, -np.inf)
-    return Candidates(rows.basis, rows.items, item, base, rows.head(rows.seen, width, False), item[:, :k])
+    seen, best = rows.head(rows.seen, width, False), rows.head(rows.item, depth, -1)
+    return Candidates(rows.basis, rows.items, item, base, seen, best)
 
 
 def _of_scores(
-    model: CheckedModel, job: RankingJob, k: int, categories: Sequence[Sequence[str]]
+    model: CheckedModel, job: RankingJob, k: int, depth: int, categories: Sequence[Sequence[str]]
 ) -> Candidates:
     members = [np.flatnonzero(job.items.isin(ids)) for ids in categories]
-    blocks = _blocks(model, job, k, [columns for columns in members if len(columns)])
+    blocks = _blocks(model, job, k, depth, [columns for columns in members if len(columns)])
     item, base, best = map(np.concatenate, zip(*blocks, strict=True))
     width = max(k, int(np.sum(item >= 0, axis=1).max()))
     item, base = item[:, :width], base[:, :width]
@@ -80,7 +87,7 @@ def _of_scores(
 
 
 def _blocks(
-    model: CheckedModel, job: RankingJob, k: int, members: Sequence[IntArray]
+    model: CheckedModel, job: RankingJob, k: int, depth: int, members: Sequence[IntArray]
 ) -> Iterator[tuple[IntArray, FloatArray, IntArray]]:
     """Each user's best unseen items, of all and of each category."""
     size, of_each = max(1, BLOCK_CELLS // len(job.items)), int(np.clip(_MOST // max(len(members), 1), 1, k))
@@ -95,4 +102,5 @@ def _blocks(
         item[:, 1:][item[:, 1:] == item[:, :-1]] = -1
         base = np.where(item >= 0, np.take_along_axis(scores, item, axis=1), -np.inf)
         order = np.argsort(-base, axis=1, kind="stable")
-        yield np.take_along_axis(item, order, 1), np.take_along_axis(base, order, 1), best_items(scores, k)
+        best = best_items(scores, depth)
+        yield np.take_along_axis(item, order, 1), np.take_along_axis(base, order, 1), best

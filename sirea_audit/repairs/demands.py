@@ -21,8 +21,6 @@ from sirea_audit.repairs.lifts import Lift
 
 #: A category or a provider this near to `min_share` may have to be proven on other users.
 _NEARLY = 0.75
-#: A lift that reads no attribute is gone once a list has about this much of the best-off group's share.
-_FADE = 0.7
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,8 @@ class Audience:
 class Demand:
     """That an audience's share of a category be `threshold` × `factor` × the share of its rival, if any.
 
-    `lift` is the one that can raise it, at an amount of 1. `variance` is that of the logarithm of `factor`.
+    `lift` is the one that can raise it, with 1 for what the fit will choose. `variance` is that of the
+    logarithm of `factor`.
     """
 
     lift: Lift
@@ -94,7 +93,7 @@ class Demands:
                 continue
             label = self._label(categories.column, name, categories.matrix[:, [column]].nonzero()[0])
             factors, variances = _excused(ratios, column)
-            blind = Lift(label, 1.0, fades_at=round(_FADE * float(means.max()) + 0.05, 2))
+            blind = Lift(label, 1.0, fades_at=1.0)
             for own, other in permutations(range(len(audiences)), 2):
                 if not exempt[own]:
                     yield Demand(
@@ -114,6 +113,7 @@ class Demands:
         categories = self._whole(ratios.providers.categories)
         matrix, names, variances = with_unknown(categories).tocsc(), ratios.names, ratios.deserved_variance
         must_be_proven = (ratios.deserved >= _NEARLY * ratios.min_share) & (ratios.deserved > 0)
+        needed = ratios.share_needed(threshold)
         everyone = Audience(measure.grouping, measure.grouping.names[0])
         # An audience's share is of all the ranks, and a provider's of those that are filled.
         assert measure.column.lists is not None
@@ -130,7 +130,7 @@ class Demands:
                 rival=None,
                 factor=filled * ratios.deserved[at],
                 variance=variances[at],
-                threshold=threshold,
+                threshold=needed[at],
                 must_be_proven=must_be_proven[at],
                 is_short=ratios.plain.estimate[at] < 1,
             )

@@ -4,19 +4,24 @@ Sorting by score plus a lift gives the lists with the most attention-weighted sc
 lifts are the Lagrange multipliers of that linear programme. They are found by dual ascent. Each lift has its
 own step, which grows while its demand stays on one side and halves when it crosses (Riedmiller and Braun's
 Rprop), so the scale of the model's scores does not matter.
+
+A lift that reads no attribute goes to the lists that have little of its category. Looking far down a
+large catalogue tells best who lacks it, but in a small one it tells nothing, so a few depths are fitted.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
 from sirea_audit.arrays import BoolArray, FloatArray
+from sirea_audit.data.categories import Matrix
 from sirea_audit.repairs.candidates import Candidates
 from sirea_audit.repairs.demands import Demand
 from sirea_audit.repairs.lifts import LiftTable
+from sirea_audit.repairs.serving import DEPTH
 
 _MOST_ROUNDS = 120
 #: A share is near enough when it is within this fraction of what is needed.
@@ -29,40 +34,46 @@ _Z_GATE = 1.96
 _MISS = 0.05
 #: Two groups cannot both have more than the other, so the aim stops this far along from the threshold to 1.
 _HIGHEST_AIM = 0.9
+#: A lift may fade by its category's share among this many times k of a user's best items.
+_DEPTHS = (1, 3, DEPTH)
+#: It is gone at the first of these multiples of the best-off group's share that lets it reach the aims.
+_FADES = (0.7, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """`amounts` has one for each of the table's lifts. The rest have one for each demand."""
 
+    table: LiftTable
     amounts: FloatArray
     #: The share that was aimed at.
     aims: FloatArray
     #: Whether the threshold itself was reached, on the users of the fit.
     met: BoolArray
+    #: How far the shares fall short of the aims, summed over the lifts.
+    shortfall: float
+    #: The lists' total score, before the lifts are added.
+    score: float
 
 
 class _Reranker:
-    """Each user's attention by category, and the lists' total score, under any amounts of the lifts."""
+    """Each user's attention by category, and the lists' total score, under any bonuses by category."""
 
-    def __init__(
-        self, table: LiftTable, users: pd.DataFrame, candidates: Candidates, weights: FloatArray
-    ) -> None:
-        self._table = table
+    def __init__(self, candidates: Candidates, membership: Matrix, weights: FloatArray) -> None:
         self._candidates = candidates
         self._weights = weights / weights.sum()
-        membership = table.membership(candidates.items)
-        self._reach = table.reach(users, candidates.best, membership)
+        self.spread = _spread(candidates, len(weights))
+        users, categories = len(candidates.item), membership.shape[1]
         # From each user's candidates to the same user's categories.
         cell, category = membership[candidates.item.ravel()].nonzero()
-        column = cell.astype(np.int64) // candidates.item.shape[1] * len(table.items) + category
-        shape = candidates.item.size, len(users) * len(table.items)
+        column = cell.astype(np.int64) // candidates.item.shape[1] * categories + category
+        shape = candidates.item.size, users * categories
         self._carries = sparse.csr_array((np.ones(len(cell)), (cell, column)), shape=shape)
         self._scores = np.where(candidates.item >= 0, candidates.base, 0).ravel()
 
-    def __call__(self, amounts: FloatArray) -> tuple[FloatArray, float]:
+    def __call__(self, bonuses: FloatArray) -> tuple[FloatArray, float]:
         base = self._candidates.base
-        bonus = (self._carries @ self._table.by_category(self._reach, amounts).ravel()).reshape(base.shape)
+        bonus = (self._carries @ bonuses.ravel()).reshape(base.shape)
         bonus[self._candidates.seen] = 0
         head = np.argsort(-(base + bonus), axis=1, kind="stable")[:, : len(self._weights)]
         cells = (head + base.shape[1] * np.arange(len(base))[:, None]).ravel()
@@ -96,6 +107,13 @@ class _Aims:
         z_pass = -special.ndtri(_MISS / max(len(lifted), 1))
         self._margin = is_proven * (_Z_GATE * theirs + z_pass * np.hypot(1, theirs))
         self._at_first: FloatArray | None = None
+        position = {lift: at for at, lift in enumerate(table.lifts)}
+        #: For each demand, the position of its lift.
+        self.lift = np.array([position[demand.lift] for demand in demands])
+
+    def highest(self, shares: FloatArray) -> FloatArray:
+        """Each category's share, for the audience that has the most of it."""
+        return np.asarray((self._averages @ shares).max(axis=0))
 
     def __call__(self, shares: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         """The share, the one that is aimed at, and the one at the threshold.
@@ -133,28 +151,46 @@ def fit_lifts(
     weights: FloatArray,
     held_out: int,
 ) -> Fitted:
-    """`rows` marks the `users` of the `candidates`. `weights` are the ranks'. `held_out` users will verify.
+    """`rows` marks the `users` of the `candidates`. `weights` are the ranks'. `held_out` users verify."""
+    membership = table.membership(candidates.items)
+    rerank = _Reranker(candidates, membership, weights)
+    aims = _Aims(table, demands, rows, held_out)
+    depths = [multiple * table.k for multiple in _DEPTHS] if table.fades else [table.depth]
+    fits = []
+    for fade in _FADES:
+        for depth in depths:
+            trial = replace(table, depth=depth)
+            shares = trial.shares(candidates.best, membership)
+            trial = _fading_at(trial, fade * np.maximum(aims.highest(shares), 1 / depth))
+            fits.append(_ascend(trial, trial.reach(users[rows], shares), rerank, aims))
+        best = _best(fits)
+        if best.shortfall == 0 or not table.fades:
+            break
+    return best
 
-    Of all the rounds, it keeps the one that falls least short, and among those the one with the most score.
-    So a lift that helps no demand, as when the lists have nothing to lift, is left at nothing.
-    """
-    rerank, aims_of = (
-        _Reranker(table, users[rows], candidates, weights),
-        _Aims(table, demands, rows, held_out),
+
+def _fading_at(table: LiftTable, shares: FloatArray) -> LiftTable:
+    """The table, with each lift that fades gone at its category's entry in `shares`."""
+    lifts = tuple(
+        replace(lift, fades_at=round(share, 4)) if lift.fades_at else lift
+        for lift, share in zip(table.lifts, shares[table.columns].tolist(), strict=True)
     )
-    position = {lift: at for at, lift in enumerate(table.lifts)}
-    lift_of = np.array([position[demand.lift] for demand in demands])
-    spread = _spread(candidates, len(weights))
+    return replace(table, lifts=lifts)
+
+
+def _ascend(table: LiftTable, reach: FloatArray, rerank: _Reranker, aims: _Aims) -> Fitted:
+    """The best of the rounds. So a lift that helps no demand is left at nothing."""
+    spread = rerank.spread
     amounts, direction = np.zeros((2, len(table.lifts)))
     step, growth = np.full(len(amounts), spread / 8), np.full(len(amounts), 2.0)
     rounds = []
     for _ in range(_MOST_ROUNDS):
-        shares, score = rerank(amounts)
-        share, aimed, least = aims_of(shares)
+        shares, score = rerank(table.by_category(reach, amounts))
+        share, aimed, least = aims(shares)
         short = np.full(len(amounts), -np.inf)
-        np.maximum.at(short, lift_of, 1 - (share + 1e-12) / (aimed + 1e-12))
+        np.maximum.at(short, aims.lift, 1 - (share + 1e-12) / (aimed + 1e-12))
         missing = round(float(np.maximum(short - _TOLERANCE, 0).sum()), 3)
-        rounds.append(((missing, -score), Fitted(amounts, aimed, share >= least)))
+        rounds.append(Fitted(table, amounts, aimed, share >= least, missing, score))
 
         wanted = np.where(np.abs(short) > _TOLERANCE, np.sign(short), 0)
         wanted[((amounts == 0) & (wanted < 0)) | ((amounts == _LARGEST * spread) & (wanted > 0))] = 0
@@ -165,7 +201,11 @@ def fit_lifts(
         step = np.where(crossed, step / 2, np.where(wanted * direction > 0, step * growth, step))
         amounts = np.clip(amounts + wanted * step, 0, _LARGEST * spread)
         direction = wanted
-    return min(rounds, key=lambda pair: pair[0])[1]
+    return _best(rounds)
+
+
+def _best(fits: Sequence[Fitted]) -> Fitted:
+    return min(fits, key=lambda fitted: (fitted.shortfall, -fitted.score))
 
 
 def _spread(candidates: Candidates, k: int) -> float:

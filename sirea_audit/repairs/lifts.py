@@ -24,7 +24,7 @@ Positive: TypeAlias = Annotated[float, Meta(gt=0, le=1e100)]
 class Lift:
     """`amount` is added to a `category`'s items, for one `group` of the attributes `by` or for everyone.
 
-    With `fades_at` it shrinks to nothing as the category's share of the user's k best items rises to that.
+    With `fades_at` it shrinks to nothing as the category's share of the user's best items rises to that.
     """
 
     category: str
@@ -40,10 +40,14 @@ class Lift:
 
 @dataclass(frozen=True)
 class LiftTable:
-    """`items` has the ids of each category's items. Arrays by category are in its order."""
+    """`items` has the ids of each category's items. Arrays by category are in its order.
+
+    `k` is the lists' length. A lift fades by the share of its category among a user's `depth` best items.
+    """
 
     basis: Basis
     k: Size
+    depth: Size
     lifts: tuple[Lift, ...]
     items: Mapping[str, tuple[str, ...]]
 
@@ -59,13 +63,17 @@ class LiftTable:
         shape = len(items) + 1, len(self.items)
         return sparse.csr_array(sparse.csc_array((np.ones(len(row)), row, starts), shape=shape))
 
-    def reach(self, users: pd.DataFrame, best: IntArray, membership: Matrix) -> FloatArray:
-        """Users by lifts: how much of each lift a user gets, from 0 to 1. `best` has their k best items."""
-        divisions = {by: groupings(users, by)[-1] for by in {lift.by for lift in self.lifts} if by}
+    def shares(self, best: IntArray, membership: Matrix) -> FloatArray:
+        """Users by categories: the share of each among their `best` items, down to the depth."""
+        best = best[:, : self.depth]
         user = np.arange(len(best)).repeat(best.shape[1])
         shape = len(best), membership.shape[0]
         listed = sparse.csr_array((np.ones(len(user)), (user, best.ravel() % shape[1])), shape=shape)
-        shares = (listed @ membership).toarray() / self.k
+        return np.asarray((listed @ membership).toarray() / self.depth)
+
+    def reach(self, users: pd.DataFrame, shares: FloatArray) -> FloatArray:
+        """Users by lifts: how much of each lift a user gets, from 0 to 1."""
+        divisions = {by: groupings(users, by)[-1] for by in {lift.by for lift in self.lifts} if by}
         reach = np.ones((len(users), len(self.lifts)))
         for at, lift in enumerate(self.lifts):
             if lift.by:
@@ -74,6 +82,10 @@ class LiftTable:
             if lift.fades_at is not None:
                 reach[:, at] *= np.maximum(1 - shares[:, self.columns[at]] / lift.fades_at, 0)
         return reach
+
+    @property
+    def fades(self) -> bool:
+        return any(lift.fades_at for lift in self.lifts)
 
     @cached_property
     def columns(self) -> IntArray:
@@ -92,7 +104,8 @@ class LiftTable:
 
     def bonuses(self, users: pd.DataFrame, best: IntArray, membership: Matrix) -> FloatArray:
         """Users by categories."""
-        return self.by_category(self.reach(users, best, membership), [lift.amount for lift in self.lifts])
+        reach = self.reach(users, self.shares(best, membership))
+        return self.by_category(reach, [lift.amount for lift in self.lifts])
 
 
 @dataclass(frozen=True, eq=False)

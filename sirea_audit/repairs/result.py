@@ -1,6 +1,6 @@
 """What a repair does for the users whom its fit never saw."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from sirea_audit.outcomes.grouping import By, Grouping
 from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.repairs.serving import SavedAsModel, repaired, top_lists
 from sirea_audit.repairs.stored import Repair
+from sirea_audit.rules.acceptance import doubt_codes
 from sirea_audit.rules.check import Check
 from sirea_audit.rules.rule import Rule
 from sirea_audit.runtime.files import PathLike, write_atomically
@@ -58,8 +59,9 @@ class RepairResult:
 
     Attributes:
         model: The repaired model, or the repaired lists. Audit it or serve it like any other.
-        verdict: "pass" only if every rule passes; otherwise "fail" or "inconclusive".
-        checks: One for each rule. Each has a `verdict`, a `value` and a `message`.
+        verdict: "pass" only if every check passes; otherwise "fail" or "inconclusive".
+        checks: One for each rule, and then those of `max_loss`. Each has a `verdict`, a `value` and a
+            `message`.
         audit: The group audit of the held-out users, with the model as it was and as "repaired".
         repair: The table of lifts. `repair.reads` has the attributes that it reads.
 
@@ -156,13 +158,30 @@ class RepairResult:
         return "\n".join([*lines, *(check.message for check in self.checks)])
 
 
-def verified(repair: Repair, rules: Sequence[Rule], holdout: Holdout, unmet: Collection[int]) -> RepairResult:
+def verified(
+    repair: Repair, rules: Sequence[Rule], holdout: Holdout, unmet: Collection[int], max_loss: float
+) -> RepairResult:
     """`unmet` has the positions of the rules that the fit could not meet."""
     model = holdout.applied(repair)
     audit = holdout.audit({REPAIRED: model, **holdout.models})
-    checks = tuple(_check(rule, audit, holdout, is_unmet=at in unmet) for at, rule in enumerate(rules))
+    checks = [_check(rule, audit, holdout, is_unmet=at in unmet) for at, rule in enumerate(rules)]
+    if repair.lifts:
+        accepted = sorted({code for rule in rules for code in doubt_codes(rule.accept)})
+        rule = Rule("utility", model=REPAIRED, against=holdout.name, max_drop=max_loss, accept=accepted)
+        checks += _checks_of_loss(rule, audit, holdout, {by for check in checks for by in check.by})
     verdict = worst_of(check.verdict for check in checks)
-    return RepairResult(model, verdict, checks, audit, repair, tuple(rules), holdout)
+    return RepairResult(model, verdict, tuple(checks), audit, repair, tuple(rules), holdout)
+
+
+def _checks_of_loss(
+    rule: Rule, audit: GroupResult, holdout: Holdout, ruled: Collection[tuple[str, ...]]
+) -> Iterator[Check]:
+    """One for each grouping. An intersection that is not `ruled` can fail, but need not be proven."""
+    step = "ask less of the repair, or allow a greater loss with max_loss= (--max-loss)"
+    for by in [grouping.by for grouping in audit.outcomes.groupings] or [()]:
+        [check] = replace(rule, by=by or None).evaluate(audit, strict=holdout.strict)
+        if len(by) < 2 or by in ruled or check.verdict == "fail":
+            yield check if check.verdict == "pass" else replace(check, next_steps=(step,))
 
 
 def _check(rule: Rule, audit: GroupResult, holdout: Holdout, *, is_unmet: bool) -> Check:

@@ -11,6 +11,7 @@ from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.estimated import known_only
 from sirea_audit.errors import InputError, require_count
 from sirea_audit.groups import GroupResult, group_audit
+from sirea_audit.measures.spec import FRACTION
 from sirea_audit.models.lists import with_lists_loaded
 from sirea_audit.outcomes.grouping import groupings
 from sirea_audit.outcomes.lists.rankings import is_trainer
@@ -20,12 +21,15 @@ from sirea_audit.repairs.demands import Demand, Demands
 from sirea_audit.repairs.fit import fit_lifts
 from sirea_audit.repairs.lifts import LiftTable
 from sirea_audit.repairs.result import REPAIRED, Holdout, RepairResult, is_lifted, verified
+from sirea_audit.repairs.serving import DEPTH
 from sirea_audit.repairs.stored import Repair
 from sirea_audit.rules.rule import Rule
 from sirea_audit.runtime import journal
 
 #: Half of the tested users fit the lifts, up to this many. More would change them little.
 MOST_FITTED = 20_000
+#: By default every group must keep four fifths of its metric, as in the four-fifths rule.
+MAX_LOSS = 0.2
 #: Options of an audit. A part of the users is not the population, and lifted scores are no ratings.
 NOT_FOR_REPAIRS = ("population", "predicts_ratings")
 
@@ -36,6 +40,7 @@ def repair(
     *,
     rules: Sequence[Rule],
     reads: Collection[str] = (),
+    max_loss: float = MAX_LOSS,
     name: str = "original",
     others: Mapping[str, Any] | None = None,
     strict: bool = False,
@@ -52,6 +57,8 @@ def repair(
             "provider_exposure". Any other rule of a group audit is only checked.
         reads: The attributes that the repaired model may read, which the law may forbid. With none, a
             category is lifted in every list that has little of it.
+        max_loss: The fraction of its metric that any group may lose to the lifts. It is checked as a last
+            rule, on "utility".
         name: What the report, and a rule's `against`, call the model as it is.
         others: Further models that a rule's `against` names.
         strict: Make every doubt block its check.
@@ -78,6 +85,7 @@ def repair(
         raise InputError("rules must be a list of at least one Rule, as in [Rule('exposure', at_least=0.8)].")
     if REPAIRED in (name, *(others or ())) or name in (others or ()):
         raise InputError(f"the model, the others and {REPAIRED!r} need different names. Rename one.")
+    max_loss = FRACTION.require("max_loss", max_loss)
     options = _audit_options(options, rules)
     models, data = with_lists_loaded({**(others or {}), name: model}, data)
     model = models[name].train(data) if is_trainer(name, models[name], "given") else models[name]
@@ -90,7 +98,7 @@ def repair(
     holdout = Holdout(
         name, {**models, name: model}, held_out, options, strict or journal.is_strict(), int(fitting.sum())
     )
-    return verified(fit.repair, rules, holdout, fit.unmet)
+    return verified(fit.repair, rules, holdout, fit.unmet, max_loss)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,13 +135,19 @@ def fit_repair(
     demands = [demand for of_rule in by_rule for demand in of_rule]
     short = dict.fromkeys(demand.lift.category for demand in demands if demand.is_short)
     candidates = candidates_of(
-        name, model, data, data.users[column.tested], k, [reader.items[label] for label in short]
+        name,
+        model,
+        data,
+        data.users[column.tested],
+        k=k,
+        depth=DEPTH * k if any(demand.lift.fades_at for demand in demands) else k,
+        categories=[reader.items[label] for label in short],
     )
     if not demands or all(_is_proven(rule, audit, name) for rule in rules if is_lifted(rule)):
-        return RepairFit(Repair(candidates.basis, k, (), {}), {}, frozenset())
+        return RepairFit(Repair(candidates.basis, k, k, (), {}), {}, frozenset())
 
     table = LiftTable(
-        candidates.basis, k, tuple(dict.fromkeys(demand.lift for demand in demands)), reader.items
+        candidates.basis, k, k, tuple(dict.fromkeys(demand.lift for demand in demands)), reader.items
     )
     weights = rank_weights(np.arange(1, k + 1), audit.outcomes.attention)
     fitted = fit_lifts(
@@ -141,13 +155,15 @@ def fit_repair(
     )
     lifts = tuple(
         replace(lift, amount=float(amount))
-        for lift, amount in zip(table.lifts, fitted.amounts, strict=True)
+        for lift, amount in zip(fitted.table.lifts, fitted.amounts, strict=True)
         if amount > 0
     )
     items = {lift.category: reader.items[lift.category] for lift in lifts}
     rule_of = np.repeat(np.arange(len(rules)), [len(of_rule) for of_rule in by_rule])
     return RepairFit(
-        Repair(table.basis, k, lifts, items, lists_seen_items=bool(candidates.seen.any())),
+        Repair(
+            table.basis, k, fitted.table.depth, lifts, items, lists_seen_items=bool(candidates.seen.any())
+        ),
         dict(zip(demands, fitted.aims.tolist(), strict=True)),
         frozenset(rule_of[~fitted.met & [demand.must_be_proven for demand in demands]].tolist()),
     )

@@ -58,8 +58,8 @@ class RepairedScorer(_Repaired):
             known = self._known = index, table.membership(index)
         scores, membership = catalogue_scores(self.model, users, index), known[1]
         best: IntArray = np.empty((len(users), 0), dtype=np.intp)
-        if any(lift.fades_at for lift in table.lifts):
-            best = best_items(scores, table.k)
+        if table.fades:
+            best = best_items(scores, table.depth)
         return np.asarray(scores + table.bonuses(users, best, membership) @ membership[:-1].T)
 
 
@@ -142,7 +142,7 @@ def lifted_scores(table: LiftTable, rows: ListRows) -> FloatArray:
     if table.basis == "score" and len(rows.score):
         _require_basis(table, rows.basis)
     membership = table.membership(rows.items)
-    bonuses = table.bonuses(rows.users, rows.head(rows.item, table.k, -1), membership)
+    bonuses = table.bonuses(rows.users, rows.head(rows.item, table.depth, -1), membership)
     row, category = membership[rows.item].nonzero()
     bonus = np.bincount(row, bonuses[rows.user[row], category], len(rows.item))
     lifted = rows.base(table.basis) + np.where(rows.seen, 0, bonus)

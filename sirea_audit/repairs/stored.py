@@ -24,7 +24,7 @@ class Repair(LiftTable):
 
     Examples:
         >>> from sirea_audit.repairs.lifts import Lift
-        >>> lifts = Repair("score", 10, (Lift("genres=horror", 0.5),), {"genres=horror": ("i2",)})
+        >>> lifts = Repair("score", 10, 10, (Lift("genres=horror", 0.5),), {"genres=horror": ("i2",)})
     """
 
     #: Whether the model recommends items that a user has seen, which must then be known so as not to be
@@ -69,7 +69,7 @@ def load_repair(path: PathLike) -> Repair:
     Examples:
         >>> from pathlib import Path
         >>> from sirea_audit.repairs import Repair
-        >>> _ = Path("repair.json").write_text(Repair("score", 10, (), {}).to_json())
+        >>> _ = Path("repair.json").write_text(Repair("score", 10, 10, (), {}).to_json())
         >>> load_repair("repair.json").reads
         ()
     """

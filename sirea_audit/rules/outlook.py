@@ -68,7 +68,7 @@ def outlook_of(claims: Sequence[Claim], *, is_paired: bool) -> Outlook | None:
         "population": leans_to_pass
         and comparison is not None
         and measure.uses_population
-        and not origin.population
+        and not (origin.population or "users_of_the_fit" in origin.left_out)
         and measure.outcomes.survey is None,
         "threshold": proven is not None,
     }

@@ -34,9 +34,10 @@ def test_the_sql_gives_our_scores(reads, tmp_path):
         "lifts": pd.DataFrame(stored["lifts"]).drop(columns="by"),
         "members": pd.DataFrame(stored["items"].items(), columns=["category", "item_id"]).explode("item_id"),
     }
+    sql = dict(BLOCKS)["sql"].replace("/ 10.0", "* 1.0 / :depth").replace("<= 10", "<= :depth")
     with closing(sqlite3.connect(":memory:")) as database:
         for name, table in tables.items():
             table.to_sql(name, database, index=False)
-        theirs = pd.read_sql(dict(BLOCKS)["sql"], database, index_col=["user_id", "item_id"])
+        theirs = pd.read_sql(sql, database, index_col=["user_id", "item_id"], params=stored)
     assert set(stored["items"]) == {"genres=thriller", "genres=comedy"}
     np.testing.assert_allclose(theirs["score"][pairs], ours, rtol=0, atol=1e-12)

@@ -123,15 +123,21 @@ def test_the_verdict_and_the_cost_come_from_users_whom_the_fit_never_asked_about
 
 
 def test_by_default_no_attribute_is_read_and_only_lists_with_little_are_lifted():
-    mended = repaired(EASE, parity("thriller"))
+    mended = repaired(EASE, parity("thriller", at_least=0.7))
     assert (mended.verdict, mended.repair.reads, mended.flip_overlap) == ("pass", (), {})
     original = EASE.score_catalogue(DATA.users, DATA.catalogue)
     lift = mended.model.score_catalogue(DATA.users[["user_id"]], DATA.catalogue) - original
     is_thriller = (GENRE[DATA.catalogue] == "thriller").to_numpy()
-    had = is_thriller[np.argsort(-original, axis=1)[:, :10]].sum(axis=1)
+    had = is_thriller[np.argsort(-original, axis=1)[:, : mended.repair.depth]].mean(axis=1)
     assert not lift[:, ~is_thriller].any()
-    assert (lift[had == 0][:, is_thriller] > 0).all()
-    assert not lift[had >= 5].any()
+    assert (lift[had == had.min()][:, is_thriller] > 0).all()
+    assert not lift[had >= had[(GENDER == "F").to_numpy()].mean()].any()
+
+
+def test_parity_that_is_bought_with_half_of_the_utility_does_not_pass():
+    mended = repaired(Withholding(5), parity("thriller"))
+    assert mended.cost.upper < -0.3
+    assert (mended.verdict, [check.verdict for check in mended.checks]) == ("fail", ["pass", "fail"])
 
 
 @pytest.mark.parametrize("penalty", [np.inf, 1e9])
@@ -175,7 +181,7 @@ def test_crowding_a_category_out_of_the_better_lists_does_not_pass():
     rules = [rule, replace(rule, only=["comedy"], at_least=0.8)]
     mended = sa.repair(saved, data, rules=rules, item_groups="genres", reads=["gender"])
     assert mended.checks[0].value.lower > 0.5
-    assert [check.verdict for check in mended.checks] == ["inconclusive", "pass"]
+    assert [check.verdict for check in mended.checks[:2]] == ["inconclusive", "pass"]
 
 
 def test_an_exempt_category_is_not_lifted():
@@ -195,10 +201,31 @@ def test_providers_and_a_rule_against_the_model_as_it_was():
     as_scored = as_pairs(EASE)
     rules = [Rule("provider_exposure", at_least=0.7), Rule("utility", against="original", max_drop=0.1)]
     mended = sa.repair(model, DATA, rules=rules, providers="genres", by="gender")
-    assert [check.verdict for check in mended.checks] == ["pass", "pass"]
+    assert [check.verdict for check in mended.checks] == ["pass", "pass", "pass"]
     assert (
         Rule("provider_exposure", model="original", at_least=0.7).evaluate(mended.audit)[0].verdict == "fail"
     )
+
+
+@pytest.mark.parametrize("by", [None, "gender"])
+def test_a_repair_that_costs_too_much_does_not_pass(by):
+    """Half of the items are never wanted, and the rule asks that they be shown all the same."""
+    unwanted = [f"x{n}" for n in range(150)]
+    items = pd.DataFrame({"item_id": [*GENRE.index, *unwanted], "shelf": ["a"] * 150 + ["b"] * 150})
+    lists = Recommending(EASE).recommend(DATA.users, 10)
+    rest = lists.assign(item_id=np.resize(unwanted, len(lists)), rank=lists["rank"] + 10)
+    rule = Rule("provider_exposure", at_least=0.8, reference="catalogue")
+    options = {"rules": [rule], "providers": "shelf", "by": by}
+    mended = sa.repair(pd.concat([lists, rest]), replace(DATA, items=items), **options)
+    assert mended.cost.upper < -0.25
+    assert (mended.verdict, [check.verdict for check in mended.checks]) == ("fail", ["pass", "fail"])
+    allowed = sa.repair(pd.concat([lists, rest]), replace(DATA, items=items), max_loss=0.6, **options)
+    assert allowed.verdict == "pass"
+
+
+def test_small_intersections_that_no_rule_names_do_not_stop_a_cheap_repair():
+    mended = repaired(Withholding(5), parity("thriller"), reads="gender", by=["gender", "age"])
+    assert [check.by for check in mended.checks] == [(("gender",),), (("gender",),), (("age",),)]
 
 
 def test_a_failed_check_of_exposure_names_the_command():

@@ -63,7 +63,7 @@ def repair_record(result: RepairResult) -> dict[str, Any]:
         audits |= {strength: (audit, name) for strength, name in zip(_OTHER_STRENGTHS, weaker, strict=True)}
     checked = [
         (rule, check)
-        for rule, check in zip(result.rules, result.checks, strict=True)
+        for rule, check in zip(result.rules, result.checks, strict=False)
         if rule.max_drop is None
     ]
     checked.sort(key=lambda pair: not is_lifted(pair[0]))
