@@ -114,8 +114,9 @@ def test_a_provider_with_training_rows_and_no_test_rows_is_owed_attention(world,
 
     def checks(train):
         result = world.audit(models, world.data(train=train, test=test), providers="genres")
+        # With a quarter of the attention on horror, the others have 3/4 of their merit, or 2/3 among peers.
         return [
-            outcome(check_threshold(result, name, "provider_exposure", 0.6, reference=reference))
+            outcome(check_threshold(result, name, "provider_exposure", 0.5, reference=reference))
             for name in models
         ]
 
