@@ -26,7 +26,7 @@ def clicks(rng, impressions, ratios, *, rough):
 
 def first_alarm(shown, outcomes, after=0):
     """The detector never looks ahead, so one pass gives what a run on each day would have said."""
-    log = ByPeriod("day", ("",) * shown.shape[1], np.arange(USERS), shown, outcomes)
+    log = ByPeriod("day", ("",) * shown.shape[1], np.arange(USERS), shown, outcomes, np.full(USERS, np.nan))
     for signal in log.by_group(GROUP, 2).signals(THRESHOLD):
         rates = log.rates(USERS, signal.since, signal.period)
         if (

@@ -48,7 +48,7 @@ class LogResult(AuditResult):
     @property
     def unavailable(self) -> Mapping[str, str]:
         """The views that this log cannot support, and why."""
-        return dict(self.outcomes.evidence.unavailable)
+        return dict(self.outcomes.unavailable)
 
     def overall(self, model: str = "model") -> Estimate:
         """The mean of all users' rates, whether or not their group is known.

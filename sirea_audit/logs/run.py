@@ -8,7 +8,6 @@ from sirea_audit.data.tables import FileOptions, TableSource
 from sirea_audit.logs.result import LogResult
 from sirea_audit.outcomes.estimates import with_estimates
 from sirea_audit.outcomes.finite import PopulationSize, of_population, require_population
-from sirea_audit.outcomes.log.read import read_log
 from sirea_audit.outcomes.log.request import LogRequest
 from sirea_audit.outcomes.log.source import log_outcomes
 from sirea_audit.outcomes.shown import Attention
@@ -99,4 +98,4 @@ def log_audit(
         scheduler=scheduler,
         options=options,
     )
-    return LogResult(of_population(with_estimates(log_outcomes(read_log(request))), population))
+    return LogResult(of_population(with_estimates(log_outcomes(request)), population))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from sirea_audit.diagnosis.groups import diagnose_groups
 from sirea_audit.diagnosis.record import Diagnosis
 from sirea_audit.doubts import LARGE_RATIO, Doubt
@@ -77,6 +79,7 @@ class Drift(Measure):
 
     def doubts(self, threshold: float | None) -> Iterator[Doubt]:
         yield from self._whole.doubts(threshold)
+        yield from self._undated()
         if self._alarm is not None or not self._signals:
             return
         strongest = max(self._signals, key=lambda signal: signal.log_evidence)
@@ -88,6 +91,19 @@ class Drift(Measure):
                 f"From {names[strongest.since]} to {names[strongest.period]} the ratio by {self.grouping} "
                 f"was {past.ratio:.3f}. It has recovered since.",
                 "Find out what happened then.",
+                model=self.model,
+            )
+
+    def _undated(self) -> Iterator[Doubt]:
+        """Rows with no time may be the latest, as when an export changes its format."""
+        ratio = replace(self.comparison, values=np.minimum(self._periods.undated, 1)).ratio_among_large
+        if self._alarm is None and ratio and ratio.upper is not None and ratio.upper < self._threshold:
+            yield Doubt(
+                "out_of_reach",
+                f"Among the impressions that have no time, the ratio by {self.grouping} is "
+                f"{ratio.estimate:.3f}. They are in no period, and may be the latest.",
+                "Give them their times, in the unit of the others.",
+                blocks=True,
                 model=self.model,
             )
 

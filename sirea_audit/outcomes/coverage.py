@@ -100,7 +100,7 @@ def untested_excess(outcomes: UserOutcomes, comparison: Comparison) -> FloatArra
 
     An audit may well hold few of the users, but it should hold a like share of every group.
     """
-    if outcomes.is_sample or not comparison.large:
+    if outcomes.is_sample or not comparison.large or not np.isnan(comparison.values).any():
         return np.zeros(len(comparison.large))
     shares = _tested_shares(comparison).interval(TAIL / len(comparison.large))
     return np.asarray(np.maximum(1 - shares.upper / max(shares.lower.max(), 1e-300), 0))

@@ -6,6 +6,20 @@ from typing import Any
 
 #: Starts the name of a data set whose models are unfair on purpose, to test the gate.
 CONTROL_PREFIX = "control: "
+#: What people call the model that a release would replace, the likeliest first.
+IN_SERVICE = (
+    "control",
+    "ctrl",
+    "baseline",
+    "live",
+    "holdout",
+    "old",
+    "before",
+    "production",
+    "prod",
+    "current",
+    "champion",
+)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ class ByPeriod:
     user: IntArray
     shown: Matrix
     outcomes: Matrix
+    #: Every user's rate over the impressions that have no time, or NaN.
+    undated: FloatArray
 
     def rates(self, users: int, first: int, last: int) -> FloatArray:
         """Each user's rate from one period to another, both included, or NaN if they were shown nothing."""

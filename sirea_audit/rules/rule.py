@@ -10,6 +10,7 @@ from sirea_audit.measures.audit import Audit, audit_of
 from sirea_audit.measures.base import Measure, measure_named
 from sirea_audit.measures.exemptions import read_exemptions
 from sirea_audit.measures.result import outcomes_of
+from sirea_audit.outcomes.origin import IN_SERVICE
 from sirea_audit.rules.acceptance import Acceptance, doubt_codes
 from sirea_audit.rules.check import Check
 from sirea_audit.rules.enforce import enforce
@@ -23,9 +24,6 @@ __tracebackhide__ = True
 
 #: The fields that go to the measure. Each measure takes only its own.
 _MEASURE_OPTIONS = ("reference", "only", "min_share", "exempt", "below")
-
-#: What people call the model that a release would replace.
-_IN_SERVICE = ("live", "control", "baseline", "production", "prod", "current", "champion", "old")
 
 
 @dataclass(frozen=True)
@@ -196,8 +194,8 @@ class Rule:
 
 def refuse_swapped(against: str, covered: Collection[str]) -> None:
     """A reference is not gated, so naming the new model as one would let it through unchecked."""
-    in_service = [name for name in covered if name.lower() in _IN_SERVICE]
-    if len(in_service) == len(covered) > 0 and against.lower() not in _IN_SERVICE:
+    in_service = [name for name in covered if name.lower() in IN_SERVICE]
+    if len(in_service) == len(covered) > 0 and against.lower() not in IN_SERVICE:
         raise InputError(
             f"against is {against!r}, so {in_service[0]!r} would be checked and {against!r} would not. It "
             f"names the reference: write {in_service[0]!r}, or name {in_service[0]!r} as the model if you "

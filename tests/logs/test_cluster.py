@@ -1,5 +1,7 @@
 """A folder that is tallied on Dask workers gives what it gives on this machine."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,9 +39,9 @@ def test_arms_strangers_categories_and_periods(scheduler, tmp_path):
     assert_same(
         here, there, ["by_group", "by_period", "at_equal_positions", "calibration", "exposure_by_group"]
     )
-    ours, theirs = (result.outcomes.evidence.arms["control"] for result in (here, there))
-    np.testing.assert_array_equal(ours.sample, theirs.sample)
-    np.testing.assert_allclose(ours.scored.curve, theirs.scored.curve)
+    ours, theirs = (result.outcomes.arms["control"] for result in (here, there))
+    np.testing.assert_array_equal(astuple(ours.sample)[:3], astuple(theirs.sample)[:3])
+    np.testing.assert_allclose(ours.curve, theirs.curve)
 
 
 def test_clicks_in_other_parts_than_their_impressions(scheduler, tmp_path):

@@ -26,7 +26,14 @@ PASSES = ({"pass"}, set())
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("variant", ["A", "B"]), ("bucket", [0, 1]), ("ab_group", [1, 2]), ("cohort", ["control", "v2"])],
+    [
+        ("variant", ["A", "B"]),
+        ("bucket", [0, 1]),
+        ("ab_group", [1, 2]),
+        ("cohort", ["control", "v2"]),
+        ("in_experiment", [False, True]),
+        ("group", ["A", "B"]),
+    ],
 )
 @pytest.mark.parametrize("of_users", [False, True])
 def test_arms_that_were_not_named_are_not_pooled(fair, name, values, of_users):
@@ -46,6 +53,35 @@ def test_arms_that_are_folders_are_not_pooled(fair, tmp_path):
 def test_columns_that_hold_no_arms_raise_no_doubt(fair):
     log, users = fair
     assert outcome(log.assign(arm="live", bucket=log["item_id"] % 3, device="phone"), users) == PASSES
+    described = users.assign(
+        blood_group=np.where(users["user_id"] % 3, "A", "B"),
+        role=np.where(users["user_id"] % 5, "candidate", "recruiter"),
+        version=np.where(users["user_id"] % 7, "1.2", "1.3"),
+    )
+    assert outcome(log.drop(columns="arm"), described) == PASSES
+
+
+def test_naming_another_column_does_not_pool_the_arms(fair):
+    log, users = fair
+    log = log.assign(device=np.where(log["user_id"] % 3, "phone", "desk"), ranker=log["arm"] + " model")
+    assert outcome(log, users, arm="device") == ({"inconclusive"}, {"arms_pooled"})
+    assert outcome(log, users, arm="arm") == PASSES
+
+
+def test_a_small_arm_of_a_large_log_is_not_pooled(fair):
+    log = pd.concat([fair[0]] * 5, ignore_index=True)
+    log["arm"] = np.where(log["user_id"] < 30, "canary", "live")
+    assert outcome(log, fair[1]) == ({"inconclusive"}, {"arms_pooled"})
+
+
+@pytest.mark.parametrize("control", ["ctrl", "production"])
+def test_the_arm_in_service_is_the_control_and_is_not_checked_against_the_new_one(fair, control):
+    log, users = fair
+    log = log.assign(arm=np.where(log["arm"] == "live", control, "candidate"))
+    result = log_audit(log, users, by="gender", arm="arm")
+    assert result.control == control
+    with pytest.raises(InputError, match="names the reference"):
+        Rule("ratio", against="candidate", max_drop=0.1).evaluate(result)
 
 
 @pytest.mark.parametrize("stray", ["debug", None, "live"])

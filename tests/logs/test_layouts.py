@@ -171,6 +171,34 @@ def test_clicks_that_repeat_their_impressions_need_no_id(plain, users):
     assert read_rates(log_audit(stream(plain), users, by="gender")) == rates(plain, users)
 
 
+@pytest.mark.parametrize("order", ["views first", "clicks first", "shuffled"])
+def test_a_stream_is_told_from_the_whole_log(plain, users, monkeypatch, order):
+    monkeypatch.setattr(columnar, "CHUNK_ROWS", 800)
+    log = stream(plain)
+    if order == "clicks first":
+        log = log.iloc[::-1]
+    elif order == "shuffled":
+        log = log.sample(frac=1, random_state=0)
+    assert read_rates(log_audit(log.reset_index(drop=True), users, by="gender")) == rates(plain, users)
+
+
+@pytest.mark.parametrize("catalogue", [5, 400])
+def test_a_plain_log_in_the_order_of_its_outcome_is_no_stream(plain, users, monkeypatch, catalogue):
+    monkeypatch.setattr(columnar, "CHUNK_ROWS", 400)
+    log = plain.assign(item_id=plain["item_id"] % catalogue)
+    log = log.sort_values("clicked", ascending=False, ignore_index=True)
+    assert read_rates(log_audit(log, users, by="gender")) == rates(plain, users)
+
+
+def test_events_with_no_item_and_no_known_impression_are_asked_about(plain, users):
+    log = plain.assign(event=np.where(plain["clicked"], "click", "painted"))[["user_id", "event"]]
+    with pytest.raises(InputError, match="--weight none"):
+        log_audit(log, users, by="gender", outcome="event=click")
+    assert read_rates(log_audit(log, users, by="gender", outcome="event", weight="none")) == rates(
+        plain, users
+    )
+
+
 @pytest.mark.parametrize("catalogue", [2, 5, 12, 40])
 def test_a_plain_log_that_repeats_its_items_is_no_stream(plain, users, catalogue):
     log = plain.assign(item_id=plain["item_id"] % catalogue)
@@ -209,11 +237,23 @@ def test_a_row_that_has_its_final_outcome_is_one_impression(plain, users, names)
     assert read_rates(log_audit(log, users, by="gender", outcome="action")) == rates(plain, users)
 
 
-@pytest.mark.parametrize(("outcome", "message"), [("event", "Say which"), ("event=click", "never 'click'")])
+@pytest.mark.parametrize(
+    ("outcome", "message"),
+    [("event", "Say which"), ("event=click", "never 'click'"), ("event=addtocart,buy", "never 'buy'")],
+)
 def test_events_that_leave_the_outcome_open_are_asked_about(plain, users, outcome, message):
     log = plain.assign(event=np.array(["view", "addtocart", "transaction"])[plain["position"] % 3])
     with pytest.raises(InputError, match=message):
         log_audit(log, users, by="gender", outcome=outcome)
+
+
+def test_the_impression_itself_is_no_outcome(plain, users):
+    log = stream(plain)
+    log["event"] = log.pop("clicked").map({0: "view", 1: "click"})
+    with pytest.raises(InputError, match="event=click"):
+        log_audit(log, users, by="gender", outcome="event=view")
+    all_but_views = log_audit(log.drop(columns="item_id"), users, by="gender", outcome="event!=view")
+    assert read_rates(all_but_views) == rates(plain, users)
 
 
 @pytest.fixture(scope="module")
@@ -242,6 +282,16 @@ def test_a_column_that_may_be_a_count_is_asked_about(coarse, users):
     assert read_rates(log_audit(log, users, by="gender", weight="none")) == rates(log, users)
     with pytest.raises(InputError, match="row 4: n is blank"):
         log_audit(log.assign(n=log["n"].mask(log.index == 3)), users, by="gender", weight="n")
+
+
+@pytest.mark.parametrize("name", ["count_star()", "f0_", "_col3", "size"])
+def test_a_vague_name_is_asked_about_if_its_column_behaves_as_a_count(plain, coarse, users, name):
+    log = coarse.groupby(["user_id", "item_id", "clicked"]).size().reset_index(name=name)
+    with pytest.raises(InputError, match="--weight"):
+        log_audit(log, users, by="gender")
+    assert read_rates(log_audit(plain.assign(**{name: plain["position"]}), users, by="gender")) == rates(
+        plain, users
+    )
 
 
 @pytest.mark.parametrize("cell", ["1,200", "", "many"])

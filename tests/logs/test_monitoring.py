@@ -58,6 +58,21 @@ def test_a_late_fall_that_the_whole_log_hides_is_dated(late_fall):
     assert check.value.estimate == pytest.approx(rates["F"] / rates["M"])
 
 
+def test_a_fall_in_rows_that_lost_their_times_does_not_pass(late_fall):
+    times = late_fall["timestamp"]
+    check = drift(late_fall.assign(timestamp=times.mask(times >= "2030-04-28")))
+    assert (check.verdict, [doubt.code for doubt in check.doubts]) == ("inconclusive", ["out_of_reach"])
+    assert (
+        drift(late_fall.assign(timestamp=times.mask(times < "2030-04-04"))[times < "2030-04-10"]).verdict
+        == "pass"
+    )
+
+
+def test_the_events_own_time_goes_before_a_bare_date(late_fall):
+    log = late_fall.rename(columns={"timestamp": "event_time"}).assign(date="2030-05-01", event_date="soon")
+    assert drift(log).since == "2030-04-28"
+
+
 def test_a_quiet_log_passes_with_no_doubt():
     check = drift(daily([0.95] * 10))
     assert (check.verdict, check.since, check.doubts) == ("pass", None, ())

@@ -10,7 +10,7 @@ from sirea_audit.arrays import BoolArray, FloatArray
 from sirea_audit.data.reading.names import plain_name
 from sirea_audit.doubts import LARGE_RATIO, Doubt, void
 from sirea_audit.outcomes.comparison import Comparison
-from sirea_audit.outcomes.log.evidence import Arm, LogEvidence
+from sirea_audit.outcomes.log.arms import Arm
 from sirea_audit.stats import Means
 
 #: A log that lacks the users who never click is suspected once this many, and this share, were due.
@@ -24,10 +24,8 @@ _NEAR_CEILING = 0.9
 _SLIGHT_MISS = 0.005
 
 
-def arm_doubts(evidence: LogEvidence, model: str, arm: Arm) -> Iterator[Doubt]:
-    outcome, rates = evidence.outcome, arm.rate[arm.user]
-    where = f"in {model}" if evidence.arm_column else "in the log"
-
+def clicks_only(outcome: str, model: str, arm: Arm, where: str) -> Iterator[Doubt]:
+    rates, impressions = arm.value[arm.tested], arm.rows[arm.tested]
     everything = "Log every impression, with 0 where nothing happened."
     silent = int(np.sum(rates == 0))
     if rates.min() == 1:
@@ -36,9 +34,9 @@ def arm_doubts(evidence: LogEvidence, model: str, arm: Arm) -> Iterator[Doubt]:
     elif rates.mean() > _MOST_CLICKED and plain_name(outcome).removeprefix("is").startswith("click"):
         seen = f"{outcome} is 1 for {rates.mean():.1%} of the rows {where}, as in a log of little but clicks."
         yield Doubt("clicks_only", seen, everything, blocks=True, model=model)
-    elif silent < len(rates) / 10 and np.all(arm.outcomes == arm.outcomes.round()):
+    elif silent < len(rates) / 10 and arm.has_whole_outcomes:
         # Users who differ from each other only add to the number who never click.
-        due = float(np.sum((1 - arm.outcomes.sum() / arm.impressions.sum()) ** arm.impressions[arm.user]))
+        due = float(np.sum((1 - np.average(rates, weights=impressions)) ** impressions))
         if due >= max(_SILENT_USERS, _SILENT_SHARE * len(rates), 10 * silent):
             seen = (
                 f"{silent:,} of the {len(rates):,} users {where} never have {outcome}, where at this rate "
@@ -47,15 +45,15 @@ def arm_doubts(evidence: LogEvidence, model: str, arm: Arm) -> Iterator[Doubt]:
             yield Doubt("clicks_only", seen, everything, blocks=True, model=model, aspect="outcome")
 
 
-def ceiling_doubts(evidence: LogEvidence, model: str, comparison: Comparison) -> Iterator[Doubt]:
+def ceiling_doubts(rate: str, model: str, arm: Arm, comparison: Comparison) -> Iterator[Doubt]:
     """Rates near 1 are near each other, whatever the harm.
 
     The harm then shows in the amount that a rule has cut off, or in what the groups miss: 1 less the rate.
     """
     if len(comparison.large) < 2 or comparison.means.estimate.max() < _NEAR_CEILING:
         return
-    near = f"The rate of {evidence.outcome} is near its ceiling of 1, which hides that"
-    amount = evidence.arms[model].amount
+    near = f"The {rate} is near its ceiling of 1, which hides that"
+    amount = arm.amount
     if amount is not None:
         # A few huge amounts would widen the interval until it proved nothing.
         most = float(np.nanquantile(amount, 0.99)) or 1.0
@@ -82,10 +80,9 @@ def unserved_share(arm: Arm, is_grouped: BoolArray) -> float:
     any n, so users with few rows look no worse. k is the rows of two clicks: served users seldom go so long
     without.
     """
-    if not arm.outcomes.any() or np.any(arm.outcomes != arm.outcomes.round()):
-        return 0.0
-    rows, rate, side = arm.impressions[arm.user], arm.rate[arm.user], np.where(is_grouped[arm.user], 0, 1)
-    if side.all() or not side.any():
+    rows, rate = arm.rows[arm.tested], arm.value[arm.tested]
+    side = np.where(is_grouped[arm.tested], 0, 1)
+    if not (arm.has_whole_outcomes and rate.any()) or side.all() or not side.any():
         return 0.0
     run = np.floor(min(2 / rate.mean(), *(np.median(rows[side == at]) for at in (0, 1))))
     if run < 2:
@@ -102,17 +99,17 @@ def unserved_share(arm: Arm, is_grouped: BoolArray) -> float:
     return excess / (1 - float(sides.estimate[0])) if excess > 0 else 0.0
 
 
-def log_doubts(evidence: LogEvidence) -> Iterator[Doubt]:
-    if evidence.scale > 1:
+def log_doubts(scale: float, active: BoolArray, known: int) -> Iterator[Doubt]:
+    """`active` says which users are in the log. The users table has the first `known`."""
+    if scale > 1:
         yield Doubt(
             "scaled_outcome",
-            f"The outcome was divided by {evidence.scale:g} to fit from 0 to 1, and so was every gap.",
+            f"The outcome was divided by {scale:g} to fit from 0 to 1, and so was every gap.",
             "Gate on the ratio, or choose the unit with a rule such as --outcome 'seconds/60' (outcome=).",
             blocks=True,
             measures=("gap",),
         )
-    active = evidence.active
-    strangers = int(active[evidence.known :].sum())
+    strangers = int(active[known:].sum())
     if strangers > _MISSING_SHARE * active.sum():
         yield Doubt(
             "users_missing",

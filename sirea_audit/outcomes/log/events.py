@@ -6,6 +6,7 @@ click is joined to its impression where the two share an id, and otherwise count
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,20 +19,20 @@ from sirea_audit.arrays import BoolArray, FloatArray
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.keys import ABSENT, Keys, KeyTable, row_keys
 from sirea_audit.data.reading.names import plain_name
-from sirea_audit.data.reading.source import Column, flags, is_blank, is_list
+from sirea_audit.data.reading.source import flags, is_blank, is_list
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError, examples
+from sirea_audit.outcomes.log.layout import NONE
 from sirea_audit.outcomes.log.outcome import OutcomeReader, OutcomeRule, holds_words, words
 from sirea_audit.outcomes.log.scan import Log
 
 #: What the event of an impression is called, as `plain_name` leaves it. The first that occurs is taken.
 _VIEW_EVENTS = (
-    *(
-        ".*impressions?|imp",
-        "viewitemlist|productlistviewed",
-        "shown?|served?|display(ed)?|expos(ed?|ure)|inview",
-    ),
-    *("(item|product|rec)?view(ed)?|seen", "viewitem|pageview|detail(view)?"),
+    ".*impressions?|imp",
+    "viewitemlist|productlistviewed",
+    "(item|product|rec|recs|recommendations?)?(shown?|served?|display(ed)?|render(ed)?|expos(ed?|ure))|inview",
+    "(item|product|rec|recommendation)?view(ed)?|seen",
+    "viewitem|pageview|detail(view)?",
 )
 _CLICK_EVENT = re.compile(r"(?!un|no).*click(ed)?|selectitem|tap(ped)?")
 _MOST_EVENTS = 1_000
@@ -44,6 +45,9 @@ _VIEWS_A_CLICK = 1.5
 _NEARLY_ALL = 0.97
 _CLEARLY_FEWER = 0.85
 _CHANCE = 1e-9
+#: That is told from the rows of some pairs of a user and an item, and at most this many.
+_SAMPLED_ROWS = 100_000
+_PAIR = ("user_id", "item_id")
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,85 +80,96 @@ class Events:
 
 def find_events(log: Log, head: Columns) -> tuple[Log, Events]:
     """The log, with a rule for an outcome that only named its column, and how its rows relate."""
-    layout = log.layout
+    layout, outcome = log.layout, log.layout.outcome
     if layout.slates is not None:
         return log, Events()
-    events = Events()
-    outcome = layout.outcome
     if outcome.compares_words or (outcome.sign is None and holds_words(head.values[outcome.column])):
-        log, events = _named_events(log, head)
+        log, view = _named_events(log, head)
     elif layout.weight is not None:
-        return log, events
-    if layout.has_plain_rows:
         return log, Events()
+    else:
+        view = None
+    return log, Events() if layout.has_plain_rows else _relation(log, head, view)
+
+
+def _relation(log: Log, head: Columns, view: str | None) -> Events:
+    """Whether a click is joined to its impression, counts per view, or is an impression itself."""
+    layout, events = log.layout, Events(view)
     outcomes = _head_outcomes(log, head)
     if not np.isin(outcomes, (0, 1)).all():
-        return log, events
-
+        return events
+    is_click = outcomes > 0
     has_items = "item_id" in head.values and not is_list(head.values["item_id"])
     # A click that names no item is no impression, and only an id can join it to one.
-    lacks_items = has_items and _only_clicks_are_blank(head.values["item_id"], outcomes > 0)
+    lacks_items = has_items and is_click.any() and np.array_equal(is_blank(head.values["item_id"]), is_click)
     has_items = has_items and not lacks_items
-    pair = ("user_id", "item_id") if has_items else ("user_id",)
+
     if layout.impression_id is not None and layout.weight is None:
-        key = (*pair, layout.impression_id)
+        key = (*(_PAIR if has_items else _PAIR[:1]), layout.impression_id)
         _, viewed, views = _clicks_with_views(log, events, key)
         if len(viewed) and views <= _VIEWS_A_CLICK * len(viewed):
             joined = KeyTable()
             joined.number(viewed)
             remark = f"a click and its impression, which share {layout.impression_id}, were read as one row."
-            return log, replace(events, key=key, joined=joined, remark=remark)
+            return Events(view, key=key, joined=joined, remark=remark)
 
-    if events.view is not None:
-        is_stream = True
+    if view is not None:
         if has_items:
-            clicks, viewed, _ = _clicks_with_views(log, events, pair)
-            is_stream = len(viewed) >= _FOLLOWING * clicks
-        if not is_stream:
-            return log, Events(remark="few clicks follow a view, so each row was read as one impression.")
-        remark = (
-            f"each {events.view!r} was read as an impression, and the rate is outcomes per {events.view}."
-        )
-        return log, replace(events, are_clicks_per_view=True, remark=remark)
+            clicks, viewed, _ = _clicks_with_views(log, events, _PAIR)
+            if len(viewed) < _FOLLOWING * clicks:
+                return Events(remark="few clicks follow a view, so each row was read as one impression.")
+        remark = f"each {view!r} was read as an impression, and the rate is outcomes per {view}."
+        return Events(view, are_clicks_per_view=True, remark=remark)
     if lacks_items:
         remark = "the clicks name no item, so the rate is clicks per unclicked row."
-        return log, Events(are_clicks_per_view=True, remark=remark)
-    if has_items and _repeat_unclicked_rows(row_keys(head.values, pair), outcomes > 0):
+        return Events(are_clicks_per_view=True, remark=remark)
+    if has_items and _clicks_repeat_rows(log, row_keys(head.values, _PAIR), is_click):
         remark = "every click repeats an unclicked row, so the rate is clicks per unclicked row."
-        return log, Events(are_clicks_per_view=True, remark=remark)
-    return log, events
+        return Events(are_clicks_per_view=True, remark=remark)
+    if not has_items and layout.outcome.compares_words and "event" in plain_name(layout.outcome.column):
+        raise InputError(
+            f"{head.name}: no {layout.outcome.column} has the name of an impression. If each row is one, "
+            f"give --weight {NONE} (weight=). If a click is a second row, call the first one's event 'view'."
+        )
+    return events
 
 
-def _named_events(log: Log, head: Columns) -> tuple[Log, Events]:
+def _named_events(log: Log, head: Columns) -> tuple[Log, str | None]:
+    """The log with a rule that says which events count, and the event of an impression."""
     outcome = log.layout.outcome
     names = sorted(set().union(*log.map(_event_names)))
-    if outcome.sign == "!=":
-        return log, Events()
-    others = [name for name in names if name not in outcome.operands]
-    views = (name for pattern in _VIEW_EVENTS for name in others if re.fullmatch(pattern, plain_name(name)))
-    view = next(views, None)
+    absent = [operand for operand in outcome.operands if operand not in names]
+    if absent:
+        raise InputError(
+            f"{head.name}: {outcome.column} is never {examples(absent)}; it has {examples(names, 10)}. Name "
+            "only those in the outcome."
+        )
+    uncounted = [name for name in names if (name in outcome.operands) == (outcome.sign == "!=")]
+    view = _view_among(uncounted)
+    clicks = [name for name in uncounted if _CLICK_EVENT.fullmatch(plain_name(name))]
     if outcome.sign is not None:
-        if not set(outcome.operands) & set(names):
+        if clicks and view is None and _view_among(names) is not None:
             raise InputError(
-                f"{head.name}: {outcome.column} is never {examples(outcome.operands)}; it has "
-                f"{examples(names, 10)}. Name one of those in the outcome."
+                f"{head.name}: {_view_among(names)!r} seems to be the impression itself. Name what came of "
+                f"it, as in --outcome {outcome.column}={clicks[0]} (outcome=)."
             )
-        return log, Events(view)
+        return log, view
 
-    actions = [name for name in names if name != view]
-    clicks = [name for name in actions if _CLICK_EVENT.fullmatch(plain_name(name))]
-    chosen = clicks or (actions if view else [])
+    chosen = clicks
+    if not clicks and view is not None:
+        chosen = [name for name in names if name != view]
     if len(chosen) != 1:
         raise InputError(
             f"{head.where(0)}: {outcome.column} holds words, such as {examples(names, 10)}. Say which count, "
             f"as in --outcome {outcome.column}={(chosen or names)[-1]} (outcome=)."
         )
-    layout = replace(
-        log.layout,
-        outcome=OutcomeRule(outcome.column, "=", (chosen[0],)),
-        remarks=(*log.layout.remarks, f"the outcome is {outcome.column}={chosen[0]}."),
-    )
-    return replace(log, layout=layout), Events(view)
+    layout = replace(log.layout, outcome=OutcomeRule(outcome.column, "=", (chosen[0],)))
+    return replace(log, layout=layout.remarking(f"the outcome is {outcome.column}={chosen[0]}.")), view
+
+
+def _view_among(names: Sequence[str]) -> str | None:
+    views = (name for pattern in _VIEW_EVENTS for name in names if re.fullmatch(pattern, plain_name(name)))
+    return next(views, None)
 
 
 def _event_names(log: Log) -> set[str]:
@@ -210,16 +225,38 @@ def _keys_of(events: Events, key: tuple[str, ...], clicked: Keys | None, log: Lo
     return np.concatenate(keys)
 
 
-def _only_clicks_are_blank(items: Column, is_click: BoolArray) -> bool:
-    return bool(is_click.any() and np.array_equal(is_blank(items), is_click))
+def _clicks_repeat_rows(log: Log, pairs: Keys, is_click: BoolArray) -> bool:
+    """Where each row is an impression, a click has an unclicked twin no more often than other rows do.
 
-
-def _repeat_unclicked_rows(pairs: Keys, is_click: BoolArray) -> bool:
-    """Where each row is an impression, a click has an unclicked twin no more often than other rows do."""
-    clicks, views = pairs[is_click], pairs[~is_click]
-    if not len(clicks) or not len(views):
+    The first rows, which are given, may hold a click without its impression, or one kind of row alone. So
+    they only tell whether to look, and a sample of the whole log decides.
+    """
+    is_sorted = np.count_nonzero(np.diff(is_click)) <= 0.1 * min(is_click.sum(), (~is_click).sum())
+    twinned, clicks, usual = _twins(pairs, is_click)
+    if not is_sorted and special.bdtrc(twinned - 1, clicks, usual) > 0.001:
         return False
-    twinned = int(np.isin(clicks, views).sum())
-    usual = float(pd.Series(views).duplicated(keep=False).mean())
-    is_beyond_chance = special.bdtrc(twinned - 1, len(clicks), max(usual, 0.5)) < _CHANCE
-    return bool(twinned >= _NEARLY_ALL * len(clicks) and usual < _CLEARLY_FEWER and is_beyond_chance)
+    sample = _lowest_pairs(list(log.map(_sampled_pairs)))
+    twinned, clicks, usual = _twins(sample["pair"].to_numpy(), sample["is_click"].to_numpy())
+    is_beyond_chance = special.bdtrc(twinned - 1, clicks, max(usual, 0.5)) < _CHANCE
+    return bool(twinned >= _NEARLY_ALL * clicks and usual < _CLEARLY_FEWER and is_beyond_chance)
+
+
+def _twins(pairs: Keys, is_click: BoolArray) -> tuple[int, int, float]:
+    """The clicks that repeat an unclicked row, all the clicks, and the share of unclicked rows that do."""
+    clicks, views = pairs[is_click], pairs[~is_click]
+    usual = pd.Series(views).duplicated(keep=False).sum() / max(len(views), 1)
+    return int(np.isin(clicks, views).sum()), len(clicks), float(usual)
+
+
+def _sampled_pairs(log: Log) -> pd.DataFrame:
+    reader = OutcomeReader(log.layout.outcome, log.options.get("decimal"), Notes(""))
+    sample = pd.DataFrame({"pair": np.empty(0, np.uint64), "is_click": np.empty(0, bool)})
+    for batch in log.batches(_PAIR, Counter()):
+        rows = pd.DataFrame({"pair": row_keys(batch.values, _PAIR), "is_click": reader.read(batch) > 0})
+        sample = _lowest_pairs([sample, rows])
+    return sample
+
+
+def _lowest_pairs(samples: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """A key is a hash, so the lowest are a random sample of the pairs, each with all of its rows."""
+    return pd.concat(samples, ignore_index=True).nsmallest(_SAMPLED_ROWS, "pair", keep="all")

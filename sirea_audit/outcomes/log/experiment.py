@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from sirea_audit.arrays import BoolArray, FloatArray
 from sirea_audit.data.reading.columnar import to_column
 from sirea_audit.data.reading.keys import row_keys
 from sirea_audit.data.reading.names import plain_name
@@ -15,21 +16,31 @@ from sirea_audit.data.reading.nesting import leaf
 from sirea_audit.data.reading.source import HEAD_ROWS, Column, is_list, is_text, matches
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
-from sirea_audit.outcomes.log.evidence import LogEvidence
+from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.log.impressions import NO_ARM
 from sirea_audit.outcomes.log.outcome import words
+from sirea_audit.outcomes.log.request import LogRequest
 from sirea_audit.outcomes.log.tally import MOST_ARMS
+from sirea_audit.outcomes.origin import IN_SERVICE
+from sirea_audit.outcomes.table import ModelOutcomes
 from sirea_audit.stats.splits import LEVEL, group_level, mismatch_p_values
 
-_CONTROLS = ("control", "ctrl", "baseline", "live", "holdout", "old", "before", "a", "0", "false")
-#: Names that only an experiment's column has, and names that one has if a user keeps to one value.
+#: Names that only an experiment's column has, as `plain_name` leaves them.
 _ARM_NAME = re.compile(
-    r"(ab|abtest|exp|experiment|test)(arm|variant|group|bucket|cell)(id|name)?|(is)?(arm|treatment|treated)(group|id|name)?"
-)
-_LIKELY_ARM_NAME = re.compile(
-    r"(variant|variation|bucket|model|algo|algorithm|ranker|policy)(id|name|key|version)?|cell"
+    r"(ab|abtest|exp|experiment|test)(arm|variant|group|bucket|cell)(id|name)?"
+    r"|(is)?(arm|treatment|treated)(group|id|name)?"
 )
 _ARM_VALUE = r"(^|[^a-z])(control|ctrl|treatment|holdout)([^a-z]|$)"
+#: Names that an experiment's column may have. It is taken for one if a user keeps to one value.
+_LIKELY_ARM_NAME = re.compile(
+    r"(ab|abtest|exp|variant|variation|bucket|model|algo|policy|strategy|flight)(id|name|key|version)?|cell"
+    r"|.*(experiment|ranker|recommender|algorithm|recmodel|rankingmodel).*"
+)
+#: Names and values that are likely only together.
+_VAGUE_ARM_NAME = re.compile(r"(user)?group|test|split|version|cohort|condition")
+_VAGUE_ARM_VALUE = r"^(a|old|live|baseline|candidate|champion|challenger|variant.*)$"
+#: An arm of so many rows is no stray, however large the log.
+_MOST_STRAY_ROWS = 1_000
 #: An arm or a crossing with under this share of the whole is a stray, as from a tester's override.
 STRAY_SHARE = 0.01
 
@@ -47,14 +58,15 @@ def choose_control(
     arms = sorted(set(arms) - {NO_ARM})
     if len(arms) < 2:
         return None, [f"{column} has only one value, so there are no arms to compare."] if column else []
-    if usual := [arm for name in _CONTROLS for arm in arms if arm.casefold() == name]:
+    usual = [arm for name in IN_SERVICE for arm in arms if arm.casefold() == name]
+    if usual:
         return usual[0], []
     return arms[0], [
         f"{arms[0]!r} was taken for the control, as the first arm. Name another with control= (--control)."
     ]
 
 
-def planned_shares(split: Mapping[str, float], arms: Collection[str]) -> dict[str, float]:
+def _planned_shares(split: Mapping[str, float], arms: Collection[str]) -> dict[str, float]:
     """The planned split as shares. It names every arm of the log."""
     planned = {str(arm): size for arm, size in split.items()} if isinstance(split, Mapping) else {}
     are_sizes = all(isinstance(size, int | float) and 0 < size < np.inf for size in planned.values())
@@ -68,64 +80,65 @@ def planned_shares(split: Mapping[str, float], arms: Collection[str]) -> dict[st
 
 def likely_arm_columns(columns: Mapping[str, Column], used: Collection[str]) -> list[str]:
     """Those that look like an experiment's, by their names or by their first values."""
-    likely = []
-    for name, cells in columns.items():
-        if plain_name(name) in map(plain_name, used) or isinstance(cells, np.ndarray) or is_list(cells):
-            continue
-        if _ARM_NAME.fullmatch(leaf(name)):
-            likely.append(name)
-        elif _LIKELY_ARM_NAME.fullmatch(leaf(name)):
-            if _is_kept_by_users(columns, name):
-                likely.append(name)
-        elif (
-            is_text(cells)
-            and len(distinct := pc.unique(cells)) <= 10
-            and matches(words(distinct), _ARM_VALUE).any()
-        ):
-            likely.append(name)
-    return likely
+    used = set(map(plain_name, used))
+    return [name for name in columns if plain_name(name) not in used and _may_hold_arms(columns, name)]
 
 
-def arm_columns_of_users(users: pd.DataFrame, used: Collection[str]) -> list[str]:
-    """The columns of a users table that seem to hold arms."""
-    first_rows = {str(name): to_column(users[name].iloc[:HEAD_ROWS]) for name in users}
-    likely = likely_arm_columns(first_rows, used)
-    return [name for name in likely if holds_arms(Counter(users[name].dropna()))]
+def _may_hold_arms(columns: Mapping[str, Column], name: str) -> bool:
+    cells = columns[name]
+    if isinstance(cells, np.ndarray) or is_list(cells):
+        return False
+    values = words(pc.unique(cells)[:MOST_ARMS] if is_text(cells) else cells[:0])
+    if _ARM_NAME.fullmatch(leaf(name)) or (len(values) <= 10 and matches(values, _ARM_VALUE).any()):
+        return True
+    is_vaguely_so = _VAGUE_ARM_NAME.fullmatch(leaf(name)) and matches(values, _VAGUE_ARM_VALUE).any()
+    return bool(is_vaguely_so or _LIKELY_ARM_NAME.fullmatch(leaf(name))) and _users_keep(columns, name)
 
 
-def _is_kept_by_users(columns: Mapping[str, Column], name: str) -> bool:
+def _users_keep(columns: Mapping[str, Column], name: str) -> bool:
     """A price's bucket changes from one of a user's rows to the next, and an experiment's hardly ever."""
     by_user = pd.Series(row_keys(columns, [name])).groupby(row_keys(columns, ["user_id"]))
     changes = by_user.nunique()[by_user.size() > 1] > 1
-    return not changes.mean() > 0.25 or bool(matches(words(pc.unique(columns[name])), _ARM_VALUE).any())
+    return not changes.mean() > 0.25
 
 
-def holds_arms(rows: Counter[str]) -> bool:
-    """Whether a column whose values have these numbers of rows divides the log."""
-    sizes = sorted(rows.values(), reverse=True)
-    return 2 <= len(sizes) <= MOST_ARMS and sizes[1] >= STRAY_SHARE * sum(sizes)
+def suspects_among_users(users: pd.DataFrame, used: Collection[str]) -> dict[str, Counter[str]]:
+    """The columns of a users table that look like an experiment's, and how many users have each value."""
+    first_rows = {str(name): to_column(users[name].iloc[:HEAD_ROWS]) for name in users}
+    return {name: Counter(users[name].dropna()) for name in likely_arm_columns(first_rows, used)}
 
 
-def experiment_doubts(evidence: LogEvidence) -> Iterator[Doubt]:
-    for column in evidence.unnamed_arms:
-        yield Doubt(
-            "arms_pooled",
-            f"The column {column} seems to hold an experiment's arms. Pooled, one arm can hide another's "
-            "harm.",
-            f"Give --arm {column} (arm=), or --arm none if it does not.",
-            blocks=True,
-        )
-    arms = list(evidence.split or [name for name in evidence.arms if name != NO_ARM])
-    if len(arms) > 1:
-        nobody = np.zeros(len(evidence.user_ids), dtype=bool)
-        is_in = np.array(
-            [evidence.arms[arm].impressions > 0 if arm in evidence.arms else nobody for arm in arms]
-        )
-        yield from _crossings(is_in)
-        yield from _mismatches(evidence, arms, is_in & (is_in.sum(axis=0) == 1))
+def pooled_arms(suspects: Mapping[str, Counter[str]]) -> Iterator[Doubt]:
+    """`suspects` has the rows with each value of some columns. A doubt is for one that divides the log."""
+    for column, rows in suspects.items():
+        sizes = sorted(rows.values(), reverse=True)
+        if 2 <= len(sizes) <= MOST_ARMS and sizes[1] >= min(STRAY_SHARE * sum(sizes), _MOST_STRAY_ROWS):
+            yield Doubt(
+                "arms_pooled",
+                f"The column {column} seems to hold an experiment's arms. Pooled, one arm can hide another's "
+                "harm.",
+                f"Give --arm {column} (arm=), or --arm none if it does not.",
+                blocks=True,
+            )
 
 
-def _crossings(is_in: np.ndarray) -> Iterator[Doubt]:
+def faults(
+    request: LogRequest, arms: Mapping[str, ModelOutcomes], groupings: Sequence[Grouping]
+) -> Iterator[Doubt]:
+    """Users in several arms, and a sample-ratio mismatch among the others."""
+    planned = None if request.split is None else _planned_shares(request.split, arms)
+    names = list(planned or [name for name in arms if name != NO_ARM])
+    if len(names) < 2:
+        return
+    nobody = np.zeros_like(next(iter(arms.values())).tested)
+    is_in = np.array([arms[name].tested if name in arms else nobody for name in names])
+    yield from _crossings(is_in)
+    split = None if planned is None else np.array(list(planned.values()))
+    is_only_in = is_in & (is_in.sum(axis=0) == 1)
+    yield from _mismatches(names, is_only_in, split, groupings, repeated=request.period is not None)
+
+
+def _crossings(is_in: BoolArray) -> Iterator[Doubt]:
     """`is_in` has a row an arm, and a column a user."""
     crosses = is_in.sum(axis=0) > 1
     crossing = (is_in & crosses).sum(axis=1)
@@ -139,14 +152,19 @@ def _crossings(is_in: np.ndarray) -> Iterator[Doubt]:
         )
 
 
-def _mismatches(evidence: LogEvidence, arms: Sequence[str], is_in: np.ndarray) -> Iterator[Doubt]:
+def _mismatches(
+    arms: Sequence[str],
+    is_in: BoolArray,
+    split: FloatArray | None,
+    groupings: Sequence[Grouping],
+    *,
+    repeated: bool,
+) -> Iterator[Doubt]:
     """Users are counted, since rows are not independent. The level is shared among all the groups."""
-    split = None if evidence.split is None else np.array(list(evidence.split.values()))
     if split is None:
         arms, is_in = np.array(arms)[is_in.any(axis=1)].tolist(), is_in[is_in.any(axis=1)]
     if len(arms) < 2:
         return
-    repeated = evidence.period is not None
     overall = is_in.sum(axis=1).astype(float)
     expected = overall if split is None else split
 
@@ -167,11 +185,10 @@ def _mismatches(evidence: LogEvidence, arms: Sequence[str], is_in: np.ndarray) -
     if split is not None and mismatch_p_values(overall[None], split, repeated=repeated)[0] < LEVEL:
         yield mismatch("the users", overall)
         return
-    groups = sum(len(grouping.names) for grouping in evidence.groupings)
-    for grouping in evidence.groupings:
-        users = np.array(
-            [np.bincount(grouping.code[own] + 1, minlength=len(grouping.names) + 1) for own in is_in]
-        ).T
+    groups = sum(len(grouping.names) for grouping in groupings)
+    for grouping in groupings:
+        rows = len(grouping.names) + 1
+        users = np.array([np.bincount(grouping.code[in_arm] + 1, minlength=rows) for in_arm in is_in]).T
         p_values = mismatch_p_values(users.astype(float), split, repeated=repeated)[1:]
         if len(p_values) and p_values.min() < group_level(split, groups):
             worst = int(p_values.argmin())

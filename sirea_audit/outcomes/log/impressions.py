@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow.compute as pc
@@ -50,28 +51,30 @@ class TallyPlan:
     top_position: int
     attention: Attention
 
-    def empty_tally(self, *, has_weights: bool) -> Tally:
-        return Tally(
-            self.cell, self.categories, self.providers, has_weights=has_weights, attention=self.attention
-        )
 
-
-class LogReader:
+class TalliedLog:
     """A tally, with the ids that its codes stand for and what was seen on the way."""
 
     def __init__(self, plan: TallyPlan, *, has_weights: bool) -> None:
         self.users = Codes("user_id", plan.users)
         self.items = Codes("item_id", () if plan.items is None else plan.items)
         self.arms = Codes(plan.arm or "arm")
-        self.has_weights = has_weights or plan.events.are_clicks_per_view
-        self.tally = plan.empty_tally(has_weights=self.has_weights)
+        self._empty_tally = partial(
+            Tally,
+            plan.cell,
+            plan.categories,
+            plan.providers,
+            has_weights=has_weights,
+            attention=plan.attention,
+        )
+        self.tally = self._empty_tally()
         self.notes: list[Notes] = []
         #: How many rows or cells were not used, by the reason.
         self.left_out: Counter[str] = Counter()
         #: For each of the plan's suspects, the rows that have each value.
         self.suspects: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
-    def merge(self, other: "LogReader") -> None:
+    def merge(self, other: "TalliedLog") -> None:
         arm = self.arms.of_codes(other.arms) if len(other.arms) else np.zeros(1, dtype=np.int64)
         self.require_few_arms("the log")
         self.tally.merge(other.tally, self.users.of_codes(other.users), arm, self.items.of_codes(other.items))
@@ -79,6 +82,15 @@ class LogReader:
         self.left_out += other.left_out
         for column, rows in other.suspects.items():
             self.suspects[column] += rows
+
+    def recode_arms(self, arm: IntArray) -> None:
+        """Give each arm this code. Those that get the same one become one."""
+        merged = self._empty_tally()
+        merged.merge(self.tally, np.arange(len(self.users)), arm, np.arange(len(self.items)))
+        self.tally = merged
+
+    def popularity(self) -> FloatArray:
+        return self.tally.items.totals(np.arange(len(self.items)))
 
     def require_few_arms(self, name: str) -> None:
         if len(self.arms) > MOST_ARMS:
@@ -88,10 +100,27 @@ class LogReader:
             )
 
 
-def tally_log(plan: TallyPlan, log: Log) -> LogReader:
+def top_position(at_zero: float, at_one: float) -> int:
+    """0 or 1, from the impressions at those two. A few zeros among many ones are only strays."""
+    return 0 if at_zero > at_one / 2 else 1
+
+
+def tally_log(log: Log, plan: TallyPlan) -> TalliedLog:
+    shares = log.map(partial(_tally_share, plan))
+    tallied = next(shares)
+    for share in shares:
+        tallied.merge(share)
+    top = top_position(*tallied.tally.shown_by_position[1:3])
+    if plan.items is not None and top != plan.top_position:  # The first rows were not like the rest.
+        return tally_log(log, replace(plan, top_position=top))
+    return tallied
+
+
+def _tally_share(plan: TallyPlan, log: Log) -> TalliedLog:
     """Reading, coding and adding each have a thread, and work on successive batches."""
-    reader = LogReader(plan, has_weights=log.layout.weight is not None)
-    coder = _Coder(plan, log, reader)
+    has_weights = log.layout.weight is not None or plan.events.are_clicks_per_view
+    tallied = TalliedLog(plan, has_weights=has_weights)
+    coder = _Coder(plan, log, tallied)
     signed_out: Counter[str] = Counter()
     with (
         closing(log.batches(coder.columns, signed_out)) as batches,
@@ -99,16 +128,16 @@ def tally_log(plan: TallyPlan, log: Log) -> LogReader:
         closing(ahead(filter(None, map(coder.code, read)))) as coded,
     ):
         for impressions in coded:
-            reader.tally.add(impressions)
-    reader.left_out += signed_out
-    return reader
+            tallied.tally.add(impressions)
+    tallied.left_out += signed_out
+    return tallied
 
 
 class _Coder:
-    def __init__(self, plan: TallyPlan, log: Log, reader: LogReader) -> None:
+    def __init__(self, plan: TallyPlan, log: Log, tallied: TalliedLog) -> None:
         self._plan = plan
         self._log = log
-        self._reader = reader
+        self._tallied = tallied
         self._outcomes: OutcomeReader | None = None
         self._numbers = [
             name for name in ("position", "score") if name not in (plan.arm, log.layout.outcome.column)
@@ -119,29 +148,21 @@ class _Coder:
         self.columns += filter(None, [plan.arm, log.layout.weight, plan.period and "timestamp"])
 
     def code(self, stored: Columns) -> Impressions | None:
-        plan, reader = self._plan, self._reader
+        plan, tallied = self._plan, self._tallied
         batch, outcome = self._with_outcomes(stored)
         if not rows_of(batch):
             return None
         weight, outcome = self._weighed(batch, outcome)
-        user = reader.users.of(batch.values["user_id"], batch.where, batch.notes)
+        user = tallied.users.of(batch.values["user_id"], batch.where, batch.notes)
         position, score = (self._optional_numbers(batch, name) for name in ("position", "score"))
         item = lot = attention = None
         if plan.items is not None:
-            item = self._items(
-                batch, weight if weight is None or plan.providers is None else weight + outcome
-            )
-            lot = reader.users.lots(user) if weight is None else None
+            item = self._items(batch, weight, outcome)
+            lot = tallied.users.lots(user) if weight is None else None
             if position is not None:
                 attention = _attention(position, plan.top_position)
                 attention = attention if weight is None else attention * weight
-        for column in plan.suspects:
-            if len(reader.suspects[column]) <= MOST_ARMS:
-                counts = pc.value_counts(batch.values[column])
-                for word, rows in zip(
-                    words(counts.field(0)).to_pylist(), counts.field(1).to_pylist(), strict=True
-                ):
-                    reader.suspects[column][word or ""] += rows
+        self._count_suspects(batch)
         return Impressions(
             user=user,
             outcome=outcome,
@@ -156,17 +177,25 @@ class _Coder:
             period=plan.period and period_numbers(batch.values["timestamp"], plan.period),
         )
 
+    def _count_suspects(self, batch: Columns) -> None:
+        for column in self._plan.suspects:
+            rows_by_value = self._tallied.suspects[column]
+            if len(rows_by_value) <= MOST_ARMS:
+                values, rows = pc.value_counts(batch.values[column]).flatten()
+                for word, count in zip(words(values).to_pylist(), rows.to_pylist(), strict=True):
+                    rows_by_value[word or ""] += count
+
     def _with_outcomes(self, batch: Columns) -> tuple[Columns, FloatArray]:
         """The rows that are impressions or clicks, and their outcomes."""
         rule = self._log.layout.outcome
         if self._outcomes is None:
             self._outcomes = OutcomeReader(rule, self._log.options.get("decimal"), batch.notes)
-            self._reader.notes.append(batch.notes)
+            self._tallied.notes.append(batch.notes)
         outcome, is_joined, is_other = self._plan.events.apply(batch, rule.column, self._outcomes.read(batch))
         is_dropped = is_joined | is_other
         if not is_dropped.any():
             return batch, outcome
-        self._reader.left_out["rows_of_other_events"] += int(is_other.sum())
+        self._tallied.left_out["rows_of_other_events"] += int(is_other.sum())
         return only(batch, ~is_dropped), outcome[~is_dropped]
 
     def _weighed(self, batch: Columns, outcome: FloatArray) -> tuple[FloatArray | None, FloatArray]:
@@ -206,15 +235,16 @@ class _Coder:
             batch.notes.warn(f"cells of {name} that are not numbers were read as blank.")
         return numbers
 
-    def _items(self, batch: Columns, weight: FloatArray | None) -> IntArray:
+    def _items(self, batch: Columns, weight: FloatArray | None, outcome: FloatArray) -> IntArray:
         """A row that stands for no impression needs no item, unless its outcome is a provider's merit."""
-        rows = None if weight is None or weight.all() else weight > 0
-        shown = batch if rows is None else only(batch, rows)
+        items = self._tallied.items
+        if weight is None:
+            return items.of(batch.values["item_id"], batch.where, batch.notes)
+        needs_item = (weight if self._plan.providers is None else weight + outcome) > 0
+        shown = only(batch, needs_item)
         codes = np.zeros(rows_of(batch), dtype=np.int64)
         if rows_of(shown):
-            codes[slice(None) if rows is None else rows] = self._reader.items.of(
-                shown.values["item_id"], shown.where, batch.notes
-            )
+            codes[needs_item] = items.of(shown.values["item_id"], shown.where, batch.notes)
         return codes
 
     def _arms(self, batch: Columns, user: IntArray) -> IntArray | None:
@@ -234,8 +264,8 @@ class _Coder:
             raise InputError(f"{batch.where(0)}: {plan.arm} holds lists. Give each row one arm.")
         if may_have_blanks(cells):
             cells = pc.if_else(is_blank(cells), NO_ARM, cells if is_text(cells) else as_text(cells))
-        arm = self._reader.arms.of(cells, batch.where, batch.notes)
-        self._reader.require_few_arms(batch.name)
+        arm = self._tallied.arms.of(cells, batch.where, batch.notes)
+        self._tallied.require_few_arms(batch.name)
         return arm
 
 

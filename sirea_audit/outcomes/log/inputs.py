@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,15 +28,20 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.grouping import Grouping, attributes_of, groupings
 from sirea_audit.outcomes.log import experiment
 from sirea_audit.outcomes.log.attributes import users_in_log
+from sirea_audit.outcomes.log.counts import with_weight
 from sirea_audit.outcomes.log.events import find_events
-from sirea_audit.outcomes.log.impressions import TallyPlan
-from sirea_audit.outcomes.log.layout import find_column, find_layout, numbers_in
+from sirea_audit.outcomes.log.impressions import TallyPlan, top_position
+from sirea_audit.outcomes.log.layout import NONE, find_column, find_layout, numbers_in
 from sirea_audit.outcomes.log.request import LogRequest
 from sirea_audit.outcomes.log.scan import Log
 from sirea_audit.outcomes.providers import read_providers
 
-_TIME_NAME = re.compile(
-    r"(event|impression|request|shown|served|created)(time|timestamp|ts|date|at)|day|dt|ds"
+#: Beside one of the first two, a bare `date` may be the day of the export, or of the user's sign-up.
+_TIME_NAMES = (
+    "(event|impression)(time|timestamp|ts|at)",
+    "(event|impression)date",
+    "timestamp",
+    "(request|shown|served|created)(time|timestamp|ts|date|at)|day|dt|ds",
 )
 
 
@@ -46,8 +52,8 @@ class Inputs:
     people: Table
     groupings: tuple[Grouping, ...]
     items: Table | None
-    #: Columns of the users table that seem to hold arms.
-    unnamed_arms: tuple[str, ...]
+    #: Columns of the users table that may hold arms, and how many users have each value.
+    suspects: dict[str, Counter[str]]
     #: Remarks on the log.
     notes: Notes
 
@@ -68,11 +74,16 @@ def open_inputs(request: LogRequest) -> Inputs:
 
     arm = request.arm_column
     own_arm = None if arm is None else find_column(log.layout.columns, arm)
-    suspects, unnamed_arms = [], []
-    if request.arm is None:
+    suspects: list[str] = []
+    user_suspects = {}
+    if request.arm != NONE:
         used = [*attributes_of(divisions), log.layout.outcome.column, "user_id", "item_id"]
         suspects = experiment.likely_arm_columns(head.values, used)
-        unnamed_arms = experiment.arm_columns_of_users(people.frame, used)
+        user_suspects = experiment.suspects_among_users(people.frame, used)
+    if arm is not None and find_column({*suspects, *user_suspects}, arm):
+        # The experiment was named. Any other suspect may be its model's name, or another team's test.
+        suspects.clear()
+        user_suspects.clear()
     position = numbers_in(head.values["position"]) if "position" in head.values else np.empty(0)
     plan = TallyPlan(
         events=events,
@@ -88,29 +99,27 @@ def open_inputs(request: LogRequest) -> Inputs:
         period=request.period,
         top_position=top_position(np.sum(position == 0), np.sum(position == 1)),
     )
-    return Inputs(log, plan, people, divisions, items, tuple(unnamed_arms), notes)
-
-
-def top_position(at_zero: float, at_one: float) -> int:
-    """0 or 1, from the impressions at those two. A few zeros among many ones are only strays."""
-    return 0 if at_zero > at_one / 2 else 1
+    return Inputs(log, plan, people, divisions, items, user_suspects, notes)
 
 
 def _open(request: LogRequest) -> tuple[Log, Columns, Notes]:
     """The log with its layout, its first rows, and a place for remarks on it."""
     source, options = _rereadable(request.impressions), request.log_options
+    wanted = list(filter(None, [request.arm_column, request.period and "timestamp"]))
     find = partial(
         find_layout,
         source,
         outcome=request.outcome,
         weight=request.weight,
-        wanted=list(filter(None, [request.arm_column, request.period and "timestamp"])),
+        wanted=wanted,
         needs_items=request.items is not None,
     )
     layout, head = find(options)
-    if request.period and "timestamp" not in head.values:
-        options["columns"] = {**(options.get("columns") or {}), "timestamp": _column_of_times(head)}
+    columns = options.get("columns") or {}
+    if request.period and "timestamp" not in columns and (times := _column_of_times(head)) != "timestamp":
+        options["columns"] = {**columns, "timestamp": times}
         layout, head = find(options)
+    layout = with_weight(layout, head, request.weight, taken={layout.outcome.column, *wanted})
     notes = Notes(head.name)
     log = Log(source, options, layout)
     if request.scheduler is not None:
@@ -135,13 +144,14 @@ def _rereadable(source: TableSource) -> TableSource:
 
 
 def _column_of_times(head: Columns) -> str:
-    likely = [name for name in head.values if _TIME_NAME.fullmatch(leaf(name))]
-    if len(likely) != 1:
-        raise InputError(
-            f"{head.name}: no one column holds the times; its columns are {examples(head.values, 12)}. Say "
-            "which it is with --column timestamp=HEADER (columns=)."
-        )
-    return likely[0]
+    for pattern in _TIME_NAMES:
+        likely = [name for name in head.values if re.fullmatch(pattern, leaf(name))]
+        if len(likely) == 1:
+            return likely[0]
+    raise InputError(
+        f"{head.name}: no one column holds the times; its columns are {examples(head.values, 12)}. Say which "
+        "it is with --column timestamp=HEADER (columns=)."
+    )
 
 
 def _people(request: LogRequest, log: Log, head: Columns, notes: Notes) -> Table:

@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 from sirea_audit.arrays import FloatArray
 from sirea_audit.data.reading.cells import as_text
 from sirea_audit.data.reading.headers import ANY_OTHER, Wanted
-from sirea_audit.data.reading.keys import row_keys
 from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.nesting import leaf
 from sirea_audit.data.reading.source import HEAD_ROWS, Column, is_blank, is_list, is_text, matches, unchunked
@@ -28,12 +27,6 @@ NONE = "none"
 #: Names as `plain_name` leaves them.
 _CLICK_NAMES = ("click", "isclick", "isclicked", "clicks", "label", "labels")
 _ID_NAMES = ("impressionid", "impid", "requestid", "slateid", "recommendationid", "exposureid", "pageviewid")
-_IMPRESSION_COUNT = re.compile(r"(n|num|total)?(impressions|imps)|impressions?(count|cnt)")
-_OTHER_COUNT = re.compile(
-    r"n|cnt|count|counts|count\(.*\)|(n|num)?rows|rowcount|freq|frequency|weight|views|shows|impr|occurrences"
-)
-#: Beside an outcome that is a total, any of these may be what it is a total of.
-_SHOWN_COUNT = re.compile(r".*(impr|show|view|display|expos|serve|seen|trial).*")
 #: An outcome that is a row's total, such as `clicks`, and not that of each impression, such as `clicked`.
 _TOTAL_NAME = re.compile(r"(?i).*(s|count|cnt|sum|total)|(n|num|sum|total)[_ ].*")
 
@@ -63,6 +56,9 @@ class Layout:
         """Whether the outcome is the sum over a row's impressions."""
         is_plural = self.slates is None and _TOTAL_NAME.fullmatch(self.outcome.column) is not None
         return self.weight is not None and is_plural and not self.outcome.compares_words
+
+    def remarking(self, remark: str) -> "Layout":
+        return replace(self, remarks=(*self.remarks, remark))
 
 
 def find_layout(
@@ -99,7 +95,6 @@ def find_layout(
         if not needs_items and item_column is not None and not is_list(head.values[item_column]):
             head = replace(head, values=head.values | {"item_id": head.values[item_column]})
         layout = _plain_layout(head, outcome, mapping, needs_items=needs_items)
-    layout = _with_weight(layout, head, weight, taken={layout.outcome.column, *wanted})
     return _with_float_ids(layout, head), head
 
 
@@ -149,7 +144,7 @@ def _plain_layout(
         impression_id=None if is_left_out else next(ids, None),
     )
     if rule.sign is None and plain_name(rule.column) != plain_name(outcome):
-        return _remarking(layout, f"column {rule.column!r} was read as {outcome}.")
+        return layout.remarking(f"column {rule.column!r} was read as {outcome}.")
     return layout
 
 
@@ -210,100 +205,9 @@ def _may_list_items(head: Columns, item_column: str | None, outcome: OutcomeRule
     return names_events and item_column is not None and is_list(head.values[item_column])
 
 
-def _with_weight(layout: Layout, head: Columns, weight: str | None, taken: Collection[str]) -> Layout:
-    if weight == NONE and NONE not in head.values:
-        return replace(layout, has_plain_rows=True)
-    column = _counting_column(layout, head, taken) if weight is None else find_column(head.values, weight)
-    if column is None and weight is not None:
-        raise InputError(
-            f"{head.name}: has no column {weight!r} for the weight; its columns are "
-            f"{examples(head.values, 12)}. Name the one that says how many impressions a row stands for."
-        )
-    if column is None:
-        return layout
-    layout = replace(layout, weight=column)
-    if layout.is_total and layout.outcome.sign not in (None, "/"):
-        raise InputError(
-            f"{head.name}: {layout.outcome.column} is a total over a row's {column}, so a rule cannot tell "
-            f"how many of them meet it. Leave the rule out, or count each row once with --weight {NONE} "
-            "(weight=)."
-        )
-    outcome = "their total" if layout.is_total else "the outcome of each"
-    return _remarking(
-        layout,
-        f"each row stands for as many impressions as {column} says, and {layout.outcome.column} is "
-        f"{outcome}. --weight {NONE} (weight=) counts each row once.",
-    )
-
-
-def _counting_column(layout: Layout, head: Columns, taken: Collection[str]) -> str | None:
-    """A column that nobody named, and that counts the impressions of each row."""
-    for name, cells in head.values.items():
-        is_certain = _IMPRESSION_COUNT.fullmatch(plain_name(name))
-        if name in taken or not (is_certain or _may_count(layout, name)):
-            continue
-        counts = numbers_in(cells)
-        # A faulty cell must not hide the column: once it is the weight, that cell is refused.
-        is_count = counts == counts.round()
-        if is_text(cells):
-            is_count |= matches(cells, r"^\s*[1-9]\d{0,2}(\D\d{3})+\s*$")
-        if is_count.mean() < 0.5:
-            continue
-        if np.all(counts[is_count] <= 1):
-            if is_certain:
-                return name
-            continue
-        if _describes(head, "item_id", counts) or (_describes(head, "user_id", counts) and not is_certain):
-            continue
-        if is_certain:
-            _require_outcome_of_each(replace(layout, weight=name), head, counts)
-            return name
-        raise InputError(
-            f"{head.name}: {name} may say how many impressions each row stands for. If it does, give "
-            f"--weight {name} (weight=); if each row is one impression, give --weight {NONE}."
-        )
-    return None
-
-
-def _may_count(layout: Layout, name: str) -> bool:
-    """Rows that each have an impression's id are not counts."""
-    if layout.impression_id is not None or layout.slates is not None:
-        return False
-    has_totals = replace(layout, weight=name).is_total and "click" in plain_name(layout.outcome.column)
-    word = plain_name(name)
-    return bool(_OTHER_COUNT.fullmatch(word) or (has_totals and _SHOWN_COUNT.fullmatch(word)))
-
-
-def _require_outcome_of_each(layout: Layout, head: Columns, counts: FloatArray) -> None:
-    """Rows that are counted by outcome have fewer impressions where they were clicked. Sums have more."""
-    if layout.is_total or not layout.outcome.is_flag or layout.slates is not None:
-        return
-    outcomes = numbers_in(head.values[layout.outcome.column])
-    clicked, unclicked = counts[outcomes > 0], counts[outcomes == 0]
-    if np.any(outcomes > 1) or (len(clicked) and len(unclicked) and clicked.mean() > unclicked.mean()):
-        name = layout.outcome.column
-        raise InputError(
-            f"{head.name}: {name} may be the outcome of each of a row's {layout.weight}, or their total. For "
-            f"each, give --weight {layout.weight} (weight=); for the total, give --outcome clicks --column "
-            f"clicks={name} (outcome=, columns=)."
-        )
-
-
-def _describes(head: Columns, owner: str, numbers: FloatArray) -> bool:
-    """Whether these numbers are an attribute of the user or the item: each of those recurs with just one."""
-    if owner not in head.values or is_list(head.values[owner]):
-        return False
-    by_owner = pd.Series(numbers).groupby(row_keys(head.values, [owner]))
-    return bool(2 * by_owner.ngroups <= len(numbers) and by_owner.nunique().max() == 1)
-
-
 def _with_float_ids(layout: Layout, head: Columns) -> Layout:
     users = head.values["user_id"]
     is_signed_out = is_blank(users)
     if is_text(users) and is_signed_out.any() and np.all(is_signed_out | matches(users, r"^\d+\.0$")):
-        return _remarking(replace(layout, has_float_ids=True), "user ids such as 12.0 were read as 12.")
+        return replace(layout, has_float_ids=True).remarking("user ids such as 12.0 were read as 12.")
     return layout
-
-
-def _remarking(layout: Layout, remark: str) -> Layout:
-    return replace(layout, remarks=(*layout.remarks, remark))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.outcomes.table import ImpressionSample
 
 MOST_ROWS = 1_000_000
 
@@ -35,11 +36,12 @@ class Sample:
         for part in other.parts:
             self.add(SampledRows(part.lot, user[part.user], item[part.item], part.outcome, arm[part.arm]))
 
-    def of_arm(self, arm: int) -> tuple[IntArray, IntArray, FloatArray]:
-        """Each impression's user, item and outcome."""
+    def of_arm(self, arm: int, scale: float) -> ImpressionSample:
+        """With the outcomes divided by `scale`."""
         rows = SampledRows(*map(np.concatenate, zip(*self.parts, strict=True)))
-        is_own = rows.arm == arm
-        return rows.user[is_own], rows.item[is_own], rows.outcome[is_own]
+        is_in_arm = rows.arm == arm
+        outcome = np.minimum(rows.outcome[is_in_arm] / scale, 1)
+        return ImpressionSample(rows.user[is_in_arm], rows.item[is_in_arm], outcome, 2**self.halvings)
 
     def _thin(self, halvings: int) -> None:
         self.halvings = halvings

@@ -1,143 +1,202 @@
-"""From a log's sums to the table of outcomes: each user's rate, and what they were shown."""
+"""From a log and its users to the table of outcomes, in which each arm is a model."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 import pandas as pd
 
-from sirea_audit.data.notes import doubts_in, warnings_in
+from sirea_audit.arrays import BoolArray, IntArray
+from sirea_audit.data.ids import check_overlap
+from sirea_audit.data.notes import Notes, concerning, doubts_in, warnings_in
 from sirea_audit.doubts import Doubt
 from sirea_audit.outcomes.grouping import Grouping, attributes_of
-from sirea_audit.outcomes.log.doubts import arm_doubts, ceiling_doubts, log_doubts, unserved_share
-from sirea_audit.outcomes.log.evidence import Arm, LogEvidence
-from sirea_audit.outcomes.log.experiment import experiment_doubts
-from sirea_audit.outcomes.log.tally import POSITIONS
+from sirea_audit.outcomes.log import experiment
+from sirea_audit.outcomes.log.arms import Arm, arms_of
+from sirea_audit.outcomes.log.doubts import ceiling_doubts, clicks_only, log_doubts, unserved_share
+from sirea_audit.outcomes.log.impressions import TalliedLog, tally_log
+from sirea_audit.outcomes.log.inputs import Inputs, open_inputs
+from sirea_audit.outcomes.log.request import LogRequest
+from sirea_audit.outcomes.log.tally import POSITION_COLUMNS, POSITIONS, Tally
 from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
-from sirea_audit.outcomes.positions import ByPosition
 from sirea_audit.outcomes.providers import Providers
-from sirea_audit.outcomes.table import Background, ImpressionSample, ModelOutcomes, UserOutcomes
+from sirea_audit.outcomes.survey import NEEDS_KNOWN_GROUPS
+from sirea_audit.outcomes.table import Background, UserOutcomes
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.runtime.text import slug
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LogOutcomes(UserOutcomes):
-    """With the sums that the report draws its curves from. No measure reads those."""
+    """The users are those of the users table, and after them those whom only the log has."""
 
-    evidence: LogEvidence
+    arms: Mapping[str, Arm]
+    #: The names of the columns of each arm's `by_position`.
+    positions: tuple[str, ...]
+    #: Each user's cell in an arm's `curve`.
+    cell: IntArray
+    #: The views that this log cannot support, and why.
+    unavailable: Mapping[str, str]
 
     def with_other_attention(self) -> UserOutcomes:
         """A log that has no positions can only be weighed flat."""
-        return self if self.evidence.positions == POSITIONS[-1:] else super().with_other_attention()
+        return self if self.positions == POSITIONS[-1:] else super().with_other_attention()
 
     def ungrouped_unserved(self, model: str, grouping: Grouping) -> float:
-        arm = self.evidence.arms[model]
+        arm = self.arms[model]
         return self.once((unserved_share, model, grouping), lambda: unserved_share(arm, grouping.is_grouped))
 
     def doubts_of_ceiling(self, model: str, grouping: Grouping) -> Iterator[Doubt]:
-        return ceiling_doubts(self.evidence, model, self.compare(model, grouping))
+        return ceiling_doubts(self.outcome.name, model, self.arms[model], self.compare(model, grouping))
 
 
-def log_outcomes(evidence: LogEvidence) -> LogOutcomes:
-    """Each arm is a model."""
-    models = {name: _column(evidence, arm) for name, arm in evidence.arms.items()}
-    doubts = [*doubts_in(evidence.findings), *log_doubts(evidence), *experiment_doubts(evidence)]
-    for name, arm in evidence.arms.items():
-        doubts += arm_doubts(evidence, name, arm)
-    rate = f"rate of {evidence.outcome}"
+def log_outcomes(request: LogRequest) -> LogOutcomes:
+    """Most logs are read once. An event stream, or a log with no users table, takes further passes."""
+    inputs = open_inputs(request)
+    tallied = tally_log(inputs.log, inputs.plan)
+    unavailable = _unavailable(inputs, tallied.tally)
+    arms, scale = arms_of(request, inputs, tallied, unavailable)
+    control, warnings = experiment.choose_control(request.arm_column, request.control, sorted(arms))
+    arms = {name: arms[name] for name in sorted(arms, key=lambda name: (name != control, name))}
+
+    outcome = request.outcome
+    if scale > 1:
+        unavailable["calibration"] = f"{outcome} is an amount, and not a chance"
+        inputs.notes.add(
+            f"the outcome is the mean of {outcome}, divided by {scale:g} so that no user's is above 1. That "
+            f"changes no ratio. For another rule, give one such as --outcome '{outcome}>=1' or "
+            f"'{outcome}/{scale:g}'."
+        )
+        outcome = f"{outcome} ÷ {scale:g}"
+
+    active = np.any([arm.tested for arm in arms.values()], axis=0)
+    _check_ids(inputs, tallied, active)
+    known, strangers = tallied.users.known, len(tallied.users) - tallied.users.known
+    groupings = tuple(grouping.with_ungrouped(strangers) for grouping in inputs.groupings)
+    by = attributes_of(groupings)
+
+    notes = Notes()
+    notes.extend(inputs.people.notes)
+    notes.add(*(() if inputs.items is None else inputs.items.notes))
+    notes.extend(inputs.notes, *tallied.notes)
+    notes.add(*(f"No view of {view}: {why}." for view, why in unavailable.items()))
+    findings = concerning(notes.findings, by)
+
+    doubts = [*doubts_in(findings), *log_doubts(scale, active, known)]
+    doubts += experiment.pooled_arms(tallied.suspects | inputs.suspects)
+    doubts += experiment.faults(request, arms, groupings)
+    for name, arm in arms.items():
+        doubts += clicks_only(outcome, name, arm, f"in {name}" if request.arm_column else "in the log")
+
+    subject = f"Rate of {outcome} by {' and '.join(by)}" if by else f"Exposure by {request.providers}"
+    background = _background(request, inputs, tallied, arms)
+    origin = Origin(
+        anchor=slug("logs", outcome, *by, request.name),
+        title=f"{subject}, in {request.name}",
+        kind="logs",
+        dataset=request.name,
+        models=tuple(arms),
+        users=int(active.sum()),
+        settings={"outcome": outcome},
+        remarks={
+            "impressions": sum(int(arm.rows.sum()) for arm in arms.values()),
+            "arm": request.arm_column,
+            "control": control,
+        },
+        fingerprint=array_digest(column for arm in arms.values() for column in (arm.rows, arm.value))[:16],
+        left_out=dict(+tallied.left_out),
+        counts=tuple(_counts(arms, groupings, active, known)),
+        notes=tuple(notes),
+        warnings=(*warnings, *warnings_in(findings)),
+    )
+    rate = f"rate of {outcome}"
     return LogOutcomes(
-        origin=_origin(evidence),
-        models=models,
-        groupings=evidence.groupings,
-        background=_background(evidence),
+        origin=origin,
+        models=arms,
+        groupings=groupings,
+        background=background,
         outcome=Quantity(rate, rate, rate, "%"),
         shown=Quantity("impressions", "impressions", "impressions"),
-        min_group_size=evidence.min_group_size,
+        min_group_size=int(request.min_group_size),
         doubts=tuple(doubts),
-        live=evidence.control,
-        attention=evidence.attention,
-        evidence=evidence,
+        live=control,
+        attention=request.attention if tallied.tally.has_positions else "flat",
+        arms=arms,
+        positions=tuple(POSITION_COLUMNS[column] for column in tallied.tally.columns_in_use),
+        cell=np.pad(inputs.plan.cell, (0, strangers), constant_values=tallied.tally.cells - 1),
+        unavailable=unavailable,
     )
 
 
-def _column(evidence: LogEvidence, arm: Arm) -> ModelOutcomes:
-    logged = np.array(evidence.positions) != POSITIONS[-1]
-    has_positions = "positions" not in evidence.unavailable
-    return ModelOutcomes(
-        value=arm.rate,
-        weight=np.ones(arm.users),
-        rows=arm.impressions,
-        shown=arm.categories,
-        shown_under=arm.categories_under,
-        providers=arm.providers,
-        sample=None if arm.sample is None else ImpressionSample(*arm.sample, 2**evidence.halvings),
-        by_position=ByPosition(arm.user, arm.shown, arm.outcomes, logged) if has_positions else None,
-        by_period=arm.by_period,
-        predicted=None if arm.scored is None else arm.scored.predicted,
-        observed=None if arm.scored is None else arm.scored.observed,
-    )
+def _unavailable(inputs: Inputs, tally: Tally) -> dict[str, str]:
+    unavailable = {}
+    are_clicks_per_view = inputs.plan.events.are_clicks_per_view
+    low, high = tally.score_range
+    if are_clicks_per_view:
+        unavailable["calibration"] = "the clicks have no id that joins them to their impressions"
+    elif low > high:
+        unavailable["calibration"] = "the log has no scores"
+    elif low < 0 or high > 1:
+        unavailable["calibration"] = f"the scores run from {low:g} to {high:g}, so they are not probabilities"
+        inputs.notes.warn(f"{unavailable['calibration']}, and have no calibration.")
+    if not tally.has_positions:
+        unavailable["positions"] = "the log has no positions"
+    elif are_clicks_per_view and np.any(tally.outcomes_by_position > tally.shown_by_position):
+        unavailable["positions"] = "the clicks do not have the positions of their impressions"
+    if inputs.plan.categories is None:
+        unavailable["exposure"] = "no column of the items was named in item_groups"
+    if any(grouping.survey for grouping in inputs.groupings):
+        unavailable |= dict.fromkeys(("positions", "calibration"), NEEDS_KNOWN_GROUPS)
+    return unavailable
 
 
-def _background(evidence: LogEvidence) -> Background:
-    """Activity counts a user's impressions, and popularity an item's."""
-    return Background(
-        user_ids=evidence.user_ids,
-        attributes=evidence.people,
-        activity=np.sum([arm.impressions for arm in evidence.arms.values()], axis=0).astype(np.int64),
-        catalogue=None if evidence.items is None else pd.Index(evidence.item_ids),
-        items=evidence.items,
-        popularity=evidence.popularity,
-        providers=_providers(evidence),
-    )
+def _check_ids(inputs: Inputs, tallied: TalliedLog, active: BoolArray) -> None:
+    """Only ids that did not match can be misspelt, so a log without any is spared the comparison."""
+    log, users, items = inputs.notes.name, tallied.users, tallied.items
+    if len(users) > users.known:
+        ids = users.ids()
+        check_overlap((log, ids[active]), (inputs.people.name, ids[: users.known]))
+    if len(items) > items.known:
+        ids = items.ids()
+        check_overlap((log, ids[tallied.popularity() > 0]), ("the items", ids[: items.known]), "item")
 
 
-def _providers(evidence: LogEvidence) -> Providers | None:
-    """Merit is that of the whole log.
+def _background(
+    request: LogRequest, inputs: Inputs, tallied: TalliedLog, arms: Mapping[str, Arm]
+) -> Background:
+    """Activity counts a user's impressions, and popularity an item's.
 
-    By its own outcomes, an arm that hid a provider would owe it nothing.
+    A provider's merit is that of the whole log. By its own outcomes, an arm that hid it would owe it nothing.
     """
-    if evidence.providers is None:
-        return None
-    wanted = reduce(operator.add, (arm.wanted for arm in evidence.arms.values() if arm.wanted is not None))
-    providers = Providers.of(evidence.items, evidence.providers, pd.Index(evidence.item_ids), wanted)
-    return replace(providers, merit_needs_exposure=True)
-
-
-def _origin(evidence: LogEvidence) -> Origin:
-    by, arms = attributes_of(evidence.groupings), evidence.arms.values()
-    unavailable = (f"No view of {view}: {why}." for view, why in evidence.unavailable.items())
-    subject = (
-        f"Rate of {evidence.outcome} by {' and '.join(by)}" if by else f"Exposure by {evidence.providers}"
-    )
-    return Origin(
-        anchor=slug("logs", evidence.outcome, *by, evidence.dataset),
-        title=f"{subject}, in {evidence.dataset}",
-        kind="logs",
-        dataset=evidence.dataset,
-        models=tuple(evidence.arms),
-        users=int(evidence.active.sum()),
-        settings={"outcome": evidence.outcome},
-        remarks={
-            "impressions": sum(int(arm.impressions.sum()) for arm in arms),
-            "arm": evidence.arm_column,
-            "control": evidence.control,
-        },
-        fingerprint=array_digest(column for arm in arms for column in (arm.impressions, arm.rate))[:16],
-        left_out=evidence.left_out,
-        counts=tuple(_counts(evidence)),
-        notes=(*evidence.notes, *unavailable),
-        warnings=(*evidence.warnings, *warnings_in(evidence.findings)),
+    strangers = tallied.users.names[tallied.users.known :].to_numpy(zero_copy_only=False)
+    items = catalogue = popularity = providers = None
+    if inputs.items is not None:
+        items = inputs.items.frame
+        catalogue = pd.Index(tallied.items.ids())
+        popularity = tallied.popularity().round().astype(np.int64)
+        if request.providers is not None:
+            wanted = reduce(operator.add, (arm.wanted for arm in arms.values() if arm.wanted is not None))
+            providers = Providers.of(items, request.providers, catalogue, wanted)
+            providers = replace(providers, merit_needs_exposure=True)
+    return Background(
+        user_ids=np.append(inputs.people.frame["user_id"].to_numpy(), strangers),
+        attributes=inputs.people.frame,
+        activity=np.sum([arm.rows for arm in arms.values()], axis=0).astype(np.int64),
+        catalogue=catalogue,
+        items=items,
+        popularity=popularity,
+        providers=providers,
     )
 
 
-def _counts(evidence: LogEvidence) -> Iterator[NamedCount]:
-    active = evidence.active
+def _counts(
+    arms: Mapping[str, Arm], groupings: tuple[Grouping, ...], active: BoolArray, known: int
+) -> Iterator[NamedCount]:
     yield NamedCount("listed users with no impression", int(np.sum(~active)))
-    yield NamedCount("users of the log who are not in the users table", int(active[evidence.known :].sum()))
-    for grouping in evidence.groupings:
+    yield NamedCount("users of the log who are not in the users table", int(active[known:].sum()))
+    for grouping in groupings:
         yield NamedCount(f"users in no group of {grouping}", int(grouping.totals(active)[-1]))
-    arms = np.sum([arm.impressions > 0 for arm in evidence.arms.values()], axis=0)
-    yield NamedCount("users in more than one arm", int(np.sum(arms > 1)))
+    arms_of_user = np.sum([arm.tested for arm in arms.values()], axis=0)
+    yield NamedCount("users in more than one arm", int(np.sum(arms_of_user > 1)))

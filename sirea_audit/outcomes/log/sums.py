@@ -40,7 +40,7 @@ class Sums:
 
     def totals(self, rows: IntArray) -> FloatArray:
         """The sum of each of these rows."""
-        self._fit(int(rows.max()) + 1, 1)
+        self._fit(int(rows.max(initial=0)) + 1, 1)
         return np.asarray(np.einsum("ij->i", self._cells)[rows], dtype=float)
 
     def take(self, rows: IntArray, columns: IntArray) -> FloatArray:

@@ -1,6 +1,7 @@
 """Running sums over a log's impressions. Their size depends on the users, and never on the rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -67,7 +68,7 @@ class CategorySums:
         self.unlabelled = Sums(rows, dtype)
 
     def add(self, row: IntArray, carried: "Carried", values: FloatArray | None) -> None:
-        self.total.add(row, values=_of(values, slice(None)))
+        self.total.add(row, values=_of(values))
         self.by_category.add(row[carried.rows], carried.category, _of(values, carried.rows))
         self.unlabelled.add(row[carried.unlabelled], values=_of(values, carried.unlabelled))
 
@@ -115,6 +116,7 @@ class Tally:
         self._cell = np.append(cell, self.cells - 1).astype(np.min_scalar_type(self.cells))
         self._layers = [] if categories is None else _category_layers(categories)
         self.rows = KeyTable()
+        self.has_weights = has_weights
         counts = np.float64 if has_weights else np.int32
 
         #: Impressions and their outcomes, by position and by period.
@@ -153,10 +155,22 @@ class Tally:
             tables += [self.providers.total, self.providers.by_provider]
         return tables
 
-    def by_position(self) -> tuple[FloatArray, FloatArray]:
-        """The whole log's impressions and outcomes at each of `POSITION_COLUMNS`."""
-        columns = len(POSITION_COLUMNS)
-        return self.shown.column_totals(columns), self.outcomes.column_totals(columns)
+    @cached_property
+    def shown_by_position(self) -> FloatArray:
+        """The impressions at each of `POSITION_COLUMNS`, once the whole log has been added."""
+        return self.shown.column_totals(len(POSITION_COLUMNS))
+
+    @cached_property
+    def outcomes_by_position(self) -> FloatArray:
+        return self.outcomes.column_totals(len(POSITION_COLUMNS))
+
+    @property
+    def columns_in_use(self) -> IntArray:
+        return np.flatnonzero(self.shown_by_position + self.outcomes_by_position)
+
+    @property
+    def has_positions(self) -> bool:
+        return bool(self.shown_by_position[1:].any())
 
     def users_and_arms(self) -> tuple[IntArray, IntArray]:
         """Those of each row, in a log with arms."""
@@ -164,7 +178,7 @@ class Tally:
 
     def add(self, batch: Impressions) -> None:
         row = batch.user if batch.arm is None else self._rows_of(batch.user, batch.arm)
-        weight = _of(batch.weight, slice(None))
+        weight = _of(batch.weight)
         column = _position_columns(batch.position, len(row))
         # Most impressions have no outcome, and adding their zeros would cost as much as counting them.
         hits = np.flatnonzero(batch.outcome != 0)
@@ -175,21 +189,8 @@ class Tally:
         if batch.period is not None:
             self.shown_by_period.add(row, batch.period, weight)
             self.outcomes_by_period.add(row[hits], batch.period[hits], batch.outcome[hits])
-        if batch.item is not None and self.providers is not None:
-            arm = np.zeros(len(row), dtype=np.int8) if batch.arm is None else batch.arm
-            is_flat = batch.attention is None or self._attention == "flat"
-            attention = np.full(len(row), weight if is_flat else batch.attention)
-            self.providers.add(row, arm, batch.item, attention, batch.outcome)
-        if batch.item is not None and self._layers:
-            carried = Carried.of(self._layers, batch.item)
-            self.flat.add(row, carried, batch.weight)
-            if batch.attention is not None:
-                self.by_rank.add(row, carried, batch.attention)
         if batch.item is not None:
-            self.items.add(batch.item, values=weight)
-            if batch.lot is not None:
-                arm = np.zeros(len(row), dtype=np.int8) if batch.arm is None else batch.arm
-                self.sample.add(SampledRows(batch.lot, batch.user, batch.item, batch.outcome, arm))
+            self._add_items(batch, batch.item, row)
         if batch.score is not None:
             self._add_scores(batch, batch.score, row, hits)
 
@@ -219,6 +220,22 @@ class Tally:
     def _widen_scores(self, low: float, high: float) -> None:
         self.score_range = (min(low, self.score_range[0]), max(high, self.score_range[1]))
 
+    def _add_items(self, batch: Impressions, item: IntArray, row: IntArray) -> None:
+        weight = _of(batch.weight)
+        arm = np.zeros(len(row), dtype=np.int8) if batch.arm is None else batch.arm
+        self.items.add(item, values=weight)
+        if batch.lot is not None:
+            self.sample.add(SampledRows(batch.lot, batch.user, item, batch.outcome, arm))
+        if self._layers:
+            carried = Carried.of(self._layers, item)
+            self.flat.add(row, carried, batch.weight)
+            if batch.attention is not None:
+                self.by_rank.add(row, carried, batch.attention)
+        if self.providers is not None:
+            is_flat = batch.attention is None or self._attention == "flat"
+            attention = np.full(len(row), weight if is_flat else batch.attention)
+            self.providers.add(row, arm, item, attention, batch.outcome)
+
     def _add_scores(self, batch: Impressions, score: FloatArray, row: IntArray, hits: IntArray) -> None:
         outcome, weight = batch.outcome, batch.weight
         cell = self._cell.take(batch.user, mode="clip").astype(np.intp)
@@ -238,12 +255,13 @@ class Tally:
         expected = score if weight is None else score * weight
         self.scores.add(row, values=expected)
         shown, scores, outcomes = self.curve
-        shown.add(cell, band, _of(weight, slice(None)))
+        shown.add(cell, band, _of(weight))
         scores.add(cell, band, expected)
         outcomes.add(cell[hits], band[hits], outcome[hits])
 
 
-def _of(weight: FloatArray | None, rows: IntArray | slice) -> FloatArray | float:
+def _of(weight: FloatArray | None, rows: IntArray | slice = slice(None)) -> FloatArray | float:
+    """The weights of these rows. Where there are none, each counts once."""
     return 1.0 if weight is None else weight[rows]
 
 

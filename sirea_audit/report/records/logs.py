@@ -101,7 +101,7 @@ def _arm(outcomes: LogOutcomes, model: str, grouping: Grouping) -> dict[str, Any
     return {
         "model": model,
         "by": grouping.by,
-        "outcome": outcomes.evidence.outcome,
+        "outcome": outcomes.origin.settings["outcome"],
         "positions": positions,
         "periods": _add_periods(outcomes, model, grouping, large),
         "groups": [group for group in groups.values() if group["members"]],
@@ -113,7 +113,7 @@ def _add_positions(
     outcomes: LogOutcomes, model: str, grouping: Grouping, large: list[dict[str, Any]]
 ) -> list[str]:
     """Give the large groups their figures by position, and return the positions in order."""
-    standardised, names = outcomes.at_equal_positions(model, grouping), outcomes.evidence.positions
+    standardised, names = outcomes.at_equal_positions(model, grouping), outcomes.positions
     if standardised is None:
         return []
     order = np.argsort([POSITIONS.index(name) for name in names])
@@ -144,14 +144,14 @@ def _add_calibration(
     outcomes: LogOutcomes, model: str, grouping: Grouping, large: list[dict[str, Any]]
 ) -> None:
     calibration = CalibrationRatio(outcomes, model, grouping)
-    scored = outcomes.evidence.arms[model].scored
-    if scored is None or outcomes.survey is not None or calibration.observed_over_predicted is None:
+    curve = outcomes.arms[model].curve
+    if curve is None or outcomes.survey is not None or calibration.observed_over_predicted is None:
         return
     ratios, predicted = calibration.observed_over_predicted.interval(), calibration.predicted
-    group_of_cell = np.full(scored.curve.shape[1], -1)
-    group_of_cell[outcomes.evidence.cell] = calibration.comparison.large_code
+    group_of_cell = np.full(curve.shape[1], -1)
+    group_of_cell[outcomes.cell] = calibration.comparison.large_code
     for at, group in enumerate(large):
-        sums = scored.curve[:, group_of_cell == at].sum(axis=1)
+        sums = curve[:, group_of_cell == at].sum(axis=1)
         shown, scores, observed = sums[:, sums[0] >= _FEWEST]
         group["predicted"] = predicted[at]
         group["observed_over_predicted"] = ratios.at(at)

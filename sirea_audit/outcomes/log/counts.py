@@ -1,0 +1,127 @@
+"""Logs in which a row stands for several impressions, as a SQL `GROUP BY` leaves them."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from sirea_audit.arrays import FloatArray
+from sirea_audit.data.reading.keys import row_keys
+from sirea_audit.data.reading.names import plain_name
+from sirea_audit.data.reading.source import is_list, is_text, matches
+from sirea_audit.data.tables import Columns
+from sirea_audit.errors import InputError, examples
+from sirea_audit.outcomes.log.layout import NONE, Layout, find_column, numbers_in
+
+#: Names as `plain_name` leaves them.
+_IMPRESSION_COUNT = re.compile(r"(n|nb|num|total|count|sum)?(impressions|imps)|imp(ression)?s?(count|cnt)")
+_OTHER_COUNT = re.compile(
+    r"n|cnt|count|counts|count\(.*\)|(n|num)?rows|rowcount|freq|frequency|weight|views|shows|impr|occurrences"
+)
+#: Beside an outcome that is a total, any of these may be what it is a total of.
+_SHOWN_COUNT = re.compile(r".*(impr|show|view|display|expos|serve|seen|trial).*")
+#: These include what engines call a `COUNT(*)` that has no name. One is asked about if it behaves as a count.
+_VAGUE_COUNT = re.compile(
+    r"(n|nb|num|total|times)?(events|records|shown|seen|served|views)|(event|record|show|view)s?(count|cnt)"
+    r"|size|total|times|countstar\(\)|f0|col\d+|0"
+)
+
+
+def with_weight(layout: Layout, head: Columns, weight: str | None, taken: Collection[str]) -> Layout:
+    """The layout with the column that `weight` names, or else one that is plainly a count."""
+    if weight == NONE and NONE not in head.values:
+        return replace(layout, has_plain_rows=True)
+    column = _counting_column(layout, head, taken) if weight is None else find_column(head.values, weight)
+    if column is None and weight is not None:
+        raise InputError(
+            f"{head.name}: has no column {weight!r} for the weight; its columns are "
+            f"{examples(head.values, 12)}. Name the one that says how many impressions a row stands for."
+        )
+    if column is None:
+        return layout
+    layout = replace(layout, weight=column)
+    if layout.is_total and layout.outcome.sign not in (None, "/"):
+        raise InputError(
+            f"{head.name}: {layout.outcome.column} is a total over a row's {column}, so a rule cannot tell "
+            f"how many of them meet it. Leave the rule out, or count each row once with --weight {NONE} "
+            "(weight=)."
+        )
+    outcome = "their total" if layout.is_total else "the outcome of each"
+    return layout.remarking(
+        f"each row stands for as many impressions as {column} says, and {layout.outcome.column} is "
+        f"{outcome}. --weight {NONE} (weight=) counts each row once.",
+    )
+
+
+def _counting_column(layout: Layout, head: Columns, taken: Collection[str]) -> str | None:
+    """A column that nobody named, and that counts the impressions of each row."""
+    for name, cells in head.values.items():
+        is_certain = _IMPRESSION_COUNT.fullmatch(plain_name(name))
+        if name in taken or not (is_certain or _may_count(layout, head, name)):
+            continue
+        counts = numbers_in(cells)
+        # A faulty cell must not hide the column: once it is the weight, that cell is refused.
+        is_count = counts == counts.round()
+        if is_text(cells):
+            is_count |= matches(cells, r"^\s*[1-9]\d{0,2}(\D\d{3})+\s*$")
+        if is_count.mean() < 0.5:
+            continue
+        if np.all(counts[is_count] <= 1):
+            if is_certain:
+                return name
+            continue
+        if _describes(head, "item_id", counts) or (_describes(head, "user_id", counts) and not is_certain):
+            continue
+        if is_certain:
+            _require_outcome_of_each(replace(layout, weight=name), head, counts)
+            return name
+        raise InputError(
+            f"{head.name}: {name} may say how many impressions each row stands for. If it does, give "
+            f"--weight {name} (weight=); if each row is one impression, give --weight {NONE}."
+        )
+    return None
+
+
+def _may_count(layout: Layout, head: Columns, name: str) -> bool:
+    """Rows that each have an impression's id are not counts."""
+    if layout.impression_id is not None or layout.slates is not None:
+        return False
+    word = plain_name(name)
+    has_totals = replace(layout, weight=name).is_total and "click" in plain_name(layout.outcome.column)
+    if _OTHER_COUNT.fullmatch(word) or (has_totals and _SHOWN_COUNT.fullmatch(word)):
+        return True
+    if not _VAGUE_COUNT.fullmatch(word):
+        return False
+    counts = numbers_in(head.values[name])
+    return bool(counts.min() >= 1 and _clicked_over_unclicked(layout, head, counts) < 0.8)
+
+
+def _clicked_over_unclicked(layout: Layout, head: Columns, counts: FloatArray) -> float:
+    """The ratio of those rows' mean counts, or NaN. Rows counted by outcome have fewer where clicked."""
+    outcomes = numbers_in(head.values[layout.outcome.column])
+    clicked, unclicked = counts[outcomes > 0], counts[outcomes == 0]
+    return float(clicked.mean() / unclicked.mean()) if len(clicked) and unclicked.any() else np.nan
+
+
+def _require_outcome_of_each(layout: Layout, head: Columns, counts: FloatArray) -> None:
+    """Where the outcome is a sum, the rows that have one have more impressions."""
+    if layout.is_total or not layout.outcome.is_flag or layout.slates is not None:
+        return
+    outcomes = numbers_in(head.values[layout.outcome.column])
+    if np.any(outcomes > 1) or _clicked_over_unclicked(layout, head, counts) > 1:
+        name = layout.outcome.column
+        raise InputError(
+            f"{head.name}: {name} may be the outcome of each of a row's {layout.weight}, or their total. For "
+            f"each, give --weight {layout.weight} (weight=); for the total, give --outcome clicks --column "
+            f"clicks={name} (outcome=, columns=)."
+        )
+
+
+def _describes(head: Columns, owner: str, numbers: FloatArray) -> bool:
+    """Whether these numbers are an attribute of the user or the item: each of those recurs with just one."""
+    if owner not in head.values or is_list(head.values[owner]):
+        return False
+    by_owner = pd.Series(numbers).groupby(row_keys(head.values, [owner]))
+    return bool(2 * by_owner.ngroups <= len(numbers) and by_owner.nunique().max() == 1)
