@@ -43,8 +43,8 @@ def _reading(path: Path, kind: str) -> Iterator[None]:
         raise
     except Exception as error:  # Both libraries let through whatever their parsers raise.
         raise InputError(
-            f"{path}: cannot read this {kind} table: {error}. Its files include old versions, so copy the "
-            "whole table again, or export its current rows as Parquet."
+            f"{path}: cannot read this {kind} table: {error}. Its files include old versions, so export "
+            "its current rows as Parquet or, if this is a copy, copy the whole table again."
         ) from error
 
 
@@ -116,8 +116,21 @@ class _IcebergTable:
         return self.root / location.removeprefix(self._written_at)
 
     def batches(self, columns: Sequence[str]) -> Iterator[Any]:
+        """pyiceberg reads all the files that it is given into memory, so it is given one at a time.
+
+        Those that have deleted rows go together, since they may share a file of deletes.
+        """
+        from pyiceberg.io.pyarrow import ArrowScan
+
         with _reading(self.root, "Iceberg"):
-            yield from self._table.scan(selected_fields=tuple(columns)).to_arrow_batch_reader()
+            scan = self._table.scan(selected_fields=tuple(columns))
+            schema = scan.projection()
+            reader = ArrowScan(self._table.metadata, self._table.io, schema, scan.row_filter)
+            tasks = list(scan.plan_files())
+            alone = [[task] for task in tasks if not task.delete_files]
+            for files in [*alone, [task for task in tasks if task.delete_files]]:
+                for batch in reader.to_record_batches(files):
+                    yield batch.cast(schema.as_arrow())
 
     def files(self) -> list[Path] | None:
         with _reading(self.root, "Iceberg"):
