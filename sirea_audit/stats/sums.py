@@ -146,14 +146,18 @@ def power_sums(e: FloatArray, b: FloatArray, code: IntArray | None = None, group
     """Σ eᵏ⁻ⁱ bⁱ over each group's users, at [group, k - 1, i]."""
     sums, block = np.zeros((groups, ORDER, ORDER + 1)), max(_BLOCK, 4 * groups)
     for start in range(0, len(e), block):
-        part = slice(start, start + block)
-        terms = np.ones((ORDER + 1, len(e[part])))
+        part: slice | IntArray = slice(start, start + block)
+        firsts = np.zeros(1, np.intp)
+        present: IntArray = firsts
+        if code is not None:
+            # In the order of their groups, the users are summed several times as fast as by `bincount`.
+            part = start + np.argsort(code[part].astype(np.min_scalar_type(groups)), kind="stable")
+            firsts = np.flatnonzero(np.diff(code[part], prepend=-1))
+            present = code[part][firsts]
+        errors, shares = e[part], b[part]
+        terms = np.ones((ORDER + 1, len(errors)))
         for k in range(1, ORDER + 1):
-            np.multiply(terms[k - 1], b[part], out=terms[k])
-            terms[:k] *= e[part]
-            if code is None:
-                sums[0, k - 1, : k + 1] += terms[: k + 1].sum(axis=1)
-            else:
-                for i in range(k + 1):
-                    sums[:, k - 1, i] += np.bincount(code[part], terms[i], groups)
+            np.multiply(terms[k - 1], shares, out=terms[k])
+            terms[:k] *= errors
+            sums[present, k - 1, : k + 1] += np.add.reduceat(terms[: k + 1], firsts, axis=1).T
     return sums

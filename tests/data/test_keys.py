@@ -24,6 +24,15 @@ def test_a_table_remembers_what_a_dict_does(step):
     assert table.keys().tolist() == sorted(numbers, key=numbers.get)
 
 
+def test_small_large_and_negative_integers_keep_their_codes():
+    rng, codes = np.random.default_rng(0), Codes("user_id", ["5", str(2**40)])
+    for highest in (3, 50, 2**24 + 10, 2**62, 50):
+        integers = np.append(rng.integers(-3, highest, 200), [5, 2**40, 2**24 - 1, 2**24])
+        coded = codes.of(pa.array(integers), str, Notes("log"))
+        assert codes.ids()[coded].tolist() == list(map(str, integers))
+    assert len(set(codes.ids())) == len(codes)
+
+
 def test_a_key_depends_on_the_whole_of_its_text_and_on_nothing_else():
     words = ["", "a", "a\0", "é", *("x" * length for length in range(1, 40))]
     words += [f"session{first}visitor{second}" for first in range(200) for second in range(200)]

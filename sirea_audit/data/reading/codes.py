@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sirea_audit.arrays import IntArray
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import read_ids
-from sirea_audit.data.reading.keys import ABSENT, Keys, KeyTable, text_keys
+from sirea_audit.data.reading.keys import ABSENT, IntegerTable, Keys, KeyTable, text_keys
 from sirea_audit.data.reading.nesting import plain
 from sirea_audit.data.reading.source import Column, Where, is_text, unchunked
 
@@ -40,6 +40,7 @@ class Codes:
         values = unchunked(values)
         if pa.types.is_dictionary(values.type):
             return self._of_encoded(values, where, notes)
+        table: KeyTable | IntegerTable
         if is_text(values):
             table, keys = self._by_text, text_keys(values)
         elif pa.types.is_integer(values.type) and not values.null_count:
@@ -49,8 +50,8 @@ class Codes:
         else:
             return self._of_unseen(values, where, notes)
         codes = table.get(keys)
-        rows = np.flatnonzero(codes == ABSENT)
-        if len(rows):
+        if codes.min(initial=0) == ABSENT:
+            rows = np.flatnonzero(codes == ABSENT)
             codes[rows] = self._of_unseen(values.take(rows), lambda at: where(int(rows[at])), notes)
             rows = rows[~pd.Index(keys[rows]).duplicated()]
             rows = rows[table.get(keys[rows]) == ABSENT]
@@ -111,13 +112,13 @@ class Codes:
         return KeyTable()
 
     @cached_property
-    def _by_integer(self) -> KeyTable:
+    def _by_integer(self) -> IntegerTable:
         """Starts with the names that are an integer's own spelling: 7, and not 007."""
         is_integer = pc.match_substring_regex(self.names, "^(0|[1-9][0-9]{0,17})$")
-        table = KeyTable()
+        table = IntegerTable()
         table.put(_integer_keys(self.names.filter(is_integer).cast(pa.int64())), np.flatnonzero(is_integer))
         return table
 
 
 def _integer_keys(integers: Column) -> Keys:
-    return np.asarray(integers.to_numpy().astype(np.uint64))
+    return np.asarray(integers.to_numpy().astype(np.int64, copy=False).view(np.uint64))

@@ -17,6 +17,7 @@ from sirea_audit.data.reading.source import Column, is_text
 Keys = NDArray[np.uint64]
 
 ABSENT = -1
+_SMALL_KEYS = 2**24
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 #: Keeps the first 0, 1, ... 8 bytes of a little-endian word.
 _FIRST_BYTES = np.array([2 ** (8 * size) - 1 for size in range(9)], dtype=np.uint64)
@@ -123,3 +124,26 @@ class KeyTable:
         slot = keys * _GOLDEN_RATIO
         slot >>= np.uint64(65 - len(self._slots).bit_length())
         return slot.view(np.int64)
+
+
+class IntegerTable:
+    """Maps keys to numbers too. A small key, as an id that counts upwards is, is a place in an array."""
+
+    def __init__(self) -> None:
+        self._small = np.full(1, ABSENT, dtype=np.int32)
+        self._large = KeyTable()
+
+    def get(self, keys: Keys) -> IntArray:
+        numbers = self._small.take(keys.view(np.int64), mode="clip").astype(np.int64)
+        if keys.max(initial=0) >= len(self._small):
+            rows = np.flatnonzero(keys >= len(self._small))
+            numbers[rows] = self._large.get(keys[rows])
+        return numbers
+
+    def put(self, keys: Keys, numbers: IntArray) -> None:
+        is_small = keys < _SMALL_KEYS
+        missing = int(keys[is_small].max(initial=0)) + 1 - len(self._small)
+        if missing > 0:
+            self._small = np.pad(self._small, (0, missing), constant_values=ABSENT)
+        self._small[keys[is_small]] = numbers[is_small]
+        self._large.put(keys[~is_small], numbers[~is_small])

@@ -237,7 +237,8 @@ def _periods_of(tally: Tally, period: Period, notes: Notes) -> IntArray:
 def _by_period(tally: Tally, rows: ArmRows, period: Period, numbers: IntArray, scale: float) -> ByPeriod:
     shown = tally.shown_by_period.matrix(rows.rows, int(numbers.max()) + 1)
     outcomes = tally.outcomes_by_period.matrix(rows.rows, int(numbers.max()) + 1) * (1 / scale)
-    undated_shown, undated_outcomes = (sums[:, [UNDATED]].sum(axis=1) for sums in (shown, outcomes))
+    undated_shown = shown[:, [UNDATED]].toarray()[:, 0]
+    undated_outcomes = outcomes[:, [UNDATED]].toarray()[:, 0]
     undated = rows.by_user(undated_outcomes / np.where(undated_shown > 0, undated_shown, np.nan))
     names = first_days(numbers, period)
     return ByPeriod(period, names, rows.user, shown[:, numbers], outcomes[:, numbers], undated)
