@@ -208,6 +208,16 @@ def unrelated(family, rng, runs, users):
     return release_passes(new * (1 - loss * (group == 0)), old, rows, group, truth)
 
 
+def retrained(family, rng, runs, users):
+    """Seven tied groups, and a tenth of everyone's luck is drawn again. The first also bears the loss."""
+    loss, rows = family.draw(rng, (runs, users))
+    group, usual = np.arange(users) % 7, stats.powerlaw(0.55)
+    old, other = usual.rvs((2, runs, users), random_state=rng)
+    new = np.where(rng.random(loss.shape) < 0.1, other, old) * (1 - loss * (group == 0))
+    kept = np.where(np.arange(7) == 0, 1 - mean_loss(family), 1)
+    return release_passes(new, old, rows, group, usual.mean() * np.array([kept, np.ones(7)]))
+
+
 def finite(fraction):
     def scenario(family, rng, runs, users):
         """Each run tests this fraction of each group of one population, whose own figures are the truth."""
@@ -234,6 +244,7 @@ RELEASES = {
     "already lowest": (already_lowest, (30, 300, 1_000)),
     "seven tied": (seven_tied, (1_400,)),
     "three tied, on hits": (tied_hits, (900,)),
+    "seven tied, retrained": (retrained, (2_100,)),
     "overtaken": (overtaken, (900,)),
     "unrelated": (unrelated, (1_000,)),
     "half of a population": (finite(0.5), (100, 500)),

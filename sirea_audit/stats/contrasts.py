@@ -16,6 +16,7 @@ from sirea_audit.stats.means import TAIL, Intervals, Means
 #: Among many means, only this many pairs, the likeliest to be the extreme one, get a bound of their own.
 MOST_PAIRS = 200
 #: A change has two bounds: one pairs the models by user, and one takes them apart. They share the 2.5%.
+#: A blend of the two is seldom wrong unless the paired one is, so it has the whole tail.
 PAIRED, APART = 0.02, 0.005
 #: Ratios are bounded this many at a time, which keeps the working memory small.
 BATCH = 10_000
@@ -76,7 +77,7 @@ def gap_change(new: Means, old: Means, users: PairedUsers) -> Intervals:
     paired = _differences(change, PAIRED)
     worsening = [
         -paired.lower,
-        joint_fall(new, old, change, PAIRED, blend=users.blended_change()),
+        joint_fall(new, old, change, TAIL, blend=users.blended_change()),
         joint_fall(new, old, change, APART),
         -_differences(new, APART).lower - old_gap.lower,
     ]
@@ -94,7 +95,7 @@ def ratio_drop(new: Means, old: Means, users: PairedUsers) -> Intervals:
     lift = users.lift()
     lower_now, lower_before = (_ratios(means, APART).lower for means in (new, old))
     changes = jointly(_ratios(lift, PAIRED), new, old, lift)
-    blended = joint_fall(new, old, lift, PAIRED, blend=users.blended_lift(old), logs=True)
+    blended = joint_fall(new, old, lift, TAIL, blend=users.blended_lift(old), logs=True)
     changes = replace(changes, lower=np.fmax(changes.lower, np.exp(-blended)))
     return lowest_drop(ratio(new), ratio(old), lower_now, lower_before, changes)
 

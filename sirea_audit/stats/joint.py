@@ -6,7 +6,7 @@ takes three intervals a group, however many pairs there are.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -90,7 +90,8 @@ def joint_fall(
     uncertain. Where it is the pair's other group, they add up.
 
     A weighted mean of that old group's and the side's own is a bound too. Such a `blend` keeps most of what
-    pairing gains, and still credits a small group for having been above the lowest.
+    pairing gains, and still credits a small group for having been above the lowest. With one, each side
+    takes the blend or its paired change, whichever bounds it better.
 
     With `logs`, `change` holds ratios of new to old. With `backwards`, it is of the old from the new.
     """
@@ -98,25 +99,36 @@ def joint_fall(
         now, before, moved = (Reaches.of(means, tail, logs=logs) for means in (new, old, change))
         if backwards:
             moved = moved.negated()
-        own, weight = now, np.asarray(1.0)
+        choices = [(now, np.asarray(1.0))]
         if blend is not None:
-            own, weight = Reaches.of(blend[0], tail, logs=logs), np.asarray(blend[1])
-        own = replace(own, centre=now.centre - (1 - weight) * before.centre)
-        low_fall, low_reach, is_lowest = _side(own, before, moved, weight, tail)
-        high_fall, high_reach, is_highest = _side(
-            own.negated(), before.negated(), moved.negated(), weight, tail
-        )
-        is_crossed = is_highest[:, None] | is_lowest
-        reaches = low_reach[:, None], high_reach
-        return np.asarray(
-            low_fall[:, None] + high_fall + np.where(is_crossed, np.add(*reaches), now.add(*reaches))
-        )
+            choices = [
+                (Reaches.of(blend[0], tail, logs=logs), np.asarray(blend[1])),
+                (moved, np.asarray(0.0)),
+            ]
+        lows, highs = [], []
+        for own, weight in choices:
+            own = replace(own, centre=now.centre - (1 - weight) * before.centre)
+            lows.append(_side(own, before, moved, weight, tail))
+            highs.append(_side(own.negated(), before.negated(), moved.negated(), weight, tail))
+        return np.asarray(np.fmin.reduce([_of_pairs(low, high, now.add) for low in lows for high in highs]))
 
 
-def _side(
-    own: Reaches, old: Reaches, change: Reaches, weight: FloatArray, tail: float
-) -> tuple[FloatArray, FloatArray, BoolArray]:
+class _Side(NamedTuple):
     """How far each group now lies under the lowest old mean, that figure's reach, and the lowest's group."""
+
+    fall: FloatArray
+    reach: FloatArray
+    is_chosen: BoolArray
+
+
+def _of_pairs(low: _Side, high: _Side, add: np.ufunc) -> FloatArray:
+    """Where one side is compared with the other's group, they share users, and their reaches add in full."""
+    is_crossed = high.is_chosen[:, None] | low.is_chosen
+    reaches = low.reach[:, None], high.reach
+    return np.asarray(low.fall[:, None] + high.fall + np.where(is_crossed, np.add(*reaches), add(*reaches)))
+
+
+def _side(own: Reaches, old: Reaches, change: Reaches, weight: FloatArray, tail: float) -> _Side:
     groups = len(old.centre)
     penalty = (special.ndtri(tail / groups) / special.ndtri(tail) - 1) * old.above
     chosen = (old.centre + penalty + old.above).argmin(axis=0, keepdims=True)
@@ -126,4 +138,4 @@ def _side(
     is_chosen = np.indices(old.centre.shape)[0] == chosen
     fall = np.where(is_chosen, weight * penalty - change.centre, weight * lowest - own.centre)
     above = np.where(is_chosen, change.below, old.add(weight * reach, own.below))
-    return fall, above, is_chosen
+    return _Side(fall, above, is_chosen)
