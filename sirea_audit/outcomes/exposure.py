@@ -14,7 +14,7 @@ from sirea_audit.stats import TAIL, Estimate, Intervals
 from sirea_audit.stats.contrasts import APART, PAIRED, all_ratios, lowest_drop
 
 REFERENCES = ("history", "parity")
-#: A category below this share of every group's lists can fail a check, but not leave it inconclusive.
+#: A category that is clearly under this share of all groups' lists can fail a check, but needs no proof.
 MIN_SHARE = 0.05
 #: The most comparisons, of one category between two groups, that a check makes.
 MOST_COMPARISONS = 2_000_000
@@ -73,12 +73,7 @@ class ShareRatios:
             columns = columns[~is_exempt[:, columns].all(axis=0)]
             if not len(columns):
                 raise InputError("the exemptions leave nothing to check. Remove some, or remove the check.")
-        largest = shares.means.estimate[:, columns].max(axis=0, initial=0)
-        # Short lists must not make every category rare.
-        common = (largest >= min_share * shares.filled) & (largest > 0)
-        # With nothing to prove, no check could be inconclusive: the largest category then stands for all.
-        if largest.any():
-            common[largest.argmax()] = True
+        common = _common_categories(shares, columns, min_share)
         return cls(shares, reference, columns, common, min_share, only is not None, is_exempt[:, columns])
 
     @cached_property
@@ -284,6 +279,27 @@ class ShareRatios:
             of(shares.means.estimate),
             None if shares.history is None else of(shares.history.estimate),
         )
+
+
+def _common_categories(shares: Shares, columns: IntArray, min_share: float) -> BoolArray:
+    """Those that may fill `min_share` of some group's lists.
+
+    A category that only looks rare by chance would go unproven, so from half that share its interval
+    decides. Under half, a small group's wide intervals would make every category common.
+    """
+    means = shares.means[:, columns]
+    largest = means.estimate.max(axis=0, initial=0)
+    # Short lists must not make every category rare.
+    least = min_share * shares.filled
+    common = (largest >= least) & (largest > 0)
+    near = np.flatnonzero(~common & (largest > least / 2))
+    if len(near):
+        leading = means[means.estimate[:, near].argmax(axis=0), near]
+        common[near] = leading.interval().upper >= least
+    # With nothing to prove, no check could be inconclusive: the largest category then stands for all.
+    if largest.any():
+        common[largest.argmax()] = True
+    return np.asarray(common)
 
 
 def is_comparable(shares: Shares) -> bool:

@@ -283,3 +283,12 @@ def test_no_model_passes_a_regression_from_an_exposure_of_zero(world, lists, com
         sa.assert_no_regression, result, "m", against="live", max_drop=0.2, measure="exposure"
     )
     assert (verdict, "is already 0.000" in message) == (expected, True)
+
+
+@pytest.mark.parametrize(("share", "verdict"), [(0.047, "inconclusive"), (0.03, "pass")])
+def test_a_category_that_may_be_common_must_be_proven(share, verdict):
+    """Women are shown a tenth less horror. At 4.7% of 500 men's lists, it may truly be over 5%."""
+    world = World(1000, [[0.32, 0.32, share, 0.36 - share]] * 2)
+    lists = world.lists(horror=0.9)
+    assert world.shares(lists).loc["horror"].max() < 0.05
+    assert exposure(world.audit({"m": lists}), "m", 0.8, reference="parity")[0] == verdict
