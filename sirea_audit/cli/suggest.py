@@ -39,14 +39,15 @@ def suggest(
     print(printable("\n".join([suggester.basis, *(_line(finding, source) for finding in findings)])))
     if not any(finding.status in ("written", "kept") for finding in findings):
         raise InputError("nothing was written, because no rule could pass on this data.")
-    copy_of = live[0] if list(loaded.file.models) == [live[0]] else None
-    text = suggested_text(source, read_text(source), target, suggester.basis, findings, copy_of=copy_of)
+    adds_candidate = list(loaded.file.models) == [live[0]]
+    text = suggested_text(
+        source, read_text(source), target, suggester.basis, findings, adds_candidate=adds_candidate
+    )
     rules = Policy.load(target, text=text).rules
     write_atomically(out, text)
     print(printable(f"wrote {out}, with {len(rules)} rules"))
-    if copy_of is not None:
-        print("Its candidate is the live model for now: name the next release under [models].")
-    print(printable(f"Now run: sirea-audit run {out} --out reports --challenge"))
+    first = "Name the candidate under [models], and" if adds_candidate else "Now"
+    print(printable(f"{first} run: sirea-audit run {out} --out reports --challenge"))
 
 
 def _line(finding: "Finding", source: Path) -> str:

@@ -126,10 +126,13 @@ class Policy:
                 '"module:attribute" or as a server.'
             )
         against = rule.rule.against
-        if against and rule.rule.baseline is None and rule.path != self.file.path:
+        if against and rule.rule.baseline is None:
             for name in rule.models_among(models):
                 if models[name] == models[against]:
-                    raise InputError(f"{name!r} and {against!r} are one model, so this rule could not fail.")
+                    raise InputError(
+                        f"{name!r} and {against!r} are one model, so this rule could not fail. Give each its "
+                        "own entry under [models]."
+                    )
 
     def _models_of(self, rule: PolicyRule) -> list[str]:
         names = rule.models_among(self.file.models)

@@ -25,7 +25,7 @@ from sirea_audit.policy.retraining import (
 from sirea_audit.rules.check import Check
 
 #: A live model that is proven to be under one of these is called unfair, and no threshold is fitted to it.
-STANDARDS = {"ratio": 0.8, "exposure": 0.6, "ability": 0.9}
+STANDARDS = {"ratio": 0.8, "drift": 0.8, "exposure": 0.6, "ability": 0.9}
 #: A rule that had to allow a larger drop would only look like a check.
 _LARGEST_DROP = 0.5
 _TWIN = "the live model"
@@ -35,6 +35,10 @@ _REACH = {
     ("ratio", "at_least"): (
         "a group that is served under {limit:.0%} as well as the best one",
         "a model that is worse for everyone, or what is shown",
+    ),
+    ("drift", "at_least"): (
+        "a group that is served under {limit:.0%} as well as the best one, overall or since some period",
+        "a fall that is too recent to prove, or one that hits everyone",
     ),
     ("ratio", "max_drop"): (
         "a fall of over {limit:g} in the worst group's share of what the best one gets",
@@ -135,10 +139,11 @@ class Suggester:
         outcomes, audit = self._groups.result.outcomes, self._policy.file.audit
         of_exposure = self._exposure_options()
         regression = self._regression
+        of_level = "drift" if "period" in audit else "ratio"
         for grouping in outcomes.groupings:
             by = {"by": grouping.by[0] if len(grouping.by) == 1 else list(grouping.by)}
             yield {"measure": "utility", **by, **regression}
-            yield {"measure": "ratio", **by, "at_least": STANDARDS["ratio"]}
+            yield {"measure": of_level, **by, "at_least": STANDARDS[of_level]}
             yield {"measure": "ratio", **by, **regression}
             if len(grouping.by) == 1:
                 yield {"measure": "exposure", **by, **of_exposure, "at_least": STANDARDS["exposure"]}

@@ -18,15 +18,15 @@ _HEADER = re.compile(r"""\s*\[\[?\s*["']?(?P<table>\w+)["']?\s*(?P<inner>\.[^\]]
 
 
 def suggested_text(
-    source: Path, text: str, out: Path, basis: str, findings: Sequence[Finding], *, copy_of: str | None
+    source: Path, text: str, out: Path, basis: str, findings: Sequence[Finding], *, adds_candidate: bool
 ) -> str:
-    """`text` is that of `source`. With `copy_of`, that model's entry also stands in for a candidate."""
+    """`text` is that of `source`. An added candidate is a placeholder, so nothing passes until it does."""
     document = tomlkit.parse(text)
     if source.parent != out.parent:
         _move_paths(document, parse_document(text, source.parent), out.parent)
-    if copy_of is not None:
-        entry = document["models"].unwrap()[copy_of]
-        document["models"]["candidate"] = _inline(entry).comment("Name the next release here.")
+    if adds_candidate:
+        placeholder = _inline("next_release:model").comment("Name its saved lists or its module here.")
+        document["models"]["candidate"] = placeholder
     unfit = {
         finding.rule.number: finding
         for finding in findings

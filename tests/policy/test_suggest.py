@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from sirea_audit.policy import retraining
-from tests.policy.texts import AUDIT, DATA, EXPOSURE, FAIR, LOG, RATIO, REGRESSION, WAIVER, models
+from tests.policy.texts import AUDIT, DATA, EXPOSURE, FAIR, LOG, RATIO, REGRESSION, UNFAIR, WAIVER, models
 
 HOW_TO = Path(__file__).parents[2] / "docs/how-to/policy-files.md"
 
@@ -49,7 +49,8 @@ def test_it_passes_the_live_model_and_stops_one_that_is_unfair_or_useless(sugges
 
 
 def test_a_live_model_that_is_unfair_gets_no_threshold_that_it_meets(suggest, cli):
-    code, text, rules = suggest(DATA + models("unfair").replace("live.csv", "unfair.csv") + AUDIT + RATIO)
+    Path("live.csv").write_text(Path("unfair.csv").read_text())
+    code, text, rules = suggest(UNFAIR + RATIO)
     assert (code, limits(rules, "ratio", "at_least"), "UNFAIR" in text) == (0, [], True)
     assert "0.500" in text
     assert limits(rules, "ratio", "max_drop")
@@ -103,6 +104,8 @@ def test_flips_fit_what_the_model_can_do(suggest, cli):
     )
     assert (code, [rule for rule in rules if "flip" in rule]) == (0, [])
     assert ("[invariant]" in text, "predicts_ratings" in text) == (True, True)
+    assert cli("run", "a/b.fairness.toml", "--out", "out")[0] == 2  # No candidate is named yet.
+    Path("a/next_release.py").write_text(Path("only_lists.py").read_text())
     assert cli("run", "a/b.fairness.toml", "--out", "out")[0] == 0
 
 
@@ -116,6 +119,9 @@ def test_a_model_that_reads_the_attribute_gets_a_situation_test(suggest, cli):
         [rule for rule in suggest(text)[2] if rule.get("task") == "rating"], "ability", "at_least"
     )
     assert 0.95 <= least < 1 - 0.04 / 4
+    fitted = Path("fitted.fairness.toml")
+    Path("next_rater.py").write_text(Path("mild_rater.py").read_text())
+    fitted.write_text(fitted.read_text().replace("next_release", "next_rater"))
     assert cli("run", "fitted.fairness.toml", "--out", "out")[0] == 0
 
 
@@ -131,6 +137,20 @@ def test_a_log_is_fitted_to_its_control_arm(suggest, cli):
     code, _, rules = suggest(LOG, live="control")
     assert (code, len(limits(rules, "utility", "max_drop"))) == (0, 1)
     assert cli("run", "fitted.fairness.toml", "--out", "out")[0] == 1
+
+
+def test_a_log_with_periods_is_watched(suggest, cli):
+    log = pd.read_csv("log.csv")
+    days = [log.assign(timestamp=f"2026-03-{day:02}") for day in range(1, 9)]
+    pd.concat(days).to_csv("log.csv", index=False)
+    code, _, rules = suggest(LOG + 'period = "day"\n', live="control")
+    assert (code, len(limits(rules, "drift", "at_least"))) == (0, 1)
+    assert cli("run", "fitted.fairness.toml", "--out", "out")[0] == 1
+
+
+def test_a_candidate_that_names_the_live_models_file_is_refused(run):
+    assert run(DATA + models("live") + AUDIT + REGRESSION)[0] == 2
+    assert run(FAIR + REGRESSION)[0] == 0
 
 
 def test_suggesting_again_changes_no_rule(suggest):

@@ -21,7 +21,7 @@ SMALL_RATE = re.compile(r"0\.7391|73\.9")
 POLICY = """
 data = { train = "train.csv", test = "test.csv", users = "users.csv", items = "items.csv" }
 audit = { by = ["team"], item_groups = "genres", providers = "genres" }
-models = { live = "lists.csv", candidate = "lists.csv" }
+models = { live = "lists.csv", candidate = "next.csv" }
 
 [[rule]]
 measure = "utility"
@@ -62,6 +62,7 @@ def plant(folder):
     surveyed = users.assign(p_f=chance.round(6), p_m=(1 - chance).round(6)).drop(columns="full_name")
     surveyed.loc[200:, ["gender", "team"]] = None
     tables |= {
+        "next": lists,
         "surveyed": surveyed,
         "miscounted": surveyed.assign(p_f=surveyed["p_f"].mask(surveyed.index == 9, 1.007319)),
         "predictions": predictions,
@@ -140,6 +141,28 @@ def test_a_command_leaks_nothing(cli, folder, command, code):
     ended, printed = cli(*command.split(), *keep.split())
     assert ended == code, printed
     assert_no_leak(printed, passed=code == 0)
+
+
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [
+        ("repair loose.fairness.toml --model candidate --out out", 0),
+        ("run loose.fairness.toml --out out --challenge", 1),
+        ("suggest loose.fairness.toml --live live --out out/fitted.fairness.toml", 0),
+    ],
+)
+def test_what_is_made_from_a_policy_leaks_nothing(cli, folder, command, code):
+    """But for the repaired lists, which are each user's own."""
+    loose = POLICY.replace("at_least = 0.8", 'at_least = 0.4\naccept = ["small_groups"]').replace(
+        "0.05", "0.5"
+    )
+    loose = loose.replace('"small_groups"', '"small_groups", "no_better_than_chance"')
+    Path("loose.fairness.toml").write_text(loose)
+    cli("run", "loose.fairness.toml", "--out", "out")
+    ended, printed = cli(*command.split())
+    assert ended == code, printed
+    Path("out/lists.csv").unlink(missing_ok=True)
+    assert_no_leak(printed, passed=True)
 
 
 HEAD = """
