@@ -1,11 +1,12 @@
 """Which check would catch a harm that a policy missed. Nothing is suggested that was not tried."""
 
+import json
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from sirea_audit.challenge.aiming import HarmPlanner
 from sirea_audit.challenge.planting import HarmSpec
@@ -29,8 +30,18 @@ class _Advice:
     rule: Rule
 
 
+class _Candidate(NamedTuple):
+    """An audit, how it is written in Python and in a policy file, and the rules to try on it."""
+
+    audit: Call
+    in_python: str
+    in_policy: str
+    rules: list[Rule]
+
+
 class Adviser:
-    def __init__(self, planner: HarmPlanner) -> None:
+    def __init__(self, planner: HarmPlanner, *, for_policy_file: bool) -> None:
+        self._for_policy_file = for_policy_file
         self._planner = planner
         self._live = "live" if planner.name != "live" else "previous"
 
@@ -55,26 +66,39 @@ class Adviser:
     def _passing(self) -> list[_Advice]:
         """The rules that the model passes as it is."""
         passing = []
-        for text, audit, rules in self._candidates():
+        for candidate in self._candidates():
             with suppress(InputError):
-                result = audit.again()
-                for rule in rules:
+                result = candidate.audit.again()
+                for rule in candidate.rules:
                     with suppress(InputError):
                         tightened = _tightened(rule, result)
                         if tightened is not None:
-                            passing.append(_Advice(f"{as_assertion(tightened)}, on {text}", audit, tightened))
+                            passing.append(
+                                _Advice(self._text(tightened, candidate), candidate.audit, tightened)
+                            )
         return passing
 
-    def _candidates(self) -> Iterator[tuple[str, Call, list[Rule]]]:
+    def _text(self, rule: Rule, candidate: _Candidate) -> str:
+        if not self._for_policy_file:
+            return f"{as_assertion(rule)}, on {candidate.in_python}"
+        given = {
+            key.name: getattr(rule, key.name)
+            for key in fields(rule)
+            if getattr(rule, key.name) != key.default
+        }
+        return f"a [[rule]] with {_in_toml(given)}, and {candidate.in_policy}"
+
+    def _candidates(self) -> Iterator[_Candidate]:
         planner = self._planner
         alone: dict[str, Any] = {"models": {planner.name: planner.model}, "data": planner.data}
         both = alone | {"models": {planner.name: planner.model, self._live: planner.model}}
         threshold = partial(Rule, model=planner.name, at_least=_STEP)
         regression = partial(Rule, model=planner.name, max_drop=_STEP, against=self._live)
         if planner.providers is not None:
-            yield (
-                f"group_audit(providers={planner.providers!r})",
+            yield _Candidate(
                 Call(group_audit, both | {"providers": planner.providers, "metric": f"ndcg@{planner.k}"}),
+                f"group_audit(providers={planner.providers!r})",
+                f"in [audit] {_in_toml({'providers': planner.providers})}",
                 [threshold("provider_exposure"), regression("provider_exposure")],
             )
         if not planner.attributes:
@@ -87,9 +111,10 @@ class Adviser:
         }
         spelled = ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
         groupings = [*by, by] if len(by) > 1 else by
-        yield (
-            f"group_audit({spelled})",
+        yield _Candidate(
             Call(group_audit, both | options),
+            f"group_audit({spelled})",
+            f"in [audit] {_in_toml(options)}",
             [
                 threshold("exposure", by=first),
                 *(threshold("ratio", by=grouping) for grouping in groupings),
@@ -100,23 +125,36 @@ class Adviser:
         if isinstance(planner.model, StoredLists):
             return
         attribute = first if first in planner.data.users else "age"
-        tasks: dict[str, Rating | Binary | TopN] = {
-            f"TopN(k={planner.k}, metric='rbo')": TopN(planner.k, metric="rbo")
-        }
-        if planner.scores_pairs:
-            low, high = planner.score_range
-            tasks |= (
-                {"Binary(relative=True)": Binary(relative=True)}
-                if low >= 0 and high <= 1
-                else {"Rating()": Rating()}
-            )
-        for name, task in tasks.items():
-            audit = Call(situation_test, alone | {"task": task, "flip": Flip(attribute)})
-            yield (
-                f"situation_test(task={name}, flip=Flip({attribute!r}))",
-                audit,
+        for task, in_python, in_policy in self._tasks():
+            yield _Candidate(
+                Call(situation_test, alone | {"task": task, "flip": Flip(attribute)}),
+                f"situation_test(task={in_python}, flip=Flip({attribute!r}))",
+                f"{_in_toml({'flip': attribute})}, task = {in_policy}",
                 [threshold("ability", allow_invariant=True)],
             )
+
+    def _tasks(self) -> Iterator[tuple[Rating | Binary | TopN, str, str]]:
+        """Those that the model can do, each as it is written in Python and in a policy file."""
+        k = self._planner.k
+        yield (
+            TopN(k, metric="rbo"),
+            f"TopN(k={k}, metric='rbo')",
+            f'{{ name = "topn", k = {k}, metric = "rbo" }}',
+        )
+        if not self._planner.scores_pairs:
+            return
+        low, high = self._planner.score_range
+        if low >= 0 and high <= 1:
+            yield Binary(relative=True), "Binary(relative=True)", '{ name = "binary", relative = true }'
+        else:
+            yield Rating(), "Rating()", '"rating"'
+
+
+def _in_toml(keys: dict[str, Any]) -> str:
+    """JSON writes text, numbers and lists as TOML does."""
+    return ", ".join(
+        f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items() if value is not None
+    )
 
 
 def _tightened(rule: Rule, result: object) -> Rule | None:

@@ -14,7 +14,7 @@ from sirea_audit.challenge.harms import HarmEffect, VictimLists, VictimScores
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.models.answers import as_numbers
 from sirea_audit.models.checked import CheckedModel
-from sirea_audit.models.lists import StoredLists
+from sirea_audit.models.lists import StoredLists, training_rows
 from sirea_audit.models.pairs import build_pairs
 from sirea_audit.models.ranking import BLOCK_PAIRS, RankingJob
 
@@ -155,7 +155,10 @@ class HarmInjector:
         rows = self.in_rows(spec, rows, data.users, data, first_rank=saved.first_rank or 0)
         user, item = pd.Categorical(rows["user_id"]), pd.Categorical(rows["item_id"])
         order = np.argsort(user.codes, kind="stable")
-        return replace(saved, user=user[order], item=item[order], score=rows["score"].to_numpy()[order])
+        harmed = replace(saved, user=user[order], item=item[order], score=rows["score"].to_numpy()[order])
+        if saved.in_training is None:
+            return harmed
+        return replace(harmed, in_training=training_rows(harmed, data.train))
 
     def in_rows(
         self, spec: HarmSpec, rows: pd.DataFrame, users: pd.DataFrame, data: Dataset, first_rank: int = 0

@@ -31,6 +31,10 @@ class PassedRule:
     audit: Call | None
     strict: bool = False
 
+    @property
+    def is_of_policy_file(self) -> bool:
+        return self.test.partition("::")[0].endswith(".toml")
+
     def on(self, result: object) -> Check:
         """What the rule makes of a result. No report hears of it."""
         return self.rule.evaluate(result, strict=self.strict)[0]

@@ -91,7 +91,7 @@ class _ModelChallenge:
         widest = max(self._replays, key=lambda replay: (replay.makes_lists, len(replay.data.users)))
         scope = PolicyScope.of([rule for replay in self._replays for rule in replay.rules])
         planner = HarmPlanner(self._injector, self._model, widest.model, widest.data, scope)
-        adviser = Adviser(planner)
+        adviser = Adviser(planner, for_policy_file=all(rule.is_of_policy_file for rule in widest.rules))
         for harm in [*HARMS, *(PROVIDER_HARMS if scope.providers else ())]:
             try:
                 planned = planner.aim(harm)

@@ -225,7 +225,7 @@ def _categorical(codes: IntArray, labels: "pd.Index[str]") -> "pd.Categorical[st
 
 def _against_training(lists: StoredLists, data: Dataset, where: str, *, drop: bool) -> StoredLists:
     """Count the users' own training items on their lists, and either drop them or raise a doubt."""
-    seen = _in_training(lists, data.train)
+    seen = training_rows(lists, data.train)
     if not seen.any():
         return lists
     problem = f"{where}: {seen.sum():,} of {len(seen):,} recommendations are the user's own training items"
@@ -244,7 +244,8 @@ def _against_training(lists: StoredLists, data: Dataset, where: str, *, drop: bo
     return lists
 
 
-def _in_training(lists: StoredLists, train: pd.DataFrame) -> BoolArray:
+def training_rows(lists: StoredLists, train: pd.DataFrame) -> BoolArray:
+    """Which rows of the lists are the user's own training items."""
     user = lists.user.categories.get_indexer(pd.Index(train["user_id"]))
     item = lists.item.categories.get_indexer(pd.Index(train["item_id"]))
     width = len(lists.item.categories)

@@ -54,7 +54,7 @@ _REACH = {
     ),
     ("exposure", "max_drop"): (
         "a fall of over {limit:g} in the exposure of the most uneven category",
-        "another category that becomes as uneven as that one",
+        "a fall in another category, unless that fall is proven",
     ),
     ("provider_exposure", "max_drop"): (
         "a fall of over {limit:g} in the share of its due that the least shown provider gets",

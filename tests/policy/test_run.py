@@ -1,12 +1,14 @@
 """Policy files, under `sirea-audit run` and under pytest."""
 
 import json
+import re
 from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 from sirea_audit import Rule
+from sirea_audit.challenge import run as planting
 from sirea_audit.policy import keys
 from tests.policy.texts import AUDIT, DATA, FAIR, LOG, RATIO, REGRESSION, UNFAIR, WAIVER, models, verdicts
 
@@ -143,6 +145,22 @@ def test_the_command_and_pytest_plant_the_same_harms(run, pytester):
     )
     assert by_command == by_pytest
     assert any(trial["caught"] for trial in by_command)
+
+
+def test_a_missed_harm_is_answered_with_a_rule_for_the_policy(pytester, cli, monkeypatch):
+    monkeypatch.setattr(
+        planting, "HARMS", [harm for harm in planting.HARMS if harm.name == "demote a category"]
+    )
+    monkeypatch.setattr(planting, "STRENGTHS", (1.0,))
+    cli("init", "--policy")
+    policy = Path("audits/release.fairness.toml")
+    text = policy.read_text().partition("[[rule]]")[0] + RATIO.replace("0.8", "0.5")
+    policy.write_text(text)
+    assert cli("run", str(policy), "--out", "out", "--challenge")[0] == 1
+    [trial] = json.loads(Path("out/challenge/results.json").read_text())["challenge"]
+    keys = re.findall(r"\w+ = (?:\[.*?\]|[^,]+)", trial["would_catch"][0].partition("[audit]")[0])
+    policy.write_text("\n".join([text, "[[rule]]", *keys]))
+    assert cli("run", str(policy), "--out", "out", "--challenge")[0] == 0
 
 
 def test_the_shipped_schema_is_the_signatures():

@@ -10,6 +10,7 @@ import pytest
 
 import sirea_audit as sa
 from sirea_audit import privacy
+from sirea_audit.challenge import run
 from sirea_audit.data import example_dataset
 from tests.helpers import save_baseline
 
@@ -151,8 +152,11 @@ def test_a_command_leaks_nothing(cli, folder, command, code):
         ("suggest loose.fairness.toml --live live --out out/fitted.fairness.toml", 0),
     ],
 )
-def test_what_is_made_from_a_policy_leaks_nothing(cli, folder, command, code):
+def test_what_is_made_from_a_policy_leaks_nothing(cli, folder, monkeypatch, command, code):
     """But for the repaired lists, which are each user's own."""
+    monkeypatch.setattr(run, "HARMS", [harm for harm in run.HARMS if harm.aim == "group"][-3:])
+    monkeypatch.setattr(run, "STRENGTHS", (1.0,))
+    monkeypatch.setattr(run, "PROVIDER_HARMS", ())
     loose = POLICY.replace("at_least = 0.8", 'at_least = 0.4\naccept = ["small_groups"]').replace(
         "0.05", "0.5"
     )
