@@ -154,7 +154,7 @@ def test_a_missed_harm_is_answered_with_a_rule_for_the_policy(pytester, cli, mon
     monkeypatch.setattr(planting, "STRENGTHS", (1.0,))
     cli("init", "--policy")
     policy = Path("audits/release.fairness.toml")
-    text = policy.read_text().partition("[[rule]]")[0] + RATIO.replace("0.8", "0.5")
+    text = policy.read_text().partition("[[rule]]")[0] + RATIO.replace("0.8", "0.5") + 'model = "candidate"\n'
     policy.write_text(text)
     assert cli("run", str(policy), "--out", "out", "--challenge")[0] == 1
     [trial] = json.loads(Path("out/challenge/results.json").read_text())["challenge"]
