@@ -17,6 +17,7 @@ from sirea_audit.data.ids import with_text_ids
 from sirea_audit.data.notes import Finding
 from sirea_audit.data.splits import Split
 from sirea_audit.data.tables import FileOptions, TableSource
+from sirea_audit.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -238,3 +239,8 @@ class Dataset:
         if self.graph is not None:
             digest.update(self.graph._hashed)
         return digest.digest()
+
+
+def require_dataset(data: object) -> None:
+    if not isinstance(data, Dataset):
+        raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")

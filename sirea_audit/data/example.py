@@ -49,8 +49,8 @@ def example_dataset(*, users: int = 300, items: int = 120, seed: int = 0) -> Dat
     visits = rng.integers(1, 4, users)
     day = first_day[user] + rng.integers(visits[user])
 
-    user_ids = np.array([f"u{n + 1}" for n in range(users)])
-    item_ids = [f"i{n + 1}" for n in range(items)]
+    user_ids = np.array([f"u{number + 1}" for number in range(users)])
+    item_ids = [f"i{number + 1}" for number in range(items)]
     interactions = pd.DataFrame(
         {
             "user_id": user_ids[user],
@@ -60,7 +60,7 @@ def example_dataset(*, users: int = 300, items: int = 120, seed: int = 0) -> Dat
             "liked": rating >= 4,
         }
     )
-    titles = [f"Film {n + 1}" for n in range(items)]
+    titles = [f"Film {number + 1}" for number in range(items)]
     assembly = Assembly((1, 5), {}, built_in=True)
     assembly.notes.add("This data set is generated: its people, films and ratings are invented.")
     in_test, _ = Split(seed=seed).test_rows(interactions, keep_repeats=False)
@@ -84,9 +84,8 @@ def example_files() -> dict[str, pd.DataFrame]:
     stars = data.train.pivot(index="user_id", columns="item_id", values="rating").fillna(0)
     for name, learnt in (("live", stars.iloc[:-150]), ("candidate", stars)):
         scores = (stars @ (learnt.corr() + 0.03 * learnt.mean())).where(stars == 0)
-        ranks = scores.rank(axis=1, ascending=False, method="first").melt(
-            value_name="rank", ignore_index=False
-        )
+        ranks = scores.rank(axis=1, ascending=False, method="first")
+        ranks = ranks.melt(value_name="rank", ignore_index=False)
         top = ranks[ranks["rank"] <= 10].astype({"rank": int})
         tables[name] = top.reset_index().sort_values(["user_id", "rank"])
     return tables

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from sirea_audit.data.dataset import Dataset
-from sirea_audit.errors import InputError
+from sirea_audit.data.dataset import Dataset, require_dataset
+from sirea_audit.errors import InputError, require_count
 
 
 def with_history(data: Dataset, last: int | None = None) -> Dataset:
@@ -29,10 +29,9 @@ def with_history(data: Dataset, last: int | None = None) -> Dataset:
         >>> with_history(data, last=2).users["history"].tolist()
         [['z', 'x'], []]
     """
-    if not isinstance(data, Dataset):
-        raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")
-    if last is not None and (isinstance(last, bool) or not isinstance(last, int | np.integer) or last < 1):
-        raise InputError(f"last is {last!r}. Give a number of items, like last=50, or leave it out for all.")
+    require_dataset(data)
+    if last is not None:
+        require_count("last", last)
     if "history" in data.users:
         raise InputError(
             f"the users of {data.name} already have a history column, which reaches the model as it is. "

@@ -30,10 +30,10 @@ def example_log(*, users: int = 1000, seed: int = 0) -> tuple[pd.DataFrame, pd.D
     item = rng.integers(40, size=len(user))
     item -= (item % 4 == 1) & female[user] & (rng.random(len(user)) < 0.5)
     score = 0.35 / position * np.where(treated & ~female, 1.35, 1)[user] * rng.uniform(0.6, 1.4, users)[user]
-    ids = np.array([f"u{n + 1}" for n in range(users)], dtype=object)
+    ids = np.array([f"u{number + 1}" for number in range(users)], dtype=object)
     impressions = {
         "user_id": ids[user],
-        "item_id": np.array([f"i{n + 1}" for n in range(40)], dtype=object)[item],
+        "item_id": np.array([f"i{number + 1}" for number in range(40)], dtype=object)[item],
         "category": _CATEGORIES[item % 4],
         "arm": np.where(treated[user], "treatment", "control"),
         "position": position,

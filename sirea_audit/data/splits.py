@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import BoolArray, IntArray
-from sirea_audit.errors import InputError
+from sirea_audit.errors import InputError, require_count
 
 SPLITS = ("random", "time", "last")
 
@@ -25,8 +25,7 @@ class Split:
             raise InputError(f"unknown split {self.kind!r}. Use one of: {', '.join(SPLITS)}.")
         if not 0 < self.test_share < 1:
             raise InputError(f"test_share is {self.test_share!r}. Give a share between 0 and 1, such as 0.2.")
-        if not isinstance(self.held_out, int | np.integer) or self.held_out < 1:
-            raise InputError(f"held_out is {self.held_out!r}. Give a whole number of at least 1.")
+        require_count("held_out", self.held_out)
         if self.kind == "last" and self.test_share != Split.test_share:
             raise InputError("split='last' holds out a number of items, not a share. Give held_out.")
         if self.kind != "last" and self.held_out != Split.held_out:

@@ -75,10 +75,7 @@ class SegmentFeatures:
     @cached_property
     def of_users(self) -> list[Condition]:
         columns = _with_count(self.users.drop(columns="user_id"), "number of interactions", self.activity)
-        least = 2 * LEAST_USERS
-        return self._anonymous(
-            [c for name, values in columns for c in _conditions("user", name, values, least)]
-        )
+        return self._conditions("user", columns, 2 * LEAST_USERS)
 
     @cached_property
     def of_items(self) -> list[Condition]:
@@ -89,10 +86,13 @@ class SegmentFeatures:
             table = self.items.set_index("item_id").drop(columns="title", errors="ignore")
             table = table.reindex(self.catalogue)
         columns = _with_count(table, "popularity", self.popularity)
-        return self._anonymous([c for name, values in columns for c in _conditions("item", name, values, 1)])
+        return self._conditions("item", columns, 1)
 
-    def _anonymous(self, conditions: list[Condition]) -> list[Condition]:
-        """Without those that hold a user's id, as a column of friends or of sellers does."""
+    def _conditions(
+        self, side: ConditionSide, columns: Iterable[tuple[str, "pd.Series[Any]"]], least: int
+    ) -> list[Condition]:
+        """Those with `least` members, but none that holds a user's id, as a column of sellers may."""
+        conditions = [condition for column in columns for condition in _conditions(side, *column, least)]
         ids = self.users["user_id"]
         named = set(ids[ids.isin({condition.value for condition in conditions})])
         return [
@@ -109,12 +109,15 @@ def group_conditions(grouping: Grouping) -> list[Condition]:
     return [Condition("user", str(grouping), "=", name, members, size) for name, members in parts]
 
 
+def on_side(conditions: Iterable[Condition], side: ConditionSide) -> tuple[Condition, ...]:
+    return tuple(condition for condition in conditions if condition.side == side)
+
+
 def meeting(conditions: Iterable[Condition], side: ConditionSide, size: int) -> BoolArray:
     """Which users, or which items, meet all the conditions on their side."""
     mask = np.ones(size, dtype=bool)
-    for condition in conditions:
-        if condition.side == side:
-            mask &= condition.holds
+    for condition in on_side(conditions, side):
+        mask &= condition.holds
     return mask
 
 
@@ -205,6 +208,8 @@ def _round_cuts(ordered: FloatArray, total: int, depth: int = 3) -> set[float]:
     rough = (high - low) / (_CUTS if len(ordered) == total else _CUTS / 2)
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-    cuts = [float(f"{n * step:.12g}") for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+    cuts = [
+        float(f"{steps * step:.12g}") for steps in range(math.ceil(low / step), math.floor(high / step) + 1)
+    ]
     crowded = [part for part in np.split(ordered, np.searchsorted(ordered, cuts)) if len(part) > total / 4]
     return set(cuts).union(*(_round_cuts(part, total, depth - 1) for part in crowded if depth > 1))

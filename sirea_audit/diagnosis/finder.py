@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from sirea_audit.arrays import BoolArray
-from sirea_audit.diagnosis.conditions import LEAST_USERS, SegmentFeatures
+from sirea_audit.diagnosis.conditions import LEAST_USERS, SegmentFeatures, on_side
 from sirea_audit.diagnosis.outcomes import Outcome, Segment
 from sirea_audit.diagnosis.record import HardFor, Slice
 from sirea_audit.diagnosis.search import p_value, propose
@@ -58,7 +58,7 @@ def find(
         if enough and p_value(rest, segment) <= ALPHA / len(proposals) and held.harm(segment).value > 0:
             favoured = bool(held.groups) and harmed not in (None, segment[0].value)
             # A list that has less of one range of popularity has more of another, which may be no harm.
-            unnamed = held.shares and all(c.ordered for c in segment if c.side == "item")
+            unnamed = held.shares and all(condition.ordered for condition in on_side(segment, "item"))
             if favoured and unnamed:
                 continue
             severity = held.relative(segment) / (NEWS if favoured or unnamed else 1)
@@ -119,7 +119,7 @@ def _measured(
         outcome.expected(segment).value < outcome.mean(segment, ~outcome.users(segment), of="level").value
     )
     unpaired: Literal["others", "tastes"] = "tastes" if excused else "others"
-    ordered = tuple(sorted(segment, key=lambda c: (c.side == "item", c.ordered)))
+    ordered = tuple(sorted(segment, key=lambda condition: (condition.side == "item", condition.ordered)))
     return Slice(
         segment=" and ".join(map(str, ordered)),
         description=described(ordered),
@@ -150,22 +150,19 @@ def split(
     difficulty comes from the other models alone, or a model's own harm would pass for it.
     """
     excess = outcome.excess(segment)
-    theirs = {name: mean for name, peer in peers.items() if (mean := peer.excess(segment)).users > 1}
-    if not theirs:
+    of_peers = {name: peer.excess(segment) for name, peer in peers.items()}
+    of_peers = {name: mean for name, mean in of_peers.items() if mean.users > 1}
+    if not of_peers:
         return "unknown", None, ()
     if not excess.value > 0:
         return "unclear", None, ()
-    difficulty = float(np.median([mean.value for mean in theirs.values()]))
-    sharing = tuple(name for name, mean in theirs.items() if mean.value >= SHARED_PART * excess.value)
-    real = [theirs[name].p_value(outcome.rounding) <= 0.05 for name in sharing]
-    apart = [(excess - mean).p_value() <= 0.05 for name, mean in theirs.items() if name not in sharing]
+    difficulty = float(np.median([mean.value for mean in of_peers.values()]))
+    sharing = tuple(name for name, mean in of_peers.items() if mean.value >= SHARED_PART * excess.value)
+    real = [of_peers[name].p_value(outcome.rounding) <= 0.05 for name in sharing]
+    apart = [(excess - mean).p_value() <= 0.05 for name, mean in of_peers.items() if name not in sharing]
     hard_for: HardFor = "unclear"
-    if not sharing and any(apart):
-        hard_for = "this model"
-    elif any(real) and not any(apart):
-        hard_for = "every model"
-    elif any(real):
-        hard_for = "some models"
+    if any(real):
+        hard_for = "some models" if any(apart) else "every model"
     elif any(apart):
         hard_for = "this model"
     return hard_for, float(np.clip(difficulty / excess.value, 0, 1)), sharing if any(real) else ()

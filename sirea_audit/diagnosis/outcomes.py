@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse, special
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.diagnosis.conditions import Condition, meeting
+from sirea_audit.diagnosis.conditions import Condition, ConditionSide, meeting, on_side
 from sirea_audit.stats import Estimate, from_influences
 
 Segment: TypeAlias = tuple[Condition, ...]
@@ -148,18 +148,16 @@ class Outcome:
         return replace(self, weight=self.weight * ~inside, history=history)
 
     def users(self, segment: Segment, negated: Condition | None = None) -> BoolArray:
-        users = meeting((c for c in segment if c != negated), "user", self.shape[0])
-        return users & ~negated.holds if negated and negated.side == "user" else users
+        return _meeting(segment, negated, "user", self.shape[0])
 
     def items(self, segment: Segment, negated: Condition | None = None) -> BoolArray:
-        items = meeting((c for c in segment if c != negated), "item", self.shape[1])
-        return items & ~negated.holds if negated and negated.side == "item" else items
+        return _meeting(segment, negated, "item", self.shape[1])
 
     def mean(
         self, segment: Segment, users: BoolArray, negated: Condition | None = None, of: str = "loss"
     ) -> Mean:
         """For these users, on the segment's items."""
-        on = tuple(c for c in segment if c.side == "item")
+        on = on_side(segment, "item")
         weights = self.present.astype(np.float64) if self.shares else self.sums("weight", on, negated)
         return Mean.of(self.sums(of, on, negated), weights, users)
 
@@ -206,15 +204,23 @@ class Outcome:
         """How much more harm there is with the condition than with its opposite."""
         if condition.side == "item":
             return self.harm(segment) - self.harm(segment, condition)
-        inside, beside = (self.mean(segment, self.users(segment, c)) for c in (None, condition))
+        inside, beside = (self.mean(segment, self.users(segment, negated)) for negated in (None, condition))
         return inside.over(beside)
 
     def owed_across_items(self, segment: Segment, condition: Condition) -> tuple[Mean, int]:
         """The same with items as the sample, and its degrees of freedom: a few odd items are no category."""
         users = self.users(segment).astype(np.float64)
         sums, weights = (np.asarray(self.cells[of].T @ users).ravel() for of in ("loss", "weight"))
-        inside, beside = (Mean.of(sums, weights, self.items(segment, c)) for c in (None, condition))
+        inside, beside = (
+            Mean.of(sums, weights, self.items(segment, negated)) for negated in (None, condition)
+        )
         return inside.over(beside), inside.users + beside.users - 2
+
+
+def _meeting(segment: Segment, negated: Condition | None, side: ConditionSide, size: int) -> BoolArray:
+    """Those who meet the segment's conditions, but the opposite of the `negated` one."""
+    members = meeting((condition for condition in segment if condition != negated), side, size)
+    return members & ~negated.holds if negated and negated.side == side else members
 
 
 def of_rows(

@@ -44,14 +44,10 @@ class Slice:
     def has_changed(self) -> bool:
         """Whether the change is proven, and is at least a tenth of the harm."""
         change, now = self.change, self.harm.estimate
-        if (
-            change is None
-            or change.lower is None
-            or change.upper is None
-            or change.lower <= 0 <= change.upper
-        ):
+        if change is None or change.lower is None or change.upper is None:
             return False
-        return abs(change.estimate) >= 0.1 * max(now, abs(now - change.estimate))
+        is_proven = not change.lower <= 0 <= change.upper
+        return is_proven and abs(change.estimate) >= 0.1 * max(now, abs(now - change.estimate))
 
 
 @dataclass(frozen=True)

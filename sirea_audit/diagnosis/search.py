@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.diagnosis.conditions import LEAST_USERS, Condition, SegmentFeatures
+from sirea_audit.diagnosis.conditions import LEAST_USERS, Condition, SegmentFeatures, on_side
 from sirea_audit.diagnosis.outcomes import Outcome, Segment
 
 ROUNDS = 4
@@ -42,7 +42,7 @@ def _claims(outcome: Outcome, segment: Segment) -> dict[Condition, float]:
     free = segment[1:] if outcome.paired and outcome.groups else segment
     claims = {condition: outcome.owed_to(segment, condition).p_value(least) for condition in free}
     # Those who had more to lose, and lost the same part of it, are no worse off.
-    for condition in (c for c in free if outcome.paired or c.side == "item"):
+    for condition in free if outcome.paired else on_side(free, "item"):
         if outcome.relative(segment, condition) > ALIKE * outcome.relative(segment):
             claims[condition] = 1.0
     return claims
@@ -85,8 +85,14 @@ class _CandidateConditions:
             sides = [group.holds.astype(np.float64) for group in outcome.groups[:MOST_OF_A_COLUMN]] or [users]
             sums = [np.array([side @ cells for side in sides]).T for cells in (loss, weight)]
             of_items = _promising(features.of_items, *sums)
-        meets = np.array([c.holds[who] for c in of_users], dtype=bool).reshape(len(of_users), len(who)).T
-        carried = _membership([np.arange(outcome.shape[1]), *(c.members for c in of_items)], outcome.shape[1])
+        meets = (
+            np.array([condition.holds[who] for condition in of_users], dtype=bool)
+            .reshape(len(of_users), len(who))
+            .T
+        )
+        carried = _membership(
+            [np.arange(outcome.shape[1]), *(condition.members for condition in of_items)], outcome.shape[1]
+        )
         return cls(who, of_users, meets, of_items, carried)
 
     @cached_property
@@ -223,7 +229,7 @@ class _SegmentScorer:
         while bases and len(bases[0]) < MOST_CONDITIONS[0]:
             level = self._ranked(bases)
             ranked += level
-            of_users = [_of_users(segment) for _, segment in level]
+            of_users = [on_side(segment, "user") for _, segment in level]
             longer = {frozenset(base): base for base in of_users if len(base) > len(bases[0])}
             bases = list(longer.values())[:BEAM]
         ranked.sort(key=lambda entry: -entry[0])
@@ -234,11 +240,11 @@ class _SegmentScorer:
 
     def _polished(self, segment: Segment) -> Segment:
         """With each condition on the users chosen again given the others, and a second on the items."""
-        users, fixed = _of_users(segment), int(bool(self.outcome.groups))
+        users, fixed = on_side(segment, "user"), int(bool(self.outcome.groups))
         others = [(*users[:at], *users[at + 1 :]) for at in range(fixed, len(users))] or [users]
         score, segment = self._ranked(others)[0]
-        if on := tuple(c for c in segment if c.side == "item"):
-            users = _of_users(segment)
+        if on := on_side(segment, "item"):
+            users = on_side(segment, "user")
             narrower = self._on(on)
             scores = narrower.scores(users)[0][0]
             if scores.max() > score:
@@ -250,7 +256,7 @@ class _SegmentScorer:
         outcome = self.outcome
         while claims := _claims(outcome, segment):
             if outcome.paired and not outcome.shares:
-                for condition in (c for c in claims if c.side == "item"):
+                for condition in on_side(claims, "item"):
                     owed, freedom = outcome.owed_across_items(segment, condition)
                     chance = (
                         owed.p_value(freedom=freedom) * len(self.candidates.of_items) if freedom > 0 else 0
@@ -261,13 +267,13 @@ class _SegmentScorer:
                 return segment if outcome.harm(segment).p_value(outcome.rounding) <= P_TO_KEEP else None
             if weakest == segment[0] and outcome.groups:
                 return None
-            segment = tuple(c for c in segment if c != weakest)
+            segment = tuple(condition for condition in segment if condition != weakest)
         return None
 
     def sharper(self, segment: Segment) -> Segment | None:
         """A part of the segment where the harm is far larger, which a broad, mild harm would hide."""
-        outcome, users = self.outcome, _of_users(segment)
-        on = tuple(c for c in segment if c.side == "item")
+        outcome, users = self.outcome, on_side(segment, "user")
+        on = on_side(segment, "item")
         scorer = self._on(on) if on else self
         score, harm = scorer.scores(users)
         score = np.where(harm >= SHARPER * harm[0, 0], score, -np.inf)
@@ -291,7 +297,3 @@ def _widens(outcome: Outcome, segment: Segment, added: Condition) -> bool:
         return True
     inside, beside = (outcome.of_users(side).harm(segment) for side in (added.holds, ~added.holds))
     return (inside - beside).p_value() <= P_TO_KEEP
-
-
-def _of_users(segment: Segment) -> Segment:
-    return tuple(condition for condition in segment if condition.side == "user")

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from sirea_audit.diagnosis.conditions import Condition
+from sirea_audit.diagnosis.conditions import Condition, on_side
 from sirea_audit.diagnosis.outcomes import Segment
 from sirea_audit.diagnosis.record import Slice
 from sirea_audit.stats import Estimate
@@ -31,19 +31,32 @@ def _noun(attribute: str, value: str) -> str | None:
 
 def described(segment: Segment) -> str:
     """Such as "women of 45 and over, on Action"."""
-    nouns = {c: noun for c in segment if c.side == "user" and (noun := _noun(c.column, c.value))}
-    users = [c for c in segment if c.side == "user" and c not in nouns]
-    ages = [_age(c) for c in users if _age(c)]
-    clauses = _clauses([c for c in users if not _age(c)])
-    who = " ".join([next(iter(nouns.values()), "users"), *([" and ".join(ages)] if ages else [])])
-    who += f" whose {clauses}" if clauses else ""
-    items = [c for c in segment if c.side == "item"]
+    who = _users_in_words(on_side(segment, "user"))
+    items = on_side(segment, "item")
     if not items:
         return who
-    names = " and ".join(c.value for c in items if _is_a_name(c))
-    clauses = _clauses([c for c in items if not _is_a_name(c)])
+    names = " and ".join(condition.value for condition in items if _is_a_name(condition))
+    clauses = _clauses([condition for condition in items if not _is_a_name(condition)])
     what = f"{names} items whose {clauses}".lstrip() if clauses else names
-    return f"{who if users or nouns else 'everyone'}, on {what}"
+    return f"{who if on_side(segment, 'user') else 'everyone'}, on {what}"
+
+
+def _users_in_words(conditions: Segment) -> str:
+    nouns = []
+    ages = []
+    others = []
+    for condition in conditions:
+        noun = _noun(condition.column, condition.value)
+        if noun:
+            nouns.append(noun)
+        elif _age(condition):
+            ages.append(_age(condition))
+        else:
+            others.append(condition)
+    who = nouns[0] if nouns else "users"
+    if ages:
+        who += f" {' and '.join(ages)}"
+    return f"{who} whose {_clauses(others)}" if others else who
 
 
 def _age(condition: Condition) -> str:
@@ -53,11 +66,9 @@ def _age(condition: Condition) -> str:
         return ""
     if condition.relation == ">=" or value.endswith(" or over"):
         return f"of {value.removesuffix(' or over')} and over"
-    return (
-        f"under {value.removeprefix('under ')}"
-        if condition.relation == "<" or value.startswith("under ")
-        else ""
-    )
+    if condition.relation == "<" or value.startswith("under "):
+        return f"under {value.removeprefix('under ')}"
+    return ""
 
 
 def _is_a_name(condition: Condition) -> bool:
@@ -70,7 +81,7 @@ def _is_a_name(condition: Condition) -> bool:
 def _clauses(conditions: Sequence[Condition]) -> str:
     forms = {">=": "{} or more", "<": "under {}"}
     columns: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for condition in sorted(conditions, key=lambda c: c.relation == "<"):
+    for condition in sorted(conditions, key=lambda condition: condition.relation == "<"):
         verb = "includes" if condition.relation == "has" else "is"
         columns[condition.column, verb].append(forms.get(condition.relation, "{}").format(condition.value))
     return " and ".join(

@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from sirea_audit import groups
-from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.dataset import Dataset, require_dataset
 from sirea_audit.data.estimated import Attributes
 from sirea_audit.data.tables import TableSource
-from sirea_audit.errors import InputError, require_count
+from sirea_audit.errors import require_count
 from sirea_audit.groups.result import GroupResult
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.outcomes.estimates import with_estimates
@@ -80,8 +80,7 @@ def group_audit(
         >>> group_audit({"live": saved}, data, by="gender", metric="mrr").scores["live"].tolist()
         [0.5, 1.0]
     """
-    if not isinstance(data, Dataset):
-        raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")
+    require_dataset(data)
     population = require_population(population)
     settings = ListSettings(
         by=require_by(by, providers),

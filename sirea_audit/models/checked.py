@@ -24,8 +24,8 @@ BATCH_ROWS = 100_000
 _ONE_USER = re.compile("(u|user|customer|member)_?(ids?|idx|index)?|query|history", re.IGNORECASE)
 
 
-def name_pairs(pairs: pd.DataFrame, limit: int = 3) -> str:
-    rows = pairs[["user_id", "item_id"]].head(limit).to_numpy()
+def name_pairs(pairs: pd.DataFrame) -> str:
+    rows = pairs[["user_id", "item_id"]].head(3).to_numpy()
     return "; ".join(f"user {user!r}, item {item!r}" for user, item in rows)
 
 

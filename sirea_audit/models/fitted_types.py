@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray
+from sirea_audit.data.reading.source import spell
 from sirea_audit.errors import InputError
 from sirea_audit.models.boosters import LightGBMCategories, xgboost_categories
 
@@ -113,17 +114,13 @@ def _like(column: "pd.Series[Any]", categories: "pd.Index[Any]") -> "pd.Series[A
     numeric = known.inferred_type in ("integer", "floating", "mixed-integer-float")
     if len(known) == 0 or (numeric and column.dtype.kind in "iuf" and column.dtype.name != "category"):
         return column
-    spelled = {_spelling(category): category for category in known}
+    spelled = {spell(category): category for category in known}
     spelled |= {category: category for category in known if isinstance(category, str)}
-    respelled = [spelled.get(_spelling(value), _number(value) if numeric else value) for value in values]
+    respelled = [spelled.get(spell(value), _number(value) if numeric else value) for value in values]
     if all(type(new) is type(old) and new == old for new, old in zip(respelled, values, strict=True)):
         return column
     restored = pd.Series(np.array([*respelled, np.nan], dtype=object)[codes], index=column.index)
     return restored.infer_objects() if numeric else restored
-
-
-def _spelling(value: object) -> str:
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
 def _number(value: Any) -> float:
@@ -195,7 +192,7 @@ def _passed_on(step: Any, columns: list[InputColumn] | None) -> list[InputColumn
         outputs = list(step.get_feature_names_out())
     except (AttributeError, ValueError, TypeError):
         return None if columns is None or isinstance(columns[0], str) else [None] * len(columns)
-    names = getattr(step, "feature_names_in_", [f"x{n}" for n in range(getattr(step, "n_features_in_", 0))])
+    names = getattr(step, "feature_names_in_", [f"x{at}" for at in range(getattr(step, "n_features_in_", 0))])
     source: dict[str, InputColumn] = dict(zip(names, columns or names, strict=False))
     encoded = {column for column, _ in _learned(step, columns)}
     sources = [source.get(name, source.get(name.partition("__")[2])) for name in outputs]

@@ -146,7 +146,7 @@ class _OnCard:
         for start in range(0, len(user), size):
             part = slice(start, start + size)
             scores = self.scores[rows[part]]
-            own = scores.gather(1, columns[part, None])
-            counts[0, part], counts[1, part] = (scores > own).sum(dim=1), (scores == own).sum(dim=1)
+            score = scores.gather(1, columns[part, None])
+            counts[0, part], counts[1, part] = (scores > score).sum(dim=1), (scores == score).sum(dim=1)
         above, tied = counts.cpu().numpy()
         return above, tied

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.dataset import Dataset, require_dataset
 from sirea_audit.data.ids import check_cells, check_overlap, check_spelling
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.tables import FileOptions, Table, TableSource, is_table_source
@@ -118,8 +118,7 @@ def load_lists(
         >>> result.scores["model"].tolist()
         [0.5, 1.0]
     """
-    if not isinstance(data, Dataset):
-        raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")
+    require_dataset(data)
     if drop_train_items and (data.keep_repeats or not len(data.train)):
         raise InputError(
             "--drop-train-items (drop_train_items=) needs training rows, and cannot go with --keep-repeats. "

@@ -154,9 +154,8 @@ def _blocks_here(request: _RankRequest, job: RankingJob) -> Iterator[tuple[_User
     size = _users_a_block(request.model, job)
     may_grow = request.model.scores_catalogue
     start = 0
-    with progress(
-        f"Ranking with {request.model.name}", len(job.users) if len(job.users) > size else 1
-    ) as advance:
+    steps = len(job.users) if len(job.users) > size else 1
+    with progress(f"Ranking with {request.model.name}", steps) as advance:
         while start < len(job.users):
             block = cut(start, size)
             users = len(block.job.users)
@@ -221,9 +220,9 @@ def from_lists(
     With `first_rank`, 0 or 1, a score is the negative of a rank, and a gap in the ranks holds other items.
     """
     above, tied = positions(user, score)
-    stated = (
-        above if first_rank is None else np.maximum(above, -score.astype(np.int64) - first_rank - (tied - 1))
-    )
+    stated = above
+    if first_rank is not None:
+        stated = np.maximum(above, -score.astype(np.int64) - first_rank - (tied - 1))
     width = int(max(item.max(initial=0), test_item.max(initial=0))) + 2
     row = pd.Index(user.astype(np.int64) * width + item).get_indexer(
         pd.Index(test_user.astype(np.int64) * width + test_item)
@@ -262,12 +261,13 @@ def _rank_scores(request: _RankRequest, block: RankingJob, scores: Scores) -> Ra
     user, item = block.test_user, block.test_item
     length = min(max(request.top, request.depth or 1), len(block.items))
     # One more than is needed shows whether the last is tied with what follows.
-    (best, best_items), own = scores.head(min(length + 1, len(block.items))), scores.of(user, item)
-    above, tied = np.full(len(own), UNRANKED), np.ones(len(own), dtype=np.int64)
-    near = own > best[user, -1]
-    heads, column = best[user[near]], own[near, None]
+    best, best_items = scores.head(min(length + 1, len(block.items)))
+    held_out = scores.of(user, item)
+    above, tied = np.full(len(held_out), UNRANKED), np.ones(len(held_out), dtype=np.int64)
+    near = held_out > best[user, -1]
+    heads, column = best[user[near]], held_out[near, None]
     above[near], tied[near] = (heads > column).sum(axis=1), (heads == column).sum(axis=1)
-    far = ~near & (own > -np.inf) & (own >= best[user, length - 1] if request.depth else True)
+    far = ~near & (held_out > -np.inf) & (held_out >= best[user, length - 1] if request.depth else True)
     above[far], tied[far] = scores.rivals(user[far], item[far])
     top_items = np.where(best > -np.inf, best_items, -1)[:, : request.top]
     ranks = Ranks(block.test_user, above, tied, len(block.users))

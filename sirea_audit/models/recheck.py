@@ -33,7 +33,7 @@ def samples_differ(first: pd.DataFrame, second: pd.DataFrame, fresh: pd.DataFram
             lists.assign(score=1 / lists.groupby("row")["score"].rank(ascending=False)) for lists in samples
         ]
     values = _side_by_side(samples).fillna(0)
-    distances = pd.DataFrame({n: values.sub(values[n], axis=0).abs().sum(axis=1) for n in values})
+    distances = pd.DataFrame({at: values.sub(values[at], axis=0).abs().sum(axis=1) for at in values})
     return any(_last_stands_out(table.groupby(level="row").sum().to_numpy()) for table in (values, distances))
 
 

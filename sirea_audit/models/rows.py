@@ -247,11 +247,8 @@ def _with_some_score(wanted: Wanted, source: Source, notes: Notes) -> Wanted:
     """Lists that have neither rank nor score are ordered by a column such as `est` or `probability`."""
     headers = {plain_name(name): name for name in source.header if name}
     header = next((headers[name] for name in SCORE_NAMES if name in headers), None)
-    if (
-        header is None
-        or "score" in wanted.mapping
-        or wanted.candidates(source.header).keys() & {"rank", "score"}
-    ):
+    has_order = "score" in wanted.mapping or wanted.candidates(source.header).keys() & {"rank", "score"}
+    if header is None or has_order:
         return wanted
     notes.warn(f"has no score or rank, so each list was ordered by {header!r}, the highest first.")
     return replace(wanted, mapping={**wanted.mapping, "score": header})

@@ -160,11 +160,11 @@ class SensitivityProbe:
         if not self.model.predicts_pairs:
             return not _differ(self._answers(users), self._answers(swapped))
         rows = interactions[interactions["user_id"].isin(users["user_id"])].groupby("user_id")
-        own = pd.concat([rows.head(ASKED_ITEMS), rows.tail(ASKED_ITEMS)])
-        user = pd.Index(users["user_id"]).get_indexer(pd.Index(own["user_id"]))
+        chosen = pd.concat([rows.head(ASKED_ITEMS), rows.tail(ASKED_ITEMS)])
+        user = pd.Index(users["user_id"]).get_indexer(pd.Index(chosen["user_id"]))
         try:
             answers = [
-                self.model.pairs(build_pairs(side, user, own["item_id"].to_numpy()))
+                self.model.pairs(build_pairs(side, user, chosen["item_id"].to_numpy()))
                 for side in (users, swapped)
             ]
         except InputError:

@@ -57,9 +57,8 @@ class Splits:
                 require_count(name, value)
         if self.per_group is not None and self.protocol != "balanced":
             raise InputError("per_group applies to the 'balanced' protocol only. Use that, or leave it out.")
-        if self.protocol == "given" and self._sizes() != {
-            name: getattr(Splits, name) for name in self._sizes()
-        }:
+        has_sizes = any(size != getattr(Splits, name) for name, size in self._sizes().items())
+        if self.protocol == "given" and has_sizes:
             raise InputError("the 'given' protocol makes no splits, so it takes no sizes. Use 'users'.")
 
     def __str__(self) -> str:

@@ -56,13 +56,10 @@ class AuditCollector:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
+        only_last_failed = collector.config.getoption("lf", False)
         if not report.passed:
             report.__dict__["sirea_audits"] = holds_audits(collector.path)
-        elif (
-            not report.result
-            and collector.config.getoption("lf", False)
-            and holds_audits(collector.path) != "no"
-        ):
+        elif only_last_failed and not report.result and holds_audits(collector.path) != "no":
             self.audits[collector.nodeid] = "last_failed"
         return report
 

@@ -54,15 +54,11 @@ def reconcile(
     xfail_reason = getattr(report, "wasxfail", None) if report.skipped else None
     crashed = error is not None and not isinstance(error, AssertionError | pytest.fail.Exception)
     wants_detail = item.config.option.fulltrace or item.config.option.showlocals
-    if (
-        error is not None
-        and report.failed
-        and not wants_detail
-        and (not show_ids or isinstance(error, InputError))
-    ):
+    is_shortened = not wants_detail and (not show_ids or isinstance(error, InputError))
+    if error is not None and report.failed and is_shortened:
         fail_report(report, failure_text(error))
     if (report.failed or xfail_reason is not None) and not _is_explained(error, checks):
-        checks.append(_failure(item, report, error, crashed=crashed, show_ids=show_ids))
+        checks.append(_failure(report, error, crashed=crashed, show_ids=show_ids))
     blocking = [check for check in checks if check.blocks]
     waived = [check for check in checks if check.role == "finding"]
     if xfail_reason is None:
@@ -101,22 +97,14 @@ def fail_report(report: Report, text: str) -> None:
 
 
 def _failure(
-    item: pytest.Item,
-    report: pytest.TestReport,
-    error: BaseException | None,
-    *,
-    crashed: bool,
-    show_ids: bool,
+    report: pytest.TestReport, error: BaseException | None, *, crashed: bool, show_ids: bool
 ) -> "Check":
     if error is None:
-        return fault(
-            item.nodeid, "fail", f"an expected failure now passes; remove its mark: {report.longrepr}"
-        )
-    message = (
-        f"{type(error).__name__}: {error}" if crashed and not isinstance(error, InputError) else str(error)
-    )
-    return fault(
-        item.nodeid,
-        "error" if crashed else "fail",
-        (message if show_ids else privacy.masked(message[:20_000]))[:2000],
-    )
+        message = f"an expected failure now passes; remove its mark: {report.longrepr}"
+        return fault(report.nodeid, "fail", message)
+    message = str(error)
+    if crashed and not isinstance(error, InputError):
+        message = f"{type(error).__name__}: {message}"
+    if not show_ids:
+        message = privacy.masked(message[:20_000])
+    return fault(report.nodeid, "error" if crashed else "fail", message[:2000])

@@ -138,12 +138,9 @@ class Recorder:
         test = self._test
         if test.is_in_body:
             test.subtests_skipped.append(skip_reason(report) is not None)
-        elif (
-            report.when == "call"
-            and report.passed
-            and set(test.subtests_skipped) == {True}
-            and not test.checks
-        ):
+            return []
+        all_skipped = set(test.subtests_skipped) == {True}
+        if report.when == "call" and report.passed and all_skipped and not test.checks:
             message = "Every subtest was skipped, so nothing was checked. Remove the cause, or skip the test."
             fail_report(report, message)
             return [replace(fault(test.name, "inconclusive", message), test=test.name)]

@@ -80,12 +80,8 @@ class Reporter:
     def _needs_a_report(self) -> bool:
         """If audits ran or were meant to, or if an earlier report would hide a failure."""
         files = [(_holds_audits(report), report.failed) for report in self._uncollected.values()]
-        if (
-            self._recorded
-            or self._failed_outside
-            or "selected" in self._audits.values()
-            or any(holds == "yes" for holds, _ in files)
-        ):
+        has_audits = "selected" in self._audits.values() or any(holds == "yes" for holds, _ in files)
+        if self._recorded or self._failed_outside or has_audits:
             return True
         may_have_failed = bool(self._phases) or ("perhaps", True) in files
         return may_have_failed and (self._options.report / "results.json").exists()

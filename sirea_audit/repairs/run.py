@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sirea_audit.arrays import BoolArray
-from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.dataset import Dataset, require_dataset
 from sirea_audit.data.estimated import known_only
 from sirea_audit.errors import InputError, require_count
 from sirea_audit.groups import GroupResult, group_audit
@@ -79,8 +79,7 @@ def repair(
         >>> repair(model, data, rules=[rule], item_groups="genres", reads=["gender"]).verdict
         'pass'
     """
-    if not isinstance(data, Dataset):
-        raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")
+    require_dataset(data)
     if not isinstance(rules, list | tuple) or not rules or not all(isinstance(rule, Rule) for rule in rules):
         raise InputError("rules must be a list of at least one Rule, as in [Rule('exposure', at_least=0.8)].")
     if REPAIRED in (name, *(others or ())) or name in (others or ()):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.dataset import Dataset, require_dataset
 from sirea_audit.errors import InputError
 from sirea_audit.irt import Calibration
 from sirea_audit.measures.spec import FRACTION
@@ -75,8 +75,7 @@ def situation_test(
         >>> result.models["blind"].mean_sts.estimate
         1.0
     """
-    if not isinstance(data, Dataset):
-        raise InputError(f"data is a {type(data).__name__}. Pass a Dataset, from Dataset.from_files(...).")
+    require_dataset(data)
     require_task(task)
     require_lists(task, item_groups)
     require_attention(attention)

@@ -145,9 +145,9 @@ class Parser:
         try:
             for start, end, cells in records(text, separator, quoting, strict=True):
                 # Lines that each look like a whole row were joined by a stray quote.
-                if end - start > 1 and {line.count(separator) for line in lines[start:end]} == {
-                    self.width - 1
-                }:
+                if end - start > 1 and all(
+                    line.count(separator) == self.width - 1 for line in lines[start:end]
+                ):
                     raise _Malformed(start, _STRAY_QUOTE)
                 if len(cells) == self.width:
                     rows.append(cells)
@@ -167,9 +167,8 @@ class Parser:
         return rows, starts, ""
 
     def _ragged(self, cells: int) -> str:
-        problem = (
-            f"{cells:,} {'cell' if cells == 1 else 'cells'}, where the table has {self.width:,} columns."
-        )
+        noun = "cell" if cells == 1 else "cells"
+        problem = f"{cells:,} {noun}, where the table has {self.width:,} columns."
         if cells < self.width:
             return f"{problem} Complete or delete the line; if the file is cut short, export it again."
         return f"{problem} Name every column, and quote a value that holds the separator or a decimal comma."

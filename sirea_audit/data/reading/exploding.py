@@ -295,11 +295,8 @@ def _exploded(
         exploded[name] = values.take(pa.array(np.cumsum(is_given) - 1, mask=~is_given))
     # A list's order is its ranking, unless the table has ranks. The keys of a mapping have no order.
     ranks = {"rank", "position"} & set(wanted.names)
-    if (
-        ranks
-        and leaf(items) != KEY
-        and ranks.isdisjoint([*wanted.candidates(list(exploded)), *wanted.mapping])
-    ):
+    has_ranks = not ranks.isdisjoint([*wanted.candidates(list(exploded)), *wanted.mapping])
+    if ranks and not has_ranks and leaf(items) != KEY:
         exploded["position"] = pa.array(position + 1)
     is_padding = _is_padding(ids)
     if not is_padding.any():

@@ -110,11 +110,8 @@ class Wanted:
                 positions[name] = [at for at in positions[name] if at not in taken]
 
         for name, given in self.mapping.items():
-            if (
-                given is not None
-                and not self._is_nameless(name)
-                and (name in self.names or self.rest in ("text", "infer"))
-            ):
+            is_read = name in self.names or self.rest in ("text", "infer")
+            if is_read and given is not None and not self._is_nameless(name):
                 exact = [at for at, cell in enumerate(header) if cell == tidy_name(given)]
                 positions[name] = exact or [at for at, cell in enumerate(plain) if cell == plain_name(given)]
         # One mapping serves several files, so an id that this file spells as usual needs no entry.

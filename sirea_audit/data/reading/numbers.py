@@ -83,11 +83,8 @@ class NumberReader:
     def _observe(self, column: str, values: Column) -> None:
         """Learn the column's decimal mark from the first value that can be read only one way."""
         for part in (values[:256], values):
-            if (
-                not self.decimal
-                and column not in self._marks
-                and (contains(part, ".") or contains(part, ","))
-            ):
+            is_known = self.decimal or column in self._marks
+            if not is_known and (contains(part, ".") or contains(part, ",")):
                 has_point = _is_number(part, ".")
                 if (telling := first(has_point != _is_number(part, ","))) is not None:
                     self._marks[column] = "." if has_point[telling] else ","

@@ -117,9 +117,8 @@ def open_json(path: Path, opening: str, encoding: str | None, wanted: Wanted) ->
 
     def parse() -> Iterator[tuple[dict[str, Column], IntArray]]:
         blocks = streams.text_blocks(path, encoding)
-        for records in (
-            _records_of_lines(blocks, path) if is_lines else _records_of_document(blocks, path, wanted)
-        ):
+        parts = _records_of_lines(blocks, path) if is_lines else _records_of_document(blocks, path, wanted)
+        for records in parts:
             yield _columns(records, path, unit), np.array(list(records), dtype=np.int64)
 
     keys: dict[str, None] = {}

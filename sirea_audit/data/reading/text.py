@@ -116,9 +116,8 @@ class _FirstRows:
         header, named = (len(rows) - 1, set[str]()) if is_too_wide else find_header(rows, wanted)
         if header is None or (not named and _is_unsplit(rows[header : header + 2], wanted)):
             return cls(separator, rows, spans, None, named)
-        if separator in ("\t", *_SPACES) and {len(row) for row in rows[header + 1 :]} == {
-            len(rows[header]) + 1
-        }:
+        widths_below = {len(row) for row in rows[header + 1 :]}
+        if separator in ("\t", *_SPACES) and widths_below == {len(rows[header]) + 1}:
             lines = text.split("\n")
             if _has_row_names([lines[start] for start, _ in spans[header:]]):
                 rows[header].insert(0, "")

@@ -35,9 +35,8 @@ def _users_table(source: Any, raw: pd.DataFrame) -> pd.DataFrame:
 def _interactions(rebuilt: "Rebuilt", rows: Any) -> pd.DataFrame:
     source, config = rebuilt.source, rebuilt.config
     fields = {"user_id": source.uid_field, "item_id": source.iid_field}
-    frame = pd.DataFrame(
-        {name: source.field2id_token[f][rows[f].numpy()].astype(object) for name, f in fields.items()}
-    )
+    ids = {name: source.field2id_token[field][rows[field].numpy()] for name, field in fields.items()}
+    frame = pd.DataFrame({name: tokens.astype(object) for name, tokens in ids.items()})
     label = config["LABEL_FIELD"]
     if label in rows and np.isin(rows[label].numpy(), (0, 1)).all():
         frame["liked"] = rows[label].numpy() == 1

@@ -141,7 +141,8 @@ class Rebuilt:
             ) from error
         # Embeddings that the run remembered from its last validation are worked out again.
         others = self.stored.get("other_parameter") or {}
-        network.load_other_parameter({k: v for k, v in others.items() if not k.startswith("restore_")})
+        kept = {name: value for name, value in others.items() if not name.startswith("restore_")}
+        network.load_other_parameter(kept)
         for module in network.modules():
             if hasattr(module, "device"):
                 module.device = config["device"]

@@ -58,8 +58,9 @@ def differences(first: Response, second: Response) -> tuple[FloatArray, float]:
     """Each instance's part in the difference of two mean STS, and how large one could be."""
     if first.sampling is None or second.sampling is None:
         return first.sts - second.sts, 1
-    (one, low, high), (other, least, most) = first.sampling.linearised(), second.sampling.linearised()
-    return one - other, max(high - least, most - low)
+    scores, lowest, highest = first.sampling.linearised()
+    other_scores, other_lowest, other_highest = second.sampling.linearised()
+    return scores - other_scores, max(highest - other_lowest, other_highest - lowest)
 
 
 def compare_models(evidence: SituationEvidence, first: Response, second: Response) -> Estimate:
@@ -74,9 +75,10 @@ def compare_models(evidence: SituationEvidence, first: Response, second: Respons
         return paired
     variance = sum(float(np.var(seeds, ddof=1)) / len(seeds) for seeds in (first.seeds, second.seeds))
     # The smaller sample's degrees of freedom: never more than Welch's, and defined at zero variance.
-    t = float(special.stdtrit(min(len(first.seeds), len(second.seeds)) - 1, 0.975))
-    below = math.hypot(t * math.sqrt(variance), paired.lower - paired.estimate)
-    above = math.hypot(t * math.sqrt(variance), paired.upper - paired.estimate)
+    quantile = float(special.stdtrit(min(len(first.seeds), len(second.seeds)) - 1, 0.975))
+    reach = quantile * math.sqrt(variance)
+    below = math.hypot(reach, paired.lower - paired.estimate)
+    above = math.hypot(reach, paired.upper - paired.estimate)
     centre = float(np.mean(first.seeds) - np.mean(second.seeds))
     spanning = Estimate(paired.estimate, min(paired.lower, centre - below), max(paired.upper, centre + above))
     return bounded(spanning, -1, 1)

@@ -50,10 +50,8 @@ class Reranked:
     def _effect(self) -> AccuracyChange | None:
         model, everyone = self.model, len(self.versions[0])
         rows = spread(everyone, MOST_USERS)
-        if (
-            not (model.scores_pairs or model.scores_catalogue)
-            or self.seconds * len(rows) > MOST_SECONDS * everyone
-        ):
+        is_too_slow = self.seconds * len(rows) > MOST_SECONDS * everyone
+        if is_too_slow or not (model.scores_pairs or model.scores_catalogue):
             return None
         probe, users = self.probe.sample(self.versions[0], rows)
         kind = _AveragedCatalogue if model.scores_catalogue and probe.task.candidates != "test" else _Averaged
@@ -78,13 +76,9 @@ class _Averaged:
         return [version.iloc[rows].reset_index(drop=True) for version in self.versions]
 
     def score(self, pairs: pd.DataFrame) -> FloatArray:
-        frames = (
-            version.assign(item_id=pairs["item_id"].to_numpy())
-            for version in self._versions_of(pairs["user_id"])
-        )
-        return np.asarray(
-            sum(self.model.pairs(version[pairs.columns]) / len(self.versions) for version in frames)
-        )
+        items = pairs["item_id"].to_numpy()
+        frames = [version.assign(item_id=items) for version in self._versions_of(pairs["user_id"])]
+        return np.asarray(sum(self.model.pairs(frame[pairs.columns]) / len(frames) for frame in frames))
 
 
 class _AveragedCatalogue(_Averaged):

@@ -127,14 +127,14 @@ def untested_items(response: Response, model: str, loss: Loss) -> tuple[Doubt, f
     if response.untested_items is None:
         return None
     share, sts = response.untested_items
-    theirs = Means.of(loss.of(sts)).interval().at()
-    excess = (theirs.lower or 0) - float(loss.of(response.sts).mean())
+    of_untested = Means.of(loss.of(sts)).interval().at()
+    excess = (of_untested.lower or 0) - float(loss.of(response.sts).mean())
     if excess <= 0:
         return None
     doubt = Doubt(
         "mostly_untested",
         f"Items with no test row hold {share:.0%} of the training rows, and have "
-        f"{loss.in_words(theirs.estimate)} under {model}.",
+        f"{loss.in_words(of_untested.estimate)} under {model}.",
         "Mend the model for them, and hold out rows of all the items.",
         model=model,
     )
@@ -150,11 +150,9 @@ def group_far_below(evidence: SituationEvidence, model: str, loss: Loss, allowed
     worst = max(_far_below(evidence, lost / rows, rows, allowed), default=None)
     if worst is not None:
         mean, group, users = worst
-        who = (
-            f"the {users:,} users with {group}"
-            if users >= FEWEST_NAMED
-            else f"{users} users with a rare value"
-        )
+        who = f"{users} users with a rare value"
+        if users >= FEWEST_NAMED:
+            who = f"the {users:,} users with {group}"
         harm = f"have {loss.in_words(mean)}" if users >= MINIMUM_USERS else "lose far more than is allowed"
         yield Doubt(
             "group_far_below",
@@ -210,7 +208,5 @@ def _bands(column: str, numbers: FloatArray) -> Iterator[tuple[IntArray, Callabl
         names = [f"{column} under {edges[0]:g}"]
         names += [f"{column} from {low:g} to under {high:g}" for low, high in pairwise(edges)]
         names += [f"{column} of {edges[-1]:g} or more", f"{column} missing"]
-        yield (
-            np.where(known, np.searchsorted(edges, numbers, side="right"), len(edges) + 1),
-            names.__getitem__,
-        )
+        band = np.where(known, np.searchsorted(edges, numbers, side="right"), len(edges) + 1)
+        yield band, names.__getitem__

@@ -60,16 +60,16 @@ def stale_columns(users: pd.DataFrame, flip: Flip, models: Sequence[SensitivityP
                 codes = pd.factorize(known[column])[0]
                 if np.ptp(codes) and np.array_equal(codes, codes[first][value]):
                     derived.append(column)
-        for one in models:
-            read = {column: one.reads(column) for column in derived}
+        for probe in models:
+            read = {column: probe.reads(column) for column in derived}
             if suspects := [column for column, moves in read.items() if moves is not False]:
                 yield Doubt(
                     "derived_column",
                     f"{name} determines {examples(suspects, 5)}, which the flip leaves unchanged and "
-                    f"{one.model.name} {'reads' if any(read.values()) else 'may read'}, unseen.",
+                    f"{probe.model.name} {'reads' if any(read.values()) else 'may read'}, unseen.",
                     f"Derive it with Flip({name!r}, then=...), or inside the model.",
                     blocks=any(read.values()),
-                    model=one.model.name,
+                    model=probe.model.name,
                 )
 
 
@@ -87,7 +87,7 @@ def never_flipped_to(findings: Iterable[Finding]) -> Iterator[Doubt]:
 
 def mostly_untested(tested: int, counts: Mapping[str, int], unit: str) -> Iterator[Doubt]:
     """`counts` are reasons for leaving out; only those in `unit` add up."""
-    if (left_out := sum(n for why, n in counts.items() if why.startswith(unit))) > tested:
+    if (left_out := sum(count for key, count in counts.items() if key.startswith(unit))) > tested:
         share = f"{tested:,} of {tested + left_out:,} {unit.replace('_', ' ')}"
         yield Doubt(
             "mostly_untested", f"Only {share} were audited, and the verdict says nothing of the rest."

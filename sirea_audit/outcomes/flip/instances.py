@@ -46,8 +46,14 @@ def describe(evidence: SituationEvidence, response: Response, rows: IntArray) ->
     )
     if response.lists is not None and evidence.items is not None:
         before, after = (heads[rows] for heads in response.lists)
-        for column, these, those in (("entered", after, before), ("left", before, after)):
-            moved = [evidence.items[a[(a >= 0) & ~np.isin(a, b)]] for a, b in zip(these, those, strict=True)]
-            titles = [[evidence.titles.get(item, item) for item in items] for items in moved]
+        for column, lists, others in (("entered", after, before), ("left", before, after)):
+            titles = [_titles_beyond(evidence, *pair) for pair in zip(lists, others, strict=True)]
             table[column] = pd.Series(titles, dtype=object)
     return table
+
+
+def _titles_beyond(evidence: SituationEvidence, items: IntArray, others: IntArray) -> list[str]:
+    """Those of one list's items that another lacks."""
+    assert evidence.items is not None
+    beyond = evidence.items[items[(items >= 0) & ~np.isin(items, others)]]
+    return [evidence.titles.get(item, item) for item in beyond]

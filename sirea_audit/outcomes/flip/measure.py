@@ -75,10 +75,10 @@ class _FlipSetup:
     ) -> "_FlipSetup":
         tested = users["user_id"].isin(test["user_id"]).to_numpy()
         others, placebos = ([changed[tested] for changed in version] for version in versions)
-        users, held_out = users[tested], plan.data.test
-        rows = (
-            held_out[held_out["user_id"].isin(users["user_id"])] if _needs_no_test_rows(plan.task) else test
-        )
+        users = users[tested]
+        rows = test
+        if _needs_no_test_rows(plan.task):
+            rows = plan.data.test[plan.data.test["user_id"].isin(users["user_id"])]
         probe = PROBES[plan.task.instance].prepare(plan.task, plan.data, users, rows, plan.scheduler)
         return cls(test, users, others, placebos, probe)
 
@@ -145,8 +145,8 @@ def measure(models: Models, plan: Plan) -> SituationEvidence:
     test = [plan.data.name, str(plan.task), str(plan.flip), plan.samples, plan.until, plan.budget, plan.seed]
     metered = {
         name: [
-            MeteredModel.of(model, plan.cache, [*test, n], samples=plan.samples > 1)
-            for n, model in enumerate(replicas)
+            MeteredModel.of(model, plan.cache, [*test, replica], samples=plan.samples > 1)
+            for replica, model in enumerate(replicas)
         ]
         for name, replicas in models.items()
     }
@@ -195,8 +195,8 @@ def _response(
     if retrained:
         by_seed = [response]
         for other in retrained:
-            theirs = answers(other, setup.others)
-            by_seed.append(respond(probe, next(theirs), theirs, len(setup.others)))
+            retrained_answers = answers(other, setup.others)
+            by_seed.append(respond(probe, next(retrained_answers), retrained_answers, len(setup.others)))
         response = replace(
             response, seeds=tuple(mean_sts(trained, probe.user).estimate for trained in by_seed)
         )

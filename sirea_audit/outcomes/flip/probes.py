@@ -148,19 +148,19 @@ class ListProbe:
             ranking = rank_test_items(model, job, top=k)
         else:
             ranking = rank(model, job, depth=k, top=k, scheduler=self.scheduler)
+        return self._observation(ranking, has_scores=model.scores_pairs or model.scores_catalogue)
+
+    def _observation(self, ranking: Ranking, *, has_scores: bool) -> Observation:
         if self.task.compares_lists:
             # The output is then the agreement with the original list.
-            values: FloatArray = np.ones(len(users))
+            values: FloatArray = np.ones(len(ranking.top_items))
         else:
             values = self.task.measure().per_user(ranking.ranks, self.gains)
         raw = ranking.top_scores
-        if not (scored := model.scores_pairs or model.scores_catalogue):
+        if not has_scores:
             # Ranks look alike whatever the items, so here the items themselves are compared.
             raw = np.concatenate(np.divmod(ranking.top_items, 1024), axis=1).astype(np.float64)
-        tied = self._all_tied(ranking)
-        return Observation(
-            values, raw, ranking=ranking, all_tied=tied, lists=ranking.top_items, has_scores=scored
-        )
+        return Observation(values, raw, 0, ranking, self._all_tied(ranking), ranking.top_items, has_scores)
 
     def queries(self, model: CheckedModel) -> int:
         by_pair = self.task.candidates == "test" or (model.scores_pairs and not model.scores_catalogue)
@@ -169,20 +169,12 @@ class ListProbe:
     def join(self, positions: Sequence[IntArray], parts: Sequence[Observation]) -> Observation:
         rankings = [part.ranking for part in parts if part.ranking is not None]
         held = [np.flatnonzero(np.isin(self.job.test_user, users)) for users in positions]
-        above, tied = (
-            _merged(held, [part_ranking.ranks.above for part_ranking in rankings]),
-            _merged(held, [part_ranking.ranks.tied for part_ranking in rankings]),
-        )
-        heads = (
-            _merged(positions, [part_ranking.top_items for part_ranking in rankings]),
-            _merged(positions, [part_ranking.top_scores for part_ranking in rankings]),
-        )
-        ranking = Ranking(Ranks(self.job.test_user, above, tied, len(self.job.users)), *heads)
-        values, raw = (
-            _merged(positions, [p.values for p in parts]),
-            _merged(positions, [p.raw for p in parts]),
-        )
-        return Observation(values, raw, 0, ranking, self._all_tied(ranking), heads[0], parts[0].has_scores)
+        above = _merged(held, [ranking.ranks.above for ranking in rankings])
+        tied = _merged(held, [ranking.ranks.tied for ranking in rankings])
+        top_items = _merged(positions, [ranking.top_items for ranking in rankings])
+        top_scores = _merged(positions, [ranking.top_scores for ranking in rankings])
+        ranks = Ranks(self.job.test_user, above, tied, len(self.job.users))
+        return self._observation(Ranking(ranks, top_items, top_scores), has_scores=parts[0].has_scores)
 
     def sts(self, seen: Observation, other: Observation) -> tuple[FloatArray, BoolArray]:
         if not self.task.compares_lists:

@@ -47,12 +47,8 @@ def respond(
     )
     if not probe.task.compares_lists:
         return response
-    sts = np.divide(
-        sampling.across,
-        sampling.within,
-        out=np.ones(len(sampling.within)),
-        where=sampling.across < sampling.within,
-    )
+    is_lower = sampling.across < sampling.within
+    sts = np.divide(sampling.across, sampling.within, out=np.ones(len(is_lower)), where=is_lower)
     return replace(response, sts=sts, flipped=sts)
 
 
@@ -78,17 +74,18 @@ def _worst(
             lists[1][worse] = other.lists[worse]
             if keep:
                 every_list.append(other.lists.astype(np.int32))
-    counts = int(changed.sum()), int(clipped.sum()), cut
     accuracy = probe.accuracy(seen)
     averaged = None if lists else Known(accuracy, probe.accuracy(Observation(mean, mean)))
     return Response(
         seen.values,
         sts if probe.task.compares_lists else flipped,
         sts,
-        *counts,
-        accuracy,
-        which,
-        lists,
+        changed=int(changed.sum()),
+        clipped=int(clipped.sum()),
+        bounded=cut,
+        accuracy=accuracy,
+        alternative=which,
+        lists=lists,
         all_tied=tied,
         replaceable=replaceable(probe.candidates, probe.task.k) if isinstance(probe, ListProbe) else 1.0,
         every_list=tuple(every_list),

@@ -49,11 +49,8 @@ class Sampling:
         """Scores whose mean is the ratio, and errs as it does; and the lowest and highest there could be."""
         within = max(float(self.within.mean()), 1e-9)
         ratio = float(self.across.mean()) / within
-        return (
-            ratio + (self.across - ratio * self.within) / within,
-            ratio - ratio / within,
-            ratio + 1 / within,
-        )
+        scores = ratio + (self.across - ratio * self.within) / within
+        return scores, ratio - ratio / within, ratio + 1 / within
 
 
 def mean_answer(answers: Samples) -> FloatArray:
@@ -69,25 +66,20 @@ def sampled(
         return probe.sts(first, second)[0]
 
     def steady(first: Observation, second: Observation) -> FloatArray:
-        return (
-            sts(first, second)
-            if first.lists is None or second.lists is None
-            else overlap(first.lists, second.lists)
-        )
+        if first.lists is None or second.lists is None:
+            return sts(first, second)
+        return overlap(first.lists, second.lists)
 
     def worst(sides: Sequence[Samples]) -> FloatArray:
         return np.asarray(np.min([_agreement(sts, original, side) for side in sides], axis=0))
 
-    within = (
-        worst(repeats)
-        if repeats
-        else (_agreement(sts, original, original) + _agreement(sts, flipped[0], flipped[0])) / 2
-    )
+    if repeats:
+        within = worst(repeats)
+    else:
+        within = (_agreement(sts, original, original) + _agreement(sts, flipped[0], flipped[0])) / 2
     shuffled = original[1].rows(np.random.default_rng(0).permutation(len(within)))
-    steadiness, chance = (
-        float(_agreement(steady, original, original).mean()),
-        float(steady(original[0], shuffled).mean()),
-    )
+    steadiness = float(_agreement(steady, original, original).mean())
+    chance = float(steady(original[0], shuffled).mean())
     squared = None if probe.task.compares_lists else _squared_loss(probe, original, flipped, repeats)
     return Sampling(len(original), worst(flipped), within, steadiness, chance, squared)
 
@@ -166,10 +158,8 @@ def hidden_by_noise(
     plain, squared = unbounded_mean(1 - sts, user), unbounded_mean(sampling.squared_loss, user)
     if plain.upper is None or squared.lower is None or squared.upper is None:
         return
-    loss, most = (
-        max(proven, min(a, max(b, 0) ** 0.5))
-        for a, b in ((plain.estimate, squared.estimate), (plain.upper, squared.upper))
-    )
+    loss = max(proven, min(plain.estimate, max(squared.estimate, 0) ** 0.5))
+    most = max(proven, min(plain.upper, max(squared.upper, 0) ** 0.5))
     if (most if squared.lower > 0 else loss) > 1 - least:
         even = f", or even {1 - most:.3f}" if most > loss else ""
         yield Doubt(

@@ -25,9 +25,9 @@ def flip_shares(evidence: SituationEvidence, response: Response, attention: Atte
     known = code[0] >= 0
     users = int(known.sum())
     rows = (code[:, known] * users + np.arange(users)).ravel()
-    stacked = np.concatenate([each[known] for each in lists])
+    stacked = np.concatenate([of_side[known] for of_side in lists])
     shown = Shown.of_lists(evidence.categories, rows, stacked, len(names) * users, attention)
-    is_exact = all(np.array_equal(lists[0], each) for each in lists[1:])
+    is_exact = all(np.array_equal(lists[0], of_side) for of_side in lists[1:])
     real = Grouping((evidence.attribute,), names, code[0, known])
     return FlipShares(shown, real, evidence.history, is_exact=is_exact)
 
@@ -59,11 +59,8 @@ def _given_values(evidence: SituationEvidence) -> int:
 
 
 def list_doubts(evidence: SituationEvidence) -> Iterator[Doubt]:
-    if (
-        evidence.categories is not None
-        and not evidence.alternatives
-        and _given_values(evidence) not in (1, 2)
-    ):
+    has_direction = evidence.alternatives or _given_values(evidence) in (1, 2)
+    if evidence.categories is not None and not has_direction:
         yield Doubt(
             "flip_direction_unknown",
             "The file does not say which value each user was flipped to, so what one group loses of a "

@@ -284,11 +284,5 @@ class TopN(Task):
         return Metric(name, self.k, discount=self.discount, gain=self.gain)
 
     def settings(self) -> dict[str, Any]:
-        if self.compares_lists:
-            return {"metric": self.output, "candidates": self.candidates}
-        return {
-            "metric": self.output,
-            "candidates": self.candidates,
-            "discount": self.discount,
-            "gain": self.gain,
-        }
+        of_gain = {} if self.compares_lists else {"discount": self.discount, "gain": self.gain}
+        return {"metric": self.output, "candidates": self.candidates, **of_gain}

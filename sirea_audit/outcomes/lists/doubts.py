@@ -140,11 +140,9 @@ def _suit_anyone(
     hits: FloatArray = np.asarray((listed * wanted).sum(axis=1))
     hits_of_anyone = wanted @ on_lists
     differ = len(item) > 0 and on_lists[item].mean() < _SAME_LISTS
-    if (
-        not differ
-        or hits_of_anyone.sum() < _FEWEST_HITS
-        or np.average(wanted_by, weights=on_lists * wanted_by) > 0.5
-    ):
+    if not differ or hits_of_anyone.sum() < _FEWEST_HITS:
+        return
+    if np.average(wanted_by, weights=on_lists * wanted_by) > 0.5:
         return
     # Lists that leave out each user's own training items were made for those users.
     if not lists.dropped and (listed * seen).sum() < (seen @ on_lists).sum() / 2 - _FEWEST_HITS:

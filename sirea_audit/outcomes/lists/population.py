@@ -42,28 +42,15 @@ class Population:
         head = int(np.ceil(HEAD_SHARE * len(popularity)))
         in_tail = (popularity < np.sort(popularity)[-head]) | (popularity == 0)
         groups = None if item_groups is None else Categories.of(coded.header.items, item_groups, coded.items)
-        return cls(
-            np.diff(everything.indptr),
-            _returned(coded),
-            profile_popularity,
-            popularity,
-            in_tail,
-            groups,
-            known,
-        )
+        activity = np.diff(everything.indptr)
+        return cls(activity, _returned(coded), profile_popularity, popularity, in_tail, groups, known)
 
     def distribution(self, grouping: Grouping) -> pd.DataFrame:
         """The paper's Figures 1 and 2. The last row is the users in no group."""
-        rows = [
-            (
-                len(part),
-                len(part) / len(self.activity),
-                sizes.sum(),
-                np.median(sizes) if len(sizes) else np.nan,
-            )
-            for part in grouping.split(np.arange(len(self.activity)))
-            for sizes in [self.activity[part][self.activity[part] > 0]]
-        ]
+        rows = []
+        for activity in (self.activity[part] for part in grouping.split(np.arange(len(self.activity)))):
+            median = np.median(activity[activity > 0]) if activity.any() else np.nan
+            rows.append((len(activity), len(activity) / len(self.activity), activity.sum(), median))
         return pd.DataFrame(rows, columns=["users", "share", "interactions", "median_items"])
 
     def retention(self, grouping: Grouping) -> tuple[pd.DataFrame, float | None]:

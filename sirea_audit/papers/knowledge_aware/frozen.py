@@ -56,10 +56,10 @@ class _FrozenKGIN(Frozen):
 class _FrozenKGAT(Frozen):
     """With one layer and the trained attention, a flip reaches the user and the items they have used."""
 
-    def _layer(self, own: Tensor, neighbours: Tensor) -> Tensor:
-        added = linear(own + neighbours, self.arrays["sum_weight"], self.arrays["sum_bias"])
-        multiplied = linear(own * neighbours, self.arrays["product_weight"], self.arrays["product_bias"])
-        return torch.cat([own, normalize(leaky_relu(added) + leaky_relu(multiplied))], dim=1)
+    def _layer(self, ego: Tensor, neighbours: Tensor) -> Tensor:
+        added = linear(ego + neighbours, self.arrays["sum_weight"], self.arrays["sum_bias"])
+        multiplied = linear(ego * neighbours, self.arrays["product_weight"], self.arrays["product_bias"])
+        return torch.cat([ego, normalize(leaky_relu(added) + leaky_relu(multiplied))], dim=1)
 
     def users(self, user: Tensor, vector: Tensor) -> Tensor:
         return self._layer(vector, self.arrays["user_neighbours"][user])
@@ -70,8 +70,8 @@ class _FrozenKGAT(Frozen):
 
     def _used_items(self, edge: Tensor, change: Tensor, item: Tensor) -> Tensor:
         """The vectors of items that hear from a user, once the user's vector has changed by `change`."""
-        own, neighbours = (self.arrays[key].index_select(0, item) for key in ("items", "item_neighbours"))
-        return self._layer(own, neighbours.addcmul_(self.arrays["edge_weight"][edge, None], change))
+        ego, neighbours = (self.arrays[key].index_select(0, item) for key in ("items", "item_neighbours"))
+        return self._layer(ego, neighbours.addcmul_(self.arrays["edge_weight"][edge, None], change))
 
     def _items_for(self, user: Tensor, vector: Tensor, row: Tensor, item: Tensor) -> Tensor:
         keys, key = self.arrays["edge_key"], user.index_select(0, row) * len(self.items) + item

@@ -40,9 +40,8 @@ class _View:
 
     def num(self, field: str) -> int:
         data = self.data
-        return {"user": data.users, "item": data.items, "entity": data.entities, "relation": data.relations}[
-            field
-        ]
+        sizes = {"user": data.users, "item": data.items, "entity": data.entities, "relation": data.relations}
+        return sizes[field]
 
     def inter_matrix(self, form: str) -> Any:
         data = self.data
@@ -197,27 +196,27 @@ class KGAT(recbole.KGAT, _Audited):
 
     def end_epoch(self) -> None:
         """The attention (Wang et al., 2019, Eq. 4 and 5), with each node projected once a relation."""
-        own, row = self._get_ego_embeddings(), self.edges.rows
+        ego, row = self._get_ego_embeddings(), self.edges.rows
         matrices = self.trans_w.weight.view(self.n_relations, self.embedding_size, self.kg_embedding_size)
-        heads = self.heads.project(own, matrices) + self.relation_embedding(self.heads.relation)
-        logits = self._by_edge(self.triples.dots(heads.tanh(), self.tails.project(own, matrices)))
-        peak = own.new_zeros(len(own)).scatter_reduce_(0, row, logits, "amax", include_self=False)
+        heads = self.heads.project(ego, matrices) + self.relation_embedding(self.heads.relation)
+        logits = self._by_edge(self.triples.dots(heads.tanh(), self.tails.project(ego, matrices)))
+        peak = ego.new_zeros(len(ego)).scatter_reduce_(0, row, logits, "amax", include_self=False)
         mass = logits.sub_(peak.index_select(0, row)).exp_()
         total = torch.zeros_like(peak).index_add_(0, row, mass)
         self.A_in: FixedSparse = FixedSparse(self.edges, mass.div_(total.index_select(0, row)))
 
     def frozen(self) -> dict[str, Tensor]:
         users, last = self.n_users, self.n_users + self.n_items
-        own = self._get_ego_embeddings()
-        neighbours = self.A_in @ own
+        ego = self._get_ego_embeddings()
+        neighbours = self.A_in @ ego
         row, column = self.edges.rows, self.edges.columns
         from_user = (row >= users) & (column < users)
         key, order = torch.sort(column[from_user] * self.n_items + row[from_user] - users)
         layer = self.aggregator_layers[0]
         return {
-            "trained_users": own[:users],
+            "trained_users": ego[:users],
             "user_neighbours": neighbours[:users],
-            "items": own[users:last],
+            "items": ego[users:last],
             "item_neighbours": neighbours[users:last],
             "edge_key": key,
             "edge_weight": self.A_in.values[from_user][order],

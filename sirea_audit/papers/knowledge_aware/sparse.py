@@ -23,15 +23,15 @@ class _Sorted:
     offsets: Tensor
 
     @classmethod
-    def of(cls, own: Tensor, others: Tensor, size: int) -> Self:
-        if own.device.type == "cpu":
+    def of(cls, axis: Tensor, others: Tensor, size: int) -> Self:
+        if axis.device.type == "cpu":
             # NumPy sorts 16-bit keys by radix, many times as fast as torch.
-            keys = own.numpy()
+            keys = axis.numpy()
             order = torch.from_numpy(np.argsort(keys.astype(np.min_scalar_type(size)), kind="stable"))
             offsets = torch.from_numpy(np.append(0, np.bincount(keys, minlength=size).cumsum()))
         else:
-            ordered, order = own.sort(stable=True)
-            offsets = torch.searchsorted(ordered, torch.arange(size + 1, device=own.device))
+            ordered, order = axis.sort(stable=True)
+            offsets = torch.searchsorted(ordered, torch.arange(size + 1, device=axis.device))
         return cls(order, others.index_select(0, order), offsets)
 
     def sums(self, weights: Tensor, dense: Tensor) -> Tensor:

@@ -65,28 +65,23 @@ class AttentiveVectors(Vectors):
         return self._scores(user, self.items_for(user, item))
 
     def catalogue(self, user: Tensor) -> Tensor:
-        liking = self.relations @ self.users[user].T
-        return attentive_catalogue(
-            self.users[user], liking, self.items, self.neighbours, self.neighbour_relations
-        )
+        users = self.users[user]
+        liking = self.relations @ users.T
+        across = users.T.contiguous()
+        # As in `items_for`, tanh(x) = 2 sigmoid(2x) - 1.
+        table = 2 * torch.cat([self.items[:, None], self.neighbours], dim=1).mT
+        step = max(1, block_cells(users.device, CHUNK_CELLS, bytes_a_cell=8) // max(1, users.numel()))
+        scores = users.new_empty(len(self.items), len(users))
+        for start in range(0, len(self.items), step):
+            part = slice(start, start + step)
+            attention = torch.softmax(liking[self.neighbour_relations[part]], dim=1)
+            doubled = table[part] @ pad(attention, (0, 0, 1, 0), value=1)
+            scores[part] = doubled.sigmoid_().mul_(across).sum(dim=1)
+        return scores.mul_(2).sub_(users.sum(dim=1)).T.contiguous()
 
     def contrast(self, user: Tensor, item: Tensor, negative: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         used, unused = self.items_for(user, item), self.items_for(user, negative)
-        lengths = _length(self.users, user) + sum(v.view(-1).dot(v.view(-1)).sqrt() for v in (used, unused))
+        lengths = _length(self.users, user) + sum(
+            flat.dot(flat).sqrt() for flat in (used.view(-1), unused.view(-1))
+        )
         return self._scores(user, used), self._scores(user, unused), lengths / len(user)
-
-
-def attentive_catalogue(
-    users: Tensor, liking: Tensor, items: Tensor, neighbours: Tensor, relations: Tensor
-) -> Tensor:
-    """KGCN's scores, as users × items. `liking` is relations × users, and `relations` items × neighbours."""
-    # tanh(x) = 2 sigmoid(2x) - 1, and torch's sigmoid is several times as fast on a CPU.
-    table, across = 2 * torch.cat([items[:, None], neighbours], dim=1).mT, users.T.contiguous()
-    cells = block_cells(users.device, CHUNK_CELLS, bytes_a_cell=8)
-    scores, step = users.new_empty(len(items), len(users)), max(1, cells // max(1, users.numel()))
-    for start in range(0, len(items), step):
-        part = slice(start, start + step)
-        attention = torch.softmax(liking[relations[part]], dim=1)
-        doubled = table[part] @ pad(attention, (0, 0, 1, 0), value=1)
-        scores[part] = doubled.sigmoid_().mul_(across).sum(dim=1)
-    return scores.mul_(2).sub_(users.sum(dim=1)).T.contiguous()
