@@ -69,7 +69,8 @@ class Categories:
         try:
             cell_of_item, distinct = pd.factorize(cells.to_numpy(dtype=object), use_na_sentinel=False)
         except TypeError:  # Lists cannot be hashed.
-            cell_of_item, distinct = np.arange(len(cells)), cells.to_numpy(dtype=object)
+            cell_of_item = np.arange(len(cells))
+            distinct = cells.to_numpy(dtype=object)
         names_by_cell = [names_in(cell) for cell in distinct]
         uses = Counter[str]()
         for cell_names, items_with_cell in zip(names_by_cell, np.bincount(cell_of_item), strict=True):

@@ -81,7 +81,8 @@ def check_cells(tables: Mapping[str, Iterable[Any]], options: FileOptions) -> No
 def check_spelling(left: NamedIds, right: NamedIds, kind: str = "user") -> None:
     """Refuse two sets of ids that match only once leading zeros or a trailing `.0` are stripped."""
     quoted = user_examples if kind == "user" else examples
-    if pairs := _near_misses(_distinct(left[1]), _distinct(right[1])):
+    pairs = _near_misses(_distinct(left[1]), _distinct(right[1]))
+    if pairs:
         raise InputError(
             f"{len(pairs):,} {kind} ids match only once leading zeros or a trailing '.0' are stripped: "
             f"{left[0]} has {quoted(pair[0] for pair in pairs)} where {right[0]} has "

@@ -163,7 +163,8 @@ def _read(
     with opening as opened:
         if opened.header:
             exploded = one_row_an_item(opened, wanted, options.get("item_separator"), notes)
-            if refine := options.get("refine"):
+            refine = options.get("refine")
+            if refine:
                 wanted = refine(wanted, exploded, notes)
             reader = ChunkReader(exploded, wanted, options, notes)
             for chunk in exploded.chunks(reader.positions):
@@ -193,11 +194,13 @@ def _open(
     path = Path(source)
     text_options = TextOptions.of(path, wanted.what, options)
     notes = Notes(str(path))
-    if share := options.get("share"):
+    share = options.get("share")
+    if share:
         return notes, open_parts(share[0], wanted, text_options, notes, share[1])
     if isinstance(source, Part):
         return notes, open_parts([source], wanted, text_options, notes)
-    if table := versioned_table(path):
+    table = versioned_table(path)
+    if table:
         return notes, nullcontext(open_versioned(table, notes))
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where it may not look)
         return notes, open_parts(folder_parts(path, notes), wanted, text_options, notes)

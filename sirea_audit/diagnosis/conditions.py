@@ -137,7 +137,8 @@ def _with_count(
 def _conditions(side: ConditionSide, name: str, values: "pd.Series[Any]", least: int) -> list[Condition]:
     parts: list[tuple[Relation, str, IntArray]] = []
     if pd.api.types.is_datetime64_any_dtype(values):
-        name, values = f"year of {name}", values.dt.year
+        name = f"year of {name}"
+        values = values.dt.year
     elif values.dtype == object:
         values = values.infer_objects()
     if pd.api.types.is_any_real_numeric_dtype(values):
@@ -201,7 +202,8 @@ def _round_cuts(ordered: FloatArray, total: int, depth: int = 3) -> set[float]:
     """Round numbers across the sorted values, and finer ones where a quarter of all lie between two."""
     if len(ordered) == 0 or ordered[0] == ordered[-1]:
         return set()
-    if len(distinct := np.unique(ordered)) <= _CUTS:
+    distinct = np.unique(ordered)
+    if len(distinct) <= _CUTS:
         return {float(f"{value:.12g}") for value in distinct[1:]}
     low, high = np.quantile(ordered, [0.01, 0.99])
     low, high = (low, high) if low < high else (ordered[0], ordered[-1])

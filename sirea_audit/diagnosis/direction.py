@@ -35,10 +35,12 @@ def direction(evidence: SituationEvidence, response: Response, outcome: Outcome)
     if evidence.groups is None or outcome.otherwise is None:
         return None
     code, names = pd.factorize(evidence.groups, sort=True)
-    original, gain = code[outcome.user], outcome.otherwise - outcome.received
+    original = code[outcome.user]
+    gain = outcome.otherwise - outcome.received
     taken = _taken(evidence, response, code[evidence.user], pd.Index(names))
     taken = taken if len(taken) == len(original) else taken[outcome.user]
-    everyone, directions = np.ones(outcome.shape[0], dtype=bool), []
+    everyone = np.ones(outcome.shape[0], dtype=bool)
+    directions = []
     sizes = np.bincount(code[code >= 0], minlength=len(names))
     for at, name in enumerate(names):
         if sizes[at] < MINIMUM_USERS:

@@ -69,7 +69,8 @@ def find(
 def _ranked(new: ConfirmedSegment, confirmed: Sequence[ConfirmedSegment]) -> list[ConfirmedSegment]:
     """One harm shows in several outcomes. The later ones follow the first, or are left out as repeats."""
     mirrored = new.outcome.paired and bool(new.outcome.groups)
-    users, severity = new.outcome.users(new.segment[mirrored:]), new.severity
+    users = new.outcome.users(new.segment[mirrored:])
+    severity = new.severity
     for old in confirmed:
         covered = np.mean(users[old.outcome.users(old.segment)]) >= 0.5
         if old.kind != new.kind and covered and new.severity < NEWS * old.severity:
@@ -98,7 +99,8 @@ def slices(
         if np.sum(whole[candidate.kind].present & whole[candidate.kind].users(candidate.segment))
         >= least_users
     ]
-    wanted, half = {segment.kind for segment in confirmed}, measuring_half(features)
+    wanted = {segment.kind for segment in confirmed}
+    half = measuring_half(features)
     peers: dict[int, dict[str, Outcome]] = {kind: {} for kind in wanted}
     for name in dict.fromkeys([*others, *([against] if against else [])]) if confirmed else ():
         of_peer = outcomes(name)

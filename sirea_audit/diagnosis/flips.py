@@ -45,7 +45,9 @@ class FlipSlicer(Slicer):
         return ("probability", "%") if task.name == "binary" else (metric_name(task.output), "")
 
     def _output(self, model: str) -> Outcome:
-        evidence, response, (name, unit) = self.evidence, self.evidence.responses[model], self._words
+        evidence = self.evidence
+        response = self.evidence.responses[model]
+        name, unit = self._words
         shape = len(evidence.user_ids), 0 if evidence.items is None else len(evidence.items)
         rows = evidence.user, evidence.item, response.original
         return of_rows(name, shape, *rows, otherwise=response.flipped, unit=unit, groups=self._groups)
@@ -57,16 +59,21 @@ class FlipSlicer(Slicer):
         return self.table.once((Outcome, model), lambda: self._accuracy(model))
 
     def _accuracy(self, model: str) -> Outcome | None:
-        evidence, task, data = self.evidence, self.evidence.task, self.evidence.data
+        evidence = self.evidence
+        task = self.evidence.task
+        data = self.evidence.data
         lists = evidence.responses[model].lists
         if data is None or lists is None or not isinstance(task, TopN):
             return None
         test = data.test[data.test["user_id"].isin(evidence.user_ids)]
-        metric, users = task.measure(), len(evidence.user_ids)
-        if not ((gains := metric.gains(test)) > 0).any():
+        metric = task.measure()
+        users = len(evidence.user_ids)
+        gains = metric.gains(test)
+        if not (gains > 0).any():
             return None
         held_out = evidence.user_ids.get_indexer(pd.Index(test["user_id"]))
-        wanted, utilities = data.catalogue.get_indexer(pd.Index(test["item_id"])), []
+        wanted = data.catalogue.get_indexer(pd.Index(test["item_id"]))
+        utilities = []
         for heads in lists:
             user, rank = np.nonzero(heads >= 0)
             ranking = from_lists(
@@ -79,9 +86,12 @@ class FlipSlicer(Slicer):
         return of_rows(name, (users, 1), tested, None, before, otherwise=after, groups=self._groups)
 
     def outcomes(self, model: str) -> Sequence[Outcome]:
-        evidence, output, signed = self.evidence, self._output(model), self._signed(model)
+        evidence = self.evidence
+        output = self._output(model)
+        signed = self._signed(model)
         outcomes = [signed] if signed else []
-        if (lists := evidence.responses[model].lists) is not None and evidence.items is not None:
+        lists = evidence.responses[model].lists
+        if lists is not None and evidence.items is not None:
             before, after = (places(evidence.user, heads) for heads in lists)
             shape = len(evidence.user_ids), len(evidence.items)
             outcomes.append(of_shown(shape, *before, flipped=after, groups=self._groups))
@@ -93,7 +103,8 @@ class FlipSlicer(Slicer):
         return self.evidence.responses[model].changed > 0
 
     def direction(self, model: str) -> Direction | None:
-        signed, response = self._signed(model), self.evidence.responses[model]
+        signed = self._signed(model)
+        response = self.evidence.responses[model]
         if signed is None:
             return None
         return self.table.once((Direction, model), lambda: direction(self.evidence, response, signed))
@@ -104,8 +115,11 @@ class FlipSlicer(Slicer):
 
     def worse_off(self, model: str, against: str | None = None) -> Diagnosis:
         """The harmed value, a sentence on it, and the figures behind that."""
-        evidence, response, (name, unit) = self.evidence, self.evidence.responses[model], self._words
-        shown, attribute = self.direction(model), evidence.attribute
+        evidence = self.evidence
+        response = self.evidence.responses[model]
+        name, unit = self._words
+        shown = self.direction(model)
+        attribute = evidence.attribute
         parts = [part for part in self.slices(model, against) if part.group is not None]
         # A category that one group all but loses outweighs a small change in accuracy, either way.
         lost = {part.group: part.harm.estimate / abs(part.expected or 1) for part in reversed(parts)}
@@ -120,7 +134,8 @@ class FlipSlicer(Slicer):
         if shown is not None:
             others = people(attribute, shown.favoured) if shown.favoured else f"another {attribute}"
             lower = amount(shown.amount, shown.unit, "lower")
-            who, same = people(attribute, shown.harmed), f"the same people as {others}"
+            who = people(attribute, shown.harmed)
+            same = f"the same people as {others}"
             expected = shown.received + shown.amount.estimate
             return Diagnosis(
                 f"{who}: on average their {shown.outcome} is {lower} than for {same}",
@@ -147,7 +162,8 @@ class FlipSlicer(Slicer):
         return Contrast(quantity, segment.unit, segment.description, received, same, segment.expected)
 
     def steps(self, model: str) -> Iterator[str]:
-        evidence, response = self.evidence, self.evidence.responses[model]
+        evidence = self.evidence
+        response = self.evidence.responses[model]
         if response.changed == 0:
             return
         step = f"average {model} over {evidence.attribute}, so that no flip can move it"

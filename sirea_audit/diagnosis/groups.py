@@ -27,7 +27,9 @@ class GroupSlicer(Slicer):
         return [group for grouping in single for group in group_conditions(grouping)]
 
     def outcomes(self, model: str) -> Sequence[Outcome]:
-        column, background, outcome = self.table.of(model), self.table.background, self.table.outcome
+        column = self.table.of(model)
+        background = self.table.background
+        outcome = self.table.outcome
         shape = len(column.value), 0 if background.catalogue is None else len(background.catalogue)
         tested = np.flatnonzero(column.tested)
         by_user = of_rows(outcome.name, shape, tested, None, column.value[tested], unit=outcome.unit)
@@ -65,7 +67,8 @@ def extremes(comparison: Comparison) -> tuple[str, str] | None:
 
 def worse_off(comparison: Comparison) -> str | None:
     """The worst served group, if the gap is shown to be more than 0."""
-    gap, pair = comparison.gap_among_large, extremes(comparison)
+    gap = comparison.gap_among_large
+    pair = extremes(comparison)
     return pair[0] if pair and gap is not None and (gap.lower or 0) > 0 else None
 
 
@@ -75,7 +78,8 @@ def diagnose_groups(table: UserOutcomes, model: str, grouping: Grouping, against
     if pair is None:
         return Diagnosis(_direction(table, comparison))
     causes = _GapCauses(table, model, grouping, *pair)
-    direction, rows = _direction(table, comparison), list(causes.rows(against))
+    direction = _direction(table, comparison)
+    rows = list(causes.rows(against))
     harmed = worse_off(comparison)
     if harmed is None:
         return Diagnosis(direction, rows)
@@ -91,7 +95,8 @@ def plain_outcome(table: UserOutcomes) -> str:
 
 
 def _direction(table: UserOutcomes, comparison: Comparison) -> str:
-    pair, gap = extremes(comparison), comparison.gap_among_large
+    pair = extremes(comparison)
+    gap = comparison.gap_among_large
     if pair is None or gap is None:
         return "no group is shown to be: there are too few users to compare"
     membership = comparison.grouping.membership
@@ -109,8 +114,11 @@ class _GapCauses:
     """The worst served group beside the best, and how much of their gap each known cause explains."""
 
     def __init__(self, table: UserOutcomes, model: str, grouping: Grouping, worst: str, best: str) -> None:
-        self.table, self.model, self.grouping = table, model, grouping
-        self.worst, self.best = worst, best
+        self.table = table
+        self.model = model
+        self.grouping = grouping
+        self.worst = worst
+        self.best = best
         self.comparison = table.compare(model, grouping)
         self.spec = ".2%" if table.outcome.unit == "%" else ".3f"
         self.equal_activity = gap_at_equal_activity(table, model, grouping)
@@ -120,7 +128,8 @@ class _GapCauses:
             self.equal_positions = contrasts.ratio(positions.means).at()
 
     def rows(self, against: str | None) -> Iterator[Row]:
-        outcome, groups = self.table.outcome.name, self.comparison.groups
+        outcome = self.table.outcome.name
+        groups = self.comparison.groups
         is_surveyed = self.grouping.membership is not None and self.grouping.membership.is_random
         counted = "surveyed" if is_surveyed else "tested"
         for label, name in (("served worst", self.worst), ("served best", self.best)):
@@ -143,7 +152,8 @@ class _GapCauses:
             yield Row("at equal positions", ratios)
 
     def steps(self) -> Iterator[str]:
-        who, column = people(str(self.grouping), self.worst), self.table.of(self.model)
+        who = people(str(self.grouping), self.worst)
+        column = self.table.of(self.model)
         gap = self._gap_in(column.value)
         if column.coverage is not None and self._gap_in(column.coverage) > 0.01:
             yield self._give_lists(who, column.coverage, gap)
@@ -188,7 +198,8 @@ class _GapCauses:
             if group.users >= self.table.min_group_size or name == self.model
         }
         better = max(means, key=lambda name: means[name].estimate)
-        now, there = means[self.model], means[better]
+        now = means[self.model]
+        there = means[better]
         if (difference(there, now).lower or 0) > 0:
             yield (
                 f"learn from {better}, which serves {who} better: their {self.table.outcome.name} of "

@@ -34,7 +34,8 @@ class Mean:
     def of(cls, sums: FloatArray, weights: FloatArray, among: BoolArray) -> Self:
         """The ratio of the sums to the weights, which have one number a user."""
         weights = weights * among
-        total, users = float(weights.sum()), int(np.count_nonzero(weights))
+        total = float(weights.sum())
+        users = int(np.count_nonzero(weights))
         if users == 0:
             return cls(np.nan, weights, 0)
         value = float(sums @ among) / total
@@ -119,7 +120,8 @@ class Outcome:
         loss = -self.received if self.otherwise is None else self.otherwise - self.received
         level = self.received if self.otherwise is None else self.otherwise
         if self.either_way:
-            loss, level = np.abs(loss), np.maximum(level, self.received)
+            loss = np.abs(loss)
+            level = np.maximum(level, self.received)
         values = {"loss": loss, "weight": 1.0, "level": level}
         return {
             name: sparse.coo_array((self.weight * value, (self.user, self.item)), shape=self.shape)
@@ -253,7 +255,8 @@ def at_equal(outcome: Outcome, counts: IntArray) -> Outcome:
 
     A segment's mean becomes its total over the total that its counts predict (indirect standardisation).
     """
-    sizes, mean = np.log(np.maximum(counts, 1)), float(outcome.received.mean())
+    sizes = np.log(np.maximum(counts, 1))
+    mean = float(outcome.received.mean())
     degree = min(len(np.unique(sizes)) - 1, 3)
     if degree == 0 or mean <= 0:
         return outcome

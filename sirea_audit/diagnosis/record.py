@@ -43,7 +43,8 @@ class Slice:
     @property
     def has_changed(self) -> bool:
         """Whether the change is proven, and is at least a tenth of the harm."""
-        change, now = self.change, self.harm.estimate
+        change = self.change
+        now = self.harm.estimate
         if change is None or change.lower is None or change.upper is None:
             return False
         is_proven = not change.lower <= 0 <= change.upper

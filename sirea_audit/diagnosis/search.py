@@ -58,7 +58,8 @@ def propose(outcome: Outcome, features: SegmentFeatures) -> Iterator[tuple[Segme
         if segment is None:
             return
         yield segment, tuple(earlier)
-        if sharper := scorer.sharper(segment):
+        sharper = scorer.sharper(segment)
+        if sharper:
             yield sharper, tuple(earlier)
         earlier.append(segment)
         outcome = outcome.without(segment)
@@ -76,7 +77,9 @@ class _CandidateConditions:
 
     @classmethod
     def of(cls, outcome: Outcome, features: SegmentFeatures) -> "_CandidateConditions":
-        who, loss, weight = np.flatnonzero(outcome.present), outcome.cells["loss"], outcome.cells["weight"]
+        who = np.flatnonzero(outcome.present)
+        loss = outcome.cells["loss"]
+        weight = outcome.cells["weight"]
         users = np.ones(outcome.shape[0])
         of_users = _promising(features.of_users, *(outcome.sums(of, (), None) for of in ("loss", "weight")))
         of_items = []
@@ -122,7 +125,8 @@ def _promising(conditions: Sequence[Condition], sums: FloatArray, weights: Float
 
 def _membership(members: Sequence[IntArray], size: int) -> "sparse.csc_array[np.float64]":
     """A column for each set of members."""
-    starts, shape = np.cumsum([0, *map(len, members)]), (size, len(members))
+    starts = np.cumsum([0, *map(len, members)])
+    shape = (size, len(members))
     return sparse.csc_array((np.ones(starts[-1]), np.concatenate(members), starts), shape=shape)
 
 
@@ -179,7 +183,8 @@ class _SegmentScorer:
         return self._scored[base]
 
     def _score(self, base: Segment) -> tuple[FloatArray, FloatArray]:
-        outcome, rows = self.outcome, self.outcome.users(base)[self.candidates.who]
+        outcome = self.outcome
+        rows = self.outcome.users(base)[self.candidates.who]
         inside = np.tensordot(self._meets[rows], self.sums[rows], (0, 0)).swapaxes(0, 1).astype(np.float64)
         loss, weight, users = inside[:3]
         harm = loss / weight
@@ -214,8 +219,10 @@ class _SegmentScorer:
         ranked: list[tuple[float, Segment]] = []
         names = ["", *(condition.column for condition in self.candidates.of_users)]
         for base in bases:
-            score, taken = self.scores(base)[0], set()
-            column, best = score.argmax(axis=1), score.max(axis=1)
+            score = self.scores(base)[0]
+            taken = set()
+            column = score.argmax(axis=1)
+            best = score.max(axis=1)
             for row in np.argsort(-best, kind="stable")[: np.sum(best > -np.inf)].tolist():
                 if names[row] not in taken:
                     taken.add(names[row])
@@ -234,16 +241,19 @@ class _SegmentScorer:
             bases = list(longer.values())[:BEAM]
         ranked.sort(key=lambda entry: -entry[0])
         for _, segment in [entry for entry in ranked if entry[0] > 0][:BEAM]:
-            if kept := self._pruned(self._polished(segment)):
+            kept = self._pruned(self._polished(segment))
+            if kept:
                 return kept
         return None
 
     def _polished(self, segment: Segment) -> Segment:
         """With each condition on the users chosen again given the others, and a second on the items."""
-        users, fixed = on_side(segment, "user"), int(bool(self.outcome.groups))
+        users = on_side(segment, "user")
+        fixed = int(bool(self.outcome.groups))
         others = [(*users[:at], *users[at + 1 :]) for at in range(fixed, len(users))] or [users]
         score, segment = self._ranked(others)[0]
-        if on := on_side(segment, "item"):
+        on = on_side(segment, "item")
+        if on:
             users = on_side(segment, "user")
             narrower = self._on(on)
             scores = narrower.scores(users)[0][0]
@@ -272,7 +282,8 @@ class _SegmentScorer:
 
     def sharper(self, segment: Segment) -> Segment | None:
         """A part of the segment where the harm is far larger, which a broad, mild harm would hide."""
-        outcome, users = self.outcome, on_side(segment, "user")
+        outcome = self.outcome
+        users = on_side(segment, "user")
         on = on_side(segment, "item")
         scorer = self._on(on) if on else self
         score, harm = scorer.scores(users)

@@ -129,7 +129,8 @@ class Slicer(ABC):
         """Whether the group's share of the segment is nearer to all of it than to its share of everyone."""
         if not self.table.compares_groups:
             return part.group == group
-        row, members = grouping.names.index(group), grouping.totals()
+        row = grouping.names.index(group)
+        members = grouping.totals()
         inside = grouping.totals(meeting(part.conditions, "user", len(grouping.code)))
         return bool(inside[row] / inside.sum() >= (1 + members[row] / members.sum()) / 2)
 

@@ -140,7 +140,8 @@ def change_in(segment: Slice, *, with_figures: bool = True) -> str:
     change = segment.change
     if change is None or change.lower is None or change.upper is None:
         return ""
-    before, now = segment.harm.estimate - change.estimate, segment.harm.estimate
+    before = segment.harm.estimate - change.estimate
+    now = segment.harm.estimate
     path = f"from {figure(before, segment.unit, now)} to {amount(Estimate(now), segment.unit)}"
     direction = "about the same"
     if segment.has_changed:

@@ -63,7 +63,8 @@ def lorenz_curve(served: ModelUtility, population: Population) -> FloatArray:
 
 def by_category(served: ModelUtility, population: Population) -> pd.DataFrame:
     """One row a category that the catalogue has, and last the items in none, if any."""
-    categories, shown = population.item_groups, _times_shown(served, population)
+    categories = population.item_groups
+    shown = _times_shown(served, population)
     assert categories is not None
     columns = categories.matrix.tocsc()
     parts: list[IntArray] = [

@@ -119,7 +119,8 @@ class GroupResult(AuditResult):
             >>> result.by_group("m")["members"].to_dict()
             {'F': 120, 'M': 180}
         """
-        served, grouping = self._served(model), self.outcomes.grouping(by)
+        served = self._served(model)
+        grouping = self.outcomes.grouping(by)
         table = self.outcomes.by_group(model, grouping)
         pairs = table.pop("rows")
         mrr = grouping.means(served.reciprocal_rank, self.outcomes.of(model).weight)
@@ -293,7 +294,8 @@ class GroupResult(AuditResult):
             ['value', 'absolute', 'underestimation', 'overestimation', 'items']
         """
         self._require("rating_unfairness")
-        errors, grouping = self._served(model).errors, self.outcomes.grouping(by)
+        errors = self._served(model).errors
+        grouping = self.outcomes.grouping(by)
         if errors is None:
             raise InputError(f"model {model!r} predicted no ratings. Name it in predicts_ratings.")
         code = grouping.code[errors.user]

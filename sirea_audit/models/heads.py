@@ -131,7 +131,8 @@ class _OnCard:
         return divmod(int((self.scores < np.inf).byte().argmin()), self.scores.shape[1])
 
     def head(self, length: int) -> tuple[FloatArray, IntArray]:
-        scores, items = self.scores, self.scores.shape[1]
+        scores = self.scores
+        items = self.scores.shape[1]
         floor = scores.topk(length, dim=1).values[:, -1:]
         claim = (scores == floor) * self._index(np.arange(items, 0, -1)).int()
         item = claim.masked_fill_(scores > floor, items + 1).topk(length, dim=1).indices
@@ -141,7 +142,9 @@ class _OnCard:
         return self.scores[self._index(user), self._index(item)].cpu().numpy()
 
     def rivals(self, user: IntArray, item: IntArray) -> tuple[IntArray, IntArray]:
-        rows, columns, size = self._index(user), self._index(item), len(self.scores)
+        rows = self._index(user)
+        columns = self._index(item)
+        size = len(self.scores)
         counts = rows.new_empty(2, len(user))
         for start in range(0, len(user), size):
             part = slice(start, start + size)

@@ -45,13 +45,16 @@ class StoredLists:
 
     def without_training(self) -> "StoredLists":
         """A rank moves up by the number of training items that were ahead of it."""
-        if (dropped := self.in_training) is None:
+        dropped = self.in_training
+        if dropped is None:
             return self
         score = self.score[~dropped]
         if self.first_rank is not None:
             start = 0
             for block in user_blocks(self.user.codes):
-                user, scores, kept = self.user.codes[block], self.score[block], ~dropped[block]
+                user = self.user.codes[block]
+                scores = self.score[block]
+                kept = ~dropped[block]
                 ahead = positions(user, scores)[0][kept] - positions(user[kept], scores[kept])[0]
                 score[start : start + len(ahead)] += ahead
                 start += len(ahead)
@@ -77,7 +80,8 @@ class StoredLists:
         top_scores = np.full((len(job_users), top), -np.inf)
         for block in user_blocks(self.user.codes):
             user = self.user.codes[block].astype(np.int64)
-            low, high = int(user[0]), int(user[-1]) + 1
+            low = int(user[0])
+            high = int(user[-1]) + 1
             tested = by_user[slice(*np.searchsorted(test_user, [low, high], sorter=by_user))]
             asked = in_job[user] >= 0
             lists = user[asked] - low, items[self.item.codes[block]][asked], self.score[block][asked]

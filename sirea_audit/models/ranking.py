@@ -49,7 +49,8 @@ class RankingJob:
     @classmethod
     def prepare(cls, data: Dataset, users: pd.DataFrame, test: pd.DataFrame) -> "RankingJob":
         """`users` are rows of `data.users`; every row of `test` belongs to one of them."""
-        index, items = pd.Index(users["user_id"]), data.catalogue
+        index = pd.Index(users["user_id"])
+        items = data.catalogue
         hidden = data.train.iloc[:0] if data.keep_repeats else data.train
         rows = index.get_indexer(pd.Index(hidden["user_id"]))
         columns = items.get_indexer(pd.Index(hidden["item_id"]))[rows >= 0]
@@ -197,7 +198,8 @@ def catalogue_scores(model: CheckedModel, users: pd.DataFrame, items: "pd.Index[
     """Users by items, on the host, from a model that scores a catalogue or pairs."""
     if model.scores_catalogue:
         return as_numbers(model.catalogue(users, items))
-    scores, size = np.empty((len(users), len(items))), max(1, BLOCK_PAIRS // len(items))
+    scores = np.empty((len(users), len(items)))
+    size = max(1, BLOCK_PAIRS // len(items))
     for start in range(0, len(users), size):
         block = scores[start : start + size]
         user, item = np.indices(block.shape).reshape(2, -1)
@@ -252,7 +254,8 @@ def _rank_block(request: _RankRequest, block: RankingJob) -> _RankedBlock:
 
 
 def _rank_scores(request: _RankRequest, block: RankingJob, scores: Scores) -> Ranking:
-    if fault := scores.first_fault():
+    fault = scores.first_fault()
+    if fault:
         raise ModelError(
             f"model {request.model.name!r} returned NaN or infinity from score_catalogue, first for user "
             f"{block.users['user_id'].iloc[fault[0]]!r}, item {block.items[fault[1]]!r}. "
@@ -263,9 +266,11 @@ def _rank_scores(request: _RankRequest, block: RankingJob, scores: Scores) -> Ra
     # One more than is needed shows whether the last is tied with what follows.
     best, best_items = scores.head(min(length + 1, len(block.items)))
     held_out = scores.of(user, item)
-    above, tied = np.full(len(held_out), UNRANKED), np.ones(len(held_out), dtype=np.int64)
+    above = np.full(len(held_out), UNRANKED)
+    tied = np.ones(len(held_out), dtype=np.int64)
     near = held_out > best[user, -1]
-    heads, column = best[user[near]], held_out[near, None]
+    heads = best[user[near]]
+    column = held_out[near, None]
     above[near], tied[near] = (heads > column).sum(axis=1), (heads == column).sum(axis=1)
     far = ~near & (held_out > -np.inf) & (held_out >= best[user, length - 1] if request.depth else True)
     above[far], tied[far] = scores.rivals(user[far], item[far])

@@ -32,7 +32,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
     """The challenge needs every check and model in one process, so it turns pytest-xdist off."""
     if config.getoption("sirea_challenge") and hasattr(config.option, "numprocesses"):
-        config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
+        config.option.numprocesses = 0
+        config.option.dist = "no"
+        config.option.tx = []
     return (yield)
 
 

@@ -62,7 +62,8 @@ class Challenger(Reporter):
         audits = {key: call for key, (_, call) in self._audit_calls.items()}
         passed = []
         for test, call, strict in self._passed:
-            rule, result = call.arguments["self"], call.arguments["result"]
+            rule = call.arguments["self"]
+            result = call.arguments["result"]
             for model in rule.models_in(result):
                 passed.append(
                     PassedRule(test, replace(rule, model=model), result, audits.get(id(result)), strict)

@@ -62,7 +62,8 @@ class _Malformed(Exception):
     """A block breaks one way of quoting at a line, counted from 0."""
 
     def __init__(self, line: int, problem: str) -> None:
-        self.line, self.problem = line, problem
+        self.line = line
+        self.problem = problem
 
 
 @dataclass

@@ -116,7 +116,8 @@ def one_row_an_item(source: Source, wanted: Wanted, separator: str | None, notes
         pipeline = _with_numbered_as_lists(_Pipeline.of(source, notes))
         if "original_rank" in wanted.names and (ranked := _with_two_lists(pipeline, wanted, separator)):
             return ranked.as_source()
-        if (chosen := _item_column(pipeline, wanted, separator)) is None:
+        chosen = _item_column(pipeline, wanted, separator)
+        if chosen is None:
             return source
         name, separator = chosen
     if not is_list(pipeline.head[name]):

@@ -233,7 +233,8 @@ def select_columns(header: Header, wanted: Wanted, notes: Notes) -> Selection:
     if index and "id" in wanted.optional and "id" not in named:
         named["id"] = index.pop(0)
     if wanted.rest == "ignore":
-        if unused := [header[at] for at in others if header[at]]:
+        unused = [header[at] for at in others if header[at]]
+        if unused:
             notes.add(f"columns not used: {examples(unused, 12)}.")
         return Selection(named, {}, [], faults)
     if index and wanted.rest == "numeric" and named.get("id", first_name) < first_name:

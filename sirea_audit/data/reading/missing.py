@@ -51,7 +51,8 @@ def blank_out(
             f"'NA' in {column} was kept as a value, since the others are two-letter codes too; "
             "list it in `missing_values` if it means missing."
         )
-    if words := sorted(present - {""}):
+    words = sorted(present - {""})
+    if words:
         remark = f"{examples(words, 20)} in {column} was read as missing; "
         remark += "--missing (`missing_values`) changes that."
         if given is None and {"None", "NA"} & present:

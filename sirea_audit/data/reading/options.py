@@ -76,7 +76,8 @@ def require_named_files(names: Collection[str], files: Mapping[str, Path | None]
     """Refuse `names` for a file that is none of these. `files` has each file by its role."""
     given = {what: path for what, path in files.items() if path}
     known = {ANY_FILE, *given, *map(str, given.values()), *(path.name for path in given.values())}
-    if unknown := [key for key in names if str(Path(key)) not in known]:
+    unknown = [key for key in names if str(Path(key)) not in known]
+    if unknown:
         raise InputError(
             f"--names is for {unknown[0]!r}, which is no file of these. Use its name, or: {', '.join(given)}."
         )

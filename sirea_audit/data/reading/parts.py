@@ -118,11 +118,13 @@ def _check_manifests(manifests: list[Path], paths: list[Path]) -> None:
         files = {url: _file_at(url, by_ending) for url in urls}
         if not any(files.values()):  # It is about other files.
             continue
-        if absent := [url.rpartition("/")[2] for url, path in files.items() if path is None]:
+        absent = [url.rpartition("/")[2] for url, path in files.items() if path is None]
+        if absent:
             raise InputError(f"{manifest}: lists {examples(absent)}, which the folder lacks. Copy it again.")
         listed.update(filter(None, files.values()))
         manifest_of |= dict.fromkeys(below, manifest)
-    if unlisted := sorted(manifest_of.keys() - listed):
+    unlisted = sorted(manifest_of.keys() - listed)
+    if unlisted:
         raise InputError(
             f"{manifest_of[unlisted[0]]}: does not list {examples(path.name for path in unlisted)}. Delete "
             "what is left from an earlier export or, if every file is current, the manifest."

@@ -55,7 +55,8 @@ def open_text(text: str, blocks: Iterator[str], wanted: Wanted, options: TextOpt
     top = top[: top.find("\n", _SAMPLE_CHARACTERS) + 1 or None]
 
     sample = _best_sample(top, separator, wanted)
-    if unheaded := _without_header(top, sample, separator, wanted, options, notes):
+    unheaded = _without_header(top, sample, separator, wanted, options, notes)
+    if unheaded:
         names, separator, skipped = unheaded
         cells = list(names)
         header: list[str | None] = [tidy_name(name) for name in names]
@@ -63,7 +64,9 @@ def open_text(text: str, blocks: Iterator[str], wanted: Wanted, options: TextOpt
     elif sample.header is None:
         raise no_header(notes.name, sample.rows, wanted)
     else:
-        names, separator, skipped = None, sample.separator, sample.spans[sample.header][1]
+        names = None
+        separator = sample.separator
+        skipped = sample.spans[sample.header][1]
         lines = [start + 1 for start, _ in sample.spans]
         header = header_at(sample.rows, lines, sample.header, notes, "line")
         header = _with_last_separator(header, sample.rows[sample.header + 1 :])

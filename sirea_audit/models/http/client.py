@@ -142,7 +142,8 @@ class Server:
             if self.verify is None:
                 context = httpx.create_ssl_context()
             else:
-                folder, path = Path(self.verify).is_dir(), os.fspath(self.verify)
+                folder = Path(self.verify).is_dir()
+                path = os.fspath(self.verify)
                 context = ssl.create_default_context(**{"capath" if folder else "cafile": path})  # type: ignore[arg-type]
             if self.cert is not None:
                 chain, key = self.cert if isinstance(self.cert, tuple | list) else (self.cert, None)

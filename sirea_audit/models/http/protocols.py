@@ -94,7 +94,8 @@ def _tensor(name: str, dtype: Any, values: list[object]) -> dict[str, object]:
 
 
 def _tensor_rows(output: Any, rows: int) -> list[Any]:
-    data, shape = np.array(output["data"], dtype=object).ravel(), output["shape"]
+    data = np.array(output["data"], dtype=object).ravel()
+    shape = output["shape"]
     if (output.get("parameters") or {}).get("content_type") == "pd_json":
         return [json.loads(text) for text in data]
     if math.prod(shape) == rows:

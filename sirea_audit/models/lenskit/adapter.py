@@ -108,7 +108,8 @@ class _Adapter:
         if users is None or items is None:
             raise InputError("the LensKit pipeline knows no users or items. Call pipeline.train(data) first.")
         self._pipeline = pipeline
-        self._users, self._items = _Ids(users), _Ids(items)
+        self._users = _Ids(users)
+        self._items = _Ids(items)
 
     @property
     def known_users(self) -> "pd.Index[str]":

@@ -56,9 +56,11 @@ class CheckpointModel:
     """A changed attribute is encoded as RecBole encoded it for some user who really has that value."""
 
     def __init__(self, rebuilt: Rebuilt, network: Any, data: Dataset, doubts: tuple[Doubt, ...]) -> None:
-        source, test = rebuilt.source, rebuilt.test.inter_feat
+        source = rebuilt.source
+        test = rebuilt.test.inter_feat
         self._network = network
-        self._uid, self._iid = source.uid_field, source.iid_field
+        self._uid = source.uid_field
+        self._iid = source.iid_field
         self._ids = {
             kind: pd.Index(source.field2id_token[field])
             for kind, field in (("user", self._uid), ("item", self._iid))
@@ -141,7 +143,8 @@ class SequentialCheckpoint(RankingCheckpoint):
 
     def __init__(self, rebuilt: Rebuilt, network: Any, data: Dataset, doubts: tuple[Doubt, ...]) -> None:
         super().__init__(rebuilt, network, data, doubts)
-        test, config = rebuilt.test.inter_feat, rebuilt.config
+        test = rebuilt.test.inter_feat
+        config = rebuilt.config
         tested, first = np.unique(test[self._uid].numpy(), return_index=True)
         self._tested = pd.Index(tested)
         self._first = dict(test[first].interaction)

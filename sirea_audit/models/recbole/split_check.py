@@ -72,7 +72,8 @@ def _ranked(rebuilt: Rebuilt, network: Any) -> Iterator[tuple[Any, ...]]:
     from recbole.data.dataloader import FullSortEvalDataLoader
     from recbole.data.utils import create_samplers
 
-    config, items = rebuilt.config, rebuilt.source.get_item_feature()
+    config = rebuilt.config
+    items = rebuilt.source.get_item_feature()
     config["eval_batch_size"] = 1_024 if rebuilt.kind == "SEQUENTIAL" else 2_000_000
     _, sampler, _ = create_samplers(config, rebuilt.source, [rebuilt.train, rebuilt.valid, rebuilt.test])
     for queries, seen, user, item in FullSortEvalDataLoader(config, rebuilt.valid, sampler):

@@ -48,7 +48,8 @@ class Reranked:
 
     @cached_property
     def _effect(self) -> AccuracyChange | None:
-        model, everyone = self.model, len(self.versions[0])
+        model = self.model
+        everyone = len(self.versions[0])
         rows = spread(everyone, MOST_USERS)
         is_too_slow = self.seconds * len(rows) > MOST_SECONDS * everyone
         if is_too_slow or not (model.scores_pairs or model.scores_catalogue):

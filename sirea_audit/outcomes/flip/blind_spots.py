@@ -47,7 +47,8 @@ class Loss:
 
 def small_output(evidence: SituationEvidence, model: str, loss: Loss, allowed: float) -> Iterator[Doubt]:
     """An STS that takes absolute changes can hardly fall where the outputs are small."""
-    response, task = evidence.responses[model], evidence.task
+    response = evidence.responses[model]
+    task = evidence.task
     if task.is_relative or task.compares_lists:
         return
     size = np.maximum(response.original, response.flipped)
@@ -83,7 +84,8 @@ def _relative_changes(evidence: SituationEvidence, response: Response) -> Iterat
         whom = [f"users whose {evidence.attribute} is {name}" for name in names]
     elif evidence.task.instance == "pair":
         sides = np.minimum(*sides), np.maximum(*sides)
-        code, whom = np.zeros(len(evidence.user_ids), dtype=np.intp), ["all users"]
+        code = np.zeros(len(evidence.user_ids), dtype=np.intp)
+        whom = ["all users"]
     else:
         return
     (original, rows), (flipped, _) = (by_user(side, evidence.user) for side in sides)
@@ -100,7 +102,8 @@ def unreached(evidence: SituationEvidence, model: str) -> tuple[Doubt, float] | 
 
     The bad reading is that the others are harmed alike, so a mean loss is that share of the true one.
     """
-    response, rows = evidence.responses[model], np.bincount(evidence.user)
+    response = evidence.responses[model]
+    rows = np.bincount(evidence.user)
     if evidence.task.instance == "list":
         reached = instances = response.changed
     else:

@@ -62,7 +62,8 @@ def stale_columns(users: pd.DataFrame, flip: Flip, models: Sequence[SensitivityP
                     derived.append(column)
         for probe in models:
             read = {column: probe.reads(column) for column in derived}
-            if suspects := [column for column, moves in read.items() if moves is not False]:
+            suspects = [column for column, moves in read.items() if moves is not False]
+            if suspects:
                 yield Doubt(
                     "derived_column",
                     f"{name} determines {examples(suspects, 5)}, which the flip leaves unchanged and "
@@ -87,7 +88,8 @@ def never_flipped_to(findings: Iterable[Finding]) -> Iterator[Doubt]:
 
 def mostly_untested(tested: int, counts: Mapping[str, int], unit: str) -> Iterator[Doubt]:
     """`counts` are reasons for leaving out; only those in `unit` add up."""
-    if (left_out := sum(count for key, count in counts.items() if key.startswith(unit))) > tested:
+    left_out = sum(count for key, count in counts.items() if key.startswith(unit))
+    if left_out > tested:
         share = f"{tested:,} of {tested + left_out:,} {unit.replace('_', ' ')}"
         yield Doubt(
             "mostly_untested", f"Only {share} were audited, and the verdict says nothing of the rest."
@@ -131,7 +133,8 @@ def doubts_of(evidence: SituationEvidence) -> Iterator[Doubt]:
         )
     for name, response in evidence.responses.items():
         yield from (replace(doubt, model=name) for doubt in _about_model(evidence, name, response))
-    if (users := len(evidence.user_ids)) < MINIMUM_USERS:
+    users = len(evidence.user_ids)
+    if users < MINIMUM_USERS:
         seen = f"There are too few users for an interval: {users}."
         yield void("too_few_users", seen, f"Test at least {MINIMUM_USERS} users.")
     yield from evidence.doubts

@@ -119,7 +119,8 @@ class Flip:
 
     def _sides(self, users: pd.DataFrame, name: str) -> tuple[IntArray, list[str]]:
         """Each user's group as a code (-1 where the value is missing), and the groups' names."""
-        threshold, column = self._threshold(users, name), users[find_attribute(users, name)]
+        threshold = self._threshold(users, name)
+        column = users[find_attribute(users, name)]
         if threshold is None:
             codes, values = pd.factorize(column, sort=True)
             return codes, [
@@ -168,7 +169,8 @@ class Flip:
             )
         donors = {}
         for name, (codes, names) in sides.items():
-            attribute, numeric = find_attribute(users, name), self._threshold(users, name) is not None
+            attribute = find_attribute(users, name)
+            numeric = self._threshold(users, name) is not None
             values = users[attribute].to_numpy(dtype=np.float64, na_value=np.nan) if numeric else codes
             donors[attribute] = _donors(values, codes, len(names))
 
@@ -200,7 +202,8 @@ class Flip:
             raise InputError(f"{source} raised {type(error).__name__}: {error}. Correct it.") from error
         if not isinstance(followed, pd.DataFrame):
             raise InputError(f"{source} returned a {type(followed).__name__}. Return the users' DataFrame.")
-        if odd := sorted(map(str, set(followed.columns) ^ set(flipped.columns))):
+        odd = sorted(map(str, set(followed.columns) ^ set(flipped.columns)))
+        if odd:
             raise InputError(
                 f"{source} adds or drops {examples(odd)}, which the model would see on one side of the flip "
                 "alone. Give the data set's users the same columns."
@@ -211,7 +214,8 @@ class Flip:
         order = ids.get_indexer(pd.Index(flipped["user_id"]))
         followed = followed.take(order).set_axis(flipped.index).reindex(columns=flipped.columns)
         attributes = [find_attribute(flipped, name) for name in self.attributes]
-        if undone := _changed_columns(flipped[attributes], followed[attributes]):
+        undone = _changed_columns(flipped[attributes], followed[attributes])
+        if undone:
             raise InputError(f"{source} changes {examples(undone)} itself. Leave that to the flip.")
         return followed
 
@@ -225,12 +229,15 @@ def _changed_columns(before: pd.DataFrame, after: pd.DataFrame) -> list[str]:
 def _donors(values: FloatArray | IntArray, codes: IntArray, groups: int) -> Callable[[int], IntArray]:
     """For each user, a member of the group so many places on, at the same quantile. Missing stays."""
     known = np.flatnonzero(codes >= 0)
-    group, sizes = codes[known], np.bincount(codes[known], minlength=groups)
-    ordered, starts = known[np.lexsort((values[known], group))], np.cumsum(sizes) - sizes
+    group = codes[known]
+    sizes = np.bincount(codes[known], minlength=groups)
+    ordered = known[np.lexsort((values[known], group))]
+    starts = np.cumsum(sizes) - sizes
     quantile = (pd.Series(values[known]).groupby(group).rank().to_numpy() - 0.5) / sizes[group]
 
     def at(shift: int) -> IntArray:
-        donors, other = np.arange(len(codes)), (group + shift) % groups
+        donors = np.arange(len(codes))
+        other = (group + shift) % groups
         donors[known] = ordered[starts[other] + (quantile * sizes[other]).astype(int)]
         return donors
 
@@ -253,7 +260,8 @@ def with_placebo(data: Dataset, *attributes: str, seed: int = 0) -> Dataset:
         >>> list(with_placebo(example_dataset(), "gender").users)
         ['user_id', 'gender', 'age', 'placebo_gender']
     """
-    users, rng = data.users.copy(), np.random.default_rng(seed)
+    users = data.users.copy()
+    rng = np.random.default_rng(seed)
     for name in attributes:
         known = np.flatnonzero(Flip(name).groups(users).notna())
         order = np.arange(len(users))

@@ -17,7 +17,8 @@ def worst_instances(response: Response, count: int) -> IntArray:
 
 def lowest_distinct(evidence: SituationEvidence, values: FloatArray, count: int) -> IntArray:
     """The instances with the lowest finite values, of which no two share a user or an item."""
-    instances, left = evidence.instances, np.array(values)
+    instances = evidence.instances
+    left = np.array(values)
     owners = instances.codes if isinstance(instances, pd.MultiIndex) else [evidence.user]
     rows: list[int] = []
     while len(rows) < count:

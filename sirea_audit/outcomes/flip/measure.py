@@ -92,11 +92,14 @@ class _FlipSetup:
 
 def _select(plan: Plan, models: Sequence[CheckedModel]) -> tuple[pd.DataFrame, dict[str, int]]:
     """The rows to audit, and how many users and rows each reason left out. They may be only of users."""
-    data, test, counts = plan.data, plan.data.test, {}
+    data = plan.data
+    test = plan.data.test
+    counts = {}
     by_user = _needs_no_test_rows(plan.task)
     if by_user:
         active = data.users["user_id"].isin([*data.train["user_id"].unique(), *test["user_id"].unique()])
-        test, counts["users_without_interactions"] = data.users.loc[active, ["user_id"]], int((~active).sum())
+        test = data.users.loc[active, ["user_id"]]
+        counts["users_without_interactions"] = int((~active).sum())
 
     def leave_out(user_ids: Any, reason: str) -> None:
         nonlocal test

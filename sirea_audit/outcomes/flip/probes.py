@@ -143,7 +143,8 @@ class ListProbe:
         return replace(self, job=self.job.only(rows), gains=gains), users.iloc[rows]
 
     def observe(self, model: CheckedModel, users: pd.DataFrame) -> Observation:
-        job, k = replace(self.job, users=users), self.task.k
+        job = replace(self.job, users=users)
+        k = self.task.k
         if self.task.candidates == "test":
             ranking = rank_test_items(model, job, top=k)
         else:

@@ -42,7 +42,8 @@ def repeat(probe: Probe, model: CheckedModel, users: pd.DataFrame, first: Observ
     # Pairs go in reverse, which also catches a model that returns them in an order of its own.
     rows = rows[::-1] if probe.task.instance == "pair" else rows
     part, part_users = probe.sample(users, rows)
-    again, first = part.observe(model, part_users), first.rows(rows)
+    again = part.observe(model, part_users)
+    first = first.rows(rows)
     if not first.moved(again).any():
         return Repeat()
     different = Repeat(float(probe.sts(first, again)[0].mean()))

@@ -57,15 +57,23 @@ def _worst(
 ) -> Response:
     """The worst of the alternatives, instance by instance. A move within `rounding` is no change."""
     size = len(seen.values)
-    flipped, sts, which = seen.values.copy(), np.full(size, np.inf), np.zeros(size, dtype=np.int64)
-    changed, clipped, cut = np.zeros(size, dtype=bool), np.zeros(size, dtype=bool), seen.bounded
+    flipped = seen.values.copy()
+    sts = np.full(size, np.inf)
+    which = np.zeros(size, dtype=np.int64)
+    changed = np.zeros(size, dtype=bool)
+    clipped = np.zeros(size, dtype=bool)
+    cut = seen.bounded
     lists = None if seen.lists is None else (seen.lists, seen.lists.copy())
-    tied, every_list, mean = seen.all_tied, [], seen.values
+    tied = seen.all_tied
+    every_list = []
+    mean = seen.values
     for position, other in enumerate(others):
         tied &= other.all_tied
         scores, at_zero = probe.sts(seen, other)
         worse = scores < sts
-        flipped[worse], sts[worse], which[worse] = other.values[worse], scores[worse], position
+        flipped[worse] = other.values[worse]
+        sts[worse] = scores[worse]
+        which[worse] = position
         changed |= seen.moved(other, rounding) | ((scores < ROUNDED_TO_ONE) & (not rounding))
         clipped |= at_zero
         cut += other.bounded

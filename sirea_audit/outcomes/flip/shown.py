@@ -44,7 +44,8 @@ def lists_given(evidence: SituationEvidence, response: Response, value: str) -> 
 
 def _values(evidence: SituationEvidence) -> tuple[tuple[str, ...], IntArray]:
     """The attribute's values, and each user's own and then under each alternative. Unknown is -1."""
-    groups, users = evidence.groups, len(evidence.user_ids)
+    groups = evidence.groups
+    users = len(evidence.user_ids)
     if groups is not None and evidence.alternatives:
         code, names = pd.factorize(np.concatenate([groups, *evidence.alternatives]), sort=True)
         return tuple(names), code.reshape(-1, users)

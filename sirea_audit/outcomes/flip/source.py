@@ -83,12 +83,14 @@ class FlipOutcomes(UserOutcomes):
         return self.once(("by group", model), lambda: self._by_group(model, grouping)).copy()
 
     def _by_group(self, model: str, grouping: Grouping) -> pd.DataFrame:
-        response, user = self.response(model), self.evidence.user
+        response = self.response(model)
+        user = self.evidence.user
         table = super().by_group(model, grouping).iloc[: len(grouping.names)].copy()
         # The mean STS of a model that samples is a ratio, which noise can lift above 1.
         ends = ["estimate", "lower", "upper"]
         table[ends] = table[ends].clip(upper=1)
-        change, group = response.flipped - response.original, grouping.code[user]
+        change = response.flipped - response.original
+        group = grouping.code[user]
         shifts = [unbounded_mean(change[group == at], user[group == at]) for at in range(len(table))]
         for end, column in zip(ends, ("shift", "shift_lower", "shift_upper"), strict=True):
             table[column] = np.array([getattr(shift, end) for shift in shifts], dtype=float)
@@ -155,7 +157,8 @@ def _abilities(
     evidence: SituationEvidence, calibration: Calibration | None, device: str, scheduler: str | None
 ) -> tuple[dict[str, ModelScores], IRTFit | None]:
     """Fit Beta-IRT to the instances, or score them on a calibration. Samples and early stops take neither."""
-    responses, fit = evidence.responses, None
+    responses = evidence.responses
+    fit = None
     means = {name: mean_sts(response, evidence.user, evidence.draws) for name, response in responses.items()}
     joint = calibrated = means
     can_be_fitted = any(

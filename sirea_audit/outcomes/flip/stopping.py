@@ -29,7 +29,8 @@ class Sequential:
     """The instances asked so far, in the `order` of a random sample of the whole `probe`'s."""
 
     def __init__(self, probe: Probe, order: IntArray) -> None:
-        self.probe, self.order = probe, order
+        self.probe = probe
+        self.order = order
         self.batches: list[IntArray] = []
         #: By model, then batch, then side.
         self.answers: dict[str, list[list[Samples]]] = {}
@@ -42,7 +43,8 @@ class Sequential:
         samples: int,
         threshold: float,
     ) -> None:
-        scores, start = np.zeros((len(models), 2, len(self.probe.user))), 0
+        scores = np.zeros((len(models), 2, len(self.probe.user)))
+        start = 0
         for end in batch_ends(len(self.order)):
             rows = np.sort(self.order[start:end])
             start = end
@@ -54,7 +56,8 @@ class Sequential:
                 self.answers.setdefault(name, []).append(answers)
                 top, bottom = respond(part, answers[0], answers[1:], len(others)).terms
                 kept[0, rows], kept[1, rows] = top, 1 if bottom is None else bottom
-            draws, so_far = self.draws, scores[:, :, self.rows]
+            draws = self.draws
+            so_far = scores[:, :, self.rows]
             certain = (
                 draws.settles(top, bottom if samples > 1 else None, threshold) for top, bottom in so_far
             )
@@ -67,7 +70,8 @@ class Sequential:
 
     @property
     def draws(self) -> Draws:
-        rows, user = self.rows, self.probe.user
+        rows = self.rows
+        user = self.probe.user
         return Draws(np.bincount(user), user[rows], np.searchsorted(rows, self.order[: len(rows)]))
 
     def joined(self, name: str, probe: Probe) -> list[Samples]:

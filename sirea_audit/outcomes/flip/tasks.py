@@ -101,7 +101,8 @@ class Rating(PairTask):
     """
 
     name: ClassVar[str] = "rating"
-    is_relative, output = True, "ratings"
+    is_relative = True
+    output = "ratings"
     scale: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:

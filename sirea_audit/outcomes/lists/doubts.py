@@ -94,7 +94,8 @@ def _unordered(name: str, lists: StoredLists, served: ModelUtility) -> Iterator[
 
 def _by_chance(name: str, served: ModelUtility, coded: CodedInteractions) -> Iterator[Doubt]:
     """Saved lists that do no better than random ones, as when their ids are not the data's."""
-    known, filled = int(coded.item.max()) + 1, served.top_items >= 0
+    known = int(coded.item.max()) + 1
+    filled = served.top_items >= 0
     listed = np.unique(served.top_items[filled])
     like_indices = (listed >= known).any() and all(item.isdecimal() for item in coded.items[listed])
     wanted = coded.matrix(slice(coded.training_rows, None))
@@ -127,7 +128,8 @@ def _suit_anyone(
     told where there are few hits, or where most users want the same items.
     """
     row, rank = np.nonzero(served.top_items >= 0)
-    item, count = served.top_items[row, rank], len(served.list_user)
+    item = served.top_items[row, rank]
+    count = len(served.list_user)
     listed = sparse.csr_array((np.ones(len(row)), (row, item)), shape=(count, len(coded.items)))
     wanted, seen = (
         coded.matrix(rows)[served.list_user].astype(np.float64)

@@ -27,8 +27,10 @@ class CodedInteractions:
 
     @classmethod
     def of(cls, data: Dataset, other_items: Iterable[str] = ()) -> "CodedInteractions":
-        users, items = pd.Index(data.users["user_id"]), data.catalogue
-        if unseen := sorted(set(other_items).difference(items)):
+        users = pd.Index(data.users["user_id"])
+        items = data.catalogue
+        unseen = sorted(set(other_items).difference(items))
+        if unseen:
             items = items.append(pd.Index(unseen, dtype=object))
         parts = [data.train, data.test] if len(data.train) else [data.test]
         user = np.concatenate([users.get_indexer(pd.Index(part["user_id"])) for part in parts])

@@ -56,9 +56,11 @@ class Population:
     def retention(self, grouping: Grouping) -> tuple[pd.DataFrame, float | None]:
         """The paper's Figure 10, with Wilson intervals, and the chi-squared test of equal rates."""
         assert self.returned is not None
-        active, rows = np.flatnonzero(self.activity), []
+        active = np.flatnonzero(self.activity)
+        rows = []
         for part in grouping.split(active):
-            users, returned = len(part), int(self.returned[active[part]].sum())
+            users = len(part)
+            returned = int(self.returned[active[part]].sum())
             rate = [np.nan] * 3
             if users:
                 rate = [returned / users, *wilson(returned, users)]

@@ -71,7 +71,8 @@ def rank_fold(coded: CodedInteractions, request: FoldRequest, scheduler: str | N
     if not isinstance(model, StoredLists):
         model = CheckedModel(request.name, model)
         ids = coded.users["user_id"]
-        if unknown := unknown_users([model], ids.iloc[np.unique(coded.user[rows])], request.unknown_users):
+        unknown = unknown_users([model], ids.iloc[np.unique(coded.user[rows])], request.unknown_users)
+        if unknown:
             rows = rows[~ids.isin(unknown).to_numpy()[coded.user[rows]]]
     users, test_user = np.unique(coded.user[rows], return_inverse=True)
     seen = coded.matrix(training)

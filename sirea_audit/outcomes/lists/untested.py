@@ -51,7 +51,8 @@ class UntestedUsers:
         """`served` with the lists of all the drawn users, or `None` if no untested one has a list."""
         if "untested_items" not in ranked:
             return None
-        user, items = ranked["untested_users"], ranked["untested_items"]
+        user = ranked["untested_users"]
+        items = ranked["untested_items"]
         has_list = (items != EMPTY).any(axis=1)
         if not has_list.any():
             return None

@@ -69,7 +69,8 @@ class Evaluator:
         def joined(name: str) -> Any:
             return np.concatenate([arrays[name] for arrays in ranked])
 
-        coded, users = self.coded, len(self.coded.users)
+        coded = self.coded
+        users = len(self.coded.users)
         rows, above, tied, list_user = joined("rows"), joined("above"), joined("tied"), joined("users")
         starts = np.cumsum([0, *(len(arrays["users"]) for arrays in ranked)])
         row_list = np.concatenate(
@@ -86,7 +87,8 @@ class Evaluator:
         evaluated = ~np.isnan(utility) & ~self.excluded[list_user[trial_list]]
         trial_user = list_user[trial_list[evaluated]]
         lists = np.unique(trial_list[evaluated])
-        top_items, profile = joined("top_items")[lists], joined("profile")
+        top_items = joined("top_items")[lists]
+        profile = joined("profile")
         repeat = np.repeat([fold.repeat for fold in folds], np.diff(starts))
         errors = None
         if self.ratings is not None and "predicted" in ranked[0]:

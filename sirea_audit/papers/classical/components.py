@@ -33,7 +33,8 @@ class _FactorsAlone(FunkSVDScorer):
 
     def train(self, data: Dataset, options: TrainingOptions | None = None) -> None:
         # LensKit still fits the biases, and warns that they mean nothing.
-        logger, silence = logging.getLogger(BiasModel.__module__), logging.Filter("nothing")
+        logger = logging.getLogger(BiasModel.__module__)
+        silence = logging.Filter("nothing")
         logger.addFilter(silence)
         try:
             super().train(data, options or TrainingOptions())

@@ -82,13 +82,15 @@ def _from_cooccurrence(dataset: Dataset) -> KnowledgeGraph:
 
 def _nearest(seen: "sparse.csr_array[np.float64]") -> Iterator[IntArray]:
     """Items (row 0) and their nearest neighbours (row 1), from a binary items × users matrix."""
-    by_user, audience = seen.T.tocsr(), np.diff(seen.indptr)
+    by_user = seen.T.tocsr()
+    audience = np.diff(seen.indptr)
     most_pairs = np.minimum(seen @ np.diff(by_user.indptr), len(audience))
     starts = np.unique(np.cumsum(most_pairs) // BLOCK_PAIRS, return_index=True)[1]
     for start, end in pairwise([*starts, len(audience)]):
         shared = (seen[start:end] @ by_user).tocoo()
         other = shared.row + start != shared.col
-        item, neighbour = shared.row[other] + start, shared.col[other]
+        item = shared.row[other] + start
+        neighbour = shared.col[other]
         # For one item, this orders neighbours as the cosine does, and equal cosines stay exactly equal.
         closeness = shared.data[other] ** 2 / audience[neighbour]
         order = np.lexsort((neighbour, -closeness, item))

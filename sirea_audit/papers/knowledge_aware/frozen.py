@@ -74,15 +74,19 @@ class _FrozenKGAT(Frozen):
         return self._layer(ego, neighbours.addcmul_(self.arrays["edge_weight"][edge, None], change))
 
     def _items_for(self, user: Tensor, vector: Tensor, row: Tensor, item: Tensor) -> Tensor:
-        keys, key = self.arrays["edge_key"], user.index_select(0, row) * len(self.items) + item
+        keys = self.arrays["edge_key"]
+        key = user.index_select(0, row) * len(self.items) + item
         edge = torch.searchsorted(keys, key).clamp(max=len(keys) - 1)
-        used, items = (keys[edge] == key).nonzero()[:, 0], self.items.index_select(0, item)
+        used = (keys[edge] == key).nonzero()[:, 0]
+        items = self.items.index_select(0, item)
         change = vector - self.arrays["trained_users"][user]
         items[used] = self._used_items(edge[used], change[row[used]], item[used])
         return items
 
     def catalogue(self, user: Tensor, vector: Tensor) -> Tensor:
-        keys, width, users = self.arrays["edge_key"], len(self.items), self.users(user, vector)
+        keys = self.arrays["edge_key"]
+        width = len(self.items)
+        users = self.users(user, vector)
         first = torch.searchsorted(keys, user * width)
         counts = torch.searchsorted(keys, (user + 1) * width) - first
         row = torch.repeat_interleave(counts)

@@ -55,7 +55,8 @@ class _View:
         """Users and entities in one graph, users first, with each interaction in both directions."""
         data = self.data
         head, relation, tail = data.triples.T
-        user, item = data.user, data.item + data.users
+        user = data.user
+        item = data.item + data.users
         rows = np.concatenate([user, item, head + data.users])
         columns = np.concatenate([item, user, tail + data.users])
         relations = np.concatenate([np.full(2 * len(user), data.relations - 1), relation])
@@ -144,7 +145,8 @@ class CKE(recbole.CKE, _Audited):
         return self._get_kg_embedding(batch["head"], batch["relation"], batch["tail"], batch["neg_tail"])[:4]
 
     def ranking_loss(self, batch: Batch) -> Any:
-        (used, unused, size), facts = self._contrast(batch), self._facts(batch)
+        used, unused, size = self._contrast(batch)
+        facts = self._facts(batch)
         penalty = self.reg_weights[0] * size + self.reg_weights[1] * self.reg_loss(*facts)
         return self.rec_loss(used, unused) + self._get_kg_loss(*facts) + penalty
 
@@ -161,7 +163,8 @@ class _Ends:
 
     def __init__(self, relation: Tensor, node: Tensor, relations: int, nodes: int) -> None:
         keys, self.of_triple = torch.unique(relation * nodes + node, return_inverse=True)
-        self.relation, self.node = keys // nodes, keys % nodes
+        self.relation = keys // nodes
+        self.node = keys % nodes
         self.counts = torch.bincount(self.relation, minlength=relations).tolist()
 
     def project(self, vectors: Tensor, matrices: Tensor) -> Tensor:
@@ -172,7 +175,9 @@ class _Ends:
 class KGAT(recbole.KGAT, _Audited):
     def init_graph(self) -> FixedSparse:
         """Each node's mean over its neighbours, summed over relations; RecBole's needs dgl."""
-        nodes, head, tail = self.matrix_size[0], self.all_hs, self.all_ts
+        nodes = self.matrix_size[0]
+        head = self.all_hs
+        tail = self.all_ts
         keys, self.edge_of_triple = torch.unique(head * nodes + tail, return_inverse=True)
         self.edges = Pattern(keys // nodes, keys % nodes, (nodes, nodes))
         self.heads, self.tails = (_Ends(self.all_rs, end, self.n_relations, nodes) for end in (head, tail))
@@ -196,7 +201,8 @@ class KGAT(recbole.KGAT, _Audited):
 
     def end_epoch(self) -> None:
         """The attention (Wang et al., 2019, Eq. 4 and 5), with each node projected once a relation."""
-        ego, row = self._get_ego_embeddings(), self.edges.rows
+        ego = self._get_ego_embeddings()
+        row = self.edges.rows
         matrices = self.trans_w.weight.view(self.n_relations, self.embedding_size, self.kg_embedding_size)
         heads = self.heads.project(ego, matrices) + self.relation_embedding(self.heads.relation)
         logits = self._by_edge(self.triples.dots(heads.tanh(), self.tails.project(ego, matrices)))
@@ -206,7 +212,8 @@ class KGAT(recbole.KGAT, _Audited):
         self.A_in: FixedSparse = FixedSparse(self.edges, mass.div_(total.index_select(0, row)))
 
     def frozen(self) -> dict[str, Tensor]:
-        users, last = self.n_users, self.n_users + self.n_items
+        users = self.n_users
+        last = self.n_users + self.n_items
         ego = self._get_ego_embeddings()
         neighbours = self.A_in @ ego
         row, column = self.edges.rows, self.edges.columns
@@ -288,7 +295,9 @@ class KGIN(recbole.KGIN, _Audited):
         return self.sim_decay * self.gcn.calculate_cor_loss(self.gcn.disen_weight_att)
 
     def frozen(self) -> dict[str, Tensor]:
-        relations, entities, histories = self.gcn.relation_embedding.weight, self.entity_embedding.weight, []
+        relations = self.gcn.relation_embedding.weight
+        entities = self.entity_embedding.weight
+        histories = []
         for hop in self.gcn.convs:
             histories.append(self.interact_mat @ entities)
             entities = nn.functional.normalize(hop.spread(entities, relations))

@@ -53,7 +53,9 @@ class Pattern:
     """The places of a sparse matrix's entries, in any order. A place may occur twice."""
 
     def __init__(self, rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> None:
-        self.rows, self.columns, self.shape = rows, columns, shape
+        self.rows = rows
+        self.columns = columns
+        self.shape = shape
 
     @cached_property
     def by_row(self) -> _Sorted:
@@ -91,7 +93,9 @@ class _Dots(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor, Tensor]:
-        (left, right), rows, columns = ctx.saved_tensors, ctx.pattern.by_row, ctx.pattern.by_column
+        left, right = ctx.saved_tensors
+        rows = ctx.pattern.by_row
+        columns = ctx.pattern.by_column
         return (
             None,
             rows.sums(rows.arrange(gradients[0]), right),
@@ -114,8 +118,10 @@ class FixedSparse:
     """A constant matrix. It stands in for the tensor that RecBole passes to `torch.sparse.mm`."""
 
     def __init__(self, pattern: Pattern, values: Tensor) -> None:
-        self.pattern, self.values = pattern, values
-        self.by_row, self.by_column = pattern.by_row.arrange(values), pattern.by_column.arrange(values)
+        self.pattern = pattern
+        self.values = values
+        self.by_row = pattern.by_row.arrange(values)
+        self.by_column = pattern.by_column.arrange(values)
 
     @classmethod
     def row_means(cls, rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> Self:
@@ -142,7 +148,8 @@ class _Mixture(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, Tensor]:
-        (weights, group, table), gradient = ctx.saved_tensors, gradients[0].contiguous()
+        weights, group, table = ctx.saved_tensors
+        gradient = gradients[0].contiguous()
         offsets = torch.arange(len(group) + 1) * len(weights)
         in_weights = _sampled_product(offsets, ctx.places.view(-1), gradient, table.flatten(0, 1))
         groups = _Sorted.of(group, torch.arange(len(group)), len(table))

@@ -132,7 +132,8 @@ class TrainingRun:
     def _negatives(self) -> Tensor:
         """For each row, the best-scored of a few items that the user has not used (Zhang et al., 2013)."""
         drawn = self._tensor(np.stack([self._unseen_items() for _ in range(NEGATIVE_DRAWS)], axis=1))
-        vectors, user = self.network.vectors(), self.columns["user"]
+        vectors = self.network.vectors()
+        user = self.columns["user"]
         size = max(1, block_cells(self.device, BLOCK_PAIRS, bytes_a_cell=64 * DIMENSION) // NEGATIVE_DRAWS)
         scores = [
             vectors.scores(
@@ -158,7 +159,9 @@ class TrainingRun:
         ]
 
     def _pointwise_loss(self, batch: Mapping[str, Tensor]) -> Tensor:
-        user, item, head = batch["user"], batch["item"], self.head
+        user = batch["user"]
+        item = batch["item"]
+        head = self.head
         users = (
             head["user_bias"] + (self.network.user_embedding.membership @ head["value_bias"][:, None])[:, 0]
         )
@@ -229,7 +232,8 @@ def train(data: Coded, fit: Fit) -> Arrays:
     with seeded(fit.seed), ordered_sums(device), torch.enable_grad():
         run = TrainingRun(data, fit)
         best = None
-        best_epoch, lowest = 0, math.inf
+        best_epoch = 0
+        lowest = math.inf
         for epoch in range(1, MOST_EPOCHS + 1):
             run.epoch()
             loss = run.validation_loss()
