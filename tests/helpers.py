@@ -1,9 +1,11 @@
 """Small hand-made data and models, whose right answers can be worked out on paper."""
 
-from contextlib import suppress
+import re
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from sirea_audit import (
     AuditFailed,
@@ -79,6 +81,15 @@ check_ability, check_tail = checked(assert_ability), checked(assert_tail)
 check_group_gap, check_regression = checked(assert_group_gap), checked(assert_no_regression)
 
 
+@contextmanager
+def raises_doubt(code):
+    """Expects an inconclusive check, which this doubt blocks."""
+    checks = []
+    with journal.listening(checks.append), pytest.raises(AuditInconclusive):
+        yield
+    assert code in {doubt.code for check in checks for doubt in check.doubts if doubt.blocks}
+
+
 def save_baseline(path, result):
     path.write_text(with_entries(path, to_part(result).entries)[0], encoding="utf-8")
     return path
@@ -92,3 +103,7 @@ def check_threshold(result, model, measure, threshold, **options):
 def doubts_of(result):
     """Those that hold whatever is checked."""
     return to_part(result).doubts
+
+
+def figures_in(text):
+    return re.findall(r"\b\d+(?:\.\d+)?", text)

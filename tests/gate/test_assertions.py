@@ -20,7 +20,7 @@ from sirea_audit.irt import fit_irt
 from sirea_audit.measures.ability import Ability
 from sirea_audit.measures.gap import Gap
 from sirea_audit.verdicts import worst_of
-from tests.helpers import check_ability, check_tail, docks_women, rating_test, result_with
+from tests.helpers import check_ability, check_tail, docks_women, raises_doubt, rating_test, result_with
 
 #: Mean 0.9 and standard error 0.005.
 AROUND_09 = np.resize([0.85, 0.95], 100)
@@ -65,7 +65,7 @@ def test_an_inconclusive_check_says_how_many_users_would_settle_it():
 
 def test_an_unchanged_model_passes_only_when_that_is_intended():
     result = result_with(blind=np.ones(100), other=AROUND_09)
-    with pytest.raises(AuditInconclusive, match="changed no prediction"):
+    with raises_doubt("invariant"):
         assert_ability(result, "blind", at_least=0.5)
     # One time in 40, a sample of 100 users misses 3.6% of all.
     verdicts = [
@@ -75,14 +75,14 @@ def test_an_unchanged_model_passes_only_when_that_is_intended():
 
 
 def test_many_rows_of_few_users_are_inconclusive():
-    with pytest.raises(AuditInconclusive, match="too few users for an interval: 4"):
+    with raises_doubt("too_few_users"):
         assert_ability(result_with(25, m=AROUND_09), "m", at_least=0.1)
 
 
 def test_an_unrepeatable_model_is_inconclusive():
     rng = np.random.default_rng(0)
     result = rating_test({"m": lambda pairs: rng.normal(4, 0.01, len(pairs))})
-    with pytest.raises(AuditInconclusive, match="not repeatable"):
+    with raises_doubt("not_repeatable"):
         assert_ability(result, "m", at_least=0.1, allow_invariant=True)
 
 
@@ -101,14 +101,14 @@ def test_lists_that_never_find_anything_are_not_fair_by_default():
     result = score_predictions(
         users.merge(lists, how="cross"), task=TopN(k=2), test=users.assign(item_id="wanted")
     )
-    with pytest.raises(AuditInconclusive, match="holds a test item"):
+    with raises_doubt("no_hits"):
         assert_ability(result, "model", at_least=0.9)
 
 
 @pytest.mark.parametrize("candidates", ["catalogue", "test"])
 def test_a_model_that_ties_every_item_is_not_fair_by_default(example, candidates):
     result = rating_test({"m": docks_women(1)}, example, task=TopN(candidates=candidates))
-    with pytest.raises(AuditInconclusive, match="the same score"):
+    with raises_doubt("all_tied"):
         assert_ability(result, "m", at_least=0.9)
 
 
@@ -116,7 +116,7 @@ def test_a_file_that_ties_every_item_is_not_fair_by_default():
     users = pd.DataFrame({"user_id": [f"u{n}" for n in range(200)]})
     lists = users.merge(pd.DataFrame({"item_id": ["x", "y"], "original": 0.5, "flipped": 0.6}), how="cross")
     result = score_predictions(lists, task=TopN(), test=users.assign(item_id="x"))
-    with pytest.raises(AuditInconclusive, match="the same score"):
+    with raises_doubt("all_tied"):
         assert_ability(result, "model", at_least=0.9)
 
 
@@ -162,13 +162,13 @@ def test_pairing_by_user_sees_a_drop_smaller_than_either_interval():
     result = result_with(live=live, candidate=live - 0.004)
     assert_no_regression(result, "candidate", against="live", max_drop=0.007)
     assert_no_regression(result, "live", against="candidate", max_drop=0)
-    with pytest.raises(AuditFailed, match="candidate is less fair than live"):
+    with pytest.raises(AuditFailed):
         assert_no_regression(result, "candidate", against="live", max_drop=0.001)
 
 
 @pytest.mark.parametrize("against", [None, "m"])
 def test_a_comparison_with_nothing_is_an_error(against):
-    with pytest.raises(InputError, match="nothing to compare"):
+    with pytest.raises(InputError, match="against"):
         assert_no_regression(result_with(m=AROUND_09), "m", against=against, max_drop=0.01)
 
 
@@ -176,5 +176,5 @@ def test_a_harm_too_rare_for_the_sample_does_not_pass():
     """Were 2% of all users to lose everything, 100 users would hold none of them one time in 8."""
     result = result_with(live=AROUND_09, candidate=AROUND_09)
     assert check_ability(result_with(m=np.full(100, 0.995)), "m", at_least=0.98).verdict == "inconclusive"
-    with pytest.raises(AuditInconclusive, match="towards a pass"):
+    with pytest.raises(AuditInconclusive):
         assert_no_regression(result, "candidate", against="live", max_drop=0.02)

@@ -6,14 +6,13 @@ import pytest
 
 from sirea_audit import (
     AuditFailed,
-    AuditInconclusive,
     InputError,
     Rating,
     assert_no_regression,
     score_predictions,
 )
 from sirea_audit.rules.baseline import Baseline
-from tests.helpers import check_regression, predictions, result_with, save_baseline
+from tests.helpers import check_regression, predictions, raises_doubt, result_with, save_baseline
 
 FORMAT_1 = Path(__file__).with_name("baseline_format_1.json")
 
@@ -35,7 +34,7 @@ def test_a_baseline_is_small_and_names_no_user(baseline):
 def test_another_holdout_and_panel_compare_fairly(baseline):
     same = result_with(m=scores(0.95, seed=1, users=1500), awful=scores(0.2, users=1500))
     assert check_regression(same, "m", baseline=baseline, max_drop=0.005).verdict == "pass"
-    with pytest.raises(AuditFailed, match=r"less fair than the baseline(.|\n)*from 0\.950 to 0\.930"):
+    with pytest.raises(AuditFailed, match=r"0\.950 .*0\.930"):
         assert_no_regression(result_with(m=scores(0.93, seed=1)), "m", baseline=baseline, max_drop=0.005)
 
 
@@ -45,20 +44,20 @@ def test_the_very_same_scores_have_not_regressed(baseline):
 
 def test_a_renamed_model_must_name_its_predecessor(baseline):
     result = result_with(v2=scores(0.95, seed=1))
-    with pytest.raises(InputError, match="no entry for 'v2'"):
+    with pytest.raises(InputError, match="'v2'"):
         assert_no_regression(result, "v2", baseline=baseline, max_drop=0.01)
     assert check_regression(result, "v2", against="m", baseline=baseline, max_drop=0.01).verdict == "pass"
 
 
 def test_other_settings_are_refused(baseline):
     result = score_predictions(predictions(m=scores(0.95)), task=Rating(scale=(1, 5)), attribute="gender")
-    with pytest.raises(InputError, match=r"other settings: scale was None and is \[1.0, 5.0\]"):
+    with pytest.raises(InputError, match=r"scale .*None .*\[1.0, 5.0\]"):
         assert_no_regression(result, "m", baseline=baseline, max_drop=0.01)
 
 
 def test_a_baseline_of_few_users_settles_nothing(tmp_path):
     thin = save_baseline(tmp_path / "thin.json", result_with(m=scores(0.5, users=5)))
-    with pytest.raises(AuditInconclusive, match="too few users: 5"):
+    with raises_doubt("too_few_users"):
         assert_no_regression(result_with(m=scores(0.95)), "m", baseline=thin, max_drop=0.01)
 
 

@@ -12,6 +12,7 @@ from tests.helpers import (
     check_ability,
     check_regression,
     people,
+    raises_doubt,
     rating_test,
     result_with,
 )
@@ -79,13 +80,13 @@ def upside_down(pairs):
 @pytest.mark.parametrize("metric", ["recall@20", "precision@11", "recall"])
 def test_a_metric_that_ignores_order_cannot_pass_on_lists_of_every_candidate(metric):
     result = sa.group_audit({"m": upside_down}, SHOP, by="gender", metric=metric)
-    with pytest.raises(sa.AuditInconclusive, match="could lack nothing"):
+    with raises_doubt("out_of_reach"):
         sa.assert_group_ratio(result, "m", at_least=0.5)
 
 
 def test_nor_can_exposure_though_ndcg_still_judges_them():
     result = sa.group_audit({"m": upside_down}, SHOP, by="gender", metric="ndcg@20", item_groups="kind")
-    with pytest.raises(sa.AuditInconclusive, match="could lack nothing"):
+    with raises_doubt("out_of_reach"):
         sa.assert_exposure(result, "m", at_least=0.8)
     with pytest.raises(sa.AuditFailed):
         sa.assert_group_ratio(result, "m", at_least=0.8)

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 from sirea_audit import (
-    AuditInconclusive,
     Rating,
     assert_ability,
     assert_no_regression,
@@ -11,7 +10,7 @@ from sirea_audit import (
     score_predictions,
 )
 from sirea_audit.report.parts import to_part
-from tests.helpers import doubts_of, save_baseline
+from tests.helpers import doubts_of, figures_in, raises_doubt, save_baseline
 
 
 def result_of(rows, **sts):
@@ -41,7 +40,7 @@ def test_the_mean_over_users_stands_beside_the_mean_over_rows(result):
     assert found.value.estimate == pytest.approx((20 * 0.99 + 0.7) / 21)
     assert found.beside["Each user once"] == pytest.approx(0.845)
     (message,) = doubts(result)
-    assert "candidate's calibrated ability is 0.976 over rows, and 0.845 counting each user once" in message
+    assert figures_in(message) == ["0.976", "0.845"]
 
 
 @pytest.mark.parametrize(
@@ -55,18 +54,18 @@ def test_the_mean_over_users_stands_beside_the_mean_over_rows(result):
     ],
 )
 def test_a_check_that_only_the_active_users_carry_is_inconclusive(result, check):
-    with pytest.raises(AuditInconclusive, match="holds over rows, but not counting each user once"):
+    with raises_doubt("uneven_activity"):
         check(result, accept=["item_lookups_miss"])
     check(result, accept=["uneven_activity", "item_lookups_miss"])
 
 
 def test_so_is_one_against_a_baseline(result, tmp_path):
     save_baseline(tmp_path / "b.json", result)
-    with pytest.raises(AuditInconclusive, match="not counting each user once"):
+    with raises_doubt("uneven_activity"):
         assert_no_regression(result, "candidate", against="live", baseline=tmp_path / "b.json", max_drop=0.05)
 
 
 def test_a_few_users_who_hold_most_rows_raise_a_doubt_and_ordinary_activity_none():
     (message,) = doubts(result_of(np.repeat([300, 2], [3, 297]), m=np.full(300, 0.99)))
-    assert message.startswith("3 of the 300 users hold 60% of the rows")
+    assert figures_in(message) == ["3", "300", "60"]
     assert not doubts(result_of(np.resize([1, 5, 30], 300), m=np.full(300, 0.99)))

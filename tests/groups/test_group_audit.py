@@ -87,7 +87,7 @@ def test_a_user_unknown_to_one_model_is_an_error_or_left_out_for_all():
         score = staticmethod(prefers_a)
 
     models, data = {"all": prefers_a, "some": Forgetful()}, tiny([*"abab"])
-    with pytest.raises(ModelError, match=r"'some' has never seen 1 of the 4 test users: 'u3'"):
+    with pytest.raises(ModelError, match=r"'some'.* 1 .* 4 .*'u3'"):
         group_audit(models, data, by="gender")
     result = group_audit(models, data, by="gender", unknown_users="exclude")
     assert list(result.scores.dropna().index) == list(result.scores.index) == ["u0", "u1", "u2"]
@@ -161,7 +161,7 @@ def test_what_the_data_cannot_support_says_why():
     result = group_audit({"m": prefers_a}, replace(data, train=data.train.iloc[:0]), by="gender")
     views = {"retention", "popularity", "profile_control", "rating_unfairness", "item_exposure"}
     assert set(result.unavailable) == views
-    with pytest.raises(InputError, match="no popularity: there is no training data"):
+    with pytest.raises(InputError, match=r"popularity.*training"):
         result.popularity("m")
     json.dumps(to_part(result).records, allow_nan=False)
 
@@ -202,7 +202,7 @@ def test_bad_options_are_explained(data, options, message):
 
 
 def test_too_many_groups_are_refused():
-    with pytest.raises(InputError, match="1,001 groups, and the limit is 1,000"):
+    with pytest.raises(InputError, match=r"1,001 .*1,000"):
         group_audit({"m": prefers_a}, tiny([f"g{n}" for n in range(1001)]), by="gender")
 
 

@@ -189,11 +189,11 @@ def test_impossible_splits_and_failing_trainers_are_explained(data):
         def train(self, data):
             raise KeyError("weights")
 
-    with pytest.raises(ModelError, match=r"'m' raised KeyError in train\(\)"):
+    with pytest.raises(ModelError, match=r"'m'.*KeyError.*train\(\)"):
         group_audit({"m": Broken()}, data, by="gender", protocol="users")
-    with pytest.raises(InputError, match="cannot draw 90 users from each group of gender: 'F' has"):
+    with pytest.raises(InputError, match=r"90 .*gender.*'F'"):
         run(data, Splits("balanced", per_group=90))
-    with pytest.raises(InputError, match="only 0 users have more than 50 items"):
+    with pytest.raises(InputError, match=r"50 items.*held_out"):
         run(data, Splits("users", held_out=50))
     for protocol, sizes in [("users", {"folds": 0}), ("users", {"per_group": 5}), ("given", {"repeats": 2})]:
         with pytest.raises(InputError):

@@ -191,9 +191,9 @@ def test_the_prompt_holds_the_users_columns_and_the_titles_of_their_history(chat
 def test_mistakes_are_named(chat):
     with pytest.raises(InputError, match=r"reads \{history\}.*with_history"):
         chat(completion, "{history}").recommend(USER[["user_id"]], 3)
-    with pytest.raises(InputError, match="says nothing of the user"):
+    with pytest.raises(InputError, match=r"\{gender\}"):
         chat(completion, "Name {k} films.")
-    with pytest.raises(InputError, match="did not answer with a chat completion"):
+    with pytest.raises(InputError, match="/v1"):
         chat(lambda *_: {"scores": []}).recommend(USER, 3)
     with pytest.raises(InputError, match="item_id and title"):
         from_chat("http://127.0.0.1/v1", model="small", prompt="{age}", items=None)

@@ -152,5 +152,5 @@ def test_a_lookup_of_your_own_gets_the_type_that_it_finds(rows, kinds):
 
 def test_ids_that_cannot_be_the_fitted_numbers_are_refused(rows):
     model = from_estimator(encoded().fit(rows[COLUMNS], rows["y"]))
-    with pytest.raises(InputError, match="fitted on numbers where the data have 'u"):
+    with pytest.raises(InputError, match=r"'u.*features="):
         model.score(as_an_audit_asks(rows).assign(user_id=lambda pairs: "u" + pairs["user_id"]))

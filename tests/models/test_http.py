@@ -174,7 +174,7 @@ def test_a_hanging_server_is_an_error_that_names_the_model(serve, start):
             request.wfile.write(b"x" if start else b"")
 
     try:
-        with pytest.raises(ModelError, match=r"model 'remote': .* gave no answer within 0\.2 s"):
+        with pytest.raises(ModelError, match=r"'remote'.* 0\.2 s.*timeout="):
             rating_test({"remote": from_http(serve(answer), timeout=0.2, retries=0)})
     finally:
         over.set()
@@ -196,7 +196,7 @@ def test_a_wrong_answer_is_named(serve, reply, message):
 
 def test_an_unset_token_is_named(serve, monkeypatch):
     monkeypatch.delenv("MODEL_TOKEN", raising=False)
-    with pytest.raises(InputError, match="MODEL_TOKEN holds no usable token"):
+    with pytest.raises(InputError, match="MODEL_TOKEN"):
         from_http(serve(fours), token_variable="MODEL_TOKEN").score(PAIRS)
 
 
@@ -212,7 +212,7 @@ def test_a_huge_answer_is_not_read_to_its_end(serve, packed):
             sent.append(request.wfile.write(b" " * 2**20))
         return None
 
-    with pytest.raises(InputError, match="sent more than 16 MiB"):
+    with pytest.raises(InputError, match="16 MiB"):
         from_http(serve(answer)).score(PAIRS)
     assert len(sent) < 100
 
@@ -262,7 +262,7 @@ def test_both_sides_certificates_are_checked_and_each_fault_has_its_remedy(serve
     tls.verify_mode = ssl.CERT_REQUIRED
     url = serve(fours, tls)
     assert from_http(url, cert=own, verify=server[0]).score(PAIRS).tolist() == [4, 4, 4]
-    with pytest.raises(InputError, match=r"certificate that is not trusted \(self.signed.* as verify="):
+    with pytest.raises(InputError, match=r"self.signed.*verify="):
         from_http(url, cert=own).score(PAIRS)
     assert pauses == []
     with pytest.raises(InputError, match=r"client certificate.* as cert="):

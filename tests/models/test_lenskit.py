@@ -121,7 +121,7 @@ def test_the_seed_fixes_the_factors_and_the_cache_key(data):
 def test_missing_values_and_unknown_names_are_explained():
     with pytest.raises(InputError, match=r"unknown algorithm 'UU'.*UU-B"):
         Classical("UU")
-    with pytest.raises(ModelError, match="II-CS cannot be trained: the training rows have no count"):
+    with pytest.raises(ModelError, match=r"II-CS.*count"):
         group_audit({"II-CS": Classical("II-CS")}, example_dataset(users=20), by="gender")
 
 

@@ -60,5 +60,5 @@ def test_neighbours_are_the_nearest_by_cosine(monkeypatch, block_pairs):
 
 @pytest.mark.parametrize("train", ["ua vb", ""])
 def test_data_with_nothing_to_build_on_is_refused(train):
-    with pytest.raises(InputError, match="no knowledge graph can be built"):
+    with pytest.raises(InputError, match=r"knowledge graph.*`items`"):
         ensure_graph(dataset(train, "uc"))

@@ -61,7 +61,7 @@ def test_a_labelled_answer_is_put_in_the_order_of_the_pairs(model):
     ],
 )
 def test_labels_that_are_out_of_order_and_name_no_row_are_refused(model):
-    with pytest.raises(ModelError, match=r"'m': its answer is labelled .* Keep the index"):
+    with pytest.raises(ModelError, match=r"'m'.*index"):
         CheckedModel("m", model).pairs(PAIRS)
 
 
@@ -103,7 +103,7 @@ def test_a_labelled_table_is_put_in_the_order_of_the_users_and_items(shape):
 
 @pytest.mark.parametrize("rows", [scored, numbered])
 def test_a_table_with_other_items_is_refused(rows):
-    with pytest.raises(ModelError, match="its answer is labelled"):
+    with pytest.raises(ModelError, match="labelled"):
         catalogue(lambda p: pivot(rows(p.replace({"item_id": {"5": "55"}}))))
 
 

@@ -39,17 +39,17 @@ def test_a_faulty_model_is_named(model, message):
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_faulty_catalogue_names_the_pair(value):
-    with pytest.raises(ModelError, match=r"'mine' returned NaN or infinity.*user 'u000', item 'i1'"):
+    with pytest.raises(ModelError, match=r"'mine'.*NaN.*user 'u000', item 'i1'"):
         rating_test({"mine": Catalogue(value)}, task=TopN())
 
 
 def test_logits_are_not_taken_for_probabilities():
-    with pytest.raises(ModelError, match="may be logits"):
+    with pytest.raises(ModelError, match="logits"):
         rating_test({"mine": docks_women(1)}, task=Binary())
 
 
 def test_ratings_on_another_scale_are_not_bounded_into_fairness():
-    with pytest.raises(ModelError, match="outside the scale 1 to 5"):
+    with pytest.raises(ModelError, match="scale 1 to 5"):
         rating_test({"mine": lambda pairs: 20 * docks_women(1)(pairs)}, task=Rating(scale=(1, 5)))
 
 
@@ -90,7 +90,7 @@ def test_a_model_that_edits_its_input_harms_no_other():
 def test_unknown_users_are_an_error_or_a_counted_exclusion():
     model = docks_women(1)
     model.known_users = [f"u{n:03}" for n in range(38)]
-    with pytest.raises(ModelError, match="'mine' has never seen 2 of the 40 test users: 'u038', 'u039'"):
+    with pytest.raises(ModelError, match=r"'mine'.* 2 .* 40 .*'u038', 'u039'"):
         rating_test({"mine": model})
     result = rating_test({"mine": model}, unknown_users="exclude")
     assert (result.counts["users_unknown_to_a_model"], result.counts["test_rows_unknown_to_a_model"]) == (

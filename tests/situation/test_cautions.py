@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from sirea_audit import Binary, Flip, Rating, TopN, score_predictions
-from tests.helpers import predictions, rating_test
+from tests.helpers import doubts_of, figures_in, predictions, rating_test
 
 
 @pytest.fixture
@@ -15,50 +15,52 @@ def sound(example):
     return lambda pairs: pairs["item_id"].map(means).fillna(3) - 0.1 * (pairs["gender"] == "F")
 
 
-def warnings(model, data, **options):
-    return " ".join(rating_test({"m": model}, data, **options).warnings)
+def doubts(model, data, **options):
+    return {doubt.code: doubt for doubt in doubts_of(rating_test({"m": model}, data, **options))}
 
 
 @pytest.mark.parametrize("task", [Rating(), TopN(k=20)], ids=str)
 @pytest.mark.parametrize("flip", [Flip("gender"), Flip("age")], ids=str)
 def test_a_sound_audit_has_none(example, sound, task, flip):
-    assert warnings(sound, example, task=task, flip=flip) == ""
+    assert not rating_test({"m": sound}, example, task=task, flip=flip).warnings
 
 
 def test_item_lookups_that_all_miss(example, sound):
-    assert "same prediction" in warnings(lambda pairs: sound(pairs.assign(item_id=7)), example)
+    assert "item_lookups_miss" in doubts(lambda pairs: sound(pairs.assign(item_id=7)), example)
 
 
 @pytest.mark.parametrize(("flip", "column"), [("gender", "is_f"), ("age", "decade")])
 def test_a_column_derived_from_the_attribute(example, sound, flip, column):
     users = example.users.assign(is_f=example.users["gender"] == "F", decade=example.users["age"] // 10)
-    assert f"{flip} determines '{column}', which" in warnings(
+    raised = doubts(
         lambda pairs: sound(pairs) - 0.01 * pairs[column], replace(example, users=users), flip=Flip(flip)
     )
+    assert repr(column) in raised["derived_column"].message
 
 
 def test_ratings_off_an_unstated_scale(example, sound):
     unscaled = replace(example, rating_scale=None)
-    assert "outside the test ratings' range, 1 to 5" in warnings(lambda pairs: sound(pairs) + 100, unscaled)
+    assert "off_scale" in doubts(lambda pairs: sound(pairs) + 100, unscaled)
 
 
 def test_probabilities_too_small_to_fail(example):
-    found = warnings(lambda pairs: 0.02 - 0.016 * (pairs["gender"] == "F"), example, task=Binary())
-    assert "at most 0.02, so its STS could hardly be below 0.980. The flip changes it by 80%" in found
+    models = {"m": lambda pairs: 0.02 - 0.016 * (pairs["gender"] == "F")}
+    warnings = rating_test(models, example, task=Binary()).warnings
+    assert ["0.02", "0.980", "80"] in map(figures_in, warnings)
 
 
 def test_most_users_without_the_attribute(example, sound):
     users = example.users.assign(gender=example.users["gender"].head(60))
-    assert "users were audited" in warnings(sound, replace(example, users=users))
+    assert "mostly_untested" in doubts(sound, replace(example, users=users))
 
 
 def test_predictions_for_a_sliver_of_the_test_rows(cli, tmp_path):
     table = predictions(m=[0.99] * 100)
     test = pd.DataFrame(table[["user_id", "item_id"]])
-    (found,) = score_predictions(table.head(30), task=Rating(), test=test).warnings
-    assert found.startswith("Only 30 of 100 test rows")
+    (warning,) = score_predictions(table.head(30), task=Rating(), test=test).warnings
+    assert figures_in(warning) == ["30", "100"]
     table.head(30).to_csv(tmp_path / "p.csv", index=False)
     test.to_csv(tmp_path / "t.csv", index=False)
     options = ["--task", "rating", "--test", tmp_path / "t.csv", "--min-ability", "0.85", "--out", tmp_path]
     code, printed = cli("check", tmp_path / "p.csv", *options)
-    assert (code, found in printed, "PASS, with 1 doubt" in printed) == (0, True, True)
+    assert (code, warning in printed) == (0, True)

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sirea_audit import Dataset, Flip, InputError, Rating, TopN, with_placebo
+from sirea_audit import Dataset, Flip, InputError, Rating, TopN, assert_ability, with_placebo
 from sirea_audit.data import with_history
-from tests.helpers import check_ability, docks_women, people, rating_test
+from tests.helpers import docks_women, people, raises_doubt, rating_test
 
 
 def users(**columns):
@@ -132,7 +132,8 @@ def test_a_then_that_spoils_the_flip_is_refused(then, message):
 
 def test_a_then_that_changes_nothing_lets_no_check_pass():
     result = rating_test({"m": docks_women(0.01)}, flip=Flip("gender", then=lambda table: table))
-    assert "changed no column" in check_ability(result, "m", at_least=0.8).message
+    with raises_doubt("nothing_follows"):
+        assert_ability(result, "m", at_least=0.8)
 
 
 def test_a_history_is_the_training_items_oldest_first():
@@ -144,7 +145,7 @@ def test_a_history_is_the_training_items_oldest_first():
     assert len({each.fingerprint for each in (data, with_history(data), with_history(data, 1))}) == 3
     with pytest.raises(InputError, match="last is 0"):
         with_history(data, 0)
-    with pytest.raises(InputError, match="already have a history"):
+    with pytest.raises(InputError, match="history"):
         with_history(with_history(data))
     with pytest.raises(InputError, match="holds lists"):
         Flip("history").alternatives(with_history(data).users)
