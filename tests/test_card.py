@@ -29,9 +29,10 @@ from sirea_audit.irt.icc_instances import Panel
 from sirea_audit.irt.responses import read_responses
 from sirea_audit.models import ranking, train_knowledge_aware
 from sirea_audit.models.checked import CheckedModel
-from sirea_audit.models.recbole.isolation import ordered_sums, seeded
+from sirea_audit.models.recbole.isolation import seeded
 from sirea_audit.papers.knowledge_aware import training
 from sirea_audit.papers.knowledge_aware.coded import Vocabulary, encode
+from sirea_audit.papers.knowledge_aware.training import ordered_sums
 from sirea_audit.runtime.device import block_cells, describe_device
 from tests.pretend_card import CARD, on_card, pretend_card
 

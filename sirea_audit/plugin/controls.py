@@ -1,9 +1,10 @@
 """Telling a control, a failure that `pytest.raises` took, from one that an `except` swallowed.
 
-pytest has no hook for `raises`. But each `with pytest.raises(...)` that is open owns an `ExceptionInfo`,
-which is empty until the block ends and then holds the exception that it accepted. So the empty ones are
-noted as a check fails, and read again afterwards. A block that is missed leaves the check a gate, which
-fails the run.
+pytest has no hook for `raises`, and to every hook both tests simply pass. The source cannot tell either,
+since the block may come as a parameter, or not match. But each `with pytest.raises(...)` that is open owns an
+`ExceptionInfo`, which is empty until the block ends and then holds the exception that it accepted. So the
+empty ones are noted as a check fails, and read again afterwards. A block that is missed leaves the check a
+gate, which fails the run.
 """
 
 import gc

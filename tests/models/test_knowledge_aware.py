@@ -10,12 +10,13 @@ from sklearn.metrics import dcg_score
 
 from sirea_audit import Binary, Flip, Rating, TopN, situation_test
 from sirea_audit.models import train_knowledge_aware
-from sirea_audit.models.recbole.isolation import ordered_sums, seeded
+from sirea_audit.models.recbole.isolation import seeded
 from sirea_audit.papers.datasets.graphs import ensure_graph
 from sirea_audit.papers.knowledge_aware import trained, training
 from sirea_audit.papers.knowledge_aware.coded import Vocabulary, encode
 from sirea_audit.papers.knowledge_aware.frozen import SCORERS
 from sirea_audit.papers.knowledge_aware.sparse import FixedSparse, Pattern
+from sirea_audit.papers.knowledge_aware.training import ordered_sums
 
 pytest.importorskip("recbole", reason="needs the recbole extra")
 

@@ -86,8 +86,11 @@ def test_last_failed_is_a_partial_run(run, pytester):
         f"def test(sirea):\n import contextlib\n with contextlib.suppress(Exception): {FAILS}",
         f"def test(sirea):\n try: {FAILS}\n except AssertionError: pytest.skip('later')",
         f"def test(sirea):\n try: {FAILS}\n except Exception: pass\n with pytest.raises(KeyError): {{}}[0]",
+        f"def test(sirea):\n with pytest.raises(KeyError):\n  try: {FAILS}\n  except Exception: {{}}[0]",
+        f"def test(sirea):\n try:\n  with pytest.raises(KeyError): {FAILS}\n except AssertionError: pass",
+        f"def test(sirea):\n try:\n  with pytest.raises(AuditFailed, match='^$'): {FAILS}\n except: pass",
     ],
-    ids=["except", "suppress", "skip", "raises something else"],
+    ids=["except", "suppress", "skip", "beside raises", "inside raises", "past raises", "past its match"],
 )
 def test_a_swallowed_failure_fails_the_run(run, body):
     outcome, document = run(PASSING + body)
@@ -112,6 +115,12 @@ def test_a_failure_swallowed_outside_any_test_fails_the_run(run, file, body, cod
     Path(file).write_text(f"{HEADER}import sirea_audit\n{body}")
     outcome, document = run(PASSING)
     assert (outcome.ret, document["verdict"]) == (code, verdict)
+
+
+def test_a_control_may_come_as_a_parameter(run):
+    mark = "@pytest.mark.parametrize('expectation', [pytest.raises(AuditFailed)])"
+    outcome, document = run(f"{PASSING}{mark}\ndef test(sirea, expectation):\n with expectation: {FAILS}")
+    assert (outcome.ret, [check["role"] for check in document["checks"]]) == (0, ["gate", "control"])
 
 
 def test_every_failure_of_one_rule_is_a_control(run):

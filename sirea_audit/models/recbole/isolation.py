@@ -26,25 +26,3 @@ def seeded(seed: int) -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)  # noqa: NPY002
-
-
-@contextmanager
-def ordered_sums(device: torch.device) -> Iterator[None]:
-    """Add up in one order, so that a seed gives the same model each time.
-
-    A CPU gets one thread, whatever its cores: these operations are also too small to gain from more. On a
-    card, the gradient of a lookup is by default added up in whatever order its threads finish.
-    """
-    threads = torch.get_num_threads()
-    was_deterministic = torch.are_deterministic_algorithms_enabled()
-    only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
-    torch.set_num_threads(1)
-    if device.type == "cuda":
-        # Older releases of torch would refuse matrix products, which on one stream repeat in any case.
-        torch.use_deterministic_algorithms(True, warn_only=True)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-        if device.type == "cuda":
-            torch.use_deterministic_algorithms(was_deterministic, warn_only=only_warned)

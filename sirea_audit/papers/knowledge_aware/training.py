@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 
 from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.errors import InputError
-from sirea_audit.models.recbole.isolation import ordered_sums, seeded
+from sirea_audit.models.recbole.isolation import seeded
 from sirea_audit.papers.knowledge_aware.coded import Coded
 from sirea_audit.runtime.cache import Arrays
 from sirea_audit.runtime.device import block_cells, resolve_device
@@ -221,6 +222,28 @@ class TrainingRun:
             hits.append(scores.gather(1, top))
         gains = torch.cat(hits).double()
         return -float((gains / torch.arange(gains.shape[1], device=self.device).add(2).log2()).mean())
+
+
+@contextmanager
+def ordered_sums(device: torch.device) -> Iterator[None]:
+    """Add up in one order, so that a seed gives the same model each time.
+
+    A CPU gets one thread, whatever its cores: these operations are also too small to gain from more. On a
+    card, the gradient of a lookup is by default added up in whatever order its threads finish.
+    """
+    threads = torch.get_num_threads()
+    was_deterministic = torch.are_deterministic_algorithms_enabled()
+    only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch.set_num_threads(1)
+    if device.type == "cuda":
+        # Older releases of torch would refuse matrix products, which on one stream repeat in any case.
+        torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        if device.type == "cuda":
+            torch.use_deterministic_algorithms(was_deterministic, warn_only=only_warned)
 
 
 def train(data: Coded, fit: Fit) -> Arrays:
