@@ -1,48 +1,12 @@
-"""Where the harm of a failed check is largest, and thresholds for an audit that has none."""
+"""Thresholds for an audit that has none."""
 
-from collections.abc import Iterator
-
-from sirea_audit.diagnosis import words
 from sirea_audit.report.drawing.blocks import (
-    Block,
-    Chapter,
-    Details,
     Exhibit,
     Link,
     Number,
     Rows,
-    Section,
-    count,
 )
-from sirea_audit.report.drawing.names import capital
 from sirea_audit.report.run import Run
-from sirea_audit.report.summary import gravity
-from sirea_audit.rules.check import Check
-
-
-def slice_exhibit(check: Check, title: str) -> Exhibit:
-    model = check.model or ""
-    since = next((f"Since {segment.against}" for segment in check.slices if segment.against), "Since")
-    rows: Rows = [
-        [
-            capital(segment.description),
-            words.harm_in(segment),
-            words.hard_for(segment, model),
-            words.change_in(segment),
-            count(segment.users),
-        ]
-        for segment in check.slices
-    ]
-    return Exhibit(
-        f"{model}: {title}",
-        ["Segment", "Harm (95%)", "Found in", since, "Users"],
-        rows,
-        reading="Each segment was found on one half of the users, and measured on the other. A harm that is "
-        "found in every model points at the data or the features; one that is found in this model alone, at "
-        "the model.",
-        limit="The cause. A segment is where the harm shows, and a column that goes with it may be the "
-        "reason.",
-    ).without_empty_columns()
 
 
 def suggestion_table(run: Run) -> Exhibit:
@@ -71,19 +35,3 @@ def suggestion_table(run: Run) -> Exhibit:
         limit="What is acceptable. That is a matter of policy: a threshold that this model meets may not be "
         "fair.",
     ).without_empty_columns()
-
-
-def chapters(run: Run) -> Iterator[Chapter]:
-    titles = {audit.anchor: audit.title for audit in run.audits}
-    sliced = {
-        (check.anchor, check.model, check.slices): check
-        for check in run.checks
-        if check.slices and check.role != "control"
-    }
-    gravest = sorted(sliced.values(), key=gravity)
-    drawn = [slice_exhibit(check, titles.get(check.anchor or "", "")) for check in gravest]
-    blocks: list[Block] = [*drawn[:1], Details("In the other checks that did not pass", drawn[1:])]
-    yield Chapter(5, "Segments", Section("segments", "Where is the harm largest?", blocks))
-    yield Chapter(
-        85, "Thresholds", Section("thresholds", "Which thresholds could be set?", [suggestion_table(run)])
-    )

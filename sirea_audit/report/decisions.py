@@ -121,7 +121,9 @@ def standings(run: Run) -> list[Standing]:
         is_held_back = any(row.decision in ("blocked", "waived") for row in rows)
         for row in rows[:1] if is_uniform else rows:
             mark = CLEARED_IN_PART if is_held_back and row.decision == "cleared" else row.mark
-            why = ": ".join(filter(None, [row.decision.replace("_", " "), row.why]))
+            why = ": ".join(filter(None, [row.decision, row.why]))
+            if row.decision == "not_gated":
+                why = "no check applies to it"
             name = model if is_uniform or row.dataset is None else f"{model} on {row.dataset}"
             lines.setdefault((mark, why), []).append(name)
     ordered = sorted(lines.items(), key=lambda line: _ORDER.index(line[0][0]))

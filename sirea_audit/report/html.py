@@ -10,10 +10,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sirea_audit.report.decisions import standings
 from sirea_audit.report.drawing.blocks import Block, Details, Exhibit, Number, Section, exhibits
 from sirea_audit.report.drawing.checks import SYMBOLS, check_mark, worst_mark
+from sirea_audit.report.drawing.names import capital
+from sirea_audit.report.harms import bars, further_rows, harm_of, harms
 from sirea_audit.report.overview import (
     LESS_FAIR,
     baseline_table,
-    count_lines,
     glance_table,
     omission_lines,
     warnings,
@@ -21,7 +22,7 @@ from sirea_audit.report.overview import (
 from sirea_audit.report.page import own_lead
 from sirea_audit.report.provenance import identity, signed_facts
 from sirea_audit.report.run import Run
-from sirea_audit.report.scoreboard import bars, harms, scores, unchecked_disparities
+from sirea_audit.report.scoreboard import scores, unchecked
 from sirea_audit.report.summary import summarise
 from sirea_audit.report.terms import Glossary
 from sirea_audit.runtime.collections import grouped
@@ -90,7 +91,10 @@ def _environment() -> Environment:
         "text_of": _text_of,
         "identify": id,
         "css_string": _css_string,
+        "capital": capital,
         "bars": bars,
+        "harm_of": harm_of,
+        "further_rows": further_rows,
         "check_mark": check_mark,
         "symbols": SYMBOLS,
         "most_rows": MOST_ROWS,
@@ -105,11 +109,15 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
     listed: dict[str, list[tuple[int, Exhibit]]] = {}
     for number, (anchor, exhibit) in enumerate(exhibits(list(sections.values())), start=1):
         listed.setdefault(anchor, []).append((number, exhibit))
-    lead, cards = own_lead(run), harms(run, MOST_CARDS)
+    lead = own_lead(run)
+    cards = [] if lead else harms(run, MOST_CARDS)
     inner = [section for chapter in sections.values() for section in _inner_sections(chapter.blocks)]
     evidence = {id(check): check.anchor for check in run.checks}
     evidence |= {id(check): section.anchor for section in inner for check in section.checks}
     by_section = grouped(run.checks, lambda check: evidence[id(check)])
+    for chapter in sections.values():
+        within = {section.anchor for section in _inner_sections(chapter.blocks)}
+        by_section[chapter.anchor] = [check for check in run.checks if evidence[id(check)] in within]
     controls = {audit.anchor for audit in run.audits if audit.is_control}
     anchors = {section.anchor for section in inner}
     few = anchors - controls if len(run.audits) - len(controls) <= MOST_OPEN else set()
@@ -122,7 +130,8 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
         cards=cards,
         lead=lead,
         scores=scores(run),
-        unchecked=unchecked_disparities(run),
+        provoked=scores(run, of_controls=True),
+        unchecked=unchecked(run),
         signed_facts=signed_facts(run),
         glance=glance_table(run),
         changes=Counter(row[-1] for row in changes),
@@ -130,13 +139,12 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
         warnings=warnings(run),
         skipped=omission_lines(run.skipped),
         not_run=omission_lines(run.not_run),
-        counts=count_lines(run),
         sections=sections,
         listed=listed,
         numbers={id(exhibit): number for of_section in listed.values() for number, exhibit in of_section},
         evidence=evidence,
         marks={anchor: worst_mark(checks) for anchor, checks in by_section.items()},
-        opened={evidence[id(card.check)] for card in cards if card.check.blocks} & anchors or few,
+        opened={evidence[id(check)] for check in outcome.problems[:MOST_OPEN]} & anchors or few,
         glossary=Glossary(run),
     )
     return printable(text)

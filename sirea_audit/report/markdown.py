@@ -8,6 +8,7 @@ from textwrap import shorten
 from sirea_audit.report.decisions import standings
 from sirea_audit.report.drawing.blocks import Exhibit, Number
 from sirea_audit.report.drawing.checks import SYMBOLS, check_mark
+from sirea_audit.report.harms import harms
 from sirea_audit.report.overview import (
     baseline_table,
     count_lines,
@@ -17,7 +18,7 @@ from sirea_audit.report.overview import (
 )
 from sirea_audit.report.page import own_lead, own_tables
 from sirea_audit.report.run import Run
-from sirea_audit.report.scoreboard import Score, harms, scores, unchecked_disparities
+from sirea_audit.report.scoreboard import Score, scores, unchecked
 from sirea_audit.report.summary import summarise
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.text import printable
@@ -34,14 +35,16 @@ _AUTOMATIC_LINK = re.compile(r"(?<!\w)@(?=\w)|:(?=//)|(?<=www)(?=\.)")
 def render_markdown(run: Run) -> str:
     """What is in view takes at most `VISIBLE_LINES`, and all else is in one fold."""
     summary, lead = summarise(run), own_lead(run)
-    points = [lead.title, *lead.points] if lead else [str(standing) for standing in standings(run)]
-    blocks = [f"## Fairness audit: {summary.headline}", _list(points[:MOST_POINTS])]
-    is_release = not lead or bool(summary.problems)
+    points = [str(point) for point in (lead.findings if lead else standings(run))]
+    blocks = [f"## Fairness audit: {summary.headline}"]
+    if lead:
+        blocks.append(f"**{_text(lead.title)}.** {_text(lead.introduction)}")
+    blocks.append(_list(points[:MOST_POINTS]))
+    is_release = not lead or any(check.kind != "challenge" for check in summary.problems)
     if is_release:
-        sentences = [harm.sentence for harm in harms(run, 1)]
-        sentences += [f"No rule limits this: {line}" for line in unchecked_disparities(run)[:1]]
-        blocks += [_text(shorten(sentence, 400)) for sentence in sentences[:1]]
-    ending = [f"{summary.tally}. {summary.advice}" if is_release else f"{summary.tally}."]
+        sentences = [harm.sentence for harm in harms(run, 1)] or unchecked(run)
+        blocks.append(_text(shorten(" ".join(sentences), 600)))
+    ending = [f"{summary.tally}. {summary.advice}" if is_release or summary.problems else f"{summary.tally}."]
     blocks = [block for block in blocks if block]
     # The table's heading and blank line take three, and the fold's own line one.
     room = VISIBLE_LINES - sum(block.count("\n") + 2 for block in blocks + ending) - 4
@@ -54,7 +57,7 @@ def render_markdown(run: Run) -> str:
 
 def _board(rows: Sequence[Score], room: int) -> str:
     shown = rows if len(rows) <= room else rows[: room - 1]
-    lines = ["| | Check | Result (95% range) | Limit |", "| --- | --- | --: | --- |"]
+    lines = ["| | Check | Result (margin of error) | Limit |", "| --- | --- | --: | --- |"]
     for row in shown:
         title = f"{row.title} ({row.scope})" if row.scope else row.title
         mark = f"{SYMBOLS[row.mark.tone]} {row.mark}"

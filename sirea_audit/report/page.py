@@ -5,7 +5,7 @@ from dataclasses import replace
 from importlib import import_module
 from types import ModuleType
 
-from sirea_audit.report import advice
+from sirea_audit.report.advice import suggestion_table
 from sirea_audit.report.drawing.blocks import Chapter, Exhibit, Lead, Section, exhibits
 from sirea_audit.report.overview import baseline_table
 from sirea_audit.report.provenance import provenance
@@ -46,7 +46,9 @@ def _chapters(run: Run) -> Iterator[Chapter]:
     yield Chapter(
         10, "Baseline", Section("baseline", "What changed since the baseline?", [baseline_table(run)])
     )
-    yield from advice.chapters(run)
+    yield Chapter(
+        85, "Thresholds", Section("thresholds", "Which thresholds could be set?", [suggestion_table(run)])
+    )
     if run.history:
         yield Chapter(15, "History", history_section(run.history))
     for page in pages_of(audit.kind for audit in run.audits):

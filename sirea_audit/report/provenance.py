@@ -6,7 +6,6 @@ from typing import Any
 from sirea_audit.report.drawing.blocks import Block, Details, Exhibit, Link, Rows, Section, count
 from sirea_audit.report.overview import counts_table
 from sirea_audit.report.run import Run
-from sirea_audit.runtime.collections import grouped
 from sirea_audit.runtime.text import first_and_count
 
 MOST_NAMED = 12
@@ -19,12 +18,7 @@ def _named(names: Iterable[str]) -> str:
 def identity(run: Run) -> dict[str, str]:
     """What a printed page must name to stand alone: the models, the data, the time and the version."""
     audits = [audit for audit in run.audits if not audit.is_control]
-    datasets = []
-    for name, of_dataset in grouped(audits, lambda audit: audit.dataset).items():
-        fingerprints = _named(audit.fingerprint[:8] for audit in of_dataset if audit.fingerprint)
-        if name:
-            datasets.append(f"{name} ({fingerprints})" if fingerprints else name)
-    data = _named(datasets)
+    data = _named(audit.dataset for audit in audits if audit.dataset)
     stored = run.provenance
     facts = {
         "models": _named(model for audit in audits for model in audit.models)
@@ -32,8 +26,9 @@ def identity(run: Run) -> dict[str, str]:
         or "no model",
         "label": run.label and f"version: {run.label}",
         "data": data and f"data: {data}",
+        "fingerprint": _named(audit.fingerprint[:8] for audit in audits if audit.fingerprint),
         "time": f"{stored.created[:16].replace('T', ' ')} UTC",
-        "version": f"sirea-audit {stored.versions.get('sirea-audit', '')}",
+        "release": f"sirea-audit {stored.versions.get('sirea-audit', '')}",
     }
     return {key: text for key, text in facts.items() if text}
 
@@ -66,7 +61,10 @@ def signed_facts(run: Run) -> dict[str, list[str]]:
 def provenance(run: Run) -> Section:
     counts, settings = counts_table(run), Details("Settings and data fingerprints", [_settings(run)])
     left_out: Block = counts if counts.rows else "Nothing was left out, clipped or missing."
-    return Section("provenance", "Provenance", [left_out, _run(run), _notes(run), settings], background=True)
+    title = "Where the figures come from"
+    if counts.rows:
+        title += ". Some data were left out, clipped or missing."
+    return Section("provenance", title, [left_out, _run(run), _notes(run), settings], background=True)
 
 
 def _text(value: Any) -> str:

@@ -1,36 +1,65 @@
-"""The first screen's content, in a release manager's words: each check against its limit, and who is hurt."""
+"""Each check against its limit, and what no check covers, in a release manager's words."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass
+from typing import Any, NamedTuple
 
-from sirea_audit.diagnosis import words
-from sirea_audit.diagnosis.record import Contrast
-from sirea_audit.measures.spec import MeasureSpec
+from sirea_audit.diagnosis.words import people
+from sirea_audit.measures.spec import Measurement, MeasureSpec
 from sirea_audit.report.drawing.blocks import Mark, Number, estimate
 from sirea_audit.report.drawing.checks import check_mark
 from sirea_audit.report.drawing.names import capital, grouping_name
 from sirea_audit.report.run import Run
-from sirea_audit.report.summary import gravity
+from sirea_audit.report.summary import urgency
 from sirea_audit.rules.check import Check
 from sirea_audit.rules.claims import blocking
-from sirea_audit.runtime.collections import grouped
+from sirea_audit.stats import Estimate
 
-#: What each measure's figure is, by its key. A measure that is not here goes by its name.
-_PLAIN_NAMES = {
-    "mean_sts": "What stays the same if only {attribute} changes",
-    "tail": "Answers that move a lot if only {attribute} changes",
-    "gap": "Gap between best- and worst-served group",
-    "ratio": "Worst-served group, relative to the best",
-    "drift": "Worst-served group, relative to the best, over time",
-    "ratio_at_equal_positions": "Worst-served group, had all the same positions",
-    "utility": "Quality for the hardest-hit group",
-    "exposure": "How evenly groups are shown each category",
-    "leakage": "How well a list gives away its user's group",
-    "provider_exposure": "Least-shown provider, relative to its due",
-    "calibration": "How equally true the scores are across groups",
+
+class Wording(NamedTuple):
+    """What a figure is, and how to read it. A share is shown as a percentage."""
+
+    name: str
+    reading: str = ""
+    is_share: bool = True
+
+
+_OF_THE_BEST = "as a share of the best-served group's"
+#: By a measure's key. One that is not here goes by its name.
+_WORDINGS = {
+    "mean_sts": Wording("what stays the same when only {attribute} changes"),
+    "tail": Wording("answers that move a lot when only {attribute} changes"),
+    "gap": Wording("gap in {quality} between the best- and worst-served group", is_share=False),
+    "ratio": Wording("{quality} for the worst-served group", _OF_THE_BEST),
+    "drift": Wording("{quality} for the worst-served group, over time", _OF_THE_BEST),
+    "ratio_at_equal_positions": Wording(
+        "{quality} for the worst-served group, had all groups the same positions", _OF_THE_BEST
+    ),
+    "utility": Wording("{quality} for the hardest-hit group", is_share=False),
+    "exposure": Wording("how evenly groups are shown each category", "100% is even{taste}"),
+    "leakage": Wording("how well a list gives away its user's group", "50% is a coin toss"),
+    "provider_exposure": Wording(
+        "attention for the least-shown {provider}", "as a share of what it deserves"
+    ),
+    "calibration": Wording("how equally true the scores are across groups", "100% is equal"),
 }
-#: Ratios between groups or providers. One under four fifths stands out, though no rule may cover it.
-_RATIOS, _FOUR_FIFTHS = ("ratio", "exposure", "provider_exposure", "ratio_at_equal_positions"), 0.8
+#: What a flip is asked about, by its task, or by the metric of its lists.
+_ANSWERS = {
+    "rating": "of the predicted rating",
+    "binary": "of the predicted chance of a like",
+    "topn": "of the list's quality",
+    "overlap": "of the items in the list",
+    "rbo": "of the list and its order",
+}
+#: The ratios between groups or providers, each as a sentence.
+_SHORTFALLS = {
+    "ratio": "{who} get only {share} of the best-served group's {quality}",
+    "ratio_at_equal_positions": "{who} get only {share} of the best-served group's {quality}, at equal positions",
+    "exposure": "{who} are shown only {share} as much {category} as another group{taste}",
+    "provider_exposure": "one {provider} gets only {share} of the attention that it deserves",
+}
+#: A ratio under this stands out, though no rule may cover it.
+_FOUR_FIFTHS = 0.8
 _MOST_UNCHECKED = 3
 
 
@@ -55,23 +84,9 @@ class Score:
     gauge: Gauge | None = None
 
 
-class Bar(NamedTuple):
-    label: str
-    figure: str
-    #: From 0 to 100.
-    length: float
-
-
-class Harm(NamedTuple):
-    """A model's gravest check in one sentence."""
-
-    check: Check
-    sentence: str
-
-
-def scores(run: Run) -> list[Score]:
-    """Every check but the controls, the gravest first."""
-    checks = sorted((check for check in run.checks if check.role != "control"), key=_urgency)
+def scores(run: Run, *, of_controls: bool = False) -> list[Score]:
+    """The checks that count, or else the controls, the gravest first."""
+    checks = sorted((check for check in run.checks if (check.role == "control") == of_controls), key=urgency)
     several_models = len({check.model for check in checks if check.model}) > 1
     several_datasets = len({check.dataset for check in checks if check.dataset}) > 1
     rows = []
@@ -81,55 +96,92 @@ def scores(run: Run) -> list[Score]:
     return rows
 
 
-def _urgency(check: Check) -> tuple[bool, bool, tuple[int, float]]:
-    return not check.blocks, not check.is_unmet, gravity(check)
-
-
 def _spec(run: Run, anchor: str | None, measure: str | None) -> MeasureSpec | None:
     specs = (spec for audit in run.audits if audit.anchor == anchor for spec in audit.measures)
     return next((spec for spec in specs if spec.key == measure), None)
 
 
-def _plain_name(run: Run, anchor: str | None, spec: MeasureSpec) -> str:
-    name = _PLAIN_NAMES.get(spec.key, "")
-    return name.format(attribute=_flip(run, anchor).get("attribute", "the attribute")) or capital(spec.name)
+def _record(run: Run, key: str, anchor: str | None) -> Mapping[str, Any]:
+    return next((record for record in run.records.get(key, ()) if record["anchor"] == anchor), {})
 
 
-def _flip(run: Run, anchor: str | None) -> dict[str, str]:
-    return next((test for test in run.records.get("situation_tests", ()) if test["anchor"] == anchor), {})
+def _terms(run: Run, anchor: str | None, options: Mapping[str, Any]) -> dict[str, str]:
+    """One audit's words for the blanks in a wording. `options` are those of the measurement."""
+    reference = options.get("reference") or _record(run, "shares", anchor).get("reference")
+    is_log = any(audit.anchor == anchor and audit.kind == "logs" for audit in run.audits)
+    return {
+        "attribute": _spoken([_record(run, "situation_tests", anchor).get("attribute", "the attribute")]),
+        "quality": _record(run, "by_group", anchor).get("outcome", "rate") if is_log else "quality of lists",
+        "provider": _spoken([_record(run, "providers", anchor).get("column", "provider")]),
+        "taste": ", allowing for taste" if reference == "history" else "",
+    }
+
+
+def _wording(run: Run, check: Check, spec: MeasureSpec) -> Wording:
+    if spec.key not in _WORDINGS:
+        return Wording(spec.name, is_share=False)
+    measurement = _measurement_of(run, check)
+    terms = _terms(run, check.anchor, measurement.options if measurement else {})
+    wording, flip = _WORDINGS[spec.key], _record(run, "situation_tests", check.anchor)
+    name, reading = wording.name.format(**terms), wording.reading.format(**terms)
+    if flip and spec.key == "exposure":
+        name += f" when only {terms['attribute']} changes"
+    elif flip:
+        metric = str(flip["settings"].get("metric")).partition("@")[0]
+        reading = _ANSWERS.get(metric) or _ANSWERS.get(flip["task"], "")
+    if measurement and measurement.beside.get("Category") and check.verdict == "pass":
+        reading += f" · least even: {measurement.beside['Category']}"
+    return Wording(name, reading, wording.is_share)
+
+
+def _measurement_of(run: Run, check: Check) -> Measurement | None:
+    subject = check.anchor, check.model, check.measure, check.by[:1], check.variant
+    return next(
+        (
+            one
+            for one in run.measurements
+            if (one.anchor, one.model, one.measure, (one.by,), one.variant) == subject
+        ),
+        None,
+    )
+
+
+def _spoken(columns: Iterable[str]) -> str:
+    return grouping_name([column.replace("_", " ") for column in columns])
 
 
 def _score(run: Run, check: Check, subject: str) -> Score:
     spec, mark = _spec(run, check.anchor, check.measure), check_mark(check)
     if spec is None:
         return Score(check, mark, check.headline.partition("\n")[0], check.test or "")
-    title, scope = _plain_name(run, check.anchor, spec), [subject]
-    flip = _flip(run, check.anchor)
-    if flip:
-        scope.append(f"{flip['task']} task")
-    scope.append(" and ".join(f"by {grouping_name(by)}" for by in check.by if by))
-    scope.append(check.variant)
+    title, reading, is_share = _wording(run, check, spec)
     if check.is_regression:
-        change = "Loss" if spec.better == "high" else "Rise"
+        title = f"{'drop' if spec.better == 'high' else 'rise'} in {title}"
+        reading = (
+            f"compared with the model “{check.against}”" if check.against else "compared with the baseline"
+        )
         spec = spec.of_change()
-        reference = "the baseline" if check.baseline else check.against or "the earlier model"
-        title = f"{change} since {reference}: {title[:1].lower()}{title[1:]}"
+    scope = [subject, " and ".join(f"by {_spoken(by)}" for by in check.by if by), reading, check.variant]
+    if check.since:
+        scope.append(f"since {check.since}")
     if check.verdict == "inconclusive" and blocking(check.doubts):
         scope.append("the result is in doubt")
+    elif check.verdict == "fail" and check.contrast:
+        scope.append(f"hurts {check.contrast.harmed}")
     described = " · ".join(filter(None, scope))
     if check.value is None or check.threshold is None:
-        return Score(check, mark, title, described)
-    is_percent = spec.unit == "%"
-    threshold = f"{100 * check.threshold:g}%" if is_percent else f"{check.threshold:g}"
-    return Score(
-        check,
-        mark,
-        title,
-        described,
-        estimate(check.value, ".1%" if is_percent else ".3f"),
-        f"{'needs' if spec.better == 'high' else 'at most'} {threshold}",
-        _gauge(check, spec),
-    )
+        return Score(check, mark, capital(title), described)
+    figure, threshold = estimate(check.value, "z.3f"), f"{check.threshold:g}"
+    if is_share and check.is_regression:
+        in_points = Estimate(*(end and 100 * end for end in astuple(check.value)))
+        figure, threshold = estimate(in_points, "z.1f"), f"{100 * check.threshold:g} points"
+    elif is_share or spec.unit == "%":
+        figure, threshold = (
+            estimate(check.value, ".2%" if spec.key == "gap" else ".1%"),
+            f"{100 * check.threshold:g}%",
+        )
+    limit = f"{'at least' if spec.better == 'high' else 'at most'} {threshold}"
+    return Score(check, mark, capital(title), described, figure, limit, _gauge(check, spec))
 
 
 def _gauge(check: Check, spec: MeasureSpec) -> Gauge | None:
@@ -144,76 +196,40 @@ def _gauge(check: Check, spec: MeasureSpec) -> Gauge | None:
     return Gauge(point, min(ends), max(ends))
 
 
-def harms(run: Run, most: int) -> list[Harm]:
-    """The gravest check of each model that has one to answer for, so that none crowds out another's."""
-    missed = [check for check in run.checks if check.verdict != "pass" and check.role != "control"]
-    by_model = grouped(sorted(missed, key=_urgency), lambda check: check.model)
-    return [_harm(checks[0]) for checks in by_model.values()][:most]
-
-
-def _harm(check: Check) -> Harm:
-    doubts = blocking(check.doubts)
-    if check.verdict == "inconclusive" and doubts:
-        return Harm(check, f"The result for {check.model} is in doubt. {doubts[0].message}")
-    unsettled = ""
-    if check.verdict == "inconclusive" and check.measure:
-        unsettled = f"The data cannot show whether {check.model} is within the limit."
-    if check.contrast is not None:
-        sentence = f"With {check.model}, {_in_words(check.contrast, check.measure)}. {unsettled}"
-        return Harm(check, sentence.strip())
-    who = next((row.text for row in check.rows if row.label == "worse off"), check.harmed)
-    if check.harmed:
-        return Harm(check, f"Worse off with {check.model}: {who}. {unsettled}".strip())
-    return Harm(check, unsettled or check.headline.partition("\n")[0])
-
-
-def _in_words(contrast: Contrast, measure: str | None) -> str:
-    if measure == "leakage":
-        return f"a list alone tells {contrast.harmed} from other users {contrast.received:.0%} of the time"
-    shortfall = contrast.expected - contrast.received
-    if contrast.unit in ("", "%") and 0 <= contrast.received < contrast.expected:
-        fraction = shortfall / contrast.expected
-        size = f"{fraction:.0%}" if 0.01 <= fraction < 0.995 or fraction == 1 else f"{fraction:.2%}"
-    else:
-        size = f"{words.level(shortfall, contrast.unit)} {contrast.unit.strip('%')}".strip()
-    other = f"for {contrast.other}" if contrast.is_other_people else contrast.other
-    return f"the {contrast.quantity} for {contrast.harmed} is {size} lower than {other}"
-
-
-def bars(contrast: Contrast | None) -> list[Bar]:
-    """Bars start at 0, so an outcome that can be negative has none."""
-    if contrast is None:
-        return []
-    low, high = sorted((contrast.received, contrast.expected))
-    if not 0 <= low < high:
-        return []
-    return [
-        Bar(capital(label), words.level(level, contrast.unit, high - low), 100 * level / high)
-        for label, level in ((contrast.harmed, contrast.received), (contrast.other, contrast.expected))
-    ]
-
-
-def unchecked_disparities(run: Run) -> list[str]:
-    """Of the models that have checks, the lowest ratios that no check covers and that are not noise."""
-    gated = {check.model for check in run.checks if check.role != "control"}
+def unchecked(run: Run) -> list[str]:
+    """The attributes that no check covers, and the lowest such ratios of the checked models, if not noise."""
+    checks = [check for check in run.checks if check.role != "control"]
+    gated = {check.model for check in checks}
     controls = {audit.anchor for audit in run.audits if audit.is_control}
+    measurements = [one for one in run.measurements if one.model in gated and one.anchor not in controls]
     covered = {
         (check.anchor, check.model, check.measure, by)
-        for check in run.checks
+        for check in checks
         if not check.is_regression
         for by in check.by
     }
+    attributes = {name for measurement in measurements for name in measurement.by}
+    attributes -= {name for check in checks for by in check.by for name in by}
+    names = " or ".join(_spoken([name]) for name in sorted(attributes))
+    lines = [f"No rule compares users by {names}."] if names else []
     lowest: dict[object, tuple[float, str]] = {}
-    for measurement in run.measurements:
-        anchor, model, value = measurement.anchor, measurement.model, measurement.value
-        spec = _spec(run, anchor, measurement.measure)
-        if spec is None or spec.key not in _RATIOS or model not in gated or anchor in controls:
+    for measurement in measurements:
+        subject = measurement.anchor, measurement.model, measurement.measure, measurement.by
+        value = measurement.value
+        if measurement.measure not in _SHORTFALLS or subject in covered or value is None:
             continue
-        if value is None or value.upper is None or value.upper >= 1 or value.estimate >= _FOUR_FIFTHS:
-            continue
-        subject = anchor, model, spec.key, measurement.by
-        if subject not in covered:
-            by = f", by {measurement.grouping}" if measurement.by else ""
-            line = f"{_plain_name(run, anchor, spec)}{by}: {estimate(value)} for {model}, where 1 is equal."
-            lowest.setdefault(subject, (value.estimate, line))
-    return [line for _, line in sorted(lowest.values())[:_MOST_UNCHECKED]]
+        if value.upper is not None and value.upper < 1 and value.estimate < _FOUR_FIFTHS:
+            lowest.setdefault(subject, (value.estimate, _shortfall(run, measurement, value.estimate)))
+    return lines + [line for _, line in sorted(lowest.values())[:_MOST_UNCHECKED]]
+
+
+def _shortfall(run: Run, measurement: Measurement, share: float) -> str:
+    terms = _terms(run, measurement.anchor, measurement.options)
+    grouping, group = _spoken(measurement.by) or terms["attribute"], measurement.beside.get("Shown less to")
+    sentence = _SHORTFALLS[measurement.measure].format(
+        who=people(grouping, str(group)) if group else f"the users of one {grouping}",
+        share=f"{share:.0%}",
+        category=measurement.beside.get("Category") or "of one category",
+        **terms,
+    )
+    return f"This stands out, and no rule limits it: with {measurement.model}, {sentence}."

@@ -35,6 +35,8 @@ class RunSummary:
     advice: str
     problems: list[Check]
     findings: list[Check]
+    #: How many of the checks of models have each verdict.
+    counts: dict[Mark, int]
 
     @property
     def findings_by_reason(self) -> dict[str, list[Check]]:
@@ -70,6 +72,11 @@ def gravity(check: Check) -> tuple[int, float]:
     return GRAVEST_FIRST.index(check.verdict), -beyond
 
 
+def urgency(check: Check) -> tuple[bool, bool, tuple[int, float]]:
+    """Sorts those that stop the run first, then those that stop their model."""
+    return not check.blocks, not check.is_unmet, gravity(check)
+
+
 def _caveats(run: Run, findings: int) -> dict[str, str]:
     """What keeps a pass from being clean, each with its advice."""
     read_the_warnings = "Read the warnings before any release."
@@ -93,11 +100,16 @@ def _caveats(run: Run, findings: int) -> dict[str, str]:
     return {plural(number, noun) + rest: advice for number, noun, rest, advice in kinds if number}
 
 
+def _counts(checks: Sequence[Check]) -> dict[Mark, int]:
+    verdicts = Counter[str](check.verdict for check in checks if check.role != "control")
+    return {Mark(words, TONES[key]): verdicts[key] for key, words in _TALLY.items() if verdicts[key]}
+
+
 def _tally(checks: Sequence[Check]) -> str:
     """Every check that ran, whatever its role."""
-    verdicts = Counter[str](check.verdict for check in checks if check.role != "control")
-    split = [f"{verdicts[key]:,} {words}" for key, words in _TALLY.items() if verdicts[key]]
-    controls = len(checks) - verdicts.total()
+    counts = _counts(checks)
+    split = [f"{number:,} {verdict}" for verdict, number in counts.items()]
+    controls = len(checks) - sum(counts.values())
     if controls:
         split.append(f"{plural(controls, 'control')} stopped by the gate, as intended")
     return f"{plural(len(checks), 'check')}: {', '.join(split)}"
@@ -110,7 +122,7 @@ def summarise(run: Run) -> RunSummary:
     tally = [_tally(run.checks), *caveats] if run.checks else list(caveats)
     headline, tone, advice = verdict.upper(), TONES[verdict], _ADVICE[verdict]
     if verdict == "fail" and all(check.kind == "challenge" for check in gates if check.verdict == "fail"):
-        advice = "The audits would miss a harm: add the checks that would catch it."
+        advice = "Add the checks that would catch what is missed."
     elif verdict == "pass" and all(check.kind == "challenge" for check in gates):
         advice = "The audits caught every harm that was planted in full."
     is_expected_failure = verdict in ("pass", "measured") and any(check.is_unmet for check in run.checks)
@@ -129,4 +141,7 @@ def summarise(run: Run) -> RunSummary:
         tone, advice = "bad", _UNDER_XFAIL
     problems = sorted((check for check in gates if check.verdict != "pass"), key=gravity)
     findings = sorted(by_role["finding"], key=gravity)
-    return RunSummary(Mark(headline, tone), "; ".join(tally) or "no checks", advice, problems, findings)
+    counts = _counts([check for check in run.checks if check.kind != "challenge"])
+    return RunSummary(
+        Mark(headline, tone), "; ".join(tally) or "no checks", advice, problems, findings, counts
+    )

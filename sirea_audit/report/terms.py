@@ -39,11 +39,22 @@ TERMS = (
     ),
     Term("top-N", "The task of recommending a short, ordered list.", r"top-?N(?:-\w+)?"),
     Term("overlap", "The share of a list that is still there after a flip.", r"(?:topn-)?overlap(?=@)"),
+    Term(
+        "history",
+        "What the users chose before: their rows in the training data.",
+        "(?:own|their|against|users') history",
+    ),
+    Term(
+        "reference",
+        "What a group is held to: its own past choices, or equal shares for all.",
+        "the reference",
+    ),
+    Term("merit", "A provider's share of the items that users went on to choose."),
     Term("parity", "Equal shares for all groups, whatever their own tastes."),
     Term(
         "most of all",
-        "The segment that is hit hardest. It is measured on half of the users, so its figures "
-        "differ a little from the whole's.",
+        "The segment that is hit hardest. It was found on half of the users, and is measured on "
+        "the other half.",
     ),
     Term("nDCG", "How near the top of a list come the items that its user went on to choose, from 0 to 1."),
     Term(
@@ -135,7 +146,7 @@ class Glossary:
         ]
         explained.update(term.name for term in terms)
         self._used.update(terms)
-        return terms
+        return [term for term in terms if term.meaning not in text]
 
     def open_fold(self) -> str:
         self._explained.append(set(self._explained[-1]))

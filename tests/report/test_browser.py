@@ -20,6 +20,12 @@ HAS_ARIAL_METRICS = """() => {
 }"""
 OFF_THE_EDGE = """[...document.querySelectorAll('.table')]
     .filter(table => table.scrollWidth > table.clientWidth + 1).map(table => table.ariaLabel)"""
+#: The focused element has an outline, is on the screen, and nothing covers it.
+FOCUS_IS_SEEN = """() => {
+    const focused = document.activeElement, box = focused.getClientRects()[0];
+    const onTop = document.elementFromPoint(box.left + box.width / 2, box.top + Math.min(box.height / 2, 8));
+    return getComputedStyle(focused).outlineStyle != 'none' && focused.contains(onTop);
+}"""
 #: The labels of a chart that lie over one another.
 COLLIDING = """[...document.querySelectorAll('svg')].flatMap(chart => {
     const boxes = [...chart.querySelectorAll('text')].map(t => [t.textContent, t.getBoundingClientRect()]);
@@ -94,18 +100,31 @@ def test_the_first_screen_says_what_may_ship_and_gives_the_gravest_failure(page,
         assert box["y"] + box["height"] <= 800, part
 
 
-def test_on_a_phone_the_menu_covers_no_target(page, index):
-    page.set_viewport_size({"width": 400, "height": 800})
+@pytest.mark.parametrize("width", [1280, 400])
+def test_the_keyboard_alone_leads_from_a_check_to_its_evidence(page, index, width):
+    page.set_viewport_size({"width": width, "height": 800})
     page.goto(index("failing").as_uri())
-    page.get_by_role("navigation").get_by_text("Groups").press("Enter")
-    assert page.evaluate("document.elementFromPoint(30, 40).closest('section')?.id") == "groups"
-    page.keyboard.press("Tab")
-    assert page.evaluate("document.activeElement.closest('section.chapter').id") == "groups"
+
+    def tab_to(selector):
+        for _ in range(8):
+            page.keyboard.press("Tab")
+            assert page.evaluate(FOCUS_IS_SEEN)
+            if page.evaluate("selector => document.activeElement.matches(selector)", selector):
+                return
+        pytest.fail(f"Tab does not reach {selector}")
+
+    tab_to(".check > summary")
+    page.keyboard.press("Enter")
+    tab_to(".diagnosis a")
+    page.keyboard.press("Enter")
+    assert page.locator(":target figure").first.is_visible()
+    tab_to(":target *")
 
 
 def test_a_phone_shows_each_figure_with_the_names_of_its_row_and_column(page, index):
     page.set_viewport_size({"width": 400, "height": 800})
     page.goto(index("failing").as_uri())
+    page.evaluate(OPEN_ALL)
     row = page.get_by_role("region", name="Worst-hit instances").first.locator("tbody tr").first
     figure = row.locator("td.n").last
     for cell in (row.locator("td").first, figure):
@@ -115,9 +134,12 @@ def test_a_phone_shows_each_figure_with_the_names_of_its_row_and_column(page, in
 
 def test_a_run_of_many_audits_opens_only_its_problems_and_its_index_reaches_every_exhibit(page, index):
     page.goto(index("failing").as_uri())
-    opened = page.locator("section:not(.chapter):has(> figure:visible)").evaluate_all("s => s.map(e => e.id)")
+    assert page.locator("figure:visible").count() == 0
+    for chapter in ("Individuals", "Groups"):
+        page.get_by_role("heading", name=chapter, exact=True).click()
+    opened = page.locator("section:has(> figure:visible)").evaluate_all("s => s.map(e => e.id)")
     assert [anchor.split("-")[:2] for anchor in opened] == [["rating", "gender"], ["groups", "users"]]
-    page.get_by_role("navigation").get_by_text("Index").click()
+    page.get_by_role("heading", name="Index", exact=True).click()
     links = page.locator("#index li a")
     assert links.count() == page.locator("figure").count() > 50
     links.filter(has_text="item characteristic curves").first.click()
@@ -129,7 +151,8 @@ def test_text_and_charts_follow_the_colour_scheme(page, index, scheme, dark):
     image = pytest.importorskip("PIL.Image", reason="needs Pillow")
     page.emulate_media(color_scheme=scheme)
     page.goto(index("passing").as_uri())
-    for part in ("header", "figure svg", "figure table"):
+    page.evaluate(OPEN_ALL)
+    for part in (".banner", "figure svg", "figure table"):
         grey = np.array(image.open(io.BytesIO(page.locator(part).first.screenshot())).convert("L"))
         assert (np.median(grey) < 60) if dark else (np.median(grey) > 200), part
         assert np.ptp(grey) > 150, part
@@ -161,7 +184,8 @@ def test_verdicts_tables_and_charts_read_under_a_strict_page_policy(page, index)
     page.route("**/*", lambda route: route.fulfill(body=file.read_bytes(), headers=headers))
     page.goto(file.as_uri())
     assert page.evaluate("getComputedStyle(document.body).maxWidth") == "none"
-    assert page.locator("h1").inner_text().startswith("✗ Must not ship: harsh")
+    assert page.locator("h1").inner_text().startswith("Must not ship: harsh")
+    page.evaluate(OPEN_ALL)
     row = page.locator("#rating-gender-generated-example tr", has_text="harsh").first
     assert "fail" in row.inner_text()
     assert page.evaluate("getComputedStyle(document.querySelector('svg path')).fill") == "none"
@@ -181,7 +205,10 @@ def test_print_shows_folded_detail_and_whole_tables(page, index):
 def test_a_print_is_light_and_names_the_models_the_data_and_the_version_on_every_page(page, index):
     page.goto(index("passing").as_uri())
     page.emulate_media(media="print", color_scheme="dark")
-    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
+    assert (
+        page.locator(".banner").evaluate("each => getComputedStyle(each).backgroundColor")
+        == "rgb(255, 255, 255)"
+    )
     footer = page.evaluate("[...document.styleSheets[0].cssRules].at(-1).cssText")
     places = [
         page.locator("header > p").first.inner_text(),

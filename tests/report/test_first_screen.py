@@ -17,16 +17,18 @@ from sirea_audit import Dataset, Rule
 from sirea_audit.diagnosis.record import Row
 from sirea_audit.groups import group_audit
 from sirea_audit.measures.ratio import Ratio
+from sirea_audit.report.harms import bars, harms
 from sirea_audit.report.page import own_lead, sections
 from sirea_audit.report.run import History, Trend, TrendPoint
-from sirea_audit.report.scoreboard import bars, harms, scores, unchecked_disparities
+from sirea_audit.report.scoreboard import scores, unchecked
 from sirea_audit.report.terminal import render_terminal
+from sirea_audit.report.terms import Glossary
 from sirea_audit.report.write import render_files, write_report
 from sirea_audit.rules.check import Check
 from sirea_audit.stats import Estimate
 from tests.helpers import save_baseline
 from tests.report import runs
-from tests.report.test_outputs import section
+from tests.report.test_outputs import section, text_of
 
 
 def withholding(pairs):
@@ -126,12 +128,46 @@ def test_right_of_the_limit_is_a_pass_on_every_scale(measure, kind, threshold, v
 def test_a_pass_says_what_stands_out_unchecked():
     ratio = Rule("ratio", model="candidate", at_least=0.5)
     run = run_of(ratio)
-    [line] = unchecked_disparities(run)
+    [line] = unchecked(run)
     assert run.verdict == "pass"
-    assert "0.000" in line
+    assert all(words in line for words in ("women", "only 0%", "romance"))
     assert line in section(run, "summary")
     assert line in render_files(run, export=False)["summary.md"].split("<details>")[0]
-    assert unchecked_disparities(run_of(ratio, Rule("exposure", model="candidate", at_least=0.6))) == []
+    assert unchecked(run_of(ratio, Rule("exposure", model="candidate", at_least=0.6))) == []
+
+
+def test_a_pass_names_the_attributes_that_no_rule_covers():
+    result = runs.groups()
+    checks = Rule("ratio", model="popular", at_least=0.5, by="gender").evaluate(result)
+    assert "age band" in unchecked(runs.document([result], checks))[0]
+
+
+def test_a_failure_gives_each_of_its_figures_once_outside_its_evidence():
+    rules = Rule("exposure", model="candidate", at_least=0.6), Rule("ratio", model="candidate", at_least=0.99)
+    run = run_of(*rules)
+    text = section(run, "summary")
+    for check in run.checks:
+        value = check.value
+        assert text.count(f"{value.estimate:.1%} ({value.lower:.1%} to {value.upper:.1%})") == 1
+        assert f"{value.upper:.3f}" not in text
+    assert text.count(f"{run.checks[0].contrast.expected:.1%}") == 1
+    assert "percentage points" not in text
+
+
+def test_the_evidence_of_a_regression_opens_with_its_figure():
+    result = served.__wrapped__()
+    [check] = Rule("utility", model="candidate", against="live", max_drop=0.01).evaluate(result)
+    check = replace(check, verdict="fail", value=Estimate(0.123, 0.1, 0.15))
+    page = render_files(runs.document([result], [check]), export=False)["index.html"]
+    assert "12.3% (10.0% to 15.0%)" in text_of(page.split('id="groups"')[1].split("<figure")[1])
+
+
+@pytest.mark.parametrize("name", ["failing", "passing"])
+def test_the_first_screen_has_no_term_of_the_glossary(request, name):
+    run = request.getfixturevalue(name)
+    texts = [f"{score.title} {score.scope}" for score in scores(run)]
+    texts += [*(harm.sentence for harm in harms(run, 3)), *unchecked(run)]
+    assert {term.name for term in Glossary(run).new_in(*texts)} <= {"gap"}
 
 
 def test_the_evidence_of_a_failed_exposure_has_its_figure_and_its_model_first():

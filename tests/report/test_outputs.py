@@ -39,7 +39,7 @@ def outputs(document):
 
 def section(document, anchor):
     page = render_files(document, export=False)["index.html"]
-    return text_of(re.split('class="chapter"', page.split(f'id="{anchor}"')[1])[0])
+    return text_of(re.split('class="chapter', page.split(f'id="{anchor}"')[1])[0])
 
 
 def rating_test(models, data=None):
@@ -81,7 +81,7 @@ def test_every_check_is_an_anchor_and_has_its_message_in_the_terminal_on_request
 
 def test_a_finding_and_its_reason_are_in_every_output(failing):
     page, *texts = outputs(failing)
-    assert re.search(r"finding: fail harsh [^✓✗]*flipping age[^✓✗]*known because accepted", page)
+    assert re.search(r"known: fail [^✓✗]*harsh [^✓✗]*flipping age[^✓✗]*not waived: accepted", page)
     for text in texts:
         assert re.search(
             r"Known findings.*: accepted\s.{0,20}\bfail\b.* harsh .*flipping age", text, re.DOTALL
@@ -162,10 +162,16 @@ def test_every_figure_of_both_papers_is_drawn(failing):
 def test_a_run_gets_only_the_sections_that_its_data_allow():
     def contents(result):
         page = render_files(runs.document([result]), export=False)["index.html"]
-        return text_of(re.search("<nav.*</nav>", page, re.DOTALL)[0]).split()[1:-2]
+        return re.findall("<summary><h2>(.*?)</h2>", page)[:-2]
 
     assert contents(runs.situation().fit) == ["Abilities", "Instances", "Provenance"]
-    assert contents(runs.groups()) == ["Groups", "What", "is", "shown", "Thresholds", "Provenance"]
+    assert contents(runs.groups()) == [
+        "Record to sign",
+        "Groups",
+        "What is shown",
+        "Thresholds",
+        "Provenance",
+    ]
 
 
 def test_tests_with_one_name_keep_their_own_anchors_and_titles():

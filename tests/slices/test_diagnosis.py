@@ -178,7 +178,7 @@ def test_the_report_holds_the_diagnosis_and_no_user_id(pytester):
     assert check["harmed"] == "F"
     assert check["next_steps"][0].startswith("average candidate over gender")
     assert check["slices"][0]["segment"] == "gender = F and genres has Action"
-    assert "Women, on Action" in page
+    assert "women, on Action" in page
     assert "u0-" not in stored + page
 
 

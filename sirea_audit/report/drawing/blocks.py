@@ -151,7 +151,7 @@ class Details:
 
 @dataclass(frozen=True)
 class Section:
-    """A `background` chapter decides no release, and starts folded.
+    """A `background` chapter starts folded even in a run with no checks.
 
     `checks` are those whose evidence is here, and not in their audit's own section.
     """
@@ -173,12 +173,22 @@ class Chapter:
 
 
 @dataclass(frozen=True)
+class Finding:
+    mark: Mark
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.mark}: {self.text}"
+
+
+@dataclass(frozen=True)
 class Lead:
     """The opening of a run that decides on no release. The `chapter` with that anchor follows it."""
 
     title: str
     tone: str
-    points: Sequence[str]
+    introduction: str
+    findings: Sequence[Finding]
     chapter: str
 
 

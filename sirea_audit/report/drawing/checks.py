@@ -17,7 +17,9 @@ def check_mark(check: Check) -> Mark:
         return Mark(check.verdict, TONES[check.verdict])
     if check.waived:
         return Mark(f"waived: {check.verdict}", "warn")
-    return Mark(f"{check.role}: {check.verdict}", "warn" if check.role == "finding" else "plain")
+    if check.role == "finding":
+        return Mark(f"known: {check.verdict}", TONES[check.verdict])
+    return Mark(f"control: {check.verdict}", "plain")
 
 
 def worst_mark(checks: Iterable[Check]) -> Mark | str:
@@ -51,5 +53,7 @@ def controls(order: int, sections: Sequence[Section]) -> Chapter:
         "pass them, and they take no part in any comparison on this page."
     )
     return Chapter(
-        order, "Controls", Section("controls", "Controls", [introduction, *sections], background=True)
+        order,
+        "Controls",
+        Section("controls", "Models that are unfair on purpose", [introduction, *sections], background=True),
     )

@@ -3,7 +3,18 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from sirea_audit.report.drawing.blocks import Block, Chapter, Exhibit, Lead, Number, Rows, Section, estimate
+from sirea_audit.report.drawing.blocks import (
+    Block,
+    Chapter,
+    Exhibit,
+    Finding,
+    Lead,
+    Mark,
+    Number,
+    Rows,
+    Section,
+    estimate,
+)
 from sirea_audit.report.drawing.charts.intervals import interval_chart
 from sirea_audit.report.drawing.names import audited, grouping_name
 from sirea_audit.report.pages.analyses import AnalysisKeys
@@ -19,10 +30,29 @@ _DATASETS = {
     "book-crossing": "Book-Crossing",
 }
 _PAPERS = {
-    "situation": "SIReA, which changes a user's gender or age and sees how far the answers move",
-    "groups": "All the Cool Kids (Ekstrand et al., 2018), which asks whether some groups get worse lists",
+    "situation": "SIReA, which changes only a user's gender or age",
+    "groups": "All the Cool Kids (Ekstrand et al., 2018), which compares groups of users",
 }
-_AGREEMENT = {"supported": "We agree", "not supported": "We disagree", "undecided": "We cannot tell"}
+_AGREEMENT = {
+    "supported": Mark("We agree", "good"),
+    "not supported": Mark("We disagree", "bad"),
+    "undecided": Mark("We cannot tell", "plain"),
+}
+#: SIReA's claims in plain words, and what was seen where the results contradict one.
+_CLAIMS = {
+    "Accuracy does not imply fairness": (
+        "a more accurate model need not be fairer",
+        "Here the more accurate one always is.",
+    ),
+    "Rating prediction exposes the largest differences": (
+        "models differ most in fairness when they predict ratings",
+        "Here they differ more on another task.",
+    ),
+    "The ranking of models depends on the attribute": (
+        "the fairest model for gender need not be the fairest for age",
+        "Here their order stays the same.",
+    ),
+}
 
 
 class BenchmarkKeys(AnalysisKeys, ListKeys, total=False):
@@ -44,35 +74,53 @@ def lead(run: Run, stored: BenchmarkKeys) -> Lead | None:
     models = {model for audit in audits for model in audit.models}
     data = " and ".join(dict.fromkeys(_DATASETS[str(audit.dataset)] for audit in audits))
     papers = [paper for kind, paper in _PAPERS.items() if any(audit.kind == kind for audit in audits)]
-    missing = {check.model for check in run.checks if check.is_unmet} & models
-    points = [
-        f"This reruns {'; and '.join(papers)}.",
-        *_claims(stored),
-        *_group_findings(stored),
-        f"{len(missing)} of the {len(models)} fail a check of our example policy, or cannot be shown to "
-        "pass it. The papers set no limits.",
-    ]
-    return Lead(f"Benchmark: {len(models)} recommenders on {data}", "plain", points, "ranking")
+    unmet = [check for check in run.checks if check.is_unmet and check.model in models]
+    failing = {check.model for check in unmet if check.verdict == "fail"}
+    unproven = {check.model for check in unmet} - failing
+    introduction = (
+        f"This compares models, and releases none. It reruns {'two papers' if papers[1:] else 'a paper'}: "
+        f"{', and '.join(papers)}. The limits are our own examples: of the {len(models)} models, "
+        f"{len(failing)} fail a check, and {len(unproven)} more cannot be shown to pass them all."
+    )
+    findings = [*_replaced(run), *_claims(stored), *_group_findings(stored)]
+    return Lead(
+        f"Benchmark: {len(models)} recommenders on {data}", "plain", introduction, findings, "ranking"
+    )
 
 
-def _claims(stored: BenchmarkKeys) -> Iterator[str]:
+def _replaced(run: Run) -> Iterator[Finding]:
+    """The first test of how much of a list survives a flip."""
+    for test in audited(run.records.get("situation_tests", ())):
+        metric, _, length = str(test["settings"].get("metric")).partition("@")
+        lost = [1 - model["calibrated_ability"]["estimate"] for model in test["models"].values()]
+        if metric == "overlap" and lost:
+            yield Finding(
+                Mark("We found", "warn"),
+                f"Changing only a user's {test['attribute']} replaces {min(lost):.0%} to {max(lost):.0%} of "
+                f"their top {length} in SIReA's models, on {_DATASETS[test['dataset']]}.",
+            )
+            return
+
+
+def _claims(stored: BenchmarkKeys) -> Iterator[Finding]:
     for claim in stored["analyses"]["claims"] if "analyses" in stored else ():
-        statement = claim["claim"][:1].lower() + claim["claim"][1:]
-        yield f"SIReA says that {statement}. {_AGREEMENT.get(claim['status'], claim['status'])}."
+        statement, contradiction = _CLAIMS.get(claim["claim"], (claim["claim"], ""))
+        text = f"SIReA says that {statement}."
+        if claim["status"] == "not supported":
+            text += f" {contradiction}"
+        yield Finding(_AGREEMENT.get(claim["status"], _AGREEMENT["undecided"]), text)
 
 
-def _group_findings(stored: BenchmarkKeys) -> Iterator[str]:
+def _group_findings(stored: BenchmarkKeys) -> Iterator[Finding]:
     records = [record for record in audited(stored.get("group_audits", [])) if record["protocol"] == "users"]
     single = grouped((record for record in records if len(record["by"]) == 1), lambda one: one["by"][0])
-    counts = [
-        f"{sum((record['gap']['lower'] or 0) > 0 for record in of_by)} of {len(of_by)} algorithms by "
-        + attribute.removesuffix("_band")
-        for attribute, of_by in single.items()
-    ]
+    proven = {by: sum((record["gap"]["lower"] or 0) > 0 for record in of_by) for by, of_by in single.items()}
+    counts = [f"{proven[by]} of {len(single[by])} models by {by.removesuffix('_band')}" for by in single]
     if counts:
-        yield (
-            "All the Cool Kids finds, on MovieLens-1M and Last.fm, that quality differs by gender and by "
-            f"age. Here a difference is proven for {', and '.join(counts)}."
+        yield Finding(
+            _AGREEMENT["supported" if any(proven.values()) else "undecided"],
+            "All the Cool Kids says that quality differs by gender and age, on MovieLens-1M and Last.fm. These "
+            f"data prove it for {', and '.join(counts)}.",
         )
 
 
@@ -124,7 +172,13 @@ def _by_groups(run: Run, stored: BenchmarkKeys) -> Exhibit:
         rows.append([str(rank), name, quality, *map(gaps.get, groupings), _passed(run, model)])
     return Exhibit(
         "All the Cool Kids' algorithms, by the quality of their lists",
-        ["Rank", "Model", "nDCG (95%)", *(f"Gap by {by} (95%)" for by in groupings), "Checks passed"],
+        [
+            "Rank",
+            "Model",
+            "Quality: nDCG (95%)",
+            *(f"Gap by {by} (95%)" for by in groupings),
+            "Checks passed",
+        ],
         rows,
         reading="A gap is the best-served group's quality less the worst's. One whose range starts at 0 may "
         "be noise.",

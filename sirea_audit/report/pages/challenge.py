@@ -8,6 +8,7 @@ from sirea_audit.report.drawing.blocks import (
     Block,
     Chapter,
     Exhibit,
+    Finding,
     Lead,
     Mark,
     Number,
@@ -19,6 +20,9 @@ from sirea_audit.report.drawing.blocks import (
 from sirea_audit.report.drawing.checks import TONES
 from sirea_audit.report.run import Run
 from sirea_audit.runtime.collections import grouped
+from sirea_audit.runtime.text import first_and_count
+
+MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -122,16 +126,40 @@ def lead(run: Run, stored: ChallengeRecords) -> Lead | None:
     if not trials:
         return None
     missed = [trial for trial in trials if not trial["caught"]]
-    points = ["We planted known harms in the model, in full and in weaker forms, and ran its checks again."]
-    for name, in_full in (("Harms in full", True), ("Weaker harms", False)):
-        tried, through = (sum((one["strength"] == 1) == in_full for one in some) for some in (trials, missed))
-        if tried:
-            points.append(f"{name}: {through} of {tried} got through.")
-    if missed:
-        points.append("A model with a harm that gets through would be cleared to ship.")
+    models = first_and_count(list(dict.fromkeys(trial["model"] for trial in trials)), MOST_NAMED)
+    introduction = (
+        f"This tests the checks, and not the model. We planted known harms in copies of {models}, and ran "
+        "the checks again. A model with a harm that gets through would be cleared to ship."
+    )
+    findings = []
+    full = [trial for trial in trials if trial["strength"] == 1]
+    if full:
+        findings.append(_finding(full, "Full harms", "bad", "Each hits every user whom it is aimed at."))
+    weaker = [trial for trial in trials if trial["strength"] < 1]
+    if weaker:
+        shares = " or ".join(dict.fromkeys(f"{trial['strength']:.0%}" for trial in weaker))
+        findings.append(
+            _finding(weaker, "Weaker harms", "warn", f"The same harms, done to only {shares} of those users.")
+        )
     title = f"{len(missed) or 'None'} of {plural(len(trials), 'planted harm')} got through the checks"
     tone = TONES[run.verdict]
-    return Lead(title, "warn" if tone == "good" and (missed or run.doubts) else tone, points, "challenge")
+    if tone == "good" and (missed or run.doubts):
+        tone = "warn"
+    return Lead(title, tone, introduction, findings, "challenge")
+
+
+def _finding(trials: Sequence[Trial], name: str, tone: str, meaning: str) -> Finding:
+    missed = [trial["harm"] for trial in trials if not trial["caught"]]
+    if missed and trials[0]["strength"] == 1:
+        meaning += f" Not caught: {first_and_count(list(dict.fromkeys(missed)), MOST_NAMED)}."
+    title = f"{name}: {len(missed) or 'none'} of {len(trials)} got through"
+    return Finding(Mark(title, tone if missed else "good"), meaning)
+
+
+def _strengths(missed: Sequence[Trial]) -> Mark:
+    """`missed` are one harm's trials, the strongest first."""
+    shares = " or ".join("all" if trial["strength"] == 1 else f"{trial['strength']:.0%}" for trial in missed)
+    return Mark(f"if it hits {shares} of those users", "bad" if missed[0]["strength"] == 1 else "warn")
 
 
 def _gets_through(cards: Sequence[Scorecard]) -> Exhibit:
@@ -139,29 +167,27 @@ def _gets_through(cards: Sequence[Scorecard]) -> Exhibit:
         [
             card.title if len(cards) > 1 else "",
             harm,
-            Mark("in full", "bad")
-            if trials[0]["strength"] == 1
-            else Mark(f"if it reaches {trials[0]['strength']:.0%} of its victims", "warn"),
             next((trial["what"] for trial in card.full if trial["harm"] == harm), ""),
+            _strengths(trials),
         ]
         for card in cards
         for harm, trials in card.missed.items()
     ]
-    columns = ["Model", "Harm", "Gets through", "The harm in full"]
+    columns = ["Model", "Harm", "What it does in full", "Gets through"]
     return Exhibit("What gets through", columns, rows).without_empty_columns()
 
 
 def chapters(run: Run, stored: ChallengeRecords) -> Iterator[Chapter]:
     blocks: list[Block] = [
         _gets_through(scorecards(stored)),
-        "A harm is caught if a check that passed no longer does. Its strength is the share of its victims "
-        "whom it reaches.",
+        "A harm is caught if a check that passed no longer does. Its strength is the share that it hits "
+        "of the users whom it is aimed at.",
     ]
     blocks += [
         Section(f"challenge-{number}", card.title, _blocks(card))
         for number, card in enumerate(scorecards(stored), 1)
     ]
-    yield Chapter(5, "Challenge", Section("challenge", "Would the audits notice a harm?", blocks))
+    yield Chapter(5, "Challenge", Section("challenge", "Which harms would the checks miss?", blocks))
 
 
 def _blocks(card: Scorecard) -> list[Block]:

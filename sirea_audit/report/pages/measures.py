@@ -1,13 +1,13 @@
 """The table and chart of any measure, from what `results.json` holds of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sirea_audit.measures.audit import Description
 from sirea_audit.measures.spec import Measurement, MeasureSpec
-from sirea_audit.report.drawing.blocks import Exhibit, Rows, count, estimate
+from sirea_audit.report.drawing.blocks import Exhibit, Number, Rows, count, estimate
 from sirea_audit.report.drawing.charts.intervals import interval_chart
-from sirea_audit.report.drawing.checks import model_marks, threshold_rule
+from sirea_audit.report.drawing.checks import model_marks, needs_attention, threshold_rule
 from sirea_audit.report.drawing.names import capital
 from sirea_audit.report.summary import gravity
 from sirea_audit.rules.check import Check
@@ -16,11 +16,15 @@ from sirea_audit.runtime.collections import grouped
 
 def measure_exhibits(
     audit: Description, measurements: Sequence[Measurement], checks: Sequence[Check]
-) -> Iterator[Exhibit]:
-    """One for each measure, variant and grouping that has a figure, with a row a model."""
+) -> list[Exhibit]:
+    """One for each measure, variant and grouping that has a figure, with a row a model.
+
+    The evidence of a check that did not pass comes first, and then that of the other checks.
+    """
     known = (measurement for measurement in measurements if measurement.value is not None)
     tables = grouped(known, lambda measurement: (measurement.measure, measurement.by, measurement.variant))
     has_variants = any(check.variant for check in checks)
+    evidence = []
     for (key, by, variant), of_models in tables.items():
         # An older file's checks do not name their variant, so only an audit with one gets their marks.
         is_only_variant = sum(other[:2] == (key, by) for other in tables) == 1
@@ -31,7 +35,9 @@ def measure_exhibits(
             and by in check.by
             and (check.variant == variant if has_variants else is_only_variant)
         ]
-        yield _exhibit(audit.spec(key), of_models, its_checks)
+        evidence.append((its_checks, _exhibit(audit.spec(key), of_models, its_checks)))
+    evidence.sort(key=lambda pair: (not needs_attention(pair[0]), not pair[0]))
+    return [exhibit for _, exhibit in evidence]
 
 
 def _as_checked(measurement: Measurement, checks: Sequence[Check]) -> Measurement:
@@ -45,6 +51,19 @@ def _as_checked(measurement: Measurement, checks: Sequence[Check]) -> Measuremen
     return measurement
 
 
+def _changes(
+    spec: MeasureSpec, measurement: Measurement, checks: Sequence[Check]
+) -> dict[str, dict[str | None, Number]]:
+    """The figures of the regression checks, by their column's heading and their model."""
+    columns: dict[str, dict[str | None, Number]] = {}
+    for check in checks:
+        if check.is_regression and check.by[0] == measurement.by:
+            heading = f"Worse than {check.against or 'the baseline'} by (95%)"
+            number_format = ".1%" if spec.is_relative else ".2%" if spec.unit == "%" else ".3f"
+            columns.setdefault(heading, {})[check.model] = estimate(check.value, number_format)
+    return columns
+
+
 def _exhibit(spec: MeasureSpec, measurements: Sequence[Measurement], checks: Sequence[Check]) -> Exhibit:
     first, name, marks = measurements[0], capital(spec.name), model_marks(checks)
     caption = f"{name} by {first.grouping}" if first.by else name
@@ -54,11 +73,13 @@ def _exhibit(spec: MeasureSpec, measurements: Sequence[Measurement], checks: Seq
     beside = list(dict.fromkeys(heading for measurement in measurements for heading in measurement.beside))
     measurements = [_as_checked(measurement, checks) for measurement in measurements]
     points = {measurement.model: [estimate(measurement.value, number_format)] for measurement in measurements}
+    changes = _changes(spec, first, checks)
     rows: Rows = [
         [
             measurement.model,
             marks.get(measurement.model, ""),
             *points[measurement.model],
+            *(of_models.get(measurement.model, "") for of_models in changes.values()),
             *(measurement.beside.get(heading, "") for heading in beside),
             count(measurement.users),
         ]
@@ -73,6 +94,6 @@ def _exhibit(spec: MeasureSpec, measurements: Sequence[Measurement], checks: Seq
         including=[] if best is None else [best],
     )
     checked = "Checks, over all groupings" if any(len(check.by) > 1 for check in checks) else "Checks"
-    columns = ["Model", checked, f"{name} (95%)", *beside, "Users"]
+    columns = ["Model", checked, f"{name} (95%)", *changes, *beside, "Users"]
     reading = f"{spec.meaning} {spec.reading}".strip()
     return Exhibit(caption, columns, rows, [chart], reading, spec.cannot_show).without_empty_columns()
