@@ -54,9 +54,9 @@ _ANSWERS = {
 #: The ratios between groups or providers, each as a sentence.
 _SHORTFALLS = {
     "ratio": "{who} get only {share} of the best-served group's {quality}",
-    "ratio_at_equal_positions": "{who} get only {share} of the best-served group's {quality}, at equal positions",
+    "ratio_at_equal_positions": "at equal positions, one group by {grouping} gets {share} of the best one's rate",
     "exposure": "{who} are shown only {share} as much {category} as another group{taste}",
-    "provider_exposure": "one {provider} gets only {share} of the attention that it deserves",
+    "provider_exposure": "{lowest} gets only {share} of the attention that it deserves",
 }
 #: A ratio under this stands out, though no rule may cover it.
 _FOUR_FIFTHS = 0.8
@@ -225,11 +225,14 @@ def unchecked(run: Run) -> list[str]:
 
 def _shortfall(run: Run, measurement: Measurement, share: float) -> str:
     terms = _terms(run, measurement.anchor, measurement.options)
-    grouping, group = _spoken(measurement.by) or terms["attribute"], measurement.beside.get("Shown less to")
+    grouping, beside = _spoken(measurement.by) or terms["attribute"], measurement.beside
+    lowest = str(beside.get("Shown less to") or beside.get("Lowest") or "one of them")
     sentence = _SHORTFALLS[measurement.measure].format(
-        who=people(grouping, str(group)) if group else f"the users of one {grouping}",
+        grouping=grouping,
+        lowest=lowest,
+        who=people(grouping, lowest),
         share=f"{share:.0%}",
-        category=measurement.beside.get("Category") or "of one category",
+        category=beside.get("Category") or "of one category",
         **terms,
     )
     return f"This stands out, and no rule limits it: with {measurement.model}, {sentence}."

@@ -119,8 +119,8 @@ def _group_findings(stored: BenchmarkKeys) -> Iterator[Finding]:
     if counts:
         yield Finding(
             _AGREEMENT["supported" if any(proven.values()) else "undecided"],
-            "All the Cool Kids says that quality differs by gender and age, on MovieLens-1M and Last.fm. These "
-            f"data prove it for {', and '.join(counts)}.",
+            "All the Cool Kids says that quality differs by gender and age, on MovieLens-1M and Last.fm. "
+            f"These data prove it for {', and '.join(counts)}.",
         )
 
 
