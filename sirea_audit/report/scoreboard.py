@@ -24,16 +24,16 @@ class Wording(NamedTuple):
     is_share: bool = True
 
 
-_OF_THE_BEST = "as a share of the best-served group's"
+_EQUAL = "100% is equal"
 #: By a measure's key. One that is not here goes by its name.
 _WORDINGS = {
-    "mean_sts": Wording("what stays the same when only {attribute} changes"),
-    "tail": Wording("answers that move a lot when only {attribute} changes"),
+    "mean_sts": Wording("how much of {answer} stays the same when only {attribute} changes"),
+    "tail": Wording("cases where {answer} moves a lot when only {attribute} changes"),
     "gap": Wording("gap in {quality} between the best- and worst-served group", is_share=False),
-    "ratio": Wording("{quality} for the worst-served group", _OF_THE_BEST),
-    "drift": Wording("{quality} for the worst-served group, over time", _OF_THE_BEST),
+    "ratio": Wording("{quality} for the worst-served group, relative to the best", _EQUAL),
+    "drift": Wording("{quality} for the worst-served group, relative to the best, over time", _EQUAL),
     "ratio_at_equal_positions": Wording(
-        "{quality} for the worst-served group, had all groups the same positions", _OF_THE_BEST
+        "{quality} for the worst-served group, relative to the best, at equal positions", _EQUAL
     ),
     "utility": Wording("{quality} for the hardest-hit group", is_share=False),
     "exposure": Wording("how evenly groups are shown each category", "100% is even{taste}"),
@@ -41,20 +41,20 @@ _WORDINGS = {
     "provider_exposure": Wording(
         "attention for the least-shown {provider}", "as a share of what it deserves"
     ),
-    "calibration": Wording("how equally true the scores are across groups", "100% is equal"),
+    "calibration": Wording("how equally true the scores are across groups", _EQUAL),
 }
 #: What a flip is asked about, by its task, or by the metric of its lists.
 _ANSWERS = {
-    "rating": "of the predicted rating",
-    "binary": "of the predicted chance of a like",
-    "topn": "of the list's quality",
-    "overlap": "of the items in the list",
-    "rbo": "of the list and its order",
+    "rating": "a predicted rating",
+    "binary": "the predicted chance of a like",
+    "topn": "a list's quality",
+    "overlap": "a list",
+    "rbo": "a list's order",
 }
 #: The ratios between groups or providers, each as a sentence.
 _SHORTFALLS = {
     "ratio": "{who} get only {share} of the best-served group's {quality}",
-    "ratio_at_equal_positions": "at equal positions, one group by {grouping} gets {share} of the best one's rate",
+    "ratio_at_equal_positions": "at equal positions, one {grouping} gets {share} of another's {quality}",
     "exposure": "{who} are shown only {share} as much {category} as another group{taste}",
     "provider_exposure": "{lowest} gets only {share} of the attention that it deserves",
 }
@@ -109,8 +109,11 @@ def _terms(run: Run, anchor: str | None, options: Mapping[str, Any]) -> dict[str
     """One audit's words for the blanks in a wording. `options` are those of the measurement."""
     reference = options.get("reference") or _record(run, "shares", anchor).get("reference")
     is_log = any(audit.anchor == anchor and audit.kind == "logs" for audit in run.audits)
+    flip = _record(run, "situation_tests", anchor)
+    metric = str(flip.get("settings", {}).get("metric")).partition("@")[0]
     return {
-        "attribute": _spoken([_record(run, "situation_tests", anchor).get("attribute", "the attribute")]),
+        "attribute": _spoken([flip.get("attribute", "the attribute")]),
+        "answer": _ANSWERS.get(metric) or _ANSWERS.get(flip.get("task", ""), "an answer"),
         "quality": _record(run, "by_group", anchor).get("outcome", "rate") if is_log else "quality of lists",
         "provider": _spoken([_record(run, "providers", anchor).get("column", "provider")]),
         "taste": ", allowing for taste" if reference == "history" else "",
@@ -122,13 +125,10 @@ def _wording(run: Run, check: Check, spec: MeasureSpec) -> Wording:
         return Wording(spec.name, is_share=False)
     measurement = _measurement_of(run, check)
     terms = _terms(run, check.anchor, measurement.options if measurement else {})
-    wording, flip = _WORDINGS[spec.key], _record(run, "situation_tests", check.anchor)
+    wording = _WORDINGS[spec.key]
     name, reading = wording.name.format(**terms), wording.reading.format(**terms)
-    if flip and spec.key == "exposure":
+    if spec.key == "exposure" and _record(run, "situation_tests", check.anchor):
         name += f" when only {terms['attribute']} changes"
-    elif flip:
-        metric = str(flip["settings"].get("metric")).partition("@")[0]
-        reading = _ANSWERS.get(metric) or _ANSWERS.get(flip["task"], "")
     if measurement and measurement.beside.get("Category") and check.verdict == "pass":
         reading += f" · least even: {measurement.beside['Category']}"
     return Wording(name, reading, wording.is_share)

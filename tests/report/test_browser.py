@@ -1,5 +1,6 @@
 import io
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -200,6 +201,22 @@ def test_print_shows_folded_detail_and_whole_tables(page, index):
     assert page.evaluate(hidden) == 0
     if page.evaluate("CSS.supports('selector(::details-content)')"):
         assert page.evaluate("[...document.querySelectorAll('figure')].every(f => f.checkVisibility())")
+
+
+def test_a_dozen_checks_and_the_line_to_sign_fit_the_first_printed_page(page, failing, tmp_path):
+    checks = [replace(check, id=f"check-{at}") for at, check in enumerate(failing.checks[2:] * 3)]
+    write_report(replace(failing, checks=tuple(checks), doubts=()), tmp_path)
+    # A4 less the page's margins.
+    page.set_viewport_size({"width": 703, "height": 1001})
+    page.emulate_media(media="print")
+    page.goto((tmp_path / "index.html").as_uri())
+    tops = "all => all.map(each => each.getBoundingClientRect().top)"
+    [line], rows, diagnoses = (
+        page.locator(part).evaluate_all(tops) for part in (".signature", ".check > summary", ".diagnosis")
+    )
+    assert len(rows) == 12
+    if page.evaluate("CSS.supports('selector(::details-content)')"):
+        assert max(rows) < line < min(1001 - 20, *diagnoses)
 
 
 def test_a_print_is_light_and_names_the_models_the_data_and_the_version_on_every_page(page, index):

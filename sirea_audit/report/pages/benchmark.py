@@ -80,7 +80,7 @@ def lead(run: Run, stored: BenchmarkKeys) -> Lead | None:
     introduction = (
         f"This compares models, and releases none. It reruns {'two papers' if papers[1:] else 'a paper'}: "
         f"{', and '.join(papers)}. The limits are our own examples: of the {len(models)} models, "
-        f"{len(failing)} fail a check, and {len(unproven)} more cannot be shown to pass them all."
+        f"{len(failing)} fail a check, and {len(unproven)} others cannot be shown to pass them all."
     )
     findings = [*_replaced(run), *_claims(stored), *_group_findings(stored)]
     return Lead(
@@ -117,8 +117,11 @@ def _group_findings(stored: BenchmarkKeys) -> Iterator[Finding]:
     proven = {by: sum((record["gap"]["lower"] or 0) > 0 for record in of_by) for by, of_by in single.items()}
     counts = [f"{proven[by]} of {len(single[by])} models by {by.removesuffix('_band')}" for by in single]
     if counts:
+        agreement = _AGREEMENT["supported" if any(proven.values()) else "undecided"]
+        if 0 < sum(proven.values()) < sum(map(len, single.values())):
+            agreement = Mark("We agree in part", "good")
         yield Finding(
-            _AGREEMENT["supported" if any(proven.values()) else "undecided"],
+            agreement,
             "All the Cool Kids says that quality differs by gender and age, on MovieLens-1M and Last.fm. "
             f"These data prove it for {', and '.join(counts)}.",
         )
