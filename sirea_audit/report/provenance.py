@@ -6,6 +6,7 @@ from typing import Any
 from sirea_audit.report.drawing.blocks import Block, Details, Exhibit, Link, Rows, Section, count
 from sirea_audit.report.overview import counts_table
 from sirea_audit.report.run import Run
+from sirea_audit.runtime.collections import grouped
 from sirea_audit.runtime.text import first_and_count
 
 MOST_NAMED = 12
@@ -38,12 +39,13 @@ def signed_facts(run: Run) -> dict[str, list[str]]:
     stored = run.provenance
     audits = [audit for audit in run.audits if audit.dataset and not audit.is_control]
     checks = [check for check in run.checks if check.role != "control"]
-    users = {
-        f"{audit.dataset}: {audit.users:,} users were tested"
-        + (f", and the results cover these {audit.population:,} only." if audit.population else ".")
-        for audit in audits
-        if audit.users
-    }
+    users = []
+    counted = (audit for audit in audits if audit.users)
+    for (dataset, population), alike in grouped(counted, lambda one: (one.dataset, one.population)).items():
+        sizes = [audit.users or 0 for audit in alike]
+        tested = " to ".join(dict.fromkeys(f"{size:,}" for size in (min(sizes), max(sizes))))
+        covered = f", and the results cover these {population:,} only" if population else ""
+        users.append(f"{dataset}: {tested} users were tested{covered}.")
     hashes = {f"data of {audit.dataset}: {audit.fingerprint[:16]}" for audit in audits if audit.fingerprint}
     return {
         "Waivers": [f"{check.title}: {check.reason}" for check in checks if check.waived],
@@ -51,7 +53,7 @@ def signed_facts(run: Run) -> dict[str, list[str]]:
         "Limits": [
             "Only these rules were checked, on these groups. A pass does not show that a model is fair in "
             "other ways, or that it will stay so.",
-            *sorted(users),
+            *users,
         ],
         "Commit": [stored.commit] if stored.commit else ["Not recorded"],
         "Hashes": [*sorted(hashes), *(f"{name}: {digest[:16]}" for name, digest in stored.hashes.items())],
