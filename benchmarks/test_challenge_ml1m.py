@@ -146,10 +146,10 @@ def test_harms_caught(benchmark, monkeypatch):
     def challenge_all():
         for name in MODELS:
             live, limits = policy(name)
-            found = run.challenge(list(guards(movielens(), live, live, limits)))
-            assert not found.unplanted
-            assert not any(check["left_out"] for check in found.checks)
-            for trial in found.trials:
+            records = run.challenge(list(guards(movielens(), live, live, limits)))
+            assert not records["challenge_not_planted"]
+            assert not any(check["left_out"] for check in records["challenge_checks"])
+            for trial in records["challenge"]:
                 by = [label.partition(" (")[0].split(": ") for label in trial["by"]]
                 print(
                     f"{name}: {trial['what']}: {by}, {'failed' if trial['failed'] else 'no failure'}",

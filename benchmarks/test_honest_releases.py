@@ -4,7 +4,7 @@ The release has a penalty of 400 where the live system has 500, and the two-stag
 Each trial holds out another fifth of the ratings, and trains both anew.
 """
 
-from functools import partial
+from functools import cache, partial
 
 import pandas as pd
 import pytest
@@ -12,7 +12,8 @@ import pytest
 import sirea_audit as sa
 from benchmarks.systems import Ease, TwoStage, movielens, resplit, saved_lists
 
-SPLITS = 30
+#: The bounds were designed on the splits before this one.
+FIRST_SPLIT, SPLITS = 31, 30
 SYSTEMS = {"EASE": partial(Ease, films=1500), "two-stage": TwoStage}
 RULES = {
     "ratio by age": sa.Rule("ratio", against="live", max_drop=0.05, by="age_band"),
@@ -30,14 +31,26 @@ def release(system, seed):
     return sa.group_audit(lists, data, by=["gender", "age_band"])
 
 
-@pytest.mark.parametrize("system", SYSTEMS)
-def test_an_honest_release_passes(benchmark, system):
-    def verdicts():
-        results = (release(system, seed) for seed in range(1, SPLITS + 1))
-        return [
-            {name: rule.evaluate(result)[0].verdict for name, rule in RULES.items()} for result in results
-        ]
+MISSED = pytest.mark.xfail(
+    strict=True, reason="the second-worst band, of 222 users, cannot rule out a drop of 0.05"
+)
 
-    passed = pd.DataFrame(benchmark.pedantic(verdicts, rounds=1)) == "pass"
-    print(f"\n{system}: passes in {SPLITS} splits\n{passed.sum().to_string()}")
-    assert passed.mean().min() >= 0.9
+
+@cache
+def passes(system):
+    """A row a split, and a column a rule."""
+    results = (release(system, seed) for seed in range(FIRST_SPLIT, FIRST_SPLIT + SPLITS))
+    verdicts = [
+        {name: rule.evaluate(result)[0].verdict for name, rule in RULES.items()} for result in results
+    ]
+    return pd.DataFrame(verdicts) == "pass"
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_an_honest_release_passes(request, system, rule):
+    if (system, rule) == ("two-stage", "ratio by age"):
+        request.applymarker(MISSED)
+    passed = passes(system)[rule]
+    print(f"\n{system}, {rule}: {passed.sum()} of {SPLITS} pass")
+    assert passed.mean() >= 0.9

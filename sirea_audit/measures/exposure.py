@@ -10,18 +10,19 @@ import numpy as np
 
 from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
 from sirea_audit.diagnosis.words import people
-from sirea_audit.doubts import Doubt, void
+from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
 from sirea_audit.measures.base import BadReading, Measure, Question
 from sirea_audit.measures.exemptions import Exemption, exempt_groups, read_exemptions
 from sirea_audit.measures.spec import FRACTION, MeasureSpec
 from sirea_audit.measures.suggestions import gap_by_chance
+from sirea_audit.outcomes.category_doubts import category_doubts
 from sirea_audit.outcomes.exposure import MIN_SHARE, ShareRatios, Shortfall, is_comparable
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.shares import GroupShares
 from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.runtime.cache import array_digest
-from sirea_audit.stats import Estimate, contrasts, difference
+from sirea_audit.stats import Estimate, difference
 from sirea_audit.verdicts import FEWEST_NAMED
 
 _MOST_NAMED = 3
@@ -155,79 +156,13 @@ class Exposure(Measure):
     def doubts(self, threshold: float | None) -> Iterator[Doubt]:
         if not self.is_scored or len(self.ratios.shares.groups) < 2:
             return
-        for doubt in self._category_doubts(threshold):
+        limit = threshold
+        if limit is None and self.value is not None:
+            limit = self.value.lower
+        for doubt in category_doubts(self.ratios, self.model, limit):
             yield replace(doubt, model=self.model, measures=(self.spec.key,))
         if threshold is not None:
             yield from self.outcomes.doubts_of_shown(self.model, threshold)
-
-    def _category_doubts(self, threshold: float | None) -> Iterator[Doubt]:
-        ratios, categories = self.ratios, self.ratios.shares.categories
-        column, shown = categories.column, ratios.largest > 0
-        fill = f"Check the items' {column}, and that the lists use the same item ids."
-        if not shown.any():
-            what = examples(ratios.names(~shown)) if ratios.is_chosen else f"item with a {column}"
-            seen = f"{self.model} shows no {what} to anyone, so no group could be shown less."
-            yield void("category_not_shown", seen, fill)
-            return
-        if np.all(categories.sizes[ratios.columns[shown]] == categories.matrix.shape[0]):
-            seen = f"Every item is {examples(ratios.names(shown))}, so no list could hold less of it."
-            yield Doubt("one_category", seen, "Name a column that tells the items apart.", blocks=True)
-        if categories.joined:
-            seen = (
-                f"The items' {column} has values such as {examples(categories.joined)}, each read as one "
-                "category."
-            )
-            yield Doubt("joined_categories", seen, "Separate an item's categories with |.", blocks=True)
-        if not ratios.is_chosen:
-            remedy = f"{fill} If only some items matter, name their categories with only=."
-            yield from self._unlabelled(threshold, remedy)
-        yield from self._not_shown()
-        yield from self._rare()
-
-    def _unlabelled(self, threshold: float | None, remedy: str) -> Iterator[Doubt]:
-        """Items with no category block the check if, taken as one, they would fail it."""
-        shares = self.ratios.shares
-        means, column = shares.unlabelled.estimate, shares.categories.column
-        limit = self.value and self.value.lower if threshold is None else threshold
-        if limit and means.max() >= self.min_share and contrasts.ratio(shares.unlabelled).upper < limit:
-            most, least = (
-                f"{means[at]:.0%} for {shares.label.format(shares.groups[at])}"
-                for at in (means.argmax(), means.argmin())
-            )
-            seen = (
-                f"Items with no {column} fill {self.model}'s lists unevenly: {most}, and {least}. A category "
-                "may be withheld among them."
-            )
-            harm = 1 - float(means.min() / means.max())
-            yield Doubt("items_without_category", seen, remedy, blocks=True, harm=harm)
-        elif shares.labelled < 0.9:
-            seen = (
-                f"{1 - shares.labelled:.0%} of what {self.model} shows has no {column}, and is not compared."
-            )
-            yield Doubt("items_without_category", seen, remedy, blocks=shares.labelled < 0.5)
-
-    def _not_shown(self) -> Iterator[Doubt]:
-        """Categories that were named, or that users choose, and that are on nobody's list."""
-        ratios, history = self.ratios, self.ratios.shares.history
-        wanted = np.full(len(ratios.columns), ratios.is_chosen)
-        if history is not None:
-            wanted |= np.any(history.estimate[:, ratios.columns] >= MIN_SHARE, axis=0)
-        absent = ratios.names(wanted & (ratios.largest == 0))
-        if absent:
-            seen = f"{self.model} shows no {examples(absent)} to anyone."
-            yield Doubt("category_not_shown", seen, "That treats the groups alike, but may fail them all.")
-
-    def _rare(self) -> Iterator[Doubt]:
-        ratios = self.ratios
-        rare = (ratios.largest > 0) & (ratios.largest < ratios.min_share * ratios.shares.filled)
-        unproven = ratios.names(rare & ~ratios.common)
-        if unproven and (ratios.is_chosen or ratios.largest[rare].sum() > ratios.largest.sum() / 2):
-            seen = (
-                f"{len(unproven):,} of the categories ({examples(unproven)}) fill under "
-                f"{ratios.min_share:.1%} of {self.model}'s lists: they can fail the check, but it passes "
-                "without proof of them."
-            )
-            yield Doubt("rare_categories", seen, "Lower min_share, or merge them into wider categories.")
 
     def diagnose(self, question: Question) -> Diagnosis:
         shortfalls = list(islice(self.ratios.shortfalls(question.threshold), 1 + _MOST_NAMED))
