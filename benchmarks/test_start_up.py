@@ -8,7 +8,7 @@ LIBRARIES = "import pandas, pyarrow, scipy.special, typer, jinja2"
 COMMAND = "from sirea_audit.cli import main; main()"
 
 
-def test_groups_takes_at_most_twice_its_imports(benchmark, tmp_path):
+def test_groups_takes_at_most_one_and_a_half_times_its_imports(benchmark, tmp_path):
     users = pd.DataFrame({"user_id": range(60), "gender": ["F", "M"] * 30})
     users.to_csv(tmp_path / "users.csv", index=False)
     users[["user_id"]].assign(item_id=users["user_id"] % 7).to_csv(tmp_path / "test.csv", index=False)
@@ -22,5 +22,5 @@ def test_groups_takes_at_most_twice_its_imports(benchmark, tmp_path):
             for _ in range(5)
         ]
 
-    assert compare(benchmark, *zip(*benchmark.pedantic(in_turn), strict=True)) <= 2
+    assert compare(benchmark, *zip(*benchmark.pedantic(in_turn), strict=True)) <= 1.5
     assert (tmp_path / "out" / "index.html").exists()

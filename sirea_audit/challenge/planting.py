@@ -1,9 +1,9 @@
 """A harm, planted in a model of any kind. It keeps its interface, and its answers for everyone else."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,11 +21,13 @@ from sirea_audit.models.ranking import BLOCK_PAIRS, RankingJob
 #: A harm reorders this many times the list's length, so that there is something to move up.
 _DEPTH = 10
 _BLOCK_CELLS = 500_000
+#: So many of the models' own scores are kept, for the next harm.
+_KEPT_CELLS = 1 << 25
 _INTERFACE = ("score", "score_catalogue", "recommend", "train", "cache_key")
 
 
 def _hashed(ids: "pd.Series[str] | pd.Index[str]") -> NDArray[np.uint64]:
-    return pd.util.hash_array(np.asarray(ids, dtype=object))
+    return pd.util.hash_array(np.asarray(ids, dtype=object), categorize=False)
 
 
 def _noise(users: NDArray[np.uint64], items: NDArray[np.uint64]) -> FloatArray:
@@ -93,6 +95,9 @@ class HarmSpec:
         return np.where(lists >= 0, harmed, -1)
 
 
+NO_HARM = HarmSpec(HarmEffect("nothing"), Victims("nobody", frozenset()), k=1)
+
+
 def lowest(values: FloatArray, count: int) -> IntArray:
     """The columns of each row's lowest finite values, in order, and then -1."""
     columns = np.sort(np.argpartition(values, count - 1, axis=1)[:, :count], axis=1)
@@ -121,10 +126,20 @@ class ItemStats:
         return unseen[:, :-1]
 
 
+class _KeptScores(NamedTuple):
+    model: Any
+    item_stats: ItemStats
+    users: pd.DataFrame
+    scores: FloatArray
+
+
 @dataclass
 class HarmInjector:
-    """Plants harms, and keeps what they share, so that a trainer trains once however many there are."""
+    """Plants harms, and keeps what they share: a trainer trains once, and a model scores a catalogue once."""
 
+    #: False for a model that samples, which must be asked afresh each time.
+    keeps_scores: bool = True
+    _scores: list[_KeptScores] = field(default_factory=list)
     _item_stats: list[tuple[Dataset, ItemStats]] = field(default_factory=list)
     _trained: dict[tuple[int, str], tuple[Any, Dataset]] = field(default_factory=dict)
 
@@ -140,6 +155,24 @@ class HarmInjector:
         if key not in self._trained:
             self._trained[key] = trainer.train(data), data
         return self._trained[key]
+
+    def own_scores(
+        self, model: Any, item_stats: ItemStats, users: pd.DataFrame, ask: Callable[[], FloatArray]
+    ) -> FloatArray:
+        """What `ask` gives, which is the model's scores of these items for these users."""
+        for kept in self._scores:
+            if kept.model is model and kept.item_stats is item_stats and kept.users.equals(users):
+                return kept.scores
+        scores = ask()
+        if self.keeps_scores and sum(kept.scores.size for kept in self._scores) + scores.size <= _KEPT_CELLS:
+            self._scores.append(_KeptScores(model, item_stats, users, scores.copy()))
+        return scores
+
+    def unharmed(self, name: str, model: Any, data: Dataset) -> Any:
+        """A reference as it is. One that scores pairs is slow to rank with, so its scores are kept."""
+        if isinstance(model, StoredLists) or hasattr(model, "train") or not predicts(model):
+            return model
+        return self.plant(NO_HARM, name, model, data) if CheckedModel(name, model).scores_pairs else model
 
     def plant(self, spec: HarmSpec, name: str, model: Any, data: Dataset) -> Any:
         if isinstance(model, list | tuple):
@@ -250,7 +283,8 @@ class HarmedModel:
         spec = self._spec
         item_stats = self._injector.item_stats(self._data, pd.Index(items))
         unseen = item_stats.unseen(users)
-        scores = self._own_scores(users, item_stats.items, unseen)
+        ask = partial(self._own_scores, users, item_stats.items, unseen)
+        scores = self._injector.own_scores(self._model, item_stats, users, ask)
         victims = np.flatnonzero(spec.victims.among(users, spec.strength))
         if spec.effect.lists is None or len(victims) == 0:
             return scores

@@ -1,16 +1,18 @@
 """A fairness policy as it ran: each check that passed, and the calls that led to it."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from sirea_audit.data.dataset import Dataset
+from sirea_audit.challenge.planting import HarmInjector, HarmSpec
 from sirea_audit.data.estimated import known_only
+from sirea_audit.measures.audit import audit_of
 from sirea_audit.measures.result import AuditResult
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.models.lists import with_lists_loaded
+from sirea_audit.outcomes.flip.source import FlipOutcomes
 from sirea_audit.rules.check import Check
 from sirea_audit.rules.rule import Rule
 from sirea_audit.runtime.calls import Call
@@ -66,17 +68,29 @@ class Replay:
     def makes_lists(self) -> bool:
         return "by" in self._audit.arguments or hasattr(self._audit.arguments["task"], "k")
 
-    def run(self, plant: Callable[[Any, Dataset], Any]) -> Iterator[tuple[PassedRule, Check]]:
-        """Each rule's check, once `plant` has changed the model."""
+    @property
+    def samples(self) -> bool:
+        outcomes = self.rules[0].result.outcomes
+        responses = outcomes.evidence.responses.values() if isinstance(outcomes, FlipOutcomes) else ()
+        return any(response.sampling is not None for response in responses)
+
+    def run(self, injector: HarmInjector, spec: HarmSpec) -> Iterator[tuple[PassedRule, Check]]:
+        """Each rule's check, once the harm is in the model."""
         arguments = self._audit.arguments
         needed = {self.name, *(passed.rule.against for passed in self.rules)}
-        models = {name: model for name, model in self._models.items() if name in needed}
-        changed: dict[str, object] = {"models": models | {self.name: plant(self.model, self.data)}}
+        models = {
+            name: injector.unharmed(name, model, self.data)
+            for name, model in self._models.items()
+            if name in needed
+        }
+        models[self.name] = injector.plant(spec, self.name, self.model, self.data)
+        changed: dict[str, object] = {"models": models}
         # A harmed trainer keeps its trained models in this process.
         changed["scheduler"] = None
         if raters := arguments.get("predicts_ratings"):
             changed["predicts_ratings"] = needed & ({raters} if isinstance(raters, str) else set(raters))
         result = self._audit.again(**changed)
+        audit_of(result.outcomes).diagnoses = False
         return ((rule, rule.on(result)) for rule in self.rules)
 
 

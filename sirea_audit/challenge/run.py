@@ -3,21 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 from sirea_audit.challenge.advice import Adviser
 from sirea_audit.challenge.aiming import CannotPlant, HarmPlanner, PlannedHarm
-from sirea_audit.challenge.harms import HARMS, PROVIDER_HARMS, STRENGTHS, HarmEffect
-from sirea_audit.challenge.planting import HarmInjector, HarmSpec, Victims
+from sirea_audit.challenge.harms import HARMS, PROVIDER_HARMS, STRENGTHS
+from sirea_audit.challenge.planting import NO_HARM, HarmInjector
 from sirea_audit.challenge.policy import PassedRule, PolicyScope, Replay, replays
 from sirea_audit.challenge.result import ChallengedCheck, ChallengeRecords, Trial, UnplantedHarm
-from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.runtime.collections import grouped
+from sirea_audit.runtime.garbage import collecting_seldom
 from sirea_audit.runtime.progress import progress
 
-_NO_HARM = HarmSpec(HarmEffect("nothing"), Victims("nobody", frozenset()), k=1)
 _NO_MODEL = "its result was not made in this run by situation_test or group_audit, so it has no model to harm"
 _ESTIMATED = "its groups are estimated, and a harm can be aimed only at known ones"
 _ENDED = "it could not be replayed. If the model needs a fixture that has ended, give that scope='session'"
@@ -30,7 +27,7 @@ def challenge(rules: Sequence[PassedRule]) -> ChallengeRecords:
         lambda passed: (str(passed.rule.model), passed.result.outcomes.origin.dataset or ""),
     )
     records = ChallengeRecords(challenge=[], challenge_checks=[], challenge_not_planted=[])
-    with progress("Planting harms", len(gated) * len(HARMS)) as advance:
+    with progress("Planting harms", len(gated) * len(HARMS)) as advance, collecting_seldom():
         for (model, dataset), of_model in gated.items():
             _ModelChallenge(model, dataset, of_model).run(records, advance)
     return records
@@ -42,7 +39,6 @@ class _ModelChallenge:
     def __init__(self, model: str, dataset: str, rules: Sequence[PassedRule]) -> None:
         self._model = model
         self._dataset = dataset
-        self._injector = HarmInjector()
         self._labels = {}
         uses = Counter[str]()
         for rule in rules:
@@ -52,10 +48,9 @@ class _ModelChallenge:
         self._left_out = {rule: _NO_MODEL for rule in rules if rule.audit is None}
         self._left_out |= {rule: _ESTIMATED for rule in rules if rule.audit and rule.result.outcomes.survey}
         replayed = [rule for rule in rules if rule not in self._left_out]
-        self._replays = list(self._sound(replays(model, replayed)))
-
-    def _planter(self, spec: HarmSpec) -> Callable[[Any, Dataset], Any]:
-        return partial(self._injector.plant, spec, self._model)
+        candidates = replays(model, replayed)
+        self._injector = HarmInjector(keeps_scores=not any(replay.samples for replay in candidates))
+        self._replays = list(self._sound(candidates))
 
     def _sound(self, candidates: Sequence[Replay]) -> Iterator[Replay]:
         """A check takes part only if it passes again with no harm, so that a catch is the harm's doing."""
@@ -63,7 +58,7 @@ class _ModelChallenge:
             try:
                 faults = {
                     rule: f"it was {check.verdict} when replayed with no harm: the model changed, or samples"
-                    for rule, check in replay.run(self._planter(_NO_HARM))
+                    for rule, check in replay.run(self._injector, NO_HARM)
                     if check.verdict != "pass"
                 }
             except InputError as error:
@@ -115,8 +110,10 @@ class _ModelChallenge:
         by: dict[str, str] = {}
         errors = []
         for replay in self._replays:
+            if planned.spec.effect.scores is None and not replay.makes_lists:
+                continue  # It would get the same scores as with no harm, and pass as it did then.
             try:
-                checks = replay.run(self._planter(replace(planned.spec, strength=strength)))
+                checks = replay.run(self._injector, replace(planned.spec, strength=strength))
                 by |= {self._labels[rule]: check.verdict for rule, check in checks if check.verdict != "pass"}
             except InputError as error:
                 errors.append(f"{replay.rules[0].test}: {error}")

@@ -1,11 +1,7 @@
 """The command line. A command imports what it needs when it runs, so that --help is quick."""
 
-import atexit
-import gc
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +22,7 @@ from sirea_audit.cli.run import run
 from sirea_audit.cli.suggest import suggest
 from sirea_audit.errors import InputError
 from sirea_audit.report.stale import replace_with_error, stamp
+from sirea_audit.runtime.garbage import collecting_seldom
 from sirea_audit.runtime.text import printable
 from sirea_audit.version import __version__
 
@@ -56,7 +53,7 @@ def main(arguments: list[str] | None = None) -> None:
     earlier = {folder: stamp(folder) for folder in _report_folders(given)}
     shown = str if "--show-ids" in given else privacy.masked
     fault = None
-    with privacy.protecting(), _collecting_seldom():
+    with privacy.protecting(), collecting_seldom():
         try:
             app(arguments, prog_name="sirea-audit")
         except InputError as error:
@@ -75,18 +72,6 @@ def main(arguments: list[str] | None = None) -> None:
             for folder in earlier:
                 if fault and stamp(folder) == earlier[folder]:
                     replace_with_error(folder, f"sirea-audit {given[0]}", fault)
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """Python searches the libraries' objects for cycles again and again as they load, and again at exit."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def _report_folders(arguments: list[str]) -> list[Path]:

@@ -39,6 +39,8 @@ class Audit:
         self.kinds = measures_of(outcomes)
         #: What checks have had measured, by the measurement's key.
         self.asked: dict[tuple[str, ...], Measure] = {}
+        #: Whether a check that does not pass says who is hurt. That can take as long as the audit.
+        self.diagnoses = True
 
     def kind(self, name: str | None) -> type[Measure]:
         """The measure of this name, if it applies. With no name, the first that does."""

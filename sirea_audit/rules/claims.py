@@ -44,7 +44,7 @@ class Limit:
 
     def under(self, readings: Iterable[BadReading], value: Estimate | None) -> Iterator[Doubt]:
         """The one rule: a doubt blocks exactly when its bad reading would change the verdict."""
-        if value is None or value.lower is None or value.upper is None:
+        if value is None or value.lower is None or value.upper is None or self.verdict(value) == "fail":
             return
         raised: dict[str, Doubt] = {}
         for reading in sorted(readings, key=lambda reading: -reading.worse_by):

@@ -101,7 +101,7 @@ def _scope(measures: Sequence[Measure]) -> str:
 
 
 def _diagnose(audit: Audit, claim: Claim, against: str | None, name_of: Callable[[str], str]) -> Diagnosis:
-    if claim.verdict == "pass" or claim.shown is None:
+    if claim.verdict == "pass" or claim.shown is None or not audit.diagnoses:
         return Diagnosis()
     measure = claim.measure
     threshold = claim.limit.threshold if claim.limit.spec == measure.spec else None

@@ -8,7 +8,7 @@ import pytest
 
 from sirea_audit.challenge.aiming import CannotPlant, HarmPlanner
 from sirea_audit.challenge.harms import HARMS
-from sirea_audit.challenge.planting import HarmInjector
+from sirea_audit.challenge.planting import NO_HARM, HarmInjector
 from sirea_audit.challenge.policy import PolicyScope
 from sirea_audit.data import example_dataset
 from sirea_audit.models.checked import CheckedModel
@@ -116,3 +116,19 @@ def test_a_trainer_trains_once_and_its_harmed_results_cannot_be_cached():
 def test_a_harm_that_the_data_leave_no_room_for_says_why(change, harm, reason):
     with pytest.raises(CannotPlant, match=reason):
         planner("catalogue", replace(DATA, **change))[1].aim(NAMED[harm])
+
+
+@pytest.mark.parametrize(("keeps_scores", "calls"), [(True, 2), (False, 4)])
+def test_a_model_scores_the_same_users_once_for_all_harms(keeps_scores, calls):
+    asked = []
+
+    def model(rows):
+        asked.append(rows)
+        return 1.0 + (rows["gender"] == "F")
+
+    injector = HarmInjector(keeps_scores=keeps_scores)
+    for gender, expected in [("F", 2), ("M", 1)] * 2:
+        users = DATA.users.head(3).assign(gender=gender)
+        scores = injector.plant(NO_HARM, "model", model, DATA).score_catalogue(users, DATA.catalogue)
+        assert scores.max() == expected
+    assert len(asked) == calls
