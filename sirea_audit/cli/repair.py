@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import date
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -42,6 +43,12 @@ def repair(
         raise InputError(
             f"{loaded.place}: there is no model {model!r}. Its models: {examples(names, 10) or 'none'}."
         )
+    inputs = [*loaded.file.data.values(), *(entry.get("path") for entry in names.values())]
+    if (output.out / "lists.csv").resolve() in [path.resolve() for path in inputs if isinstance(path, Path)]:
+        raise InputError(
+            f"{loaded.place} reads {output.out / 'lists.csv'}, which the repaired lists would replace. Give "
+            "--out another folder."
+        )
     written = [rule for rule in loaded.rules if model in rule.models_among(names)]
     of_lists = [rule for rule in written if not rule.situation]
     if not of_lists:
@@ -77,9 +84,9 @@ def repair(
         checks.append(replace(check, test=f"{loaded.place}::{loaded.name_of(rule)}"))
     for check in mended.checks[len(fitted) :]:
         checks.append(replace(check, subject=mended, test=f"{loaded.place}::max-loss"))
-    inputs = run_inputs("repair", list(dict.fromkeys(check.subject for check in checks)), checks, output)
+    run = run_inputs("repair", list(dict.fromkeys(check.subject for check in checks)), checks, output)
     files = {"repair.json": mended.repair.to_json(), "lists.csv": mended.lists().to_csv(index=False)}
-    raise typer.Exit(EXIT_CODES[report_run(replace(inputs, extra_files=files))])
+    raise typer.Exit(EXIT_CODES[report_run(replace(run, extra_files=files))])
 
 
 def _checked_apart(policy: "Policy", written: "PolicyRule", mended: "RepairResult") -> "Check":

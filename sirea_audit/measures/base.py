@@ -301,6 +301,10 @@ class Measure(ABC):
         falls = {name: difference(value, now[name]) for name, value in stored.items() if name in now}
         return {name: fall for name, fall in falls.items() if (fall.lower or 0) > allowed}
 
+    def doubts_since(self, stored: Mapping[str, Estimate], allowed: float) -> Iterable[Doubt]:
+        """Those about categories that cannot be matched with a baseline's `category_values`."""
+        return ()
+
     def as_otherwise_stored(self) -> Self | None:
         """The same figure under the other weights, if a baseline or a history may hold it that way."""
         return None

@@ -136,6 +136,30 @@ class ProviderExposure(Measure):
                 falls[name] = replace(fall, lower=lower)
         return falls
 
+    def doubts_since(self, stored: Mapping[str, Estimate], allowed: float) -> Iterator[Doubt]:
+        """A provider must not lose unseen by a new name, or by losing its test rows with its attention."""
+        ratios = self.ratios
+        before = np.array([stored[name].lower or 0 if name in stored else np.nan for name in ratios.names])
+        is_new = ratios.large & np.isnan(before) & (ratios.plain.lower < 1 - allowed)
+        if is_new.any():
+            yield Doubt(
+                "out_of_reach",
+                f"The baseline lacks {self._named(is_new)}, which may get too little, so no fall could show.",
+                "Hold the providers to a threshold, and save a new baseline.",
+                blocks=True,
+            )
+        is_left_out = (ratios.deserved == 0) & (ratios.shown.shares < ratios.min_share)
+        is_gone = is_left_out & (before > allowed) & (ratios.catalogue_shares > 0)
+        # The pool and the items with no provider are not always there.
+        is_gone[-2:] = False
+        if is_gone.any():
+            yield Doubt(
+                "providers_not_shown",
+                f"Since the baseline, {self._named(is_gone)} lost both its attention and its merit.",
+                "Look for a filter that drops it. If it is no longer on offer, take it out of the items.",
+                blocks=True,
+            )
+
     def bad_readings(self, threshold: float | None) -> Iterator[BadReading]:
         yield from super().bad_readings(threshold)
         yield from self.reading_with_untested(threshold)
@@ -233,8 +257,9 @@ class ProviderExposure(Measure):
         )
 
     def _named(self, which: BoolArray) -> str:
+        """`which` may have no place for the pool."""
         ratios = self.ratios
-        largest_first = np.lexsort((-ratios.catalogue_shares[:-1], -ratios.deserved[:-1]))
+        largest_first = np.lexsort((-ratios.catalogue_shares[: len(which)], -ratios.deserved[: len(which)]))
         names = ratios.names
         return examples([names[at] for at in largest_first[which[largest_first]]], _MOST_NAMED)
 

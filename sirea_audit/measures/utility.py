@@ -1,7 +1,7 @@
 """Utility: what each group gets, whatever the others do. A model that is useless for all has no gap."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from sirea_audit.diagnosis.words import people
 from sirea_audit.measures.base import Measure, Question
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.outcomes.grouping import UNKNOWN, Grouping
+from sirea_audit.outcomes.origin import Quantity
 from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.stats import TAIL, Estimate, Intervals, quotient
@@ -139,6 +140,11 @@ class Utility(Measure):
 
     def context(self) -> Iterable[Row]:
         return [Row("overall", f"{self.outcomes.outcome.name} {self.column.overall:{self._number_format}}")]
+
+    @property
+    def subject(self) -> Quantity:
+        outcome = self.outcomes.outcome
+        return outcome if self.grouping.by else replace(outcome, scope=f"({outcome.scope})")
 
     @property
     def _number_format(self) -> str:

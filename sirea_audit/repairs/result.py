@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.diagnosis.record import Row
+from sirea_audit.errors import examples
 from sirea_audit.groups import GroupResult, group_audit
 from sirea_audit.measures.base import measure_named
+from sirea_audit.measures.exemptions import exempt_groups, read_exemptions
 from sirea_audit.models.lists import StoredLists
 from sirea_audit.outcomes.grouping import By, Grouping
 from sirea_audit.outcomes.table import UserOutcomes
@@ -190,14 +193,32 @@ def _check(rule: Rule, audit: GroupResult, holdout: Holdout, *, is_unmet: bool) 
     if is_unmet and check.verdict == "pass":
         check = replace(check, verdict="inconclusive", headline=f"whether {check.headline}")
     rows = []
+    brought_in = examples(_brought_in(rule, audit, holdout.name))
+    if brought_in:
+        check = replace(check, verdict="fail", headline=f"{REPAIRED} shows what {holdout.name} filters out")
+        rows.append(Row("brought in", f"{brought_in}; have the model score such items minus infinity"))
     before = worst_value(rule, audit, holdout.name)
     if before is not None:
         rows.append(Row("before the repair", f"{before}"))
     if is_unmet:
         rows.append(Row("out of reach", "no lift met it, even on the users of the fit"))
-    elif check.verdict == "fail" and not is_lifted(rule):
+    elif check.verdict != "pass" and not is_lifted(rule):
         rows.append(Row("out of reach", "lifts mend only a threshold on exposure"))
     return replace(check, rows=(*check.rows[:1], *rows, *check.rows[1:]), rows_with_ids=None, next_steps=())
+
+
+def _brought_in(rule: Rule, audit: GroupResult, name: str) -> Iterator[str]:
+    """The exempt categories that a group was never shown, and gets through a lift of the same items."""
+    if not rule.exempt:
+        return
+    outcomes = audit.outcomes
+    for grouping in (measure.grouping for measure in rule.measures(audit, REPAIRED)):
+        before, after = (outcomes.shares(model, grouping) for model in (name, REPAIRED))
+        is_new = (before.means.estimate == 0) & (after.means.estimate > 0)
+        covered = exempt_groups(read_exemptions(rule.exempt), after.categories, grouping, outcomes.groupings)
+        for exemption, groups in covered.items():
+            if is_new[np.isin(after.groups, groups), after.categories.names.index(exemption.category)].any():
+                yield str(exemption)
 
 
 def for_repaired(rule: Rule, name: str) -> Rule:

@@ -92,7 +92,7 @@ def check_against_baseline(
                 earlier.value,
                 entry.worsening(earlier, measure.spec),
                 entry.worsening_by_user(earlier, measure.spec),
-                acceptance.applied(_baseline_doubts(measure, entry, earlier)),
+                acceptance.applied(_baseline_doubts(measure, entry, earlier, limit.threshold)),
                 GroupChanges.of_means(reference, earlier.groups, entry.groups) if entry.groups else None,
                 earlier.readings,
                 baseline_means=earlier.groups,
@@ -120,7 +120,7 @@ def _claim(audit: Audit, measure: Measure, change: _Change, limit: Limit, accept
         aside = f"; from {change.before.estimate:.3f} to {measure.value.estimate:.3f}"
         drop = change.before.estimate - measure.value.estimate
         if measure.category_values and change.worsening and change.worsening.estimate > drop + 1e-3:
-            aside = "; that of one category"
+            aside = "; the largest single fall"
     return Claim(
         measure,
         limit,
@@ -190,7 +190,8 @@ def _has_grown(doubt: Doubt, change: _Change, level: float, allowed: float) -> b
     return not change.is_nothing and (doubt.harm or 0) - before > allowed
 
 
-def _baseline_doubts(measure: Measure, now: Entry, earlier: Entry) -> Iterator[Doubt]:
+def _baseline_doubts(measure: Measure, now: Entry, earlier: Entry, allowed: float) -> Iterator[Doubt]:
+    yield from measure.doubts_since(earlier.categories, allowed)
     if now.sources and earlier.sources and not measure.has_source(earlier.sources[0]):
         yield Doubt(
             "unnamed_attribute",

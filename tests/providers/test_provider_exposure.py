@@ -189,6 +189,23 @@ def test_a_baselines_lowest_provider_does_not_hide_the_fall_of_another(tmp_path)
     assert checked({4: 0.4}) == ("fail", "s4")
 
 
+def test_a_provider_cannot_slip_from_a_baseline_by_a_new_name_or_with_its_test_rows(tmp_path):
+    market = Market([5, 3, 1, 1], users=3000)
+    path = save_baseline(tmp_path / "baseline.json", audit(market, {"m": market.lists({2: 0.5})}))
+
+    def checked(factor):
+        drop = check(audit(market, {"m": market.lists({2: 0.5, 3: factor})}), baseline=path, max_drop=0.2)
+        return drop.verdict, blocking(drop)
+
+    market.items["seller"] = market.items["seller"].replace("s3", "renamed")
+    assert [checked(1), checked(0.5)] == [("pass", set()), ("inconclusive", {"out_of_reach"})]
+    market.items["seller"] = market.items["seller"].replace("renamed", "s3")
+    market.test = market.test[market.test["item_id"].isin(market.ids[market.seller < 3])]
+    assert checked(0) == ("inconclusive", {"providers_not_shown"})
+    market.items = market.items[market.seller < 3]
+    assert checked(0) == ("pass", set())
+
+
 def test_a_provider_with_half_of_the_market_is_not_its_own_peer():
     """Its share goes from 1/2 to 1/3, and so it gets half as much for its merit as the others do."""
     market = Market([2, 1, 1], users=4000)

@@ -194,6 +194,28 @@ def test_an_exempt_category_is_not_lifted():
         assert not counts(lists[GENDER[lists.index] == "F"], "thriller").any()
 
 
+@pytest.mark.parametrize(("filtered", "verdict"), [(0.0, "fail"), (-np.inf, "pass")])
+def test_an_exempt_category_must_not_come_in_through_another_lift(filtered, verdict):
+    """Every thriller is the work of a studio that is lifted."""
+
+    class Filtering:
+        def score_catalogue(self, users, items):
+            genre = GENRE[list(items)]
+            scores = EASE.score_catalogue(users, items) * np.where(genre == "thriller", 0.01, 1)
+            scores[:, genre == "horror"] = -0.01
+            return np.where(np.outer(users["gender"] == "F", genre == "thriller"), filtered, scores)
+
+    items = DATA.items.assign(studio=np.where(DATA.items["genres"].isin(["horror", "thriller"]), "a", "b"))
+    exempt = [{"category": "thriller", "group": "F", "reason": "by request"}]
+    rules = [parity("drama", at_least=0.4, exempt=exempt), Rule("provider_exposure", at_least=0.9)]
+    mended = sa.repair(
+        Filtering(), replace(DATA, items=items), rules=rules, item_groups="genres", providers="studio"
+    )
+    lists = lists_of(mended.lists())
+    assert counts(lists[GENDER[lists.index] == "F"], "thriller").any() == (verdict == "fail")
+    assert mended.checks[0].verdict == verdict
+
+
 def test_providers_and_a_rule_against_the_model_as_it_was():
     def model(pairs):
         return as_scored(pairs) - 0.2 * (pairs["item_id"].map(GENRE) == "horror")
@@ -282,6 +304,15 @@ allow_invariant = true
 RATINGS = FLIP.replace('{ name = "topn", metric = "overlap" }', '"rating"') + 'accept = ["off_scale"]'
 
 
+def test_the_command_does_not_write_over_the_lists_that_it_reads(cli, tmp_path):
+    (tmp_path / "lists.csv").write_text("kept")
+    policy = tmp_path / "release.fairness.toml"
+    policy.write_text(POLICY.replace("tests.repairs.test_repair:SCORER", "lists.csv"))
+    ended, printed = cli("repair", policy, "--model", "candidate", "--out", tmp_path)
+    assert (ended, (tmp_path / "lists.csv").read_text()) == (2, "kept")
+    assert "--out" in printed
+
+
 @pytest.mark.parametrize(("more", "code"), [(RATINGS, 0), (FLIP, 1)], ids=["ratings", "lists"])
 def test_the_command_holds_the_repaired_model_to_the_whole_policy(cli, tmp_path, more, code):
     for name in ("train", "test", "users", "items"):
@@ -289,12 +320,15 @@ def test_the_command_holds_the_repaired_model_to_the_whole_policy(cli, tmp_path,
     policy, out = tmp_path / "release.fairness.toml", tmp_path / "out"
     policy.write_text(POLICY + more)
     assert cli("repair", policy, "--model", "other", "--out", out)[0] == 2
-    ended, printed = cli("repair", policy, "--model", "candidate", "--reads", "gender", "--out", out)
+    ended, printed = cli(
+        "repair", policy, "--model", "candidate", "--reads", "gender", "--max-loss", 0.15, "--out", out
+    )
     assert ended == code, printed
     assert "uses gender directly" in printed
 
     stored = json.loads((out / "results.json").read_text())
     [record] = stored["repairs"]
+    assert (stored["checks"][-1]["measure"], stored["checks"][-1]["threshold"]) == ("utility", 0.15)
     exposures = [point["values"][0]["estimate"] for point in record["trade_off"]]
     assert exposures == sorted(exposures)
     assert exposures[4] == stored["checks"][0]["value"]["estimate"]

@@ -105,16 +105,21 @@ def _curves(record: RepairRecord, at: int, groups: list[str]) -> Chart:
 
 
 def _lifts(record: RepairRecord) -> Exhibit:
-    rows: Rows = [[lift["category"], _whom(lift), Number(lift["amount"], ".3g")] for lift in record["lifts"]]
+    rows: Rows = [
+        [lift["category"], _whom(lift, record["depth"]), Number(lift["amount"], ".3g")]
+        for lift in record["lifts"]
+    ]
     reading = f"Each is added to {'the score' if record['basis'] == 'score' else '−ln(rank)'} of its items."
     if len(rows) < record["lift_count"]:
         reading += f" These are the largest of {record['lift_count']:,}."
     return Exhibit("The lifts", ["Items", "For", "Amount"], rows, reading=reading)
 
 
-def _whom(lift: StoredLift) -> str:
+def _whom(lift: StoredLift, depth: int) -> str:
     if lift["by"]:
         return f"users whose {grouping_name(lift['by'])} is {lift['group']}"
     if lift["fades_at"] is None:
         return "everyone"
-    return f"users with none among their best items, fading to nothing at {lift['fades_at']:.0%}"
+    return (
+        f"users with none among their {depth} best items; less as its share rises to {lift['fades_at']:.0%}"
+    )

@@ -41,6 +41,7 @@ class RepairRecord(Placed):
     model: str
     metric: str
     basis: str
+    depth: Count
     fitted_users: Count
     held_out_users: Count
     cost: StoredEstimate
@@ -72,6 +73,7 @@ def repair_record(result: RepairResult) -> dict[str, Any]:
         "model": holdout.name,
         "metric": result.audit.outcomes.outcome.name,
         "basis": repair.basis,
+        "depth": repair.depth,
         "fitted_users": holdout.fitted_users,
         "held_out_users": result.audit.outcomes.origin.users,
         "cost": result.cost,
