@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -102,7 +102,6 @@ def test_a_cut_of_30_per_cent_against_merit(capsys):
     assert table["cut by 30%"].max() < 0.6
 
 
-@pytest.mark.xfail(reason="15 of 18 are: two start far above their peers, and one is half of the market")
 def test_a_cut_of_10_per_cent_against_peers():
     assert np.mean(providers_cut()["cut by 10%"] < 0.8) >= 0.85
 
@@ -110,22 +109,23 @@ def test_a_cut_of_10_per_cent_against_peers():
 @pytest.mark.parametrize("users", [200, 3_000])
 def test_wrong_passes_of_providers(capsys, users):
     """The 6,040 users are the population. Each threshold is its true figure, so every pass is wrong."""
-    harmed = cut((column("decade") == "1970").to_numpy(), 0.1)
-    outcomes = sa.group_audit({"live": ease(), "cut": harmed}, films(), providers="decade").outcomes
-    live, new = (outcomes.of(name).lists for name in ("live", "cut"))
+    # The 1990s are half of the market, which is the hard case for peers.
+    models = {decade: cut((column("decade") == decade).to_numpy(), 0.1) for decade in ("1970", "1990")}
+    outcomes = sa.group_audit({"live": ease(), **models}, films(), providers="decade").outcomes
+    live, new, halved = (outcomes.of(name).lists for name in ("live", *models))
 
     def figures(rows):
         whole, size = outcomes.background.providers, len(rows)
         providers = replace(whole, relevant=whole.relevant[live.user[rows]])
-        before, after = (
+        before, after, of_half = (
             ProviderAttention.of_lists(whole.categories, np.arange(size), lists.items[rows], size, "rank")
-            for lists in (live, new)
+            for lists in (live, new, halved)
         )
-        merits = providers.merit(), providers.merit_among_peers(before, outcomes.background.popularity), None
-        ratios = [
-            ProviderRatios(providers, Grouping.of_everyone(size), before.by_user, merit, 0.01)
-            for merit in merits
-        ]
+        ratios_of = partial(ProviderRatios, providers, Grouping.of_everyone(size), min_share=0.01)
+        ratios = [ratios_of(before.by_user, merit) for merit in (providers.merit(), None)]
+        for shown in (before, of_half):
+            merit = providers.merit_among_peers(shown, outcomes.background.popularity)
+            ratios.append(ratios_of(shown.by_user, merit, is_against_others=True))
         drops = ratios[0].drops_to(after.by_user, same_users=True).stacked()[:, ratios[0].large].max(axis=1)
         values = [one.value() for one in ratios]
         return [*(value.estimate for value in values), -drops[0]], [
@@ -136,7 +136,8 @@ def test_wrong_passes_of_providers(capsys, users):
     rng, everyone = np.random.default_rng(0), np.arange(len(live.user))
     truth = np.array(figures(everyone)[0])
     wrong = np.mean([figures(rng.choice(everyone, users))[1] >= truth for _ in range(400)], axis=0)
-    report(capsys, f"wrong passes on {users:,} users (merit, peers, catalogue, regression): {wrong}")
+    kinds = "merit, catalogue, peers, peers of half the market, regression"
+    report(capsys, f"wrong passes on {users:,} users ({kinds}): {wrong}")
     assert wrong.max() <= MOST_WRONG
 
 
@@ -179,19 +180,20 @@ def test_wrong_passes_of_repairs(capsys, monkeypatch):
     monkeypatch.setattr(Exposure, "has_direction", False)
     world, rng, everyone = Resampled(120), np.random.default_rng(0), np.arange(6040)
     is_woman, wrong = world.gender == "F", []
-    for run in range(150):
+    for run in range(300):
         data = world.data(rng.choice(everyone, 600))
         mended = sa.repair(world, data, rules=[PARITY], item_groups="genres", reads=["gender"][: run % 2])
         heads = world.heads(mended.model, everyone)
         shares = np.array([carries[heads] @ WEIGHTS for carries in world.carries])
         ratios = shares[:, is_woman].mean(axis=1) / shares[:, ~is_woman].mean(axis=1)
         truth = np.minimum(ratios, 1 / ratios).min()
-        wrong.append([mended.verdict == "pass" and truth < 0.8, mended.checks[0].value.lower >= truth])
-    report(capsys, f"wrong passes of 150 repairs (at 0.8, at the truth): {np.mean(wrong, axis=0)}")
+        check = mended.checks[0]
+        wrong.append([check.verdict == "pass" and truth < 0.8, check.value.lower >= truth])
+    report(capsys, f"wrong passes of 300 repairs (at 0.8, at the truth): {np.mean(wrong, axis=0)}")
     assert np.mean(wrong, axis=0).max() <= MOST_WRONG
 
 
-MISSED = pytest.mark.xfail(reason="the margin that proof on other users needs costs more than the target")
+MISSED = pytest.mark.xfail(reason="with no margin for proof, the cheapest lifts already lose 0.4% and 5.4%")
 REPAIRS = {
     "gender": {"rules": [PARITY], "item_groups": "genres", "reads": ["gender"]},
     "blind": {"rules": [PARITY], "item_groups": "genres"},
@@ -201,9 +203,17 @@ REPAIRS = {
 
 @cache
 def on_halves(name):
-    repairs = (sa.repair(ease(), films(), seed=seed, **REPAIRS[name]) for seed in range(20))
-    rows = [(one.verdict == "pass", one.checks[0].value.estimate, -one.cost.estimate) for one in repairs]
-    return pd.DataFrame(rows, columns=["passed", "exposure", "loss"]).mean()
+    repairs = (sa.repair(ease(), films(), seed=seed, **REPAIRS[name]) for seed in range(30))
+    rows = [
+        {
+            "passed": mended.verdict == "pass",
+            "exposure": mended.checks[0].value.estimate,
+            "loss": -mended.cost.estimate,
+            "bound on a group's loss": mended.checks[-1].value.upper,
+        }
+        for mended in repairs
+    ]
+    return pd.DataFrame(rows).mean()
 
 
 @pytest.mark.parametrize("name", REPAIRS)
@@ -214,7 +224,7 @@ def test_the_halves_that_pass(capsys, name):
 
 @pytest.mark.parametrize(
     ("name", "most"),
-    [pytest.param("gender", 0.005, marks=MISSED), ("blind", 0.06), pytest.param("tail", 0.055, marks=MISSED)],
+    [pytest.param("gender", 0.005, marks=MISSED), ("blind", 0.04), pytest.param("tail", 0.055, marks=MISSED)],
 )
 def test_the_loss_on_halves(name, most):
     assert on_halves(name)["loss"] <= most
