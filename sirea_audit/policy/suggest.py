@@ -57,8 +57,8 @@ _REACH = {
         "a fall in another category, unless that fall is proven",
     ),
     ("provider_exposure", "max_drop"): (
-        "a fall of over {limit:g} in the share of its due that the least shown provider gets",
-        "another provider that falls as low as that one",
+        "a fall of over {limit:g} in the share of its due that any large provider gets",
+        "a provider that is already shown too little, or most falls of a small one",
     ),
     ("ability", "at_least"): (
         "answers that change by over {change:.0%} on average when only the attribute does",
