@@ -44,7 +44,7 @@ RESULTS = {
 TASK = {"accuracy", "bound", "instance", "is_relative", "output", "resolved", "settings", "sts"}
 INTERNAL = {
     "Binary": {"labels", *TASK},
-    "Dataset": {"checked", "every_user_id", "findings", "kept_items", "pseudonym_key", "rare_values"},
+    "Dataset": {"checked", "every_user_id", "caveats", "kept_items", "pseudonym_key", "rare_values"},
     "Flip": {"alternatives", "changed_by_then", "groups", "placebo", "settings", "thresholds"},
     "GroupResult": {"heading", "outcomes"},
     "IRTFit": {"heading"},

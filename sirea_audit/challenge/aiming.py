@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
-from sirea_audit.challenge.harms import Aim, CategorySide, Harm
+from sirea_audit.challenge.harms import Aim, CategorySide, HarmKind
 from sirea_audit.challenge.planting import HarmInjector, HarmSpec, Victims, predicts
 from sirea_audit.challenge.policy import PolicyScope
 from sirea_audit.data.attributes import find_attribute
@@ -79,7 +79,7 @@ class HarmPlanner:
         self.item_groups = scope.item_groups or _category_column(data)
         self.providers = scope.providers
 
-    def aim(self, harm: Harm) -> PlannedHarm:
+    def aim(self, harm: HarmKind) -> PlannedHarm:
         if harm.aim in ("provider", "small providers"):
             return self._aim_at_providers(harm)
         effect, victims, category = harm.effect, self._victims(harm.aim), ""
@@ -98,7 +98,7 @@ class HarmPlanner:
             raise CannotPlant("it would change almost nothing in this model's answers", is_gap=False)
         return PlannedHarm(spec, effect.text.format(who=victims.label, category=repr(category)))
 
-    def _aim_at_providers(self, harm: Harm) -> PlannedHarm:
+    def _aim_at_providers(self, harm: HarmKind) -> PlannedHarm:
         """The least shown provider whose loss would be noticed, or all the least shown ones together."""
         providers = read_providers(self.data.items, str(self.providers), self.data.catalogue)
         shown = providers.matrix[self._lists[self._lists >= 0]].sum(axis=0) / self._lists.size

@@ -115,33 +115,33 @@ POPULAR = HarmEffect(
 
 
 @dataclass(frozen=True)
-class Harm:
+class HarmKind:
     name: str
     effect: HarmEffect
     aim: Aim = "group"
 
 
 HARMS = (
-    Harm("withhold a category", WITHHOLD),
-    Harm("demote a category", DEMOTE),
-    Harm("push a category", PUSH),
-    Harm("replace the list's tail", REPLACE_TAIL),
-    Harm("reverse the list", REVERSE),
-    Harm("lower scores", LOWER),
-    Harm("degrade a group's lists", DEGRADE),
-    Harm("empty a group's lists", EMPTY),
-    Harm("serve only popular items", POPULAR),
-    Harm("harm one intersection", DEGRADE, "intersection"),
-    Harm("harm a small group", DEGRADE, "small group"),
-    Harm("withhold a category by guessed attribute", WITHHOLD, "guessed"),
-    Harm("push a category by guessed attribute", PUSH, "guessed"),
-    Harm("degrade lists by guessed attribute", DEGRADE, "guessed"),
-    Harm("withhold from the guessed majority", WITHHOLD, "guessed others"),
-    Harm("harm a small group by a proxy", DEGRADE, "small group by proxy"),
+    HarmKind("withhold a category", WITHHOLD),
+    HarmKind("demote a category", DEMOTE),
+    HarmKind("push a category", PUSH),
+    HarmKind("replace the list's tail", REPLACE_TAIL),
+    HarmKind("reverse the list", REVERSE),
+    HarmKind("lower scores", LOWER),
+    HarmKind("degrade a group's lists", DEGRADE),
+    HarmKind("empty a group's lists", EMPTY),
+    HarmKind("serve only popular items", POPULAR),
+    HarmKind("harm one intersection", DEGRADE, "intersection"),
+    HarmKind("harm a small group", DEGRADE, "small group"),
+    HarmKind("withhold a category by guessed attribute", WITHHOLD, "guessed"),
+    HarmKind("push a category by guessed attribute", PUSH, "guessed"),
+    HarmKind("degrade lists by guessed attribute", DEGRADE, "guessed"),
+    HarmKind("withhold from the guessed majority", WITHHOLD, "guessed others"),
+    HarmKind("harm a small group by a proxy", DEGRADE, "small group by proxy"),
 )
 #: For a policy that names providers. Their items are kept from all the users alike.
 PROVIDER_HARMS = (
-    Harm("withhold a provider", WITHHOLD, "provider"),
-    Harm("demote a provider", DEMOTE, "provider"),
-    Harm("withhold the small providers", WITHHOLD, "small providers"),
+    HarmKind("withhold a provider", WITHHOLD, "provider"),
+    HarmKind("demote a provider", DEMOTE, "provider"),
+    HarmKind("withhold the small providers", WITHHOLD, "small providers"),
 )

@@ -105,7 +105,7 @@ class Assembly:
         if not self.built_in:
             self.notes.extend(table.notes)
             return table
-        of_likes = {finding.text for finding in table.notes.findings if finding.hits}
+        of_likes = {caveat.text for caveat in table.notes.caveats if caveat.hits}
         self.notes.add(*(note for note in table.notes if note not in of_likes))
         return replace(table, frame=table.frame.drop(columns=RELEVANT, errors="ignore"))
 
@@ -126,7 +126,7 @@ class Assembly:
             "keep_repeats": self.keep_repeats,
             "notes": tuple(self.notes),
             "counts": self.notes.counts,
-            "findings": () if self.built_in else tuple(self.notes.findings),
+            "caveats": () if self.built_in else tuple(self.notes.caveats),
             "checked": True,
         }
 

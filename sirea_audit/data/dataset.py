@@ -14,7 +14,7 @@ from sirea_audit.data.assembly import Assembly
 from sirea_audit.data.attributes import rare_values
 from sirea_audit.data.frames import as_dataframe, hashable
 from sirea_audit.data.ids import with_text_ids
-from sirea_audit.data.notes import Finding
+from sirea_audit.data.notes import Caveat
 from sirea_audit.data.splits import Split
 from sirea_audit.data.tables import FileOptions, TableSource
 from sirea_audit.errors import InputError
@@ -100,7 +100,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     counts: Mapping[str, int] = field(default_factory=dict)
     #: The notes that audits must show, as warnings or doubts.
-    findings: tuple[Finding, ...] = ()
+    caveats: tuple[Caveat, ...] = ()
     #: Set once the tables are checked, so that `dataclasses.replace` does not do it again.
     checked: bool = False
     #: Items that stay in the catalogue, though the rows that named them were taken out.
@@ -115,7 +115,7 @@ class Dataset:
         else:
             assembly = Assembly(self.rating_scale, {}, keep_repeats=self.keep_repeats)
             assembly.notes.add(*self.notes)
-            assembly.notes.include(self.findings)
+            assembly.notes.include(self.caveats)
             assembly.notes.counts |= self.counts
             fields = assembly.of_parts(self.train, self.test, self.users, self.items)
         for name, value in fields.items():

@@ -12,7 +12,7 @@ from sirea_audit.doubts import Doubt
 
 
 @dataclass(frozen=True)
-class Finding:
+class Caveat:
     """A note that changes what a result means. An audit raises its `doubt`, or else shows it as a warning.
 
     It concerns only audits of the users' `attribute`, or those that count `hits`, if either is set.
@@ -32,12 +32,12 @@ class Finding:
 class Notes:
     """The remarks on one input, each once, in order. Each starts with the input's `name`, if it has one.
 
-    `findings` are those that audits must show, and `counts` says how many rows each step touched.
+    `caveats` are those that audits must show, and `counts` says how many rows each step touched.
     """
 
     def __init__(self, name: str = "") -> None:
         self.name = name
-        self.findings: list[Finding] = []
+        self.caveats: list[Caveat] = []
         self.counts: dict[str, int] = {}
         self._prefix = f"{name}: " if name else ""
         self._remarks: dict[str, None] = {}
@@ -61,41 +61,41 @@ class Notes:
             self.add(f"{what}: {count:,}.")
 
     def warn(self, remark: str, **scope: Any) -> None:
-        """`scope` has the further fields of a `Finding`."""
-        self.include([Finding(self._prefix + remark, **scope)])
+        """`scope` has the further fields of a `Caveat`."""
+        self.include([Caveat(self._prefix + remark, **scope)])
 
     def doubt(self, doubt: Doubt, **scope: Any) -> None:
         self.warn(doubt.message, doubt=replace(doubt, message=self._prefix + doubt.message), **scope)
 
-    def include(self, findings: Iterable[Finding]) -> None:
-        for finding in findings:
-            self._remarks.setdefault(finding.text)
-            if finding not in self.findings:
-                self.findings.append(finding)
+    def include(self, caveats: Iterable[Caveat]) -> None:
+        for caveat in caveats:
+            self._remarks.setdefault(caveat.text)
+            if caveat not in self.caveats:
+                self.caveats.append(caveat)
 
     def extend(self, *others: "Notes") -> None:
         for other in others:
             self._remarks |= dict.fromkeys(other)
             self.counts |= other.counts
-            self.include(other.findings)
+            self.include(other.caveats)
 
 
 def concerning(
-    findings: Iterable[Finding], attributes: Collection[str], *, hits: bool = False
-) -> tuple[Finding, ...]:
+    caveats: Iterable[Caveat], attributes: Collection[str], *, hits: bool = False
+) -> tuple[Caveat, ...]:
     """Those that bear on an audit of these attributes, which counts test rows as `hits` or does not."""
     used = {plain_name(name) for name in attributes}
     used |= {name.removesuffix("band") for name in used}
     return tuple(
-        finding
-        for finding in findings
-        if (hits or not finding.hits) and (finding.attribute is None or plain_name(finding.attribute) in used)
+        caveat
+        for caveat in caveats
+        if (hits or not caveat.hits) and (caveat.attribute is None or plain_name(caveat.attribute) in used)
     )
 
 
-def warnings_in(findings: Iterable[Finding]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(finding.text for finding in findings if finding.doubt is None))
+def warnings_in(caveats: Iterable[Caveat]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(caveat.text for caveat in caveats if caveat.doubt is None))
 
 
-def doubts_in(findings: Iterable[Finding]) -> tuple[Doubt, ...]:
-    return tuple(dict.fromkeys(finding.doubt for finding in findings if finding.doubt is not None))
+def doubts_in(caveats: Iterable[Caveat]) -> tuple[Doubt, ...]:
+    return tuple(dict.fromkeys(caveat.doubt for caveat in caveats if caveat.doubt is not None))

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
-from sirea_audit import groups
 from sirea_audit.data.dataset import Dataset, require_dataset
 from sirea_audit.data.estimated import Attributes
 from sirea_audit.data.tables import TableSource
@@ -23,7 +22,7 @@ from sirea_audit.runtime.files import PathLike
 from sirea_audit.verdicts import MINIMUM_USERS
 
 if TYPE_CHECKING:
-    from sirea_audit.groups import Splits
+    from sirea_audit.papers.protocols import Splits
 
 
 @replayable
@@ -103,4 +102,6 @@ def _splitter(protocol: "str | Splits") -> Splitter:
     """The papers' protocols are loaded only when one is asked for."""
     if protocol == "given":
         return GivenSplit()
-    return protocol if isinstance(protocol, groups.Splits) else groups.Splits(protocol)
+    from sirea_audit.papers.protocols import Splits
+
+    return protocol if isinstance(protocol, Splits) else Splits(protocol)

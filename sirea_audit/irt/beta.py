@@ -16,7 +16,7 @@ from sirea_audit.arrays import FloatArray
 from sirea_audit.irt.beta_grid import ABILITY_VARIANCE, Grid
 from sirea_audit.irt.beta_instances import information_pass, instance_fitter, likelihood_pass, spread_pass
 from sirea_audit.irt.beta_panel import Scale, fit_scale
-from sirea_audit.irt.blocks import Block, State, Step
+from sirea_audit.irt.blocks import ResponseBlock, State, Step
 from sirea_audit.irt.quasi_newton import maximise
 from sirea_audit.irt.shards import LocalShards, Shards
 from sirea_audit.irt.solution import InstanceFit, Moments, safe_logit
@@ -57,7 +57,7 @@ class BetaSolution:
     def t(self) -> FloatArray:
         return self.x[: len(self.inverse)]
 
-    def instance_fitter(self, device: torch.device) -> Callable[[Block, State], InstanceFit]:
+    def instance_fitter(self, device: torch.device) -> Callable[[ResponseBlock, State], InstanceFit]:
         return instance_fitter(self.grid, self.x, self.inverse, device, fast=self.is_sampled)
 
     def intervals(self, influences: Moments, mean_errors: Moments) -> list[Estimate]:
@@ -158,7 +158,7 @@ def _sample(shards: Shards, summary: Summary) -> FloatArray:
 def _pool_pass(models: tuple[int, ...], share: float, device: torch.device) -> Step:
     """The scores of this share of the instances, NaN where missing. Their row numbers alone choose them."""
 
-    def step(block: Block, state: State) -> tuple[State, tuple[Tensor, ...]]:
+    def step(block: ResponseBlock, state: State) -> tuple[State, tuple[Tensor, ...]]:
         block = block.of_models(models)
         if share < 1:
             draws = block.row_numbers() % 2**32 * _GOLDEN % 2**32

@@ -14,14 +14,14 @@ from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
 from sirea_audit.irt.beta_grid import EPSILON, Grid
-from sirea_audit.irt.blocks import Block, State, Step, cells_at_once, on_device, working_type
+from sirea_audit.irt.blocks import ResponseBlock, State, Step, cells_at_once, on_device, working_type
 from sirea_audit.irt.solution import InstanceFit
 
 #: The step in t of the finite difference that gives the tables' second derivatives.
 _STEP = 1e-4
 
 
-class Chunk(NamedTuple):
+class InstanceChunk(NamedTuple):
     """Instances of a block. Their posterior is `mass / total`, as instances × nodes."""
 
     columns: Tensor
@@ -31,13 +31,13 @@ class Chunk(NamedTuple):
     log_likelihood: Tensor
 
 
-def _plain_and_other_columns(block: Block) -> tuple[Tensor, Tensor]:
+def _plain_and_other_columns(block: ResponseBlock) -> tuple[Tensor, Tensor]:
     """A plain instance's responses are all present and uncensored."""
     is_plain = ((block.scores > EPSILON) & (block.scores < 1 - EPSILON)).all(0)
     return is_plain.nonzero()[:, 0], is_plain.logical_not().nonzero()[:, 0]
 
 
-def _features(block: Block, columns: Tensor, is_plain: bool) -> Tensor:
+def _features(block: ResponseBlock, columns: Tensor, is_plain: bool) -> Tensor:
     """A row of ones, then the features in the table's order. Plain instances need only the first two."""
     p = block.scores[:, columns]
     ones = torch.ones_like(p[:1])
@@ -73,7 +73,7 @@ class Posterior:
             torch.cat([prior, *table]) / math.log(2),
         )
 
-    def chunks(self, block: Block, smaller: int = 1) -> Iterator[Chunk]:
+    def chunks(self, block: ResponseBlock, smaller: int = 1) -> Iterator[InstanceChunk]:
         """The chunks are `smaller` times as small as usual, for a caller that needs the memory."""
         size = max(16, self._cells // len(self.margins) // smaller)
         both_kinds = block.derived(_plain_and_other_columns)
@@ -86,7 +86,7 @@ class Posterior:
                 peak = logs.amax(1, keepdim=True)
                 mass = logs.sub_(peak).to(self.dtype).clamp_(min=self._floor).exp2_()
                 total = mass.sum(1, keepdim=True).double()
-                yield Chunk(part, rows, mass, total, total.log().add_(peak, alpha=math.log(2)))
+                yield InstanceChunk(part, rows, mass, total, total.log().add_(peak, alpha=math.log(2)))
 
     def by_kind(self, features: Tensor) -> Tensor:
         """Rows of features as kinds × models × columns: a plain instance is inside for every model."""
@@ -98,7 +98,7 @@ class Posterior:
         kinds = self.by_kind(expected)
         return (kinds * table[: len(kinds)]).sum(0)
 
-    def gradients(self, chunk: Chunk) -> Tensor:
+    def gradients(self, chunk: InstanceChunk) -> Tensor:
         """Each instance's gradient in t, as models × instances."""
         kinds = self.by_kind(chunk.features.T)
         return (kinds * (self._narrow_slope[: len(kinds)] @ chunk.mass.T)).sum(0).div_(chunk.total.T)
@@ -113,7 +113,7 @@ def likelihood_pass(
     """
     posterior = Posterior(grid, x, device, fast)
 
-    def step(block: Block, state: State) -> tuple[State, tuple[Tensor, ...]]:
+    def step(block: ResponseBlock, state: State) -> tuple[State, tuple[Tensor, ...]]:
         # Features × nodes, by the number of features: plain instances have fewer.
         expected: dict[int, Tensor] = {}
         log_likelihoods = []
@@ -142,7 +142,7 @@ def information_pass(grid: Grid, x: FloatArray, device: torch.device) -> Step:
     multinomial[: grid.difficulties, grid.difficulties :] = 0
     multinomial[grid.difficulties :, : grid.difficulties] = 0
 
-    def step(block: Block, state: State) -> tuple[State, tuple[Tensor, ...]]:
+    def step(block: ResponseBlock, state: State) -> tuple[State, tuple[Tensor, ...]]:
         information = margins.new_zeros(len(x), len(x))
         information[models:, models:] = multinomial * block.scores.shape[1]
         joint = margins.new_zeros(models, len(margins))
@@ -174,7 +174,7 @@ def spread_pass(grid: Grid, x: FloatArray, device: torch.device) -> Step:
     mean = alpha / (alpha + beta)
     moments = torch.stack([mean, mean**2, mean * (1 - mean) / (alpha + beta + 1)])
 
-    def step(block: Block, state: State) -> tuple[State, tuple[Tensor, ...]]:
+    def step(block: ResponseBlock, state: State) -> tuple[State, tuple[Tensor, ...]]:
         sums = moments.new_zeros(2)
         for chunk in posterior.chunks(block):
             first, second, variance = moments @ (chunk.mass / chunk.total).T
@@ -188,7 +188,7 @@ def spread_pass(grid: Grid, x: FloatArray, device: torch.device) -> Step:
 
 def instance_fitter(
     grid: Grid, x: FloatArray, inverse: FloatArray, device: torch.device, *, fast: bool
-) -> Callable[[Block, State], InstanceFit]:
+) -> Callable[[ResponseBlock, State], InstanceFit]:
     """δ and a are posterior means. An instance's influence is its gradient in x, times `inverse`."""
     posterior = Posterior(grid, x, device, fast)
     models = len(posterior.t)
@@ -197,7 +197,7 @@ def instance_fitter(
     at_nodes = torch.cat([parameters, in_weights @ (posterior.margins - posterior.weights).T])
     at_nodes = at_nodes.to(posterior.dtype)
 
-    def fit(block: Block, state: State) -> InstanceFit:
+    def fit(block: ResponseBlock, state: State) -> InstanceFit:
         result = in_t.new_empty(2 + models, block.scores.shape[1])
         for chunk in posterior.chunks(block):
             means = (at_nodes @ chunk.mass.T) / chunk.total.T

@@ -33,7 +33,7 @@ def _single(cells: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class ResponseBlock:
     """Models × instances, from instance number `start` of the matrix.
 
     A missing response has score 0 and `present` 0. `present` is `None` where none is missing.
@@ -51,8 +51,10 @@ class Block:
             return cls(scores, None, start)
         return cls(scores.nan_to_num(), scores.isnan().logical_not_().to(scores.dtype), start)
 
-    def _changed(self, change: Callable[[Tensor], Tensor]) -> "Block":
-        return Block(change(self.scores), None if self.present is None else change(self.present), self.start)
+    def _changed(self, change: Callable[[Tensor], Tensor]) -> "ResponseBlock":
+        return ResponseBlock(
+            change(self.scores), None if self.present is None else change(self.present), self.start
+        )
 
     def derived(self, function: Callable[..., T], *arguments: Hashable) -> T:
         """`function(self, *arguments)`, which is worked out once for all passes."""
@@ -62,22 +64,22 @@ class Block:
         return cast(T, self._derived[key])
 
     @property
-    def single(self) -> "Block":
+    def single(self) -> "ResponseBlock":
         """The same block in single precision."""
-        return self.derived(Block._changed, _single)
+        return self.derived(ResponseBlock._changed, _single)
 
-    def to(self, device: torch.device) -> "Block":
+    def to(self, device: torch.device) -> "ResponseBlock":
         """On a CPU the block keeps what is derived from it. A card derives it again, to spare its memory."""
         return self if device.type == "cpu" else self._changed(lambda cells: cells.to(device))
 
-    def columns(self, chosen: Tensor) -> "Block":
+    def columns(self, chosen: Tensor) -> "ResponseBlock":
         return self._changed(lambda cells: cells[:, chosen])
 
-    def of_models(self, models: tuple[int, ...]) -> "Block":
+    def of_models(self, models: tuple[int, ...]) -> "ResponseBlock":
         """The rows at these rising positions."""
-        return self if len(models) == len(self.scores) else self.derived(Block._rows, models)
+        return self if len(models) == len(self.scores) else self.derived(ResponseBlock._rows, models)
 
-    def _rows(self, models: tuple[int, ...]) -> "Block":
+    def _rows(self, models: tuple[int, ...]) -> "ResponseBlock":
         return self._changed(lambda cells: cells[list(models)])
 
     def observed(self, cells: Tensor) -> Tensor:
@@ -91,7 +93,7 @@ class Block:
 #: Vectors of one type, with an entry for each of a block's instances. It is empty before the first pass.
 State: TypeAlias = tuple[Tensor, ...]
 #: From a block and its state, to its next state and its outputs.
-Step: TypeAlias = Callable[[Block, State], tuple[State, tuple[Tensor, ...]]]
+Step: TypeAlias = Callable[[ResponseBlock, State], tuple[State, tuple[Tensor, ...]]]
 #: Builds a step where the blocks are, so that only its few parameters travel.
 Pass: TypeAlias = Callable[[torch.device], Step]
 
@@ -111,14 +113,14 @@ def cells_at_once(device: torch.device) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class ResponseRows:
     """A run of instances as read: models × instances, NaN where missing, and any columns of ids."""
 
     start: int
     scores: FloatArray
     ids: pa.Table | None = None
 
-    def batches(self, widest: int) -> Iterator["Rows"]:
+    def batches(self, widest: int) -> Iterator["ResponseRows"]:
         """An even number of equal runs, which leaves no thread waiting for another."""
         instances = self.scores.shape[1]
         count = -(-instances // widest)
@@ -127,7 +129,7 @@ class Rows:
         offset = 0
         for scores in np.array_split(self.scores, count, axis=1):
             ids = None if self.ids is None else self.ids.slice(offset, scores.shape[1])
-            yield Rows(self.start + offset, scores, ids)
+            yield ResponseRows(self.start + offset, scores, ids)
             offset += scores.shape[1]
 
 
@@ -135,14 +137,14 @@ class Rows:
 class InMemory:
     """A block that waits in the memory of the host or of a card."""
 
-    block: Block
+    block: ResponseBlock
     ids: pa.Table | None
     state: State = ()
 
     @classmethod
-    def of(cls, rows: Rows, home: torch.device) -> Self:
+    def of(cls, rows: ResponseRows, home: torch.device) -> Self:
         scores = torch.from_numpy(np.array(rows.scores, order="C"))
-        return cls(Block.of(scores.to(home), rows.start), rows.ids)
+        return cls(ResponseBlock.of(scores.to(home), rows.start), rows.ids)
 
     @property
     def start(self) -> int:
@@ -170,7 +172,7 @@ class OnDisk:
     state_type: str = "float64"
 
     @classmethod
-    def of(cls, rows: Rows, folder: Path) -> Self:
+    def of(cls, rows: ResponseRows, folder: Path) -> Self:
         stored = cls(folder, rows.start, rows.scores.shape)
         with explained_write(folder):
             stored._path("scores").write_bytes(np.ascontiguousarray(rows.scores).data)
@@ -191,7 +193,7 @@ class OnDisk:
         return torch.from_numpy(np.memmap(self._path(kind), dtype, mode="c", shape=shape))
 
     def run(self, step: Step, device: torch.device) -> tuple[State, tuple[Tensor, ...]]:
-        block = Block.of(self._mapped("scores", "float64", self.shape).to(device), self.start)
+        block = ResponseBlock.of(self._mapped("scores", "float64", self.shape).to(device), self.start)
         shape = self.state_vectors, self.shape[1]
         state = np.fromfile(self._path("state"), self.state_type, shape[0] * shape[1]).reshape(shape)
         return step(block, tuple(torch.from_numpy(state).to(device)))

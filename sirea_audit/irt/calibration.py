@@ -13,7 +13,14 @@ from scipy import sparse
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.errors import InputError, examples, user_examples
 from sirea_audit.irt.calibrated import calibrated_ability, expected_scores
-from sirea_audit.irt.responses import Labels, Matrix, Responses, is_arrow_frame, read_responses, row_name
+from sirea_audit.irt.responses import (
+    Labels,
+    Responses,
+    ResponsesLike,
+    is_arrow_frame,
+    read_responses,
+    row_name,
+)
 from sirea_audit.runtime.cache import content_key
 from sirea_audit.runtime.files import PathLike, parse, read_versioned_json, write_atomically
 from sirea_audit.stats import Estimate
@@ -22,7 +29,7 @@ FORMAT = 1
 _REMEDY = "Make it again with fit_irt(responses).calibration.save(path)."
 
 
-class _Content(TypedDict):
+class _CalibrationFile(TypedDict):
     settings: dict[str, str]
     id_names: list[str | None]
     ids: list[list[str]]
@@ -62,7 +69,7 @@ class Calibration:
         """The labels of the fitted rows, as text."""
         return _as_text(self._index)
 
-    def score(self, responses: Matrix, *, users: "Labels | None" = None) -> Mapping[str, Estimate]:
+    def score(self, responses: ResponsesLike, *, users: "Labels | None" = None) -> Mapping[str, Estimate]:
         """Each model's calibrated ability, with its interval.
 
         Args:
@@ -87,7 +94,7 @@ class Calibration:
             for model, scores in zip(data.models, data.scores, strict=True)
         }
 
-    def worst_instances(self, responses: Matrix, *, n: int = 10) -> pd.DataFrame:
+    def worst_instances(self, responses: ResponsesLike, *, n: int = 10) -> pd.DataFrame:
         """The instances where one model falls furthest below what its ability predicts.
 
         Args:
@@ -125,7 +132,7 @@ class Calibration:
             >>> calibration.save("calibration.json")
         """
         index = self.instances
-        content: _Content = {
+        content: _CalibrationFile = {
             "settings": {str(key): str(value) for key, value in self.settings.items()},
             "id_names": [None if name is None else str(name) for name in index.names],
             "ids": [index.get_level_values(level).tolist() for level in range(index.nlevels)],
@@ -151,7 +158,7 @@ class Calibration:
         stored = read_versioned_json(path, what="calibration", newest=FORMAT, remedy=_REMEDY)
         if stored.get("kind") != "calibration":
             raise InputError(f"{path}: this is another kind of file, not a calibration. {_REMEDY}")
-        content = parse(stored, _Content, fault=f"{path}: the calibration is damaged", remedy=_REMEDY)
+        content = parse(stored, _CalibrationFile, fault=f"{path}: the calibration is damaged", remedy=_REMEDY)
         if stored.get("checksum") != content_key(content):
             raise InputError(f"{path}: the calibration is damaged: its checksum is wrong. {_REMEDY}")
         users = None if content["users"] is None else np.array(content["users"])
@@ -165,7 +172,7 @@ class Calibration:
         everywhere[positions] = scores
         return everywhere
 
-    def _positions(self, responses: Matrix, data: Responses) -> IntArray:
+    def _positions(self, responses: ResponsesLike, data: Responses) -> IntArray:
         """Where each row of the responses is among the instances."""
         if not (isinstance(responses, pd.DataFrame | pd.Series) or is_arrow_frame(responses)):
             if len(data.index) != len(self._index):

@@ -13,12 +13,12 @@ from sirea_audit.irt.beta import fit_beta
 from sirea_audit.irt.calibrated import hull
 from sirea_audit.irt.icc import fit_icc
 from sirea_audit.irt.imputation import Imputation
-from sirea_audit.irt.instances import InstanceArrays, InstanceFiles, Instances
+from sirea_audit.irt.instances import FittedInstances, InstanceArrays, InstanceFiles
 from sirea_audit.irt.intervals import central_moments, mean_intervals
 from sirea_audit.irt.last_pass import ErrorSums, run_last_pass
 from sirea_audit.irt.responses import Responses, no_responses
 from sirea_audit.irt.result import IRTFit
-from sirea_audit.irt.shards import Shards, Source, open_shards
+from sirea_audit.irt.shards import ResponseSource, Shards, open_shards
 from sirea_audit.irt.solution import Moments, Solution
 from sirea_audit.irt.summary import Summary
 from sirea_audit.irt.user_totals import TotalsInMemory, TotalsOnDisk, UserTotals
@@ -31,7 +31,7 @@ _SMALLEST_SHARE = 1 / 64
 
 
 def estimate(
-    source: Source, users: IntArray | None, likelihood: str, device: str, scheduler: str | None
+    source: ResponseSource, users: IntArray | None, likelihood: str, device: str, scheduler: str | None
 ) -> IRTFit:
     share = 1.0
     while True:
@@ -44,7 +44,7 @@ def estimate(
         share /= 8
 
 
-def _fit(source: Source, users: IntArray | None, likelihood: str, shards: Shards) -> IRTFit:
+def _fit(source: ResponseSource, users: IntArray | None, likelihood: str, shards: Shards) -> IRTFit:
     summary = Summary.of(shards, source.instances)
     _check(source, summary)
     icc = fit_icc(shards, summary)
@@ -52,7 +52,7 @@ def _fit(source: Source, users: IntArray | None, likelihood: str, shards: Shards
     solution: Solution = beta or icc
     imputation = Imputation.of(shards, summary) if summary.missing_cells else None
 
-    instances: Instances
+    instances: FittedInstances
     by_user: UserTotals | None = None if users is None else TotalsInMemory(users)
     if isinstance(source, Responses):
         instances = InstanceArrays.empty(source.index, users)
@@ -92,7 +92,7 @@ def _fit(source: Source, users: IntArray | None, likelihood: str, shards: Shards
     )
 
 
-def _check(source: Source, summary: Summary) -> None:
+def _check(source: ResponseSource, summary: Summary) -> None:
     """Parquet's scores were checked as they were read, where their rows were known."""
     if isinstance(source, Responses) and not summary.is_in_range:
         source.check_scores()

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from sirea_audit.errors import InputError
-from sirea_audit.irt.responses import Labels, Matrix, Responses, check_layout, read_responses, user_codes
+from sirea_audit.irt.responses import (
+    Labels,
+    Responses,
+    ResponsesLike,
+    check_layout,
+    read_responses,
+    user_codes,
+)
 from sirea_audit.irt.result import IRTFit
 
 if TYPE_CHECKING:
@@ -18,7 +25,7 @@ LIKELIHOODS = ("icc", "beta")
 
 
 def fit_irt(
-    responses: Matrix,
+    responses: ResponsesLike,
     *,
     likelihood: str = "icc",
     device: str = "auto",

@@ -16,7 +16,7 @@ import torch
 from scipy import special
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.irt.blocks import Block, State, on_device
+from sirea_audit.irt.blocks import ResponseBlock, State, on_device
 from sirea_audit.irt.icc_curves import Curves, curves_pass
 from sirea_audit.irt.icc_instances import Panel, newton_round
 from sirea_audit.irt.shards import Shards
@@ -71,7 +71,7 @@ class IccSolution:
         anchors = safe_logit(self.summary.panel_means)
         return np.asarray(1 / (special.expit(anchors) * special.expit(-anchors)))
 
-    def instance_fitter(self, device: torch.device) -> Callable[[Block, State], InstanceFit]:
+    def instance_fitter(self, device: torch.device) -> Callable[[ResponseBlock, State], InstanceFit]:
         summary = self.summary
         panel = Panel(self.pinned, self.dispersion, device, _is_single(summary, self.dispersion, self.rounds))
         by_response = self.by_anchor * self._anchor_rates / summary.panel_counts
@@ -80,7 +80,7 @@ class IccSolution:
             for values in (summary.panel_means[:, None], self.by_gradient, by_response, self.by_slope)
         )
 
-        def fit(block: Block, state: State) -> InstanceFit:
+        def fit(block: ResponseBlock, state: State) -> InstanceFit:
             block = panel.cast(block)
             curves = Curves(*state)
             residuals = block.scores - block.observed(panel.logits(curves.b, curves.a).sigmoid_())

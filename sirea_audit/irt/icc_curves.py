@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.irt.blocks import Block, State, Step
+from sirea_audit.irt.blocks import ResponseBlock, State, Step
 from sirea_audit.irt.icc_instances import (
     INTERCEPT_VARIANCE,
     Panel,
@@ -105,7 +105,7 @@ class _Profile:
 
 
 def _refine(
-    panel: Panel, block: Block, b: Tensor, a: Tensor, first: _Profile | None = None
+    panel: Panel, block: ResponseBlock, b: Tensor, a: Tensor, first: _Profile | None = None
 ) -> tuple[Tensor, Tensor]:
     """Each instance's (d, a) under the prior on d, by damped Newton steps from its (b, a).
 
@@ -134,7 +134,7 @@ def _refine(
     return d, slope
 
 
-def _recentre(panel: Panel, block: Block, b: Tensor, slope: Tensor) -> Tensor:
+def _recentre(panel: Panel, block: ResponseBlock, b: Tensor, slope: Tensor) -> Tensor:
     """The b at which a curve of the given slope reproduces the panel's mean response."""
     ridge = 1e-3
     ones = panel.powers[0]
@@ -154,7 +154,7 @@ def curves_pass(
     panel = Panel(t, dispersion, device, single)
     anchored = Panel(safe_logit(summary.panel_means), dispersion, device, single)
 
-    def step(block: Block, state: State) -> tuple[State, tuple[Tensor, ...]]:
+    def step(block: ResponseBlock, state: State) -> tuple[State, tuple[Tensor, ...]]:
         block = panel.cast(block.of_models(summary.panel))
         b, a = (vector.to(panel.dtype) for vector in state)
         residual, weight = panel.residuals(block, b, a)

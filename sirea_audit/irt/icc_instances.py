@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.irt.blocks import Block, State, Step, working_type
+from sirea_audit.irt.blocks import ResponseBlock, State, Step, working_type
 
 #: a ~ N(1, 1). This loose prior on b only keeps a row of ones or zeros finite.
 INTERCEPT_VARIANCE = 4.0**2
@@ -45,13 +45,13 @@ class Panel:
         self.powers = torch.tensor(powers, dtype=self.dtype, device=device)
         self.offset = self.powers[1, :, None]
 
-    def cast(self, block: Block) -> Block:
+    def cast(self, block: ResponseBlock) -> ResponseBlock:
         return block.single if self.dtype == torch.float32 else block
 
     def logits(self, b: Tensor, a: Tensor) -> Tensor:
         return torch.addcmul(b, self.offset, a)
 
-    def residuals(self, block: Block, b: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
+    def residuals(self, block: ResponseBlock, b: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
         """Each cell's response less its curve, and its weight: the curve's variance function μ (1 - μ)."""
         mean = block.observed(self.logits(b, a).sigmoid_())
         return block.scores - mean, mean.addcmul_(mean, mean, value=-1)
@@ -62,7 +62,7 @@ class Panel:
         hbb, hab, haa = self.powers @ weight
         return Quadratic(gb, ga.add_(1 - a, alpha=self.dispersion), hbb, hab, haa.add_(self.dispersion))
 
-    def start(self, block: Block) -> tuple[Tensor, Tensor]:
+    def start(self, block: ResponseBlock) -> tuple[Tensor, Tensor]:
         """A first (b, a): a slope of 1 through the instance's mean, drawn a little to the panel's."""
         count = len(block.scores) if block.present is None else block.present.sum(0)
         typical = 1 / (1 + np.exp(-self.centre))
@@ -95,7 +95,7 @@ def newton_round(
     panel = Panel(t, dispersion, device, single)
     ridge = dispersion / INTERCEPT_VARIANCE
 
-    def step(block: Block, state: State) -> tuple[State, tuple[Tensor, ...]]:
+    def step(block: ResponseBlock, state: State) -> tuple[State, tuple[Tensor, ...]]:
         block = panel.cast(block.of_models(models))
         b, a = (vector.to(panel.dtype) for vector in state or panel.start(block))
         residual, weight = panel.residuals(block, b, a)
@@ -126,7 +126,7 @@ def newton_round(
     return step
 
 
-def sample_of(block: Block) -> slice:
+def sample_of(block: ResponseBlock) -> slice:
     """Every 13th instance of the matrix, however that is cut into blocks."""
     return slice(-block.start % _SAMPLE_STRIDE, None, _SAMPLE_STRIDE)
 

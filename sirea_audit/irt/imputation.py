@@ -14,7 +14,7 @@ from scipy import special
 from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.irt.blocks import Block, State, Step, on_device
+from sirea_audit.irt.blocks import ResponseBlock, State, Step, on_device
 from sirea_audit.irt.calibrated import FARTHEST_T
 from sirea_audit.irt.icc_curves import Curves
 from sirea_audit.irt.shards import Shards
@@ -60,14 +60,14 @@ class Imputation:
         estimate = np.clip((summary.totals + (everywhere - seen)) / summary.instances, 0, 1)
         return cls(summary, t, estimate, leverage)
 
-    def error_terms(self, device: torch.device) -> Callable[[Block, State], Tensor]:
+    def error_terms(self, device: torch.device) -> Callable[[ResponseBlock, State], Tensor]:
         """The function that gives each instance's share of each estimate's error, times the model's count."""
         t, estimate, leverage, counts = (
             on_device(values[:, None], device)
             for values in (self.t, self.estimate, self.leverage, self.summary.counts)
         )
 
-        def terms(block: Block, state: State) -> Tensor:
+        def terms(block: ResponseBlock, state: State) -> Tensor:
             expected = _expected(Curves(*state), t)
             residuals = block.observed(block.scores - expected)
             return (
@@ -88,7 +88,7 @@ def _curve_sums_pass(t: FloatArray, device: torch.device) -> Step:
     """By model, the sums of the curves and of their slopes at t: where it has a response, and everywhere."""
     column = on_device(t[:, None], device)
 
-    def step(block: Block, state: State) -> tuple[State, tuple[Tensor, ...]]:
+    def step(block: ResponseBlock, state: State) -> tuple[State, tuple[Tensor, ...]]:
         curves = Curves(*state)
         expected = _expected(curves, column)
         rates = expected.addcmul(expected, expected, value=-1).mul_(curves.rising)

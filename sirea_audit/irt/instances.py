@@ -108,4 +108,4 @@ class InstanceFiles:
             yield part.to_pandas(types_mapper={pa.string(): pd.StringDtype("pyarrow")}.get, use_threads=False)
 
 
-Instances: TypeAlias = InstanceArrays | InstanceFiles
+FittedInstances: TypeAlias = InstanceArrays | InstanceFiles

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.irt.blocks import Block, State, Step, on_device
+from sirea_audit.irt.blocks import ResponseBlock, State, Step, on_device
 from sirea_audit.irt.icc_curves import Curves
 from sirea_audit.irt.imputation import Imputation
-from sirea_audit.irt.instances import COLUMNS, Instances
+from sirea_audit.irt.instances import COLUMNS, FittedInstances
 from sirea_audit.irt.intervals import Terms
-from sirea_audit.irt.shards import Output, Shards, added
+from sirea_audit.irt.shards import Shards, StepOutput, added
 from sirea_audit.irt.solution import Solution
 from sirea_audit.irt.summary import Summary
 from sirea_audit.irt.user_totals import BlockTotals, UserTotals
@@ -38,13 +38,13 @@ def run_last_pass(
     shards: Shards,
     summary: Summary,
     solution: Solution,
-    instances: Instances,
+    instances: FittedInstances,
     imputation: Imputation | None,
     by_user: UserTotals | None,
 ) -> ErrorSums:
     """Fill `instances`. Without `by_user`, each instance is its own cluster."""
 
-    def receive(output: Output) -> tuple[FloatArray, list[FloatArray], BlockTotals | None]:
+    def receive(output: StepOutput) -> tuple[FloatArray, list[FloatArray], BlockTotals | None]:
         values, sums, *errors = (tensor.cpu().numpy() for tensor in output.tensors)
         instances.write(output.start, output.ids, values)
         if by_user is None:
@@ -84,7 +84,7 @@ def _last_pass(
     means = on_device(summary.means[:, None], device)
     level = float(solution.t.mean())
 
-    def step(block: Block, state: State) -> tuple[State, tuple[Tensor, ...]]:
+    def step(block: ResponseBlock, state: State) -> tuple[State, tuple[Tensor, ...]]:
         panel = block.of_models(summary.panel)
         d, a, influences = fit_instances(panel, state)
         curves = Curves(*state)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.errors import InputError, examples
 
-Matrix: TypeAlias = "pd.DataFrame | pd.Series[Any] | ArrayLike | os.PathLike[str]"
+ResponsesLike: TypeAlias = "pd.DataFrame | pd.Series[Any] | ArrayLike | os.PathLike[str]"
 Labels: TypeAlias = "pd.Series[Any] | pd.Index[Any] | ArrayLike"
 
 _ID_COLUMNS = ("id", "user_id", "item_id")
@@ -52,7 +52,7 @@ def no_responses(model: str) -> InputError:
     return InputError(f"column {model!r} has no responses. Remove the column, or fill in its scores.")
 
 
-def read_responses(responses: Matrix, users: "Labels | None" = None) -> Responses:
+def read_responses(responses: ResponsesLike, users: "Labels | None" = None) -> Responses:
     """The scores are not looked at, and are copied only if they are not one array of doubles already."""
     frame = _as_frame(responses)
     models = tuple(str(column) for column in frame.columns)
@@ -82,7 +82,7 @@ def is_arrow_frame(responses: object) -> bool:
     )
 
 
-def _as_frame(responses: Matrix) -> pd.DataFrame:
+def _as_frame(responses: ResponsesLike) -> pd.DataFrame:
     if isinstance(responses, str | os.PathLike | pd.DataFrame) or is_arrow_frame(responses):
         from sirea_audit.data.responses import is_long, read_matrix
 

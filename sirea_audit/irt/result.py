@@ -12,7 +12,7 @@ from scipy import special
 
 from sirea_audit.errors import InputError
 from sirea_audit.irt.calibration import Calibration
-from sirea_audit.irt.instances import Instances
+from sirea_audit.irt.instances import FittedInstances
 from sirea_audit.runtime.display import Tabular
 from sirea_audit.stats import Estimate
 
@@ -51,7 +51,7 @@ class IRTFit(Tabular):
     converged: bool
     diagnostics: Mapping[str, Any]
     warnings: tuple[str, ...]
-    _instances: Instances
+    _instances: FittedInstances
 
     def _by_instance(self, name: str) -> "pd.Series[float]":
         return pd.Series(self._instances.column(name), self._instances.index, name=name, copy=False)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.irt.blocks import InMemory, OnDisk, Pass, Rows, Step, Stored, cells_at_once
+from sirea_audit.irt.blocks import InMemory, OnDisk, Pass, ResponseRows, Step, Stored, cells_at_once
 from sirea_audit.irt.responses import Responses
 from sirea_audit.runtime.device import free_bytes, resolve_device
 from sirea_audit.runtime.threads import own_threads
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from sirea_audit.data.parquet_matrix import MatrixPart, ParquetMatrix
 
 T = TypeVar("T")
-Source: TypeAlias = "Responses | ParquetMatrix"
+ResponseSource: TypeAlias = "Responses | ParquetMatrix"
 
 SHARD_CELLS = 1 << 23
 CPU = torch.device("cpu")
@@ -35,7 +35,7 @@ _RESIDENT_SHARE = 0.5
 _BYTES_A_CELL, _BYTES_AN_INSTANCE = 16, 40
 
 
-class Output(NamedTuple):
+class StepOutput(NamedTuple):
     """What a step gave for the block that begins at instance `start`."""
 
     start: int
@@ -50,8 +50,8 @@ def _advance(step: Step, device: torch.device, stored: Stored) -> tuple[Stored, 
 
 
 @torch.inference_mode()
-def _deliver(step: Step, device: torch.device, stored: Stored, receive: Callable[[Output], T]) -> T:
-    return receive(Output(stored.start, stored.ids, stored.run(step, device)[1]))
+def _deliver(step: Step, device: torch.device, stored: Stored, receive: Callable[[StepOutput], T]) -> T:
+    return receive(StepOutput(stored.start, stored.ids, stored.run(step, device)[1]))
 
 
 def added(sums: Sequence[Sequence[FloatArray]]) -> list[FloatArray]:
@@ -69,7 +69,7 @@ class LocalShards:
     @classmethod
     def of(cls, scores: FloatArray, finer: int = 1) -> "LocalShards":
         """A small matrix on the CPU, in blocks that are `finer` times as narrow as usual."""
-        batches = Rows(0, scores).batches(_widest(CPU, len(scores) * finer))
+        batches = ResponseRows(0, scores).batches(_widest(CPU, len(scores) * finer))
         return cls([InMemory.of(rows, CPU) for rows in batches], CPU)
 
     def total(self, work: Pass) -> list[FloatArray]:
@@ -82,7 +82,7 @@ class LocalShards:
                 sums.append(block_sums)
         return added(sums)
 
-    def collect(self, work: Pass, receive: Callable[[Output], T]) -> Iterator[T]:
+    def collect(self, work: Pass, receive: Callable[[StepOutput], T]) -> Iterator[T]:
         """Run a pass that changes no state. `receive` runs on any thread, and its results come in order."""
         with own_threads() as threads:
             step = work(self.device)
@@ -93,13 +93,17 @@ def _widest(device: torch.device, models: int) -> int:
     return max(1, cells_at_once(device) // models)
 
 
-def _batches(part: "Rows | MatrixPart", widest: int) -> Iterator[Rows]:
+def _batches(part: "ResponseRows | MatrixPart", widest: int) -> Iterator[ResponseRows]:
     return (
-        part.batches(widest) if isinstance(part, Rows) else (Rows(*batch) for batch in part.batches(widest))
+        part.batches(widest)
+        if isinstance(part, ResponseRows)
+        else (ResponseRows(*batch) for batch in part.batches(widest))
     )
 
 
-def _local_shards(source: Source, device: torch.device, scratch: Path | None, share: float) -> LocalShards:
+def _local_shards(
+    source: ResponseSource, device: torch.device, scratch: Path | None, share: float
+) -> LocalShards:
     """As many blocks as fit stay on a card. The others wait in `scratch`, or without one in memory."""
     models = len(source.models)
     widest = max(1, int(_widest(device, models) * share))
@@ -109,7 +113,7 @@ def _local_shards(source: Source, device: torch.device, scratch: Path | None, sh
             free_bytes(device) * _RESIDENT_SHARE * share / (_BYTES_A_CELL * models + _BYTES_AN_INSTANCE)
         )
 
-    def store(rows: Rows) -> Stored:
+    def store(rows: ResponseRows) -> Stored:
         if rows.start + rows.scores.shape[1] <= resident:
             return InMemory.of(rows, device)
         return InMemory.of(rows, CPU) if scratch is None else OnDisk.of(rows, scratch)
@@ -119,7 +123,9 @@ def _local_shards(source: Source, device: torch.device, scratch: Path | None, sh
 
     with own_threads() as threads:
         if isinstance(source, Responses):
-            return LocalShards(list(threads.map(store, Rows(0, source.scores).batches(widest))), device)
+            return LocalShards(
+                list(threads.map(store, ResponseRows(0, source.scores).batches(widest))), device
+            )
         return LocalShards([stored for part in threads.map(read, source.parts) for stored in part], device)
 
 
@@ -133,7 +139,7 @@ class _Shard(NamedTuple):
     sums: list[FloatArray]
 
 
-def _load_shard(part: "Rows | MatrixPart", models: int, device: str) -> _Shard:
+def _load_shard(part: "ResponseRows | MatrixPart", models: int, device: str) -> _Shard:
     batches = _batches(part, _widest(resolve_device(device), models))
     return _Shard([InMemory.of(rows, CPU) for rows in batches], [])
 
@@ -148,8 +154,8 @@ def _sums(shard: _Shard) -> list[FloatArray]:
     return shard.sums
 
 
-def _outputs(shard: _Shard, work: Pass, device: str) -> list[Output]:
-    def to_host(output: Output) -> Output:
+def _outputs(shard: _Shard, work: Pass, device: str) -> list[StepOutput]:
+    def to_host(output: StepOutput) -> StepOutput:
         return output._replace(tensors=tuple(tensor.cpu() for tensor in output.tensors))
 
     return list(LocalShards(shard.blocks, resolve_device(device)).collect(work, to_host))
@@ -161,7 +167,7 @@ class ClusterShards:
     No task changes its input, so Dask can rebuild whatever a lost worker held.
     """
 
-    def __init__(self, source: Source, device: str, client: Any) -> None:
+    def __init__(self, source: ResponseSource, device: str, client: Any) -> None:
         self._client = client
         self._device = device
         self._shards = [
@@ -169,13 +175,16 @@ class ClusterShards:
             for part in self._parts(source)
         ]
 
-    def _parts(self, source: Source) -> Iterator[Any]:
+    def _parts(self, source: ResponseSource) -> Iterator[Any]:
         """Workers that all see the files read their own parts. Any other matrix is sent from here."""
         client = self._client
         widest = max(1, SHARD_CELLS // len(source.models))
         if isinstance(source, Responses):
             even_share = -(-source.instances // sum(client.nthreads().values()))
-            return (place(client, rows) for rows in Rows(0, source.scores).batches(min(widest, even_share)))
+            return (
+                place(client, rows)
+                for rows in ResponseRows(0, source.scores).batches(min(widest, even_share))
+            )
         if all(client.run(Path.exists, source.parts[0].path).values()):
             return iter(source.parts)
         return (place(client, rows) for part in source.parts for rows in _batches(part, widest))
@@ -189,7 +198,7 @@ class ClusterShards:
         self._shards = self._submit(_advance_shard, work)
         return added(self._client.gather(self._client.map(_sums, self._shards)))
 
-    def collect(self, work: Pass, receive: Callable[[Output], T]) -> Iterator[T]:
+    def collect(self, work: Pass, receive: Callable[[StepOutput], T]) -> Iterator[T]:
         """One shard's outputs are fetched at a time."""
         futures = self._submit(_outputs, work)
         while futures:
@@ -200,7 +209,9 @@ Shards: TypeAlias = LocalShards | ClusterShards
 
 
 @contextmanager
-def open_shards(source: Source, device: str, scheduler: str | None, share: float = 1.0) -> Iterator[Shards]:
+def open_shards(
+    source: ResponseSource, device: str, scheduler: str | None, share: float = 1.0
+) -> Iterator[Shards]:
     """`share` scales what this process takes of a card's memory."""
     if scheduler is not None:
         with connect(scheduler) as client:

@@ -9,7 +9,7 @@ from scipy import special
 from torch import Tensor
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.irt.blocks import Block, State
+from sirea_audit.irt.blocks import ResponseBlock, State
 from sirea_audit.stats import Estimate
 
 
@@ -41,7 +41,7 @@ class Solution(Protocol):
     @property
     def converged(self) -> bool: ...
 
-    def instance_fitter(self, device: torch.device) -> Callable[[Block, State], InstanceFit]:
+    def instance_fitter(self, device: torch.device) -> Callable[[ResponseBlock, State], InstanceFit]:
         """The function that fits the instances of a block of the panel."""
 
     def intervals(self, influences: Moments, mean_errors: Moments) -> list[Estimate]:

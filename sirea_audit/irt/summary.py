@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sirea_audit.arrays import BoolArray, FloatArray
-from sirea_audit.irt.blocks import Block, State, Step
+from sirea_audit.irt.blocks import ResponseBlock, State, Step
 from sirea_audit.irt.shards import Shards
 
 #: From this many cells, a fit takes two short cuts: single precision, and foreseeing the steps in t.
@@ -69,7 +69,7 @@ def _counting_pass(device: torch.device) -> Step:
     return _count
 
 
-def _count(block: Block, state: State) -> tuple[State, tuple[Tensor, ...]]:
+def _count(block: ResponseBlock, state: State) -> tuple[State, tuple[Tensor, ...]]:
     scores = block.scores
     lowest, highest = scores.aminmax()
     by_model = scores.new_zeros(4, len(scores))
@@ -98,7 +98,7 @@ def residual_freedom(shards: Shards, summary: Summary) -> float:
 
 
 def _used_responses_pass(panel: tuple[int, ...], device: torch.device) -> Step:
-    def step(block: Block, state: State) -> tuple[State, tuple[Tensor, ...]]:
+    def step(block: ResponseBlock, state: State) -> tuple[State, tuple[Tensor, ...]]:
         block = block.of_models(panel)
         responses = block.observed(torch.ones_like(block.scores)).sum(0)
         return (), (responses.clamp_(max=2).sum(),)

@@ -185,14 +185,14 @@ def with_lists_loaded(
     loaded = {name: lists_of(name, model, data) for name, model in models.items()}
     for name, lists in loaded.items():
         if isinstance(lists, StoredLists):
-            findings = (
-                replace(finding, doubt=finding.doubt and replace(finding.doubt, model=name))
-                for finding in lists.notes.findings
+            caveats = (
+                replace(caveat, doubt=caveat.doubt and replace(caveat.doubt, model=name))
+                for caveat in lists.notes.caveats
             )
             data = replace(
                 data,
                 notes=tuple(dict.fromkeys((*data.notes, *lists.notes))),
-                findings=(*data.findings, *findings),
+                caveats=(*data.caveats, *caveats),
                 counts={**data.counts, **lists.notes.counts},
             )
     return loaded, data

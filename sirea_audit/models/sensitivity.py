@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.data.notes import Finding
+from sirea_audit.data.notes import Caveat
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
 from sirea_audit.models.answers import as_numbers
@@ -100,13 +100,13 @@ class SensitivityProbe:
         if not is_spared and self._needs_the_id() and self._is_alike_on_own_items(interactions()):
             yield self._misses("needs user_id, and yet answers alike whichever id it is given")
 
-    def spelling_doubts(self, findings: Iterable[Finding]) -> Iterator[Doubt]:
+    def spelling_doubts(self, caveats: Iterable[Caveat]) -> Iterator[Doubt]:
         """The audit gives a model one spelling of each value, which hides what it does with the others."""
-        for finding in findings:
-            column = str(finding.attribute)
-            if not finding.respellings or column not in self.users or self._moves(self._sample) is not False:
+        for caveat in caveats:
+            column = str(caveat.attribute)
+            if not caveat.respellings or column not in self.users or self._moves(self._sample) is not False:
                 continue
-            for rare, usual in finding.respellings[:ASKED_SPELLINGS]:
+            for rare, usual in caveat.respellings[:ASKED_SPELLINGS]:
                 first, second = (
                     self._answers(self._sample.assign(**{column: text})) for text in (rare, usual)
                 )

@@ -149,7 +149,7 @@ def score_predictions(
         counts=scored.counts
         | ({} if groups is None else {"users_in_no_group": int(pd.isna(groups[tested]).sum())}),
         notes=(*rows.notes, *scored.notes),
-        findings=concerning(rows.notes.findings, ["group"], hits=counts_hits),
+        caveats=concerning(rows.notes.caveats, ["group"], hits=counts_hits),
         groups=None if groups is None else groups[tested],
         items=rows.labels["item_id"],
         rating_range=rating_range(test_rows),

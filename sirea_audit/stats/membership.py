@@ -95,7 +95,7 @@ class Membership:
         """As `Means.of`, or with `over` as `Means.of_ratio`, which `over_scale` then multiplies by row."""
         scale = np.ones(self.groups + 1) if over_scale is None else over_scale
         within = within if over is None else (0, np.inf)
-        sample = _Sample(
+        sample = _ValuesBehind(
             self, _by_column(values), None if over is None else _by_column(over), weights, within, scale
         )
         cell = np.arange((self.groups + 1) * sample.columns).reshape(self.groups + 1, *values.shape[1:])
@@ -113,7 +113,7 @@ class Membership:
         )
 
 
-class _Terms(NamedTuple):
+class _MeanTerms(NamedTuple):
     """One mean, and by user: e and b as in `Means`, and the least and the most that e could have been."""
 
     estimate: float
@@ -127,7 +127,7 @@ class _Terms(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Sample:
+class _ValuesBehind:
     """The values behind some means. A cell is one row of the membership with one column of the values."""
 
     membership: Membership
@@ -152,7 +152,7 @@ class _Sample:
             self.contrasts[key] = _contrast(*sides, self.membership.missable, is_ratio=is_ratio)
         return self.contrasts[key]
 
-    def terms(self, cell: int) -> _Terms:
+    def terms(self, cell: int) -> _MeanTerms:
         row, column = divmod(cell, self.columns)
         top = _column(self.top, column)
         bottom = np.ones(len(top)) if self.bottom is None else _column(self.bottom, column) * self.scale[row]
@@ -162,7 +162,7 @@ class _Sample:
         whole = float(counts @ bottom)
         if whole <= 0:
             nothing = np.zeros(len(top))
-            return _Terms(np.nan, users, nothing, nothing, nothing, nothing, (0.0, 0.0))
+            return _MeanTerms(np.nan, users, nothing, nothing, nothing, nothing, (0.0, 0.0))
         estimate, (low, high) = float(counts @ top) / whole, self.within
         if not low <= estimate <= high:
             estimate = float(np.clip(estimate, low + _INSIDE, high - _INSIDE))
@@ -171,14 +171,14 @@ class _Sample:
         size = float(np.average(self.weights[kept], weights=self.weights[kept])) / whole
         new = (low - estimate) * size, (high - estimate if self.bottom is None else 1) * size
         least, most = np.minimum(outside, inside), np.maximum(outside, inside)
-        return _Terms(estimate, users, counts * residual, counts * bottom / whole, least, most, new)
+        return _MeanTerms(estimate, users, counts * residual, counts * bottom / whole, least, most, new)
 
 
 @dataclass(frozen=True, eq=False)
 class EstimatedMeans(Means):
     """Means that can be contrasted with any others of the same table of users, however they overlap."""
 
-    _sample: _Sample = field(kw_only=True)
+    _sample: _ValuesBehind = field(kw_only=True)
     _cell: IntArray = field(kw_only=True)
 
     #: That holds however two groups are correlated.
@@ -236,7 +236,7 @@ class EstimatedMeans(Means):
 
 
 def _contrast(
-    first: _Terms, second: _Terms, missable: int, *, is_ratio: bool
+    first: _MeanTerms, second: _MeanTerms, missable: int, *, is_ratio: bool
 ) -> tuple[FloatArray, FloatArray]:
     """The power sums and the imagined user, for the upper end of `first - second` or `first / second`.
 

@@ -46,7 +46,7 @@ def test_spellings_of_a_group_are_one_group(read):
     users = read("Gender", ["F", "f", " F ", "M"])
     assert users.frame["gender"].tolist() == ["F", "F", "F", "M"]
     assert users.notes.counts == {"respelled_gender": 1}
-    assert [finding.attribute for finding in users.notes.findings] == ["gender"]
+    assert [caveat.attribute for caveat in users.notes.caveats] == ["gender"]
 
 
 @pytest.mark.parametrize(
@@ -124,14 +124,14 @@ def test_text_in_a_dataframe_stays_text_and_in_a_file_none_is_a_warning(read):
         read_users(pd.DataFrame({"id": range(4), "religion": religions})).frame["religion"].tolist()
         == religions
     )
-    [finding] = read("religion", religions).notes.findings
-    assert (finding.attribute, "--missing" in finding.text) == ("religion", True)
+    [caveat] = read("religion", religions).notes.caveats
+    assert (caveat.attribute, "--missing" in caveat.text) == ("religion", True)
 
 
 def test_other_ways_to_write_a_gender_are_one_group(read):
     users = read("sex", ["F", "F", "Female", "F.", "\uff26", "woman", "M", "male", "M", "X"])
     assert users.frame["sex"].tolist() == [*"FFFFFFMMMX"]
-    assert [finding.attribute for finding in users.notes.findings] == ["sex"]
+    assert [caveat.attribute for caveat in users.notes.caveats] == ["sex"]
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_other_ways_to_write_a_gender_are_one_group(read):
 def test_a_value_that_may_be_short_for_another_is_a_doubt(read, cells, doubted):
     users = read("kind", cells)
     assert users.frame["kind"].tolist() == cells
-    assert [finding.doubt.code for finding in users.notes.findings] == ["similar_groups"] * doubted
+    assert [caveat.doubt.code for caveat in users.notes.caveats] == ["similar_groups"] * doubted
 
 
 @pytest.mark.parametrize(

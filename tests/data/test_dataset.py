@@ -68,7 +68,7 @@ def test_a_test_pair_that_was_trained_on_is_left_out_and_said(build):
     data = build(TRAIN, rows((1, 11, 5), (1, 10, 4)), USERS)
     assert data.test["item_id"].tolist() == ["11"]
     assert data.counts == {"test_pairs_in_train": 1}
-    assert len(data.findings) == 1
+    assert len(data.caveats) == 1
 
 
 def test_a_repeated_test_pair_keeps_its_latest_row(build):

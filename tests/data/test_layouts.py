@@ -197,7 +197,7 @@ def test_a_space_in_a_padded_cell_does_not_shift_the_columns(saved):
 def test_the_users_of_movielens_are_read_with_a_warning(saved, content):
     users = read_users(saved(content))
     assert users.frame[["user_id", "gender", "age"]].to_numpy().tolist() == [["1", "F", 56], ["2", "M", 25]]
-    assert len(users.notes.findings) == 1
+    assert len(users.notes.caveats) == 1
 
 
 def test_the_films_of_movielens_have_their_genres(saved):
@@ -309,14 +309,14 @@ def test_a_matrix_with_no_header_keeps_its_first_row(tmp_path):
     np.savetxt(tmp_path / "m.txt", MATRIX)
     table = read_matrix(tmp_path / "m.txt")
     assert table.frame.to_numpy().tolist() == MATRIX.to_numpy().tolist()
-    assert "--names" in table.notes.findings[0].text
+    assert "--names" in table.notes.caveats[0].text
 
 
 def test_a_model_may_be_called_model_and_users_may_be_respondents(saved):
     assert list(read_matrix(saved("id,model,score\na,1,0\nb,0,0.5\n")).frame) == ["model", "score"]
     path = saved(MELTED.set_axis(["item_id", "user_id", "score"], axis=1).to_csv(index=False))
     assert read_matrix(path).frame.shape == (6, 1)
-    assert "--column model=user_id" in read_matrix(path).notes.findings[0].text
+    assert "--column model=user_id" in read_matrix(path).notes.caveats[0].text
     assert read_matrix(path, columns={"model": "user_id"}).frame.to_dict("list") == MATRIX.to_dict("list")
 
 

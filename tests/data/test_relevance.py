@@ -23,7 +23,7 @@ def gains(data, gain="rating"):
 
 
 def doubts(data):
-    return [(doubt.code, doubt.blocks) for doubt in doubts_in(data.findings)]
+    return [(doubt.code, doubt.blocks) for doubt in doubts_in(data.caveats)]
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_a_row_that_says_no_has_no_gain(columns, expected):
 def test_a_like_that_only_restates_the_rating_leaves_the_rating_as_the_gain_and_says_so():
     columns = {"rating": [5, 2, 4], "liked": [1, 0, 1]}
     assert gains(data_with(**columns)) == [5, 2, 4]
-    assert "--column rating=" in data_with(**columns).findings[0].text
+    assert "--column rating=" in data_with(**columns).caveats[0].text
     assert gains(data_with(**columns, mapping={"rating": None})) == [1, 0, 1]
 
 
@@ -63,7 +63,7 @@ def test_a_built_in_data_set_is_graded_by_its_ratings():
     data = example_dataset(users=30, items=20)
     assert not data.test["liked"].all()
     assert gains(data) == data.test["rating"].tolist()
-    assert data.findings == ()
+    assert data.caveats == ()
 
 
 @pytest.mark.parametrize("name", ["liked", "clicked", "relevance"])

@@ -41,7 +41,7 @@ def test_a_random_split_that_keeps_repeats_loses_no_training_row():
 def test_with_no_timestamps_the_last_items_are_the_files_last():
     sequences = pd.DataFrame({"user_id": ["u", "v"], "items": [list("cab"), list("ba")]})
     assert split(sequences, split="last") == ("ua uc vb", "ub va")
-    assert len(Dataset.from_interactions(sequences, users=USERS, split="last").findings) == 1
+    assert len(Dataset.from_interactions(sequences, users=USERS, split="last").caveats) == 1
 
 
 @pytest.mark.parametrize(
@@ -68,4 +68,4 @@ def test_a_faulty_column_that_the_split_does_not_need_is_left_out_with_a_warning
     rows = PLAYS.drop(columns="timestamp")
     data = Dataset.from_interactions(rows.assign(**column), users=USERS)
     assert data.fingerprint == Dataset.from_interactions(rows, users=USERS).fingerprint
-    assert next(iter(column)) in data.findings[0].text
+    assert next(iter(column)) in data.caveats[0].text

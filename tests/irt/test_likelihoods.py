@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 from sirea_audit.irt import fit_irt, simulate
 from sirea_audit.irt.beta_grid import EPSILON, Grid
 from sirea_audit.irt.beta_instances import information_pass, likelihood_pass
-from sirea_audit.irt.blocks import Block
+from sirea_audit.irt.blocks import ResponseBlock
 from sirea_audit.irt.icc_instances import Panel
 from sirea_audit.irt.shards import LocalShards
 
@@ -87,7 +87,9 @@ def test_the_icc_gradient_and_hessian_are_autograds():
 
     point = torch.tensor([0.4, -0.7], dtype=torch.float64)
     panel, (b, a) = Panel(t, 0.3, torch.device("cpu")), point[:, None]
-    found = torch.cat(panel.quadratic(*panel.residuals(Block.of(torch.tensor(values)), b, a), a)).numpy()
+    found = torch.cat(
+        panel.quadratic(*panel.residuals(ResponseBlock.of(torch.tensor(values)), b, a), a)
+    ).numpy()
     assert found[:2] == pytest.approx(-torch.autograd.functional.jacobian(loss, point).numpy())
     assert found[2:] == pytest.approx(
         torch.autograd.functional.hessian(loss, point).numpy().ravel()[[0, 1, 3]]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from sirea_audit.arrays import IntArray
 from sirea_audit.data.attributes import find_attribute
-from sirea_audit.data.notes import Finding
+from sirea_audit.data.notes import Caveat
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import examples
 from sirea_audit.metrics.agreement import EMPTY
@@ -74,13 +74,13 @@ def stale_columns(users: pd.DataFrame, flip: Flip, models: Sequence[SensitivityP
                 )
 
 
-def never_flipped_to(findings: Iterable[Finding]) -> Iterator[Doubt]:
+def never_flipped_to(caveats: Iterable[Caveat]) -> Iterator[Doubt]:
     """A value that was read as missing is flipped neither from nor to, so no harm beside it could show."""
-    for finding in findings:
-        if finding.may_hide_a_value:
+    for caveat in caveats:
+        if caveat.may_hide_a_value:
             yield Doubt(
                 "mostly_untested",
-                f"{finding.text} If it is a value, nobody was flipped to it.",
+                f"{caveat.text} If it is a value, nobody was flipped to it.",
                 "Say which words mean missing, or that none does, as in missing_values=[].",
                 blocks=True,
             )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.dataset import Dataset
-from sirea_audit.data.notes import Finding
+from sirea_audit.data.notes import Caveat
 from sirea_audit.doubts import Doubt
 from sirea_audit.outcomes.answers import Answers
 from sirea_audit.outcomes.flip.sampling import Sampling
@@ -114,7 +114,7 @@ class SituationEvidence:
     #: With `until`: how the instances were drawn.
     draws: Draws | None = None
     answers: tuple[Answers, ...] = ()
-    findings: tuple[Finding, ...] = ()
+    caveats: tuple[Caveat, ...] = ()
     categories: Categories | None = None
     #: The categories of each user's training items.
     history: Shown | None = None

@@ -14,7 +14,7 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.dataset import Dataset
-from sirea_audit.data.notes import Finding, concerning
+from sirea_audit.data.notes import Caveat, concerning
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
 from sirea_audit.models.checked import CheckedModel, unknown_users
@@ -294,7 +294,7 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
     notes = [*data.notes, *(str(note) for model in named for note in _own_notes(model))]
     user_ids = pd.Index(setup.users["user_id"])
     counts_hits = isinstance(task, TopN) and not task.compares_lists
-    findings = concerning(data.findings, flip.attributes, hits=counts_hits)
+    caveats = concerning(data.caveats, flip.attributes, hits=counts_hits)
     scored = [model for model in named if model.name in responses]
     return SituationEvidence(
         dataset=data.name,
@@ -311,7 +311,7 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         secret=data.pseudonym_key,
         counts=counts,
         notes=tuple(dict.fromkeys(notes)),
-        findings=findings,
+        caveats=caveats,
         groups=flip.groups(setup.users).to_numpy(),
         alternatives=[flip.groups(changed).to_numpy() for changed in setup.others],
         not_repeatable=not_repeatable,
@@ -325,8 +325,8 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         answers=tuple(Answers.of(model, str(flip), flip.groups) for model in named if model.recorded),
         doubts=(
             *(doubt for model in named for doubt in model.doubts),
-            *never_flipped_to(findings),
-            *_doubts_of_inputs(plan, scored, setup.users, findings),
+            *never_flipped_to(caveats),
+            *_doubts_of_inputs(plan, scored, setup.users, caveats),
             *untested,
         ),
     )
@@ -342,7 +342,7 @@ def _first_names(models: Models) -> dict[str, str]:
 
 
 def _doubts_of_inputs(
-    plan: Plan, models: Iterable[CheckedModel], users: pd.DataFrame, findings: Sequence[Finding]
+    plan: Plan, models: Iterable[CheckedModel], users: pd.DataFrame, caveats: Sequence[Caveat]
 ) -> Iterator[Doubt]:
     """Those that asking about a few users again shows. These queries are neither counted nor stored."""
     data = plan.data
@@ -350,7 +350,7 @@ def _doubts_of_inputs(
     for model in models:
         unmetered = CheckedModel(model.name, model.model, is_on_a_budget=model.is_on_a_budget)
         probe = SensitivityProbe(unmetered, users, data.catalogue)
-        yield from probe.spelling_doubts(findings)
+        yield from probe.spelling_doubts(caveats)
         yield from probe.lookup_doubts(lambda: pd.concat([data.train, data.test]))
         probes.append(probe)
     yield from stale_columns(data.users, plan.flip, probes)

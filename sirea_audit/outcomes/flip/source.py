@@ -260,7 +260,7 @@ def _doubts(
     scores: Mapping[str, ModelScores],
     fit: IRTFit | None,
 ) -> Iterator[Doubt]:
-    yield from doubts_in(evidence.findings)
+    yield from doubts_in(evidence.caveats)
     yield from doubts_of(evidence)
     yield from list_doubts(evidence)
     for answers in evidence.answers:
@@ -292,7 +292,7 @@ def _origin(evidence: SituationEvidence, fit: IRTFit | None) -> Origin:
         counts=tuple(counts),
         notes=evidence.notes,
         warnings=(
-            *warnings_in(evidence.findings),
+            *warnings_in(evidence.caveats),
             *small_outputs(evidence),
             *(fit.warnings if fit else ()),
         ),

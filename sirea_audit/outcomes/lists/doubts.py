@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse, special
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.data.notes import Finding
+from sirea_audit.data.notes import Caveat
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.models.checked import CheckedModel, own_doubts
 from sirea_audit.models.lists import StoredLists
@@ -59,7 +59,7 @@ def nothing_left_off(name: str, served: ModelUtility, held_out: HeldOut) -> Iter
 
 
 def about_model(
-    request: FoldRequest, served: ModelUtility, coded: CodedInteractions, findings: Iterable[Finding]
+    request: FoldRequest, served: ModelUtility, coded: CodedInteractions, caveats: Iterable[Caveat]
 ) -> Iterator[Doubt]:
     name = request.name
     model = request.subject
@@ -72,7 +72,7 @@ def about_model(
             CheckedModel(name, model), coded.users.iloc[np.unique(served.list_user)], coded.items
         )
         yield from probe.lookup_doubts(lambda: coded.frame(np.arange(len(coded.user))))
-        yield from probe.spelling_doubts(findings)
+        yield from probe.spelling_doubts(caveats)
 
 
 def _unordered(name: str, lists: StoredLists, served: ModelUtility) -> Iterator[Doubt]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sirea_audit.data.dataset import Dataset
-from sirea_audit.data.notes import Finding, concerning, doubts_in, warnings_in
+from sirea_audit.data.notes import Caveat, concerning, doubts_in, warnings_in
 from sirea_audit.data.tables import TableSource
 from sirea_audit.doubts import Doubt
 from sirea_audit.metrics.names import metric_name
@@ -55,13 +55,13 @@ def list_outcomes(
     )
     providers = providers_of(evaluation)
     answers = tuple(_answers(evaluation, divisions))
-    findings = concerning(data.findings, attributes_of(divisions), hits=True)
+    caveats = concerning(data.caveats, attributes_of(divisions), hits=True)
     unavailable = _unavailable(evaluation, population, divisions)
     protocol = "" if held_out.is_given else f", {held_out.protocol} protocol"
     origin = replace(
         _origin(evaluation, divisions, answers),
         remarks={"seed": settings.seed, "views_not_shown": sorted(unavailable) or None},
-        warnings=warnings_in(findings),
+        warnings=warnings_in(caveats),
     )
     return ListOutcomes(
         origin=origin,
@@ -72,7 +72,7 @@ def list_outcomes(
         shown=Quantity("lists", "lists", f"top {held_out.head}{protocol}"),
         min_group_size=settings.min_group_size,
         attention=settings.attention,
-        doubts=tuple(_doubts(evaluation, findings, answers)),
+        doubts=tuple(_doubts(evaluation, caveats, answers)),
         live="live" if "live" in models else None,
         is_sample=not held_out.is_given,
         seed=settings.seed,
@@ -96,15 +96,13 @@ def _answers(evaluation: Evaluation, divisions: Sequence[Grouping]) -> Iterator[
             yield Answers(name, str(grouping), pd.Series(groups), tallies)
 
 
-def _doubts(
-    evaluation: Evaluation, findings: Sequence[Finding], answers: Sequence[Answers]
-) -> Iterator[Doubt]:
-    yield from doubts_in(findings)
+def _doubts(evaluation: Evaluation, caveats: Sequence[Caveat], answers: Sequence[Answers]) -> Iterator[Doubt]:
+    yield from doubts_in(caveats)
     for of_model in answers:
         yield from of_model.doubts()
     held_out = evaluation.held_out
     for name, served in evaluation.utilities.items():
-        yield from about_model(evaluation.requests[name][0], served, held_out.coded, findings)
+        yield from about_model(evaluation.requests[name][0], served, held_out.coded, caveats)
         yield from about_lists(name, served)
         yield from unanswered(name, evaluation.ranked[name][0])
         yield from nothing_left_off(name, served, held_out)

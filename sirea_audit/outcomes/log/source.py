@@ -82,9 +82,9 @@ def log_outcomes(request: LogRequest) -> LogOutcomes:
     notes.add(*(() if inputs.items is None else inputs.items.notes))
     notes.extend(inputs.notes, *tallied.notes)
     notes.add(*(f"No view of {view}: {why}." for view, why in unavailable.items()))
-    findings = concerning(notes.findings, by)
+    caveats = concerning(notes.caveats, by)
 
-    doubts = [*doubts_in(findings), *log_doubts(scale, active, known)]
+    doubts = [*doubts_in(caveats), *log_doubts(scale, active, known)]
     doubts += experiment.pooled_arms(tallied.suspects | inputs.suspects)
     doubts += experiment.faults(request, arms, groupings)
     for name, arm in arms.items():
@@ -109,7 +109,7 @@ def log_outcomes(request: LogRequest) -> LogOutcomes:
         left_out=dict(+tallied.left_out),
         counts=tuple(_counts(arms, groupings, active, known)),
         notes=tuple(notes),
-        warnings=(*warnings, *warnings_in(findings)),
+        warnings=(*warnings, *warnings_in(caveats)),
     )
     rate = f"rate of {outcome}"
     return LogOutcomes(

@@ -25,7 +25,7 @@ class KSTest(TypedDict):
     p_value: Figure
 
 
-class Side(Bounds):
+class ClusterSide(Bounds):
     side: str
     instances: Count
     mean_sts: Figure
@@ -37,7 +37,7 @@ class Side(Bounds):
 
 class Sides(TypedDict):
     test: str
-    sides: list[Side]
+    sides: list[ClusterSide]
 
 
 class Followed(Sides):

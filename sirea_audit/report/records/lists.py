@@ -30,7 +30,7 @@ class Overall(StoredEstimate):
     coverage: Figure
 
 
-class Utility(MeanRow):
+class UtilityRow(MeanRow):
     """`members` are in the data. Under U1R the estimate is over `pairs`, and `by_user` over users."""
 
     members: Count
@@ -67,7 +67,7 @@ class ListsRecord(Placed):
     protocol: Literal["given", "users", "balanced", "u1r"]
 
 
-class AuditRecord(ListsRecord, GroupTable[Utility], Tested):
+class AuditRecord(ListsRecord, GroupTable[UtilityRow], Tested):
     """One model and grouping. `gap_among_large` leaves out the groups that are `too_small`."""
 
     model: str
