@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.data.reading.keys import mixed, text_keys
+from sirea_audit.data.reading.source import is_text, unchunked
 from sirea_audit.runtime.files import explained_write
 
 #: Totals that are spilled are spread over files of at most about this size, unless that takes too many.
@@ -72,21 +74,23 @@ class TotalsOnDisk:
 
     def _buckets(self, hashes: NDArray[np.uint64], width: int) -> NDArray[np.uint16]:
         count = min(-(-self._instances * width * 8 // BUCKET_BYTES), _MOST_BUCKETS)
-        return (hashes % np.uint64(count)).astype(np.uint16)
+        # The top bits scaled to the count, which is several times as quick as a remainder.
+        return ((hashes >> np.uint64(48)) * np.uint64(count) >> np.uint64(16)).astype(np.uint16)
 
     def reduce(self, start: int, ids: pa.Table, rows: FloatArray) -> BlockTotals:
         """The users are their hashes, in the order of their files."""
-        encoded = ids["user_id"].combine_chunks().dictionary_encode()
-        hashes = pd.util.hash_array(encoded.dictionary.to_numpy(zero_copy_only=False), categorize=False)
+        user_ids = unchunked(ids["user_id"])
+        keys = text_keys(user_ids) if is_text(user_ids) else mixed(user_ids.to_numpy().view(np.uint64))
+        codes, hashes = pd.factorize(keys)
         order = self._buckets(hashes, rows.shape[1]).argsort(kind="stable")
         ranks = np.empty_like(order)
         ranks[order] = np.arange(len(order))
-        return BlockTotals(hashes[order], _by_code(ranks[encoded.indices.to_numpy()], rows))
+        return BlockTotals(hashes[order], _by_code(ranks[codes], rows).astype(np.float32))
 
     def add(self, block: BlockTotals) -> None:
         buckets = self._buckets(block.users, block.totals.shape[1])
         starts = np.flatnonzero(buckets[1:] != buckets[:-1]) + 1
-        for suffix, values in (("users", block.users), ("totals", block.totals.astype(np.float32))):
+        for suffix, values in (("users", block.users), ("totals", block.totals)):
             for bucket, part in zip(buckets[[0, *starts]], np.split(values, starts), strict=True):
                 with explained_write(self._folder), (self._folder / f"{bucket}.{suffix}").open("ab") as file:
                     file.write(part.data)
