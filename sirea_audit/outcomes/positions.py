@@ -8,6 +8,8 @@ from scipy import sparse
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.stats import Means
 
+_BLOCK = 1 << 14
+
 
 @dataclass(frozen=True, eq=False)
 class ByPosition:
@@ -45,9 +47,12 @@ def at_equal_positions(counts: ByPosition, code: IntArray, groups: int) -> AtEqu
         (per_row[rows] / users[code[rows]], code[rows], np.append(0, np.cumsum(code >= 0))),
         shape=(groups, len(code)),
     )
-    mix = average @ counts.shown
+    # In blocks, so that the tables are never copied whole.
+    blocks = [slice(start, start + _BLOCK) for start in range(0, len(code), _BLOCK)]
+    mix = np.sum([average[:, part] @ counts.shown[part] for part in blocks], axis=0)
+    hits = np.sum([average[:, part] @ counts.outcomes[part] for part in blocks], axis=0)
     with np.errstate(invalid="ignore"):
-        rates = average @ counts.outcomes / mix
+        rates = hits / mix
     shared = counts.logged & (mix > 0).all(axis=0)
     if not shared.any():
         return None
@@ -58,11 +63,11 @@ def at_equal_positions(counts: ByPosition, code: IntArray, groups: int) -> AtEqu
     standardised = known_rates @ (common / common.sum())
 
     size, error = np.zeros((2, len(code)))
-    for start in range(0, len(code), 1 << 14):
-        part = slice(start, start + (1 << 14))
-        weights, shown = weight[code[part]], counts.shown[part]
+    for part in blocks:
+        weights, shown = weight.take(code[part], axis=0), counts.shown[part]
         size[part] = _row_sums(weights * shown)
-        error[part] = _row_sums(weights * (counts.outcomes[part] - known_rates[code[part]] * shown))
+        expected = known_rates.take(code[part], axis=0) * shown
+        error[part] = _row_sums(weights * (counts.outcomes[part] - expected))
     # The weighted mean of these values, and its linear error, are those of the standardised rate.
     values = standardised[code] + np.divide(error, size, out=np.full(len(code), np.nan), where=size > 0)
     return AtEqualPositions(Means.of(values, size * per_row, code=code, groups=groups), mix, rates, shared)
