@@ -102,7 +102,8 @@ def untested_excess(outcomes: UserOutcomes, comparison: Comparison) -> FloatArra
     """
     if outcomes.is_sample or not comparison.large or not np.isnan(comparison.values).any():
         return np.zeros(len(comparison.large))
-    shares = _tested_shares(comparison).interval(TAIL / len(comparison.large))
+    tested = outcomes.once((_tested_shares, comparison), lambda: _tested_shares(comparison))
+    shares = tested.interval(TAIL / len(comparison.large))
     return np.asarray(np.maximum(1 - shares.upper / max(shares.lower.max(), 1e-300), 0))
 
 

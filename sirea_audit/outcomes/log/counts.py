@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from sirea_audit.arrays import FloatArray
 from sirea_audit.data.reading.keys import row_keys
@@ -27,6 +28,7 @@ _VAGUE_COUNT = re.compile(
     r"(n|nb|num|total|times)?(events|records|shown|seen|served|views)|(event|record|show|view)s?(count|cnt)"
     r"|size|total|times|countstar\(\)|f0|col\d+|0"
 )
+_THOUSANDS = r"^\s*[1-9]\d{0,2}(\D\d{3})+\s*$"
 
 
 def with_weight(layout: Layout, head: Columns, weight: str | None, taken: Collection[str]) -> Layout:
@@ -61,11 +63,13 @@ def _counting_column(layout: Layout, head: Columns, taken: Collection[str]) -> s
         is_certain = _IMPRESSION_COUNT.fullmatch(plain_name(name))
         if name in taken or not (is_certain or _may_count(layout, head, name)):
             continue
+        if is_text(cells):
+            cells = pc.if_else(
+                matches(cells, _THOUSANDS), pc.replace_substring_regex(cells, r"\D", ""), cells
+            )
         counts = numbers_in(cells)
         # A faulty cell must not hide the column: once it is the weight, that cell is refused.
         is_count = counts == counts.round()
-        if is_text(cells):
-            is_count |= matches(cells, r"^\s*[1-9]\d{0,2}(\D\d{3})+\s*$")
         if is_count.mean() < 0.5:
             continue
         if np.all(counts[is_count] <= 1):
