@@ -9,7 +9,7 @@ import pytest
 from sirea_audit import InputError, log_audit
 from sirea_audit.data import example_log
 from sirea_audit.data.reading import columnar
-from sirea_audit.outcomes.log import tally
+from sirea_audit.outcomes.log import categories
 from tests.logs.simulated import simulated
 
 
@@ -90,7 +90,7 @@ def test_scores_that_are_not_probabilities_stop_nothing(example):
 
 @pytest.mark.parametrize("dense", [48, 0])
 def test_an_item_counts_in_each_of_its_categories(example, monkeypatch, dense):
-    monkeypatch.setattr(tally, "_DENSE_CATEGORIES", dense)
+    monkeypatch.setattr(categories, "_DENSE_CATEGORIES", dense)
     log, users, joined = example
     items = log[["item_id", "category"]].drop_duplicates().iloc[1:]
     items["category"] += np.where(items["item_id"].str.endswith("1"), "|senior", "")

@@ -13,11 +13,12 @@ from sirea_audit.data.categories import Categories, Matrix
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.spellings import other_spellings
 from sirea_audit.errors import InputError
+from sirea_audit.outcomes.log.categories import CategorySums
 from sirea_audit.outcomes.log.experiment import STRAY_SHARE
 from sirea_audit.outcomes.log.impressions import TalliedLog
 from sirea_audit.outcomes.log.inputs import Inputs
 from sirea_audit.outcomes.log.request import LogRequest
-from sirea_audit.outcomes.log.tally import SCORE_BANDS, CategorySums, Tally
+from sirea_audit.outcomes.log.tally import SCORE_BANDS, Tally
 from sirea_audit.outcomes.periods import UNDATED, ByPeriod, Period, first_days
 from sirea_audit.outcomes.positions import ByPosition
 from sirea_audit.outcomes.providers import Portions, ProviderAttention
@@ -88,7 +89,7 @@ def arms_of(
             sample = None if tally.has_weights else tally.sample.of_arm(rows.code, scale)
             arm = replace(arm, shown=shown_under(request.attention), shown_under=shown_under, sample=sample)
         if plan.providers is not None:
-            arm = _with_providers(arm, tally, rows, len(tallied.items))
+            arm = _with_providers(arm, tally, rows, plan.providers, len(tallied.items))
         if plan.period is not None and periods is not None:
             arm = replace(arm, by_period=_by_period(tally, rows, plan.period, periods, scale))
         arms[name] = arm
@@ -208,15 +209,16 @@ def _exposure(tally: Tally, categories: Categories, rows: ArmRows) -> Callable[[
     return shown_under
 
 
-def _with_providers(arm: Arm, tally: Tally, rows: ArmRows, items: int) -> Arm:
+def _with_providers(arm: Arm, tally: Tally, rows: ArmRows, providers: Categories, items: int) -> Arm:
     """Each user counts once, however many impressions they have."""
     sums = tally.providers
-    assert sums is not None
-    amounts = sums.by_provider.matrix(rows.rows, sums.providers)
+    named = sums.by_category.matrix(rows.rows, len(providers.names))
+    unknown = sparse.csr_array(sums.unlabelled.totals(rows.rows)[:, None])
+    amounts = sparse.csr_array(sparse.hstack([named, unknown], format="csr"))
     fractions = Portions.of(amounts, sums.total.totals(rows.rows)).fractions
     by_user = Portions(rows.matrix_by_user(fractions), arm.tested.astype(float))
-    by_item = sums.by_item.matrix(np.array([rows.code]), items).toarray()[0]
-    wanted = rows.matrix_by_user(sums.outcomes.matrix(rows.rows, items))
+    by_item = tally.attention_by_item.matrix(np.array([rows.code]), items).toarray()[0]
+    wanted = rows.matrix_by_user(tally.outcomes_by_item.matrix(rows.rows, items))
     return replace(arm, providers=ProviderAttention(by_user, by_item), wanted=wanted)
 
 

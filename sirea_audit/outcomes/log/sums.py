@@ -103,6 +103,11 @@ class SparseSums:
         return sparse.csr_array(self._sums)
 
 
+def weights_of(weight: FloatArray | None, rows: IntArray | slice = slice(None)) -> FloatArray | float:
+    """The weights of these rows. Where there are none, each counts once."""
+    return 1.0 if weight is None else weight[rows]
+
+
 def _as_slice(positions: IntArray) -> slice | IntArray:
     is_run = bool(np.all(np.diff(positions) == 1))
     return slice(positions[0], positions[-1] + 1) if is_run else positions

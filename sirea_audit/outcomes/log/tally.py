@@ -5,14 +5,14 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.reading.keys import KeyTable
-from sirea_audit.outcomes.log.providers import ProviderSums
+from sirea_audit.outcomes.log.categories import CategoryLookup, CategorySums
 from sirea_audit.outcomes.log.sample import Sample, SampledRows
-from sirea_audit.outcomes.log.sums import SparseSums, Sums
+from sirea_audit.outcomes.log.sums import SparseSums, Sums, weights_of
 from sirea_audit.outcomes.shown import Attention
 
 MOST_ARMS = 50
@@ -33,9 +33,6 @@ _POSITION_COLUMN = np.searchsorted(_POSITION_STARTS, np.arange(-1, _POSITION_STA
 SCORE_EDGES = (0, 2, 5, 10, 20, 50, 100, 200, 300, 400, 500, 600, 700, 800, 900, 1000)
 SCORE_BANDS = len(SCORE_EDGES) - 1
 _SCORE_BAND = np.minimum(np.searchsorted(SCORE_EDGES, np.arange(1001), "right") - 1, SCORE_BANDS - 1)
-
-#: With more categories than this, most users meet few of them, and the counts are kept sparse.
-_DENSE_CATEGORIES = 48
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,43 +56,6 @@ class Impressions:
     period: IntArray | None = None
 
 
-class CategorySums:
-    """A quantity summed for each row of the tally: in all, by the item's category, and where it has none."""
-
-    def __init__(self, rows: int, categories: int, dtype: DTypeLike) -> None:
-        self.total = Sums(rows, dtype)
-        self.by_category = Sums(rows, dtype) if categories <= _DENSE_CATEGORIES else SparseSums()
-        self.unlabelled = Sums(rows, dtype)
-
-    def add(self, row: IntArray, carried: "Carried", values: FloatArray | None) -> None:
-        self.total.add(row, values=_of(values))
-        self.by_category.add(row[carried.rows], carried.category, _of(values, carried.rows))
-        self.unlabelled.add(row[carried.unlabelled], values=_of(values, carried.unlabelled))
-
-
-@dataclass(frozen=True)
-class Carried:
-    """The categories of a batch. A row is in `rows` once for each of its item's, or in `unlabelled`."""
-
-    rows: IntArray | slice
-    category: IntArray
-    unlabelled: IntArray
-
-    @classmethod
-    def of(cls, layers: list[IntArray], item: IntArray) -> "Carried":
-        category = layers[0].take(item, mode="clip")
-        unlabelled = np.flatnonzero(category < 0)
-        if len(layers) == 1 and not len(unlabelled):
-            return cls(slice(None), category, unlabelled)
-        rows = [np.flatnonzero(category >= 0)]
-        categories = [category[rows[0]]]
-        for layer in layers[1:]:
-            category = layer.take(item[rows[-1]])
-            rows.append(rows[-1][category >= 0])
-            categories.append(category[category >= 0])
-        return cls(np.concatenate(rows), np.concatenate(categories), unlabelled)
-
-
 class Tally:
     """A row of each table is a user or, in a log with arms, a user in an arm.
 
@@ -114,7 +74,8 @@ class Tally:
         users = len(cell)
         self.cells = int(cell.max()) + 2
         self._cell = np.append(cell, self.cells - 1).astype(np.min_scalar_type(self.cells))
-        self._layers = [] if categories is None else _category_layers(categories)
+        self._categories = None if categories is None else CategoryLookup(categories)
+        self._providers = None if providers is None else CategoryLookup(providers)
         self.rows = KeyTable()
         self.has_weights = has_weights
         counts = np.float64 if has_weights else np.int32
@@ -126,10 +87,12 @@ class Tally:
         self.shown_by_period = SparseSums()
         self.outcomes_by_period = SparseSums()
         #: Impressions by category, all alike and weighed by rank.
-        width = 0 if categories is None else len(categories.names)
-        self.flat = CategorySums(users, width, counts)
-        self.by_rank = CategorySums(users, width, np.float64)
-        self.providers = None if providers is None else ProviderSums(providers)
+        self.flat = CategorySums(users, categories, counts)
+        self.by_rank = CategorySums(users, categories)
+        #: For providers: attention by provider and, with a column an item, by arm; and outcomes by item.
+        self.providers = CategorySums(users, providers)
+        self.attention_by_item = SparseSums()
+        self.outcomes_by_item = SparseSums()
         self._attention = attention
         #: Scores, and the impressions and outcomes of the rows that have none.
         self.scores = Sums(users)
@@ -149,10 +112,8 @@ class Tally:
         tables: list[Sums | SparseSums] = [self.shown, self.outcomes, self.amounts]
         tables += [self.shown_by_period, self.outcomes_by_period]
         tables += [self.scores, self.unscored, self.unscored_outcomes]
-        for sums in (self.flat, self.by_rank):
+        for sums in (self.flat, self.by_rank, self.providers):
             tables += [sums.total, sums.by_category, sums.unlabelled]
-        if self.providers is not None:
-            tables += [self.providers.total, self.providers.by_provider]
         return tables
 
     @cached_property
@@ -178,7 +139,7 @@ class Tally:
 
     def add(self, batch: Impressions) -> None:
         row = batch.user if batch.arm is None else self._rows_of(batch.user, batch.arm)
-        weight = _of(batch.weight)
+        weight = weights_of(batch.weight)
         column = _position_columns(batch.position, len(row))
         # Most impressions have no outcome, and adding their zeros would cost as much as counting them.
         hits = np.flatnonzero(batch.outcome != 0)
@@ -190,7 +151,7 @@ class Tally:
             self.shown_by_period.add(row, batch.period, weight)
             self.outcomes_by_period.add(row[hits], batch.period[hits], batch.outcome[hits])
         if batch.item is not None:
-            self._add_items(batch, batch.item, row)
+            self._add_items(batch, batch.item, row, hits)
         if batch.score is not None:
             self._add_scores(batch, batch.score, row, hits)
 
@@ -209,8 +170,12 @@ class Tally:
             for sums, their_sums in zip(ours, theirs, strict=True):
                 rows, columns, values = their_sums.entries()
                 sums.add(places[rows], columns, values)
-        if self.providers is not None and other.providers is not None:
-            self.providers.merge_items(other.providers, row, arm, item)
+        for by_item, their_by_item, places in (
+            (self.attention_by_item, other.attention_by_item, arm),
+            (self.outcomes_by_item, other.outcomes_by_item, row),
+        ):
+            rows, items, values = their_by_item.entries()
+            by_item.add(places[rows], item[items], values)
         self._widen_scores(*other.score_range)
         self.sample.merge(other.sample, user, item, arm)
 
@@ -220,21 +185,23 @@ class Tally:
     def _widen_scores(self, low: float, high: float) -> None:
         self.score_range = (min(low, self.score_range[0]), max(high, self.score_range[1]))
 
-    def _add_items(self, batch: Impressions, item: IntArray, row: IntArray) -> None:
-        weight = _of(batch.weight)
+    def _add_items(self, batch: Impressions, item: IntArray, row: IntArray, hits: IntArray) -> None:
         arm = np.zeros(len(row), dtype=np.int8) if batch.arm is None else batch.arm
-        self.items.add(item, values=weight)
+        self.items.add(item, values=weights_of(batch.weight))
         if batch.lot is not None:
             self.sample.add(SampledRows(batch.lot, batch.user, item, batch.outcome, arm))
-        if self._layers:
-            carried = Carried.of(self._layers, item)
+        if self._categories is not None:
+            carried = self._categories.of(item)
             self.flat.add(row, carried, batch.weight)
             if batch.attention is not None:
                 self.by_rank.add(row, carried, batch.attention)
-        if self.providers is not None:
-            is_flat = batch.attention is None or self._attention == "flat"
-            attention = np.full(len(row), weight if is_flat else batch.attention)
-            self.providers.add(row, arm, item, attention, batch.outcome)
+        if self._providers is not None:
+            attention = (
+                batch.weight if batch.attention is None or self._attention == "flat" else batch.attention
+            )
+            self.providers.add(row, self._providers.of(item), attention)
+            self.attention_by_item.add(arm, item, weights_of(attention))
+            self.outcomes_by_item.add(row[hits], item[hits], batch.outcome[hits])
 
     def _add_scores(self, batch: Impressions, score: FloatArray, row: IntArray, hits: IntArray) -> None:
         outcome, weight = batch.outcome, batch.weight
@@ -243,7 +210,7 @@ class Tally:
             cell += batch.arm * self.cells
         if np.isnan(score.min()):
             blank, scored = np.flatnonzero(np.isnan(score)), np.flatnonzero(~np.isnan(score))
-            self.unscored.add(row[blank], values=_of(weight, blank))
+            self.unscored.add(row[blank], values=weights_of(weight, blank))
             self.unscored_outcomes.add(row[blank], values=outcome[blank])
             row, cell, score, outcome = row[scored], cell[scored], score[scored], outcome[scored]
             weight = None if weight is None else weight[scored]
@@ -255,14 +222,9 @@ class Tally:
         expected = score if weight is None else score * weight
         self.scores.add(row, values=expected)
         shown, scores, outcomes = self.curve
-        shown.add(cell, band, _of(weight))
+        shown.add(cell, band, weights_of(weight))
         scores.add(cell, band, expected)
         outcomes.add(cell[hits], band[hits], outcome[hits])
-
-
-def _of(weight: FloatArray | None, rows: IntArray | slice = slice(None)) -> FloatArray | float:
-    """The weights of these rows. Where there are none, each counts once."""
-    return 1.0 if weight is None else weight[rows]
 
 
 def _position_columns(position: FloatArray | None, rows: int) -> IntArray:
@@ -271,13 +233,3 @@ def _position_columns(position: FloatArray | None, rows: int) -> IntArray:
     if not (position.min() >= 0 and position.max() <= _POSITION_STARTS[-1]):
         position = np.where(position >= 0, np.minimum(position, _POSITION_STARTS[-1]), -1)
     return np.asarray(_POSITION_COLUMN.take(position.astype(np.intp) + 1))
-
-
-def _category_layers(categories: Categories) -> list[IntArray]:
-    """Every item's first category, its second, and so on: -1 where it has no more, and for a stranger."""
-    matrix = categories.matrix
-    sizes, starts = np.diff(matrix.indptr), matrix.indptr[:-1]
-    return [
-        np.append(np.where(sizes > depth, matrix.indices.take(starts + depth, mode="clip"), -1), -1)
-        for depth in range(int(sizes.max(initial=0)))
-    ]
