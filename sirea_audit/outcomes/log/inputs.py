@@ -73,7 +73,7 @@ def open_inputs(request: LogRequest) -> Inputs:
         providers = read_providers(items.frame, request.providers, pd.Index(items.frame["item_id"]))
 
     arm = request.arm_column
-    own_arm = None if arm is None else find_column(log.layout.columns, arm)
+    arm_in_log = None if arm is None else find_column(log.layout.columns, arm)
     suspects: list[str] = []
     user_suspects = {}
     if request.arm != NONE:
@@ -93,8 +93,8 @@ def open_inputs(request: LogRequest) -> Inputs:
         categories=categories,
         providers=providers,
         attention=request.attention,
-        arm=own_arm or arm,
-        arm_of_user=None if arm is None or own_arm else _arm_of_user(people.frame, arm, head),
+        arm=arm_in_log or arm,
+        arm_of_user=None if arm is None or arm_in_log else _arm_of_user(people.frame, arm, head),
         suspects=tuple(suspects),
         period=request.period,
         top_position=top_position(np.sum(position == 0), np.sum(position == 1)),
@@ -116,8 +116,8 @@ def _open(request: LogRequest) -> tuple[Log, Columns, Notes]:
     )
     layout, head = find(options)
     columns = options.get("columns") or {}
-    if request.period and "timestamp" not in columns and (times := _column_of_times(head)) != "timestamp":
-        options["columns"] = {**columns, "timestamp": times}
+    if request.period and "timestamp" not in columns and _column_of_times(head) != "timestamp":
+        options["columns"] = {**columns, "timestamp": _column_of_times(head)}
         layout, head = find(options)
     layout = with_weight(layout, head, request.weight, taken={layout.outcome.column, *wanted})
     notes = Notes(head.name)

@@ -135,8 +135,8 @@ def _add_periods(
     if counts is None:
         return ()
     rates = outcomes.by_period(model, grouping).means(outcomes.min_group_size)
-    for group, own_rates in zip(large, rates.T, strict=True):
-        group["period_rates"] = own_rates.round(6)
+    for group, period_rates in zip(large, rates.T, strict=True):
+        group["period_rates"] = period_rates.round(6)
     return counts.names
 
 
