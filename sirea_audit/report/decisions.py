@@ -19,6 +19,11 @@ CLEARED = Mark("May ship", "good")
 QUALIFIED = Mark("May ship, with caveats", "warn")
 NOT_GATED = Mark("Only measured", "plain")
 _ORDER = [BARRED, UNSETTLED, CLEARED_IN_PART, WAIVED, CLEARED, QUALIFIED, NOT_GATED]
+_MEANINGS = {
+    WAIVED: "A check did not pass, and a waiver excuses that for now.",
+    CLEARED: "Every check passed.",
+    QUALIFIED: "Every check passed, but read the warnings below.",
+}
 MOST_NAMED = 12
 
 
@@ -42,6 +47,10 @@ class Standing(NamedTuple):
     @property
     def names(self) -> str:
         return first_and_count(self.models, MOST_NAMED)
+
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS.get(self.mark, "")
 
     def __str__(self) -> str:
         return f"{self.mark}: {self.names} ({self.why})"

@@ -14,7 +14,7 @@ from sirea_audit.runtime.collections import grouped
 
 #: By their labels, the rows of a check that go under its bars, and those whose figures are the bars.
 _NOTES = {"they chose": "In their own past choices: {}.", "such as": "Shown less, for example: {}."}
-_CHARTED = ("worse off", "loses most", "guessed best")
+_CHARTED = ("worse off", "loses most", "guessed best", "served worst", "served best")
 
 
 class Bar(NamedTuple):

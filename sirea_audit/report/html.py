@@ -15,7 +15,6 @@ from sirea_audit.report.harms import bars, further_rows, harm_of, harms
 from sirea_audit.report.overview import (
     LESS_FAIR,
     baseline_table,
-    glance_table,
     omission_lines,
     warnings,
 )
@@ -115,9 +114,11 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
     evidence = {id(check): check.anchor for check in run.checks}
     evidence |= {id(check): section.anchor for section in inner for check in section.checks}
     by_section = grouped(run.checks, lambda check: evidence[id(check)])
+    marks = {anchor: worst_mark(checks) for anchor, checks in by_section.items()}
     for chapter in sections.values():
         within = {section.anchor for section in _inner_sections(chapter.blocks)}
-        by_section[chapter.anchor] = [check for check in run.checks if evidence[id(check)] in within]
+        missed = [check for check in outcome.problems + outcome.findings if evidence[id(check)] in within]
+        marks[chapter.anchor] = worst_mark(missed) or chapter.mark
     controls = {audit.anchor for audit in run.audits if audit.is_control}
     anchors = {section.anchor for section in inner}
     few = anchors - controls if len(run.audits) - len(controls) <= MOST_OPEN else set()
@@ -133,7 +134,6 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
         provoked=scores(run, of_controls=True),
         unchecked=unchecked(run),
         signed_facts=signed_facts(run),
-        glance=glance_table(run),
         changes=Counter(row[-1] for row in changes),
         worsened=[row for row in changes if row[-1] == LESS_FAIR],
         warnings=warnings(run),
@@ -143,7 +143,7 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
         listed=listed,
         numbers={id(exhibit): number for of_section in listed.values() for number, exhibit in of_section},
         evidence=evidence,
-        marks={anchor: worst_mark(checks) for anchor, checks in by_section.items()},
+        marks=marks,
         opened={evidence[id(check)] for check in outcome.problems[:MOST_OPEN]} & anchors or few,
         glossary=Glossary(run),
     )

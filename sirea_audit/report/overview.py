@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from sirea_audit.measures.audit import Description
 from sirea_audit.outcomes.origin import CONTROL_PREFIX, NamedCount
 from sirea_audit.report.drawing.blocks import Exhibit, Link, Mark, Number, Rows, Value, count, estimate
-from sirea_audit.report.drawing.checks import worst_mark
 from sirea_audit.report.drawing.names import capital
 from sirea_audit.report.run import Omission, Run
 from sirea_audit.report.summary import drifts, unjudged
@@ -44,41 +43,22 @@ def measure_tables(run: Run, audits: Sequence[Description] | None = None) -> lis
     ]
 
 
-def glance_table(run: Run) -> Exhibit:
-    """One row an audit. Where it has checks, the figures are those that they judged, so the two agree."""
-    rows: Rows = []
-    for audit in (audit for audit in audited(run) if audit.measures):
-        names, figures = {measure.key: measure.name for measure in audit.measures}, defaultdict(list)
-        checks = run.checks_of(audit.anchor)
-        asked = {(check.model, check.measure, by) for check in checks for by in check.by}
-        measured = [measurement for measurement in run.measurements if measurement.anchor == audit.anchor]
-        shown = [
-            measurement
-            for measurement in measured
-            if (measurement.model, measurement.measure, measurement.by) in asked
-        ]
-        for measurement in shown or [
-            measurement for measurement in measured if len(measurement.by) < 2 and not checks
-        ]:
-            if measurement.value:
-                name = f"{measurement.grouping} {names.get(measurement.measure, measurement.measure)}"
-                figures[name.strip()].append(measurement.value.estimate)
+def glance_lines(run: Run) -> list[str]:
+    """For each audit that has no check, the range of each of its figures over the models."""
+    lines = []
+    for audit in audited(run):
+        estimates = defaultdict(list)
+        for measurement in run.measurements:
+            if measurement.anchor == audit.anchor and len(measurement.by) < 2 and measurement.value:
+                name = f"{measurement.grouping} {audit.spec(measurement.measure).name}"
+                estimates[name.strip()].append(measurement.value.estimate)
         ranges = [
-            f"{name} {' to '.join(dict.fromkeys(str(Number(end(estimates))) for end in (min, max)))}"
-            for name, estimates in figures.items()
+            f"{name} {' to '.join(dict.fromkeys(str(Number(end(figures))) for end in (min, max)))}"
+            for name, figures in estimates.items()
         ]
-        models_checked = (
-            f"{len({check.model for check in checks} & {*audit.models}):,} of {len(audit.models):,}"
-        )
-        rows.append(
-            [
-                Link(audit.title, audit.anchor),
-                worst_mark(checks) or "not judged",
-                models_checked,
-                "; ".join(ranges),
-            ]
-        )
-    return Exhibit("At a glance", ["Audit", "Worst check", "Models judged", "Figures"], rows)
+        if ranges and not run.checks_of(audit.anchor):
+            lines.append(f"{audit.title}: {'; '.join(ranges)}")
+    return lines
 
 
 def _change_mark(worsening: Estimate | None) -> Mark:

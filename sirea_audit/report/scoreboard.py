@@ -129,8 +129,9 @@ def _wording(run: Run, check: Check, spec: MeasureSpec) -> Wording:
     name, reading = wording.name.format(**terms), wording.reading.format(**terms)
     if spec.key == "exposure" and _record(run, "situation_tests", check.anchor):
         name += f" when only {terms['attribute']} changes"
-    if measurement and measurement.beside.get("Category") and check.verdict == "pass":
-        reading += f" · least even: {measurement.beside['Category']}"
+    if measurement and "Category" in measurement.beside and check.verdict == "pass":
+        who = people(_spoken(measurement.by) or terms["attribute"], str(measurement.beside["Shown less to"]))
+        reading += f" · lowest: {measurement.beside['Category']}, for {who}"
     return Wording(name, reading, wording.is_share)
 
 

@@ -12,7 +12,7 @@ from sirea_audit.report.overview import (
     baseline_table,
     count_lines,
     counts_by_cause,
-    glance_table,
+    glance_lines,
     measure_tables,
     omission_lines,
     warning_topics,
@@ -47,7 +47,12 @@ def render_terminal(run: Run, *, messages: bool, verbose: bool = False, after: i
         "not run": _shortening("Not run", omission_lines(run.not_run)),
         "findings": _findings(summary.findings_by_reason),
         "baseline": _baseline(run),
-        "figures": [_tables(measure_tables(run)), _glance(run), _by_kind(run), []],
+        "figures": [
+            _tables(measure_tables(run)),
+            [*_listed("Only measured", glance_lines(run)), *_by_kind(run)],
+            _by_kind(run),
+            [],
+        ],
         "thresholds": [_tables([suggestion_table(run)]), []],
         "counts": _counts(run),
         "checks": [_messages(others), [_message(check)[0] for check in others], []] if messages else [[]],
@@ -126,11 +131,6 @@ def _baseline(run: Run) -> Forms:
     marks = Counter(str(row[-1]) for row in table.rows)
     tally = ", ".join(f"{number:,} {mark}" for mark, number in marks.items())
     return [_tables([table]), _tables([worst]), _titled_line(table.caption, tally)]
-
-
-def _glance(run: Run) -> list[str]:
-    table = glance_table(run)
-    return _listed(table.caption, [f"{mark}: {audit}: {figures}" for audit, mark, _, figures in table.rows])
 
 
 def _by_kind(run: Run) -> list[str]:

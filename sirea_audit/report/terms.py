@@ -115,7 +115,7 @@ def _terms_of(run: Run) -> Iterator[Term]:
     yield from TERMS
     for measure in (measure for audit in run.audits for measure in audit.measures if measure.meaning):
         if not any(re.fullmatch(term.pattern or term.name, measure.name) for term in TERMS):
-            yield Term(measure.name, measure.meaning)
+            yield Term(measure.name, measure.meaning, f"(?<!provider ){re.escape(measure.name)}")
     known = {model for audit in run.audits for model in audit.models} & ALGORITHMS.keys()
     # "Pop" or "Mean" alone could be anybody's model.
     for name in ALGORITHMS if known - {"Pop", "Mean"} else ():

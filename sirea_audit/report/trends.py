@@ -102,4 +102,5 @@ def history_section(history: History) -> Section:
             [Exhibit("Figures by release", ["Model", "Measure", "Release", "Figure (95%)"], releases)],
         ),
     ]
-    return Section("history", "Is it getting worse from release to release?", blocks)
+    worsened = next((mark for mark in map(_drift_mark, trends) if isinstance(mark, Mark)), "")
+    return Section("history", "Is it getting worse from release to release?", blocks, mark=worsened)

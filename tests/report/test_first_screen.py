@@ -240,7 +240,8 @@ def test_only_the_papers_algorithms_on_public_data_are_a_benchmark():
 def test_a_fall_is_named_after_two_releases(passing):
     points = (TrendPoint("v1", "", Estimate(0.76, 0.7, 0.8)), TrendPoint("v2", "", Estimate(0.0, 0.0, 0.02)))
     history = History("h.jsonl", (Trend("films", "by gender", "mild", Ratio.SPEC, points, None),), ())
-    assert "fell" in section(replace(passing, history=history), "history")
+    page = render_files(replace(passing, history=history), export=False)["index.html"]
+    assert "fell" in re.search("<summary><h2>History.*", page)[0]
 
 
 def test_the_record_holds_the_waivers_and_a_hash_that_follows_each_models_lists():

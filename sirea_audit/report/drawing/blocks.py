@@ -153,7 +153,8 @@ class Details:
 class Section:
     """A `background` chapter starts folded even in a run with no checks.
 
-    `checks` are those whose evidence is here, and not in their audit's own section.
+    `checks` are those whose evidence is here, and not in their audit's own section. A chapter's `mark` is
+    what a reader should know of it while it is folded.
     """
 
     anchor: str
@@ -161,6 +162,7 @@ class Section:
     blocks: Sequence["Block"]
     background: bool = False
     checks: Sequence[Check] = ()
+    mark: Mark | str = ""
 
 
 @dataclass(frozen=True)

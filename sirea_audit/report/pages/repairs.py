@@ -3,7 +3,17 @@
 from collections.abc import Iterator
 from typing import TypedDict
 
-from sirea_audit.report.drawing.blocks import Block, Chapter, Chart, Exhibit, Number, Rows, Section, estimate
+from sirea_audit.report.drawing.blocks import (
+    Block,
+    Chapter,
+    Chart,
+    Exhibit,
+    Mark,
+    Number,
+    Rows,
+    Section,
+    estimate,
+)
 from sirea_audit.report.drawing.charts.axes import covering
 from sirea_audit.report.drawing.charts.canvas import MARKERS, THRESHOLD, Style
 from sirea_audit.report.drawing.charts.plane import Plane, Point
@@ -29,7 +39,9 @@ def chapters(run: Run, stored: RepairKeys) -> Iterator[Chapter]:
             _trade_off(record),
             _lifts(record),
         ]
-    yield Chapter(3, "Repair", Section("repair", "What does the repair cost?", blocks))
+    costs = (f"{record['metric']} {record['cost']['estimate']:+.1%}" for record in stored.get("repairs", []))
+    mark = Mark(", ".join(costs), "plain")
+    yield Chapter(3, "Repair", Section("repair", "What does the repair cost?", blocks, mark=mark))
 
 
 def tables(run: Run, stored: RepairKeys) -> Iterator[Exhibit]:
