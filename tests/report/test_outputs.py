@@ -165,13 +165,7 @@ def test_a_run_gets_only_the_sections_that_its_data_allow():
         return re.findall("<summary><h2>(.*?)</h2>", page)[:-2]
 
     assert contents(runs.situation().fit) == ["Abilities", "Instances", "Provenance"]
-    assert contents(runs.groups()) == [
-        "Record to sign",
-        "Groups",
-        "What is shown",
-        "Thresholds",
-        "Provenance",
-    ]
+    assert contents(runs.groups()) == ["Groups", "What is shown", "Thresholds", "Provenance"]
 
 
 def test_tests_with_one_name_keep_their_own_anchors_and_titles():

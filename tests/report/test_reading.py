@@ -138,8 +138,8 @@ def test_terms_are_explained_where_they_first_appear():
     checks = [replace(check_threshold(result, "UU-B", "gap", 0.05), verdict="inconclusive")]
     run = runs.document([result, runs.situation()], checks)
     assert "inconclusive: The evidence" in section(run, "groups")
-    for words in ("nDCG: How near the top", "UU-B: Recommends what similar users"):
-        assert section(run, "groups").count(words) == 1
+    for words, first in (("nDCG: How near the top", "groups"), ("UU-B: Recommends what similar", "summary")):
+        assert section(run, first).count(words) == 1
         assert words in section(run, "glossary")
     assert "ability: How little" in section(run, "individuals")
     assert "item characteristic curve: The ICC" in section(run, "instances")
