@@ -27,7 +27,7 @@ FINDINGS = {
     "ml-100k": {
         "overlap": {"CFKG CKE KGAT KGCN KGIN": MISSED},
         "flip exposure": {"CFKG CKE KGAT KGCN": MISSED, "KGIN": UNSETTLED},
-        "exposure": {"II-E II-B UU-E": UNSETTLED},
+        "exposure": {"II-E II-B UU-E UU-B MF-E": UNSETTLED},
     },
     "ml-1m": {
         "overlap": {"CFKG CKE KGAT KGCN KGIN": MISSED},
