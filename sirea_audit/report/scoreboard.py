@@ -173,14 +173,15 @@ def _score(run: Run, check: Check, subject: str) -> Score:
     if check.value is None or check.threshold is None:
         return Score(check, mark, capital(title), described)
     figure, threshold = estimate(check.value, "z.3f"), f"{check.threshold:g}"
-    if is_share and check.is_regression:
+    is_gap_in_rates = spec.key == "gap" and _record(run, "by_group", check.anchor).get("unit") == "%"
+    if (is_share and check.is_regression) or is_gap_in_rates:
         in_points = Estimate(*(end and 100 * end for end in astuple(check.value)))
-        figure, threshold = estimate(in_points, "z.1f"), f"{100 * check.threshold:g} points"
-    elif is_share or spec.unit == "%":
         figure, threshold = (
-            estimate(check.value, ".2%" if spec.key == "gap" else ".1%"),
-            f"{100 * check.threshold:g}%",
+            estimate(in_points, "z.2f" if is_gap_in_rates else "z.1f"),
+            f"{100 * check.threshold:g} points",
         )
+    elif is_share or spec.unit == "%":
+        figure, threshold = estimate(check.value, ".1%"), f"{100 * check.threshold:g}%"
     limit = f"{'at least' if spec.better == 'high' else 'at most'} {threshold}"
     return Score(check, mark, capital(title), described, figure, limit, _gauge(check, spec))
 

@@ -13,7 +13,7 @@ from unittest.mock import MagicMock
 import pandas as pd
 import pytest
 
-from sirea_audit import Dataset, Rule
+from sirea_audit import Dataset, Rule, log_audit
 from sirea_audit.diagnosis.record import Row
 from sirea_audit.groups import group_audit
 from sirea_audit.measures.ratio import Ratio
@@ -134,6 +134,16 @@ def test_a_pass_says_what_stands_out_unchecked():
     assert line in section(run, "summary")
     assert line in render_files(run, export=False)["summary.md"].split("<details>")[0]
     assert unchecked(run_of(ratio, Rule("exposure", model="candidate", at_least=0.6))) == []
+
+
+def test_a_gap_between_rates_is_in_percentage_points():
+    log = pd.DataFrame(
+        {"user_id": [f"u{at}" for at in range(400)], "item_id": "a", "gender": ["F", "M"] * 200}
+    )
+    result = log_audit(log.assign(clicked=[0, 1, 0, 1, 1, 0, 0, 0] * 50), by="gender", outcome="clicked")
+    [score] = scores(runs.document([result], Rule("gap", at_most=0.02).evaluate(result)))
+    # A quarter of the women click, and half of the men.
+    assert (score.figure.value, score.limit) == (pytest.approx(25), "at most 2 points")
 
 
 def test_a_pass_names_the_attributes_that_no_rule_covers():
