@@ -8,7 +8,7 @@ import typer
 
 from sirea_audit.cli.common import finish
 from sirea_audit.cli.gate import Gate, ProviderGate
-from sirea_audit.cli.options import FilesOfItems, Grouped, Output, option
+from sirea_audit.cli.options import FilesOfItems, Grouped, Output, option, reading
 from sirea_audit.errors import InputError
 
 
@@ -44,6 +44,9 @@ def logs(
     scheduler: Annotated[str | None, option("A Dask scheduler to share part files on.", "ADDRESS")] = None,
     gate: Gate,
     provider_gate: ProviderGate,
+    day_first: Annotated[
+        bool | None, reading("How to read 01/02/2024.", flag="--day-first/--month-first")
+    ] = None,
     files: FilesOfItems,
 ) -> None:
     """Compare groups of users on what a production log says that they were shown, and did."""
@@ -59,6 +62,7 @@ def logs(
         )
     options = files.options(impressions=impressions, users=grouped.users, items=gate.items)
     options["missing_values"] = grouped.missing or None
+    options["day_first"] = day_first
     result = log_audit(
         impressions,
         grouped.users,

@@ -22,6 +22,9 @@ _TRUTH = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(["false",
 #: Columns that may give a grade, the likeliest first, and others in which a 0 may mean "not relevant".
 _GRADES = ("label", "rel", "grade", "relevancescore", "relevancegrade", "score")
 _AMOUNTS = ("weight", "confidence", "reward", "target", "value", "feedback", "purchases", "quantity")
+VERDICT_NAMES = (*LIKE_NAMES, *_GRADES)
+#: A table may be sorted by such a column, so its first rows need not show a rejection.
+_EVENT_NAMES = ("event", "eventtype", "eventname", "action", "type", "interaction", "behavior", "behaviour")
 #: Values of a column of events that are not a user's interest.
 _REJECTIONS = {
     *("dislike", "disliked", "skip", "skipped", "negative", "irrelevant", "notrelevant", "impression"),
@@ -46,11 +49,13 @@ def numbers_in(column: pd.Series) -> FloatArray:
 
 def _may_tell(name: str, values: Column) -> bool:
     """Whether the first rows of a column look like yes and no, a grade or events."""
+    if plain_name(name) in _EVENT_NAMES:
+        return True
     words = [word for word in as_text(pc.unique(values)[:50]).to_pylist() if word]
     numbers = set(map(_number, words))
     if numbers <= {-1, 0, 1} or (len(words) <= 20 and not _REJECTIONS.isdisjoint(map(plain_name, words))):
         return True
-    return plain_name(name) in (*LIKE_NAMES, *_GRADES, *_AMOUNTS) and not np.isnan(list(numbers)).all()
+    return plain_name(name) in (*VERDICT_NAMES, *_AMOUNTS) and not np.isnan(list(numbers)).all()
 
 
 def with_telling_columns(wanted: Wanted, source: Source, *, of_any_name: bool) -> Wanted:
@@ -63,7 +68,7 @@ def with_telling_columns(wanted: Wanted, source: Source, *, of_any_name: bool) -
         name: at
         for at, name in enumerate(source.header)
         if name and at not in taken and uses[plain_name(name)] == 1 and plain_name(name) not in barred
-        if of_any_name or plain_name(name) in (*LIKE_NAMES, *_GRADES)
+        if of_any_name or plain_name(name) in VERDICT_NAMES
     }
     head = dict(zip(others, source.head(list(others.values())).columns if others else [], strict=True))
     telling = [name for name, values in head.items() if not is_list(values) and _may_tell(name, values)]
@@ -159,7 +164,7 @@ def _rejected(column: pd.Series) -> BoolArray:
     if not len(known):
         rejections = [word for word in column.dropna().unique() if plain_name(word) in _REJECTIONS]
         return column.isin(rejections).to_numpy()
-    if plain_name(str(column.name)) in (*LIKE_NAMES, *_GRADES, *_AMOUNTS):
+    if plain_name(str(column.name)) in (*VERDICT_NAMES, *_AMOUNTS):
         return np.asarray(numbers == 0 if (known % 1).any() else numbers <= 0)
     is_yes_or_no = np.isin(known, (-1, 0, 1)).all() and (known == 1).any()
     return np.asarray(is_yes_or_no & ~(numbers > 0))

@@ -24,7 +24,7 @@ from sirea_audit.data.reading.headers import ID_COLUMNS, Wanted
 from sirea_audit.data.reading.lakehouse import open_versioned, versioned_table
 from sirea_audit.data.reading.options import FileOptions as FileOptions
 from sirea_audit.data.reading.options import ReadOptions, TextOptions, check_options
-from sirea_audit.data.reading.parts import Part, folder_parts
+from sirea_audit.data.reading.parts import folder_parts
 from sirea_audit.data.reading.reader import ChunkReader
 from sirea_audit.data.reading.source import (
     Chunk,
@@ -157,6 +157,8 @@ def _read(
         options.get("columns") or {},
         options.get("spare", ()),
         is_coded,
+        options.get("items", ()),
+        options.get("decisive", ()),
     )
     notes, opening = _open(source, wanted, options)
     has_rows = False
@@ -197,8 +199,6 @@ def _open(
     share = options.get("share")
     if share:
         return notes, open_parts(share[0], wanted, text_options, notes, share[1])
-    if isinstance(source, Part):
-        return notes, open_parts([source], wanted, text_options, notes)
     table = versioned_table(path)
     if table:
         return notes, nullcontext(open_versioned(table, notes))

@@ -174,7 +174,8 @@ class Calibration:
 
     def _positions(self, responses: ResponsesLike, data: Responses) -> IntArray:
         """Where each row of the responses is among the instances."""
-        if not (isinstance(responses, pd.DataFrame | pd.Series) or is_arrow_frame(responses)):
+        is_frame = isinstance(responses, pd.DataFrame | pd.Series) or is_arrow_frame(responses)
+        if not is_frame and data.index.names == [None]:  # An array, or a file with no ids.
             if len(data.index) != len(self._index):
                 raise InputError(
                     f"the array has {len(data.index):,} rows, and the calibration {len(self._index):,} "

@@ -286,6 +286,7 @@ def read_rows(
         numeric=numeric,
         rest="ignore",
         refine=collector.choose_columns,
+        items=items,
         **options,
     ):
         if not collector.columns and order != "rows":

@@ -32,9 +32,9 @@ OLD, NEW, MORE = log(0), log(1), log(2)
 CURRENT = pd.concat([NEW, MORE]).query("user_id != 7")
 
 
-def rows_of(*sources, columns=COLUMNS):
-    frames = [read_table(source, what="log", required=columns).frame[columns] for source in sources]
-    return sorted(pd.concat(frames).to_numpy().tolist())
+def rows_of(source, columns=COLUMNS, parts=None):
+    table = read_table(source, what="log", required=columns, share=parts and (parts, slice(None)))
+    return sorted(table.frame[columns].to_numpy().tolist())
 
 
 def as_text(frame):
@@ -85,7 +85,7 @@ def test_a_table_is_its_current_rows(table):
 
 def test_its_live_parts_are_too_and_can_be_sent_to_a_worker(table):
     parts = pickle.loads(pickle.dumps(live_parts(table)))
-    assert rows_of(*parts) == as_text(CURRENT)
+    assert rows_of(table, parts=parts) == as_text(CURRENT)
     assert len(parts) < len(list(table.rglob("*.parquet")))
 
 
@@ -173,7 +173,7 @@ def test_a_file_that_describes_the_parts_is_no_part(export, name):
 )
 def test_the_parts_must_be_those_of_a_manifest(export, name, write):
     (export / name).write_text(write([f"s3://bucket/out/000{number}_part_00" for number in (0, 1)]))
-    assert rows_of(export) == rows_of(*live_parts(export)) == as_text(pd.concat([NEW, MORE]))
+    assert rows_of(export) == rows_of(export, parts=live_parts(export)) == as_text(pd.concat([NEW, MORE]))
     OLD.to_csv(export / "0002_part_00", sep="|", index=False)
     with pytest.raises(sa.InputError, match="'0002_part_00'"):
         rows_of(export)

@@ -1,10 +1,13 @@
 """However a catalogue writes its categories, each item gets all of its own."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from sirea_audit import InputError
+from sirea_audit.data import Dataset
 from sirea_audit.data.attributes import read_users
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.interactions import read_interactions, read_items
@@ -96,3 +99,9 @@ def test_a_nameless_id_is_used_only_in_a_file_that_has_no_other(tmp_path, header
     ]
     with pytest.raises(InputError, match="--column user_id= "):
         read_users(tmp_path / "users.csv")
+
+
+def test_items_that_replace_those_of_a_data_set_get_text_ids():
+    users = pd.DataFrame({"user_id": [1], "gender": "F"})
+    data = Dataset.from_files(test=pd.DataFrame({"user_id": 1, "item_id": [5, 6]}), users=users)
+    assert replace(data, items=pd.DataFrame({"item_id": [5, 6]})).items["item_id"].tolist() == ["5", "6"]

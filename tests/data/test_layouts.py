@@ -15,6 +15,7 @@ from sirea_audit.data.reading import records, streams
 from sirea_audit.data.responses import read_matrix
 from sirea_audit.data.tables import read_batches, read_columns, read_table
 from sirea_audit.errors import InputError
+from sirea_audit.groups import group_audit, load_lists
 
 WANTED = {"7": ["11", "12", "13"], "8": ["12"], "9": ["14", "11"]}
 LONG = pd.DataFrame([(u, i) for u, items in WANTED.items() for i in items], columns=["user_id", "item_id"])
@@ -324,3 +325,41 @@ def test_a_model_may_be_called_model_and_users_may_be_respondents(saved):
 def test_a_long_table_names_a_bad_row(saved, row, message):
     with pytest.raises(InputError, match=message):
         read_matrix(saved(f"{MELTED.to_csv(index=False)}{row}\n"))
+
+
+@pytest.mark.parametrize("beside", ["rank", "pred"])
+def test_numbered_columns_beside_the_items_are_not_taken_for_them(saved, beside):
+    content = f"user_id,item_1,{beside}_1,item_2,{beside}_2\n7,11,1,12,2\n"
+    assert pairs_of(saved(content)) == [["7", "11"], ["7", "12"]]
+
+
+@pytest.mark.parametrize("item", ["None", -1])
+def test_a_real_item_in_a_list_is_no_padding(item):
+    users = pd.DataFrame({"user_id": [1, 2], "gender": ["F", "M"]})
+    other = type(item)(5)
+    data = Dataset.from_files(test=pd.DataFrame({"user_id": [1, 2], "item_id": item}), users=users)
+    lists = pd.DataFrame({"user_id": [1, 2], "items": [[item, other], [other, item]]})
+    result = group_audit(load_lists(lists, data), data, by="gender", metric="mrr")
+    assert result.scores["model"].tolist() == [1, 0.5]
+
+
+def test_a_label_that_begins_in_a_later_part_is_refused(saved, tmp_path):
+    saved("user_id,item_id\n1,2\n", "table/part-0.csv")
+    saved("user_id,item_id,clicked\n1,3,0\n", "table/part-1.csv")
+    with pytest.raises(InputError, match="'clicked'"):
+        pairs_of(tmp_path / "table")
+    assert pairs_of(tmp_path / "table", columns={"clicked": None}) == [["1", "2"], ["1", "3"]]
+
+
+@pytest.mark.parametrize("score", ["1e-05", "0"])
+def test_a_score_in_a_cell_need_have_no_point(saved, score):
+    assert pairs_of(saved(f"user_id,items\n7,11:0.9 12:{score}\n")) == [["7", "11"], ["7", "12"]]
+
+
+def test_later_lists_may_be_empty_and_may_not_change_their_form(saved, tmp_path):
+    saved("user_id,items\n7,11:0.9 12:0.5\n", "table/part-0.csv")
+    saved("user_id,items\n8,\n", "table/part-1.csv")
+    assert pairs_of(tmp_path / "table") == [["7", "11"], ["7", "12"]]
+    saved("user_id,items\n8,13 14\n", "table/part-1.csv")
+    with pytest.raises(InputError, match=r"part-1\.csv, line 2"):
+        pairs_of(tmp_path / "table")

@@ -118,3 +118,8 @@ def test_a_new_split_keeps_likes_and_gives_other_rows_no_gain():
     )
     result = group_audit({"m": Trainer()}, data, by="gender", protocol=Splits("users", folds=2, held_out=1))
     assert result.scores["m"].to_dict() == {"u0": 1}
+
+
+def test_rejections_are_seen_in_a_table_that_is_sorted_by_its_events():
+    data = data_with(range(12_000), action=["play"] * 11_000 + ["skip"] * 1_000)
+    assert doubts(data) == [("unused_label", True)]

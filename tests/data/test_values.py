@@ -108,7 +108,7 @@ def test_small_timestamps_are_left_alone(read):
 
 
 def test_a_date_that_reads_two_ways_is_refused_unless_told(read):
-    with pytest.raises(InputError, match=r"line 3: .*'03/04/2020'.*`day_first`"):
+    with pytest.raises(InputError, match=r"line 3: .*'03/04/2020'.*day_first"):
         read("timestamp", ["01/01/2020", "03/04/2020"])
     assert read("timestamp", ["03/04/2020"], day_first=False) == [MARCH_4]
     assert read("timestamp", ["04/03/2020"], day_first=True) == [MARCH_4]

@@ -164,3 +164,10 @@ def test_a_damaged_or_foreign_file_is_refused(tmp_path, damage, message):
     (tmp_path / "saved.json").write_text(damage(SAMPLE.read_text()))
     with pytest.raises(InputError, match=message):
         Calibration.load(tmp_path / "saved.json")
+
+
+def test_the_rows_of_a_file_are_matched_by_their_ids(tmp_path):
+    calibration = Calibration(pd.Index(list("abc"), name="id"), np.array([-2.0, 0, 2]), np.ones(3), None)
+    (tmp_path / "scores.csv").write_text("id,new\nc,0.1\nb,0.5\na,0.9\n")
+    worst = calibration.worst_instances(tmp_path / "scores.csv", n=1)
+    assert worst["expected_sts"].to_dict() == pytest.approx({"c": special.expit(2)})

@@ -417,3 +417,57 @@ def test_the_top_of_a_page_is_told_from_the_whole_log(plain, users, items, tmp_p
     assert read_shares(tmp_path, users, items) == shares(
         plain, users, items, 1 / np.log2(plain["position"] + 1)
     )
+
+
+@pytest.mark.parametrize("name", ["success", "status", "has_clicks"])
+def test_a_name_that_only_ends_like_a_plural_is_no_total(coarse, users, name):
+    log = coarse.groupby(["user_id", "clicked"]).size().reset_index(name="n")
+    result = log_audit(log.rename(columns={"clicked": name}), users, by="gender", outcome=name, weight="n")
+    assert read_rates(result) == rates(coarse, users)
+
+
+@pytest.mark.parametrize("name", ["ms_played", "seconds_watched"])
+def test_a_name_with_a_unit_is_an_amount(plain, users, name):
+    log = plain.drop(columns="clicked").assign(**{name: 3000 * plain["clicked"]})
+    women, men = rates(plain, users).expected
+    assert log_audit(log, users, by="gender", outcome=name).ratio().estimate == pytest.approx(women / men)
+
+
+def test_a_rule_holds_at_its_own_number_in_single_precision(plain, users):
+    log = plain.drop(columns="clicked").assign(share=np.where(plain["clicked"], 0.7, 0.1).astype(np.float32))
+    assert read_rates(log_audit(log, users, by="gender", outcome="share>=0.7")) == rates(plain, users)
+
+
+def test_a_blank_is_no_success_under_a_rule_of_exclusion(plain, users):
+    log = plain.drop(columns="clicked").assign(action=np.where(plain["clicked"], "play", "skip"))
+    log.loc[7, "action"] = None
+    with pytest.raises(InputError, match="row 8"):
+        log_audit(log, users, by="gender", outcome="action!=skip")
+
+
+@pytest.mark.parametrize(("column", "option"), [("variant", "arm"), ("impressions", "weight")])
+def test_arms_or_counts_that_begin_in_a_later_part_are_refused(plain, users, tmp_path, column, option):
+    plain[:2000].to_parquet(tmp_path / "part-0.parquet")
+    later = plain[2000:].assign(browser="any")
+    later.to_parquet(tmp_path / "part-1.parquet")
+    assert read_rates(log_audit(tmp_path, users, by="gender")) == rates(plain, users)
+    later.assign(**{column: 1 + later["user_id"] % 3}).to_parquet(tmp_path / "part-1.parquet")
+    with pytest.raises(InputError, match=rf"part-1.*{column}"):
+        log_audit(tmp_path, users, by="gender")
+    assert read_rates(log_audit(tmp_path, users, by="gender", **{option: "none"})) == rates(plain, users)
+
+
+def test_the_command_is_told_whether_the_day_comes_first(plain, users, cli, tmp_path):
+    log = plain.merge(users)
+    log.assign(date=np.where(log["page"] < 450, "01/03/2030", "02/03/2030")).to_csv(tmp_path / "log.csv")
+    command = ["logs", tmp_path / "log.csv", "--by", "gender", "--period", "day", "--out", tmp_path / "out"]
+    assert cli(*command)[0] == 2
+    for flag, second_day in (("--day-first", "2030-03-02"), ("--month-first", "2030-02-03")):
+        assert cli(*command, flag)[0] == 0
+        assert second_day in (tmp_path / "out" / "results.json").read_text()
+
+
+def test_a_total_may_be_named_in_camel_case(coarse, users):
+    log = coarse.groupby(["user_id", "item_id"])["clicked"].agg(numClick="sum", n="size").reset_index()
+    result = log_audit(log, users, by="gender", outcome="numClick", weight="n")
+    assert read_rates(result) == rates(coarse, users)

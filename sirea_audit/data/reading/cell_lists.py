@@ -8,14 +8,23 @@ from typing import Any
 import pyarrow.compute as pc
 
 from sirea_audit.data.reading.nesting import ID, VALUE, from_python, lengths_of, lists_of
-from sirea_audit.data.reading.source import Column, Where, contains, first, matches, trimmed, unchunked
+from sirea_audit.data.reading.source import (
+    HEAD_ROWS,
+    Column,
+    Where,
+    contains,
+    first,
+    matches,
+    trimmed,
+    unchunked,
+)
 from sirea_audit.errors import InputError
 
 #: Stands for a separator where cells are written as Python, NumPy or JSON writes a list.
 BRACKETS = "[]"
 
-_CODE = r"[\w.\-]*\d[\w.\-]*(:-?\d*\.\d+([eE][-+]?\d+)?)?"
-_SCORED = r"^(?P<id>.+):(?P<value>-?\d*\.\d+(?:[eE][-+]?\d+)?)$"
+_CODE = r"[\w.\-]*\d[\w.\-]*(:-?(\d*\.\d+([eE][-+]?\d+)?|\d[eE]-\d+))?"
+_SCORED = r"^(?P<id>.+):(?P<value>-?\d*\.?\d+(?:[eE][-+]?\d+)?)$"
 _QUOTED_OR_NESTED = r"(?s)^.+[\[({'\"]|^\{.*:"
 _QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\"")
 _SPARK_ROW = re.compile(r"\bRow\(([^()]*)\)")
@@ -57,7 +66,8 @@ def split_cells(name: str, cells: Column, separator: str, where: Where) -> dict[
     lists = pc.split_pattern_regex(pc.if_else(pc.equal(cells, ""), None, cells), between)
     items = pc.list_flatten(lists)
     lengths = lengths_of(lists)
-    if not len(items) or not _all(items, _SCORED):
+    # With no fraction among them, the numbers after the colons may be parts of ids.
+    if not (_all(items, _SCORED) and matches(items[:HEAD_ROWS], r":-?\d*\.\d[^:]*$").any()):
         return {name: lists_of(items, lengths)}
     parts = pc.extract_regex(items, _SCORED)
     return {f"{name}.{part}": lists_of(parts.field(part), lengths) for part in (ID, VALUE)}

@@ -112,7 +112,8 @@ class DateReader:
                 row = int(order_matters.argmax())
                 raise InputError(
                     f"{where(row)}: the date {dates[row].as_py()!r} is ambiguous, and no other shows whether "
-                    "day or month comes first. Write dates as year-month-day, or give `day_first`."
+                    "day or month comes first. Write dates as year-month-day, or give --day-first or "
+                    "--month-first (day_first=)."
                 )
             self.day_first = telling is None or bool(left_number[telling] > 12)
         if order_matters.any():

@@ -44,7 +44,9 @@ Named: TypeAlias = dict[str, Column]
 #: Makes new columns of a chunk. If it makes new rows, it also gives the old row that each comes from.
 ChunkStep: TypeAlias = Callable[[Named, Where], tuple[Named, IntArray | None]]
 
-_NUMBERED = re.compile(r"((?:item|itemid|rec|recommendation|top|rank|pred|prediction|score)?)(\d+)")
+#: What numbered columns of items are called, the likeliest first: beside `item_1`, `rank_1` is no item.
+_ITEM_STEMS = ("item", "itemid", "rec", "recommendation", "top", "", "pred", "prediction", "rank")
+_NUMBERED = re.compile(rf"({'|'.join(_ITEM_STEMS)}|score)(\d+)")
 _SIDES = ("original", "flipped")
 
 
@@ -71,9 +73,21 @@ class _Pipeline:
         return replace(self, head=step(self.head, self.where)[0], steps=(*self.steps, step))
 
     def split(self, name: str, separator: str) -> "_Pipeline":
+        """The cells as lists, with the fields that the first rows' entries have."""
+        fields: list[str] = []
+
         def step(columns: Named, where: Where) -> tuple[Named, None]:
+            cells = as_text(columns[name])
+            lists = split_cells(name, cells, separator, where)
+            if not fields:  # These are the first rows.
+                fields.extend(lists)
+            if lists.keys().isdisjoint(fields) and (row := first(matches(cells, r"\w"))) is not None:
+                raise InputError(
+                    f"{where(row)}: from here on, the lists in {name} differ in form. Write them all alike."
+                )
+            empty = pa.nulls(len(cells), pa.list_(pa.string()))
             others = {other: values for other, values in columns.items() if other != name}
-            return others | split_cells(name, as_text(columns[name]), separator, where), None
+            return others | {field: lists.get(field, empty) for field in fields}, None
 
         return self.then(step)
 
@@ -144,17 +158,19 @@ def _separator_of_ids(name: str, users: Column, items: Column, *, is_unordered: 
 
 def _with_numbered_as_lists(pipeline: _Pipeline) -> _Pipeline:
     """`item_1`, `item_2`, ... as one column of lists, and `score_1`, ... as another."""
-    families: dict[str, dict[int, str]] = {"items": {}}
+    by_stem: dict[str, dict[int, str]] = {}
     for name, values in pipeline.head.items():
         numbered = _NUMBERED.fullmatch(plain_name(name))
         if numbered is None or is_list(values):
             continue
-        if numbered[1] == "score":
-            families.setdefault("scores", {})[int(numbered[2])] = name
-        elif not matches(as_text(values), r"^-?\d*\.\d*[1-9]").any():  # A fraction is no id.
-            families["items"][int(numbered[2])] = name
-    if len(families["items"]) < 2 or min(families["items"]) > 1:
+        if numbered[1] == "score" or not matches(as_text(values), r"^-?\d*\.\d*[1-9]").any():
+            by_stem.setdefault(numbered[1], {})[int(numbered[2])] = name  # A fraction is no id.
+    stem = next((stem for stem in _ITEM_STEMS if len(by_stem.get(stem, ())) > 1), None)
+    if stem is None or min(by_stem[stem]) > 1:
         return pipeline
+    families = {"items": by_stem[stem]}
+    if "score" in by_stem:
+        families["scores"] = by_stem["score"]
 
     def step(columns: Named, where: Where) -> tuple[Named, None]:
         columns = dict(columns)
@@ -299,7 +315,7 @@ def _exploded(
     has_ranks = not ranks.isdisjoint([*wanted.candidates(list(exploded)), *wanted.mapping])
     if ranks and not has_ranks and leaf(items) != KEY:
         exploded["position"] = pa.array(position + 1)
-    is_padding = _is_padding(ids)
+    is_padding = _is_padding(ids, wanted)
     if not is_padding.any():
         return exploded, origin
     notes.add("the padding of short lists was left out.")
@@ -318,10 +334,11 @@ def _entries(lists: Column, name: str, where: Where) -> tuple[Column, IntArray, 
     return unchunked(pc.list_flatten(lists)), origin, position
 
 
-def _is_padding(ids: Column) -> BoolArray:
+def _is_padding(ids: Column, wanted: Wanted) -> BoolArray:
+    padding = [item for item in PADDING_IDS if item not in wanted.items]
     if is_text(ids):
-        return is_blank(ids) | flags(pc.is_in(ids, pa.array(PADDING_IDS, ids.type)))
-    if pa.types.is_signed_integer(ids.type) or pa.types.is_floating(ids.type):
+        return is_blank(ids) | flags(pc.is_in(ids, pa.array(padding, ids.type)))
+    if "-1" in padding and (pa.types.is_signed_integer(ids.type) or pa.types.is_floating(ids.type)):
         return is_blank(ids) | flags(pc.equal(ids, -1))
     return is_blank(ids)
 
@@ -346,7 +363,7 @@ def _with_two_lists(pipeline: _Pipeline, wanted: Wanted, given: str | None) -> _
         for side, name in zip(_SIDES, names, strict=True):
             ids, origin, position = _entries(columns[name], name, where)
             entries = {"row": origin, "item_id": as_text(ids).cast(pa.string()), f"{side}_rank": position + 1}
-            tables.append(pa.table(entries).filter(~_is_padding(ids)))
+            tables.append(pa.table(entries).filter(~_is_padding(ids, wanted)))
         both = tables[0].join(tables[1], ["row", "item_id"], join_type="full outer", use_threads=False)
         both = both.sort_by([("row", "ascending"), ("item_id", "ascending")])
         origin = both["row"].to_numpy()

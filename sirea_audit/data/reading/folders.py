@@ -11,6 +11,7 @@ from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.formats import open_file
 from sirea_audit.data.reading.headers import Header, Wanted
 from sirea_audit.data.reading.names import plain_name
+from sirea_audit.data.reading.nesting import leaf
 from sirea_audit.data.reading.options import TextOptions
 from sirea_audit.data.reading.parts import Part
 from sirea_audit.data.reading.source import Chunk, Column, Numbering, Source
@@ -27,6 +28,14 @@ def _aligned(part: Source, header: Header, keys: Mapping[str, str | None]) -> di
         stored = {at: by_name[name] for at, name in names.items() if name in by_name}
     from_path = {header.index(key): pa.scalar(value, pa.string()) for key, value in keys.items()}
     return from_path | stored
+
+
+def _telling(header: Header, wanted: Wanted) -> set[str]:
+    """The columns that are wanted, and those that would change how the rows are read."""
+    left_out = {plain_name(name) for name, given in wanted.mapping.items() if given is None}
+    names = {leaf(name) for name in header if name} - left_out
+    decisive = {name for name in names for pattern in wanted.decisive if re.fullmatch(pattern, name)}
+    return decisive | wanted.candidates(header).keys()
 
 
 @contextmanager
@@ -49,7 +58,7 @@ def open_parts(
         def chunks_of_part(opened: Source, part: Part, positions: Sequence[int]) -> Iterator[Chunk]:
             origins = _aligned(opened, header, no_keys | part.keys)
             lacking = [header[at] for at in positions if at not in origins and not opened.sparse]
-            gained = wanted.candidates(opened.header).keys() - wanted.candidates(header).keys()
+            gained = _telling(opened.header, wanted) - _telling(header, wanted)
             if opened.header and (lacking or gained):
                 raise InputError(
                     f"{part.path}: its columns differ from those of {paths[0].name} in "

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -69,6 +69,10 @@ class Wanted:
     spare: Collection[str] = ()
     #: Whether the ids are to be numbered, which is quicker from a file's own dictionaries.
     is_coded: bool = False
+    #: The real items. None of them is padding, whatever it is called.
+    items: Container[str] = ()
+    #: Patterns of columns that change what rows mean, so that a folder's first part must not lack one.
+    decisive: Collection[str] = ()
 
     @property
     def is_pairs(self) -> bool:

@@ -1,6 +1,6 @@
 """What a caller may say about a table: how its file is written, and what to take from it."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypedDict
@@ -44,6 +44,9 @@ class ReadOptions(FileOptions, total=False):
     quoted: bool
     #: Columns that become text, and are listed in `Table.faults`, if they cannot be read.
     spare: Collection[str]
+    #: As in `Wanted`.
+    items: Container[str]
+    decisive: Collection[str]
     #: The table's parts, and the run of them to read. A run may have no rows.
     share: tuple[Sequence[Part], slice] | None
     #: Amends what is wanted, once the header and the first rows can be seen.

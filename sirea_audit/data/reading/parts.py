@@ -33,13 +33,10 @@ _SIDECAR = re.compile(
 
 @dataclass(frozen=True)
 class Part:
-    """A file of the table in `root`. It reads as a table of its own, with the columns that its path gives."""
+    """A file of the table in `root`. Its path may give further columns."""
 
     root: Path
     path: Path
-
-    def __fspath__(self) -> str:
-        return str(self.path)
 
     @property
     def keys(self) -> dict[str, str | None]:

@@ -17,7 +17,7 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.log.layout import NONE, Layout, find_column, numbers_in
 
 #: Names as `plain_name` leaves them.
-_IMPRESSION_COUNT = re.compile(r"(n|nb|num|total|count|sum)?(impressions|imps)|imp(ression)?s?(count|cnt)")
+IMPRESSION_COUNT = re.compile(r"(n|nb|num|total|count|sum)?(impressions|imps)|imp(ression)?s?(count|cnt)")
 _OTHER_COUNT = re.compile(
     r"n|cnt|count|counts|count\(.*\)|(n|num)?rows|rowcount|freq|frequency|weight|views|shows|impr|occurrences"
 )
@@ -60,7 +60,7 @@ def with_weight(layout: Layout, head: Columns, weight: str | None, taken: Collec
 def _counting_column(layout: Layout, head: Columns, taken: Collection[str]) -> str | None:
     """A column that nobody named, and that counts the impressions of each row."""
     for name, cells in head.values.items():
-        is_certain = _IMPRESSION_COUNT.fullmatch(plain_name(name))
+        is_certain = IMPRESSION_COUNT.fullmatch(plain_name(name))
         if name in taken or not (is_certain or _may_count(layout, head, name)):
             continue
         if is_text(cells):

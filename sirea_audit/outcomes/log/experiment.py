@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -26,13 +27,13 @@ from sirea_audit.outcomes.table import ModelOutcomes
 from sirea_audit.stats.splits import LEVEL, group_level, mismatch_p_values
 
 #: Names that only an experiment's column has, as `plain_name` leaves them.
-_ARM_NAME = re.compile(
+ARM_NAME = re.compile(
     r"(ab|abtest|exp|experiment|test)(arm|variant|group|bucket|cell)(id|name)?"
     r"|(is)?(arm|treatment|treated)(group|id|name)?"
 )
 _ARM_VALUE = r"(^|[^a-z])(control|ctrl|treatment|holdout)([^a-z]|$)"
 #: Names that an experiment's column may have. It is taken for one if a user keeps to one value.
-_LIKELY_ARM_NAME = re.compile(
+LIKELY_ARM_NAME = re.compile(
     r"(ab|abtest|exp|variant|variation|bucket|model|algo|policy|strategy|flight)(id|name|key|version)?|cell"
     r"|.*(experiment|ranker|recommender|algorithm|recmodel|rankingmodel).*"
 )
@@ -69,7 +70,7 @@ def choose_control(
 def _planned_shares(split: Mapping[str, float], arms: Collection[str]) -> dict[str, float]:
     """The planned split as shares. It names every arm of the log."""
     planned = {str(arm): size for arm, size in split.items()} if isinstance(split, Mapping) else {}
-    are_sizes = all(isinstance(size, int | float) and 0 < size < np.inf for size in planned.values())
+    are_sizes = all(isinstance(size, Real) and 0 < float(size) < np.inf for size in planned.values())
     if not are_sizes or len(planned) < 2 or not planned.keys() >= set(arms) - {NO_ARM}:
         raise InputError(
             f"split is {split!r}, and the arms are {examples(arms, 10)}. Give each a share above 0, as in "
@@ -89,10 +90,10 @@ def _may_hold_arms(columns: Mapping[str, Column], name: str) -> bool:
     if isinstance(cells, np.ndarray) or is_list(cells):
         return False
     values = words(pc.unique(cells)[:MOST_ARMS] if is_text(cells) else cells[:0])
-    if _ARM_NAME.fullmatch(leaf(name)) or (len(values) <= 10 and matches(values, _ARM_VALUE).any()):
+    if ARM_NAME.fullmatch(leaf(name)) or (len(values) <= 10 and matches(values, _ARM_VALUE).any()):
         return True
     is_vaguely_so = _VAGUE_ARM_NAME.fullmatch(leaf(name)) and matches(values, _VAGUE_ARM_VALUE).any()
-    return bool(is_vaguely_so or _LIKELY_ARM_NAME.fullmatch(leaf(name))) and _users_keep(columns, name)
+    return bool(is_vaguely_so or LIKELY_ARM_NAME.fullmatch(leaf(name))) and _users_keep(columns, name)
 
 
 def _users_keep(columns: Mapping[str, Column], name: str) -> bool:

@@ -28,7 +28,11 @@ NONE = "none"
 _CLICK_NAMES = ("click", "isclick", "isclicked", "clicks", "label", "labels")
 _ID_NAMES = ("impressionid", "impid", "requestid", "slateid", "recommendationid", "exposureid", "pageviewid")
 #: An outcome that is a row's total, such as `clicks`, and not that of each impression, such as `clicked`.
-_TOTAL_NAME = re.compile(r"(?i).*(s|count|cnt|sum|total)|(n|num|sum|total)[_ ].*")
+#: `success`, `status` and `has_clicks` are no plurals.
+_TOTAL_NAME = re.compile(
+    r"(?i:(?!(is|has|was|did)[_ ]).*((?<!s)(?<!statu)s|count|cnt|sum|total)|(n|num|sum|total)[_ ].*)"
+    r"|(n|num|sum|total)[A-Z].*"
+)
 
 
 @dataclass(frozen=True)

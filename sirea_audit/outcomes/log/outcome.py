@@ -12,15 +12,16 @@ from sirea_audit.arrays import FloatArray
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import as_text
 from sirea_audit.data.reading.numbers import NumberReader, looks_numeric
-from sirea_audit.data.reading.source import Column, first, flags, is_list, is_text, trimmed
+from sirea_audit.data.reading.source import Column, first, flags, is_blank, is_list, is_text, trimmed
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError
 
 _TRUTHS = {"true": "1", "t": "1", "yes": "1", "y": "1", "false": "0", "f": "0", "no": "0", "n": "0"}
 _RULE = re.compile(r"(?P<column>.+?)\s*(?P<sign>>=|<=|==|!=|=|>|<|/)\s*(?P<operand>.+)")
 _ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
-#: The name of a column that can only be yes or no, such as `clicked` or `is_like`.
+#: The name of a column that can only be yes or no, such as `clicked` or `is_like`, unless it has a unit.
 _FLAG_NAME = re.compile(r"(?i:.*ed|click|label|(is|has|was|did)[_ ].*)|(is|has)[A-Z].*")
+_UNIT = re.compile(r"(?i)(ms|(milli)?sec(ond)?s?|min(ute)?s?|hours|times?|n|num|sum|total)[_ ]")
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class OutcomeRule:
     @property
     def is_flag(self) -> bool:
         """Whether a value above 1 is a fault, and not an amount."""
-        return self.sign is None and _FLAG_NAME.fullmatch(self.column) is not None
+        return self.sign is None and bool(_FLAG_NAME.fullmatch(self.column)) and not _UNIT.match(self.column)
 
     def check(self) -> None:
         if self.sign in (None, "=", "!="):
@@ -84,6 +85,11 @@ class OutcomeReader:
         if is_list(values):
             raise InputError(f"{batch.where(0)}: {outcome.column} holds lists. Give one value an impression.")
         if outcome.compares_words:
+            if outcome.sign == "!=" and (row := first(is_blank(values))) is not None:
+                raise InputError(
+                    f"{batch.where(row)}: {outcome.column} is blank, which would count as a success. Fill it "
+                    f"in, or name the values that count with --outcome {outcome.column}=VALUE (outcome=)."
+                )
             is_named = flags(pc.is_in(words(values), words(pa.array(outcome.operands))))
             return np.asarray(is_named == (outcome.sign == "="), dtype=float)
         numbers = self._numbers(batch, values)
@@ -92,6 +98,8 @@ class OutcomeReader:
             return self._checked(batch, numbers)
         if outcome.sign == "/":
             return np.asarray(self._checked(batch, numbers) / limits[0])
+        if pa.types.is_float32(values.type):  # Its 0.7 is less than a double's.
+            limits = limits.astype(np.float32).astype(float)
         if outcome.sign in _ORDERS:
             return np.asarray(_ORDERS[outcome.sign](numbers, limits[0]), dtype=float)
         return np.asarray(np.isin(numbers, limits) == (outcome.sign == "="), dtype=float)

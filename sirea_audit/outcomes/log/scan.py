@@ -32,6 +32,8 @@ class Log:
     source: TableSource
     options: FileOptions
     layout: Layout
+    #: Patterns of columns that only its first part can show to be arms or counts.
+    decisive: Sequence[str] = ()
     scheduler: str | None = None
     parts: Sequence[Part] = ()
     run: slice | None = None
@@ -57,6 +59,7 @@ class Log:
             optional=optional,
             numeric=numeric,
             spare=_SPARE,
+            decisive=self.decisive,
             rest="ignore",
             share=None if self.run is None else (self.parts, self.run),
             **options,
