@@ -10,12 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import as_text
 from sirea_audit.data.reading.columnar import RowGroups, row_group_sizes
 from sirea_audit.data.reading.headers import Wanted
 from sirea_audit.data.reading.parts import live_parts
-from sirea_audit.data.reading.source import Source, first, is_blank
+from sirea_audit.data.reading.source import first, is_blank
 from sirea_audit.data.responses import IDS, by_layout, outside_range
 from sirea_audit.data.tables import Columns, FileOptions, read_columns
 from sirea_audit.errors import InputError, examples
@@ -109,7 +108,12 @@ def open_large_matrix(source: PathLike, **options: Unpack[FileOptions]) -> Parqu
     sizes = [row_group_sizes(file) for file in files]
     if not files or None in sizes:
         return None
-    wanted, head = _first_batch(source, options)
+    batches = read_columns(
+        source, what="responses", optional=IDS, rest="numeric", refine=by_layout, **options
+    )
+    with closing(batches):
+        head = next(batches)
+    wanted = head.wanted
     models = tuple(name for name in head.values if name not in IDS)
     if not models or wanted.rest != "numeric" or "model" in wanted.required:
         return None
@@ -129,19 +133,6 @@ def open_large_matrix(source: PathLike, **options: Unpack[FileOptions]) -> Parqu
     if alone.values.keys() != head.values.keys():
         return None
     return ParquetMatrix(head.name, models, tuple(ids), instances, tuple(parts), tuple(head.notes))
-
-
-def _first_batch(source: PathLike, options: FileOptions) -> tuple[Wanted, Columns]:
-    layouts: list[Wanted] = []
-
-    def refine(wanted: Wanted, opened: Source, notes: Notes) -> Wanted:
-        layouts.append(by_layout(wanted, opened, notes))
-        return layouts[0]
-
-    batches = read_columns(source, what="responses", optional=IDS, rest="numeric", refine=refine, **options)
-    with closing(batches):
-        head = next(batches)
-    return layouts[0], head
 
 
 def _runs(sizes: list[int], enough: int) -> Iterator[tuple[range, int]]:

@@ -84,8 +84,13 @@ class Columns:
 
     values: dict[str, Column]
     where: Where
-    name: str
     notes: Notes
+    #: What was asked of the table, after any `refine`.
+    wanted: Wanted
+
+    @property
+    def name(self) -> str:
+        return self.notes.name
 
 
 def is_table_source(value: object) -> TypeGuard[TableSource]:
@@ -136,7 +141,7 @@ def read_columns(
 ) -> Generator[Columns, None, None]:
     """Like `read_batches`, for a caller that cleans and codes the ids and the text itself."""
     for reader, chunk in _read(source, what, options):
-        yield Columns(reader.columns(chunk), reader.where(chunk), reader.notes.name, reader.notes)
+        yield Columns(reader.columns(chunk), reader.where(chunk), reader.notes, reader.wanted)
 
 
 def _table(reader: ChunkReader, chunk: Chunk, codes: Mapping[str, Codes], *, categorical: bool) -> Table:

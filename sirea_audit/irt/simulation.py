@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.errors import InputError
+from sirea_audit.errors import InputError, require_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +61,9 @@ def simulate(
         >>> simulate(models=5, instances=100, draws=True).responses.shape
         (100, 5)
     """
-    for name, number, least in (("models", models, 1), ("instances", instances, 1), ("seed", seed, 0)):
-        if not isinstance(number, int | np.integer) or number < least:
-            raise InputError(f"{name} is {number!r}. Give a whole number of at least {least}.")
+    require_count("models", models)
+    require_count("instances", instances)
+    require_count("seed", seed, least=0)
     rng = np.random.default_rng(seed)
     theta = _uniform(rng, "ability", ability, (0, 1), models).clip(1e-9, 1 - 1e-9)
     delta = _uniform(rng, "difficulty", difficulty, (0, 1), instances).clip(1e-9, 1 - 1e-9)

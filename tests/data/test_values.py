@@ -147,3 +147,7 @@ def test_what_is_not_a_date_is_refused_at_its_line(read, cell):
 def test_typed_times_become_seconds(times):
     table = read_table(pd.DataFrame({"timestamp": times}), what="times", required=["timestamp"])
     assert table.frame["timestamp"].tolist() == [MARCH_14]
+
+
+def test_a_time_with_no_zone_is_utc_beside_one_that_has_an_offset(read):
+    assert read("timestamp", ["1970-01-02T09:00:00+09:00", "1970-01-02 01:00:00"]) == [86_400, 90_000]

@@ -21,6 +21,7 @@ _WHOLE_DATE = (
     r"(?i)^\d{4}(\D+\d+\D+\d|\D+[a-z]{3}\D+\d|\d{4}T)|\d\D+[a-z]{3}\D*\d\d|[a-z]{3}\D+\d\d?\D.*\d{4}"
 )
 _OTHER_ZONE = r"[ \d][A-Z]{3,4}$"
+_OFFSET = r"[T ]\d[\d:.,]* ?[-+]\d[\d:]*$"
 #: The spreadsheet serial numbers of 1970 and of 2100.
 _SERIAL_1970, _SERIAL_2100 = 25_569, 73_051
 _TICKS_A_SECOND = {"ns": 1e9, "us": 1e6, "ms": 1e3, "s": 1.0}
@@ -93,7 +94,11 @@ class DateReader:
         dates = self._year_first(distinct, lambda code: where(int(np.argmax(codes == code))))
         is_sound = matches(dates, _WHOLE_DATE) & (~matches(dates, _OTHER_ZONE) | matches(dates, "(UTC|GMT)$"))
         dates = pc.if_else(is_sound, dates, None)
-        seconds = _parsed(dates, "ISO8601")
+        # pandas would give a time with no zone the offset of the one before it.
+        has_offset = matches(dates, _OFFSET)
+        seconds = np.empty(len(dates))
+        for are_alike in (has_offset, ~has_offset):
+            seconds[are_alike] = _parsed(dates.filter(are_alike), "ISO8601")
         is_unread = np.isnan(seconds)
         seconds[is_unread] = _parsed(dates.filter(is_unread), "mixed")
         if (row := first(np.isnan(seconds[codes]) & flags(pc.is_valid(values)))) is not None:

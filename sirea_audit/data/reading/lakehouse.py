@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.fs
@@ -18,21 +18,6 @@ from sirea_audit.runtime.extras import require_extra
 
 DELTA_LOG = "_delta_log"
 ICEBERG_METADATA = "metadata/*.metadata.json"
-
-
-class VersionedTable(Protocol):
-    """The current version of a table."""
-
-    root: Path
-    #: The version in words, for the report.
-    title: str
-    schema: Any
-
-    def batches(self, columns: Sequence[str]) -> Iterator[Any]:
-        """The rows, as Arrow record batches."""
-
-    def files(self) -> list[Path] | None:
-        """The data files, or `None` if the table's metadata also deletes rows or renames columns in them."""
 
 
 @contextmanager
@@ -138,6 +123,11 @@ class _IcebergTable:
         if len(self._table.schemas()) > 1 or any(task.delete_files for task in tasks):
             return None
         return [self._local_path(task.file.file_path) for task in tasks]
+
+
+#: The current version of a table. `title` names it for the report, and `batches` gives its rows. `files` are
+#: its data files, or `None` if its metadata also deletes rows or renames columns in them.
+VersionedTable: TypeAlias = _DeltaTable | _IcebergTable
 
 
 def _current_metadata(root: Path) -> Path:

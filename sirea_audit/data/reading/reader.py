@@ -47,7 +47,7 @@ class ChunkReader:
         self.source = source
         self.notes = notes
         self.faults = selection.faults
-        self._wanted = wanted
+        self.wanted = wanted
         self._nameless = selection.nameless
         self._named = dict(sorted((selection.named | selection.rest).items(), key=lambda item: item[1]))
         self.positions = [*self._named.values(), *self._nameless]
@@ -142,7 +142,7 @@ class ChunkReader:
         return self._dates.from_numbers(self._numbers.read("timestamp", values, where), where)
 
     def _fault(self, name: str, error: InputError) -> None:
-        if not self._wanted.is_spare(name):
+        if not self.wanted.is_spare(name):
             raise error
         self.faults[name] = str(error)
 
