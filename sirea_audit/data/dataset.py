@@ -108,12 +108,10 @@ class Dataset:
 
     def __post_init__(self) -> None:
         if self.checked:
-            frames = {name: getattr(self, name) for name in ("train", "test", "users", "items")}
-            fields = {
-                name: with_text_ids(frame, f"the {name} DataFrame")
-                for name, frame in frames.items()
-                if frame is not None
-            }
+            frames = {name: getattr(self, name) for name in ("train", "test", "users")}
+            fields = {name: with_text_ids(frame, f"the {name} DataFrame") for name, frame in frames.items()}
+            if self.items is not None:
+                fields["items"] = with_text_ids(self.items, "the items DataFrame", ["item_id"])
         else:
             assembly = Assembly(self.rating_scale, {}, keep_repeats=self.keep_repeats)
             assembly.notes.add(*self.notes)

@@ -24,10 +24,12 @@ _BETWEEN = re.compile(r"\s*[,;|\s]\s*")
 _POINT_ZERO = re.compile(r"(?<=\d)[.,]0+$")
 
 
-def with_text_ids(frame: pd.DataFrame, name: str) -> pd.DataFrame:
-    """The frame with `user_id` and `item_id` as text; the frame itself if they already are."""
+def with_text_ids(
+    frame: pd.DataFrame, name: str, columns: Iterable[str] = ("user_id", "item_id")
+) -> pd.DataFrame:
+    """The frame with these columns of ids as text; the frame itself if they already are."""
     frame = as_dataframe(frame)
-    for column in ("user_id", "item_id"):
+    for column in columns:
         if column in frame and pd.api.types.infer_dtype(frame[column], skipna=False) not in _TEXT:
             table = Table(frame, Notes(name))
             ids = read_ids(column, to_column(frame[column]), table.where, table.notes, categorical=False)

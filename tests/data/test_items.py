@@ -104,4 +104,5 @@ def test_a_nameless_id_is_used_only_in_a_file_that_has_no_other(tmp_path, header
 def test_items_that_replace_those_of_a_data_set_get_text_ids():
     users = pd.DataFrame({"user_id": [1], "gender": "F"})
     data = Dataset.from_files(test=pd.DataFrame({"user_id": 1, "item_id": [5, 6]}), users=users)
-    assert replace(data, items=pd.DataFrame({"item_id": [5, 6]})).items["item_id"].tolist() == ["5", "6"]
+    items = pd.DataFrame({"item_id": [5, 6], "user_id": ["its author", None]})
+    assert replace(data, items=items).items["item_id"].tolist() == ["5", "6"]
