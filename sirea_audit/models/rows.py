@@ -17,7 +17,7 @@ from sirea_audit.data.reading.headers import SCORE_NAMES, Wanted
 from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.source import Numbering, Source, first, flags
 from sirea_audit.data.tables import FileOptions, Table, TableSource, read_batches
-from sirea_audit.errors import InputError, user_examples
+from sirea_audit.errors import InputError, examples, user_examples
 from sirea_audit.models.order import BLOCK_ROWS, RankCounts, user_blocks
 from sirea_audit.runtime.collections import in_pairs
 
@@ -134,6 +134,8 @@ class _Collector:
     columns: Sequence[str] = ()
     beside: Sequence[str] = ()
     rank_header: str = "rank"
+    #: The source's own `models`, which grow as it is read.
+    named_models: set[str] = field(default_factory=set)
     unlisted: int = 0
     arrays: dict[str, Any] = field(default_factory=dict)
     rows: int = 0
@@ -143,6 +145,7 @@ class _Collector:
         return len(self.orders) > 1
 
     def choose_columns(self, wanted: Wanted, source: Source, notes: Notes) -> Wanted:
+        self.named_models = source.models
         if not self.are_lists:
             self.columns = self.orders[0]
             return wanted
@@ -303,6 +306,11 @@ def read_rows(
             f"{table.name}: the model column has {len(names['model']):,} "
             f"names ({user_examples(names['model'])}), "
             f"and the limit is {MOST_MODELS:,}. Check that it is the right column."
+        )
+    if empty := sorted(collector.named_models.difference(names["model"])):
+        raise InputError(
+            f"{table.name}: has no items for the model {examples(empty)}, so it cannot be checked. Export "
+            "its lists again, or take it out of the table."
         )
     collector.drop_fillers(names["item_id"])
     if collector.unlisted:

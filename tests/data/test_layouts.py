@@ -16,6 +16,7 @@ from sirea_audit.data.responses import read_matrix
 from sirea_audit.data.tables import read_batches, read_columns, read_table
 from sirea_audit.errors import InputError
 from sirea_audit.groups import group_audit, load_lists
+from sirea_audit.situation import TopN, score_predictions
 
 WANTED = {"7": ["11", "12", "13"], "8": ["12"], "9": ["14", "11"]}
 LONG = pd.DataFrame([(u, i) for u, items in WANTED.items() for i in items], columns=["user_id", "item_id"])
@@ -363,3 +364,54 @@ def test_later_lists_may_be_empty_and_may_not_change_their_form(saved, tmp_path)
     saved("user_id,items\n8,13 14\n", "table/part-1.csv")
     with pytest.raises(InputError, match=r"part-1\.csv, line 2"):
         pairs_of(tmp_path / "table")
+
+
+@pytest.fixture(scope="module")
+def held_out():
+    return Dataset.from_files(test=LONG, users=USERS)
+
+
+@pytest.mark.parametrize("empty", [[], None, ["-1", "-1"]])
+@pytest.mark.parametrize("form", ["frame", "csv", "jsonl"])
+def test_a_model_whose_lists_are_all_empty_is_refused(saved, held_out, form, empty):
+    def written(*lists):
+        frame = pd.concat([NESTED.assign(model="candidate", items=lists), NESTED.assign(model="live")])
+        if form == "jsonl":
+            return saved(frame.to_json(orient="records", lines=True))
+        return saved(frame.to_csv(index=False)) if form == "csv" else frame
+
+    with pytest.raises(InputError, match="'candidate'"):
+        load_lists(written(empty, empty, empty), held_out)
+    assert list(load_lists(written(empty, empty, ["11"]), held_out)) == ["candidate", "live"]
+
+
+def test_a_model_whose_partition_has_no_rows_is_refused(saved, tmp_path, held_out):
+    saved(NESTED.to_csv(index=False), "lists/model=live/part-0.csv")
+    saved("user_id,items\n", "lists/model=new/part-0.csv")
+    with pytest.raises(InputError, match="'new'"):
+        load_lists(tmp_path / "lists", held_out)
+    saved(NESTED.to_csv(index=False), "lists/model=new/part-1.csv")
+    assert list(load_lists(tmp_path / "lists", held_out)) == ["live", "new"]
+
+
+@pytest.mark.parametrize("column", ["items", "item_id"])
+def test_sets_are_no_ranked_lists_but_may_be_test_items(saved, held_out, column):
+    sets = pd.DataFrame({"user_id": list(WANTED), column: map(set, WANTED.values())})
+    of_numbers = sets.assign(**{column: [set(map(int, items)) for items in WANTED.values()]})
+    for source in (sets, saved(sets.to_csv(index=False)), saved(of_numbers.to_csv(index=False), "b.csv")):
+        with pytest.raises(InputError, match="sets"):
+            load_lists(source, held_out)
+        assert sorted(pairs_of(source)) == sorted(LONG.to_numpy().tolist())
+
+
+def test_sets_are_no_lists_before_and_after_a_flip():
+    lists = pd.DataFrame({"user_id": list(WANTED), "original": WANTED.values()})
+    with pytest.raises(InputError, match="sets"):
+        score_predictions(lists.assign(flipped=lists["original"].map(set)), task=TopN(metric="rbo"))
+
+
+def test_a_postgres_array_of_quoted_items_keeps_its_order(saved):
+    items = [f"item {letter}" for letter in "zyxabcmnop"]
+    cell = "{" + ",".join(f'"{item}"' for item in items) + "}"
+    content = pd.DataFrame({"user_id": ["7"], "items": [cell]}).to_csv(index=False)
+    assert pairs_of(saved(content)) == [["7", item] for item in items]

@@ -78,7 +78,7 @@ def _as_dict(row: re.Match[str]) -> str:
 
 
 def _literal(text: str | None, name: str, where: Where, row: int) -> Any:
-    """A cell as JSON, Python, NumPy or Spark writes it."""
+    """A cell as JSON, Python, NumPy, Postgres or Spark writes it."""
     if not text:
         return None
     try:
@@ -86,8 +86,8 @@ def _literal(text: str | None, name: str, where: Where, row: int) -> Any:
     except (ValueError, RecursionError):
         text = _SPARK_PAIR.sub(r"(\1)", _SPARK_ROW.sub(_as_dict, _NUMPY_SCALAR.sub(r"\1", text)))
     try:
-        # NumPy puts no comma between texts, and Python would join them into one.
-        if not _QUOTED.sub("", text).strip("[] \n"):
+        # Python would join NumPy's texts, which have no commas, and take a Postgres array for a set.
+        if re.fullmatch(r"[][ \n]*|\{[, ]*\}", _QUOTED.sub("", text)):
             return [ast.literal_eval(quoted) for quoted in _QUOTED.findall(text)]
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:

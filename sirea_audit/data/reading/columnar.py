@@ -43,11 +43,14 @@ def open_frame(frame: pd.DataFrame, notes: Notes) -> Source:
         for level, name in enumerate(frame.index.names):
             if name not in frame.columns:
                 fields.append(("" if name is None else name, pd.Series(frame.index.get_level_values(level))))
+    sets = []
     for name, series in frame.items():
         if isinstance(series.dtype, pd.ArrowDtype) and pa.types.is_nested(series.dtype.pyarrow_dtype):
             fields += spread(tidy_name(name), pa.array(series)).items()
         elif holds_lists(series, CONTAINERS):
             fields += from_python(tidy_name(name), series.tolist()).items()
+            if holds_lists(series, (set, frozenset)):
+                sets.append(tidy_name(name))
         else:
             fields.append((name, series))
     columns = [column for _, column in fields]
@@ -60,7 +63,7 @@ def open_frame(frame: pd.DataFrame, notes: Notes) -> Source:
             end = min(start + CHUNK_ROWS, len(frame))
             yield Chunk([columns[position][start:end] for position in positions], np.arange(start, end) + 1)
 
-    return _typed_source([name for name, _ in fields], chunks)
+    return replace(_typed_source([name for name, _ in fields], chunks), sets=sets)
 
 
 @contextmanager

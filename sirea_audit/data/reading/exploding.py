@@ -48,6 +48,8 @@ ChunkStep: TypeAlias = Callable[[Named, Where], tuple[Named, IntArray | None]]
 _ITEM_STEMS = ("item", "itemid", "rec", "recommendation", "top", "", "pred", "prediction", "rank")
 _NUMBERED = re.compile(rf"({'|'.join(_ITEM_STEMS)}|score)(\d+)")
 _SIDES = ("original", "flipped")
+#: As Python writes a set. A Postgres array, which has an order, has no space after its commas.
+_WRITTEN_SET = r"^\{('[^']*'|\d+), "
 
 
 @dataclass(frozen=True)
@@ -91,12 +93,25 @@ class _Pipeline:
 
         return self.then(step)
 
-    def as_source(self) -> Source:
+    def require_order(self, name: str) -> None:
+        cells = self.head[name]
+        if name in self.source.sets or (is_text(cells) and matches(cells, _WRITTEN_SET).any()):
+            raise InputError(
+                f"{self.notes.name}: {name} holds sets, which have no order to rank by. Give lists, each "
+                "with its best item first."
+            )
+
+    def as_source(self, wanted: Wanted) -> Source:
         names = list(self.head)
+        stored = list(self.positions)
+        of_models = wanted.candidates(stored).get("model", ())
 
         def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
             for chunk in self.source.chunks(list(self.positions.values())):
-                columns = dict(zip(self.positions, chunk.columns, strict=True))
+                for cells in (chunk.columns[at] for at in of_models):
+                    if not is_list(cells):
+                        self.source.models.update(filter(None, as_text(pc.unique(cells)).to_pylist()))
+                columns = dict(zip(stored, chunk.columns, strict=True))
                 lines = chunk.lines
                 for step in self.steps:
                     columns, origin = step(columns, self.source.where(self.notes.name, lines))
@@ -129,11 +144,13 @@ def one_row_an_item(source: Source, wanted: Wanted, separator: str | None, notes
     else:
         pipeline = _with_numbered_as_lists(_Pipeline.of(source, notes))
         if "original_rank" in wanted.names and (ranked := _with_two_lists(pipeline, wanted, separator)):
-            return ranked.as_source()
+            return ranked.as_source(wanted)
         chosen = _item_column(pipeline, wanted, separator)
         if chosen is None:
             return source
         name, separator = chosen
+    if "rank" in wanted.names:
+        pipeline.require_order(name)
     if not is_list(pipeline.head[name]):
         pipeline = _with_cells_split(pipeline, name, separator or " ", wanted)
         if name not in pipeline.head:
@@ -142,7 +159,7 @@ def one_row_an_item(source: Source, wanted: Wanted, separator: str | None, notes
         raise InputError(f"{notes.name}: the lists in {name} differ in form. Write every row's alike.")
     notes.add(f"the lists in {name} were read as one row an item.")
     parallel = _parallel_lists(pipeline.head, name, wanted)
-    return pipeline.then(partial(_exploded, name, parallel, wanted, notes)).as_source()
+    return pipeline.then(partial(_exploded, name, parallel, wanted, notes)).as_source(wanted)
 
 
 def _separator_of_ids(name: str, users: Column, items: Column, *, is_unordered: bool) -> str | None:
@@ -351,6 +368,7 @@ def _with_two_lists(pipeline: _Pipeline, wanted: Wanted, given: str | None) -> _
         name = next((name for name in pipeline.head if plain_name(name) in map(plain_name, spellings)), None)
         if name is None or any(plain_name(other) in LIST_NAMES for other in pipeline.head):
             return None
+        pipeline.require_order(name)
         values = pipeline.head[name]
         if is_text(values) and (separator := given or find_separator(values, codes_only=False)):
             pipeline = pipeline.split(name, separator)

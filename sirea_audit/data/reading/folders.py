@@ -86,4 +86,9 @@ def open_parts(
                         last_line = int(lines[-1]) if len(lines) else last_line
                         yield replace(chunk, lines=lines)
 
-        yield replace(first, header=header, chunks=chunks, numbering=Numbering(first.numbering.unit, starts))
+        of_models = [
+            header[at] for at in wanted.candidates(header).get("model", ()) if at >= len(first.header)
+        ]
+        models = {name for part in parts for key, name in part.keys.items() if name and key in of_models}
+        numbering = Numbering(first.numbering.unit, starts)
+        yield replace(first, header=header, chunks=chunks, numbering=numbering, models=models)

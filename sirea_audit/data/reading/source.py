@@ -69,6 +69,10 @@ class Source:
     names: Sequence[str] | None = None
     #: The columns that a RecBole header marks as lists, with spaces between their values.
     token_lists: Sequence[str] = ()
+    #: The columns whose lists were Python sets, and so have no order.
+    sets: Sequence[str] = ()
+    #: The models that a partition or a row of lists has named so far. Some may have no row of an item.
+    models: set[str] = field(default_factory=set)
 
     def head(self, positions: Sequence[int]) -> Chunk:
         """The first rows, which `chunks` still gives afterwards."""
