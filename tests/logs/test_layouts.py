@@ -9,6 +9,7 @@ import pytest
 
 from sirea_audit import InputError, Rule, log_audit
 from sirea_audit.data.reading import columnar
+from sirea_audit.outcomes.log import layout
 
 PAGES, PAGE_LENGTH = 900, 5
 
@@ -294,6 +295,19 @@ def test_a_vague_name_is_asked_about_if_its_column_behaves_as_a_count(plain, coa
     )
 
 
+@pytest.mark.parametrize("name", ["count", "f0_"])
+def test_a_count_that_is_1_in_the_first_rows_is_asked_about(plain, users, monkeypatch, name):
+    monkeypatch.setattr(layout, "HEAD_ROWS", 100)
+    log = plain.assign(**{name: 1})
+    assert read_rates(log_audit(log.assign(plays=7), users, by="gender")) == rates(plain, users)
+    log.loc[4000:, name] = 3
+    with pytest.raises(InputError, match=f"row 4001.*--weight {name}"):
+        log_audit(log, users, by="gender")
+    repeated = plain.loc[plain.index.repeat(log[name])]
+    assert read_rates(log_audit(log, users, by="gender", weight=name)) == rates(repeated, users)
+    assert read_rates(log_audit(log, users, by="gender", weight="none")) == rates(plain, users)
+
+
 @pytest.mark.parametrize("cell", ["1,200", "", "many"])
 def test_a_faulty_count_does_not_hide_its_column(coarse, users, tmp_path, cell):
     log = coarse.groupby(["user_id", "item_id", "clicked"]).size().reset_index(name="impressions")
@@ -445,7 +459,9 @@ def test_a_blank_is_no_success_under_a_rule_of_exclusion(plain, users):
         log_audit(log, users, by="gender", outcome="action!=skip")
 
 
-@pytest.mark.parametrize(("column", "option"), [("variant", "arm"), ("impressions", "weight")])
+@pytest.mark.parametrize(
+    ("column", "option"), [("variant", "arm"), ("impressions", "weight"), ("count", "weight")]
+)
 def test_arms_or_counts_that_begin_in_a_later_part_are_refused(plain, users, tmp_path, column, option):
     plain[:2000].to_parquet(tmp_path / "part-0.parquet")
     later = plain[2000:].assign(browser="any")

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 from sirea_audit.arrays import FloatArray
 from sirea_audit.data.reading.keys import row_keys
 from sirea_audit.data.reading.names import plain_name
-from sirea_audit.data.reading.source import is_list, is_text, matches
+from sirea_audit.data.reading.source import Column, first, is_list, is_text, matches
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.log.layout import NONE, Layout, find_column, numbers_in
 
 #: Names as `plain_name` leaves them.
-IMPRESSION_COUNT = re.compile(r"(n|nb|num|total|count|sum)?(impressions|imps)|imp(ression)?s?(count|cnt)")
+_IMPRESSION_COUNT = re.compile(r"(n|nb|num|total|count|sum)?(impressions|imps)|imp(ression)?s?(count|cnt)")
 _OTHER_COUNT = re.compile(
     r"n|cnt|count|counts|count\(.*\)|(n|num)?rows|rowcount|freq|frequency|weight|views|shows|impr|occurrences"
 )
@@ -35,15 +35,19 @@ def with_weight(layout: Layout, head: Columns, weight: str | None, taken: Collec
     """The layout with the column that `weight` names, or else one that is plainly a count."""
     if weight == NONE and NONE not in head.values:
         return replace(layout, has_plain_rows=True)
-    column = _counting_column(layout, head, taken) if weight is None else find_column(head.values, weight)
-    if column is None and weight is not None:
+    if weight is None:
+        return _with_unnamed_weight(layout, head, taken)
+    column = find_column(head.values, weight)
+    if column is None:
         raise InputError(
             f"{head.name}: has no column {weight!r} for the weight; its columns are "
             f"{examples(head.values, 12)}. Name the one that says how many impressions a row stands for."
         )
-    if column is None:
-        return layout
-    layout = replace(layout, weight=column)
+    return _weighed_by(column, layout, head)
+
+
+def _weighed_by(column: str, layout: Layout, head: Columns) -> Layout:
+    layout = replace(layout, weight=column, possible_weights=())
     if layout.is_total and layout.outcome.sign not in (None, "/"):
         raise InputError(
             f"{head.name}: {layout.outcome.column} is a total over a row's {column}, so a rule cannot tell "
@@ -57,40 +61,65 @@ def with_weight(layout: Layout, head: Columns, weight: str | None, taken: Collec
     )
 
 
-def _counting_column(layout: Layout, head: Columns, taken: Collection[str]) -> str | None:
-    """A column that nobody named, and that counts the impressions of each row."""
+def _with_unnamed_weight(layout: Layout, head: Columns, taken: Collection[str]) -> Layout:
+    """The layout with a column that nobody named, and that counts the impressions of each row."""
     for name, cells in head.values.items():
-        is_certain = IMPRESSION_COUNT.fullmatch(plain_name(name))
+        is_certain = _IMPRESSION_COUNT.fullmatch(plain_name(name))
         if name in taken or not (is_certain or _may_count(layout, head, name)):
             continue
-        if is_text(cells):
-            cells = pc.if_else(
-                matches(cells, _THOUSANDS), pc.replace_substring_regex(cells, r"\D", ""), cells
-            )
-        counts = numbers_in(cells)
+        counts = _counts_in(cells)
         # A faulty cell must not hide the column: once it is the weight, that cell is refused.
         is_count = counts == counts.round()
         if is_count.mean() < 0.5:
             continue
         if np.all(counts[is_count] <= 1):
             if is_certain:
-                return name
+                return _weighed_by(name, layout, head)
+            layout = replace(layout, possible_weights=(*layout.possible_weights, name))
             continue
         if _describes(head, "item_id", counts) or (_describes(head, "user_id", counts) and not is_certain):
             continue
         if is_certain:
             _require_outcome_of_each(replace(layout, weight=name), head, counts)
-            return name
-        raise InputError(
-            f"{head.name}: {name} may say how many impressions each row stands for. If it does, give "
-            f"--weight {name} (weight=); if each row is one impression, give --weight {NONE}."
-        )
-    return None
+            return _weighed_by(name, layout, head)
+        raise _question(head.name, name)
+    return layout
+
+
+def require_single_impressions(layout: Layout, batch: Columns) -> None:
+    """Ask about a possible weight at the first row where it would matter."""
+    for name in layout.possible_weights:
+        if (row := first(_counts_in(batch.values[name]) > 1)) is not None:
+            raise _question(batch.where(row), name)
+
+
+def count_patterns(layout: Layout) -> list[str]:
+    """The names of the columns that would be taken for a weight in this log, or be asked about."""
+    if layout.weight is not None or _rules_out_counts(layout):
+        return [_IMPRESSION_COUNT.pattern]
+    return [_IMPRESSION_COUNT.pattern, _OTHER_COUNT.pattern]
+
+
+def _question(place: str, name: str) -> InputError:
+    return InputError(
+        f"{place}: {name} may say how many impressions each row stands for. If it does, give "
+        f"--weight {name} (weight=); if each row is one impression, give --weight {NONE}."
+    )
+
+
+def _counts_in(cells: Column) -> FloatArray:
+    if is_text(cells):
+        cells = pc.if_else(matches(cells, _THOUSANDS), pc.replace_substring_regex(cells, r"\D", ""), cells)
+    return numbers_in(cells)
+
+
+def _rules_out_counts(layout: Layout) -> bool:
+    """Pages, and rows that each have an impression's id, are not counts."""
+    return layout.impression_id is not None or layout.slates is not None
 
 
 def _may_count(layout: Layout, head: Columns, name: str) -> bool:
-    """Rows that each have an impression's id are not counts."""
-    if layout.impression_id is not None or layout.slates is not None:
+    if _rules_out_counts(layout):
         return False
     word = plain_name(name)
     has_totals = replace(layout, weight=name).is_total and "click" in plain_name(layout.outcome.column)
@@ -99,6 +128,8 @@ def _may_count(layout: Layout, head: Columns, name: str) -> bool:
     if not _VAGUE_COUNT.fullmatch(word):
         return False
     counts = numbers_in(head.values[name])
+    if np.all(counts == 1):
+        return True
     return bool(counts.min() >= 1 and _clicked_over_unclicked(layout, head, counts) < 0.8)
 
 

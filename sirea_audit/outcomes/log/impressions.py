@@ -16,6 +16,7 @@ from sirea_audit.data.reading.codes import Codes
 from sirea_audit.data.reading.source import Column, first, is_blank, is_list, is_text
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError
+from sirea_audit.outcomes.log.counts import require_single_impressions
 from sirea_audit.outcomes.log.events import Events
 from sirea_audit.outcomes.log.layout import numbers_in
 from sirea_audit.outcomes.log.outcome import OutcomeReader, words
@@ -144,7 +145,7 @@ class _Coder:
         ]
         if plan.events.are_clicks_per_view:
             self._numbers = [name for name in self._numbers if name != "score"]
-        self.columns = [*self._numbers, *plan.events.key, *plan.suspects]
+        self.columns = [*self._numbers, *plan.events.key, *plan.suspects, *log.layout.possible_weights]
         self.columns += filter(None, [plan.arm, log.layout.weight, plan.period and "timestamp"])
 
     def code(self, stored: Columns) -> Impressions | None:
@@ -201,6 +202,7 @@ class _Coder:
     def _weighed(self, batch: Columns, outcome: FloatArray) -> tuple[FloatArray | None, FloatArray]:
         """How many impressions each row stands for, and their total outcome."""
         layout = self._log.layout
+        require_single_impressions(layout, batch)
         weight = None
         if layout.weight is not None:
             weight = numbers_in(batch.values[layout.weight])

@@ -28,7 +28,7 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.grouping import Grouping, attributes_of, groupings
 from sirea_audit.outcomes.log import experiment
 from sirea_audit.outcomes.log.attributes import users_in_log
-from sirea_audit.outcomes.log.counts import IMPRESSION_COUNT, with_weight
+from sirea_audit.outcomes.log.counts import count_patterns, with_weight
 from sirea_audit.outcomes.log.events import find_events
 from sirea_audit.outcomes.log.impressions import TallyPlan, top_position
 from sirea_audit.outcomes.log.layout import NONE, find_column, find_layout, numbers_in
@@ -123,7 +123,7 @@ def _open(request: LogRequest) -> tuple[Log, Columns, Notes]:
     notes = Notes(head.name)
     decisive = [] if request.arm else [experiment.ARM_NAME.pattern, experiment.LIKELY_ARM_NAME.pattern]
     if request.weight is None:
-        decisive.append(IMPRESSION_COUNT.pattern)
+        decisive += count_patterns(layout)
     log = Log(source, options, layout, decisive)
     if request.scheduler is not None:
         parts = live_parts(Path(source).absolute()) if isinstance(source, str | os.PathLike) else None

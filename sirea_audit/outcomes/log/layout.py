@@ -47,6 +47,8 @@ class Layout:
     needs_items: bool = False
     #: The column that says how many impressions a row stands for.
     weight: str | None = None
+    #: Columns that may say so too, but are at most 1 in the first rows. A later row may have more.
+    possible_weights: tuple[str, ...] = ()
     #: Whether the caller said that each row is one impression.
     has_plain_rows: bool = False
     #: The column that gives a click and its impression one id.

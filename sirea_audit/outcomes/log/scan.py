@@ -43,7 +43,9 @@ class Log:
         layout = self.layout
         optional = [name for name in names if name in layout.columns]
         numeric = [name for name in names if name in (*_SPARE, layout.weight)]
-        options = self.options
+        # By their exact headers, since the table reader would also take `plays` for `count`.
+        headers = {name: name for name in optional if name in layout.possible_weights}
+        options: FileOptions = {**self.options, "columns": {**headers, **(self.options.get("columns") or {})}}
         if layout.slates is None:
             required = ["user_id", layout.outcome.column, *(["item_id"] if layout.needs_items else [])]
         else:
