@@ -11,6 +11,7 @@ from sirea_audit.challenge.planting import NO_HARM, HarmInjector
 from sirea_audit.challenge.policy import PassedRule, PolicyScope, Replay, replays
 from sirea_audit.challenge.result import ChallengedCheck, ChallengeRecords, Trial, UnplantedHarm
 from sirea_audit.errors import InputError
+from sirea_audit.privacy import masked
 from sirea_audit.runtime.collections import grouped
 from sirea_audit.runtime.garbage import collecting_seldom
 from sirea_audit.runtime.progress import progress
@@ -62,7 +63,7 @@ class _ModelChallenge:
                     if check.verdict != "pass"
                 }
             except InputError as error:
-                faults = dict.fromkeys(replay.rules, f"{_ENDED}: {error}")
+                faults = dict.fromkeys(replay.rules, f"{_ENDED}: {masked(str(error))}")
             self._left_out |= faults
             if kept := [rule for rule in replay.rules if rule not in faults]:
                 yield Replay(self._model, kept)
@@ -94,7 +95,11 @@ class _ModelChallenge:
                 is_gap = getattr(reason, "is_gap", True)
                 records["challenge_not_planted"].append(
                     UnplantedHarm(
-                        harm=harm.name, model=model, dataset=dataset, reason=str(reason), is_gap=is_gap
+                        harm=harm.name,
+                        model=model,
+                        dataset=dataset,
+                        reason=masked(str(reason)),
+                        is_gap=is_gap,
                     )
                 )
             else:
@@ -116,7 +121,7 @@ class _ModelChallenge:
                 checks = replay.run(self._injector, replace(planned.spec, strength=strength))
                 by |= {self._labels[rule]: check.verdict for rule, check in checks if check.verdict != "pass"}
             except InputError as error:
-                errors.append(f"{replay.rules[0].test}: {error}")
+                errors.append(f"{replay.rules[0].test}: {masked(str(error))}")
         return Trial(
             harm=harm,
             strength=strength,

@@ -7,6 +7,7 @@ import pytest
 
 from sirea_audit.challenge import run
 from sirea_audit.challenge.harms import HARMS
+from sirea_audit.data import example_dataset
 
 HERE = Path(__file__).parent
 HEAD = """
@@ -193,3 +194,17 @@ def test_it(sirea):
     assert [trial["caught"] for trial in stored["challenge"]] == [gates_providers] * 3
     for trial in stored["challenge"]:
         assert gates_providers or any("provider_exposure" in advice for advice in trial["would_catch"])
+
+
+def test_a_models_error_names_no_user(challenge):
+    ends = """
+@pytest.fixture(autouse=True)
+def server():
+    yield
+    MODEL.score_catalogue = lambda users, items: {}[users["user_id"].iloc[7]]
+"""
+    outcome, stored = challenge(HEAD + ends + GAP + "def test_last():\n    pass")
+    [check] = stored["challenge_checks"]
+    assert "KeyError" in check["left_out"]
+    user = example_dataset(users=600, items=60).users["user_id"].iloc[7]
+    assert f"'{user}'" not in json.dumps(stored) + outcome.stdout.str()
