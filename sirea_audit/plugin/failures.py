@@ -16,7 +16,7 @@ _PLUMBING = ("_pytest", "pluggy", "sirea_audit.plugin")
 def failure_text(error: BaseException) -> str:
     """The message first, which is what a short summary shows, and then where it came from."""
     if not isinstance(error, InputError):
-        return f"{''.join(traceback.format_exception_only(error))}\n{_frames(error)}{_cause(error)}"
+        return f"{''.join(traceback.format_exception_only(error))}\n{_frames(error)}{_causes(error)}"
     message = f"{type(error).__name__}: {error}"
     cause = error.__cause__
     while isinstance(cause, InputError):
@@ -25,8 +25,10 @@ def failure_text(error: BaseException) -> str:
     return f"{message}\n\n{_frames(cause)}" if cause and isinstance(error, ModelError) else message
 
 
-def _cause(error: BaseException) -> str:
-    return f"\nCaused by {failure_text(error.__cause__)}" if error.__cause__ else ""
+def _causes(error: BaseException) -> str:
+    """pytest raises a group when several fixtures fail as they end."""
+    causes = error.exceptions if isinstance(error, BaseExceptionGroup) else [error.__cause__]
+    return "".join(f"\nCaused by {failure_text(cause)}" for cause in causes if cause is not None)
 
 
 def _frames(error: BaseException) -> str:

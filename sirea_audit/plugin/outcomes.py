@@ -55,7 +55,13 @@ def reconcile(
     crashed = error is not None and not isinstance(error, AssertionError | pytest.fail.Exception)
     wants_detail = item.config.option.fulltrace or item.config.option.showlocals
     is_shortened = not wants_detail and (not show_ids or isinstance(error, InputError))
-    if error is not None and report.failed and is_shortened:
+    # pytest's text for a missing fixture lists those that exist, and shows no arguments.
+    if (
+        error is not None
+        and report.failed
+        and is_shortened
+        and not isinstance(error, pytest.FixtureLookupError)
+    ):
         fail_report(report, failure_text(error))
     if (report.failed or xfail_reason is not None) and not _is_explained(error, checks):
         checks.append(_failure(report, error, crashed=crashed, show_ids=show_ids))

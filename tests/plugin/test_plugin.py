@@ -179,3 +179,19 @@ def test_options_reach_the_fixture_and_a_zero_is_not_lost(run, pytester):
     body = "def test(sirea): assert (list(sirea.seeds), sirea.device) == ([0, 1, 2], 'cpu')"
     assert run(body, "--sirea-device", "cpu")[0].ret == 0
     assert run(body, "--sirea-seeds", "0")[0].ret == pytest.ExitCode.USAGE_ERROR
+
+
+def test_a_missing_fixture_and_a_group_of_errors_keep_their_details(run):
+    outcome, results = run("""
+@pytest.fixture
+def held_out():
+    pass
+
+def test_typo(sirea, heldout):
+    pass
+
+def test_group(sirea):
+    raise ExceptionGroup("two", [ValueError(6 * 7), OSError(8 * 9)])
+""")
+    assert (outcome.ret, results["verdict"]) == (1, "error")
+    outcome.stdout.fnmatch_lines(["*held_out*", "*ValueError: 42*", "*OSError: 72*"])
