@@ -80,4 +80,5 @@ def _report_folders(arguments: list[str]) -> list[Path]:
         return []
     folders = [value for flag, value in pairwise(arguments) if flag == "--out"]
     folders += [argument.removeprefix("--out=") for argument in arguments if argument.startswith("--out=")]
-    return [Path(folder) for folder in folders]
+    insides = ("", "challenge") if "--challenge" in arguments else ("",)
+    return [Path(folder, inside) for folder in folders for inside in insides]

@@ -10,6 +10,8 @@ from sirea_audit.cli.options import Files, FitOptions, Output, option
 from sirea_audit.errors import InputError
 from sirea_audit.runtime.files import Content
 
+_ABILITIES, _INSTANCES = "abilities.csv", "instances.csv"
+
 
 def fit(
     matrix: Annotated[
@@ -32,6 +34,8 @@ def fit(
     from sirea_audit.report.csv import to_csv, to_csv_parts
     from sirea_audit.rules.check import Check
 
+    if matrix.resolve() in [(output.out / name).resolve() for name in (_ABILITIES, _INSTANCES)]:
+        raise InputError(f"{matrix} would be replaced by an output of the fit. Give --out another folder.")
     options = files.options(responses=matrix)
     table = open_large_matrix(matrix, **options) or read_matrix(matrix, **options)
     try:
@@ -42,8 +46,9 @@ def fit(
         raise InputError(str(error) if table.name in str(error) else f"{table.name}: {error}") from error
     result = replace(result, warnings=(*result.warnings, *table.notes))
     extra: dict[str, Content] = {
-        "abilities.csv": to_csv(result.to_frame()[["model", "ability", "lower", "upper"]]),
-        "instances.csv": to_csv_parts(result.instance_parts()),
+        _ABILITIES: to_csv(result.to_frame()[["model", "ability", "lower", "upper"]]),
+        _INSTANCES: to_csv_parts(result.instance_parts()),
     }
-    unsettled = Check("convergence", "inconclusive", "the fit did not converge: try more instances")
+    headline = "the fit did not converge: try more instances"
+    unsettled = Check("convergence", "inconclusive", headline, subject=result)
     finish("fit", result, [] if result.converged else [unsettled], output, fitting, files=extra)

@@ -57,6 +57,13 @@ class StrictCommand(typer.core.TyperCommand):
                 )
         return super().parse_args(ctx, args)
 
+    def invoke(self, ctx: Any) -> Any:
+        """A command ends with `typer.Exit`. So this exit is from a model's code, and its 0 is no pass."""
+        try:
+            return super().invoke(ctx)
+        except SystemExit as stop:
+            raise RuntimeError(f"the code under audit called sys.exit({stop.code!r}).") from stop
+
 
 def unbundled(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer takes it: a parameter that is a dataclass becomes one option a field."""

@@ -1,8 +1,11 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+
+from sirea_audit.irt import fit as fitting
 
 
 @pytest.fixture
@@ -59,3 +62,16 @@ def test_a_bad_matrix_names_the_place(fit, text, message):
     code, printed = fit(text)
     assert code == 2
     assert message in printed
+
+
+def test_a_fit_that_does_not_converge_is_inconclusive(fit, tmp_path, monkeypatch):
+    fit_source = fitting.fit_source
+    monkeypatch.setattr(fitting, "fit_source", lambda *given: replace(fit_source(*given), converged=False))
+    assert fit("a,b\n0.5,0.9\n0.3,0.7\n0.6,0.8\n")[0] == 3
+    assert json.loads((tmp_path / "out/results.json").read_text())["verdict"] == "inconclusive"
+
+
+def test_the_matrix_is_not_replaced_by_an_output(cli, tmp_path):
+    matrix, text = tmp_path / "instances.csv", "a,b\n0.5,0.9\n0.3,0.7\n0.6,0.8\n"
+    matrix.write_text(text)
+    assert (cli("fit", matrix, "--out", tmp_path)[0], matrix.read_text()) == (2, text)
