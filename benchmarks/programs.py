@@ -12,6 +12,7 @@ from typing import NamedTuple
 import pytest
 
 ROOT = Path(__file__).parents[1]
+COMMAND = "from sirea_audit.cli import main; main()"
 
 
 class Timed(NamedTuple):

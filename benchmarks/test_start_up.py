@@ -2,10 +2,9 @@
 
 import pandas as pd
 
-from benchmarks.programs import compare, python
+from benchmarks.programs import COMMAND, compare, python
 
 LIBRARIES = "import pandas, pyarrow, scipy.special, typer, jinja2"
-COMMAND = "from sirea_audit.cli import main; main()"
 
 
 def test_groups_takes_at_most_one_and_a_half_times_its_imports(benchmark, tmp_path):
