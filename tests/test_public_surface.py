@@ -50,7 +50,7 @@ INTERNAL = {
     "IRTFit": {"heading"},
     "LogResult": {"heading", "outcomes"},
     "Recovery": {"heading"},
-    "Repair": {"basis", "items", "k", "lifts", "lists_seen_items", "to_json"},
+    "Repair": {"basis", "depth", "items", "k", "lifts", "lists_seen_items", "to_json"},
     "RepairResult": {"holdout", "rules"},
     "Rule": {"evaluate", "measures", "models_in"},
     "SituationResult": {"heading", "outcomes"},

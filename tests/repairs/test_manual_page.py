@@ -34,7 +34,7 @@ def test_the_sql_gives_our_scores(reads, tmp_path):
         "lifts": pd.DataFrame(stored["lifts"]).drop(columns="by"),
         "members": pd.DataFrame(stored["items"].items(), columns=["category", "item_id"]).explode("item_id"),
     }
-    sql = dict(BLOCKS)["sql"].replace("/ 10.0", "* 1.0 / :depth").replace("<= 10", "<= :depth")
+    sql = dict(BLOCKS)["sql"]
     with closing(sqlite3.connect(":memory:")) as database:
         for name, table in tables.items():
             table.to_sql(name, database, index=False)
