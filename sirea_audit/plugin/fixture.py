@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -76,14 +77,19 @@ class Sirea:
         """Put in the report a result that was computed without this fixture.
 
         Args:
-            result: The result of any audit, or of `fit_irt` or `recover`. It is given back.
+            result: The result of any audit, or of `repair`, `fit_irt` or `recover`. It is given back. A
+                repair brings its checks, which raise as assertions do.
 
         Examples:
             >>> from sirea_audit import fit_irt, simulate
             >>> sirea.record(fit_irt(simulate().responses)).converged
             True
         """
+        from sirea_audit.rules.enforce import enforce
+
+        __tracebackhide__ = True
         self._add_result(result)
+        enforce(*(replace(check, subject=result) for check in getattr(result, "checks", ())))
         return result
 
     def situation_test(

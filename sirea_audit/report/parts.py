@@ -126,9 +126,9 @@ def _reweighted(measures: Iterable[Measure]) -> Iterator[tuple[str, Entry]]:
             yield str(entry.key), reweighted
 
 
-def asked_part(result: AuditResult, identity: str, *, is_compared: bool = False) -> ReportPart:
+def asked_part(result: AuditResult | RepairResult, identity: str, *, is_compared: bool = False) -> ReportPart:
     """Only what checks have had measured, to be joined to the whole part. It has no kind."""
-    audit = audit_of(result.outcomes)
+    audit = audit_of((result.audit if isinstance(result, RepairResult) else result).outcomes)
     part = _part_with(audit, list(audit.asked.values()), identity)
     reweighted = dict(_reweighted(audit.asked.values())) if is_compared else {}
     return replace(part, description=replace(part.description, kind=""), reweighted=reweighted)
