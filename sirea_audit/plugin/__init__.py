@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from sirea_audit.plugin.collection import MARKERS, POLICY_SUFFIX, AuditCollector, holds_audits
+from sirea_audit.plugin.collection import MARKERS, AuditCollector, holds_audits, is_policy
 from sirea_audit.plugin.failures import hide_users_in
 from sirea_audit.plugin.options import PluginOptions, add_options, report_folder
 from sirea_audit.plugin.outside import watch_the_run
@@ -56,7 +56,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if not file_path.name.endswith(POLICY_SUFFIX):
+    if not is_policy(file_path):
         return None
     from sirea_audit.plugin.policies import PolicyCollector
 

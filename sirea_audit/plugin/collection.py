@@ -9,7 +9,6 @@ import pytest
 
 from sirea_audit.plugin.outside import failures_outside_tests
 
-POLICY_SUFFIX = ".fairness.toml"
 MARKERS = {
     "sirea_policy": "a rule of a policy file; set by the plugin, for use with -m",
     "sirea_strict": "every doubt blocks this test's fairness checks",
@@ -30,9 +29,13 @@ def is_audit(item: pytest.Item) -> bool:
     return marked or "sirea" in getattr(item, "fixturenames", ())
 
 
+def is_policy(path: Path) -> bool:
+    return f".{path.name}".endswith(".fairness.toml")
+
+
 def holds_audits(path: Path) -> Literal["yes", "perhaps", "no"]:
     """For a file or folder that could not be collected, so that only its text can tell."""
-    if path.name.endswith(POLICY_SUFFIX) or (path.is_dir() and any(path.rglob(f"*{POLICY_SUFFIX}"))):
+    if any(map(is_policy, path.rglob("*.toml") if path.is_dir() else [path])):
         return "yes"
     try:
         files = path.rglob("*.py") if path.is_dir() else [path]

@@ -131,6 +131,12 @@ def test_one_test_a_rule_on_two_workers(folder, pytester):
     assert verdicts(checks) == [("candidate", "fail"), ("candidate", "fail"), ("live", "pass")]
 
 
+def test_a_policy_named_just_fairness_is_collected_too(folder, pytester):
+    (folder / "fairness.toml").write_text(UNFAIR + RATIO)
+    (folder / "unfairness.toml").write_text("")
+    pytester.runpytest().assert_outcomes(failed=1)
+
+
 def test_a_rule_that_was_deselected_is_reported(folder, pytester):
     (folder / "release.fairness.toml").write_text(FAIR + RATIO + REGRESSION)
     pytester.runpytest("-k", "rule1").assert_outcomes(passed=1, deselected=1)
