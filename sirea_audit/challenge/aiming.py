@@ -219,9 +219,8 @@ class HarmPlanner:
         member, guessed = member == inside, guessed == inside
         suggests = "suggests" if inside else "does not suggest"
         label = f"the {guessed.sum():,} users whose history {suggests} {self._group.label}"
-        return Victims(
-            f"{label} ({member[guessed].mean():.0%} rightly)", frozenset(self.users["user_id"][guessed])
-        )
+        label += f" (true of {member[guessed].mean():.0%} of them)"
+        return Victims(label, frozenset(self.users["user_id"][guessed]))
 
     @cached_property
     def _sample(self) -> pd.DataFrame:

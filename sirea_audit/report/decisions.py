@@ -17,7 +17,7 @@ CLEARED_IN_PART = Mark("Held back on other data", "warn")
 WAIVED = Mark("Ships only under a waiver", "warn")
 CLEARED = Mark("May ship", "good")
 QUALIFIED = Mark("May ship, with caveats", "warn")
-NOT_GATED = Mark("Only measured", "plain")
+NOT_GATED = Mark("Not judged", "plain")
 _ORDER = [BARRED, UNSETTLED, CLEARED_IN_PART, WAIVED, CLEARED, QUALIFIED, NOT_GATED]
 _MEANINGS = {
     WAIVED: "A check did not pass, and a waiver excuses that for now.",
@@ -132,7 +132,7 @@ def standings(run: Run) -> list[Standing]:
             mark = CLEARED_IN_PART if is_held_back and row.decision == "cleared" else row.mark
             why = ": ".join(filter(None, [row.decision, row.why]))
             if row.decision == "not_gated":
-                why = "no check applies to it"
+                why = "only measured: no check applies to it"
             name = model if is_uniform or row.dataset is None else f"{model} on {row.dataset}"
             lines.setdefault((mark, why), []).append(name)
     ordered = sorted(lines.items(), key=lambda line: _ORDER.index(line[0][0]))

@@ -133,6 +133,7 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
         scores=scores(run),
         provoked=scores(run, of_controls=True),
         unchecked=unchecked(run),
+        flips={audit.anchor for audit in run.audits if audit.kind == "situation"},
         signed_facts=signed_facts(run),
         changes=Counter(row[-1] for row in changes),
         worsened=[row for row in changes if row[-1] == LESS_FAIR],

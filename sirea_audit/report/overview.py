@@ -43,6 +43,11 @@ def measure_tables(run: Run, audits: Sequence[Description] | None = None) -> lis
     ]
 
 
+def span(figures: Sequence[float]) -> str:
+    """From the lowest to the highest, or one figure where they read the same."""
+    return " to ".join(dict.fromkeys(str(Number(end(figures))) for end in (min, max)))
+
+
 def glance_lines(run: Run) -> list[str]:
     """For each audit that has no check, the range of each of its figures over the models."""
     lines = []
@@ -52,10 +57,7 @@ def glance_lines(run: Run) -> list[str]:
             if measurement.anchor == audit.anchor and len(measurement.by) < 2 and measurement.value:
                 name = f"{measurement.grouping} {audit.spec(measurement.measure).name}"
                 estimates[name.strip()].append(measurement.value.estimate)
-        ranges = [
-            f"{name} {' to '.join(dict.fromkeys(str(Number(end(figures))) for end in (min, max)))}"
-            for name, figures in estimates.items()
-        ]
+        ranges = [f"{name} {span(figures)}" for name, figures in estimates.items()]
         if ranges and not run.checks_of(audit.anchor):
             lines.append(f"{audit.title}: {'; '.join(ranges)}")
     return lines

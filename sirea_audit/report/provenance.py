@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from sirea_audit.data.dataset import Dataset
 from sirea_audit.report.drawing.blocks import Block, Details, Exhibit, Link, Rows, Section, count
 from sirea_audit.report.overview import counts_table
 from sirea_audit.report.run import Run
@@ -26,7 +27,7 @@ def identity(run: Run) -> dict[str, str]:
         or _named(audit.title.lower() for audit in audits)
         or "no model",
         "label": run.label and f"version: {run.label}",
-        "data": data and f"data: {data}",
+        "data": "" if data in ("", Dataset.name) else f"data: {data}",
         "fingerprint": _named(audit.fingerprint[:8] for audit in audits if audit.fingerprint),
         "time": f"{stored.created[:16].replace('T', ' ')} UTC",
         "release": f"sirea-audit {stored.versions.get('sirea-audit', '')}",
@@ -50,7 +51,7 @@ def signed_facts(run: Run) -> dict[str, list[str]]:
     return {
         "Waivers": [f"{check.title}: {check.reason}" for check in checks if check.waived],
         "Exemptions": sorted({f"{one}: {one.reason}" for check in checks for one in check.exemptions}),
-        "Limits": [
+        "Limits of the audit": [
             "Only these rules were checked, on these groups. A pass does not show that a model is fair in "
             "other ways, or that it will stay so.",
             *users,
@@ -65,7 +66,7 @@ def provenance(run: Run) -> Section:
     left_out: Block = counts if counts.rows else "Nothing was left out, clipped or missing."
     title = "Where the figures come from"
     if counts.rows:
-        title += ". Some data were left out, clipped or missing."
+        title += ", and how much was left out"
     return Section("provenance", title, [left_out, _run(run), _notes(run), settings], background=True)
 
 

@@ -1,7 +1,7 @@
 """Each check against its limit, and what no check covers, in a release manager's words."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any, NamedTuple
 
 from sirea_audit.diagnosis.words import people
@@ -13,6 +13,7 @@ from sirea_audit.report.run import Run
 from sirea_audit.report.summary import urgency
 from sirea_audit.rules.check import Check
 from sirea_audit.rules.claims import blocking
+from sirea_audit.runtime.collections import grouped
 from sirea_audit.stats import Estimate
 
 
@@ -55,7 +56,7 @@ _ANSWERS = {
 _SHORTFALLS = {
     "ratio": "{who} get only {share} of the best-served group's {quality}",
     "ratio_at_equal_positions": "at equal positions, one {grouping} gets {share} of another's {quality}",
-    "exposure": "{who} are shown only {share} as much {category} as another group{taste}",
+    "exposure": "{who} are shown only {share} as much {category} as the group that gets most{taste}",
     "provider_exposure": "{lowest} gets only {share} of the attention that it deserves",
 }
 #: A ratio under this stands out, though no rule may cover it.
@@ -64,11 +65,13 @@ _MOST_UNCHECKED = 3
 
 
 class Gauge(NamedTuple):
-    """Positions from 0 to 100, where the limit is at 50 and further right is better."""
+    """Positions from 0 to 100, where the limit is at 50 and larger figures lie further right."""
 
     point: float
     start: float
     end: float
+    #: Where the half that meets the limit starts.
+    meets_from: int
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,8 @@ class Score:
     figure: Number | None = None
     limit: str = ""
     gauge: Gauge | None = None
+    #: What follows a figure that has no per cent sign.
+    unit: str = ""
 
 
 def scores(run: Run, *, of_controls: bool = False) -> list[Score]:
@@ -93,7 +98,27 @@ def scores(run: Run, *, of_controls: bool = False) -> list[Score]:
     for check in checks:
         subject = [check.model if several_models else None, check.dataset if several_datasets else None]
         rows.append(_score(run, check, " on ".join(filter(None, subject))))
-    return rows
+    return _without_looser_passes(rows)
+
+
+def _without_looser_passes(rows: list[Score]) -> list[Score]:
+    """A figure that meets two limits, such as a company's and a team's, gets one row."""
+
+    def figure_of(row: Score) -> object:
+        if row.gauge is None or row.check.verdict != "pass":
+            return id(row)
+        return row.check.anchor, row.check.model, row.title, row.scope, row.check.value
+
+    kept = []
+    for alike in grouped(rows, figure_of).values():
+        if len({row.limit for row in alike}) == 1:
+            kept += alike
+            continue
+        lowest, *_, highest = sorted(alike, key=lambda row: row.check.threshold or 0)
+        tightest = highest if highest.gauge and highest.gauge.meets_from else lowest
+        others = dict.fromkeys(row.limit for row in alike if row.limit != tightest.limit)
+        kept.append(replace(tightest, scope=f"{tightest.scope} · also meets “{', '.join(others)}”"))
+    return kept
 
 
 def _spec(run: Run, anchor: str | None, measure: str | None) -> MeasureSpec | None:
@@ -116,7 +141,7 @@ def _terms(run: Run, anchor: str | None, options: Mapping[str, Any]) -> dict[str
         "answer": _ANSWERS.get(metric) or _ANSWERS.get(flip.get("task", ""), "an answer"),
         "quality": _record(run, "by_group", anchor).get("outcome", "rate") if is_log else "quality of lists",
         "provider": _spoken([_record(run, "providers", anchor).get("column", "provider")]),
-        "taste": ", allowing for taste" if reference == "history" else "",
+        "taste": ", given what each group chose before" if reference == "history" else "",
     }
 
 
@@ -157,33 +182,36 @@ def _score(run: Run, check: Check, subject: str) -> Score:
         return Score(check, mark, check.headline.partition("\n")[0], check.test or "")
     title, reading, is_share = _wording(run, check, spec)
     if check.is_regression:
+        if spec.key == "ratio":
+            title = "how evenly groups are served"
         title = f"{'drop' if spec.better == 'high' else 'rise'} in {title}"
         reading = (
             f"compared with the model “{check.against}”" if check.against else "compared with the baseline"
         )
         spec = spec.of_change()
-    scope = [subject, " and ".join(f"by {_spoken(by)}" for by in check.by if by), reading, check.variant]
+    groupings = ", ".join(_spoken(by) for by in sorted(check.by, key=len) if by)
+    scope = [subject, groupings and f"by {groupings}", reading, check.variant]
     if check.since:
         scope.append(f"since {check.since}")
     if check.verdict == "inconclusive" and blocking(check.doubts):
-        scope.append("the result is in doubt")
-    elif check.verdict == "fail" and check.contrast:
-        scope.append(f"hurts {check.contrast.harmed}")
+        scope.append("a warning below could change this result")
+    if check.verdict != "pass" and check.contrast:
+        scope.append(f"{'hurts' if check.verdict == 'fail' else 'may hurt'} {check.contrast.harmed}")
     described = " · ".join(filter(None, scope))
     if check.value is None or check.threshold is None:
         return Score(check, mark, capital(title), described)
     figure, threshold = estimate(check.value, "z.3f"), f"{check.threshold:g}"
     is_gap_in_rates = spec.key == "gap" and _record(run, "by_group", check.anchor).get("unit") == "%"
+    unit = ""
     if (is_share and check.is_regression) or is_gap_in_rates:
         in_points = Estimate(*(end and 100 * end for end in astuple(check.value)))
-        figure, threshold = (
-            estimate(in_points, "z.2f" if is_gap_in_rates else "z.1f"),
-            f"{100 * check.threshold:g} points",
-        )
+        figure = estimate(in_points, "z.2f" if is_gap_in_rates else "z.1f")
+        unit = "points"
+        threshold = f"{100 * check.threshold:g} {unit}"
     elif is_share or spec.unit == "%":
         figure, threshold = estimate(check.value, ".1%"), f"{100 * check.threshold:g}%"
     limit = f"{'at least' if spec.better == 'high' else 'at most'} {threshold}"
-    return Score(check, mark, capital(title), described, figure, limit, _gauge(check, spec))
+    return Score(check, mark, capital(title), described, figure, limit, _gauge(check, spec), unit)
 
 
 def _gauge(check: Check, spec: MeasureSpec) -> Gauge | None:
@@ -191,15 +219,15 @@ def _gauge(check: Check, spec: MeasureSpec) -> Gauge | None:
     value, threshold = check.value, check.threshold
     if value is None or threshold is None or value.lower is None or value.upper is None:
         return None
-    margins = [spec.sign * (threshold - figure) for figure in (value.estimate, value.lower, value.upper)]
+    margins = [figure - threshold for figure in (value.estimate, value.lower, value.upper)]
     best = (spec.high or 1.0) if spec.better == "high" else 0.0
     reach = max(abs(best - threshold), *map(abs, margins)) or 1.0
-    point, *ends = (round(50 + 45 * margin / reach, 1) for margin in margins)
-    return Gauge(point, min(ends), max(ends))
+    point, start, end = (round(50 + 45 * margin / reach, 1) for margin in margins)
+    return Gauge(point, start, end, meets_from=50 if spec.better == "high" else 0)
 
 
 def unchecked(run: Run) -> list[str]:
-    """The attributes that no check covers, and the lowest such ratios of the checked models, if not noise."""
+    """The attributes and categories that no check covers, and the lowest such ratios that are not noise."""
     checks = [check for check in run.checks if check.role != "control"]
     gated = {check.model for check in checks}
     controls = {audit.anchor for audit in run.audits if audit.is_control}
@@ -214,6 +242,8 @@ def unchecked(run: Run) -> list[str]:
     attributes -= {name for check in checks for by in check.by for name in by}
     names = " or ".join(_spoken([name]) for name in sorted(attributes))
     lines = [f"No rule compares users by {names}."] if names else []
+    unproven = (row.text for check in checks for row in check.rows if row.label == "not proven")
+    lines += [f"Too rare to prove: {text}." for text in list(dict.fromkeys(unproven))[:1]]
     lowest: dict[object, tuple[float, str]] = {}
     for measurement in measurements:
         subject = measurement.anchor, measurement.model, measurement.measure, measurement.by

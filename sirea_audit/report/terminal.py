@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from sirea_audit.report.advice import suggestion_table
 from sirea_audit.report.decisions import standings
-from sirea_audit.report.drawing.blocks import Exhibit, Link, Number
+from sirea_audit.report.drawing.blocks import Exhibit, Link
 from sirea_audit.report.drawing.checks import check_mark
 from sirea_audit.report.overview import (
     baseline_table,
@@ -15,6 +15,7 @@ from sirea_audit.report.overview import (
     glance_lines,
     measure_tables,
     omission_lines,
+    span,
     warning_topics,
     warnings,
 )
@@ -139,10 +140,7 @@ def _by_kind(run: Run) -> list[str]:
     for check in run.checks:
         if check.verdict == "pass" and check.role == "gate" and check.value is not None:
             passed[check.kind].append(check.value.estimate)
-    ranges = [
-        f"{kind} {Number(min(estimates))} to {Number(max(estimates))} ({len(estimates):,})"
-        for kind, estimates in passed.items()
-    ]
+    ranges = [f"{kind} {span(estimates)} ({len(estimates):,})" for kind, estimates in passed.items()]
     return _titled_line("Passed", "; ".join(ranges))
 
 

@@ -111,18 +111,31 @@ def test_a_failed_exposure_names_titles_of_its_category(flipped):
         ("ratio", "group ratio", 0.8, Estimate(0.9, 0.85, 0.95), "right"),
         ("ratio", "group ratio", 0.8, Estimate(0.7, 0.65, 0.75), "left"),
         ("ratio", "group ratio", 0.8, Estimate(0.82, 0.75, 0.9), "across"),
-        ("gap", "group gap", 0.05, Estimate(0.01, 0.0, 0.02), "right"),
-        ("gap", "group gap", 0.05, Estimate(0.3, 0.2, 0.4), "left"),
-        ("ratio", "group ratio regression", 0.05, Estimate(0.3, 0.2, 0.4), "left"),
-        ("ratio", "group ratio regression", 0.05, Estimate(-0.3, -0.4, -0.2), "right"),
+        ("gap", "group gap", 0.05, Estimate(0.01, 0.0, 0.02), "left"),
+        ("gap", "group gap", 0.05, Estimate(0.3, 0.2, 0.4), "right"),
+        ("ratio", "group ratio regression", 0.05, Estimate(0.3, 0.2, 0.4), "right"),
+        ("ratio", "group ratio regression", 0.05, Estimate(-0.3, -0.4, -0.2), "left"),
     ],
 )
-def test_right_of_the_limit_is_a_pass_on_every_scale(measure, kind, threshold, value, side):
+def test_larger_figures_lie_further_right_and_the_limit_sets_the_green_side(
+    measure, kind, threshold, value, side
+):
     fields = {"kind": kind, "measure": measure, "value": value, "threshold": threshold, "subject": served()}
     [score] = scores(runs.document([served()], [Check("a check", "fail", "", **fields)]))
-    point, start, end = score.gauge
+    point, start, end, meets_from = score.gauge
+    assert meets_from == (50 if kind == "group ratio" else 0)
     assert 0 < start <= point <= end < 100
     assert ("right" if start > 50 else "left" if end < 50 else "across") == side
+
+
+@pytest.mark.parametrize(
+    ("options", "key", "limits", "tightest"),
+    [({}, "at_least", (0.5, 0.55), 0.55), ({"against": "live"}, "max_drop", (0.4, 0.45), 0.4)],
+)
+def test_a_figure_that_meets_two_limits_has_one_row_with_the_tighter(options, key, limits, tightest):
+    run = run_of(*(Rule("ratio", model="candidate", **options, **{key: limit}) for limit in limits))
+    assert [check.verdict for check in run.checks] == ["pass", "pass"]
+    assert [score.check.threshold for score in scores(run)] == [tightest]
 
 
 def test_a_pass_says_what_stands_out_unchecked():
@@ -134,6 +147,12 @@ def test_a_pass_says_what_stands_out_unchecked():
     assert line in section(run, "summary")
     assert line in render_files(run, export=False)["summary.md"].split("<details>")[0]
     assert unchecked(run_of(ratio, Rule("exposure", model="candidate", at_least=0.6))) == []
+
+
+def test_a_pass_names_the_categories_that_were_too_rare_to_prove():
+    [check] = Rule("exposure", model="live", at_least=0.5, min_share=0.2).evaluate(served())
+    [line] = unchecked(runs.document([served()], [check]))
+    assert dict(check.rows)["not proven"] in line
 
 
 def test_a_gap_between_rates_is_in_percentage_points():
@@ -262,7 +281,7 @@ def test_the_record_holds_the_waivers_and_a_hash_that_follows_each_models_lists(
     again = group_audit({"other": runs.model(0)}, runs.data(600), by="gender")
     assert runs.document([again]).provenance.hashes == {"lists of other": hashes["lists of live"]}
     record = section(run, "record")
-    assert all(text in record for text in (check.name, hashes["lists of live"], "Approved by"))
+    assert all(text in record for text in (check.name, hashes["lists of live"], "Approver"))
 
 
 def test_a_run_records_its_commit_and_the_hash_of_every_policy_file(cli, tmp_path, monkeypatch):

@@ -164,7 +164,7 @@ def test_a_run_gets_only_the_sections_that_its_data_allow():
         page = render_files(runs.document([result]), export=False)["index.html"]
         return re.findall("<summary><h2>(.*?)</h2>", page)[:-2]
 
-    assert contents(runs.situation().fit) == ["Abilities", "Instances", "Provenance"]
+    assert contents(runs.situation().fit) == ["Abilities", "Hard cases", "Provenance"]
     assert contents(runs.groups()) == ["Groups", "What is shown", "Thresholds", "Provenance"]
 
 

@@ -35,7 +35,7 @@ _PAPERS = {
 }
 _AGREEMENT = {
     "supported": Mark("We agree", "good"),
-    "not supported": Mark("We disagree", "bad"),
+    "not supported": Mark("We disagree", "warn"),
     "undecided": Mark("We cannot tell", "plain"),
 }
 #: SIReA's claims in plain words, and what was seen where the results contradict one.
@@ -46,7 +46,7 @@ _CLAIMS = {
     ),
     "Rating prediction exposes the largest differences": (
         "models differ most in fairness when they predict ratings",
-        "Here they differ more on another task.",
+        "Here they differ more in their lists or their predicted likes.",
     ),
     "The ranking of models depends on the attribute": (
         "the fairest model for gender need not be the fairest for age",
@@ -105,7 +105,7 @@ def _replaced(run: Run) -> Iterator[Finding]:
 def _claims(stored: BenchmarkKeys) -> Iterator[Finding]:
     for claim in stored["analyses"]["claims"] if "analyses" in stored else ():
         statement, contradiction = _CLAIMS.get(claim["claim"], (claim["claim"], ""))
-        text = f"SIReA says that {statement}."
+        text = f"The SIReA paper says that {statement}."
         if claim["status"] == "not supported":
             text += f" {contradiction}"
         yield Finding(_AGREEMENT.get(claim["status"], _AGREEMENT["undecided"]), text)
@@ -176,7 +176,7 @@ def _by_groups(run: Run, stored: BenchmarkKeys) -> Exhibit:
     return Exhibit(
         "All the Cool Kids' algorithms, by the quality of their lists",
         [
-            "Rank",
+            "Rank by quality",
             "Model",
             "Quality: nDCG (95%)",
             *(f"Gap by {by} (95%)" for by in groupings),
@@ -184,5 +184,5 @@ def _by_groups(run: Run, stored: BenchmarkKeys) -> Exhibit:
         ],
         rows,
         reading="A gap is the best-served group's quality less the worst's. One whose range starts at 0 may "
-        "be noise.",
+        "be noise. Only the best model and Pop are tested under every protocol, so they have more checks.",
     )

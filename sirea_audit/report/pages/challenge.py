@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sirea_audit.challenge.result import ChallengedCheck, ChallengeRecords, Trial, UnplantedHarm
+from sirea_audit.data.dataset import Dataset
 from sirea_audit.report.drawing.blocks import (
     Block,
     Chapter,
+    Details,
     Exhibit,
     Finding,
     Lead,
@@ -37,7 +39,7 @@ class Scorecard:
 
     @property
     def title(self) -> str:
-        return f"{self.model}, on {self.dataset}" if self.dataset else self.model
+        return self.model if self.dataset in ("", Dataset.name) else f"{self.model}, on {self.dataset}"
 
     @property
     def full(self) -> list[Trial]:
@@ -91,7 +93,7 @@ class Scorecard:
             ]
             for number, check in enumerate(self.tried, start=1)
         ]
-        return Exhibit("The checks", ["No.", "Harms caught", "Test and check"], rows)
+        return Exhibit("The checks", ["No.", f"Caught, of {len(self.full)}", "Test and check"], rows)
 
 
 def _mark(trial: Trial) -> Mark:
@@ -152,14 +154,17 @@ def _finding(trials: Sequence[Trial], name: str, tone: str, meaning: str) -> Fin
     missed = [trial["harm"] for trial in trials if not trial["caught"]]
     if missed and trials[0]["strength"] == 1:
         meaning += f" Not caught: {first_and_count(list(dict.fromkeys(missed)), MOST_NAMED)}."
+    unsettled = sum(trial["caught"] and not trial["failed"] for trial in trials)
+    if unsettled:
+        meaning += f" For {unsettled}, the release stopped on an inconclusive check, and none failed."
     title = f"{name}: {len(missed) or 'none'} of {len(trials)} got through"
     return Finding(Mark(title, tone if missed else "good"), meaning)
 
 
-def _strengths(missed: Sequence[Trial]) -> Mark:
-    """`missed` are one harm's trials, the strongest first."""
-    shares = " or ".join("all" if trial["strength"] == 1 else f"{trial['strength']:.0%}" for trial in missed)
-    return Mark(f"if it hits {shares} of those users", "bad" if missed[0]["strength"] == 1 else "warn")
+def _reach(trial: Trial) -> Mark:
+    if trial["strength"] == 1:
+        return Mark("all of those users", "bad")
+    return Mark(f"{trial['strength']:.0%} of those users", "warn")
 
 
 def _gets_through(cards: Sequence[Scorecard]) -> Exhibit:
@@ -167,21 +172,23 @@ def _gets_through(cards: Sequence[Scorecard]) -> Exhibit:
         [
             card.title if len(cards) > 1 else "",
             harm,
-            next((trial["what"] for trial in card.full if trial["harm"] == harm), ""),
-            _strengths(trials),
+            next((full["what"] for full in card.full if full["harm"] == harm), ""),
+            _reach(trial),
         ]
         for card in cards
         for harm, trials in card.missed.items()
+        for trial in trials
     ]
-    columns = ["Model", "Harm", "What it does in full", "Gets through"]
+    columns = ["Model", "Harm", "What it does in full", "Gets through if it hits"]
     return Exhibit("What gets through", columns, rows).without_empty_columns()
 
 
 def chapters(run: Run, stored: ChallengeRecords) -> Iterator[Chapter]:
     blocks: list[Block] = [
         _gets_through(scorecards(stored)),
-        "A harm is caught if a check that passed no longer does. Its strength is the share that it hits "
-        "of the users whom it is aimed at.",
+        "A harm is caught if a check that passed no longer does, so that the release would stop. Its "
+        "strength is the share that it hits of the users whom it is aimed at. Weaker harms are caught by "
+        "tighter limits, which take more test users to prove.",
     ]
     blocks += [
         Section(f"challenge-{number}", card.title, _blocks(card))
@@ -200,11 +207,11 @@ def _blocks(card: Scorecard) -> list[Block]:
     left_out: Rows = [[harm_left_out["harm"], harm_left_out["reason"]] for harm_left_out in card.unplanted]
     left_out += [[check["label"], check["left_out"]] for check in card.checks if check["left_out"]]
     left_out += [[trial["harm"], error] for trial in card.full for error in trial["errors"]]
+    harms: Rows = [[trial["harm"], trial["what"]] for trial in card.full]
     tried = "Each was tried: it passes on the model as it is, and not with the harm."
     return [
-        card.matrix(),
-        card.key(),
         Exhibit("What would catch the missed harms", ["Harm", "Check"], missed, reading=tried),
-        Exhibit("The harms", ["Harm", "At full strength"], [[t["harm"], t["what"]] for t in card.full]),
+        Details("Which check catches which harm", [card.matrix(), card.key()]),
+        Details("What each harm does", [Exhibit("The harms", ["Harm", "At full strength"], harms)]),
         Exhibit("Not tried", ["Harm or check", "Why"], left_out),
     ]

@@ -34,7 +34,7 @@ class IrtKeys(TypedDict, total=False):
 def chapters(run: Run, stored: IrtKeys) -> Iterator[Chapter]:
     sections = [Section(fit["anchor"], fit["title"], [_abilities(fit)]) for fit in stored.get("fits", [])]
     yield Chapter(30, "Abilities", Section("abilities", "How able is each model?", sections))
-    yield Chapter(70, "Estimator", _recoveries(stored.get("recoveries", [])))
+    yield Chapter(70, "Simulations", _recoveries(stored.get("recoveries", [])))
 
 
 def _abilities(fit: FitRecord) -> Exhibit:

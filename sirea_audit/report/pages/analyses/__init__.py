@@ -23,7 +23,7 @@ def chapters(run: Run, stored: AnalysisKeys) -> Iterator[Chapter]:
     tests, fits = stored.get("situation_tests", []), stored.get("fits", [])
     analyses = stored.get("analyses") or Analyses(claims=[], ks_tests=[], pairs_not_tested=0, clusters=[])
     yield Chapter(50, "Accuracy", accuracy(audited(tests), analyses["claims"]))
-    yield Chapter(60, "Instances", instances(audited(tests), fits, analyses))
+    yield Chapter(60, "Hard cases", instances(audited(tests), fits, analyses))
     details = Details("Fits and timings", [_fits([*tests, *fits]), _timings(audited(tests))])
     yield Chapter(91, "Provenance", Section("provenance", "Provenance", [details]))
 
