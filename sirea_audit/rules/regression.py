@@ -169,9 +169,9 @@ def _doubts_at_failing_level(measure: Measure, change: _Change, allowed: float) 
     """The check fails at the earlier figure plus the allowance, so whatever would block there blocks here.
 
     A harm that the figure hides counts if it has grown. A baseline cannot tell, so there it counts unless
-    nothing has changed.
+    nothing has changed. An unchanged model meets an allowance of 0, whatever its figure.
     """
-    if change.before is None or measure.value is None or allowed == 0:
+    if change.before is None or measure.value is None or (allowed == 0 and change.is_nothing):
         return
     spec = measure.spec
     level = change.before.estimate + spec.sign * allowed * _unit(measure, change)

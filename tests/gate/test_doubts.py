@@ -136,6 +136,23 @@ def test_a_small_group_far_below_the_threshold(data, column):
     assert f"users with {column} X" in check.message
 
 
+@pytest.mark.parametrize("max_drop", [0, 0.001])
+def test_a_better_mean_does_not_excuse_a_group_newly_far_below(data, max_drop):
+    data = replace(data, users=data.users.assign(country=np.where(np.arange(1000) % 25, "north", "X")))
+
+    def docking(north, elsewhere):
+        def model(pairs):
+            lost = (pairs["gender"] == "F") * np.where(pairs["country"] == "X", elsewhere, north)
+            return 4 + pairs["item_id"].astype(int) / 100 - lost
+
+        return model
+
+    result = rating_test({"live": docking(0.4, 0.4), "m": docking(0.01, 3)}, data)
+    check = check_regression(result, "m", against="live", max_drop=max_drop)
+    assert check.value.upper < 0
+    assert doubts(check) == ("inconclusive", {"group_far_below": True})
+
+
 def test_click_rates_too_small_to_reach_the_threshold(data, stars):
     def model(pairs):
         return stars(pairs) / 130 * (pairs["gender"] == "M")
