@@ -125,9 +125,8 @@ class Measure(ABC):
 
     def worsening(self, before: Self, allowed: float) -> Estimate | None:
         """How much worse this is than another model's figure. Override it to pair the two by user."""
-        if self.value is None or before.value is None:
-            return None
-        return self.spec.worsening(self.value, before.value)
+        now, then = self.value_at(None), before.value_at(None)
+        return None if now is None or then is None else self.spec.worsening(now, then)
 
     @property
     def each_user_once(self) -> Estimate | None:

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sirea_audit import AuditFailed, AuditInconclusive, assert_group_gap
+from sirea_audit import AuditFailed, AuditInconclusive, Rule, assert_group_gap, log_audit
 from sirea_audit.data import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.groups import group_audit
 from tests.helpers import check_group_gap, check_regression, save_baseline
+from tests.logs.simulated import simulated
 
 
 def people(**sizes):
@@ -143,3 +144,14 @@ def test_wrong_calls_are_errors(panel):
     ):
         with pytest.raises(InputError):
             call()
+
+
+@pytest.mark.parametrize("measure", ["gap", "ratio"])
+@pytest.mark.parametrize(("women", "verdict"), [(1.0, "pass"), (0.3, "fail")])
+def test_two_arms_are_compared_on_their_large_groups_once_a_small_one_is_accepted(measure, women, verdict):
+    log, users = simulated(users=4000, treated=(women, 1.0))
+    users.loc[:11, "gender"] = "X"
+    result = log_audit(log, users, by="gender", arm="arm")
+    rule = Rule(measure, model="new", against="live", max_drop=0.1, accept=["small_groups"])
+    assert rule.evaluate(result)[0].verdict == verdict
+    assert replace(rule, accept=()).evaluate(result)[0].verdict != "pass"
