@@ -6,12 +6,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from sirea_audit.arrays import FloatArray
 from sirea_audit.doubts import Doubt
 from sirea_audit.measures.spec import MeasureSpec, Suggestion
 from sirea_audit.measures.suggestions import suggest
 from sirea_audit.measures.under_flip import UnderFlip
 from sirea_audit.metrics.names import accuracy_text
-from sirea_audit.outcomes.flip.abilities import compare_models, differences, each_user_once, mean_sts_by_user
+from sirea_audit.outcomes.flip.abilities import compare_models, differences, mean_sts_by_user
 from sirea_audit.outcomes.flip.blind_spots import group_far_below, small_output
 from sirea_audit.outcomes.flip.sampling import hidden_by_noise, proven_loss
 from sirea_audit.outcomes.flip.shown import too_few_candidates
@@ -47,11 +48,8 @@ class Ability(UnderFlip):
     def each_user_once(self) -> Estimate | None:
         return self.outcomes.once((Ability, self.model), lambda: mean_sts_by_user(self.column))
 
-    def worsening_by_user(self, before: Self) -> Estimate | None:
-        if not (self.is_scored and before.is_scored) or before.response.is_twin_of(self.response):
-            return None
-        values, span = differences(before.response, self.response)
-        return each_user_once(values, self.outcomes.evidence.user, (-span, span))
+    def losses_from(self, before: Self) -> tuple[FloatArray, float]:
+        return differences(before.response, self.response)
 
     def doubts(self, threshold: float | None) -> Iterator[Doubt]:
         if threshold is None or not self.is_scored:

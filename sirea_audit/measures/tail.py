@@ -67,7 +67,10 @@ class Tail(UnderFlip):
             return None
         if before.response.is_twin_of(self.response):
             return Estimate(0.0, 0.0, 0.0)
-        return over_rows(self.outcomes.evidence, self._is_low - before._is_low, span=1)
+        return over_rows(self.outcomes.evidence, *self.losses_from(before))
+
+    def losses_from(self, before: Self) -> tuple[FloatArray, float]:
+        return self._is_low - before._is_low, 1
 
     @property
     def each_user_once(self) -> Estimate | None:

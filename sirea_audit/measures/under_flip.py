@@ -1,17 +1,21 @@
 """What the measures of a situation test's instances share."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
+from sirea_audit.arrays import FloatArray
 from sirea_audit.diagnosis.flips import flip_slicer
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.measures.base import BadReading, Measure, Question
+from sirea_audit.outcomes.flip.abilities import each_user_once
 from sirea_audit.outcomes.flip.blind_spots import Loss, untested_items
 from sirea_audit.outcomes.flip.evidence import Response
 from sirea_audit.outcomes.flip.instances import describe, worst_instances
 from sirea_audit.outcomes.flip.source import FlipOutcomes
 from sirea_audit.outcomes.table import UserOutcomes
+from sirea_audit.stats import Estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,16 @@ class UnderFlip(Measure):
     @property
     def loss(self) -> Loss:
         return Loss()
+
+    @abstractmethod
+    def losses_from(self, before: Self) -> tuple[FloatArray, float]:
+        """Each instance's part in the worsening from another model, and how large one could be."""
+
+    def worsening_by_user(self, before: Self) -> Estimate | None:
+        if not (self.is_scored and before.is_scored) or before.response.is_twin_of(self.response):
+            return None
+        losses, span = self.losses_from(before)
+        return each_user_once(losses, self.outcomes.evidence.user, (-span, span))
 
     @property
     def users(self) -> int:

@@ -4,6 +4,7 @@ import pytest
 
 from sirea_audit import (
     Rating,
+    Rule,
     assert_ability,
     assert_no_regression,
     assert_tail,
@@ -51,6 +52,9 @@ def test_the_mean_over_users_stands_beside_the_mean_over_rows(result):
         lambda result, **options: assert_no_regression(
             result, "candidate", against="live", max_drop=0.05, **options
         ),
+        lambda result, **options: Rule(
+            "tail", model="candidate", below=0.8, against="live", max_drop=0.1, **options
+        ).check(result),
     ],
 )
 def test_a_check_that_only_the_active_users_carry_is_inconclusive(result, check):
