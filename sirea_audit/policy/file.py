@@ -17,6 +17,7 @@ from sirea_audit.policy import keys
 from sirea_audit.rules.rule import Rule, refuse_swapped
 from sirea_audit.rules.waiver import Waiver
 from sirea_audit.runtime.text import short_path
+from sirea_audit.situation import TopN
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,14 @@ class PolicyRule:
     @property
     def place(self) -> str:
         return f"{short_path(self.path)}, rule {self.number}"
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Those of the audit, or of the situation test, whose lists take their categories from `audit`."""
+        if not self.situation:
+            return dict(self.audit)
+        of_lists = ("item_groups", "attention") if isinstance(self.situation["task"], TopN) else ()
+        return {key: self.audit[key] for key in of_lists if key in self.audit} | dict(self.situation)
 
     def models_among(self, names: Collection[str]) -> list[str]:
         rule = self.rule

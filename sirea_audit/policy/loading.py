@@ -19,7 +19,7 @@ from sirea_audit.policy.models import imported, is_saved, load_model, require_en
 from sirea_audit.rules.rule import Rule
 from sirea_audit.runtime.files import PathLike
 from sirea_audit.runtime.text import short_path
-from sirea_audit.situation import Flip, TopN, situation_test
+from sirea_audit.situation import Flip, situation_test
 
 
 @dataclass(eq=False)
@@ -158,7 +158,7 @@ class Policy:
 
     def result(self, rule: PolicyRule) -> AuditResult:
         """The audit or the situation test that the rule is checked on. Rules that ask alike share one."""
-        key = repr(sorted((rule.situation or rule.audit).items()))
+        key = repr(sorted(rule.arguments.items()))
         if key not in self._results:
             self._results[key] = self._run(rule)
         return self._results[key]
@@ -182,11 +182,7 @@ class Policy:
             return group_audit(models, self.data, **arguments, **resources)
 
     def situation_test(self, rule: PolicyRule, models: Mapping[str, Any]) -> AuditResult:
-        arguments = {**rule.situation, **self.resources}
-        if isinstance(arguments["task"], TopN):
-            arguments = {
-                key: rule.audit[key] for key in ("item_groups", "attention") if key in rule.audit
-            } | arguments
+        arguments = {**rule.arguments, **self.resources}
         with at(self.place):
             flip = dict(arguments["flip"])
             if "then" in flip:

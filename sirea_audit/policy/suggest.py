@@ -259,7 +259,7 @@ class Suggester:
         return replace(rule.rule, **models).evaluate(result, strict=self._policy.file.strict)[0]
 
     def _retraining(self, rule: PolicyRule) -> Retraining:
-        key = repr(rule.situation or rule.audit)
+        key = repr(rule.arguments)
         if key not in self._retrainings:
             self._retrainings[key] = self._measured(rule)
         return self._retrainings[key]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from sirea_audit.policy.loading import Policy
 from tests.policy.texts import (
     AUDIT,
     DATA,
@@ -118,3 +119,13 @@ def test_a_grandparent_binds(run):
 def test_a_circle_or_a_missing_parent_is_an_error(run, target):
     code, printed, _ = run(FAIR + RATIO, parent=f'extends = "{target}.fairness.toml"\n')
     assert (code, f"{target}.fairness.toml" in printed) == (2, True)
+
+
+def test_a_childs_attention_does_not_reach_an_inherited_flip_whichever_runs_first(folder):
+    flip = '[[rule]]\nflip = "gender"\ntask = { name = "topn", k = 1 }\nmeasure = "ability"\nat_least = 0.9\n'
+    Path("alike.py").write_text('def model(pairs):\n    return 1.0 * (pairs["item_id"] == "hit")\n')
+    Path("company.fairness.toml").write_text(DATA + '[models]\nm = "alike:model"\n' + flip)
+    child = 'extends = "company.fairness.toml"\n[audit]\nattention = "flat"\n' + flip.replace("0.9", "0.95")
+    policy = Policy.load("release.fairness.toml", text=child)
+    inherited, own = policy.rules
+    assert [policy.result(rule).outcomes.attention for rule in (own, inherited)] == ["flat", "rank"]
