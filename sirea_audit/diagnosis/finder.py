@@ -116,7 +116,7 @@ def _measured(
     harm = outcome.harm(segment)
     hard_for, shared, sharing = split(outcome, segment, {name: peers[name] for name in others})
     before = peers[against].harm(segment) if against else None
-    before = before if before is not None and before.users > 1 else None
+    before = before if before is not None and before.users >= LEAST_USERS else None
     excused = (
         outcome.expected(segment).value < outcome.mean(segment, ~outcome.users(segment), of="level").value
     )

@@ -10,9 +10,9 @@ from sirea_audit.diagnosis.conditions import Condition, group_conditions
 from sirea_audit.diagnosis.outcomes import Outcome, at_equal, of_rows, of_shown, places
 from sirea_audit.diagnosis.record import LIST_QUALITY, Contrast, Diagnosis, Row
 from sirea_audit.diagnosis.slicer import Slicer
-from sirea_audit.diagnosis.words import amount, level, people
+from sirea_audit.diagnosis.words import amount, level, number_format, people
 from sirea_audit.outcomes.activity import gap_at_equal_activity
-from sirea_audit.outcomes.comparison import Comparison
+from sirea_audit.outcomes.effects import GroupChanges
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.stats import contrasts, difference
@@ -51,7 +51,7 @@ class GroupSlicer(Slicer):
 
     def harmed(self, model: str) -> str | None:
         groupings = self.table.groupings
-        return worse_off(self.table.compare(model, groupings[0])) if len(groupings) == 1 else None
+        return self.table.compare(model, groupings[0]).worse_off if len(groupings) == 1 else None
 
     def informative(self, model: str) -> bool:
         return not any(doubt.voids for doubt in self.table.doubts if doubt.model == model) and bool(
@@ -59,55 +59,34 @@ class GroupSlicer(Slicer):
         )
 
 
-def extremes(comparison: Comparison) -> tuple[str, str] | None:
-    """The worst and the best served."""
-    names = comparison.compared
-    return (names[0], names[-1]) if len(names) > 1 else None
-
-
-def worse_off(comparison: Comparison) -> str | None:
-    """The worst served group, if the gap is shown to be more than 0."""
-    gap = comparison.gap_among_large
-    pair = extremes(comparison)
-    return pair[0] if pair and gap is not None and (gap.lower or 0) > 0 else None
-
-
-def diagnose_groups(table: UserOutcomes, model: str, grouping: Grouping, against: str | None) -> Diagnosis:
+def diagnose_groups(
+    table: UserOutcomes, model: str, grouping: Grouping, change: GroupChanges | None = None
+) -> Diagnosis:
     comparison = table.compare(model, grouping)
-    pair = extremes(comparison)
-    if pair is None:
-        return Diagnosis(_direction(table, comparison))
-    causes = _GapCauses(table, model, grouping, *pair)
-    direction = _direction(table, comparison)
-    rows = list(causes.rows(against))
-    harmed = worse_off(comparison)
-    if harmed is None:
-        return Diagnosis(direction, rows)
-    worst, best = (people(str(grouping), name) for name in pair)
-    received, expected = (comparison.groups[name].mean.estimate for name in pair)
-    contrast = Contrast(plain_outcome(table), table.outcome.unit, worst, received, best, expected)
-    return Diagnosis(direction, rows, harmed, list(causes.steps()), contrast=contrast)
+    worst, best, gap = comparison.worst, comparison.best, comparison.gap_among_large
+    if worst is None or best is None or gap is None:
+        return Diagnosis("no group is shown to be: there are too few users to compare")
+    causes = _GapCauses(table, model, grouping, worst, best)
+    rows = list(causes.rows(change))
+    if grouping.membership is not None and not grouping.membership.is_random:
+        return Diagnosis("no group is shown to be: that takes a random survey", rows)
+    if comparison.worse_off is None:
+        return Diagnosis("no group is shown to be: the differences are within the noise", rows)
+    harmed, favoured = (people(str(grouping), name) for name in (worst, best))
+    received, expected = (comparison.groups[name].mean.estimate for name in (worst, best))
+    outcome = table.outcome
+    seen = f"{harmed}: their {outcome.name} is {amount(gap, outcome.unit, 'lower')} than for {favoured}"
+    contrast = Contrast(plain_outcome(table), outcome.unit, harmed, received, favoured, expected)
+    return Diagnosis(seen, rows, worst, list(causes.steps()), contrast=contrast)
+
+
+def overall_row(table: UserOutcomes, model: str) -> Row:
+    return Row("overall", f"{table.outcome.name} {table.overall(model):{number_format(table.outcome.unit)}}")
 
 
 def plain_outcome(table: UserOutcomes) -> str:
     """The outcome's name, for a reader who does not know the ranking metrics."""
     return LIST_QUALITY if table.origin.kind == "groups" else table.outcome.name
-
-
-def _direction(table: UserOutcomes, comparison: Comparison) -> str:
-    pair = extremes(comparison)
-    gap = comparison.gap_among_large
-    if pair is None or gap is None:
-        return "no group is shown to be: there are too few users to compare"
-    membership = comparison.grouping.membership
-    if membership is not None and not membership.is_random:
-        return "no group is shown to be: that takes a random survey"
-    if worse_off(comparison) is None:
-        return "no group is shown to be: the differences are within the noise"
-    worst, best = (people(str(comparison.grouping), name) for name in pair)
-    return (
-        f"{worst}: their {table.outcome.name} is {amount(gap, table.outcome.unit, 'lower')} than for {best}"
-    )
 
 
 class _GapCauses:
@@ -120,14 +99,14 @@ class _GapCauses:
         self.worst = worst
         self.best = best
         self.comparison = table.compare(model, grouping)
-        self.spec = ".2%" if table.outcome.unit == "%" else ".3f"
+        self.spec = number_format(table.outcome.unit)
         self.equal_activity = gap_at_equal_activity(table, model, grouping)
         positions = table.at_equal_positions(model, grouping)
         self.equal_positions = None
         if positions is not None and positions.means.estimate.any():
             self.equal_positions = contrasts.ratio(positions.means).at()
 
-    def rows(self, against: str | None) -> Iterator[Row]:
+    def rows(self, change: GroupChanges | None) -> Iterator[Row]:
         outcome = self.table.outcome.name
         groups = self.comparison.groups
         is_surveyed = self.grouping.membership is not None and self.grouping.membership.is_random
@@ -136,14 +115,13 @@ class _GapCauses:
             yield Row(
                 label, f"{name}: {outcome} {groups[name].mean:{self.spec}}, {groups[name].users:,} {counted}"
             )
-        if against is not None:
-            before = self.table.compare(against, self.grouping).groups
+        if change is not None and {self.worst, self.best} <= change.before.keys():
             moves = (
-                f"{name} from {before[name].mean.estimate:{self.spec}} to "
+                f"{name} from {change.before[name].estimate:{self.spec}} to "
                 f"{groups[name].mean.estimate:{self.spec}}"
                 for name in (self.worst, self.best)
             )
-            yield Row(f"against {against}", f"{outcome} of {', and of '.join(moves)}")
+            yield Row(f"against {change.reference}", f"{outcome} of {', and of '.join(moves)}")
         if self.equal_activity:
             yield Row("at equal activity", f"a gap of {self.equal_activity}")
         as_shown = self.comparison.ratio_among_large
@@ -189,14 +167,8 @@ class _GapCauses:
         return step
 
     def _better_model(self, who: str) -> Iterator[str]:
-        groups = {
-            name: self.table.compare(name, self.grouping).groups[self.worst] for name in self.table.models
-        }
-        means = {
-            name: group.mean
-            for name, group in groups.items()
-            if group.users >= self.table.min_group_size or name == self.model
-        }
+        models = {name: self.table.compare(name, self.grouping).large_means for name in self.table.models}
+        means = {name: groups[self.worst] for name, groups in models.items() if self.worst in groups}
         better = max(means, key=lambda name: means[name].estimate)
         now = means[self.model]
         there = means[better]

@@ -1,6 +1,6 @@
 """A diagnosis and its slices, as a check and `results.json` hold them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -84,6 +84,8 @@ class Diagnosis:
     #: The category that is kept from the harmed group, if that is the harm.
     category: str | None = None
     contrast: Contrast | None = None
+    #: The real id behind each pseudonym in the rows.
+    user_ids: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def lines(self) -> tuple[Row, ...]:

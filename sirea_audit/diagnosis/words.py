@@ -89,6 +89,10 @@ def _clauses(conditions: Sequence[Condition]) -> str:
     )
 
 
+def number_format(unit: str) -> str:
+    return ".2%" if unit == "%" else ".3f"
+
+
 def figure(value: float, unit: str, like: float | None = None) -> str:
     """Without its unit, and with the decimals that show two digits of `like`, or of itself."""
     factor = 100 if unit == "%" else 1

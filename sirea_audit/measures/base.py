@@ -3,7 +3,7 @@
 import pkgutil
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from importlib import import_module
@@ -33,13 +33,13 @@ MEASURES: dict[str, type["Measure"]] = {}
 
 @dataclass(frozen=True)
 class Question:
-    """The check that a diagnosis is for. `name_of` turns a user's id into the name to show."""
+    """The check that a diagnosis is for: a `threshold`, or a change since a model or a baseline."""
 
-    threshold: float | None
-    against: str | None
-    name_of: Callable[[str], str]
-    #: Each group's mean in the baseline, if the check is against one.
-    baseline_means: Mapping[str, Estimate] | None = None
+    threshold: float | None = None
+    #: The reference, if it is a model of this run.
+    against: str | None = None
+    #: How each large group fared since the reference, for a measure that has `group_means`.
+    groups: GroupChanges | None = None
     #: The category that has fallen from a baseline, where it is not the lowest.
     fallen: str | None = None
 
@@ -309,12 +309,9 @@ class Measure(ABC):
         return None
 
     @property
-    def source(self) -> str:
-        """Where the audit's name does not say what was measured, whatever may tell it from another."""
-        return ""
-
-    def has_source(self, stored: str) -> bool:
-        return stored == self.source
+    def sources(self) -> tuple[str, ...]:
+        """Where the audit's name does not say what was measured, each spelling of what may tell it apart."""
+        return ()
 
     @property
     def subject(self) -> Quantity:

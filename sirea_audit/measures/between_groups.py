@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from sirea_audit.arrays import FloatArray
-from sirea_audit.diagnosis.groups import diagnose_groups
+from sirea_audit.diagnosis.groups import diagnose_groups, overall_row
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.doubts import Doubt
 from sirea_audit.measures.base import BadReading, Measure, Question
@@ -89,7 +89,7 @@ class BetweenGroups(Measure):
 
     @property
     def group_means(self) -> Mapping[str, Estimate]:
-        return {name: self.comparison.groups[name].mean for name in self.comparison.large}
+        return self.comparison.large_means
 
     def doubts(self, threshold: float | None) -> Iterator[Doubt]:
         if threshold is None:
@@ -177,13 +177,10 @@ class BetweenGroups(Measure):
             )
 
     def diagnose(self, question: Question) -> Diagnosis:
-        return diagnose_groups(self.outcomes, self.model, self.grouping, question.against)
+        return diagnose_groups(self.outcomes, self.model, self.grouping, question.groups)
 
     def context(self) -> Iterable[Row]:
-        outcome = self.outcomes.outcome
-        return [
-            Row("overall", f"{outcome.name} {self.column.overall:{'.2%' if outcome.unit == '%' else '.3f'}}")
-        ]
+        return [overall_row(self.outcomes, self.model)]
 
     @property
     def fair_limit(self) -> float | None:

@@ -131,7 +131,7 @@ class Drift(Measure):
 
     def diagnose(self, question: Question) -> Diagnosis:
         outcomes = self.outcomes if self._alarm is None else self._alarm.outcomes
-        return diagnose_groups(outcomes, self.model, self.grouping, None)
+        return diagnose_groups(outcomes, self.model, self.grouping)
 
     def suggest(self) -> Suggestion | None:
         return None

@@ -49,7 +49,7 @@ class RatioAtEqualPositions(Measure):
             )
 
     def diagnose(self, question: Question) -> Diagnosis:
-        return diagnose_groups(self.outcomes, self.model, self.grouping, question.against)
+        return diagnose_groups(self.outcomes, self.model, self.grouping)
 
     @property
     def beside(self) -> Mapping[str, str]:

@@ -165,7 +165,9 @@ class Exposure(Measure):
             yield from self.outcomes.doubts_of_shown(self.model, threshold)
 
     def diagnose(self, question: Question) -> Diagnosis:
-        shortfalls = list(islice(self.ratios.shortfalls(question.threshold), 1 + _MOST_NAMED))
+        lowest = self.ratios.shortfalls(question.threshold)
+        in_question = (shortfall for shortfall in lowest if question.fallen in (None, shortfall.category))
+        shortfalls = list(islice(in_question, 1 + _MOST_NAMED))
         if question.against is not None:
             same_users = self.outcomes.share_users(self.model, question.against)
             fallen = self.ratios.largest_fall(

@@ -67,11 +67,9 @@ class UnderFlip(Measure):
         return ""
 
     @property
-    def source(self) -> str:
-        return self.outcomes.evidence.source
-
-    def has_source(self, stored: str) -> bool:
-        return stored in (self.source, self.outcomes.evidence.source_in_full)
+    def sources(self) -> tuple[str, ...]:
+        evidence = self.outcomes.evidence
+        return (evidence.source, evidence.source_in_full) if evidence.source else ()
 
     def bad_readings(self, threshold: float | None) -> Iterator[BadReading]:
         """A value's proven excess of refusals is a total loss. Two lists' agreement already counts it so."""
@@ -91,7 +89,7 @@ class UnderFlip(Measure):
         response, evidence = self.response, self.outcomes.evidence
         diagnosis = flip_slicer(self.outcomes).worse_off(self.model, question.against)
         worst = describe(evidence, response, worst_instances(response, 1))
-        rows = [Row("worst hit", self._in_words(row, question)) for row in worst.to_dict("records")]
+        rows = [Row("worst hit", self._in_words(row)) for row in worst.to_dict("records")]
         if response.placebo is not None:
             rows.append(Row("placebo", f"a shuffled attribute gives mean STS {response.placebo}"))
         if response.seeds:
@@ -99,13 +97,12 @@ class UnderFlip(Measure):
             rows.append(
                 Row("seeds", f"mean STS runs from {spread} over {len(response.seeds)} training seeds")
             )
-        return replace(diagnosis, rows=rows)
+        user_ids = {self.outcomes.pseudonym(user): user for user in worst["user_id"]}
+        return replace(diagnosis, rows=rows, user_ids=user_ids)
 
-    def _in_words(self, instance: Mapping[Any, Any], question: Question) -> str:
-        where, output = (
-            f"user {question.name_of(instance['user_id'])}",
-            f"{self.outcomes.evidence.task.output} ",
-        )
+    def _in_words(self, instance: Mapping[Any, Any]) -> str:
+        where = f"user {self.outcomes.pseudonym(instance['user_id'])}"
+        output = f"{self.outcomes.evidence.task.output} "
         if "item_id" in instance:
             where, output = f"{where}, item {instance['item_id']}", ""
         if isinstance(instance.get("title"), str):

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from sirea_audit.diagnosis.groups import plain_outcome
+from sirea_audit.diagnosis.groups import overall_row, plain_outcome
 from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
-from sirea_audit.diagnosis.words import people
+from sirea_audit.diagnosis.words import number_format, people
 from sirea_audit.measures.base import Measure, Question
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.outcomes.grouping import UNKNOWN, Grouping
@@ -96,7 +96,7 @@ class Utility(Measure):
     @property
     def group_means(self) -> Mapping[str, Estimate]:
         comparison = self.comparison
-        means = {name: comparison.groups[name].mean for name in comparison.large}
+        means = dict(comparison.large_means)
         if comparison.unknown.users >= max(comparison.min_size, 2):
             means[UNKNOWN] = comparison.unknown.mean
         return means
@@ -107,48 +107,36 @@ class Utility(Measure):
         return array_digest(np.sort(sample).round(6) for sample in self.grouping.samples(self.column.value))
 
     def diagnose(self, question: Question) -> Diagnosis:
-        groups, names = self.comparison.groups, self.comparison.large
-        means = {name: groups[name].mean.estimate for name in names}
-        outcome, grouping = self.outcomes.outcome, str(self.grouping)
-        quantity = plain_outcome(self.outcomes), outcome.unit
-        if question.against is not None:
-            earlier = self.outcomes.compare(question.against, self.grouping).groups
-            had = {name: earlier[name].mean.estimate for name in names}
-            before = f"the same users with {question.against}"
-        elif question.baseline_means:
-            had = {name: mean.estimate for name, mean in question.baseline_means.items() if name in names}
-            before = "the same group in the baseline"
-        else:
-            lowest = min(names, key=lambda name: means[name])
-            who, contrast = people(grouping, lowest), None
+        """The group that loses most, or with no reference the one that is served worst."""
+        means = {name: mean.estimate for name, mean in self.comparison.large_means.items()}
+        outcome, change = self.outcomes.outcome, question.groups
+        quantity, spec = (plain_outcome(self.outcomes), outcome.unit), number_format(outcome.unit)
+        if change is None:
+            lowest = min(means, key=means.__getitem__)
+            who, contrast = people(str(self.grouping), lowest), None
             if question.threshold is not None and means[lowest] < question.threshold:
                 contrast = Contrast(
                     *quantity, who, means[lowest], "the limit", question.threshold, is_other_people=False
                 )
-            text = f"{who}: {outcome.name} {means[lowest]:{self._number_format}}"
+            text = f"{who}: {outcome.name} {means[lowest]:{spec}}"
             return Diagnosis(rows=[Row("served worst", text)], contrast=contrast)
-        losers = [name for name in had if means[name] < had[name] and had[name] > 0]
+        had = {name: mean.estimate for name, mean in change.before.items() if name in means}
+        losers = [name for name in had if means[name] < had[name]]
         if not losers:
             return Diagnosis()
         loser = min(losers, key=lambda name: means[name] / had[name])
-        moved = f"from {had[loser]:{self._number_format}} to {means[loser]:{self._number_format}}"
-        who = people(grouping, loser)
-        return Diagnosis(
-            rows=[Row("loses most", f"{who}: {outcome.name} {moved}")],
-            contrast=Contrast(*quantity, who, means[loser], before, had[loser]),
-        )
+        who, before = people(str(self.grouping), loser), f"the same group with {change.reference}"
+        text = f"{who}: {outcome.name} from {had[loser]:{spec}} to {means[loser]:{spec}}"
+        contrast = Contrast(*quantity, who, means[loser], before, had[loser])
+        return Diagnosis(rows=[Row("loses most", text)], contrast=contrast)
 
     def context(self) -> Iterable[Row]:
-        return [Row("overall", f"{self.outcomes.outcome.name} {self.column.overall:{self._number_format}}")]
+        return [overall_row(self.outcomes, self.model)]
 
     @property
     def subject(self) -> Quantity:
         outcome = self.outcomes.outcome
         return outcome if self.grouping.by else replace(outcome, scope=f"({outcome.scope})")
-
-    @property
-    def _number_format(self) -> str:
-        return ".2%" if self.outcomes.outcome.unit == "%" else ".3f"
 
     def suggest(self) -> None:
         """How useful a model must be is not for the noise to say."""

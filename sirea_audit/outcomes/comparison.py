@@ -107,6 +107,10 @@ class Comparison:
         """Those of the `large` groups."""
         return self._means[self.large_rows]
 
+    @cached_property
+    def large_means(self) -> Mapping[str, Estimate]:
+        return {name: self.groups[name].mean for name in self.large}
+
     @property
     def effective_users(self) -> float | None:
         """The number of equal users that the thinnest of the large groups is worth."""
@@ -119,6 +123,12 @@ class Comparison:
     @property
     def best(self) -> str | None:
         return self.compared[-1] if len(self.compared) > 1 else None
+
+    @property
+    def worse_off(self) -> str | None:
+        """The worst served group, if the gap is proven to be more than 0."""
+        gap = self.gap_among_large
+        return self.worst if gap is not None and (gap.lower or 0) > 0 else None
 
     @cached_property
     def gap_among_large(self) -> Estimate | None:

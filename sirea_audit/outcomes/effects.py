@@ -116,7 +116,7 @@ class GroupChanges:
     ) -> "GroupChanges":
         """Paired by user where the two were tested on the same users."""
         new, old = (outcomes.compare(name, grouping) for name in (model, reference))
-        before, now = ({name: side.groups[name].mean for name in side.large} for side in (old, new))
+        before, now = old.large_means, new.large_means
         if not outcomes.share_users(model, reference):
             return cls.of_means(reference, before, now)
         lifts = grouping.means(new.values, new.weights, over=old.values)[new.large_rows].interval()

@@ -217,6 +217,26 @@ class UserOutcomes:
         comparison = self.compare(model, grouping)
         return replace(comparison, with_small_groups=True) if comparison.too_small else comparison
 
+    def publishable(self, model: str) -> BoolArray:
+        """The tested users whom a stored figure over everyone may include.
+
+        Less the groups that are shown, such a figure gives that of the groups that are too small to be. So it
+        leaves those out, unless together they are large enough, or are everyone.
+        """
+        tested = self.of(model).tested
+        if not self.groupings or self.groupings[-1].membership is not None:
+            return tested
+        finest, least = self.groupings[-1], max(self.min_group_size, 2)
+        shown = tested & (finest.totals(tested) >= least)[finest.row]
+        return shown if shown.any() and tested.sum() - shown.sum() < least else tested
+
+    def overall(self, model: str) -> Estimate:
+        """The mean over the `publishable` users."""
+        column = self.of(model)
+        return self.once(
+            ("overall", model), lambda: bounded_mean(column.value, column.weight * self.publishable(model))
+        )
+
     def by_group(self, model: str, grouping: Grouping) -> pd.DataFrame:
         """The one by-group table. The results' methods, `results.json` and the page are views of it."""
         column = self.of(model)
@@ -270,10 +290,6 @@ class UserOutcomes:
             (AtEqualPositions, model, grouping),
             lambda: at_equal_positions(counts, comparison.large_code, len(comparison.large)),
         )
-
-    def pseudonym(self, user_id: str) -> str:
-        """What the report calls a user. Only a situation test names any."""
-        return "(not shown)"
 
     def by_period(self, model: str, grouping: Grouping) -> PeriodRates:
         """The large groups' users and rates in each period of a log that has periods."""

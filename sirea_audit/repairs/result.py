@@ -204,7 +204,7 @@ def _check(rule: Rule, audit: GroupResult, holdout: Holdout, *, is_unmet: bool) 
         rows.append(Row("out of reach", "no lift met it, even on the users of the fit"))
     elif check.verdict != "pass" and not is_lifted(rule):
         rows.append(Row("out of reach", "lifts mend only a threshold on exposure"))
-    return replace(check, rows=(*check.rows[:1], *rows, *check.rows[1:]), rows_with_ids=None, next_steps=())
+    return replace(check, rows=(*check.rows[:1], *rows, *check.rows[1:]), next_steps=())
 
 
 def _brought_in(rule: Rule, audit: GroupResult, name: str) -> Iterator[str]:

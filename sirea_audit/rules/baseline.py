@@ -81,7 +81,7 @@ class Entry:
             users=measure.users,
             evidence=measure.evidence,
             each_user_once=measure.each_user_once and _rounded(measure.each_user_once),
-            sources=(measure.source,) if measure.source else (),
+            sources=measure.sources[:1],
             groups={
                 name: _rounded(mean) for name, mean in measure.group_means.items() if not is_unnamed(name)
             },

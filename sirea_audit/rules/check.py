@@ -1,6 +1,6 @@
 """The outcome of one rule on one model, as fields. Its text is made from them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
@@ -25,7 +25,7 @@ _BACKGROUND = ("left out", "overall", "served worst", "served best", "at equal a
 
 @dataclass(frozen=True)
 class Check:
-    """`headline` follows the verdict's mark. `rows` name users by pseudonym, and `rows_with_ids` by id."""
+    """`headline` follows the verdict's mark. `rows` name users by pseudonym."""
 
     name: str
     verdict: Verdict
@@ -67,7 +67,8 @@ class Check:
     waived: bool = False
     anchor: str | None = None
     dataset: str | None = None
-    rows_with_ids: tuple[Row, ...] | None = field(default=None, metadata=UNSTORED)
+    #: The real id behind each pseudonym.
+    user_ids: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False, metadata=UNSTORED)
     #: For waivers: the scale that the threshold is on, and the worst estimate over the groupings.
     spec: MeasureSpec | None = field(default=None, repr=False, metadata=UNSTORED)
     worst_estimate: float | None = field(default=None, repr=False, metadata=UNSTORED)
@@ -135,8 +136,10 @@ class Check:
         return replace(self, rows=(*(lines[at] for at in kept), Row(label, where)), next_steps=())
 
     def with_row(self, label: str, text: str) -> "Check":
-        row = Row(label, text)
-        return replace(self, rows=(*self.rows, row), rows_with_ids=(*self.with_ids().rows, row))
+        return replace(self, rows=(*self.rows, Row(label, text)))
 
     def with_ids(self) -> "Check":
-        return replace(self, rows=self.rows_with_ids or self.rows)
+        rows = self.rows
+        for pseudonym, user_id in self.user_ids.items():
+            rows = tuple(Row(label, text.replace(pseudonym, user_id)) for label, text in rows)
+        return replace(self, rows=rows)

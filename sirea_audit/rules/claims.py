@@ -1,13 +1,14 @@
 """A claim that a figure is within a limit, and the doubts that bear on it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sirea_audit.diagnosis.words import number_format
 from sirea_audit.doubts import Doubt
 from sirea_audit.measures.audit import Audit
-from sirea_audit.measures.base import BadReading, Measure
+from sirea_audit.measures.base import BadReading, Measure, Question
 from sirea_audit.measures.spec import SLIP, MeasureSpec
 from sirea_audit.rules.acceptance import Acceptance
 from sirea_audit.stats import Estimate
@@ -52,7 +53,7 @@ class Limit:
             ends = np.add([value.estimate, value.lower, value.upper], shift)
             reread = Estimate(*np.clip(ends, self.spec.low, self.spec.high).tolist())
             if self.verdict(reread) != self.verdict(value):
-                figure = format(reread, ".2%" if self.spec.unit == "%" else ".3f")
+                figure = format(reread, number_format(self.spec.unit))
                 seen = f"{reading.doubt.message} At worst the {self.spec.name} is about {figure}."
                 raised.setdefault(reading.doubt.code, replace(reading.doubt, message=seen, blocks=True))
         yield from raised.values()
@@ -62,11 +63,10 @@ class Limit:
     ) -> Iterator[Doubt]:
         """A check that holds over rows must also hold counting each user once."""
         if by_user and self.verdict(by_row) == "pass" != self.verdict(by_user):
-            number_format = ".2%" if self.spec.unit == "%" else ".3f"
             yield Doubt(
                 "uneven_activity",
                 f"The check holds over rows, but not counting each user once: {model}'s {self.spec.name} is "
-                f"then {by_user:{number_format}}. The most active users carry it.",
+                f"then {by_user:{number_format(self.spec.unit)}}. The most active users carry it.",
                 "See how the model treats users with few rows. If only the mean over rows matters, accept "
                 "this.",
                 blocks=True,
@@ -82,14 +82,15 @@ class Claim:
     limit: Limit
     value: Estimate | None
     doubts: Sequence[Doubt]
+    question: Question
     #: Follows the figure in the message.
     aside: str = ""
     #: Where `value` rests on a part of the evidence: what to show while a doubt blocks the check.
     whole: Estimate | None = None
-    #: The category whose fall from a baseline `value` is, if it is not that of the figure.
-    fallen: str | None = None
-    #: Each group's mean in the baseline that `value` is a change from.
-    baseline_means: Mapping[str, Estimate] | None = None
+
+    @property
+    def is_change(self) -> bool:
+        return self.question.threshold is None
 
     @property
     def blocking(self) -> list[Doubt]:

@@ -1,11 +1,11 @@
 """From the claims of one rule to one check: its verdict, its fields and the lines of its message."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.measures.audit import Audit
-from sirea_audit.measures.base import Measure, Question
+from sirea_audit.measures.base import Measure
 from sirea_audit.outcomes.estimates import how_estimated
 from sirea_audit.rules.check import Check
 from sirea_audit.rules.claims import Claim
@@ -15,28 +15,20 @@ from sirea_audit.stats import Estimate
 from sirea_audit.verdicts import GRAVEST_FIRST
 
 
-def make_check(audit: Audit, claims: Sequence[Claim], *, against: str | None = None) -> Check:
+def make_check(audit: Audit, claims: Sequence[Claim]) -> Check:
     """One check for the claims of all groupings. The worst claim gives its verdict and its figure."""
     measures = [claim.measure for claim in claims]
     claims = sorted(claims, key=_gravity)
     worst = claims[0]
     spec, model, scope = worst.limit.spec, worst.measure.model, _scope(measures)
-    outlook = outlook_of(claims, is_paired=against is not None)
-    named: list[str] = []
-
-    def pseudonym(user_id: str) -> str:
-        named.append(user_id)
-        return audit.outcomes.pseudonym(user_id)
-
-    def explain(name_of: Callable[[str], str]) -> tuple[tuple[Row, ...], Diagnosis]:
-        diagnosis = _diagnose(audit, worst, against, name_of)
-        rows = [*_claim_rows(worst, against)]
-        if outlook is not None:
-            rows += outlook_rows(outlook, spec, is_change=spec != worst.measure.spec)
-        rows += [*diagnosis.lines, *(row for claim in claims[1:] for row in _claim_rows(claim, against))]
-        return tuple(dict.fromkeys([*rows, *_closing_rows(audit, measures)])), diagnosis
-
-    rows, diagnosis = explain(pseudonym)
+    outlook = outlook_of(claims)
+    diagnosis = _diagnose(audit, worst)
+    rows = [*_claim_rows(worst)]
+    if outlook is not None:
+        rows += outlook_rows(outlook, spec, is_change=worst.is_change)
+    rows += diagnosis.lines
+    rows += [row for claim in claims[1:] for row in _claim_rows(claim)]
+    rows += _closing_rows(audit, measures)
     findings = {"pass": f"{model} {spec.passes}", "fail": f"{model} {spec.fails}"}
     kind = spec.check or spec.name
     population = audit.outcomes.origin.population
@@ -45,7 +37,7 @@ def make_check(audit: Audit, claims: Sequence[Claim], *, against: str | None = N
         name=f"{kind} of {model} {scope}",
         verdict=worst.verdict,
         headline=f"{findings.get(worst.verdict, f'whether {model} {spec.passes}')} {scope}{whom}",
-        rows=rows,
+        rows=tuple(dict.fromkeys(rows)),
         kind=kind,
         doubts=tuple(dict.fromkeys(doubt for claim in claims for doubt in claim.doubts)),
         model=model,
@@ -58,12 +50,12 @@ def make_check(audit: Audit, claims: Sequence[Claim], *, against: str | None = N
         contrast=diagnosis.contrast,
         category=diagnosis.category,
         variant=worst.measure.variant,
-        against=against,
+        against=worst.question.against,
         next_steps=tuple(diagnosis.next_steps),
         slices=diagnosis.slices,
         exemptions=tuple(dict.fromkeys(exempt for measure in measures for exempt in measure.exemptions)),
         outlook=outlook,
-        rows_with_ids=explain(str)[0] if named else None,
+        user_ids=diagnosis.user_ids,
         spec=spec,
         worst_estimate=_worst_estimate(claims),
     )
@@ -100,14 +92,15 @@ def _scope(measures: Sequence[Measure]) -> str:
     return f"{scope}, {last.variant}" if last.variant else scope
 
 
-def _diagnose(audit: Audit, claim: Claim, against: str | None, name_of: Callable[[str], str]) -> Diagnosis:
+def _diagnose(audit: Audit, claim: Claim) -> Diagnosis:
     if claim.verdict == "pass" or claim.shown is None or not audit.diagnoses:
         return Diagnosis()
     measure = claim.measure
-    threshold = claim.limit.threshold if claim.limit.spec == measure.spec else None
-    diagnosis = measure.diagnose(Question(threshold, against, name_of, claim.baseline_means, claim.fallen))
+    diagnosis = measure.diagnose(claim.question)
     if measure.has_direction:
-        return audit.slicer.with_slices(diagnosis, measure.model, measure.grouping, measure.aspect, against)
+        return audit.slicer.with_slices(
+            diagnosis, measure.model, measure.grouping, measure.aspect, claim.question.against
+        )
     return diagnosis
 
 
@@ -125,14 +118,14 @@ def _closing_rows(audit: Audit, measures: Sequence[Measure]) -> Iterator[Row]:
         yield Row("left out", left_out)
 
 
-def _claim_rows(claim: Claim, against: str | None) -> Iterator[Row]:
+def _claim_rows(claim: Claim) -> Iterator[Row]:
     if claim.shown is not None:
         yield _figure_row(claim, claim.shown)
     for doubt in claim.doubts:
         if doubt in claim.blocking and claim.verdict == "inconclusive":
             remedy = doubt.remedy
             if doubt.is_final:
-                remedy += f" {survey_needed(claim, against)}"
+                remedy += f" {survey_needed(claim)}"
             elif claim.value is not None:
                 remedy += f" To go on knowingly, pass accept=[{doubt.code!r}] (--accept {doubt.code})."
             yield Row("why", doubt.message)

@@ -41,7 +41,7 @@ class Outlook:
     proven_threshold: float | None = None
 
 
-def outlook_of(claims: Sequence[Claim], *, is_paired: bool) -> Outlook | None:
+def outlook_of(claims: Sequence[Claim]) -> Outlook | None:
     """For the first of one check's claims, if only its interval leaves it open."""
     claim = claims[0]
     value, limit, measure = claim.value, claim.limit, claim.measure
@@ -49,7 +49,7 @@ def outlook_of(claims: Sequence[Claim], *, is_paired: bool) -> Outlook | None:
         return None
     if value.lower is None or value.upper is None:
         return None
-    sign, is_change = limit.spec.sign, limit.spec != measure.spec
+    sign, is_change = limit.spec.sign, claim.is_change
     leans_to_pass = sign * value.estimate <= sign * limit.threshold
     fair_limit = value.upper - value.estimate if is_change else measure.fair_limit
     fair_can_pass = None if fair_limit is None else sign * fair_limit <= sign * limit.threshold
@@ -61,7 +61,7 @@ def outlook_of(claims: Sequence[Claim], *, is_paired: bool) -> Outlook | None:
     origin = measure.outcomes.origin
     applies: dict[Option, bool] = {
         "budget": bool(origin.left_out.get("instances_outside_budget")),
-        "pair": is_change and not is_paired,
+        "pair": is_change and claim.question.against is None,
         "one_attribute": len(measure.grouping.by) > 1,
         "wider_bands": len(measure.grouping.by) == 1 and smallest is not None,
         "larger_categories": bool(measure.larger_categories),
@@ -109,13 +109,13 @@ def _users_needed(claim: Claim, value: Estimate) -> int | None:
     return min(needed, claim.measure.outcomes.origin.population or needed)
 
 
-def survey_needed(claim: Claim, against: str | None) -> str:
+def survey_needed(claim: Claim) -> str:
     """For indicative groups. The claim is bounded again with groups that are drawn by lot, as if known."""
     drawn, limit = replace(claim.measure, grouping=claim.measure.grouping.drawn()), claim.limit
-    value = drawn.value
+    value, against = drawn.value, claim.question.against
     if against is not None:
         value = drawn.worsening(replace(drawn, model=against), limit.threshold)
-    elif limit.spec != drawn.spec:
+    elif claim.is_change:
         return "Then save the baseline again."
     if claim.value is None or value is None or value.lower is None or value.upper is None:
         return ""
@@ -147,7 +147,7 @@ def _growth(claim: Claim, value: Estimate) -> float | None:
         times = (reach / distance) ** 2
     else:
         effective = claim.measure.effective_users or users
-        if spec != claim.measure.spec and claim.measure.spec.is_relative and claim.measure.value is not None:
+        if claim.is_change and claim.measure.spec.is_relative and claim.measure.value is not None:
             # As a fraction of a small mean, one user's loss counts for more.
             effective *= claim.measure.value.estimate or 1
         times = growth_needed(reach, distance, abs(bound - value.estimate), effective)

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.measures.audit import Audit
-from sirea_audit.measures.base import BadReading, Measure
+from sirea_audit.measures.base import BadReading, Measure, Question
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.outcomes.effects import GroupChanges
 from sirea_audit.outcomes.flip.evidence import OF_GROUPS
@@ -35,7 +35,6 @@ class _Change:
     rival: Measure | None = None
     #: The category whose fall from a baseline `worsening` is, if it is not that of the figure.
     fallen: str | None = None
-    baseline_means: Mapping[str, Estimate] | None = None
 
     @property
     def is_nothing(self) -> bool:
@@ -70,7 +69,7 @@ def check_against_model(
             rival,
         )
         claims.append(_claim(audit, measure, change, limit, acceptance))
-    return make_check(audit, claims, against=reference)
+    return make_check(audit, claims)
 
 
 def check_against_baseline(
@@ -92,10 +91,9 @@ def check_against_baseline(
                 earlier.value,
                 entry.worsening(earlier, measure.spec),
                 entry.worsening_by_user(earlier, measure.spec),
-                acceptance.applied(_baseline_doubts(measure, entry, earlier, limit.threshold)),
+                list(_baseline_doubts(measure, entry, earlier, limit.threshold)),
                 GroupChanges.of_means(reference, earlier.groups, entry.groups) if entry.groups else None,
                 earlier.readings,
-                baseline_means=earlier.groups,
             )
             change = _with_largest_fall(change, measure, earlier, limit.threshold)
         claims.append(_claim(audit, measure, change, limit, acceptance))
@@ -104,15 +102,13 @@ def check_against_baseline(
 
 def _claim(audit: Audit, measure: Measure, change: _Change, limit: Limit, acceptance: Acceptance) -> Claim:
     doubts = [*doubts_about(audit, measure, None, acceptance), *change.doubts]
-    doubts += acceptance.applied(_doubts_at_failing_level(measure, change, limit.threshold))
+    doubts += _doubts_at_failing_level(measure, change, limit.threshold)
     if change.worsening is not None:
-        doubts += acceptance.applied(limit.under(_grown_readings(measure, change), change.worsening))
+        doubts += limit.under(_grown_readings(measure, change), change.worsening)
         if change.groups is not None and not change.is_nothing:
-            doubts += acceptance.applied(
-                measure.doubts_of_change(change.groups, change.worsening, limit.threshold)
-            )
-    doubts += acceptance.applied(limit.doubts(change.worsening))
-    doubts += acceptance.applied(limit.rests_on_the_active(measure.model, change.worsening, change.by_user))
+            doubts += measure.doubts_of_change(change.groups, change.worsening, limit.threshold)
+    doubts += limit.doubts(change.worsening)
+    doubts += limit.rests_on_the_active(measure.model, change.worsening, change.by_user)
     aside = ""
     if change.fallen is not None:
         aside = f"; that of {change.fallen}"
@@ -121,15 +117,9 @@ def _claim(audit: Audit, measure: Measure, change: _Change, limit: Limit, accept
         drop = change.before.estimate - measure.value.estimate
         if measure.category_values and change.worsening and change.worsening.estimate > drop + 1e-3:
             aside = "; the largest single fall"
-    return Claim(
-        measure,
-        limit,
-        change.worsening,
-        distinct(doubts),
-        aside,
-        baseline_means=change.baseline_means,
-        fallen=change.fallen,
-    )
+    against = None if change.rival is None else change.rival.model
+    question = Question(against=against, groups=change.groups, fallen=change.fallen)
+    return Claim(measure, limit, change.worsening, distinct(acceptance.applied(doubts)), question, aside)
 
 
 def _grown_readings(measure: Measure, change: _Change) -> Iterator[BadReading]:
@@ -192,7 +182,7 @@ def _has_grown(doubt: Doubt, change: _Change, level: float, allowed: float) -> b
 
 def _baseline_doubts(measure: Measure, now: Entry, earlier: Entry, allowed: float) -> Iterator[Doubt]:
     yield from measure.doubts_since(earlier.categories, allowed)
-    if now.sources and earlier.sources and not measure.has_source(earlier.sources[0]):
+    if now.sources and earlier.sources and earlier.sources[0] not in measure.sources:
         yield Doubt(
             "unnamed_attribute",
             f"The flipped attribute has no name, and the baseline is of {earlier.sources[0]}, not "

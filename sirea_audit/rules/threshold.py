@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sirea_audit.measures.audit import Audit
-from sirea_audit.measures.base import Measure
+from sirea_audit.measures.base import Measure, Question
 from sirea_audit.rules.acceptance import Acceptance
 from sirea_audit.rules.check import Check
 from sirea_audit.rules.claims import Claim, Limit, distinct, doubts_about
@@ -22,18 +22,17 @@ def check_threshold(
 
 def _claim(audit: Audit, measure: Measure, limit: Limit, acceptance: Acceptance) -> Claim:
     value = measure.value_at(limit.threshold)
-    doubts = acceptance.applied(limit.doubts(value))
-    doubts += doubts_about(audit, measure, limit.threshold, acceptance)
-    doubts += acceptance.applied(limit.rests_on_the_active(measure.model, value, measure.each_user_once))
-    doubts += acceptance.applied(limit.under(measure.bad_readings(limit.threshold), value))
+    doubts = [
+        *limit.doubts(value),
+        *doubts_about(audit, measure, limit.threshold, acceptance),
+        *limit.rests_on_the_active(measure.model, value, measure.each_user_once),
+        *limit.under(measure.bad_readings(limit.threshold), value),
+    ]
     has_interval = measure.value is not None and measure.value.lower is not None
+    whole = None if has_interval else measure.value
+    question = Question(threshold=limit.threshold)
     return Claim(
-        measure,
-        limit,
-        value,
-        distinct(doubts),
-        _others(audit, measure),
-        None if has_interval else measure.value,
+        measure, limit, value, distinct(acceptance.applied(doubts)), question, _others(audit, measure), whole
     )
 
 

@@ -250,7 +250,7 @@ def test_saved_lists_under_other_users_ids_where_popularity_is_skewed(shuffled, 
 def test_rare_categories_are_named_as_not_proven():
     items = pd.DataFrame({"item_id": ["s", "j", "k"], "level": ["Senior", "Junior", "Junior"]})
     users = USERS[:1000]
-    senior = np.where(WOMEN, 0.02, 0.04)[:1000] > LOT[:1000]
+    senior = np.where(WOMEN, 0.01, 0.02)[:1000] > LOT[:1000]
     lists = users[["user_id"]].assign(item_id=np.where(senior, "s", "j"), rank=1)
     data = sa.Dataset.from_files(test=lists[["user_id", "item_id"]], users=users, items=items)
     result = sa.group_audit({"m": lists}, data, by="group", metric="ndcg@1", item_groups="level")

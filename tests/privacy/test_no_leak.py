@@ -341,3 +341,28 @@ def test_an_id_is_told_from_a_count(text, expected):
     with privacy.protecting():
         privacy.protect_ids([7, 123456, "Ann Lee", "f" * 64])
         assert privacy.masked(text) == expected.replace("#", privacy.MASK)
+
+
+@pytest.mark.parametrize(
+    "command", ["logs log.csv", "groups lists.csv --test test.csv --train train.csv"], ids=["log", "lists"]
+)
+def test_the_overall_mean_tells_no_more_than_the_groups_that_are_shown(cli, folder, command):
+    cli(*command.split(), "--users", "users.csv", "--by", "team", "--out", "out")
+    stored = json.loads(Path("out/results.json").read_text())
+    shown = [stored["by_group"][0]["groups"][team] for team in ("north", "south")]
+    expected = np.average([row["estimate"] for row in shown], weights=[row["users"] for row in shown])
+    means = [row["beside"]["Overall"] for row in stored["measurements"] if row["measure"] == "gap"]
+    means += [audit["overall"]["estimate"] for audit in stored["group_audits"]]
+    assert means == pytest.approx([expected] * (1 if "log" in command else 2))
+
+
+@pytest.mark.parametrize("measure", ["ratio", "utility"])
+def test_a_diagnosis_has_no_figure_of_a_group_that_is_small_in_the_other_arm(folder, measure):
+    control = pd.read_csv("log.csv").merge(pd.read_csv("users.csv")[["user_id", "team"]])
+    new = control.assign(user_id=control["user_id"] + "new", team=control["team"].replace("south", "small"))
+    new.loc[new["team"] == "small", "clicked"] = 1 * (new["timestamp"] == new["timestamp"].min())
+    log = pd.concat([control.assign(arm="control"), new.assign(arm="new")])
+    result = sa.log_audit(log, by="team", arm="arm")
+    (check,) = sa.Rule(measure, model="new", against="control", max_drop=0.05).evaluate(result)
+    assert check.value is not None
+    assert not SMALL_RATE.search(f"{check.message} {check.contrast}")

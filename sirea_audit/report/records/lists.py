@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from msgspec import Meta
 
+from sirea_audit.arrays import BoolArray
 from sirea_audit.groups.popularity import concentration, lorenz_curve
 from sirea_audit.groups.profile import ProfileControl
 from sirea_audit.groups.result import GroupResult
@@ -195,11 +196,12 @@ def _audit(
     outcomes, by = result.outcomes, grouping.by
     least = outcomes.min_group_size
     served, comparison = outcomes.utilities[model], outcomes.compare(model, grouping)
-    overall = {"users": outcomes.origin.users, **result.overall(model).to_dict()}
-    overall["coverage"] = np.nanmean(served.coverage)
+    included = outcomes.publishable(model)
+    overall = {"users": outcomes.origin.users, **outcomes.overall(model).to_dict()}
+    overall["coverage"] = np.mean(served.coverage[included])
     if result.protocol == "u1r":
-        overall |= {"pairs": len(served.trial_user), "by_pair": result.overall(model)}
-        overall["by_user"] = bounded_mean(served.utility)
+        overall |= {"pairs": len(served.trial_user), "by_pair": outcomes.overall(model)}
+        overall["by_user"] = bounded_mean(served.utility[included])
 
     def with_users(table: pd.DataFrame) -> pd.DataFrame:
         return table.assign(users=[group.users for group in comparison.rows[: len(table)]])
@@ -287,13 +289,14 @@ def _run(result: GroupResult, control: ProfileControl | None) -> dict[str, Any]:
         "fingerprint": origin.fingerprint,
         "counts": origin.left_out,
         "unavailable": result.unavailable,
-        "profile_control": control and _profile_control(control),
+        "profile_control": control
+        and _profile_control(control, result.outcomes.publishable(result.models[0])),
         "pairs_per_user": pairs,
     }
 
 
-def _profile_control(control: ProfileControl) -> dict[str, Any]:
-    users = pd.DataFrame({"size": control.size, "utility": control.utility}).dropna()
+def _profile_control(control: ProfileControl, included: BoolArray) -> dict[str, Any]:
+    users = pd.DataFrame({"size": control.size, "utility": control.utility})[included].dropna()
     bins = users.groupby(pd.qcut(users["size"], PROFILE_BINS, labels=False, duplicates="drop"))
     line = {name: getattr(control, name) for name in ("intercept", "slope", "r_squared", "p_value")}
     points = bins.mean().assign(users=bins.size())
