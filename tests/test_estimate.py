@@ -9,7 +9,6 @@ from sirea_audit.stats import (
     clustered_mean,
     difference,
     growth_needed,
-    paired_difference,
     unbounded_mean,
 )
 
@@ -36,7 +35,7 @@ def uneven(rng, users):
 @pytest.mark.parametrize("hits", [0, 1, 7, 50])
 def test_zeros_and_ones_get_clopper_and_pearsons_interval(hits, tail):
     exact = stats.binomtest(hits, 50).proportion_ci(1 - 2 * tail)
-    assert ends(bounded_mean(np.arange(50) < hits, tail=tail)) == pytest.approx(tuple(exact), abs=1e-3)
+    assert ends(Means.of(np.arange(50) < hits).interval(tail).at()) == pytest.approx(tuple(exact), abs=1e-3)
 
 
 @pytest.mark.parametrize("users", [25, 120])
@@ -102,7 +101,7 @@ def test_repeating_a_users_rows_adds_no_precision():
 
 def test_equal_scores_on_a_sample_leave_room_for_a_user_who_was_missed():
     same, missed = np.full(100, 0.9), 1 - 0.025 ** (1 / 100)
-    assert ends(paired_difference(same, same)) == pytest.approx((-missed, missed), rel=0.01)
+    assert ends(clustered_mean(same - same, within=(-1, 1))) == pytest.approx((-missed, missed), rel=0.01)
 
 
 def test_one_user_has_no_interval():

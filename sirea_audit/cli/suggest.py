@@ -51,7 +51,7 @@ def suggest(
 
 
 def _line(finding: "Finding", source: Path) -> str:
-    from sirea_audit.policy.inheritance import limit_name
+    from sirea_audit.rules.rule import limit_name
 
     rule, why = finding.rule.rule, " ".join(finding.notes)
     title = f"{finding.title}: {limit_name(rule)} = {getattr(rule, limit_name(rule)):g}"

@@ -18,7 +18,6 @@ from sirea_audit.metrics.names import metric_name
 from sirea_audit.models.ranking import from_lists
 from sirea_audit.outcomes.flip.source import FlipOutcomes
 from sirea_audit.outcomes.flip.tasks import TopN
-from sirea_audit.outcomes.grouping import Grouping, labelled
 from sirea_audit.stats import Estimate
 
 
@@ -29,10 +28,7 @@ class FlipSlicer(Slicer):
 
     @cached_property
     def _groups(self) -> list[Condition]:
-        evidence = self.evidence
-        if evidence.groups is None:
-            return []
-        grouping = Grouping((evidence.attribute,), *labelled(pd.Series(evidence.groups), evidence.attribute))
+        grouping = replace(self.table.groupings[0], by=(self.evidence.attribute,))
         return [group for group in group_conditions(grouping) if len(group.members) >= 2 * LEAST_USERS]
 
     @cached_property

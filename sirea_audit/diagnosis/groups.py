@@ -81,7 +81,8 @@ def diagnose_groups(
 
 
 def overall_row(table: UserOutcomes, model: str) -> Row:
-    return Row("overall", f"{table.outcome.name} {table.overall(model):{number_format(table.outcome.unit)}}")
+    mean = table.publishable_mean(model)
+    return Row("overall", f"{table.outcome.name} {mean:{number_format(table.outcome.unit)}}")
 
 
 def plain_outcome(table: UserOutcomes) -> str:
@@ -121,7 +122,7 @@ class _GapCauses:
                 f"{groups[name].mean.estimate:{self.spec}}"
                 for name in (self.worst, self.best)
             )
-            yield Row(f"against {change.reference}", f"{outcome} of {', and of '.join(moves)}")
+            yield Row("both groups", f"against {change.reference}: {outcome} of {', and of '.join(moves)}")
         if self.equal_activity:
             yield Row("at equal activity", f"a gap of {self.equal_activity}")
         as_shown = self.comparison.ratio_among_large

@@ -24,10 +24,6 @@ def _times_shown(served: ModelUtility, population: Population) -> IntArray:
     return np.bincount(_shown(served)[1], minlength=len(population.popularity))
 
 
-def _mean(values: FloatArray) -> float:
-    return float(values.mean()) if len(values) else np.nan
-
-
 def by_group(served: ModelUtility, population: Population, grouping: Grouping) -> pd.DataFrame:
     """The mean popularity of the recommended items, beside that of the users' own."""
     user, item = _shown(served)
@@ -76,7 +72,7 @@ def by_category(served: ModelUtility, population: Population) -> pd.DataFrame:
             "items": len(part),
             "catalogue_share": len(part) / len(shown),
             "exposure_share": shown[part].sum() / max(shown.sum(), 1),
-            "coverage": _mean(np.minimum(shown[part], 1.0)),
+            "coverage": float(np.mean(shown[part] > 0)),
             "gini": gini(shown[part]),
         }
         for name, part in zip([*categories.names, UNKNOWN], parts, strict=True)

@@ -29,6 +29,13 @@ from sirea_audit.stats import Estimate, Means, difference
 
 #: By the name that a `Rule` knows each by.
 MEASURES: dict[str, type["Measure"]] = {}
+#: Baselines are matched by these, so their spelling is fixed.
+_OPTION_FORMS = {
+    "reference": "against {}",
+    "only": "of {}",
+    "exempt": "except {}",
+    "min_share": "from a share of {:g}",
+}
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,8 @@ class Measure(ABC):
     uses_population: ClassVar[bool] = False
     #: What an audit lacks, where this does not apply.
     needs: ClassVar[str] = ""
+    #: Whether every run measures it. Otherwise it waits for a check to ask.
+    is_usual: ClassVar[bool] = True
     #: Whether it learns of groups only through `Grouping.means`, so that they may be estimated.
     takes_estimated_groups: ClassVar[bool] = False
 
@@ -97,7 +106,7 @@ class Measure(ABC):
     @classmethod
     def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
         """The options that every run measures it with, or `None` if it waits for a check to ask."""
-        return {}
+        return {} if cls.is_usual else None
 
     @classmethod
     def baseline_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
@@ -247,12 +256,13 @@ class Measure(ABC):
     @property
     def options(self) -> Mapping[str, Any]:
         """Those that are not the usual ones, in JSON's types. They tell two figures of one measure apart."""
-        return {}
+        given = ((field, getattr(self, field.name)) for field in fields(self)[len(fields(Measure)) :])
+        return {field.name: value for field, value in given if value != field.default}
 
     @property
     def variant(self) -> str:
         """The same in words."""
-        return ", ".join(f"{name} {value}" for name, value in self.options.items())
+        return options_in_words(self.options)
 
     @property
     def users(self) -> int:
@@ -353,6 +363,14 @@ class Measure(ABC):
         ends = {"Lowest": int(means.estimate.argmin()), "Highest": int(means.estimate.argmax())}
         names = self.comparison.large
         return {label: f"{names[at]}: {means.estimate[at]:{number_format}}" for label, at in ends.items()}
+
+
+def options_in_words(options: Mapping[str, Any]) -> str:
+    words = []
+    for name, value in options.items():
+        form = _OPTION_FORMS.get(name, f"{name} {{}}")
+        words.append(form.format(", ".join(value) if isinstance(value, list) else value))
+    return ", ".join(words)
 
 
 def measures_of(outcomes: UserOutcomes) -> list[type[Measure]]:

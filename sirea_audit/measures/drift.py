@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from sirea_audit.errors import InputError
 from sirea_audit.measures.base import BadReading, Measure, Question
 from sirea_audit.measures.ratio import Ratio
 from sirea_audit.measures.spec import MeasureSpec, Suggestion
-from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.periods import ByPeriod
 from sirea_audit.outcomes.table import ModelOutcomes, UserOutcomes
 from sirea_audit.stats import Estimate
@@ -39,6 +37,7 @@ class Drift(Measure):
 
     name = "drift"
     order = 110
+    is_usual = False
     has_direction = False
     needs = "a log's periods: give period= (--period day)"
     SPEC = MeasureSpec(
@@ -56,10 +55,6 @@ class Drift(Measure):
     @classmethod
     def applies(cls, outcomes: UserOutcomes) -> bool:
         return any(column.by_period is not None for column in outcomes.models.values())
-
-    @classmethod
-    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
-        return None
 
     def estimate(self) -> Estimate | None:
         return self.comparison.ratio if self._alarm is None else self._alarm.ratio
@@ -135,10 +130,6 @@ class Drift(Measure):
 
     def suggest(self) -> Suggestion | None:
         return None
-
-    @property
-    def options(self) -> Mapping[str, Any]:
-        return {"at_least": self._threshold}
 
     @property
     def variant(self) -> str:

@@ -12,7 +12,7 @@ from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
 from sirea_audit.diagnosis.words import people
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
-from sirea_audit.measures.base import BadReading, Measure, Question
+from sirea_audit.measures.base import BadReading, Measure, Question, options_in_words
 from sirea_audit.measures.exemptions import Exemption, exempt_groups, read_exemptions
 from sirea_audit.measures.spec import FRACTION, MeasureSpec
 from sirea_audit.measures.suggestions import gap_by_chance
@@ -211,7 +211,7 @@ class Exposure(Measure):
             return
         size, rates = len(background.catalogue), []
         for group in (shortfall.harmed, shortfall.other):
-            lists = self.outcomes.lists_shown_to(self.model, self.grouping, group)
+            lists = self.ratios.shares.lists_of(group)
             if lists is None or not len(lists):
                 return
             times_shown = np.bincount(lists[(lists >= 0) & (lists < size)], minlength=size)
@@ -300,16 +300,10 @@ class Exposure(Measure):
 
     @property
     def variant(self) -> str:
-        options, words = self.options, []
-        if "reference" in options:
-            words.append(f"against {options['reference']}")
-        if "only" in options:
-            words.append(f"of {', '.join(options['only'])}")
-        if "min_share" in options:
-            words.append(f"from a share of {options['min_share']:g}")
-        if "exempt" in options:
-            words.append(f"except {' and '.join(map(str, self.exemptions))}")
-        return ", ".join(words)
+        options = dict(self.options)
+        if self.exemptions:
+            options["exempt"] = " and ".join(map(str, self.exemptions))
+        return options_in_words(options)
 
     @property
     def users(self) -> int:

@@ -113,7 +113,7 @@ class Gap(BetweenGroups):
         return {
             "Large groups only": self.comparison.gap_among_large if self.comparison.too_small else None,
             "At equal activity": gap_at_equal_activity(self.outcomes, self.model, self.grouping),
-            "Overall": self.outcomes.overall(self.model).estimate,
+            "Overall": self.outcomes.publishable_mean(self.model).estimate,
             "Lowest": self.comparison.worst,
             "p": p_value_text(self.comparison.rank_test.p_value),
         }

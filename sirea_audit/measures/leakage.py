@@ -14,7 +14,8 @@ from sirea_audit.measures.base import BadReading, Measure, Question
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.guessing import GroupGuesses, list_matrix, popular_lists
-from sirea_audit.outcomes.table import RankedLists, UserOutcomes
+from sirea_audit.outcomes.shown import RankedLists
+from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.stats import Estimate
 
@@ -28,6 +29,7 @@ class Leakage(Measure):
     name = "leakage"
     aspect = "shown"
     order = 40
+    is_usual = False
     has_direction = False
     SPEC = MeasureSpec(
         "leakage",
@@ -48,10 +50,6 @@ class Leakage(Measure):
     @classmethod
     def applies(cls, outcomes: UserOutcomes) -> bool:
         return all(column.lists is not None for column in outcomes.models.values())
-
-    @classmethod
-    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> None:
-        return None
 
     @classmethod
     def baseline_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:

@@ -38,6 +38,7 @@ class ProviderExposure(Measure):
     order = 24
     takes_estimated_groups = True
     has_direction = False
+    needs = "lists or a log, and the items' providers: give providers= (--items FILE --providers COLUMN)"
     SPEC = MeasureSpec(
         "provider_exposure",
         "provider exposure",
@@ -53,24 +54,15 @@ class ProviderExposure(Measure):
 
     @classmethod
     def applies(cls, outcomes: UserOutcomes) -> bool:
-        """Even with no providers, so that a check can say how to give them."""
-        return outcomes.compares_groups
+        return outcomes.background.providers is not None
 
     @classmethod
     def groupings(cls, outcomes: UserOutcomes) -> tuple[Grouping, ...]:
         return (outcomes.everyone,)
 
-    @classmethod
-    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
-        return None if outcomes.background.providers is None else {}
-
-    @cached_property
+    @property
     def attention(self) -> ProviderAttention:
-        if self.column.providers is None:
-            raise InputError(
-                "provider exposure needs the items' providers. Give the audit an items table, and name its "
-                "column with providers= (--items FILE --providers COLUMN)."
-            )
+        assert self.column.providers is not None
         return self.column.providers
 
     @cached_property
@@ -317,16 +309,6 @@ class ProviderExposure(Measure):
             how = "as one pool" if ratios.large[-1] else "that can fail, but are not proven"
             text += f", and {ratios.pooled.sum():,} under {ratios.min_share:.1%} each {how}"
         yield Row("compared", text)
-
-    @property
-    def options(self) -> Mapping[str, Any]:
-        usual = {"reference": "merit", "min_share": MIN_SHARE}
-        return {name: getattr(self, name) for name, value in usual.items() if getattr(self, name) != value}
-
-    @property
-    def variant(self) -> str:
-        forms = {"reference": "against {}", "min_share": "from a share of {:g}"}
-        return ", ".join(forms[name].format(value) for name, value in self.options.items())
 
     @property
     def subject(self) -> Quantity:

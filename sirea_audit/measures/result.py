@@ -97,6 +97,7 @@ class AuditResult(Tabular):
             0.0
         """
         audit, options = audit_of(self.outcomes), {"reference": reference}
+        audit.kind(ProviderExposure.name)
         return audit.take(ProviderExposure, model, self.outcomes.everyone, options).ratios.table()
 
     def _audit_with(self, model: str) -> Audit:

@@ -54,7 +54,7 @@ def suggest(
 
 def rounded_outwards(threshold: float, spec: MeasureSpec, digits: int) -> float | None:
     """Rounded to the side that still passes, or `None` if a check would then call it lenient."""
-    rounded = spec.sign * _rounded_up(spec.sign * threshold, digits) + 0.0
+    rounded = spec.sign * rounded_up(spec.sign * threshold, digits) + 0.0
     is_lenient = spec.lenient is not None and spec.sign * rounded > spec.sign * spec.lenient
     return rounded if spec.holds(rounded) and rounded != spec.worst and not is_lenient else None
 
@@ -75,7 +75,7 @@ def _retraining(seeds: Sequence[float], level: float) -> float:
     return float(special.stdtrit(len(seeds) - 1, level) * np.std(seeds, ddof=1)) * math.sqrt(2)
 
 
-def _rounded_up(value: float, digits: int) -> float:
+def rounded_up(value: float, digits: int) -> float:
     return round(math.ceil(round(value * 10.0**digits, 6)) / 10.0**digits, digits)
 
 

@@ -12,9 +12,7 @@ from sirea_audit.measures.under_flip import UnderFlip
 from sirea_audit.outcomes.flip.abilities import each_user_once, over_rows
 from sirea_audit.outcomes.flip.blind_spots import Loss, small_output
 from sirea_audit.outcomes.flip.sampling import noisy_instances
-from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.origin import Quantity
-from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.stats import Estimate
 
 
@@ -24,6 +22,7 @@ class Tail(UnderFlip):
 
     name = "tail"
     order = 5
+    is_usual = False
     SPEC = MeasureSpec(
         "tail",
         "share of low STS",
@@ -40,10 +39,6 @@ class Tail(UnderFlip):
             raise InputError(
                 "below is 0, and no STS is below 0, so this check could not fail. Give a level like 0.8."
             )
-
-    @classmethod
-    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> None:
-        return None
 
     @property
     def spec(self) -> MeasureSpec:
@@ -91,6 +86,11 @@ class Tail(UnderFlip):
         yield from small_output(evidence, self.model, self.loss, threshold)
         if sampling is not None and sampling.is_noisy and (self.value.upper or 1) > threshold:
             yield noisy_instances(self.model, sampling)
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """`below` is in its key."""
+        return {}
 
     @property
     def settings(self) -> Mapping[str, Any]:

@@ -24,6 +24,8 @@ class Utility(Measure):
 
     name = "utility"
     order = 25
+    # The table by group already shows it.
+    is_usual = False
     takes_estimated_groups = True
     has_direction = False
     uses_population = True
@@ -42,11 +44,6 @@ class Utility(Measure):
     def groupings(cls, outcomes: UserOutcomes) -> tuple[Grouping, ...]:
         """An audit of providers may have no groups, and its users can still lose."""
         return outcomes.groupings or (outcomes.everyone,)
-
-    @classmethod
-    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
-        """The table by group already shows it."""
-        return None
 
     @classmethod
     def baseline_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:

@@ -55,6 +55,13 @@ class Shares(ABC):
         share = (self._shown.filled - self._shown.labelled).clip(0)
         return self.grouping.means(share, among=self._shown.tested)[self._large]
 
+    def lists_of(self, group: str) -> IntArray | None:
+        """As rows of item codes. A log has none."""
+        lists, grouping = self._shown.lists, self.grouping
+        return (
+            None if lists is None else lists.items[grouping.code[lists.user] == grouping.names.index(group)]
+        )
+
     def same_as(self, other: "Shares") -> bool:
         return not (self._shown.shares - other._shown.shares).count_nonzero()
 

@@ -31,6 +31,14 @@ def rank_weights(ranks: FloatArray | IntArray, attention: Attention = "rank") ->
 
 
 @dataclass(frozen=True, eq=False)
+class RankedLists:
+    """A row of item codes a list, the best first, with -1 at an empty rank. A `user` may have several."""
+
+    user: IntArray
+    items: IntArray
+
+
+@dataclass(frozen=True, eq=False)
 class Shown:
     """What one model showed. Each array has a row a user.
 
@@ -43,6 +51,7 @@ class Shown:
     tested: BoolArray
     filled: FloatArray
     labelled: FloatArray
+    lists: RankedLists | None = None
 
     @classmethod
     def of(
@@ -69,7 +78,8 @@ class Shown:
         row, rank = np.nonzero(lists != EMPTY)
         total = np.bincount(user, minlength=users) * weights.sum()
         widened, item = categories.widened(lists[row, rank])
-        return replace(cls.of(widened, user[row], item, weights[rank], total), categories=categories)
+        shown = cls.of(widened, user[row], item, weights[rank], total)
+        return replace(shown, categories=categories, lists=RankedLists(user, lists))
 
     @classmethod
     def of_history(cls, categories: Categories, seen: "sparse.csr_array[np.bool_]") -> "Shown":

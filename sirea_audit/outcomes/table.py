@@ -22,20 +22,12 @@ from sirea_audit.outcomes.periods import ByPeriod, PeriodRates
 from sirea_audit.outcomes.positions import AtEqualPositions, ByPosition, at_equal_positions
 from sirea_audit.outcomes.providers import ProviderAttention, Providers
 from sirea_audit.outcomes.shares import GroupShares, Shares
-from sirea_audit.outcomes.shown import Attention, Shown
+from sirea_audit.outcomes.shown import Attention, RankedLists, Shown
 from sirea_audit.outcomes.survey import Survey
 from sirea_audit.runtime.cache import Cache
 from sirea_audit.stats import Estimate, bounded_mean
 
 Kept = TypeVar("Kept")
-
-
-@dataclass(frozen=True, eq=False)
-class RankedLists:
-    """A row of item codes a list, the best first, with -1 at an empty rank. A `user` may have several."""
-
-    user: IntArray
-    items: IntArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -230,8 +222,8 @@ class UserOutcomes:
         shown = tested & (finest.totals(tested) >= least)[finest.row]
         return shown if shown.any() and tested.sum() - shown.sum() < least else tested
 
-    def overall(self, model: str) -> Estimate:
-        """The mean over the `publishable` users."""
+    def publishable_mean(self, model: str) -> Estimate:
+        """The overall mean that the outputs hold."""
         column = self.of(model)
         return self.once(
             ("overall", model), lambda: bounded_mean(column.value, column.weight * self.publishable(model))
@@ -259,13 +251,6 @@ class UserOutcomes:
         history = self.background.history_shown
         return self.once(
             (Shares, model, grouping), lambda: GroupShares(shown, grouping, self.min_group_size, history)
-        )
-
-    def lists_shown_to(self, model: str, grouping: Grouping, group: str) -> IntArray | None:
-        """One of the `shares`' groups' lists, as rows of item codes. A log has none."""
-        lists = self.of(model).lists
-        return (
-            None if lists is None else lists.items[grouping.code[lists.user] == grouping.names.index(group)]
         )
 
     def with_other_attention(self) -> "UserOutcomes":

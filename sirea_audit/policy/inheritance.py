@@ -14,7 +14,7 @@ from sirea_audit.errors import InputError
 from sirea_audit.measures.base import measure_named
 from sirea_audit.outcomes.exposure import MIN_SHARE
 from sirea_audit.policy.file import PolicyFile, PolicyRule, at, parse_file, read_text
-from sirea_audit.rules.rule import Rule
+from sirea_audit.rules.rule import LIMITS, Rule, limit_name
 from sirea_audit.runtime.text import short_path
 
 #: The keys of `[audit]` that name a part of the data. A child supplies them where its parent is silent. Any
@@ -31,7 +31,6 @@ DESCRIBES_DATA = (
     "split",
     "period",
 )
-_LIMITS = ("at_least", "at_most", "max_drop")
 
 
 def lineage(path: Path, text: str) -> list[PolicyFile]:
@@ -164,17 +163,13 @@ def _same_question(parent: PolicyRule, child: PolicyRule) -> bool:
     return share_a_model and question(parent) == question(child)
 
 
-def limit_name(rule: Rule) -> str:
-    return next(name for name in _LIMITS if getattr(rule, name) is not None)
-
-
 def strictness(rule: Rule) -> float:
     limit: float = getattr(rule, limit_name(rule))
     return -limit if rule.at_least is None else limit
 
 
 def _changed_options(parent: Rule, child: Rule) -> list[str]:
-    options = (field.name for field in fields(Rule) if field.name not in ("measure", "model", *_LIMITS))
+    options = (field.name for field in fields(Rule) if field.name not in ("measure", "model", *LIMITS))
     return [name for name in options if getattr(parent, name) != getattr(child, name)]
 
 

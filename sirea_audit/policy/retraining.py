@@ -26,6 +26,7 @@ from sirea_audit.errors import InputError
 from sirea_audit.groups import group_audit
 from sirea_audit.measures.result import AuditResult
 from sirea_audit.measures.spec import MeasureSpec
+from sirea_audit.measures.suggestions import rounded_up
 from sirea_audit.models.lists import lists_of
 from sirea_audit.rules.rule import Rule
 from sirea_audit.stats import Estimate
@@ -54,10 +55,10 @@ class Retraining(ABC):
     def tightest(self, rule: Rule) -> float:
         """The limit, in hundredths, for a rule on one grouping. The rule's own limit is not read."""
         if rule.max_drop is not None:
-            return _rounded_up(self.worst_change(rule) + self._shift(rule))
+            return rounded_up(self.worst_change(rule) + self._shift(rule), 2)
         spec = self.spec(rule)
         worst = max(spec.sign * _worse_end(self.figure(rule, live), spec) for live in self.lives)
-        return spec.sign * _rounded_up(worst + self.movement(rule) + self._shift(rule))
+        return spec.sign * rounded_up(worst + self.movement(rule) + self._shift(rule), 2)
 
     @abstractmethod
     def movement(self, rule: Rule) -> float:
@@ -202,14 +203,10 @@ def _upper(figure: Estimate) -> float:
 
 
 def _worse_end(figure: Estimate, spec: MeasureSpec) -> float:
-    end = figure.lower if spec.better == "high" else figure.upper
+    end = spec.worse_end(figure)
     assert end is not None
     return end
 
 
 def _reach(figure: Estimate, spec: MeasureSpec) -> float:
     return abs(_worse_end(figure, spec) - figure.estimate)
-
-
-def _rounded_up(value: float) -> float:
-    return float(np.ceil(round(100 * value, 6))) / 100

@@ -10,7 +10,7 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.measures.result import AuditResult
 from sirea_audit.metrics.ranking import Metric
 from sirea_audit.policy.file import PolicyRule, parse_rule
-from sirea_audit.policy.inheritance import is_implied, limit_name, strictness
+from sirea_audit.policy.inheritance import is_implied, strictness
 from sirea_audit.policy.loading import Policy
 from sirea_audit.policy.models import is_saved
 from sirea_audit.policy.retraining import (
@@ -23,6 +23,7 @@ from sirea_audit.policy.retraining import (
     with_twin,
 )
 from sirea_audit.rules.check import Check
+from sirea_audit.rules.rule import limit_name
 
 #: A live model that is proven to be under one of these is called unfair, and no threshold is fitted to it.
 STANDARDS = {"ratio": 0.8, "drift": 0.8, "exposure": 0.6, "ability": 0.9}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from sirea_audit.errors import InputError
-from sirea_audit.measures.base import Measure
+from sirea_audit.measures.base import Measure, options_in_words
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.measures.utility import largest_loss
 from sirea_audit.outcomes.flip.evidence import OF_GROUPS
@@ -22,12 +22,6 @@ from sirea_audit.runtime.files import (
 from sirea_audit.stats import Estimate
 
 FORMAT = 1
-_OPTION_FORMS = {
-    "reference": "against {}",
-    "only": "of {}",
-    "exempt": "except {}",
-    "min_share": "from a share of {:g}",
-}
 _REMEDY = "Restore it from version control, or write one with --sirea-save-baseline (--save-baseline)."
 
 
@@ -152,13 +146,7 @@ def _stored_name(measure: Measure) -> str:
     name = measure.subject.key
     if measure.grouping.by:
         name += f" by {measure.grouping}"
-    options = [
-        _OPTION_FORMS.get(option, f"{option} {{}}").format(
-            ", ".join(value) if isinstance(value, list) else value
-        )
-        for option, value in measure.options.items()
-    ]
-    return f"{name} ({', '.join(options)})" if options else name
+    return f"{name} ({options_in_words(measure.options)})" if measure.options else name
 
 
 def _rounded(value: Estimate) -> Estimate:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
-from sirea_audit.measures.audit import Audit, audit_of
+from sirea_audit.measures.audit import audit_of
 from sirea_audit.measures.base import Measure, measure_named
 from sirea_audit.measures.exemptions import read_exemptions
 from sirea_audit.measures.result import outcomes_of
@@ -24,6 +24,7 @@ __tracebackhide__ = True
 
 #: The fields that go to the measure. Each measure takes only its own.
 _MEASURE_OPTIONS = ("reference", "only", "min_share", "exempt", "below")
+LIMITS = ("at_least", "at_most", "max_drop")
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Rule:
     accept: Collection[str] = ()
 
     def __post_init__(self) -> None:
-        limits = [name for name in ("at_least", "at_most", "max_drop") if getattr(self, name) is not None]
+        limits = [name for name in LIMITS if getattr(self, name) is not None]
         if len(limits) != 1:
             given = " and ".join(limits) or "none"
             raise InputError(f"a rule takes one limit: at_least, at_most or max_drop. This one has {given}.")
@@ -138,10 +139,8 @@ class Rule:
 
     def evaluate(self, result: object, *, strict: bool = False) -> list[Check]:
         """One check for each model that the rule covers. Nothing is raised or reported."""
-        audit = audit_of(outcomes_of(result))
         acceptance = Acceptance.of(self.accept, allow_invariant=self.allow_invariant, strict=strict)
-        checks = (self._check(audit, model, acceptance) for model in self.models_in(result))
-        return [replace(check, subject=result) for check in checks]
+        return [self._check(result, model, acceptance) for model in self.models_in(result)]
 
     def models_in(self, result: object) -> list[str]:
         """The models that the rule covers."""
@@ -164,32 +163,27 @@ class Rule:
         kind = audit.kind(self.measure)
         return audit.ask(kind, model, self.by, self._options(kind))
 
-    def _check(self, audit: Audit, model: str, acceptance: Acceptance) -> Check:
+    def _check(self, result: object, model: str, acceptance: Acceptance) -> Check:
         def doubts_at(threshold: float) -> tuple[Doubt, ...]:
-            (name,) = (
-                name for name in ("at_least", "at_most", "max_drop") if getattr(self, name) is not None
-            )
-            other: dict[str, Any] = {name: max(threshold, 0)}
-            return replace(self, **other)._evaluate_model(audit, model, acceptance).doubts
+            other: dict[str, Any] = {limit_name(self): max(threshold, 0)}
+            return replace(self, **other)._check(result, model, acceptance).doubts
 
-        return replace(self._evaluate_model(audit, model, acceptance), doubts_at=doubts_at)
-
-    def _evaluate_model(self, audit: Audit, model: str, acceptance: Acceptance) -> Check:
-        kind = audit.kind(self.measure)
-        options = self._options(kind)
-        measures = audit.ask(kind, model, self.by, options)
+        audit, measures = audit_of(outcomes_of(result)), self.measures(result, model)
+        limit = getattr(self, limit_name(self))
         if self.max_drop is None:
-            threshold = self.at_most if self.at_least is None else self.at_least
-            assert threshold is not None
-            return check_threshold(audit, measures, float(threshold), acceptance)
-        if self.baseline is not None:
+            check = check_threshold(audit, measures, float(limit), acceptance)
+        elif self.baseline is not None:
             stored_model = self.against or model
-            return check_against_baseline(
-                audit, measures, self.baseline, stored_model, self.max_drop, acceptance
-            )
-        assert self.against is not None
-        rivals = audit.ask(kind, self.against, self.by, options)
-        return check_against_model(audit, measures, rivals, self.max_drop, acceptance)
+            check = check_against_baseline(audit, measures, self.baseline, stored_model, limit, acceptance)
+        else:
+            assert self.against is not None
+            rivals = self.measures(result, self.against)
+            check = check_against_model(audit, measures, rivals, limit, acceptance)
+        return replace(check, doubts_at=doubts_at, subject=result)
+
+
+def limit_name(rule: Rule) -> str:
+    return next(name for name in LIMITS if getattr(rule, name) is not None)
 
 
 def refuse_swapped(against: str, covered: Collection[str]) -> None:

@@ -13,11 +13,10 @@ from sirea_audit.stats.means import (
     bounded_mean,
     by_user,
     clustered_mean,
-    paired_difference,
     unbounded_mean,
 )
 from sirea_audit.stats.planning import growth_needed
-from sirea_audit.stats.value import Estimate, bounded, difference, from_influences, from_moments, quotient
+from sirea_audit.stats.value import Estimate, difference, from_influences, from_moments, quotient
 
 __all__ = [
     "TAIL",
@@ -26,7 +25,6 @@ __all__ = [
     "Intervals",
     "Means",
     "Range",
-    "bounded",
     "bounded_mean",
     "by_user",
     "clustered_mean",
@@ -34,7 +32,6 @@ __all__ = [
     "from_influences",
     "from_moments",
     "growth_needed",
-    "paired_difference",
     "quotient",
     "unbounded_mean",
 ]

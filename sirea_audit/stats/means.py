@@ -80,7 +80,7 @@ class Means:
         (groups, columns), less the axes that were not asked for.
         """
         sample = PowerSums.of(values, None, weights, code, groups)
-        return cls._bounded(sample.estimate, sample.users, sample.powers, within)
+        return cls.of_power_sums(sample.estimate, sample.users, sample.powers, within)
 
     @classmethod
     def of_ratio(
@@ -106,12 +106,10 @@ class Means:
         return cls.of_power_sums(np.array(estimate), np.array(np.count_nonzero(rows)), sums[0])
 
     @classmethod
-    def of_power_sums(cls, estimate: FloatArray, users: IntArray, sums: FloatArray) -> "Means":
-        """Means from 0 to 1, whose users' `power_sums` were added up elsewhere."""
-        return cls._bounded(estimate, users, sums, (0, 1))
-
-    @classmethod
-    def _bounded(cls, estimate: FloatArray, users: IntArray, sums: FloatArray, within: Range) -> "Means":
+    def of_power_sums(
+        cls, estimate: FloatArray, users: IntArray, sums: FloatArray, within: Range = (0, 1)
+    ) -> "Means":
+        """Bounded means, from their users' `power_sums`."""
         # The imagined user has as many rows as the owner of a random row: Σn² / Σn.
         size = sums[..., 1, 2, None]
         errors = (np.array(within) - estimate[..., None]) * size
@@ -201,11 +199,9 @@ class Means:
         return np.asarray(sums * (_BINOMIAL if end else _BINOMIAL * (-1.0) ** _REST))
 
 
-def bounded_mean(
-    values: Values, weights: Values | None = None, *, within: Range = (0, 1), tail: float = TAIL
-) -> Estimate:
+def bounded_mean(values: Values, weights: Values | None = None, *, within: Range = (0, 1)) -> Estimate:
     """The weighted mean of one value a user, skipping NaN."""
-    return Means.of(values, weights, within=within).interval(tail).at()
+    return Means.of(values, weights, within=within).interval().at()
 
 
 def by_user(values: Values, users: IntArray | None) -> tuple[FloatArray, FloatArray]:
@@ -223,11 +219,9 @@ def by_user(values: Values, users: IntArray | None) -> tuple[FloatArray, FloatAr
         return np.bincount(users, numbers) / rows, rows
 
 
-def clustered_mean(
-    values: Values, users: IntArray | None = None, *, within: Range = (0, 1), tail: float = TAIL
-) -> Estimate:
+def clustered_mean(values: Values, users: IntArray | None = None, *, within: Range = (0, 1)) -> Estimate:
     """The mean over rows, skipping NaN. `users` holds a code from 0 for each row's user."""
-    return bounded_mean(*by_user(values, users), within=within, tail=tail)
+    return bounded_mean(*by_user(values, users), within=within)
 
 
 def unbounded_mean(values: FloatArray, users: IntArray | None = None) -> Estimate:
@@ -238,19 +232,6 @@ def unbounded_mean(values: FloatArray, users: IntArray | None = None) -> Estimat
         return Estimate(math.nan)
     mean = float(np.average(means, weights=rows))
     return from_influences(mean, (means - mean) * rows / rows.sum())
-
-
-def paired_difference(
-    first: FloatArray,
-    second: FloatArray,
-    users: IntArray | None = None,
-    *,
-    within: Range = (0, 1),
-    tail: float = TAIL,
-) -> Estimate:
-    """The mean over rows of `first - second`, each of which lies `within` this range."""
-    span = within[1] - within[0]
-    return clustered_mean(first - second, users, within=(-span, span), tail=tail)
 
 
 def _contrast(first: Means, second: Means) -> tuple[FloatArray, FloatArray]:

@@ -52,13 +52,6 @@ class Estimate:
 NO_ESTIMATE = Estimate(np.nan)
 
 
-def bounded(value: Estimate, low: float, high: float) -> Estimate:
-    """The same estimate, with its interval cut to the range that the quantity can take."""
-    if value.lower is None or value.upper is None:
-        return value
-    return Estimate(value.estimate, max(value.lower, low), min(value.upper, high))
-
-
 def from_influences(estimate: float, influences: FloatArray) -> Estimate:
     """The interval of a statistic with no known range, whose error is the sum of one term a user.
 

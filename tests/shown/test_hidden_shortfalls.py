@@ -137,7 +137,7 @@ def test_a_low_category_does_not_hide_the_fall_of_another(world, tmp_path):
     for stored in ({}, {"baseline": save_baseline(tmp_path / "baseline.json", result)}):
         assert outcome(check_regression(result, "nudged", **options, **stored)) == PASSES
         check = check_regression(result, "falls", **options, **stored)
-        assert check.verdict == "fail"
+        assert (check.verdict, check.category) == ("fail", "horror")
         assert check.value.estimate == pytest.approx(0.5, abs=0.06)
         with pytest.raises(sa.AuditFailed, match="horror"):
             sa.assert_no_regression(result, "falls", **options, **stored)

@@ -9,7 +9,7 @@ from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.outcomes.activity import is_even
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
 from sirea_audit.outcomes.table import ModelOutcomes
-from sirea_audit.stats import Draws, Estimate, Means, Range, bounded, bounded_mean, by_user, clustered_mean
+from sirea_audit.stats import Draws, Estimate, Means, Range, bounded_mean, by_user, clustered_mean
 
 
 def mean_sts(response: Response, user: IntArray, draws: Draws | None = None) -> Estimate:
@@ -80,5 +80,5 @@ def compare_models(evidence: SituationEvidence, first: Response, second: Respons
     below = math.hypot(reach, paired.lower - paired.estimate)
     above = math.hypot(reach, paired.upper - paired.estimate)
     centre = float(np.mean(first.seeds) - np.mean(second.seeds))
-    spanning = Estimate(paired.estimate, min(paired.lower, centre - below), max(paired.upper, centre + above))
-    return bounded(spanning, -1, 1)
+    lower, upper = min(paired.lower, centre - below), max(paired.upper, centre + above)
+    return Estimate(paired.estimate, max(lower, -1), min(upper, 1))

@@ -32,16 +32,6 @@ def flip_shares(evidence: SituationEvidence, response: Response, attention: Atte
     return FlipShares(shown, real, evidence.history, is_exact=is_exact)
 
 
-def lists_given(evidence: SituationEvidence, response: Response, value: str) -> IntArray | None:
-    """Every user's list with the attribute set to this value."""
-    if response.lists is None:
-        return None
-    lists = [response.lists[0], *(response.every_list or response.lists[1:])]
-    names, codes = _values(evidence)
-    given = (codes == names.index(value)) & (codes[0] >= 0)
-    return np.concatenate([of_side[users] for of_side, users in zip(lists, given, strict=True)])
-
-
 def _values(evidence: SituationEvidence) -> tuple[tuple[str, ...], IntArray]:
     """The attribute's values, and each user's own and then under each alternative. Unknown is -1."""
     groups = evidence.groups

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sirea_audit.arrays import IntArray
 from sirea_audit.data.notes import doubts_in, warnings_in
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import InputError, examples
@@ -17,7 +16,7 @@ from sirea_audit.outcomes.flip.abilities import mean_sts, mean_sts_by_user
 from sirea_audit.outcomes.flip.blind_spots import unreached
 from sirea_audit.outcomes.flip.doubts import doubts_of, few_hold_most, rows_and_users_disagree, small_outputs
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
-from sirea_audit.outcomes.flip.shown import flip_shares, list_doubts, lists_given, too_few_candidates
+from sirea_audit.outcomes.flip.shown import flip_shares, list_doubts, too_few_candidates
 from sirea_audit.outcomes.grouping import By, Grouping, unnamed
 from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
 from sirea_audit.outcomes.shares import Shares
@@ -105,9 +104,6 @@ class FlipOutcomes(UserOutcomes):
         return self.once(
             (Shares, model), lambda: flip_shares(self.evidence, self.response(model), self.attention)
         )
-
-    def lists_shown_to(self, model: str, grouping: Grouping, group: str) -> IntArray | None:
-        return lists_given(self.evidence, self.response(model), group)
 
     def pseudonym(self, user_id: str) -> str:
         return pseudonym(user_id, self.evidence.secret)

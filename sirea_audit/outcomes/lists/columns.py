@@ -14,8 +14,8 @@ from sirea_audit.outcomes.lists.held_out import HeldOut
 from sirea_audit.outcomes.lists.population import Population
 from sirea_audit.outcomes.lists.utility import ModelUtility, trial_weights
 from sirea_audit.outcomes.providers import ProviderAttention, Providers
-from sirea_audit.outcomes.shown import Shown
-from sirea_audit.outcomes.table import Background, ModelOutcomes, RankedLists
+from sirea_audit.outcomes.shown import RankedLists, Shown
+from sirea_audit.outcomes.table import Background, ModelOutcomes
 
 
 def model_columns(

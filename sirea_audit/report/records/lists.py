@@ -197,10 +197,10 @@ def _audit(
     least = outcomes.min_group_size
     served, comparison = outcomes.utilities[model], outcomes.compare(model, grouping)
     included = outcomes.publishable(model)
-    overall = {"users": outcomes.origin.users, **outcomes.overall(model).to_dict()}
+    overall = {"users": outcomes.origin.users, **outcomes.publishable_mean(model).to_dict()}
     overall["coverage"] = np.mean(served.coverage[included])
     if result.protocol == "u1r":
-        overall |= {"pairs": len(served.trial_user), "by_pair": outcomes.overall(model)}
+        overall |= {"pairs": len(served.trial_user), "by_pair": outcomes.publishable_mean(model)}
         overall["by_user"] = bounded_mean(served.utility[included])
 
     def with_users(table: pd.DataFrame) -> pd.DataFrame:
