@@ -28,6 +28,7 @@ from sirea_audit.measures.result import AuditResult
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.measures.suggestions import rounded_up
 from sirea_audit.models.lists import lists_of
+from sirea_audit.outcomes.log.source import LogOutcomes
 from sirea_audit.rules.rule import Rule
 from sirea_audit.stats import Estimate
 
@@ -184,6 +185,8 @@ class RetrainedArm(Retraining):
 def with_twin(result: AuditResult, live: str, twin: str) -> AuditResult:
     """An audit of groups, with the live model's outcomes under a second name too."""
     outcomes = result.outcomes
+    if isinstance(outcomes, LogOutcomes):
+        outcomes = replace(outcomes, arms={**outcomes.arms, twin: outcomes.arms[live]})
     return replace(result, outcomes=replace(outcomes, models={**outcomes.models, twin: outcomes.of(live)}))
 
 
