@@ -13,6 +13,7 @@ from scipy import special
 
 import sirea_audit as sa
 from sirea_audit.data import example_dataset
+from sirea_audit.models import Classical
 from sirea_audit.outcomes.grouping import groupings
 from sirea_audit.stats.membership import Membership
 from tests.helpers import save_baseline
@@ -368,7 +369,7 @@ def test_what_needs_each_users_group_is_refused():
         lambda: check(logged, "ratio_at_equal_positions", model="model", at_least=0.8),
         lambda: sa.log_audit(log, people(), by=BOTH, period="day"),
         lambda: sa.log_audit(log, people(), by=BOTH, population="all"),
-        lambda: sa.group_audit({}, data, by=ALONE, protocol="balanced"),
+        lambda: sa.group_audit({"m": Classical("UU-B")}, data, by=ALONE, protocol="balanced"),
         lambda: sa.repair(len, data, rules=[exposure], by=ALONE, item_groups="genres"),
     ]
     for attempt in refused:
