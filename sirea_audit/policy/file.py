@@ -113,6 +113,8 @@ def parse_document(text: str, folder: Path) -> dict[str, Any]:
     try:
         document = _built(msgspec.convert(tomllib.loads(text), keys.Document, dec_hook=absolute))
         for name, model in document.get("models", {}).items():
+            if name == "extends":
+                raise InputError("extends is under [models]. Move it to the top, above every table.")
             if isinstance(model, str):
                 document["models"][name] = {"path": absolute(Path, model or ".")}
     except tomllib.TOMLDecodeError as error:

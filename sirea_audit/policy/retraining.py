@@ -73,7 +73,7 @@ class Retraining(ABC):
         return rule.measures(self.result, self.lives[0])[0].spec
 
     def figure(self, rule: Rule, model: str) -> Estimate:
-        return _bounded(rule.measures(self.result, model)[0].value)
+        return _figure(self.result, rule, model)
 
     def _shift(self, rule: Rule) -> float:
         allowance = self.allowance / len(self.lives)
@@ -91,7 +91,7 @@ class RetrainedLists(Retraining):
 
     def movement(self, rule: Rule) -> float:
         spec, stand_ins = self.spec(rule), self._stand_ins
-        figures = [_bounded(rule.measures(stand_ins, name)[0].value) for name in stand_ins.outcomes.models]
+        figures = [_figure(stand_ins, rule, name) for name in stand_ins.outcomes.models]
         deviation = np.std([_worse_end(figure, spec) for figure in figures], ddof=1)
         return float(_DEVIATIONS * math.sqrt(2) * deviation)
 
@@ -188,6 +188,13 @@ def with_twin(result: AuditResult, live: str, twin: str) -> AuditResult:
     if isinstance(outcomes, LogOutcomes):
         outcomes = replace(outcomes, arms={**outcomes.arms, twin: outcomes.arms[live]})
     return replace(result, outcomes=replace(outcomes, models={**outcomes.models, twin: outcomes.of(live)}))
+
+
+def _figure(result: AuditResult, rule: Rule, model: str) -> Estimate:
+    """Where a small group leaves the whole with no interval, that of the large groups."""
+    [measure, *_] = rule.measures(result, model)
+    has_interval = measure.value is not None and measure.value.upper is not None
+    return _bounded(measure.value if has_interval else measure.value_at(None))
 
 
 def _change(result: AuditResult, rule: Rule, model: str, against: str) -> Estimate:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import permutations
 from typing import Any, Literal
 
 from sirea_audit.errors import InputError, examples
@@ -29,6 +30,8 @@ from sirea_audit.rules.rule import limit_name
 STANDARDS = {"ratio": 0.8, "drift": 0.8, "exposure": 0.6, "ability": 0.9}
 #: A rule that had to allow a larger drop would only look like a check.
 _LARGEST_DROP = 0.5
+#: Versions that are proven to differ by more are not trainings of one model.
+_LARGEST_CHANGE = 0.25
 _TWIN = "the live model"
 
 #: By measure and limit: what a rule detects, and what it cannot.
@@ -126,6 +129,8 @@ class Suggester:
         reasons = set()
         for table in self._candidates():
             finding = self._fit(table)
+            if finding.rule.rule.against and not finding.rule.situation:
+                self._require_alike_versions(finding.rule)
             if finding.status == "left_out":
                 reason = repr((table.get("by"), table.get("flip"), finding.notes))
                 if reason not in reasons:
@@ -133,7 +138,42 @@ class Suggester:
                 reasons.add(reason)
             elif finding.status == "unfair" or not any(is_implied(finding.rule, rule) for rule in standing):
                 findings.append(finding)
+        self._require_every_attribute(findings)
         return findings
+
+    def _require_alike_versions(self, rule: PolicyRule) -> None:
+        """One bad training among the versions would loosen every limit, or leave the rule out."""
+        is_shown = rule.rule.measure == "exposure" and self._groups.result.outcomes.has_categories
+        if rule.rule.measure != "utility" and not is_shown:
+            return
+        for model, against in permutations(self._lives, 2):
+            versions = replace(rule.rule, model=model, against=against, max_drop=_LARGEST_CHANGE)
+            [check] = versions.evaluate(self._groups.result)
+            if check.verdict == "fail":
+                raise InputError(
+                    f"nothing was written, because {model} and {against} differ too much to be honest "
+                    f"trainings of one model: {check.headline}. Leave one of them out of --live."
+                )
+
+    def _require_every_attribute(self, findings: Sequence[Finding]) -> None:
+        """A policy with no rule on one of its attributes would pass any harm to those groups."""
+        file = self._policy.file
+        standing = [
+            finding.rule.rule
+            for finding in findings
+            if not finding.rule.situation
+            and finding.rule.rule.measure != "provider_exposure"
+            and (finding.status in ("written", "kept") or finding.rule.path != file.path)
+        ]
+        for grouping in self._groups.result.outcomes.groupings:
+            name, *others = grouping.by
+            if others or any(rule.by in (None, name, [name]) for rule in standing):
+                continue
+            why = next(finding.notes for finding in findings if finding.rule.rule.by == name)
+            raise InputError(
+                f"nothing was written, because no rule by {name} could pass on this data: {' '.join(why)} "
+                f"Settle that, or take {name} out of [audit]'s by."
+            )
 
     def _candidates(self) -> Iterator[dict[str, Any]]:
         """Each has a limit that stands until it is fitted."""
@@ -142,7 +182,10 @@ class Suggester:
         regression = self._regression
         of_level = "drift" if "period" in audit else "ratio"
         for grouping in outcomes.groupings:
-            by = {"by": grouping.by[0] if len(grouping.by) == 1 else list(grouping.by)}
+            by: dict[str, Any] = {"by": grouping.by[0] if len(grouping.by) == 1 else list(grouping.by)}
+            if len(grouping.by) == 1 and outcomes.compare(self._lives[0], grouping).too_small:
+                # Leaving these rules out would protect the small groups no more, and the others not at all.
+                by["accept"] = ["small_groups"]
             yield {"measure": "utility", **by, **regression}
             yield {"measure": of_level, **by, "at_least": STANDARDS[of_level]}
             yield {"measure": "ratio", **by, **regression}
@@ -179,7 +222,7 @@ class Suggester:
         return replace(parse_rule(file.path, 0, table), audit=file.audit)
 
     def _fit(self, table: Mapping[str, Any]) -> Finding:
-        """The rule with its tightest limit, once the live model is seen to pass it with no doubt accepted."""
+        """The rule with its tightest limit, once the live model is seen to pass it."""
         rule = self._parsed(table)
         left_out = Finding("left_out", _title(rule), rule, table=table)
         try:
@@ -206,6 +249,7 @@ class Suggester:
             return replace(left_out, notes=_lines(fitted, check))
         detects, misses = _REACH[table["measure"], key]
         notes = [f"Detects {detects.format(limit=limit, change=1 - limit)}.", f"Cannot detect {misses}."]
+        notes += [doubt.message for doubt in check.doubts if doubt.accepted]
         if key == "at_least":
             notes += warnings or _lines(fitted, check)
             if limit < table[key]:
@@ -245,7 +289,9 @@ class Suggester:
                 on_one = replace(rule.rule, by=list(by) or None)
                 limit = retraining.tightest(on_one)
                 if strictness(rule.rule) > (limit if rule.rule.at_least is not None else -limit):
-                    raise InputError(f"honest retrainings would need {limit_name(rule.rule)} = {limit:g}.")
+                    raise InputError(
+                        f"honest retrainings would need {limit_name(rule.rule)} = {max(0.0, limit):g}."
+                    )
         except InputError as error:
             return Finding("left_out", title, rule, (str(error),))
         if check.verdict != "pass":
@@ -319,7 +365,7 @@ def _leaning(rule: PolicyRule, check: Check) -> tuple[str, ...]:
 
 
 def _require_no_doubt(check: Check) -> None:
-    """Only the user may accept a doubt."""
+    """Only the user may accept a doubt, but for that of small groups."""
     for doubt in check.doubts:
         if doubt.blocks and not doubt.accepted:
             raise InputError(f"{doubt.text} [{doubt.code}]")

@@ -82,6 +82,28 @@ def test_more_change_between_versions_gives_more_room(suggest):
     assert moving > 300 / 2000
 
 
+def test_a_version_that_is_no_honest_retraining_loosens_nothing(suggest):
+    assert suggest(UNFAIR + RATIO, "--live=candidate")[::2] == (2, None)
+
+
+def test_a_small_group_leaves_the_others_guarded(suggest, cli):
+    users = pd.read_csv("users.csv")
+    users.loc[1988:, "gender"] = "X"
+    users.to_csv("users.csv", index=False)
+    code, _, rules = suggest(FAIR.replace('"gender"', '["gender", "plan"]'))
+    assert (code, limits(rules, "ratio", "accept")) == (0, [["small_groups"]] * 2)
+    assert cli("run", "fitted.fairness.toml", "--out", "out")[0] == 0
+    Path("same.csv").write_text(Path("unfair.csv").read_text())
+    assert cli("run", "fitted.fairness.toml", "--out", "out")[0] == 1
+
+
+def test_nothing_is_written_that_leaves_an_attribute_unguarded(suggest):
+    users = pd.read_csv("users.csv")
+    users.loc[12:, "gender"] = None
+    users.to_csv("users.csv", index=False)
+    assert suggest(FAIR.replace('"gender"', '["gender", "plan"]'))[::2] == (2, None)
+
+
 def test_it_writes_nothing_that_would_loosen_a_parent(suggest, cli):
     Path("company.fairness.toml").write_text(
         RATIO.replace("0.8", "0.93") + REGRESSION.replace("0.05", "0.01")
