@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import permutations
 
 import pandas as pd
@@ -28,15 +29,16 @@ def usual_spellings(uses: Mapping[str, int], key: Callable[[str], str]) -> dict[
     return {spelling: usual[key(spelling)] for spelling in uses}
 
 
-def other_spellings(values: pd.Series) -> dict[str, str]:
-    """For values that are the same word, each rarer spelling and the most common one.
+def spelling_key(attribute: str, value: str) -> str:
+    """Case, spacing, width and a last full stop make no difference; nor, in a gender, `F` for `Female`."""
+    folded = _folded(value)
+    return _GENDERS.get(folded, folded) if re.search("gender|sex", attribute.lower()) else folded
 
-    Case, spacing, width and a last full stop make no difference; nor, in a gender, `F` for `Female`.
-    """
+
+def other_spellings(values: pd.Series) -> dict[str, str]:
+    """For values that are the same word, each rarer spelling and the most common one."""
     uses = {value: count for value, count in values.value_counts().items() if isinstance(value, str)}
-    synonyms = _GENDERS if re.search("gender|sex", str(values.name).lower()) else {}
-    keys = {value: _folded(value) for value in uses}
-    usual = usual_spellings(uses, lambda value: synonyms.get(keys[value], keys[value]))
+    usual = usual_spellings(uses, partial(spelling_key, str(values.name)))
     return {rare: common for rare, common in usual.items() if rare != common}
 
 

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.categories import Matrix
+from sirea_audit.data.spellings import spelling_key
 from sirea_audit.outcomes.grouping import groupings
 from sirea_audit.stored import Size
 
@@ -36,6 +37,14 @@ class Lift:
     def __post_init__(self) -> None:
         if bool(self.by) != (self.group is not None):
             raise ValueError("a lift has both `by` and `group`, or neither")
+
+    def is_for(self, label: str) -> bool:
+        """In serving, a group may be spelled another way than in the data of the fit."""
+        theirs, own = (
+            list(map(spelling_key, self.by, name.split(" × ", len(self.by) - 1)))
+            for name in (label, self.group or "")
+        )
+        return theirs == own
 
 
 @dataclass(frozen=True)
@@ -78,7 +87,7 @@ class LiftTable:
         for at, lift in enumerate(self.lifts):
             if lift.by:
                 grouping = divisions[lift.by]
-                reach[:, at] = np.array([*grouping.labels, None])[grouping.row] == lift.group
+                reach[:, at] = np.array([*map(lift.is_for, grouping.labels), False])[grouping.row]
             if lift.fades_at is not None:
                 reach[:, at] *= np.maximum(1 - shares[:, self.columns[at]] / lift.fades_at, 0)
         return reach

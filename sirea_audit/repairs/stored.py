@@ -1,13 +1,11 @@
 """A repair as a file, and as something to apply to a model."""
 
 import json
-import os
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
-
 from sirea_audit.data.dataset import Dataset
+from sirea_audit.data.tables import is_table_source
 from sirea_audit.errors import InputError
 from sirea_audit.models.lists import StoredLists, with_lists_loaded
 from sirea_audit.repairs.lifts import LiftTable
@@ -44,7 +42,7 @@ class Repair(LiftTable):
             >>> mended.score_catalogue(pd.DataFrame({"user_id": ["u1"]}), ["i1", "i2"]).tolist()
             [[1.0, 1.5]]
         """
-        is_table = isinstance(model, str | os.PathLike | pd.DataFrame)
+        is_table = is_table_source(model)
         if data is not None:
             model = with_lists_loaded({"model": model}, data)[0]["model"]
         elif is_table or (self.reads if isinstance(model, StoredLists) else self.lists_seen_items):

@@ -12,6 +12,8 @@ import sirea_audit as sa
 from sirea_audit import InputError, Rule
 from sirea_audit.data import example_dataset
 from sirea_audit.models.lists import load_lists
+from sirea_audit.repairs import Repair
+from sirea_audit.repairs.lifts import Lift
 from tests.challenge.kinds import Catalogue
 
 DATA = example_dataset(users=1600, items=150)
@@ -336,3 +338,12 @@ def test_the_command_holds_the_repaired_model_to_the_whole_policy(cli, tmp_path,
     assert pd.read_csv(out / "lists.csv").groupby("user_id").size().tolist() == [10] * len(DATA.users)
     assert cli("report", out, "--out", tmp_path / "again")[0] != 2
     assert 'id="repair"' in (tmp_path / "again/index.html").read_text()
+
+
+def test_a_served_repair_knows_a_group_by_any_spelling():
+    lift = Lift("genres=horror", 0.5, ("gender",), "F")
+    served = Repair("score", 10, 10, (lift,), {"genres=horror": ("i2",)}).apply(
+        lambda pairs: [1.0] * len(pairs)
+    )
+    users = pd.DataFrame({"user_id": list("abcd"), "gender": ["F", "f", "Female", "M"]})
+    assert served.score_catalogue(users, ["i2"]).ravel().tolist() == [1.5, 1.5, 1.5, 1.0]
