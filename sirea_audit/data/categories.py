@@ -41,6 +41,8 @@ class Categories:
     #: The same for items that nobody has interacted with, which a model's own lists may hold.
     _outside_codes: IntArray
     _outside: Matrix
+    #: Whether the items table has no row for some item, which may then be in any category.
+    lacks_items: bool = False
 
     @classmethod
     def of(
@@ -65,6 +67,7 @@ class Categories:
             )
         cells = items.set_index("item_id")[column]
         outside = cells.index.difference(catalogue)
+        lacks_items = len(cells) - len(outside) < len(catalogue)
         cells = cells.reindex(catalogue.append(outside))
         try:
             cell_of_item, distinct = pd.factorize(cells.to_numpy(dtype=object), use_na_sentinel=False)
@@ -88,9 +91,8 @@ class Categories:
         starts = np.cumsum([0, *map(len, codes)])
         rows = sparse.csr_array((np.ones(len(flat)), flat, starts), shape=(len(codes), len(names)))
         rows = rows[cell_of_item]
-        return cls(
-            column, tuple(names), rows[: len(catalogue)], outside_codes(outside), rows[len(catalogue) :]
-        )
+        inside, beyond = rows[: len(catalogue)], rows[len(catalogue) :]
+        return cls(column, tuple(names), inside, outside_codes(outside), beyond, lacks_items)
 
     def widened(self, item: IntArray) -> tuple["Categories", IntArray]:
         """Categories with a row for the items outside the catalogue too, and these items' rows in them."""

@@ -32,6 +32,8 @@ def category_doubts(ratios: ShareRatios, model: str, limit: float | None) -> Ite
     if not ratios.is_chosen:
         remedy = f"{fill} If only some items matter, name their categories with only=."
         yield from _unlabelled(ratios, model, limit, remedy)
+    elif categories.lacks_items:
+        yield from _unlabelled(ratios, model, limit, "Give every item a row in the items table.")
     yield from _not_shown(ratios, model)
     yield from _rare(ratios, model)
 
@@ -51,7 +53,7 @@ def _unlabelled(ratios: ShareRatios, model: str, limit: float | None, remedy: st
         )
         harm = 1 - float(means.min() / means.max())
         yield Doubt("items_without_category", seen, remedy, blocks=True, harm=harm)
-    elif shares.labelled < 0.9:
+    elif shares.labelled < 0.9 and not ratios.is_chosen:
         seen = f"{1 - shares.labelled:.0%} of what {model} shows has no {column}, and is not compared."
         yield Doubt("items_without_category", seen, remedy, blocks=shares.labelled < 0.5)
 

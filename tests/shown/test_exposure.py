@@ -187,6 +187,20 @@ def test_without_training_data_only_parity_is_offered(world, lists):
     assert stored == [{"reference": "parity"}, {"reference": "parity", "only": ["horror"]}]
 
 
+def test_naming_a_category_does_not_hide_its_items_that_the_table_lacks(world, lists):
+    """The new half of the horror films is withheld from women, and the items table is older than they are."""
+    new = world.items.query("genres == 'horror'")["item_id"].iloc[::2]
+    stale = world.data(items=world.items[~world.items["item_id"].isin(new)])
+    honest = lists["honest"]
+    women = world.data().users.query("gender == 'F'")["user_id"]
+    harmed = honest[~(honest["item_id"].isin(new) & honest["user_id"].isin(women))]
+    result = world.audit({"honest": honest, "harmed": harmed}, stale)
+    rule = sa.Rule("exposure", at_least=0.55, reference="parity", only=["horror"])
+    checks = {check.model: check for check in rule.evaluate(result)}
+    assert (checks["honest"].verdict, checks["harmed"].verdict) == ("pass", "inconclusive")
+    assert "items_without_category" in [doubt.code for doubt in checks["harmed"].doubts]
+
+
 def test_an_audit_without_categories_says_what_it_needs(world, lists):
     with pytest.raises(sa.InputError, match="item_groups="):
         exposure(world.audit({"m": lists["honest"]}, item_groups=None))
