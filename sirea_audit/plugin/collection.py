@@ -12,7 +12,7 @@ from sirea_audit.plugin.outside import failures_outside_tests
 MARKERS = {
     "sirea_policy": "a rule of a policy file; set by the plugin, for use with -m",
     "sirea_strict": "every doubt blocks this test's fairness checks",
-    "sirea_waiver(reason, until, limit, accept=())": "ship with a known failure, until a day, up to a limit",
+    "sirea_waiver(reason, until, limit, accept=(), by=())": "ship with a known failure, for a while",
 }
 #: Why an audit would have no result. One that was `selected` has none only if the run stops before it.
 NotRun: TypeAlias = Literal["deselected", "last_failed", "selected"]

@@ -72,6 +72,10 @@ class Check:
     #: For waivers: the scale that the threshold is on, and the worst estimate over the groupings.
     spec: MeasureSpec | None = field(default=None, repr=False, metadata=UNSTORED)
     worst_estimate: float | None = field(default=None, repr=False, metadata=UNSTORED)
+    #: For waivers: the verdict under each grouping.
+    verdicts: Mapping[tuple[str, ...], Verdict] = field(
+        default_factory=dict, repr=False, compare=False, metadata=UNSTORED
+    )
     #: For waivers: the doubts that the same check would raise with another threshold.
     doubts_at: Callable[[float], tuple[Doubt, ...]] | None = field(
         default=None, repr=False, compare=False, metadata=UNSTORED
@@ -132,7 +136,7 @@ class Check:
 
         kept = sorted(sorted(range(len(lines)), key=importance)[: TERMINAL_LINES - 2])
         if len(kept) < len(lines):
-            where = f"{len(lines) - len(kept)} more lines: {where}"
+            where = f"{len(lines) - len(kept)} more: {where}"
         return replace(self, rows=(*(lines[at] for at in kept), Row(label, where)), next_steps=())
 
     def with_row(self, label: str, text: str) -> "Check":

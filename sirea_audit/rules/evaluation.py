@@ -58,6 +58,7 @@ def make_check(audit: Audit, claims: Sequence[Claim]) -> Check:
         user_ids=diagnosis.user_ids,
         spec=spec,
         worst_estimate=_worst_estimate(claims),
+        verdicts={claim.measure.grouping.by: claim.verdict for claim in claims},
     )
 
 

@@ -13,21 +13,28 @@ from sirea_audit.rules.acceptance import doubt_codes
 from sirea_audit.rules.check import Check
 from sirea_audit.rules.claims import blocking
 
-_FORM = 'Write it like sirea_waiver(reason="ticket 412", until="2027-03-01", limit=0.08).'
+_FORM = (
+    'Write it like sirea_waiver(reason="ticket 412", until="2027-03-01", limit=0.08), or in a policy like '
+    'waiver = { reason = "ticket 412", until = 2027-03-01, limit = 0.08 }.'
+)
 
 
 @dataclass(frozen=True)
 class Waiver:
-    """It covers one measure, and only the blocking doubts whose codes are in `accept`."""
+    """It covers one measure, and only the blocking doubts whose codes are in `accept`.
+
+    In a check of several attributes, it covers a failure only by those in `by`, and by their intersections.
+    """
 
     reason: str
     until: date
     limit: float
     accept: Sequence[str] = ()
+    by: str | Sequence[str] = ()
 
     @classmethod
     def of(cls, *unnamed: object, **given: Any) -> Self:
-        if unnamed or given.keys() - {"accept"} != {"reason", "until", "limit"}:
+        if unnamed or given.keys() - {"accept", "by"} != {"reason", "until", "limit"}:
             raise InputError(f"a waiver takes a reason, an expiry and a limit, each by name. {_FORM}")
         reason, until, limit = given["reason"], given["until"], given["limit"]
         if not isinstance(reason, str) or not reason.strip():
@@ -38,7 +45,12 @@ class Waiver:
             last = date.fromisoformat(str(until.date() if isinstance(until, datetime) else until))
         except ValueError as error:
             raise InputError(f"the waiver's until is {until!r}, which is not a date. {_FORM}") from error
-        return cls(reason.strip(), last, float(limit), tuple(sorted(doubt_codes(given.get("accept")))))
+        by = given.get("by", ())
+        by = [by] if isinstance(by, str) else by
+        if not isinstance(by, Sequence) or not all(isinstance(name, str) for name in by):
+            raise InputError(f"the waiver's by is {by!r}, but must name attributes. {_FORM}")
+        accept = tuple(sorted(doubt_codes(given.get("accept"))))
+        return cls(reason.strip(), last, float(limit), accept, tuple(by))
 
     def applied(self, check: Check, today: date, *, first: Check | None = None) -> Check:
         """A known finding if this covers the check; otherwise the check, saying why not.
@@ -74,7 +86,21 @@ class Waiver:
             return f"does not apply, since no {spec.name} could be worse than {self.limit:g}"
         if spec.sign * estimate > spec.sign * self.limit:
             return f"does not cover {estimate:.4g}: its limit is {self.limit:g} ({self.reason})"
+        uncovered = self._uncovered(check)
+        if uncovered:
+            return (
+                f"does not cover the result by {' × '.join(uncovered)}: if it is meant for that, name the "
+                f"attribute in the waiver's by= ({self.reason})"
+            )
         return None
+
+    def _uncovered(self, check: Check) -> tuple[str, ...] | None:
+        """A waiver that was written for one attribute must not hide a new failure by another."""
+        if len(check.verdicts) < 2 and not self.by:
+            return None
+        counted = ("fail", "inconclusive") if self.by else ("fail",)
+        missed = (by for by, verdict in check.verdicts.items() if by and verdict in counted)
+        return min((by for by in missed if set(by).isdisjoint(self.by)), key=len, default=None)
 
     def _doubts(self, check: Check) -> tuple[Doubt, ...]:
         """The check's own, and those that block at the limit, which is now what the model is held to.

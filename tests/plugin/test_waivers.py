@@ -1,5 +1,7 @@
+from dataclasses import replace
 from datetime import date
 
+import numpy as np
 import pytest
 
 from sirea_audit import InputError
@@ -81,7 +83,20 @@ def test_a_waived_gap_may_not_grow_and_the_last_day_counts():
     assert role(0.06, date(2027, 3, 2)) == role(0.16, date(2027, 1, 1)) == "gate"
 
 
-@pytest.mark.parametrize("terms", [{"reason": " "}, {"limit": "0.1"}, {"limit": float("inf")}, {"ticket": 4}])
+@pytest.mark.parametrize(("by", "is_waived"), [((), False), ("region", False), ("gender", True)])
+def test_a_waiver_for_one_attribute_hides_no_failure_by_another(by, is_waived):
+    data = people(F=3000, M=3000)
+    data = replace(data, users=data.users.assign(region=np.resize(["north", "south"], len(data.users))))
+    result = audit(data, {"by": ["gender", "region"]}, m=hitting(F=0.35, M=0.5))
+    check = check_group_gap(result, "m", at_most=0.05)
+    assert (check.verdicts["gender",], check.verdicts["region",]) == ("fail", "pass")
+    waiver = Waiver.of(reason="known", until="2027-03-01", limit=0.2, by=by)
+    assert waiver.applied(check, date(2027, 1, 1)).waived == is_waived
+
+
+@pytest.mark.parametrize(
+    "terms", [{"by": 4}, {"reason": " "}, {"limit": "0.1"}, {"limit": float("inf")}, {"ticket": 4}]
+)
 def test_every_term_of_a_waiver_is_checked(terms):
     with pytest.raises(InputError, match="Write it like"):
         Waiver.of(**{"reason": "known", "until": "2027-03-01", "limit": 0.1} | terms)

@@ -230,7 +230,7 @@ def test_a_failure_takes_12_lines_of_the_terminal_and_keeps_what_decides():
     run = runs.document([], [check])
     short, whole = (render_terminal(run, messages=True, verbose=v).split("\n\n")[0] for v in (False, True))
     assert (len(short.splitlines()), len(whole.splitlines())) == (12, 25)
-    assert all(words in short for words in ("0.5", "expired", "retrain", "14 more lines"))
+    assert all(words in short for words in ("0.5", "expired", "retrain", "14 more"))
 
 
 def test_a_challenge_leads_with_what_gets_through():
