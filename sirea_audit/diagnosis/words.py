@@ -19,6 +19,12 @@ def people(attribute: str, value: str) -> str:
     """A group as a noun, such as "women (F)" or "users whose region is north"."""
     if not attribute:
         return value
+    attributes, values = attribute.split(" × "), value.split(" × ")
+    if len(attributes) == len(values) > 1:
+        nouns = [noun for noun in map(_noun, attributes, values) if noun]
+        clauses = [f"{a} is {v}" for a, v in zip(attributes, values, strict=True) if not _noun(a, v)]
+        if len(nouns) < 2:
+            return f"{nouns[0] if nouns else 'users'} whose {' and '.join(clauses)}"
     noun = _noun(attribute, value)
     return f"{noun} ({value})" if noun else f"users whose {attribute} is {value}"
 

@@ -122,13 +122,13 @@ class BetweenGroups(Measure):
         if pair is None:
             return
         better, worse = (
-            f"{name} from {change.before[name].estimate:.3g} to {change.now[name].estimate:.3g}"
+            f"{name} went from {change.before[name].estimate:.3g} to {change.now[name].estimate:.3g}"
             for name in pair
         )
         yield Doubt(
             "levelling_down",
-            f"Under {self.model}, the group that was better off under {change.reference} lost: the "
-            f"{self.outcomes.outcome.name} of {better}, and of {worse}.",
+            f"Under {self.model}, a group that was better off under {change.reference} lost: the "
+            f"{self.outcomes.outcome.name} of {better}. For comparison, that of {worse}.",
             "Close a gap by lifting the worse-off group.",
             model=self.model,
         )

@@ -216,8 +216,8 @@ class ProviderExposure(Measure):
         if unproven.any():
             yield Doubt(
                 "small_providers",
-                f"{unproven.sum():,} providers ({self._named(unproven)}) are too small to be proven alone, "
-                f"and deserve {ratios.deserved[:-1][unproven].sum():.1%} of the attention together.",
+                f"{unproven.sum():,} of the providers ({self._named(unproven)}) cannot be proven alone, as "
+                f"together they deserve {ratios.deserved[:-1][unproven].sum():.1%} of the attention.",
                 "Lower min_share, or name a column that puts providers in tiers, such as their size.",
                 blocks=not ratios.large[:-1].any(),
             )
@@ -241,7 +241,7 @@ class ProviderExposure(Measure):
         what = "have {:.1%} of the items" if by_items else "deserve {:.1%} of the attention"
         yield Doubt(
             "providers_not_shown",
-            f"{self.model} shows nothing, or next to nothing, of {hidden.sum():,} providers "
+            f"{self.model} shows nothing, or next to nothing, of {hidden.sum():,} of the providers "
             f"({self._named(hidden)}), which {what.format(lost)}.",
             "Look for a filter that drops them. If they are no longer on offer, take them out of the items.",
             blocks=bool(weighs or (hidden & is_large).any()),

@@ -54,7 +54,7 @@ class Limit:
             reread = Estimate(*np.clip(ends, self.spec.low, self.spec.high).tolist())
             if self.verdict(reread) != self.verdict(value):
                 figure = format(reread, number_format(self.spec.unit))
-                seen = f"{reading.doubt.message} At worst the {self.spec.name} is about {figure}."
+                seen = f"{reading.doubt.message} At worst the result would be about {figure}."
                 raised.setdefault(reading.doubt.code, replace(reading.doubt, message=seen, blocks=True))
         yield from raised.values()
 
