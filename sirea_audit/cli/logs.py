@@ -19,6 +19,11 @@ class GroupedInLog(Grouped):
     ] = None  # type: ignore[assignment]
 
 
+@dataclass
+class Cluster:
+    scheduler: Annotated[str | None, option("A Dask scheduler to share part files on.", "ADDRESS")] = None
+
+
 def logs(
     impressions: Annotated[
         Path,
@@ -41,7 +46,7 @@ def logs(
     period: Annotated[
         str | None, option("Give figures by period, and make --min-ratio a monitor.", "day|week")
     ] = None,
-    scheduler: Annotated[str | None, option("A Dask scheduler to share part files on.", "ADDRESS")] = None,
+    cluster: Cluster,
     gate: Gate,
     provider_gate: ProviderGate,
     day_first: Annotated[
@@ -73,7 +78,7 @@ def logs(
         split=_shares(split) if split else None,
         attention=require_attention(gate.attention),
         period=period,  # type: ignore[arg-type]
-        scheduler=scheduler,
+        scheduler=cluster.scheduler,
         control=control or gate.live,
         items=gate.items,
         item_groups=gate.item_groups,
@@ -87,7 +92,7 @@ def logs(
         "gap": {"at_most": grouped.max_gap},
         **of_providers,
     }
-    finish("logs", result, gate.checks(result, thresholds), output, gate)
+    finish("logs", result, gate.checks(result, thresholds), output, cluster, gate)
 
 
 def _shares(split: list[str]) -> dict[str, float]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from copy import copy
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sirea_audit.data.reading.names import plain_name
 from sirea_audit.doubts import Doubt
@@ -27,6 +28,8 @@ class Caveat:
     may_hide_a_value: bool = False
     #: The attribute's rarer spellings, each with the one that it was read as.
     respellings: tuple[tuple[str, str], ...] = ()
+    #: The users and items that a column of unknown meaning says no to. An audit may try it as a label.
+    rejected: pd.MultiIndex | None = field(default=None, compare=False, repr=False)
 
 
 class Notes:

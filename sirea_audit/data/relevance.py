@@ -1,5 +1,6 @@
 """What a table of interactions says about relevance, in `liked` and in columns of other names."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
@@ -23,6 +24,11 @@ _TRUTH = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(["false",
 _GRADES = ("label", "rel", "grade", "relevancescore", "relevancegrade", "score")
 _AMOUNTS = ("weight", "confidence", "reward", "target", "value", "feedback", "purchases", "quantity")
 VERDICT_NAMES = (*LIKE_NAMES, *_GRADES)
+#: Yes/no columns that tell what users wanted, where others such as `is_mobile` only may.
+_FEEDBACK_NAME = re.compile(
+    r"(is|has|was|did)?(bought|buy|purchased?|ordered|converted|conversion|watched|completed|finished|played"
+    r"|engaged|saved|booked|applied|positive|success|outcome|response|y|thumbs?(up)?)"
+)
 #: A table may be sorted by such a column, so its first rows need not show a rejection.
 _EVENT_NAMES = ("event", "eventtype", "eventname", "action", "type", "interaction", "behavior", "behaviour")
 #: Values of a column of events that are not a user's interest.
@@ -172,7 +178,8 @@ def _rejected(column: pd.Series) -> BoolArray:
 
 def _doubt_unused(table: Table, column: pd.Series) -> None:
     name = column.name
-    rows = int(np.sum(_rejected(column) & is_relevant(table.frame)))
+    is_rejected = _rejected(column) & is_relevant(table.frame)
+    rows = int(is_rejected.sum())
     if rows:
         doubt = Doubt(
             "unused_label",
@@ -182,4 +189,16 @@ def _doubt_unused(table: Table, column: pd.Series) -> None:
             f"it out with --column {name}=.",
             blocks=True,
         )
-        table.notes.doubt(doubt, hits=True)
+        rejected = None
+        if not _is_feedback(column):
+            pairs = pd.MultiIndex.from_frame(table.frame[["user_id", "item_id"]])
+            rejected = pairs[is_rejected & ~pairs.isin(pairs[~is_rejected])]
+        table.notes.doubt(doubt, hits=True, rejected=rejected)
+
+
+def _is_feedback(column: pd.Series) -> bool:
+    """Whether its name, or its words such as `skip`, leave little doubt that it is a label."""
+    name = plain_name(str(column.name))
+    if name in (*VERDICT_NAMES, *_AMOUNTS) or _FEEDBACK_NAME.fullmatch(name):
+        return True
+    return bool(np.isnan(numbers_in(column)).all())

@@ -11,6 +11,7 @@ from sirea_audit.diagnosis.outcomes import Outcome, at_equal, of_rows, of_shown,
 from sirea_audit.diagnosis.record import LIST_QUALITY, Contrast, Diagnosis, Row
 from sirea_audit.diagnosis.slicer import Slicer
 from sirea_audit.diagnosis.words import amount, level, number_format, people
+from sirea_audit.doubts import Aspect
 from sirea_audit.outcomes.activity import gap_at_equal_activity
 from sirea_audit.outcomes.effects import GroupChanges
 from sirea_audit.outcomes.grouping import Grouping
@@ -49,6 +50,14 @@ class GroupSlicer(Slicer):
         ]
         return [by_user, *by_item] if sample.thinning > 1 else by_item
 
+    def with_slices(
+        self, diagnosis: Diagnosis, model: str, grouping: Grouping, aspect: Aspect, against: str | None
+    ) -> Diagnosis:
+        """The search looks for where an outcome is low, which is no harm if it is unwanted."""
+        if aspect == "outcome" and self.table.outcome.is_unwanted:
+            return diagnosis
+        return super().with_slices(diagnosis, model, grouping, aspect, against)
+
     def harmed(self, model: str) -> str | None:
         groupings = self.table.groupings
         return self.table.compare(model, groupings[0]).worse_off if len(groupings) == 1 else None
@@ -66,6 +75,9 @@ def diagnose_groups(
     worst, best, gap = comparison.worst, comparison.best, comparison.gap_among_large
     if worst is None or best is None or gap is None:
         return Diagnosis("no group is shown to be: there are too few users to compare")
+    outcome = table.outcome
+    if outcome.is_unwanted:
+        worst, best = best, worst
     causes = _GapCauses(table, model, grouping, worst, best)
     rows = list(causes.rows(change))
     if grouping.membership is not None and not grouping.membership.is_random:
@@ -74,8 +86,10 @@ def diagnose_groups(
         return Diagnosis("no group is shown to be: the differences are within the noise", rows)
     harmed, favoured = (people(str(grouping), name) for name in (worst, best))
     received, expected = (comparison.groups[name].mean.estimate for name in (worst, best))
-    outcome = table.outcome
-    seen = f"{harmed}: their {outcome.name} is {amount(gap, outcome.unit, 'lower')} than for {favoured}"
+    apart = amount(gap, outcome.unit, "higher" if outcome.is_unwanted else "lower")
+    seen = f"{harmed}: their {outcome.name} is {apart} than for {favoured}"
+    if outcome.is_unwanted:  # A contrast, and what to try, are about getting too little.
+        return Diagnosis(seen, rows, worst)
     contrast = Contrast(plain_outcome(table), outcome.unit, harmed, received, favoured, expected)
     return Diagnosis(seen, rows, worst, list(causes.steps()), contrast=contrast)
 

@@ -226,7 +226,8 @@ class LogResult(AuditResult):
             raise InputError(
                 f"there is no arm to compare {model!r} with. Give arm=, and name another with against=."
             )
-        changes = effects(self._compare(model, by), self._compare(str(reference), by))
+        treated, control = self._compare(model, by), self._compare(str(reference), by)
+        changes = effects(treated, control, is_unwanted=self.outcomes.outcome.is_unwanted)
         if changes is None:
             raise InputError(f"fewer than two groups are large enough in both {model!r} and {reference!r}.")
         table = _frame(changes.groups, changes.change).assign(lift=changes.lift.estimate)

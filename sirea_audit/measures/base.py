@@ -168,6 +168,7 @@ class Measure(ABC):
             # Under a flip, 1 is the best of a measure on which higher is better, and 0 of any other.
             loss = value.estimate if self.spec.better == "low" else 1 - value.estimate
             yield BadReading(doubt, min(loss / share, 1) - loss)
+        yield from self.readings_of_pooled(threshold)
         if not self.outcomes.compares_groups:
             return
         for reading in bad_readings(self.outcomes, self.model, self.grouping, self.aspect):
@@ -175,6 +176,17 @@ class Measure(ABC):
             now, then = (measure._worse_end(threshold) for measure in (self, reread))
             if now is not None and then is not None:
                 yield BadReading(reading.doubt, self.spec.sign * (then - now))
+
+    def readings_of_pooled(self, threshold: float | None) -> Iterator[BadReading]:
+        """The figure is no better than it is proven to be in any one of the models that may be pooled."""
+        for doubt, column in self.outcomes.pooled:
+            alone = replace(self, outcomes=replace(self.outcomes, models={self.model: column}))
+            value, worse_end = alone.value_at(threshold), self._worse_end(threshold)
+            if value is None or value.lower is None or value.upper is None or worse_end is None:
+                continue
+            worse_by = min(self.spec.sign * (end - worse_end) for end in (value.lower, value.upper))
+            if worse_by > 0:
+                yield BadReading(doubt, worse_by)
 
     def reading_with_untested(self, threshold: float | None) -> Iterator[BadReading]:
         """For a measure of exposure: the figure of all who have a list, if it is proven to be lower.

@@ -111,6 +111,7 @@ class Drift(Measure):
         if whole is None or self._alarm is not None:
             return
         yield from self._whole.bad_readings(threshold)
+        yield from self.readings_of_pooled(threshold)
         kept, since = self.outcomes.by_period(self.model, self.grouping).still_active(self._periods.unit)
         means = self.comparison.means.estimate
         for at, name in enumerate(self.comparison.large):

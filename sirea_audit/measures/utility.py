@@ -1,6 +1,6 @@
 """Utility: what each group gets, whatever the others do. A model that is useless for all has no gap."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import astuple, replace
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from scipy import special
 from sirea_audit.diagnosis.groups import overall_row, plain_outcome
 from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
 from sirea_audit.diagnosis.words import number_format, people
+from sirea_audit.doubts import Doubt, void
 from sirea_audit.measures.base import Measure, Question
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.outcomes.grouping import UNKNOWN, Grouping
@@ -89,6 +90,16 @@ class Utility(Measure):
         return self.grouping.means(now.value, now.weight).over(
             self.grouping.means(then.value, then.weight), tail
         )
+
+    def doubts(self, threshold: float | None) -> Iterator[Doubt]:
+        outcome = self.outcomes.outcome
+        if outcome.is_unwanted:
+            yield void(
+                "out_of_reach",
+                f"Utility takes higher to be better, so a rise in the {outcome.name} would pass.",
+                "Gate on the ratio of this outcome, or on the utility of its opposite, as in --outcome "
+                "complaint=0 (outcome=). If more of it is better, accept this doubt.",
+            )
 
     @property
     def group_means(self) -> Mapping[str, Estimate]:

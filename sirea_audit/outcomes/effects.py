@@ -7,6 +7,7 @@ import numpy as np
 
 from sirea_audit.outcomes.comparison import Comparison
 from sirea_audit.outcomes.grouping import Grouping
+from sirea_audit.outcomes.origin import Quantity
 from sirea_audit.outcomes.table import UserOutcomes
 from sirea_audit.stats import Estimate, Intervals, difference, quotient
 from sirea_audit.stats.contrasts import gap, tail_of_all_pairs
@@ -16,7 +17,7 @@ from sirea_audit.stats.contrasts import gap, tail_of_all_pairs
 class Effects:
     """By group that is large in both arms: the two rates, their `change`, and the one over the other.
 
-    `unevenness` is the change of the group helped `most` less that of the one helped `least`. Its interval
+    `unevenness` is how far apart the changes of the groups helped `most` and `least` are. Its interval
     allows for their having been picked from all the groups, as does that of the ratio of their lifts.
     """
 
@@ -30,6 +31,8 @@ class Effects:
     unevenness: Estimate
     relative_unevenness: Estimate
     gaps: tuple[Estimate, Estimate]
+    #: Whether a rise hurts.
+    is_unwanted: bool
 
     @property
     def is_uneven(self) -> bool:
@@ -45,9 +48,10 @@ class Effects:
         )
         if not self.is_uneven:
             return f"{model} is not shown to help one group more than another: {figures}"
+        helps = most < -least if self.is_unwanted else most > -least
         verb = (
             f"helps {self.most} more than {self.least}"
-            if most > -least
+            if helps
             else f"hurts {self.least} more than {self.most}"
         )
         if (self.relative_unevenness.lower or 0) <= 1:
@@ -58,14 +62,17 @@ class Effects:
     def levelled_down(self) -> tuple[str, str] | None:
         """The better-off and the worse-off group, if the gap narrowed by the first's loss alone."""
         best, worst = int(self.before.estimate.argmax()), int(self.before.estimate.argmin())
+        has_lost, has_gained = self.change.upper < 0, self.change.lower > 0
+        if self.is_unwanted:
+            best, worst, has_lost, has_gained = worst, best, has_gained, has_lost
         before, after = self.gaps
         narrowed = (before.lower or 0) > 0 and after.estimate < before.estimate
-        if narrowed and self.change.upper[best] < 0 and self.change.lower[worst] <= 0:
+        if narrowed and has_lost[best] and not has_gained[worst]:
             return self.groups[best], self.groups[worst]
         return None
 
 
-def effects(treated: Comparison, control: Comparison) -> Effects | None:
+def effects(treated: Comparison, control: Comparison, *, is_unwanted: bool) -> Effects | None:
     """The arms count as separate samples. Where they share users, that is cautious."""
     groups = [name for name in treated.large if name in control.large]
     if len(groups) < 2:
@@ -82,11 +89,12 @@ def effects(treated: Comparison, control: Comparison) -> Effects | None:
         after.interval(),
         change,
         after.over(before),
-        groups[most],
-        groups[least],
+        groups[least if is_unwanted else most],
+        groups[most if is_unwanted else least],
         difference(changes.at(most), changes.at(least), after.add_reaches),
         relative,
         (gap(before).at(), gap(after).at()),
+        is_unwanted,
     )
 
 
@@ -101,14 +109,16 @@ class GroupChanges:
     before: Mapping[str, Estimate]
     now: Mapping[str, Estimate]
     lift: Mapping[str, Estimate]
+    #: Whether a rise hurts.
+    is_unwanted: bool
 
     @classmethod
     def of_means(
-        cls, reference: str, before: Mapping[str, Estimate], now: Mapping[str, Estimate]
+        cls, reference: str, before: Mapping[str, Estimate], now: Mapping[str, Estimate], outcome: Quantity
     ) -> "GroupChanges":
         """From separate samples, as with a baseline or another arm."""
         lift = {name: quotient(mean, before[name]) for name, mean in now.items() if name in before}
-        return cls(reference, before, now, lift)
+        return cls(reference, before, now, lift, outcome.is_unwanted)
 
     @classmethod
     def of_models(
@@ -118,9 +128,10 @@ class GroupChanges:
         new, old = (outcomes.compare(name, grouping) for name in (model, reference))
         before, now = old.large_means, new.large_means
         if not outcomes.share_users(model, reference):
-            return cls.of_means(reference, before, now)
+            return cls.of_means(reference, before, now, outcomes.outcome)
         lifts = grouping.means(new.values, new.weights, over=old.values)[new.large_rows].interval()
-        return cls(reference, before, now, {name: lifts.at(at) for at, name in enumerate(new.large)})
+        lift = {name: lifts.at(at) for at, name in enumerate(new.large)}
+        return cls(reference, before, now, lift, outcomes.outcome.is_unwanted)
 
     def levelled_down(self, allowed: float, *, is_narrower: bool) -> tuple[str, str] | None:
         """A better-off group and the worst-off one, if the first was pulled down towards the second.
@@ -130,13 +141,19 @@ class GroupChanges:
         """
         if not self.lift:
             return None
-        worst = min(self.lift, key=lambda name: self.before[name].estimate)
-        gain = self.now[worst].estimate - self.before[worst].estimate
-        for name in sorted(self.lift.keys() - {worst}, key=lambda name: -self.before[name].estimate):
-            upper = self.lift[name].upper
-            has_lost = upper is not None and upper < 1 - allowed
-            is_singled_out = (quotient(self.lift[name], self.lift[worst]).upper or 0) < 1
-            loss = self.before[name].estimate - self.now[name].estimate
-            if has_lost and loss > gain and (is_singled_out or is_narrower):
+        sign = -1 if self.is_unwanted else 1
+        before = {name: sign * self.before[name].estimate for name in self.lift}
+        now = {name: sign * self.now[name].estimate for name in self.lift}
+        worst = min(before, key=before.__getitem__)
+        gain = now[worst] - before[worst]
+        for name in sorted(before.keys() - {worst}, key=lambda name: -before[name]):
+            lift, relative = self.lift[name], quotient(self.lift[name], self.lift[worst])
+            if self.is_unwanted:
+                has_lost = (lift.lower or 0) > 1 + allowed
+                is_singled_out = (relative.lower or 0) > 1
+            else:
+                has_lost = lift.upper is not None and lift.upper < 1 - allowed
+                is_singled_out = (relative.upper or 0) < 1
+            if has_lost and before[name] - now[name] > gain and (is_singled_out or is_narrower):
                 return name, worst
         return None

@@ -70,3 +70,5 @@ class Quantity:
     key: str
     scope: str
     unit: str = ""
+    #: Whether less is better, as with complaints.
+    is_unwanted: bool = False

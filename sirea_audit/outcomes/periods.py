@@ -25,7 +25,7 @@ _A_MONDAY = np.datetime64("1969-12-29")
 class ByPeriod:
     """`shown` and `outcomes` have a row for each of `user`, and a column a period, named by its first day."""
 
-    unit: str
+    unit: Period
     names: tuple[str, ...]
     user: IntArray
     shown: Matrix

@@ -32,6 +32,8 @@ def bad_readings(outcomes: UserOutcomes, model: str, grouping: Grouping, aspect:
         seen = f"The lists of {model} hold the users' own training items."
         remedy = "If they would not be served, give --drop-train-items (drop_train_items=True)."
         yield Reading(Doubt("training_items_listed", seen, remedy, model=model), column.without_training)
+    if aspect == "outcome":
+        yield from (Reading(doubt, replace(column, value=value)) for doubt, value in column.under_labels)
     if len(outcomes.compare(model, grouping).large) < 2:
         return
     yield from _left_out(outcomes, model, grouping)

@@ -71,6 +71,8 @@ class ModelOutcomes:
     observed: FloatArray | None = None
     #: For saved lists that hold the users' own training items: the outcomes without those.
     without_training: "ModelOutcomes | None" = None
+    #: `value` if an unused yes/no column of the test rows said what users wanted, with that column's doubt.
+    under_labels: tuple[tuple[Doubt, FloatArray], ...] = ()
     #: Where users with no test rows have lists too: what a random sample of all users is shown.
     with_untested: "ModelOutcomes | None" = None
 
@@ -136,6 +138,8 @@ class UserOutcomes:
     attention: Attention = "flat"
     #: What only the source could see. `outcomes.coverage` adds those that the table itself shows.
     doubts: tuple[Doubt, ...] = ()
+    #: Where the only model may be several: each one's columns, with the doubt to raise if it fails alone.
+    pooled: tuple[tuple[Doubt, ModelOutcomes], ...] = ()
     #: The model in service, which diagnoses compare the others with.
     live: str | None = None
     #: Whether users were drawn for the test, so that the untested are missing by design.

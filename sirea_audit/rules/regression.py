@@ -87,12 +87,13 @@ def check_against_baseline(
         change, entry = _Change(), Entry.of(measure)
         if entry is not None:
             earlier = baseline.require(replace(entry, model=stored_model), measure.spec)
+            groups = GroupChanges.of_means(reference, earlier.groups, entry.groups, measure.subject)
             change = _Change(
                 earlier.value,
                 entry.worsening(earlier, measure.spec),
                 entry.worsening_by_user(earlier, measure.spec),
                 list(_baseline_doubts(measure, entry, earlier, limit.threshold)),
-                GroupChanges.of_means(reference, earlier.groups, entry.groups) if entry.groups else None,
+                groups if entry.groups else None,
                 earlier.readings,
             )
             change = _with_largest_fall(change, measure, earlier, limit.threshold)

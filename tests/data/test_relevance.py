@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sirea_audit import Splits, group_audit
+from sirea_audit import Rule, Splits, group_audit
 from sirea_audit.data import Dataset, example_dataset
 from sirea_audit.data.notes import doubts_in
 from sirea_audit.errors import InputError
@@ -123,3 +123,25 @@ def test_a_new_split_keeps_likes_and_gives_other_rows_no_gain():
 def test_rejections_are_seen_in_a_table_that_is_sorted_by_its_events():
     data = data_with(range(12_000), action=["play"] * 11_000 + ["skip"] * 1_000)
     assert doubts(data) == [("unused_label", True)]
+
+
+@pytest.mark.parametrize(
+    ("name", "only_women", "expected"),
+    [
+        ("is_mobile", False, ("pass", [])),
+        ("verified_purchase", False, ("pass", [])),
+        ("gekauft", True, ("inconclusive", ["unused_label"])),
+        ("bought", False, ("inconclusive", ["unused_label"])),
+    ],
+)
+def test_a_column_of_unknown_meaning_blocks_only_if_it_could_change_the_verdict(name, only_women, expected):
+    """Everyone holds out a and b, and is shown a. The column says no to some of the rows of a."""
+    users = pd.DataFrame({"user_id": range(2000), "gender": ["F", "M"] * 1000})
+    test = users[["user_id"]].merge(pd.DataFrame({"item_id": ["a", "b"]}), how="cross")
+    says_no = test["user_id"] % 4 == 0 if only_women else test["user_id"] % 4 < 2
+    test[name] = ~(says_no & (test["item_id"] == "a"))
+    lists = users[["user_id"]].assign(item_id="a", rank=1)
+    result = group_audit(lists, Dataset.from_files(test=test, users=users), by="gender")
+    [check] = Rule("ratio", at_least=0.8, accept=["no_better_than_chance"]).evaluate(result)
+    codes = [doubt.code for doubt in check.doubts if not doubt.accepted]
+    assert (check.verdict, codes) == expected

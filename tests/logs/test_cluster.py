@@ -39,6 +39,7 @@ def test_arms_strangers_categories_and_periods(scheduler, tmp_path):
     assert_same(
         here, there, ["by_group", "by_period", "at_equal_positions", "calibration", "exposure_by_group"]
     )
+    assert here.outcomes.doubts == there.outcomes.doubts
     ours, theirs = (result.outcomes.arms["control"] for result in (here, there))
     np.testing.assert_array_equal(astuple(ours.sample)[:3], astuple(theirs.sample)[:3])
     np.testing.assert_allclose(ours.curve, theirs.curve)
@@ -51,6 +52,14 @@ def test_clicks_in_other_parts_than_their_impressions(scheduler, tmp_path):
     there = log_audit(tmp_path, by="gender", scheduler=scheduler)
     assert_same(log_audit(tmp_path, by="gender"), there, ["by_group"])
     assert there.ratio().estimate == pytest.approx(log_audit(plain, users, by="gender").ratio().estimate)
+
+
+def test_the_report_says_that_a_scheduler_was_used(scheduler, cli, tmp_path):
+    log, users = example_log(users=300)
+    (tmp_path / "log").mkdir()
+    write_parts(log.merge(users), tmp_path / "log")
+    cli("logs", tmp_path / "log", "--by", "gender", "--scheduler", scheduler, "--out", tmp_path / "out")
+    assert '"scheduler":"Dask"' in (tmp_path / "out/results.json").read_text()
 
 
 def test_a_worker_names_the_line_of_a_bad_cell(scheduler, tmp_path):

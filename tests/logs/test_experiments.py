@@ -61,6 +61,23 @@ def test_columns_that_hold_no_arms_raise_no_doubt(fair):
     assert outcome(log.drop(columns="arm"), described) == PASSES
 
 
+@pytest.mark.parametrize("of_users", [False, True])
+@pytest.mark.parametrize(("women", "expected"), [(1, PASSES), (0.4, ({"inconclusive"}, {"arms_pooled"}))])
+def test_a_column_with_an_everyday_name_blocks_only_if_it_hides_a_harm(of_users, women, expected):
+    log, users = simulated(users=4000, each=10, treated=(women, 1))
+    log = log[(log["arm"] == "live") | (log["user_id"] < 1000)]
+    log = log.assign(model=np.where(log["arm"] == "new", "Pixel 8", "iPhone 15")).drop(columns="arm")
+    if of_users:
+        log, users = log.drop(columns="model"), users.merge(log[["user_id", "model"]].drop_duplicates())
+    assert outcome(log, users) == expected
+    assert outcome(log, users, arm="none") == PASSES
+
+
+def test_many_small_values_of_such_a_column_stop_no_fair_log(fair):
+    log = fair[0].drop(columns="arm")
+    assert outcome(log.assign(model="phone " + (log["user_id"] // 100).astype(str)), fair[1]) == PASSES
+
+
 def test_naming_another_column_does_not_pool_the_arms(fair):
     log, users = fair
     log = log.assign(device=np.where(log["user_id"] % 3, "phone", "desk"), ranker=log["arm"] + " model")

@@ -21,6 +21,10 @@ def judged(log, rule=None, **options):
     return check.verdict, [doubt.code for doubt in check.doubts]
 
 
+def over_two_days(log):
+    return log.assign(timestamp=pd.Timestamp("2030-04-01") + pd.to_timedelta(log.index % 2, "D"))
+
+
 def clicks(rng, rows, chance):
     user = np.repeat(USERS.index, rows)
     return pd.DataFrame({"user_id": user, "clicked": rng.random(len(user)) < chance[user]})
@@ -38,7 +42,7 @@ def test_a_check_must_not_be_proven_to_miss_over_rows(rng, rule, period):
     is_heavy = rng.random(2000) < 0.1
     for harmed, expected in ((is_heavy & IS_WOMAN, ("inconclusive", ["uneven_activity"])), (is_heavy, CLEAN)):
         log = clicks(rng, np.where(is_heavy, 200, 20), np.where(harmed, 0.02, 0.2))
-        assert judged(log.assign(timestamp=pd.Timestamp("2030-04-01")), rule, period=period) == expected
+        assert judged(over_two_days(log), rule, period=period) == expected
 
 
 @pytest.mark.parametrize("bots", [[], range(0, 30, 2), range(41)], ids=["none", "all women", "of both"])
@@ -74,8 +78,8 @@ def test_a_monitor_does_not_pass_while_a_group_is_missing(rng, women, men, is_bl
 
 
 def test_a_period_is_refused_where_no_limit_would_be_watched(rng, cli, tmp_path):
-    log = clicks(rng, 10, np.full(2000, 0.3)).merge(USERS).assign(timestamp=pd.Timestamp("2030-04-01"))
-    log.to_parquet(tmp_path / "log.parquet")
+    log = clicks(rng, 10, np.full(2000, 0.3)).merge(USERS)
+    over_two_days(log).to_parquet(tmp_path / "log.parquet")
     command = ["logs", tmp_path / "log.parquet", "--by", "gender", "--out", tmp_path / "out"]
     command += ["--period", "day", "--max-gap", 0.05]
     code, printed = cli(*command)

@@ -308,6 +308,20 @@ def test_a_count_that_is_1_in_the_first_rows_is_asked_about(plain, users, monkey
     assert read_rates(log_audit(log, users, by="gender", weight="none")) == rates(plain, users)
 
 
+@pytest.mark.parametrize("weight", [5, 2.5, 0.4])
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_a_sampling_weight_is_asked_about(plain, users, weight, has_ids):
+    log = plain.assign(sample_weight=np.where(plain["clicked"], 1, weight))
+    if has_ids:
+        log["impression_id"] = log.index
+    with pytest.raises(InputError, match="--weight sample_weight"):
+        log_audit(log, users, by="gender")
+    sums = log.groupby("user_id")[["clicked", "sample_weight"]].sum()
+    by_user = (sums["clicked"] / sums["sample_weight"]).rename("clicked").reset_index()
+    assert read_rates(log_audit(log, users, by="gender", weight="sample_weight")) == rates(by_user, users)
+    assert read_rates(log_audit(log.assign(sample_weight=1.0), users, by="gender")) == rates(plain, users)
+
+
 @pytest.mark.parametrize("cell", ["1,200", "", "many"])
 def test_a_faulty_count_does_not_hide_its_column(coarse, users, tmp_path, cell):
     log = coarse.groupby(["user_id", "item_id", "clicked"]).size().reset_index(name="impressions")

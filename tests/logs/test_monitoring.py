@@ -68,6 +68,51 @@ def test_a_fall_in_rows_that_lost_their_times_does_not_pass(late_fall):
     )
 
 
+def verdict_and_codes(log, period="day"):
+    check = drift(log, period)
+    return check.verdict, [doubt.code for doubt in check.doubts if doubt.blocks]
+
+
+@pytest.mark.parametrize("stand_in", [None, -1], ids=["no id", "an id that the users lack"])
+@pytest.mark.parametrize("kept", [0, 0.01])
+def test_a_monitor_does_not_pass_while_the_latest_rows_have_no_user(stand_in, kept):
+    log = daily([1] * 10).astype({"user_id": "Int64"})
+    is_lost = (log["timestamp"] >= "2030-04-08") & (log["user_id"] >= kept * len(USERS))
+    log.loc[is_lost, "user_id"] = stand_in
+    assert verdict_and_codes(log) == ("inconclusive", ["out_of_reach"])
+
+
+@pytest.mark.parametrize("kind", ["every day", "a crawler", "wrong clocks", "mended", "unfinished day"])
+def test_ordinary_rows_with_no_user_stop_no_monitor(kind):
+    log = daily([1] * 10).astype({"user_id": "Int64"})
+    is_today = log["timestamp"] >= "2030-04-10"
+    signed_out = {
+        "a crawler": pd.concat([log[is_today]] * 10),
+        "wrong clocks": log.head(50).assign(timestamp=pd.Timestamp("2031-01-01")),
+    }.get(kind, pd.concat([log] * 5))
+    log = pd.concat([log, signed_out.assign(user_id=None).astype(log.dtypes)], ignore_index=True)
+    if kind == "mended":
+        log.loc[log["timestamp"].between("2030-04-04", "2030-04-07"), "user_id"] = None
+    if kind == "unfinished day":
+        log = log[log["timestamp"] < "2030-04-10 03:00"]
+    assert verdict_and_codes(log) == ("pass", [])
+
+
+@pytest.mark.parametrize("period", ["day", "week"])
+@pytest.mark.parametrize("kind", ["export", "export and strays", "sign-up", "month"])
+def test_times_that_could_show_no_fall_do_not_pass(period, kind):
+    log = daily([1] * 10)
+    days = {
+        "export": log.index * 0,
+        "export and strays": np.where(log.index < 5, -20, 0),
+        "sign-up": log["user_id"] // 2 % 60,
+        "month": np.array([0, 30, 61])[log.index % 3],
+    }[kind]
+    log["timestamp"] = pd.Timestamp("2030-04-01") + pd.to_timedelta(days, "D")
+    assert verdict_and_codes(log, period) == ("inconclusive", ["out_of_reach"])
+    assert_group_ratio(log_audit(log, USERS, by="gender", period=period), "model", at_least=0.8)
+
+
 def test_the_events_own_time_goes_before_a_bare_date(late_fall):
     log = late_fall.rename(columns={"timestamp": "event_time"}).assign(date="2030-05-01", event_date="soon")
     assert drift(log).since == "2030-04-28"

@@ -20,6 +20,7 @@ from sirea_audit.outcomes.lists.columns import background, model_columns, provid
 from sirea_audit.outcomes.lists.doubts import about_lists, about_model, nothing_left_off
 from sirea_audit.outcomes.lists.evaluation import Evaluation, evaluate
 from sirea_audit.outcomes.lists.held_out import ListSettings
+from sirea_audit.outcomes.lists.labels import with_label_readings
 from sirea_audit.outcomes.lists.population import Population
 from sirea_audit.outcomes.lists.rankings import cache_notes
 from sirea_audit.outcomes.lists.untested import unanswered
@@ -56,6 +57,8 @@ def list_outcomes(
     providers = providers_of(evaluation)
     answers = tuple(_answers(evaluation, divisions))
     caveats = concerning(data.caveats, attributes_of(divisions), hits=True)
+    columns = model_columns(evaluation, population.item_groups, providers)
+    columns, standing = with_label_readings(columns, evaluation, caveats)
     unavailable = _unavailable(evaluation, population, divisions)
     protocol = "" if held_out.is_given else f", {held_out.protocol} protocol"
     origin = replace(
@@ -65,14 +68,14 @@ def list_outcomes(
     )
     return ListOutcomes(
         origin=origin,
-        models=model_columns(evaluation, population.item_groups, providers),
+        models=columns,
         groupings=divisions,
         background=background(held_out, population, providers),
         outcome=Quantity(metric_name(str(settings.metric)), "utility", f"{settings.metric}{protocol}"),
         shown=Quantity("lists", "lists", f"top {held_out.head}{protocol}"),
         min_group_size=settings.min_group_size,
         attention=settings.attention,
-        doubts=tuple(_doubts(evaluation, caveats, answers)),
+        doubts=tuple(_doubts(evaluation, standing, answers)),
         live="live" if "live" in models else None,
         is_sample=not held_out.is_given,
         seed=settings.seed,

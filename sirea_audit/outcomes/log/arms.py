@@ -230,10 +230,7 @@ def _periods_of(tally: Tally, period: Period, notes: Notes) -> IntArray:
         raise InputError(f"{notes.name}: no row has a time after 1970. Give dates, or seconds since 1970.")
     if impressions[UNDATED]:
         notes.warn(f"impressions with no time, which are in no {period}: {impressions[UNDATED]:,.0f}.")
-    numbers = numbers[numbers != UNDATED]
-    if len(numbers) == 1:
-        notes.warn(f"every time is in one {period}, so no fall can show. Give the whole log so far.")
-    return np.asarray(numbers)
+    return np.asarray(numbers[numbers != UNDATED])
 
 
 def _by_period(tally: Tally, rows: ArmRows, period: Period, numbers: IntArray, scale: float) -> ByPeriod:

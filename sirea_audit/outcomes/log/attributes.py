@@ -1,6 +1,5 @@
 """The users' attributes, taken from a log that holds them in columns of its own."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -14,7 +13,7 @@ from sirea_audit.data.reading.source import is_list
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.log.layout import find_column
-from sirea_audit.outcomes.log.scan import Log
+from sirea_audit.outcomes.log.scan import Log, SignedOut
 
 #: A column that changes for more than this share of the users describes the visit, and not the person.
 _MOST_CHANGING = 0.1
@@ -61,7 +60,7 @@ def _column_of(head: Columns, attribute: str) -> str:
 
 def _distinct_rows(columns: Sequence[str], log: Log) -> list[pa.Table]:
     tables: list[pa.Table] = []
-    for batch in log.batches(columns, Counter()):
+    for batch in log.batches(columns, SignedOut()):
         tables.append(
             pa.table(
                 {

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from sirea_audit.arrays import FloatArray
 from sirea_audit.data.reading.keys import row_keys
 from sirea_audit.data.reading.names import plain_name
+from sirea_audit.data.reading.nesting import leaf
 from sirea_audit.data.reading.source import Column, first, is_list, is_text, matches
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError, examples
@@ -28,6 +29,8 @@ _VAGUE_COUNT = re.compile(
     r"(n|nb|num|total|times)?(events|records|shown|seen|served|views)|(event|record|show|view)s?(count|cnt)"
     r"|size|total|times|countstar\(\)|f0|col\d+|0"
 )
+#: What undoes the down-sampling of rows. It need not be whole, and may be beside an impression's id.
+_SAMPLING_WEIGHT = re.compile(r"(.*sampl(e|ed|ing)|row|example|instance|importance|neg|negative)weights?")
 _THOUSANDS = r"^\s*[1-9]\d{0,2}(\D\d{3})+\s*$"
 
 
@@ -64,6 +67,9 @@ def _weighed_by(column: str, layout: Layout, head: Columns) -> Layout:
 def _with_unnamed_weight(layout: Layout, head: Columns, taken: Collection[str]) -> Layout:
     """The layout with a column that nobody named, and that counts the impressions of each row."""
     for name, cells in head.values.items():
+        if name not in taken and _SAMPLING_WEIGHT.fullmatch(leaf(name)):
+            layout = _with_sampling_weight(layout, head, name)
+            continue
         is_certain = _IMPRESSION_COUNT.fullmatch(plain_name(name))
         if name in taken or not (is_certain or _may_count(layout, head, name)):
             continue
@@ -86,6 +92,16 @@ def _with_unnamed_weight(layout: Layout, head: Columns, taken: Collection[str]) 
     return layout
 
 
+def _with_sampling_weight(layout: Layout, head: Columns, name: str) -> Layout:
+    """A weight that is the user's own changes no user's rate."""
+    weights = numbers_in(head.values[name])
+    if len(np.unique(weights[~np.isnan(weights)])) < 2:
+        return replace(layout, possible_weights=(*layout.possible_weights, name))
+    if _describes(head, "user_id", weights):
+        return layout
+    raise _question(head.name, name)
+
+
 def require_single_impressions(layout: Layout, batch: Columns) -> None:
     """Ask about a possible weight at the first row where it would matter."""
     for name in layout.possible_weights:
@@ -96,8 +112,8 @@ def require_single_impressions(layout: Layout, batch: Columns) -> None:
 def count_patterns(layout: Layout) -> list[str]:
     """The names of the columns that would be taken for a weight in this log, or be asked about."""
     if layout.weight is not None or _rules_out_counts(layout):
-        return [_IMPRESSION_COUNT.pattern]
-    return [_IMPRESSION_COUNT.pattern, _OTHER_COUNT.pattern]
+        return [_IMPRESSION_COUNT.pattern, _SAMPLING_WEIGHT.pattern]
+    return [_IMPRESSION_COUNT.pattern, _SAMPLING_WEIGHT.pattern, _OTHER_COUNT.pattern]
 
 
 def _question(place: str, name: str) -> InputError:

@@ -5,7 +5,6 @@ click is joined to its impression where the two share an id, and otherwise count
 """
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,7 +23,7 @@ from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.log.layout import NONE
 from sirea_audit.outcomes.log.outcome import OutcomeReader, OutcomeRule, holds_words, words
-from sirea_audit.outcomes.log.scan import Log
+from sirea_audit.outcomes.log.scan import Log, SignedOut
 
 #: What the event of an impression is called, as `plain_name` leaves it. The first that occurs is taken.
 _VIEW_EVENTS = (
@@ -174,7 +173,7 @@ def _view_among(names: Sequence[str]) -> str | None:
 
 def _event_names(log: Log) -> set[str]:
     names: set[str] = set()
-    for batch in log.batches([], Counter()):
+    for batch in log.batches([], SignedOut()):
         names.update(filter(None, pc.unique(words(batch.values[log.layout.outcome.column])).to_pylist()))
         if len(names) > _MOST_EVENTS:
             raise InputError(
@@ -213,7 +212,7 @@ def _keys_of(events: Events, key: tuple[str, ...], clicked: Keys | None, log: Lo
         table.number(clicked)
     reader = OutcomeReader(log.layout.outcome, log.options.get("decimal"), Notes(""))
     keys = [np.empty(0, dtype=np.uint64)]
-    for batch in log.batches(key, Counter()):
+    for batch in log.batches(key, SignedOut()):
         outcome, _, is_other = events.apply(batch, log.layout.outcome.column, reader.read(batch))
         rows = np.flatnonzero(outcome > 0 if clicked is None else (outcome == 0) & ~is_other)
         values = {name: batch.values[name].take(rows) for name in key}
@@ -251,7 +250,7 @@ def _twins(pairs: Keys, is_click: BoolArray) -> tuple[int, int, float]:
 def _sampled_pairs(log: Log) -> pd.DataFrame:
     reader = OutcomeReader(log.layout.outcome, log.options.get("decimal"), Notes(""))
     sample = pd.DataFrame({"pair": np.empty(0, np.uint64), "is_click": np.empty(0, bool)})
-    for batch in log.batches(_PAIR, Counter()):
+    for batch in log.batches(_PAIR, SignedOut()):
         rows = pd.DataFrame({"pair": row_keys(batch.values, _PAIR), "is_click": reader.read(batch) > 0})
         sample = _lowest_pairs([sample, rows])
     return sample

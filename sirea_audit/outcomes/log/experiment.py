@@ -37,6 +37,8 @@ LIKELY_ARM_NAME = re.compile(
     r"(ab|abtest|exp|variant|variation|bucket|model|algo|policy|strategy|flight)(id|name|key|version)?|cell"
     r"|.*(experiment|ranker|recommender|algorithm|recmodel|rankingmodel).*"
 )
+#: Those that are also everyday words, as for a phone's model or an insurance policy.
+_EVERYDAY_NAME = re.compile(r"(model|policy|strategy|flight|cell)(name)?")
 #: Names and values that are likely only together.
 _VAGUE_ARM_NAME = re.compile(r"(user)?group|test|split|version|cohort|condition")
 _VAGUE_ARM_VALUE = r"^(a|old|live|baseline|candidate|champion|challenger|variant.*)$"
@@ -109,18 +111,25 @@ def suspects_among_users(users: pd.DataFrame, used: Collection[str]) -> dict[str
     return {name: Counter(users[name].dropna()) for name in likely_arm_columns(first_rows, used)}
 
 
-def pooled_arms(suspects: Mapping[str, Counter[str]]) -> Iterator[Doubt]:
+def may_mean_something_else(column: str, values: Collection[str]) -> bool:
+    """Whether only an everyday name suggests that this column holds arms."""
+    has_arms_value = any(re.search(_ARM_VALUE, str(value).lower()) for value in values)
+    return bool(_EVERYDAY_NAME.fullmatch(leaf(column))) and not has_arms_value
+
+
+def pooled_arms(suspects: Mapping[str, Counter[str]]) -> Iterator[tuple[str, Doubt]]:
     """`suspects` has the rows with each value of some columns. A doubt is for one that divides the log."""
     for column, rows in suspects.items():
         sizes = sorted(rows.values(), reverse=True)
         if 2 <= len(sizes) <= MOST_ARMS and sizes[1] >= min(STRAY_SHARE * sum(sizes), _MOST_STRAY_ROWS):
-            yield Doubt(
+            doubt = Doubt(
                 "arms_pooled",
                 f"The column {column} seems to hold an experiment's arms. Pooled, one arm can hide another's "
                 "harm.",
                 f"Give --arm {column} (arm=), or --arm none if it does not.",
                 blocks=True,
             )
+            yield column, doubt
 
 
 def faults(

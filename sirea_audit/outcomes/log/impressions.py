@@ -20,7 +20,7 @@ from sirea_audit.outcomes.log.counts import require_single_impressions
 from sirea_audit.outcomes.log.events import Events
 from sirea_audit.outcomes.log.layout import numbers_in
 from sirea_audit.outcomes.log.outcome import OutcomeReader, words
-from sirea_audit.outcomes.log.scan import Log, may_have_blanks, only, rows_of
+from sirea_audit.outcomes.log.scan import Log, SignedOut, may_have_blanks, only, rows_of
 from sirea_audit.outcomes.log.tally import MOST_ARMS, Impressions, Tally
 from sirea_audit.outcomes.periods import Period, period_numbers
 from sirea_audit.outcomes.shown import Attention, rank_weights
@@ -72,6 +72,7 @@ class TalliedLog:
         self.notes: list[Notes] = []
         #: How many rows or cells were not used, by the reason.
         self.left_out: Counter[str] = Counter()
+        self.signed_out = SignedOut(plan.period)
         #: For each of the plan's suspects, the rows that have each value.
         self.suspects: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
@@ -81,6 +82,7 @@ class TalliedLog:
         self.tally.merge(other.tally, self.users.of_codes(other.users), arm, self.items.of_codes(other.items))
         self.notes += other.notes
         self.left_out += other.left_out
+        self.signed_out.merge(other.signed_out)
         for column, rows in other.suspects.items():
             self.suspects[column] += rows
 
@@ -122,15 +124,14 @@ def _tally_share(plan: TallyPlan, log: Log) -> TalliedLog:
     has_weights = log.layout.weight is not None or plan.events.are_clicks_per_view
     tallied = TalliedLog(plan, has_weights=has_weights)
     coder = _Coder(plan, log, tallied)
-    signed_out: Counter[str] = Counter()
     with (
-        closing(log.batches(coder.columns, signed_out)) as batches,
+        closing(log.batches(coder.columns, tallied.signed_out)) as batches,
         closing(ahead(batches)) as read,
         closing(ahead(filter(None, map(coder.code, read)))) as coded,
     ):
         for impressions in coded:
             tallied.tally.add(impressions)
-    tallied.left_out += signed_out
+    tallied.left_out["rows_with_no_user"] = tallied.signed_out.rows.total()
     return tallied
 
 

@@ -102,6 +102,13 @@ def open_inputs(request: LogRequest) -> Inputs:
     return Inputs(log, plan, people, divisions, items, user_suspects, notes)
 
 
+def with_arms_in(column: str, inputs: Inputs) -> Inputs:
+    """As if one of the suspects had been named as the arms."""
+    of_user = unchunked(to_column(inputs.people.frame[column])) if column in inputs.suspects else None
+    plan = replace(inputs.plan, arm=column, arm_of_user=of_user, suspects=())
+    return replace(inputs, plan=plan, notes=Notes(inputs.notes.name))
+
+
 def _open(request: LogRequest) -> tuple[Log, Columns, Notes]:
     """The log with its layout, its first rows, and a place for remarks on it."""
     source, options = _rereadable(request.impressions), request.log_options

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ from sirea_audit.data.reading.parts import Part
 from sirea_audit.data.reading.source import Column, is_blank, is_text, unchunked
 from sirea_audit.data.tables import Columns, FileOptions, TableSource, read_columns
 from sirea_audit.outcomes.log.layout import Layout, without_item_header
+from sirea_audit.outcomes.periods import UNDATED, Period, period_numbers
 from sirea_audit.runtime.workers import connect, run_tasks
 
 Result = TypeVar("Result")
@@ -23,6 +24,27 @@ Result = TypeVar("Result")
 #: Columns that the rates do not need. A cell of these that cannot be read counts as blank.
 _SPARE = ("position", "score")
 _PAGE = "the items shown"
+
+
+@dataclass
+class SignedOut:
+    """Counts a log's `rows` that have no user, by the number of their period, and its `other_rows`."""
+
+    period: Period | None = None
+    rows: Counter[int] = field(default_factory=Counter)
+    other_rows: int = 0
+
+    def add(self, batch: Columns, is_signed_out: BoolArray) -> None:
+        if self.period is None:
+            self.rows[UNDATED] += int(is_signed_out.sum())
+            return
+        numbers = period_numbers(batch.values["timestamp"][is_signed_out], self.period)
+        periods, rows = np.unique_counts(numbers)
+        self.rows.update(dict(zip(periods.tolist(), rows.tolist(), strict=True)))
+
+    def merge(self, other: "SignedOut") -> None:
+        self.rows += other.rows
+        self.other_rows += other.other_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +60,7 @@ class Log:
     parts: Sequence[Part] = ()
     run: slice | None = None
 
-    def batches(self, names: Collection[str], left_out: Counter[str]) -> Generator[Columns, None, None]:
+    def batches(self, names: Collection[str], signed_out: SignedOut) -> Generator[Columns, None, None]:
         """The user, the outcome and these columns, with a row an item. Rows with no user are only counted."""
         layout = self.layout
         optional = [name for name in names if name in layout.columns]
@@ -71,14 +93,15 @@ class Log:
                 batch = replace(
                     stored, values={name: unchunked(cells) for name, cells in stored.values.items()}
                 )
-                batch = self._signed_in(batch, left_out)
+                batch = self._signed_in(batch, signed_out)
+                signed_out.other_rows += rows_of(batch)
                 if layout.slates is not None and rows_of(batch):
                     batch.values[layout.slates.shown] = batch.values.pop(_PAGE)
                     batch = layout.slates.explode(batch, layout.outcome.column)
                 if rows_of(batch):
                     yield batch
 
-    def _signed_in(self, batch: Columns, left_out: Counter[str]) -> Columns:
+    def _signed_in(self, batch: Columns, signed_out: SignedOut) -> Columns:
         users = batch.values["user_id"]
         if self.layout.has_float_ids and is_text(users):
             users = pc.replace_substring_regex(users, r"^(\d+)\.0$", r"\1")
@@ -86,7 +109,7 @@ class Log:
         if not may_have_blanks(users):
             return batch
         is_signed_out = is_blank(users)
-        left_out["rows_with_no_user"] += int(is_signed_out.sum())
+        signed_out.add(batch, is_signed_out)
         return only(batch, ~is_signed_out)
 
     def map(self, read: Callable[["Log"], Result]) -> Iterator[Result]:

@@ -1,7 +1,7 @@
 """From a log and its users to the table of outcomes, in which each arm is a model."""
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -17,9 +17,11 @@ from sirea_audit.outcomes.log import experiment
 from sirea_audit.outcomes.log.arms import Arm, arms_of
 from sirea_audit.outcomes.log.doubts import ceiling_doubts, clicks_only, log_doubts, unserved_share
 from sirea_audit.outcomes.log.impressions import TalliedLog, tally_log
-from sirea_audit.outcomes.log.inputs import Inputs, open_inputs
+from sirea_audit.outcomes.log.inputs import Inputs, open_inputs, with_arms_in
 from sirea_audit.outcomes.log.request import LogRequest
 from sirea_audit.outcomes.log.tally import POSITION_COLUMNS, POSITIONS, Tally
+from sirea_audit.outcomes.log.timeline import timeline_doubts
+from sirea_audit.outcomes.log.unwanted import is_unwanted
 from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
 from sirea_audit.outcomes.providers import Providers
 from sirea_audit.outcomes.survey import NEEDS_KNOWN_GROUPS
@@ -85,8 +87,19 @@ def log_outcomes(request: LogRequest) -> LogOutcomes:
     caveats = concerning(notes.caveats, by)
 
     doubts = [*doubts_in(caveats), *log_doubts(scale, active, known)]
-    doubts += experiment.pooled_arms(tallied.suspects | inputs.suspects)
+    pooled: list[tuple[Doubt, Arm]] = []
+    suspects = tallied.suspects | inputs.suspects
+    for column, doubt in experiment.pooled_arms(suspects):
+        # The users table cannot divide users whom it lacks.
+        can_divide = request.arm_column is None and not (strangers and column in inputs.suspects)
+        if can_divide and experiment.may_mean_something_else(column, suspects[column]):
+            pooled += [(doubt, part) for part in _divided_by(column, request, inputs, unavailable)]
+        else:
+            doubts.append(doubt)
     doubts += experiment.faults(request, arms, groupings)
+    if request.period is not None:
+        by_period = [arm.by_period for arm in arms.values() if arm.by_period]
+        doubts += timeline_doubts(by_period, groupings, tallied.signed_out)
     for name, arm in arms.items():
         doubts += clicks_only(outcome, name, arm, f"in {name}" if request.arm_column else "in the log")
 
@@ -117,10 +130,11 @@ def log_outcomes(request: LogRequest) -> LogOutcomes:
         models=arms,
         groupings=groupings,
         background=background,
-        outcome=Quantity(rate, rate, rate, "%"),
+        outcome=Quantity(rate, rate, rate, "%", is_unwanted=is_unwanted(inputs.log.layout.outcome)),
         shown=Quantity("impressions", "impressions", "impressions"),
         min_group_size=int(request.min_group_size),
         doubts=tuple(doubts),
+        pooled=tuple(pooled),
         live=control,
         attention=request.attention if tallied.tally.has_positions else "flat",
         arms=arms,
@@ -128,6 +142,15 @@ def log_outcomes(request: LogRequest) -> LogOutcomes:
         cell=np.pad(inputs.plan.cell, (0, strangers), constant_values=tallied.tally.cells - 1),
         unavailable=unavailable,
     )
+
+
+def _divided_by(
+    column: str, request: LogRequest, inputs: Inputs, unavailable: Collection[str]
+) -> Collection[Arm]:
+    """The log's parts by the values of a column that may hold arms, which takes another pass."""
+    inputs = with_arms_in(column, inputs)
+    parts, _ = arms_of(replace(request, arm=column), inputs, tally_log(inputs.log, inputs.plan), unavailable)
+    return parts.values()
 
 
 def _unavailable(inputs: Inputs, tally: Tally) -> dict[str, str]:

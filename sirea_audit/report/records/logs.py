@@ -97,7 +97,10 @@ def _arm(outcomes: LogOutcomes, model: str, grouping: Grouping) -> dict[str, Any
     large = [groups.get(name, {"impressions": 0}) for name in comparison.large]
     positions = _add_positions(outcomes, model, grouping, large)
     _add_calibration(outcomes, model, grouping, large)
-    changes = None if live is None or live == model else effects(comparison, outcomes.compare(live, grouping))
+    changes = None
+    if live is not None and live != model:
+        control = outcomes.compare(live, grouping)
+        changes = effects(comparison, control, is_unwanted=outcomes.outcome.is_unwanted)
     return {
         "model": model,
         "by": grouping.by,
