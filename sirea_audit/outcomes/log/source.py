@@ -94,6 +94,7 @@ def log_outcomes(request: LogRequest) -> LogOutcomes:
         can_divide = request.arm_column is None and not (strangers and column in inputs.suspects)
         if can_divide and experiment.may_mean_something_else(column, suspects[column]):
             pooled += [(doubt, part) for part in _divided_by(column, request, inputs, unavailable)]
+            warnings = [*warnings, f"The values of {column} were pooled. {doubt.remedy}"]
         else:
             doubts.append(doubt)
     doubts += experiment.faults(request, arms, groupings)
