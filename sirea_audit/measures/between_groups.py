@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
 from sirea_audit.arrays import FloatArray
 from sirea_audit.diagnosis.groups import diagnose_groups, overall_row
 from sirea_audit.diagnosis.record import Diagnosis, Row
@@ -63,6 +65,16 @@ class BetweenGroups(Measure):
         if is_even(self.column.weight):
             return None
         return self.among_large(replace(self.comparison, weights=None))
+
+    def worsening_by_user(self, before: Self) -> Estimate | None:
+        if is_even(self.column.weight) or self.column is before.column:
+            return None
+        columns = {
+            measure.model: replace(measure.column, weight=np.sign(measure.column.weight))
+            for measure in (self, before)
+        }
+        outcomes = replace(self.outcomes, models=columns)
+        return replace(self, outcomes=outcomes).worsening(replace(before, outcomes=outcomes), 0)
 
     def bad_readings(self, threshold: float | None) -> Iterator[BadReading]:
         """One more: the figure is no better than it is proven to be over rows."""

@@ -155,3 +155,17 @@ def test_two_arms_are_compared_on_their_large_groups_once_a_small_one_is_accepte
     rule = Rule(measure, model="new", against="live", max_drop=0.1, accept=["small_groups"])
     assert rule.evaluate(result)[0].verdict == verdict
     assert replace(rule, accept=()).evaluate(result)[0].verdict != "pass"
+
+
+@pytest.mark.parametrize(("measure", "max_drop"), [("gap", 0.1), ("ratio", 0.15)])
+@pytest.mark.parametrize(("rate", "expected"), [(0.89, []), (0.5, ["uneven_activity"])])
+def test_a_regression_over_unequal_lists_also_counts_each_user_once(measure, max_drop, rate, expected):
+    """As under u1r. The users who keep their hit have 30 lists each, and those who may lose it have one."""
+    data = people(F=2000, M=2000)
+    result = audit(data, live=hitting(F=0.9, M=0.9), candidate=hitting(F=rate, M=0.9))
+    weight = np.where(data.users["luck"] < 0.5, 30.0, 1.0)
+    columns = {name: replace(column, weight=weight) for name, column in result.outcomes.models.items()}
+    result = replace(result, outcomes=replace(result.outcomes, models=columns))
+    [check] = Rule(measure, model="candidate", against="live", max_drop=max_drop).evaluate(result)
+    assert [doubt.code for doubt in check.doubts if doubt.blocks] == expected
+    assert check.verdict == ("inconclusive" if expected else "pass")

@@ -231,9 +231,7 @@ def test_a_passing_summary_is_short_and_keeps_every_doubt_and_note(copies, codes
 
 def test_a_summary_with_no_room_for_tables_still_gives_the_range_of_what_passed():
     mild = runs.situation().models["mild"].calibrated_ability.estimate
-    assert f"Passed: ability {mild:.3f} (200)" in render_terminal(
-        crowded(200, 1), messages=False
-    )
+    assert f"Passed: ability {mild:.3f} (200)" in render_terminal(crowded(200, 1), messages=False)
 
 
 def test_a_command_prints_the_rest_under_v(cli, tmp_path):
