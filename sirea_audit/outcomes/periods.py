@@ -109,4 +109,4 @@ def period_numbers(seconds: FloatArray, period: Period) -> IntArray:
 
 
 def first_days(numbers: IntArray, period: Period) -> tuple[str, ...]:
-    return tuple(str(_A_MONDAY + int(number) * DAYS[period]) for number in numbers)
+    return tuple(str(_A_MONDAY + np.timedelta64(int(number) * DAYS[period], "D")) for number in numbers)
