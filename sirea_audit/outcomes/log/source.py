@@ -4,6 +4,7 @@ import operator
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -87,16 +88,8 @@ def log_outcomes(request: LogRequest) -> LogOutcomes:
     caveats = concerning(notes.caveats, by)
 
     doubts = [*doubts_in(caveats), *log_doubts(scale, active, known)]
-    pooled: list[tuple[Doubt, Arm]] = []
-    suspects = tallied.suspects | inputs.suspects
-    for column, doubt in experiment.pooled_arms(suspects):
-        # The users table cannot divide users whom it lacks.
-        can_divide = request.arm_column is None and not (strangers and column in inputs.suspects)
-        if can_divide and experiment.may_mean_something_else(column, suspects[column]):
-            pooled += [(doubt, part) for part in _divided_by(column, request, inputs, unavailable)]
-            warnings = [*warnings, f"The values of {column} were pooled. {doubt.remedy}"]
-        else:
-            doubts.append(doubt)
+    pooling = _pooling(request, inputs, tallied, unavailable)
+    doubts += pooling.doubts
     doubts += experiment.faults(request, arms, groupings)
     if request.period is not None:
         by_period = [arm.by_period for arm in arms.values() if arm.by_period]
@@ -123,7 +116,7 @@ def log_outcomes(request: LogRequest) -> LogOutcomes:
         left_out=dict(+tallied.left_out),
         counts=tuple(_counts(arms, groupings, active, known)),
         notes=tuple(notes),
-        warnings=(*warnings, *warnings_in(caveats)),
+        warnings=(*warnings, *pooling.warnings, *warnings_in(caveats)),
     )
     rate = f"rate of {outcome}"
     return LogOutcomes(
@@ -135,7 +128,7 @@ def log_outcomes(request: LogRequest) -> LogOutcomes:
         shown=Quantity("impressions", "impressions", "impressions"),
         min_group_size=int(request.min_group_size),
         doubts=tuple(doubts),
-        pooled=tuple(pooled),
+        pooled=tuple(pooling.parts),
         live=control,
         attention=request.attention if tallied.tally.has_positions else "flat",
         arms=arms,
@@ -143,6 +136,31 @@ def log_outcomes(request: LogRequest) -> LogOutcomes:
         cell=np.pad(inputs.plan.cell, (0, strangers), constant_values=tallied.tally.cells - 1),
         unavailable=unavailable,
     )
+
+
+class _Pooling(NamedTuple):
+    """Columns that may hold unnamed arms block outright, or else if one of their `parts` fails."""
+
+    doubts: list[Doubt]
+    parts: list[tuple[Doubt, Arm]]
+    warnings: list[str]
+
+
+def _pooling(
+    request: LogRequest, inputs: Inputs, tallied: TalliedLog, unavailable: Collection[str]
+) -> _Pooling:
+    pooling = _Pooling([], [], [])
+    suspects = tallied.suspects | inputs.suspects
+    has_strangers = len(tallied.users) > tallied.users.known
+    for column, doubt in experiment.pooled_arms(suspects):
+        # The users table cannot divide users whom it lacks.
+        can_divide = request.arm_column is None and not (has_strangers and column in inputs.suspects)
+        if can_divide and experiment.may_mean_something_else(column, suspects[column]):
+            pooling.parts.extend((doubt, part) for part in _divided_by(column, request, inputs, unavailable))
+            pooling.warnings.append(f"The values of {column} were pooled. {doubt.remedy}")
+        else:
+            pooling.doubts.append(doubt)
+    return pooling
 
 
 def _divided_by(
