@@ -175,7 +175,7 @@ class Chapter:
 
 
 @dataclass(frozen=True)
-class Finding:
+class KeyPoint:
     mark: Mark
     text: str
 
@@ -190,7 +190,7 @@ class Lead:
     title: str
     tone: str
     introduction: str
-    findings: Sequence[Finding]
+    findings: Sequence[KeyPoint]
     chapter: str
 
 

@@ -7,7 +7,7 @@ from sirea_audit.report.drawing.blocks import (
     Block,
     Chapter,
     Exhibit,
-    Finding,
+    KeyPoint,
     Lead,
     Mark,
     Number,
@@ -88,13 +88,13 @@ def lead(run: Run, stored: BenchmarkKeys) -> Lead | None:
     )
 
 
-def _replaced(run: Run) -> Iterator[Finding]:
+def _replaced(run: Run) -> Iterator[KeyPoint]:
     """The first test of how much of a list survives a flip."""
     for test in audited(run.records.get("situation_tests", ())):
         metric, _, length = str(test["settings"].get("metric")).partition("@")
         lost = [1 - model["calibrated_ability"]["estimate"] for model in test["models"].values()]
         if metric == "overlap" and lost:
-            yield Finding(
+            yield KeyPoint(
                 Mark("We found", "warn"),
                 f"Changing only a user's {test['attribute']} replaces {min(lost):.0%} to {max(lost):.0%} of "
                 f"their top {length} in SIReA's models, on {_DATASETS[test['dataset']]}.",
@@ -102,16 +102,16 @@ def _replaced(run: Run) -> Iterator[Finding]:
             return
 
 
-def _claims(stored: BenchmarkKeys) -> Iterator[Finding]:
+def _claims(stored: BenchmarkKeys) -> Iterator[KeyPoint]:
     for claim in stored["analyses"]["claims"] if "analyses" in stored else ():
         statement, contradiction = _CLAIMS.get(claim["claim"], (claim["claim"], ""))
         text = f"The SIReA paper says that {statement}."
         if claim["status"] == "not supported":
             text += f" {contradiction}"
-        yield Finding(_AGREEMENT.get(claim["status"], _AGREEMENT["undecided"]), text)
+        yield KeyPoint(_AGREEMENT.get(claim["status"], _AGREEMENT["undecided"]), text)
 
 
-def _group_findings(stored: BenchmarkKeys) -> Iterator[Finding]:
+def _group_findings(stored: BenchmarkKeys) -> Iterator[KeyPoint]:
     records = [record for record in audited(stored.get("group_audits", [])) if record["protocol"] == "users"]
     single = grouped((record for record in records if len(record["by"]) == 1), lambda one: one["by"][0])
     proven = {by: sum((record["gap"]["lower"] or 0) > 0 for record in of_by) for by, of_by in single.items()}
@@ -120,7 +120,7 @@ def _group_findings(stored: BenchmarkKeys) -> Iterator[Finding]:
         agreement = _AGREEMENT["supported" if any(proven.values()) else "undecided"]
         if 0 < sum(proven.values()) < sum(map(len, single.values())):
             agreement = Mark("We agree in part", "good")
-        yield Finding(
+        yield KeyPoint(
             agreement,
             "All the Cool Kids says that quality differs by gender and age, on MovieLens-1M and Last.fm. "
             f"These data prove it for {', and '.join(counts)}.",

@@ -10,7 +10,7 @@ from sirea_audit.report.drawing.blocks import (
     Chapter,
     Details,
     Exhibit,
-    Finding,
+    KeyPoint,
     Lead,
     Mark,
     Number,
@@ -150,7 +150,7 @@ def lead(run: Run, stored: ChallengeRecords) -> Lead | None:
     return Lead(title, tone, introduction, findings, "challenge")
 
 
-def _finding(trials: Sequence[Trial], name: str, tone: str, meaning: str) -> Finding:
+def _finding(trials: Sequence[Trial], name: str, tone: str, meaning: str) -> KeyPoint:
     missed = [trial["harm"] for trial in trials if not trial["caught"]]
     if missed and trials[0]["strength"] == 1:
         meaning += f" Not caught: {first_and_count(list(dict.fromkeys(missed)), MOST_NAMED)}."
@@ -158,7 +158,7 @@ def _finding(trials: Sequence[Trial], name: str, tone: str, meaning: str) -> Fin
     if unsettled:
         meaning += f" For {unsettled}, the release stopped on an inconclusive check, and none failed."
     title = f"{name}: {len(missed) or 'none'} of {len(trials)} got through"
-    return Finding(Mark(title, tone if missed else "good"), meaning)
+    return KeyPoint(Mark(title, tone if missed else "good"), meaning)
 
 
 def _reach(trial: Trial) -> Mark:
