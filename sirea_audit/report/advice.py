@@ -12,10 +12,10 @@ from sirea_audit.report.run import Run
 def suggestion_table(run: Run) -> Exhibit:
     """For the audits that no check judged."""
     rows: Rows = []
-    unchecked = [audit for audit in run.audits if not audit.is_control and not run.checks_of(audit.anchor)]
+    unchecked = [audit for audit in run.audited if not run.checks_of(audit.anchor)]
     for audit in unchecked:
-        for measurement in run.measurements:
-            if measurement.anchor == audit.anchor and (suggested := measurement.suggested):
+        for measurement in run.measurements_of(audit.anchor):
+            if suggested := measurement.suggested:
                 measure = audit.spec(measurement.measure)
                 by = f" by {measurement.grouping}" if measurement.by else ""
                 what = f"{measure.name}{by}, {'at least' if measure.better == 'high' else 'at most'}"

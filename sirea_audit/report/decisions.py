@@ -58,9 +58,9 @@ class Standing(NamedTuple):
 
 def decisions(run: Run) -> list[ModelDecision]:
     """One for each model and data set. `xfail` changes pytest's exit code, and no decision."""
-    controls = {audit.anchor for audit in run.audits if audit.is_control}
+    controls = run.control_anchors
     datasets = {audit.anchor: audit.dataset for audit in run.audits}
-    counted = sorted((check for check in run.checks if check.role != "control"), key=gravity)
+    counted = sorted(run.counted_checks, key=gravity)
     by_model = grouped(
         (check for check in counted if check.model and check.anchor not in controls),
         lambda check: (str(check.model), datasets.get(check.anchor or "", check.dataset)),

@@ -86,7 +86,7 @@ def assemble(
     )
 
 
-def _empty_records() -> dict[str, Any]:
+def _empty_records() -> Any:
     """Every file has these keys, whichever audits ran."""
     lists = ["by_group", "situation_tests", "fits", "recoveries", "challenge"]
     lists += ["group_runs", "group_audits", "group_populations", "group_exposure"]

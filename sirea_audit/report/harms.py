@@ -38,7 +38,7 @@ class Harm(NamedTuple):
 
 def harms(run: Run, most: int) -> list[Harm]:
     """The gravest check of each model that has one to answer for, so that none crowds out another's."""
-    missed = [check for check in run.checks if check.verdict != "pass" and check.role != "control"]
+    missed = [check for check in run.counted_checks if check.verdict != "pass"]
     by_model = grouped(sorted(missed, key=urgency), lambda check: check.model)
     return [harm_of(checks[0]) for checks in by_model.values()][:most]
 

@@ -2,13 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sirea_audit.report.decisions import standings
-from sirea_audit.report.drawing.blocks import Block, Details, Exhibit, Number, Section, exhibits
+from sirea_audit.report.drawing.blocks import (
+    Exhibit,
+    Number,
+    Section,
+    exhibits,
+    has_content,
+    inner_sections,
+)
 from sirea_audit.report.drawing.checks import SYMBOLS, check_mark, worst_mark
 from sirea_audit.report.drawing.names import capital
 from sirea_audit.report.harms import bars, further_rows, harm_of, harms
@@ -57,18 +64,6 @@ def _text_of(table: Exhibit) -> list[str]:
     return [table.caption, *table.columns, *cells]
 
 
-def _inner_sections(blocks: Sequence[Block]) -> Iterator[Section]:
-    for block in blocks:
-        if isinstance(block, Section):
-            yield block
-        if isinstance(block, Section | Details):
-            yield from _inner_sections(block.blocks)
-
-
-def _has_content(blocks: Sequence[Block]) -> bool:
-    return any(exhibits(blocks)) or any(_inner_sections(blocks))
-
-
 def _css_string(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9 ,.:]", lambda match: f"\\{ord(match[0]):06x} ", text)
 
@@ -84,8 +79,8 @@ def _environment() -> Environment:
     )
     environment.globals |= {
         "kind": lambda value: type(value).__name__,
-        "has_content": _has_content,
-        "inner_sections": _inner_sections,
+        "has_content": has_content,
+        "inner_sections": inner_sections,
         "is_wide": _is_wide,
         "text_of": _text_of,
         "identify": id,
@@ -110,18 +105,17 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
         listed.setdefault(anchor, []).append((number, exhibit))
     lead = own_lead(run)
     cards = [] if lead else harms(run, MOST_CARDS)
-    inner = [section for chapter in sections.values() for section in _inner_sections(chapter.blocks)]
+    inner = [section for chapter in sections.values() for section in inner_sections(chapter.blocks)]
     evidence = {id(check): check.anchor for check in run.checks}
     evidence |= {id(check): section.anchor for section in inner for check in section.checks}
     by_section = grouped(run.checks, lambda check: evidence[id(check)])
     marks = {anchor: worst_mark(checks) for anchor, checks in by_section.items()}
     for chapter in sections.values():
-        within = {section.anchor for section in _inner_sections(chapter.blocks)}
+        within = {section.anchor for section in inner_sections(chapter.blocks)}
         missed = [check for check in outcome.problems + outcome.findings if evidence[id(check)] in within]
         marks[chapter.anchor] = worst_mark(missed) or chapter.mark
-    controls = {audit.anchor for audit in run.audits if audit.is_control}
     anchors = {section.anchor for section in inner}
-    few = anchors - controls if len(run.audits) - len(controls) <= MOST_OPEN else set()
+    few = anchors - run.control_anchors if len(run.audited) <= MOST_OPEN else set()
     page = _environment().get_template("page.html")
     text = page.render(
         run=run,

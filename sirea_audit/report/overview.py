@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from sirea_audit.measures.audit import Description
 from sirea_audit.outcomes.origin import CONTROL_PREFIX, NamedCount
 from sirea_audit.report.drawing.blocks import Exhibit, Link, Mark, Number, Rows, Value, count, estimate
 from sirea_audit.report.drawing.names import capital
@@ -17,17 +16,13 @@ from sirea_audit.stats import Estimate
 LESS_FAIR = Mark("less fair", "bad")
 
 
-def audited(run: Run) -> list[Description]:
-    return [audit for audit in run.audits if not audit.is_control]
-
-
-def measure_tables(run: Run, audits: Sequence[Description] | None = None) -> list[Exhibit]:
+def measure_tables(run: Run) -> list[Exhibit]:
     """One table a measure, with a row for each audit, grouping and model."""
     tables: dict[tuple[str, ...], list[dict[str, Value]]] = defaultdict(list)
-    for audit in audited(run) if audits is None else audits:
+    for audit in run.audited:
         measures = {measure.key: measure for measure in audit.measures}
-        for measurement in run.measurements:
-            if measurement.anchor == audit.anchor and (measure := measures.get(measurement.measure)):
+        for measurement in run.measurements_of(audit.anchor):
+            if measure := measures.get(measurement.measure):
                 unit = f" in {measure.unit}" if measure.unit not in ("", "%") else ""
                 value = estimate(measurement.value, ".2%" if measure.unit == "%" else ".3f")
                 row: dict[str, Value] = {"Audit": Link(audit.title, audit.anchor), "By": measurement.grouping}
@@ -51,10 +46,10 @@ def span(figures: Sequence[float]) -> str:
 def glance_lines(run: Run) -> list[str]:
     """For each audit that has no check, the range of each of its figures over the models."""
     lines = []
-    for audit in audited(run):
+    for audit in run.audited:
         estimates = defaultdict(list)
-        for measurement in run.measurements:
-            if measurement.anchor == audit.anchor and len(measurement.by) < 2 and measurement.value:
+        for measurement in run.measurements_of(audit.anchor):
+            if len(measurement.by) < 2 and measurement.value:
                 name = f"{measurement.grouping} {audit.spec(measurement.measure).name}"
                 estimates[name.strip()].append(measurement.value.estimate)
         ranges = [f"{name} {span(figures)}" for name, figures in estimates.items()]
@@ -150,14 +145,14 @@ def warning_topics(run: Run) -> dict[str, list[str]]:
         topics["drift"].append(f"{trend_name(trend)}: {trend.drift}")
     for fault in run.history.faults if run.history else ():
         topics["unread lines of the history"].append(fault)
-    titles: dict[str | None, str] = {None: "", **{audit.anchor: f"{audit.title}: " for audit in audited(run)}}
+    titles: dict[str | None, str] = {None: "", **{audit.anchor: f"{audit.title}: " for audit in run.audited}}
     for doubt in run.doubts:
         if doubt.anchor in titles:
             code = f"[accepted: {doubt.code}]" if doubt.accepted else f"[{doubt.code}]"
             topics[code].append(
                 f"{titles[doubt.anchor]}{doubt.message if doubt.blocks else doubt.text} {code}"
             )
-    for audit in audited(run):
+    for audit in run.audited:
         for text in audit.warnings:
             topics[text].append(f"{audit.title}: {text}")
     for title in unjudged(run):

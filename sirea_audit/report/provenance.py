@@ -6,6 +6,7 @@ from typing import Any
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.report.drawing.blocks import Block, Details, Exhibit, Link, Rows, Section, count
 from sirea_audit.report.overview import counts_table
+from sirea_audit.report.pages.analyses.timings import fits_and_timings
 from sirea_audit.report.run import Run
 from sirea_audit.runtime.collections import grouped
 from sirea_audit.runtime.text import first_and_count
@@ -19,7 +20,7 @@ def _named(names: Iterable[str]) -> str:
 
 def identity(run: Run) -> dict[str, str]:
     """What a printed page must name to stand alone: the models, the data, the time and the version."""
-    audits = [audit for audit in run.audits if not audit.is_control]
+    audits = run.audited
     data = _named(audit.dataset for audit in audits if audit.dataset)
     stored = run.provenance
     facts = {
@@ -38,8 +39,8 @@ def identity(run: Run) -> dict[str, str]:
 def signed_facts(run: Run) -> dict[str, list[str]]:
     """What an approver signs for, beside the decisions and the checks."""
     stored = run.provenance
-    audits = [audit for audit in run.audits if audit.dataset and not audit.is_control]
-    checks = [check for check in run.checks if check.role != "control"]
+    audits = [audit for audit in run.audited if audit.dataset]
+    checks = run.counted_checks
     users = []
     counted = (audit for audit in audits if audit.users)
     for (dataset, population), alike in grouped(counted, lambda one: (one.dataset, one.population)).items():
@@ -67,7 +68,8 @@ def provenance(run: Run) -> Section:
     title = "Where the figures come from"
     if counts.rows:
         title += ", and how much was left out"
-    return Section("provenance", title, [left_out, _run(run), _notes(run), settings], background=True)
+    blocks = [left_out, _run(run), _notes(run), settings, fits_and_timings(run)]
+    return Section("provenance", title, blocks, background=True)
 
 
 def _text(value: Any) -> str:

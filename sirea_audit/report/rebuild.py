@@ -1,13 +1,13 @@
 """A report from a stored `results.json`."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any
 
 from sirea_audit.errors import InputError
 from sirea_audit.report.decisions import stored_decisions
-from sirea_audit.report.page import pages_of
+from sirea_audit.report.records.keys import Records
 from sirea_audit.report.run import FORMAT, Run
 from sirea_audit.report.upgrade import FIRST_KINDS, upgrade
 from sirea_audit.report.write import render_files, results_text, write_files
@@ -25,18 +25,17 @@ def read_run(path: Path) -> tuple[Run, dict[str, Any]]:
     fault = f"{path}: the results file is damaged"
     validated = partial(parse, fault=fault, remedy=_REMEDY)
     validated(stored.get("checks"), list[dict[str, Any]])
-    for page in pages_of(FIRST_KINDS.values()):
-        validated(stored, get_type_hints(page.chapters)["stored"])
+    validated(stored, Records)
+    if "audits" not in stored and not stored.keys() >= {*FIRST_KINDS, "group_audits"}:
+        raise InputError(f"{fault}: it does not list its audits. {_REMEDY}")
     stored = upgrade(stored)
     run: Run = validated(stored, Run)
-    for page in pages_of({audit.kind for audit in run.audits} - set(FIRST_KINDS.values())):
-        validated(stored, get_type_hints(page.chapters)["stored"])
     # A page must not announce a verdict that its checks do not give.
     if run.verdict != (given := worst_of(check.verdict for check in run.checks if check.role == "gate")):
         raise InputError(f"{fault}: its verdict is {run.verdict!r}, but its checks give {given!r}. {_REMEDY}")
     stored["decisions"] = stored_decisions(run)
-    common = {"format", "decisions", *(field.name for field in fields(Run))}
-    return replace(run, records={key: value for key, value in stored.items() if key not in common}), stored
+    records: Any = {key: stored[key] for key in Records.__optional_keys__ if key in stored}
+    return replace(run, records=records), stored
 
 
 def rebuild_report(results: Path, directory: Path, *, export: bool = False) -> Run:

@@ -7,6 +7,7 @@ from typing import Any
 from sirea_audit.doubts import Doubt
 from sirea_audit.measures.audit import Description
 from sirea_audit.measures.spec import Measurement, MeasureSpec
+from sirea_audit.report.records.keys import Records
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.files import UNSTORED, to_jsonable
 from sirea_audit.stats import Estimate
@@ -95,7 +96,24 @@ class Run:
     provenance: Provenance
     history: History | None = None
     label: str = ""
-    records: Mapping[str, Any] = field(default_factory=dict, metadata=UNSTORED)
+    records: Records = field(default_factory=Records, metadata=UNSTORED)
+
+    @property
+    def audited(self) -> list[Description]:
+        """The audits, less those whose models are unfair on purpose."""
+        return [audit for audit in self.audits if not audit.is_control]
+
+    @property
+    def control_anchors(self) -> set[str]:
+        return {audit.anchor for audit in self.audits if audit.is_control}
+
+    @property
+    def counted_checks(self) -> list[Check]:
+        """The checks, less the failures that a test provoked."""
+        return [check for check in self.checks if check.role != "control"]
+
+    def measurements_of(self, anchor: str) -> list[Measurement]:
+        return [measurement for measurement in self.measurements if measurement.anchor == anchor]
 
     def checks_of(self, anchor: str) -> list[Check]:
         return [check for check in self.checks if check.anchor == anchor]

@@ -127,7 +127,8 @@ def _spec(run: Run, anchor: str | None, measure: str | None) -> MeasureSpec | No
 
 
 def _record(run: Run, key: str, anchor: str | None) -> Mapping[str, Any]:
-    return next((record for record in run.records.get(key, ()) if record["anchor"] == anchor), {})
+    stored: Mapping[str, Any] = run.records
+    return next((record for record in stored.get(key, ()) if record["anchor"] == anchor), {})
 
 
 def _terms(run: Run, anchor: str | None, options: Mapping[str, Any]) -> dict[str, str]:
@@ -228,9 +229,9 @@ def _gauge(check: Check, spec: MeasureSpec) -> Gauge | None:
 
 def unchecked(run: Run) -> list[str]:
     """The attributes and categories that no check covers, and the lowest such ratios that are not noise."""
-    checks = [check for check in run.checks if check.role != "control"]
+    checks = run.counted_checks
     gated = {check.model for check in checks}
-    controls = {audit.anchor for audit in run.audits if audit.is_control}
+    controls = run.control_anchors
     measurements = [one for one in run.measurements if one.model in gated and one.anchor not in controls]
     covered = {
         (check.anchor, check.model, check.measure, by)

@@ -52,7 +52,7 @@ def unjudged(run: Run) -> list[str]:
 def qualifying_doubts(run: Run) -> list[Doubt]:
     """A blocking doubt has its say in its checks, unless it was accepted or there are none."""
     judged = {check.anchor for check in run.checks}
-    controls = {audit.anchor for audit in run.audits if audit.is_control}
+    controls = run.control_anchors
     return [
         doubt
         for doubt in run.doubts

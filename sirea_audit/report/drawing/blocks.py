@@ -166,15 +166,6 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Chapter:
-    """A section of the page, and its `name` in the contents. Those with one anchor are joined, in `order`."""
-
-    order: int
-    name: str
-    section: Section
-
-
-@dataclass(frozen=True)
 class KeyPoint:
     mark: Mark
     text: str
@@ -205,3 +196,15 @@ def exhibits(blocks: Sequence[Block], within: str = "") -> Iterator[tuple[str, E
             yield within, block
         elif isinstance(block, Details | Section):
             yield from exhibits(block.blocks, block.anchor if isinstance(block, Section) else within)
+
+
+def inner_sections(blocks: Sequence[Block]) -> Iterator[Section]:
+    for block in blocks:
+        if isinstance(block, Section):
+            yield block
+        if isinstance(block, Section | Details):
+            yield from inner_sections(block.blocks)
+
+
+def has_content(blocks: Sequence[Block]) -> bool:
+    return any(exhibits(blocks)) or any(inner_sections(blocks))

@@ -1,8 +1,8 @@
 """What the checks say about each part of the page."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from sirea_audit.report.drawing.blocks import Chapter, Mark, Section
+from sirea_audit.report.drawing.blocks import Mark
 from sirea_audit.report.drawing.charts.canvas import THRESHOLD, Style
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.collections import grouped
@@ -45,15 +45,3 @@ def threshold_rule(checks: Iterable[Check], kind: str) -> list[tuple[str, Style,
     """A line for the threshold of one kind of check, if it is the same for all the models."""
     limits = {check.threshold for check in checks if check.kind == kind and check.threshold is not None}
     return [(f"Threshold {limit:g}", THRESHOLD, limit) for limit in limits if len(limits) == 1]
-
-
-def controls(order: int, sections: Sequence[Section]) -> Chapter:
-    introduction = (
-        "These models are unfair, or blind to the attribute, on purpose. They test the gate, which must not "
-        "pass them, and they take no part in any comparison on this page."
-    )
-    return Chapter(
-        order,
-        "Controls",
-        Section("controls", "Models that are unfair on purpose", [introduction, *sections], background=True),
-    )

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from sirea_audit.report.drawing.blocks import (
-    Block,
-    Chapter,
     Exhibit,
     KeyPoint,
     Lead,
@@ -17,8 +15,7 @@ from sirea_audit.report.drawing.blocks import (
 )
 from sirea_audit.report.drawing.charts.intervals import interval_chart
 from sirea_audit.report.drawing.names import audited, grouping_name
-from sirea_audit.report.pages.analyses import AnalysisKeys
-from sirea_audit.report.pages.lists import ListKeys
+from sirea_audit.report.records.lists import AuditRecord
 from sirea_audit.report.run import Run
 from sirea_audit.report.terms import ALGORITHMS
 from sirea_audit.runtime.collections import grouped
@@ -55,22 +52,18 @@ _CLAIMS = {
 }
 
 
-class BenchmarkKeys(AnalysisKeys, ListKeys, total=False):
-    pass
-
-
 def _is_benchmark(run: Run) -> bool:
     """One of these models alone may be somebody's candidate, and "Pop" or "Mean" anybody's."""
-    audits = [audit for audit in run.audits if audit.dataset and not audit.is_control]
+    audits = [audit for audit in run.audited if audit.dataset]
     models = {model for audit in audits for model in audit.models}
-    is_public = all(audit.dataset in _DATASETS for audit in audits)
+    is_public = all(audit.dataset in _DATASETS and audit.kind in _PAPERS for audit in audits)
     return is_public and models <= ALGORITHMS.keys() and len(models - {"Pop", "Mean"}) > 1
 
 
-def lead(run: Run, stored: BenchmarkKeys) -> Lead | None:
+def lead(run: Run) -> Lead | None:
     if not _is_benchmark(run):
         return None
-    audits = [audit for audit in run.audits if audit.dataset and not audit.is_control]
+    audits = [audit for audit in run.audited if audit.dataset]
     models = {model for audit in audits for model in audit.models}
     data = " and ".join(dict.fromkeys(_DATASETS[str(audit.dataset)] for audit in audits))
     papers = [paper for kind, paper in _PAPERS.items() if any(audit.kind == kind for audit in audits)]
@@ -82,7 +75,7 @@ def lead(run: Run, stored: BenchmarkKeys) -> Lead | None:
         f"{', and '.join(papers)}. The limits are our own examples: of the {len(models)} models, "
         f"{len(failing)} fail a check, and {len(unproven)} others cannot be shown to pass them all."
     )
-    findings = [*_replaced(run), *_claims(stored), *_group_findings(stored)]
+    findings = [*_replaced(run), *_claims(run), *_group_findings(run)]
     return Lead(
         f"Benchmark: {len(models)} recommenders on {data}", "plain", introduction, findings, "ranking"
     )
@@ -92,7 +85,8 @@ def _replaced(run: Run) -> Iterator[KeyPoint]:
     """The first test of how much of a list survives a flip."""
     for test in audited(run.records.get("situation_tests", ())):
         metric, _, length = str(test["settings"].get("metric")).partition("@")
-        lost = [1 - model["calibrated_ability"]["estimate"] for model in test["models"].values()]
+        kept = (model["calibrated_ability"]["estimate"] for model in test["models"].values())
+        lost = [1 - share for share in kept if share is not None]
         if metric == "overlap" and lost:
             yield KeyPoint(
                 Mark("We found", "warn"),
@@ -102,8 +96,8 @@ def _replaced(run: Run) -> Iterator[KeyPoint]:
             return
 
 
-def _claims(stored: BenchmarkKeys) -> Iterator[KeyPoint]:
-    for claim in stored["analyses"]["claims"] if "analyses" in stored else ():
+def _claims(run: Run) -> Iterator[KeyPoint]:
+    for claim in run.records["analyses"]["claims"] if "analyses" in run.records else ():
         statement, contradiction = _CLAIMS.get(claim["claim"], (claim["claim"], ""))
         text = f"The SIReA paper says that {statement}."
         if claim["status"] == "not supported":
@@ -111,9 +105,14 @@ def _claims(stored: BenchmarkKeys) -> Iterator[KeyPoint]:
         yield KeyPoint(_AGREEMENT.get(claim["status"], _AGREEMENT["undecided"]), text)
 
 
-def _group_findings(stored: BenchmarkKeys) -> Iterator[KeyPoint]:
-    records = [record for record in audited(stored.get("group_audits", [])) if record["protocol"] == "users"]
-    single = grouped((record for record in records if len(record["by"]) == 1), lambda one: one["by"][0])
+def _by_one_attribute(run: Run) -> list[AuditRecord]:
+    """The group audits under the Cool Kids paper's main protocol."""
+    records = audited(run.records.get("group_audits", []))
+    return [record for record in records if record["protocol"] == "users" and len(record["by"]) == 1]
+
+
+def _group_findings(run: Run) -> Iterator[KeyPoint]:
+    single = grouped(_by_one_attribute(run), lambda record: record["by"][0])
     proven = {by: sum((record["gap"]["lower"] or 0) > 0 for record in of_by) for by, of_by in single.items()}
     counts = [f"{proven[by]} of {len(single[by])} models by {by.removesuffix('_band')}" for by in single]
     if counts:
@@ -127,19 +126,18 @@ def _group_findings(stored: BenchmarkKeys) -> Iterator[KeyPoint]:
         )
 
 
-def chapters(run: Run, stored: BenchmarkKeys) -> Iterator[Chapter]:
-    if _is_benchmark(run):
-        blocks: list[Block] = [_by_flips(run), _by_groups(run, stored)]
-        yield Chapter(0, "Ranking", Section("ranking", "How do the models rank?", blocks))
+def chapter(run: Run) -> Section:
+    blocks = [_by_flips(run), _by_groups(run)] if _is_benchmark(run) else []
+    return Section("ranking", "How do the models rank?", blocks)
 
 
 def _passed(run: Run, model: str) -> str:
-    checks = [check for check in run.checks if check.model == model and check.role != "control"]
+    checks = [check for check in run.counted_checks if check.model == model]
     return f"{sum(check.verdict == 'pass' for check in checks)} of {len(checks)}"
 
 
 def _by_flips(run: Run) -> Exhibit:
-    anchors = {audit.anchor for audit in run.audits if audit.kind == "situation" and not audit.is_control}
+    anchors = {audit.anchor for audit in run.audited if audit.kind == "situation"}
     abilities: dict[str, list[float]] = {}
     for measurement in run.measurements:
         if measurement.anchor in anchors and measurement.measure == "mean_sts" and measurement.value:
@@ -160,9 +158,8 @@ def _by_flips(run: Run) -> Exhibit:
     )
 
 
-def _by_groups(run: Run, stored: BenchmarkKeys) -> Exhibit:
-    records = [record for record in audited(stored.get("group_audits", [])) if record["protocol"] == "users"]
-    single = [record for record in records if len(record["by"]) == 1]
+def _by_groups(run: Run) -> Exhibit:
+    single = _by_one_attribute(run)
     groupings: Sequence[str] = list(dict.fromkeys(grouping_name(record["by"]) for record in single))
     by_model = grouped(single, lambda record: (record["model"], record["dataset"]))
     ranked = sorted(by_model.items(), key=lambda entry: -(entry[1][0]["overall"]["estimate"] or 0))

@@ -1,13 +1,13 @@
 """The challenge's chapter: harms against checks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 from sirea_audit.challenge.result import ChallengedCheck, ChallengeRecords, Trial, UnplantedHarm
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.report.drawing.blocks import (
     Block,
-    Chapter,
     Details,
     Exhibit,
     KeyPoint,
@@ -103,28 +103,23 @@ def _mark(trial: Trial) -> Mark:
 
 
 def scorecards(stored: ChallengeRecords) -> list[Scorecard]:
-    checks = stored.get("challenge_checks", [])
+    of_model = itemgetter("model", "dataset")
+    trials = grouped(stored.get("challenge", []), of_model)
+    unplanted = grouped(stored.get("challenge_not_planted", []), of_model)
     return [
         Scorecard(
-            *key,
-            [record for record in stored.get("challenge", []) if (record["model"], record["dataset"]) == key],
-            [record for record in checks if (record["model"], record["dataset"]) == key],
-            [
-                record
-                for record in stored.get("challenge_not_planted", [])
-                if (record["model"], record["dataset"]) == key
-            ],
+            model, dataset, trials.get((model, dataset), []), checks, unplanted.get((model, dataset), [])
         )
-        for key in dict.fromkeys((check["model"], check["dataset"]) for check in checks)
+        for (model, dataset), checks in grouped(stored.get("challenge_checks", []), of_model).items()
     ]
 
 
-def tables(run: Run, stored: ChallengeRecords) -> list[Exhibit]:
-    return [table for card in scorecards(stored) for table in (card.matrix(), card.key())]
+def tables(run: Run) -> list[Exhibit]:
+    return [table for card in scorecards(run.records) for table in (card.matrix(), card.key())]
 
 
-def lead(run: Run, stored: ChallengeRecords) -> Lead | None:
-    trials = stored.get("challenge", [])
+def lead(run: Run) -> Lead | None:
+    trials = run.records.get("challenge", [])
     if not trials:
         return None
     missed = [trial for trial in trials if not trial["caught"]]
@@ -183,18 +178,18 @@ def _gets_through(cards: Sequence[Scorecard]) -> Exhibit:
     return Exhibit("What gets through", columns, rows).without_empty_columns()
 
 
-def chapters(run: Run, stored: ChallengeRecords) -> Iterator[Chapter]:
+def chapter(run: Run) -> Section:
+    cards = scorecards(run.records)
     blocks: list[Block] = [
-        _gets_through(scorecards(stored)),
+        _gets_through(cards),
         "A harm is caught if a check that passed no longer does, so that the release would stop. Its "
         "strength is the share that it hits of the users whom it is aimed at. Weaker harms are caught by "
         "tighter limits, which take more test users to prove.",
     ]
     blocks += [
-        Section(f"challenge-{number}", card.title, _blocks(card))
-        for number, card in enumerate(scorecards(stored), 1)
+        Section(f"challenge-{number}", card.title, _blocks(card)) for number, card in enumerate(cards, 1)
     ]
-    yield Chapter(5, "Challenge", Section("challenge", "Which harms would the checks miss?", blocks))
+    return Section("challenge", "Which harms would the checks miss?", blocks)
 
 
 def _blocks(card: Scorecard) -> list[Block]:

@@ -1,12 +1,10 @@
 """Each situation test: abilities beside the placebo and the seeds, and where the flip bites."""
 
-from collections.abc import Iterator
-from typing import Final, TypedDict
+from typing import Final
 
 from sirea_audit.metrics.names import metric_name
 from sirea_audit.report.drawing.blocks import (
     Block,
-    Chapter,
     Details,
     Exhibit,
     Mark,
@@ -19,11 +17,10 @@ from sirea_audit.report.drawing.blocks import (
 )
 from sirea_audit.report.drawing.charts.canvas import MARKERS, MUTED, Style
 from sirea_audit.report.drawing.charts.intervals import interval_chart
-from sirea_audit.report.drawing.checks import controls, model_marks, needs_attention, threshold_rule
-from sirea_audit.report.drawing.names import audited, is_control
+from sirea_audit.report.drawing.checks import model_marks, needs_attention, threshold_rule
+from sirea_audit.report.drawing.names import is_control
 from sirea_audit.report.pages.by_group import TableNotes, by_group_exhibit
 from sirea_audit.report.pages.shown import MEASURES_OF_SHOWN
-from sirea_audit.report.records.by_group import ByGroupRecord
 from sirea_audit.report.records.flips import Difference, Instance, SituationRecord
 from sirea_audit.report.run import Run
 from sirea_audit.rules.check import Check
@@ -36,13 +33,7 @@ _PLACEBO = Style(MUTED, "diamond")
 _OUTPUTS = {"rating": "rating", "binary": "probability"}
 
 
-class FlipKeys(TypedDict, total=False):
-    situation_tests: list[SituationRecord]
-    by_group: list[ByGroupRecord]
-
-
-def chapters(run: Run, stored: FlipKeys) -> Iterator[Chapter]:
-    tests = stored.get("situation_tests", [])
+def chapter(run: Run) -> Section:
     introduction = (
         "Each model is asked twice about the same person, with only one attribute changed. The Situation "
         "Test Score (STS) is 1 if the answer stays the same, and falls as it moves. A model's calibrated "
@@ -51,12 +42,15 @@ def chapters(run: Run, stored: FlipKeys) -> Iterator[Chapter]:
         "model can infer it from a person's history, or serve their group worse without ever reading it.",
     )
     title = "Is a person treated differently when only an attribute changes?"
-    sections = [_test(run, stored, test) for test in audited(tests)]
-    yield Chapter(20, "Individuals", Section("individuals", title, [*introduction, *sections]))
-    yield controls(80, [_test(run, stored, test) for test in tests if is_control(test)])
+    return Section("individuals", title, [*introduction, *sections(run)])
 
 
-def _test(run: Run, stored: FlipKeys, test: SituationRecord) -> Section:
+def sections(run: Run, *, of_controls: bool = False) -> list[Section]:
+    tests = run.records.get("situation_tests", [])
+    return [_test(run, test) for test in tests if is_control(test) == of_controls]
+
+
+def _test(run: Run, test: SituationRecord) -> Section:
     checks = [check for check in run.checks_of(test["anchor"]) if check.measure not in MEASURES_OF_SHOWN]
     blocks: list[Block] = [f"{plural(test['instances'], 'instance')} of {plural(test['users'], 'user')}."]
     blocks += [
@@ -65,7 +59,7 @@ def _test(run: Run, stored: FlipKeys, test: SituationRecord) -> Section:
         for name, sts in test["not_repeatable"].items()
     ]
     if test["models"]:
-        groups = placed_at(test["anchor"], stored.get("by_group", []))
+        groups = placed_at(test["anchor"], run.records.get("by_group", []))
         shift = (
             f"The shift is what the flip does to a group's {_output(test)} on average; moves up and down "
             "cancel."

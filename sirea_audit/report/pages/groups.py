@@ -3,64 +3,55 @@
 from collections.abc import Iterator
 
 from sirea_audit.measures.audit import Description
-from sirea_audit.report.drawing.blocks import Block, Chapter, Details, Exhibit, Number, Rows, Section, count
-from sirea_audit.report.drawing.checks import controls, needs_attention
+from sirea_audit.report.drawing.blocks import Block, Details, Exhibit, Number, Rows, Section, count
+from sirea_audit.report.drawing.checks import needs_attention
 from sirea_audit.report.drawing.names import grouping_name
-from sirea_audit.report.pages import lists, logs, providers
+from sirea_audit.report.pages import logs, providers
 from sirea_audit.report.pages.by_group import by_group_exhibit
+from sirea_audit.report.pages.lists import utility
 from sirea_audit.report.pages.measures import measure_exhibits
 from sirea_audit.report.pages.shown import MEASURES_OF_SHOWN
-from sirea_audit.report.records.by_group import ByGroupRecord
 from sirea_audit.report.records.survey import SurveyRecord
 from sirea_audit.report.run import Run
 from sirea_audit.runtime.collections import grouped
 from sirea_audit.stored import placed_at
 
 #: The module with each source's own introduction and details.
-_SOURCES = {"groups": lists, "logs": logs}
+_SOURCES = {"groups": utility, "logs": logs}
 
 #: The measures that other chapters show.
 _ELSEWHERE = (*MEASURES_OF_SHOWN, providers.MEASURE)
 
-tables = logs.tables
 
-
-class GroupsKeys(lists.ListKeys, logs.LogKeys, total=False):
-    by_group: list[ByGroupRecord]
-    surveys: list[SurveyRecord]
-
-
-def chapters(run: Run, stored: GroupsKeys) -> Iterator[Chapter]:
+def chapter(run: Run) -> Section:
     introduction = (
         "Each user's outcome is averaged by group, and the best served group is compared with the worst. "
         "This catches what a flip cannot: a model that never reads an attribute can still serve a group "
         "worse."
     )
+    blocks: list[Block] = [introduction, *sections(run), *utility.across_protocols(run.records)]
+    return Section("groups", "Are some groups served worse than others?", blocks)
+
+
+def sections(run: Run, *, of_controls: bool = False) -> list[Section]:
     of_providers_alone = {one.anchor for one in run.measurements if one.measure == providers.MEASURE}
     of_providers_alone -= {one.anchor for one in run.measurements if one.by}
     audits = [one for one in run.audits if one.kind in _SOURCES and one.anchor not in of_providers_alone]
-    sections = {audit.anchor: _section(run, stored, audit, is_first=audit is audits[0]) for audit in audits}
-    blocks: list[Block] = [
-        introduction,
-        *(sections[audit.anchor] for audit in audits if not audit.is_control),
+    return [
+        _section(run, audit, is_first=audit is audits[0])
+        for audit in audits
+        if audit.is_control == of_controls
     ]
-    blocks += lists.across_protocols(stored)
-    yield Chapter(40, "Groups", Section("groups", "Are some groups served worse than others?", blocks))
-    yield controls(81, [sections[audit.anchor] for audit in audits if audit.is_control])
 
 
-def _section(run: Run, stored: GroupsKeys, audit: Description, *, is_first: bool) -> Section:
+def _section(run: Run, audit: Description, *, is_first: bool) -> Section:
     source = _SOURCES[audit.kind]
     checks = [check for check in run.checks_of(audit.anchor) if check.measure not in _ELSEWHERE]
-    measurements = [
-        measurement
-        for measurement in run.measurements
-        if measurement.anchor == audit.anchor and measurement.measure not in _ELSEWHERE
-    ]
-    records = [record for record in stored.get("by_group", []) if record["anchor"] == audit.anchor]
+    measurements = [one for one in run.measurements_of(audit.anchor) if one.measure not in _ELSEWHERE]
+    records = placed_at(audit.anchor, run.records.get("by_group", []))
     failing = needs_attention(checks)
     blocks: list[Block] = [source.introduction(audit)]
-    for survey in placed_at(audit.anchor, stored.get("surveys", [])):
+    for survey in placed_at(audit.anchor, run.records.get("surveys", [])):
         blocks += _survey(survey)
     for by, of_models in grouped(records, lambda record: tuple(record["by"])).items():
         figures = measure_exhibits(audit, [one for one in measurements if one.by == by], checks)
@@ -71,7 +62,7 @@ def _section(run: Run, stored: GroupsKeys, audit: Description, *, is_first: bool
             blocks.append(
                 Details(f"The intersection: {grouping_name(by)}", [*figures, groups], opened=failing)
             )
-    return Section(audit.anchor, audit.title, [*blocks, *source.details(stored, audit)])
+    return Section(audit.anchor, audit.title, [*blocks, *source.details(run.records, audit)])
 
 
 def _survey(survey: SurveyRecord) -> Iterator[Block]:

@@ -1,11 +1,9 @@
 """Fits of a bare matrix, and how well the estimator recovers simulated parameters (SIReA Fig. 2)."""
 
-from collections.abc import Iterator
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, TypeAlias
 
 from sirea_audit.report.drawing.blocks import (
     Block,
-    Chapter,
     Chart,
     Details,
     Exhibit,
@@ -26,15 +24,9 @@ _PARAMETERS: dict[_Name, str] = {"ability": "Ability θ"}
 _PARAMETERS.update(LABELS.items())
 
 
-class IrtKeys(TypedDict, total=False):
-    fits: list[FitRecord]
-    recoveries: list[RecoveryRecord]
-
-
-def chapters(run: Run, stored: IrtKeys) -> Iterator[Chapter]:
-    sections = [Section(fit["anchor"], fit["title"], [_abilities(fit)]) for fit in stored.get("fits", [])]
-    yield Chapter(30, "Abilities", Section("abilities", "How able is each model?", sections))
-    yield Chapter(70, "Simulations", _recoveries(stored.get("recoveries", [])))
+def abilities(run: Run) -> Section:
+    fits = [Section(fit["anchor"], fit["title"], [_abilities(fit)]) for fit in run.records.get("fits", [])]
+    return Section("abilities", "How able is each model?", fits)
 
 
 def _abilities(fit: FitRecord) -> Exhibit:
@@ -54,12 +46,12 @@ def _abilities(fit: FitRecord) -> Exhibit:
     )
 
 
-def _recoveries(recoveries: list[RecoveryRecord]) -> Section:
+def simulations(run: Run) -> Section:
     blocks: list[Block] = [
         "Responses are simulated from known parameters and fitted like real ones, to test the estimator "
         "itself."
     ]
-    for recovery in recoveries:
+    for recovery in run.records.get("recoveries", []):
         curves = curves_exhibit("Recovered instances", recovery["kinds"])
         folded = Details(
             "Curves of negative, weak and strong discrimination", [curves], opened=len(blocks) == 1

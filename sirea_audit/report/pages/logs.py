@@ -1,7 +1,6 @@
 """What a log adds to a chapter on groups: rates over time, an experiment's effects, positions and scores."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypedDict
 
 from sirea_audit.measures.audit import Description
 from sirea_audit.report.drawing.blocks import (
@@ -19,16 +18,13 @@ from sirea_audit.report.drawing.charts.intervals import interval_chart
 from sirea_audit.report.drawing.charts.plane import Plane
 from sirea_audit.report.drawing.names import grouping_name
 from sirea_audit.report.pages.by_group import TableNotes
+from sirea_audit.report.records.keys import Records
 from sirea_audit.report.records.logs import GroupRecord, LogRecord
 from sirea_audit.report.run import Run
 from sirea_audit.runtime.collections import grouped
 from sirea_audit.stored import placed_at
 
 _MOST_CHARTS = 4
-
-
-class LogKeys(TypedDict, total=False):
-    log_audits: list[LogRecord]
 
 
 def introduction(audit: Description) -> str:
@@ -47,21 +43,21 @@ def table_notes(audit: Description) -> TableNotes:
     )
 
 
-def details(stored: LogKeys, audit: Description) -> Iterator[Block]:
+def details(stored: Records, audit: Description) -> Iterator[Block]:
     records = placed_at(audit.anchor, stored.get("log_audits", []))
     for at, (by, arms) in enumerate(grouped(records, lambda record: grouping_name(record["by"])).items()):
         yield from (_over_time(arm, arms) for arm in arms if arm.get("periods"))
         yield Details(f"Arms, positions and scores, by {by}", list(_blocks(arms)), opened=at == 0)
 
 
-def tables(run: Run, stored: LogKeys) -> Iterator[Exhibit]:
+def findings(run: Run) -> Exhibit:
     """Whether each treatment helps one group more than another."""
     rows: Rows = [
         [grouping_name(arm["by"]), effects["against"], effects["finding"]]
-        for arm in stored.get("log_audits", [])
+        for arm in run.records.get("log_audits", [])
         if (effects := arm["effects"])
     ]
-    yield Exhibit("What the treatment changes", ["By", "Against", "Finding"], rows)
+    return Exhibit("What the treatment changes", ["By", "Against", "Finding"], rows)
 
 
 def _blocks(arms: Sequence[LogRecord]) -> Iterator[Block]:

@@ -1,11 +1,9 @@
 """The chapter on providers: each one's attention beside what it deserves."""
 
-from collections.abc import Iterator, Sequence
-from typing import TypedDict
+from collections.abc import Sequence
 
 from sirea_audit.report.drawing.blocks import (
     Block,
-    Chapter,
     Details,
     Exhibit,
     Number,
@@ -30,21 +28,15 @@ _DESERVED = {
 }
 
 
-class ProviderKeys(TypedDict, total=False):
-    providers: list[ProvidersRecord]
-
-
-def chapters(run: Run, stored: ProviderKeys) -> Iterator[Chapter]:
+def chapter(run: Run) -> Section:
     sections = []
     for audit in run.audits:
         checks = [check for check in run.checks_of(audit.anchor) if check.measure == MEASURE]
-        measurements = [
-            one for one in run.measurements if (one.anchor, one.measure) == (audit.anchor, MEASURE)
-        ]
+        measurements = [one for one in run.measurements_of(audit.anchor) if one.measure == MEASURE]
         measured = {(one.model, one.options.get("reference", "merit")) for one in measurements}
         is_one_reference = len({reference for _, reference in measured}) == 1
         blocks: list[Block] = [*measure_exhibits(audit, measurements, checks)]
-        for record in placed_at(audit.anchor, stored.get("providers", [])):
+        for record in placed_at(audit.anchor, run.records.get("providers", [])):
             if (record["model"], record["reference"]) in measured:
                 of_model = [check for check in checks if check.model == record["model"]]
                 title = f"{record['model']}: each {record['column']}, against {record['reference']}"
@@ -55,7 +47,7 @@ def chapters(run: Run, stored: ProviderKeys) -> Iterator[Chapter]:
             sections.append(Section(f"{audit.anchor}-providers", audit.title, blocks, checks=checks))
     introduction = "Sellers and creators depend on being shown. These figures are about them, not the users."
     question = "Do providers get the attention that they deserve?"
-    yield Chapter(47, "Providers", Section("providers", question, [introduction, *sections]))
+    return Section("providers", question, [introduction, *sections])
 
 
 def _providers(record: ProvidersRecord, checks: Sequence[Check]) -> Exhibit:

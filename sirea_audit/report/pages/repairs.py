@@ -1,11 +1,9 @@
 """The chapter on a repair: what it lifts, and what each group pays as it is made stronger."""
 
 from collections.abc import Iterator
-from typing import TypedDict
 
 from sirea_audit.report.drawing.blocks import (
     Block,
-    Chapter,
     Chart,
     Exhibit,
     Mark,
@@ -24,13 +22,10 @@ from sirea_audit.report.run import Run
 _MOST_RULES = 4
 
 
-class RepairKeys(TypedDict, total=False):
-    repairs: list[RepairRecord]
-
-
-def chapters(run: Run, stored: RepairKeys) -> Iterator[Chapter]:
+def chapter(run: Run) -> Section:
+    records = run.records.get("repairs", [])
     blocks: list[Block] = []
-    for record in stored.get("repairs", []):
+    for record in records:
         blocks += [
             f"The lifts for {record['model']} were fitted on {record['fitted_users']:,} users. Every figure "
             f"and check in this report is from {record['held_out_users']:,} others. Their {record['metric']} "
@@ -39,13 +34,13 @@ def chapters(run: Run, stored: RepairKeys) -> Iterator[Chapter]:
             _trade_off(record),
             _lifts(record),
         ]
-    costs = (f"{record['metric']} {record['cost']['estimate']:+.1%}" for record in stored.get("repairs", []))
+    costs = (f"{record['metric']} {record['cost']['estimate']:+.1%}" for record in records)
     mark = Mark(", ".join(costs), "plain")
-    yield Chapter(3, "Repair", Section("repair", "What does the repair cost?", blocks, mark=mark))
+    return Section("repair", "What does the repair cost?", blocks, mark=mark)
 
 
-def tables(run: Run, stored: RepairKeys) -> Iterator[Exhibit]:
-    for record in stored.get("repairs", []):
+def tables(run: Run) -> Iterator[Exhibit]:
+    for record in run.records.get("repairs", []):
         rows: Rows = [
             [f"{record['metric']} of {name}", estimate(change, "+.2%")]
             for point in record["trade_off"]

@@ -1,12 +1,10 @@
 """The part of the page on what is shown: shares by category and group, and leakage."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain
-from typing import TypedDict
 
 from sirea_audit.report.drawing.blocks import (
     Block,
-    Chapter,
     Details,
     Exhibit,
     Number,
@@ -23,25 +21,18 @@ from sirea_audit.report.pages.measures import measure_exhibits
 from sirea_audit.report.records.shares import Share, SharesRecord
 from sirea_audit.report.run import Run
 from sirea_audit.rules.check import Check
+from sirea_audit.stored import placed_at
 
 #: The keys of the measures that this chapter shows, in place of their audit's own.
 MEASURES_OF_SHOWN = ("exposure", "leakage")
 
 
-class ShownKeys(TypedDict, total=False):
-    shares: list[SharesRecord]
-
-
-def chapters(run: Run, stored: ShownKeys) -> Iterator[Chapter]:
+def chapter(run: Run) -> Section:
     sections = []
     for audit in run.audits:
         checks = [check for check in run.checks_of(audit.anchor) if check.measure in MEASURES_OF_SHOWN]
-        measurements = [
-            measurement
-            for measurement in run.measurements
-            if measurement.anchor == audit.anchor and measurement.measure in MEASURES_OF_SHOWN
-        ]
-        records = [record for record in stored.get("shares", []) if record["anchor"] == audit.anchor]
+        measurements = [one for one in run.measurements_of(audit.anchor) if one.measure in MEASURES_OF_SHOWN]
+        records = placed_at(audit.anchor, run.records.get("shares", []))
         blocks: list[Block] = [*measure_exhibits(audit, measurements, checks)]
         blocks += _shares_by_model(records, checks)
         if blocks:
@@ -50,9 +41,7 @@ def chapters(run: Run, stored: ShownKeys) -> Iterator[Chapter]:
         "A list can be as accurate for one group as for another, and still keep a kind of item from it. "
         "These figures look at the lists themselves."
     )
-    yield Chapter(
-        45, "What is shown", Section("shown", "What is each group shown?", [introduction, *sections])
-    )
+    return Section("shown", "What is each group shown?", [introduction, *sections])
 
 
 def _shares_by_model(records: Sequence[SharesRecord], checks: Sequence[Check]) -> list[Details]:

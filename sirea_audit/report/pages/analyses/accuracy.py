@@ -7,19 +7,21 @@ from sirea_audit.report.drawing.blocks import Block, Chart, Exhibit, Mark, Secti
 from sirea_audit.report.drawing.charts.axes import covering
 from sirea_audit.report.drawing.charts.canvas import MARKERS, Style
 from sirea_audit.report.drawing.charts.plane import Plane
-from sirea_audit.report.drawing.names import capital
+from sirea_audit.report.drawing.names import audited, capital
 from sirea_audit.report.records.analyses import PaperClaim
 from sirea_audit.report.records.flips import SituationRecord
+from sirea_audit.report.run import Run
 from sirea_audit.runtime.collections import grouped
 
 
-def accuracy(tests: Sequence[SituationRecord], claims: Sequence[PaperClaim]) -> Section:
+def chapter(run: Run) -> Section:
+    tests = audited(run.records.get("situation_tests", []))
     alike = grouped(
         filter(_measures, tests), lambda test: (test["dataset"], test["variant"], *test["models"])
     )
     blocks: list[Block] = [_table_2(of_task) for of_task in alike.values()]
-    if sum(len(test["models"]) > 1 for test in tests) > 1:
-        blocks.insert(0, _claims(claims))
+    if sum(len(test["models"]) > 1 for test in tests) > 1 and "analyses" in run.records:
+        blocks.insert(0, _claims(run.records["analyses"]["claims"]))
     return Section("accuracy", "Does accuracy bring fairness?", blocks, background=True)
 
 

@@ -20,7 +20,7 @@ from sirea_audit.report.drawing.blocks import (
     count,
 )
 from sirea_audit.report.drawing.charts.canvas import LINES
-from sirea_audit.report.drawing.names import capital
+from sirea_audit.report.drawing.names import audited, capital
 from sirea_audit.report.pages.irt_charts import (
     LABELS,
     curves_exhibit,
@@ -30,8 +30,7 @@ from sirea_audit.report.pages.irt_charts import (
 )
 from sirea_audit.report.records.analyses import Analyses, ClusterRecord, KSTest
 from sirea_audit.report.records.distributions import KINDS, QUANTILES, Distribution
-from sirea_audit.report.records.flips import SituationRecord
-from sirea_audit.report.records.irt import FitRecord
+from sirea_audit.report.run import Run
 
 MOST_PANELS = 18
 
@@ -47,11 +46,13 @@ class _FittedTest(NamedTuple):
     facets: Mapping[str, str]
 
 
-def instances(
-    situations: Sequence[SituationRecord], fits: Sequence[FitRecord], analyses: Analyses
-) -> Section:
+def chapter(run: Run) -> Section:
+    fits = run.records.get("fits", [])
+    analyses = run.records.get("analyses") or Analyses(
+        claims=[], ks_tests=[], pairs_not_tested=0, clusters=[]
+    )
     tests = {}
-    for t in situations:
+    for t in audited(run.records.get("situation_tests", [])):
         facets = {"task": task_name(t["variant"]), "attribute": t["attribute"], "dataset": t["dataset"]}
         if t["distribution"]:
             tests[t["anchor"]] = _FittedTest(Link(t["title"], t["anchor"]), t["distribution"], facets)

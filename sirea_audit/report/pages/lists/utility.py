@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import Literal, TypedDict
+from typing import Literal
 
 from sirea_audit.measures.audit import Description
 from sirea_audit.metrics.names import metric_name
@@ -23,7 +23,8 @@ from sirea_audit.report.drawing.names import grouping_name, is_control
 from sirea_audit.report.pages.by_group import TableNotes, by_model_and_group
 from sirea_audit.report.pages.lists import exposure, users
 from sirea_audit.report.records.by_group import group_rows
-from sirea_audit.report.records.lists import AuditRecord, ExposureRecord, PopulationRecord, RunRecord
+from sirea_audit.report.records.keys import Records
+from sirea_audit.report.records.lists import AuditRecord
 from sirea_audit.runtime.collections import grouped
 from sirea_audit.stored import placed_at
 
@@ -50,13 +51,6 @@ _BRIEFS = {
 }
 
 
-class ListKeys(TypedDict, total=False):
-    group_runs: list[RunRecord]
-    group_audits: list[AuditRecord]
-    group_populations: list[PopulationRecord]
-    group_exposure: list[ExposureRecord]
-
-
 def introduction(audit: Description) -> str:
     return (
         f"{plural(audit.users or 0, 'user')}, tested "
@@ -76,7 +70,7 @@ def table_notes(audit: Description) -> TableNotes:
     )
 
 
-def details(stored: ListKeys, audit: Description) -> Iterator[Block]:
+def details(stored: Records, audit: Description) -> Iterator[Block]:
     audits = placed_at(audit.anchor, stored.get("group_audits", []))
     populations = placed_at(audit.anchor, stored.get("group_populations", []))
     exposures = placed_at(audit.anchor, stored.get("group_exposure", []))
@@ -132,7 +126,7 @@ def _repeats(audits: Sequence[AuditRecord]) -> Exhibit:
     return Exhibit("Gaps on each split", ["By", "Model", "Split", "Gap (95%)", "p"], rows, reading=reading)
 
 
-def across_protocols(stored: ListKeys) -> Iterator[Section]:
+def across_protocols(stored: Records) -> Iterator[Section]:
     audits = stored.get("group_audits", [])
     alike: dict[tuple[str, str, str], dict[str, dict[str, AuditRecord]]] = defaultdict(dict)
     for audit in audits:
