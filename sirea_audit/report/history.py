@@ -93,12 +93,12 @@ def history_of(
     trends = []
     for entry, measure in zip(releases[-1].entries, measures, strict=True):
         # A label that was run again counts once, as it was last run.
-        by_label: dict[str, tuple[HistoryLine, Entry]] = {}
+        by_label: dict[str | int, tuple[HistoryLine, Entry]] = {}
         for at, (release, entries) in enumerate(by_key):
             stored = entry.find_in(entries)
             if stored is not None:
                 by_label.pop(release.label, None)
-                by_label[release.label or str(at)] = release, stored
+                by_label[release.label or at] = release, stored
         points = [
             TrendPoint(release.label or release.created[:16].replace("T", " "), release.created, stored.value)
             for release, stored in by_label.values()

@@ -59,6 +59,13 @@ def test_a_steady_model_does_not_drift_and_a_label_run_again_counts_once(release
     assert len((tmp_path / "h.jsonl").read_text().splitlines()) == 4
 
 
+def test_a_run_with_no_label_is_not_taken_for_one_that_a_number_labels():
+    [line] = read_history(SAMPLE)[0][:1]
+    lines = [replace(line, label=label, entries=line.entries[:1]) for label in ("1", "")]
+    [trend] = history_of(SAMPLE, lines, [], [Ratio.SPEC]).trends
+    assert len(trend.points) == 2
+
+
 @pytest.mark.parametrize("is_log", [False, True], ids=["fresh samples", "a growing log"])
 def test_few_quiet_months_drift(is_log):
     """At most 3% should, though each of 30 daily runs asks again. The estimates here are normal."""
