@@ -67,6 +67,7 @@ def edited(**changes):
         (lambda: edited(format=2), "Upgrade sirea-audit"),
         (lambda: edited(verdict="pass"), "its verdict is 'pass', but its checks give 'fail'"),
         (lambda: edited(situation_tests=[{}]), "missing required field"),
+        (lambda: '{"format": 1, "verdict": "measured", "checks": []}', "is damaged"),
         (lambda: edited(provenance=None), "is damaged"),
     ],
 )
