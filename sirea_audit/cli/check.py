@@ -59,7 +59,6 @@ def check(
     ):
         if given and task != meant:
             raise InputError(f"{flags} for --task {meant}, not {task}. Leave that out.")
-    from sirea_audit.outcomes.shown import require_attention
     from sirea_audit.situation import Binary, Rating, TopN, score_predictions
 
     lists = TopN(10 if k is None else k, metric=metric, discount=discount)
@@ -68,16 +67,15 @@ def check(
         task={"rating": Rating(scale=scale), "binary": Binary(relative=relative), "topn": lists}[task],
         test=test,
         items=gate.items,
-        item_groups=gate.item_groups,
-        attention=require_attention(gate.attention),
         attribute=attribute,
         model=gate.model or "model",
         device=fitting.device,
         scheduler=fitting.scheduler,
         order=order,
+        **gate.exposure_options,
         **files.options(predictions=predictions, test=test, items=gate.items),
     )
     below, share = tail or (None, None)
     thresholds = {"ability": {"at_least": min_ability}, "tail": {"below": below, "at_most": share}}
     checks = gate.checks(result, thresholds, allow_invariant=allow_invariant)
-    finish("check", result, checks, output, fitting, gate)
+    finish("check", checks, output.options(fitting, gate), result)

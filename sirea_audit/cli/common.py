@@ -1,17 +1,16 @@
 """The way that a command's run ends."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
-from sirea_audit.cli.options import Output
-from sirea_audit.runtime.files import Content
 from sirea_audit.runtime.options import RunOptions
 from sirea_audit.runtime.text import printable
 
 if TYPE_CHECKING:
+    from sirea_audit.policy.loading import Policy
     from sirea_audit.report.finish import RunInputs
     from sirea_audit.rules.check import Check
     from sirea_audit.verdicts import RunVerdict
@@ -20,36 +19,28 @@ EXIT_CODES = {"pass": 0, "measured": 0, "fail": 1, "error": 2, "inconclusive": 3
 
 
 def finish(
-    command: str,
-    result: object,
-    checks: Sequence["Check"],
-    output: Output,
-    *bundles: object,
-    files: Mapping[str, Content] | None = None,
+    command: str, checks: Sequence["Check"], options: RunOptions, *results: object, **more: Any
 ) -> NoReturn:
-    """End the run under the options in the bundles, print its summary, and exit with the verdict's code."""
-    inputs = run_inputs(command, [result], checks, output, *bundles)
-    raise typer.Exit(EXIT_CODES[report_run(replace(inputs, extra_files=files or {}))])
+    """Write the report, print its summary, and exit with the verdict's code."""
+    raise typer.Exit(EXIT_CODES[report_run(run_inputs(command, checks, options, *results, **more))])
 
 
 def run_inputs(
-    command: str, results: Sequence[object], checks: Sequence["Check"], output: Output, *bundles: object
+    command: str, checks: Sequence["Check"], options: RunOptions, *results: object, **more: Any
 ) -> "RunInputs":
+    """It reports the `results`, and those that were checked. `more` are further fields of `RunInputs`."""
     from sirea_audit.report.finish import RunInputs
     from sirea_audit.report.parts import to_part
 
-    given = {key: value for bundle in (output, *bundles) for key, value in vars(bundle).items()}
-    options = RunOptions(
-        report=output.out, **{f.name: given[f.name] for f in fields(RunOptions) if f.name in given}
-    )
+    by_id = {id(result): result for result in (*results, *(check.subject for check in checks))}
     parts = {
-        id(result): to_part(
+        key: to_part(
             result,
             show_ids=options.show_ids,
             for_baseline=bool(options.save_baseline),
             is_compared=options.is_compared,
         )
-        for result in results
+        for key, result in by_id.items()
     }
     recorded = [
         replace(
@@ -59,7 +50,12 @@ def run_inputs(
         )
         for number, check in enumerate(checks, start=1)
     ]
-    return RunInputs(options, f"sirea-audit {command}", list(parts.values()), recorded)
+    return RunInputs(options, f"sirea-audit {command}", list(parts.values()), recorded, **more)
+
+
+def policy_values(policy: "Policy") -> list[object]:
+    """The values among which are the paths of a policy's data and saved lists."""
+    return [*policy.file.data.values(), *(entry.get("path") for entry in policy.file.models.values())]
 
 
 def report_run(inputs: "RunInputs") -> "RunVerdict":

@@ -34,8 +34,7 @@ def fit(
     from sirea_audit.report.csv import to_csv, to_csv_parts
     from sirea_audit.rules.check import Check
 
-    if matrix.resolve() in [(output.out / name).resolve() for name in (_ABILITIES, _INSTANCES)]:
-        raise InputError(f"{matrix} would be replaced by an output of the fit. Give --out another folder.")
+    output.refuse_to_replace([matrix], _ABILITIES, _INSTANCES)
     options = files.options(responses=matrix)
     table = open_large_matrix(matrix, **options) or read_matrix(matrix, **options)
     try:
@@ -51,4 +50,4 @@ def fit(
     }
     headline = "the fit did not converge: try more instances"
     unsettled = Check("convergence", "inconclusive", headline, subject=result)
-    finish("fit", result, [] if result.converged else [unsettled], output, fitting, files=extra)
+    finish("fit", [] if result.converged else [unsettled], output.options(fitting), result, extra_files=extra)

@@ -86,6 +86,10 @@ class Gate(Recording):
         return exemptions or None
 
     @property
+    def exposure_options(self) -> dict[str, Any]:
+        return {"item_groups": self.item_groups, "attention": self.attention}
+
+    @property
     def live(self) -> str | None:
         """The file's own model that the others are compared with."""
         return self.against if self.baseline is None else None
@@ -126,35 +130,3 @@ class Gate(Recording):
         checks = [check for rule in rules for check in rule.evaluate(result, strict=self.strict)]
         # A reference is not gated, unless --model names it.
         return [check for check in checks if self.model is not None or check.model != self.live]
-
-
-@dataclass
-class ProviderGate:
-    providers: Annotated[
-        str | None, option("The column of --items with their sellers or creators.", "COLUMN")
-    ] = None
-    min_provider_exposure: Annotated[
-        float | None, limit("The least ratio of a provider's attention to what it deserves.")
-    ] = None
-    provider_reference: Annotated[
-        str | None, gating("What a provider deserves. The default is merit.", "merit|peers|catalogue")
-    ] = None
-
-    def thresholds(self, gate: Gate, by: list[str] | None) -> dict[str, dict[str, Any]]:
-        """For `Gate.checks`. It refuses a flag that would have no effect, or that lacks its input."""
-        from sirea_audit.outcomes.grouping import require_by
-
-        is_gated = self.min_provider_exposure is not None or gate.measure == "provider_exposure"
-        if (is_gated or self.providers is not None) and None in (gate.items, self.providers):
-            raise InputError("provider exposure needs --items FILE and --providers COLUMN. Give both.")
-        if self.provider_reference is not None and not is_gated:
-            raise InputError(
-                "--provider-reference is for a check. Add --min-provider-exposure, or leave it out."
-            )
-        require_by(by, self.providers)
-        return {
-            "provider_exposure": {
-                "at_least": self.min_provider_exposure,
-                "reference": self.provider_reference,
-            }
-        }

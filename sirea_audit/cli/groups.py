@@ -6,18 +6,9 @@ from typing import Annotated
 import typer
 
 from sirea_audit.cli.common import finish
-from sirea_audit.cli.gate import Gate, ProviderGate
-from sirea_audit.cli.options import (
-    Discount,
-    FilesOfItems,
-    Grouped,
-    Order,
-    Output,
-    gating,
-    limit,
-    option,
-    reading,
-)
+from sirea_audit.cli.gate import Gate
+from sirea_audit.cli.grouped import Grouped
+from sirea_audit.cli.options import Discount, FilesOfItems, Order, Output, gating, limit, option
 
 
 def groups(
@@ -45,10 +36,6 @@ def groups(
         ),
     ] = None,
     gate: Gate,
-    provider_gate: ProviderGate,
-    day_first: Annotated[
-        bool | None, reading("How to read 01/02/2024.", flag="--day-first/--month-first")
-    ] = None,
     order: Order = None,
     drop_train_items: Annotated[
         bool, option("Take each user's --train items off their list.", flag="--drop-train-items")
@@ -65,38 +52,21 @@ def groups(
     from sirea_audit.metrics.ranking import Metric
     from sirea_audit.models.lists import load_lists
     from sirea_audit.outcomes.grouping import groupings
-    from sirea_audit.outcomes.shown import require_attention
 
     Metric.parse(metric, discount=discount, gain=gain)
     gate.require_exposure("--reference", reference)
-    of_providers = provider_gate.thresholds(gate, grouped.by)
+    audit = grouped.audit_options(gate)
     users, items = grouped.users, gate.items
     options = files.options(recommendations=recommendations, test=test, train=train, users=users, items=items)
     assembly = Assembly(
         None,
-        {**options, "missing_values": grouped.missing or None, "day_first": day_first},
+        options | grouped.file_options,
         keep_repeats=keep_repeats,
         unrated=["train"] if gain == "rating" else ["train", "test"],
     )
-    groupings(assembly.people(users).frame, grouped.attributes)  # Before any large file is read.
+    groupings(assembly.people(users).frame, audit["by"])  # Before any large file is read.
     data = Dataset(**assembly.of_parts(train, test, users, items))
-    result = group_audit(
-        load_lists(recommendations, data, order=order, drop_train_items=drop_train_items, **options),
-        data,
-        by=grouped.attributes,
-        metric=metric,
-        discount=discount,
-        gain=gain,
-        min_group_size=grouped.min_group_size,
-        population=grouped.population_size,
-        item_groups=gate.item_groups,
-        providers=provider_gate.providers,
-        attention=require_attention(gate.attention),
-    )
-    thresholds = {
-        "gap": {"at_most": grouped.max_gap},
-        "ratio": {"at_least": grouped.min_ratio},
-        "leakage": {"at_most": max_leakage},
-        **of_providers,
-    }
-    finish("groups", result, gate.checks(result, thresholds, reference=reference), output, gate)
+    lists = load_lists(recommendations, data, order=order, drop_train_items=drop_train_items, **options)
+    result = group_audit(lists, data, metric=metric, discount=discount, gain=gain, **audit)
+    thresholds = {**grouped.thresholds, "leakage": {"at_most": max_leakage}}
+    finish("groups", gate.checks(result, thresholds, reference=reference), output.options(gate), result)

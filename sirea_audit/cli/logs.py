@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from sirea_audit.cli.common import finish
-from sirea_audit.cli.gate import Gate, ProviderGate
-from sirea_audit.cli.options import FilesOfItems, Grouped, Output, option, reading
+from sirea_audit.cli.gate import Gate
+from sirea_audit.cli.grouped import Grouped
+from sirea_audit.cli.options import FilesOfItems, Output, option
 from sirea_audit.errors import InputError
 
 
@@ -17,11 +18,6 @@ class GroupedInLog(Grouped):
     users: Annotated[
         Path | None, option("user_id and the users' attributes, unless the log holds those.", "FILE")
     ] = None  # type: ignore[assignment]
-
-
-@dataclass
-class Cluster:
-    scheduler: Annotated[str | None, option("A Dask scheduler to share part files on.", "ADDRESS")] = None
 
 
 def logs(
@@ -46,53 +42,39 @@ def logs(
     period: Annotated[
         str | None, option("Give figures by period, and make --min-ratio a monitor.", "day|week")
     ] = None,
-    cluster: Cluster,
+    scheduler: Annotated[str | None, option("A Dask scheduler to share part files on.", "ADDRESS")] = None,
     gate: Gate,
-    provider_gate: ProviderGate,
-    day_first: Annotated[
-        bool | None, reading("How to read 01/02/2024.", flag="--day-first/--month-first")
-    ] = None,
     files: FilesOfItems,
 ) -> None:
     """Compare groups of users on what a production log says that they were shown, and did."""
     from sirea_audit.logs import log_audit
-    from sirea_audit.outcomes.shown import require_attention
 
-    of_providers = provider_gate.thresholds(gate, grouped.by)
-    unwatched = (grouped.max_gap, gate.min_exposure, gate.max_drop, provider_gate.min_provider_exposure)
+    audit = grouped.audit_options(gate)
+    unwatched = (grouped.max_gap, gate.min_exposure, gate.max_drop, grouped.min_provider_exposure)
     if period and grouped.min_ratio is None and any(limit is not None for limit in unwatched):
         raise InputError(
             "--period watches only --min-ratio, and other limits hold over the whole log, which hides a "
             "recent harm. Add --min-ratio, or leave --period out."
         )
     options = files.options(impressions=impressions, users=grouped.users, items=gate.items)
-    options["missing_values"] = grouped.missing or None
-    options["day_first"] = day_first
     result = log_audit(
         impressions,
         grouped.users,
-        by=grouped.attributes,
         outcome=outcome,
         weight=weight,
         arm=arm,
         split=_shares(split) if split else None,
-        attention=require_attention(gate.attention),
         period=period,  # type: ignore[arg-type]
-        scheduler=cluster.scheduler,
+        scheduler=scheduler,
         control=control or gate.live,
         items=gate.items,
-        item_groups=gate.item_groups,
-        providers=provider_gate.providers,
-        min_group_size=grouped.min_group_size,
-        population=grouped.population_size,
-        **options,
+        **audit,
+        **(options | grouped.file_options),
     )
-    thresholds = {
-        "drift" if period else "ratio": {"at_least": grouped.min_ratio},
-        "gap": {"at_most": grouped.max_gap},
-        **of_providers,
-    }
-    finish("logs", result, gate.checks(result, thresholds), output, cluster, gate)
+    thresholds = grouped.thresholds
+    if period:
+        thresholds = {"drift": thresholds.pop("ratio"), **thresholds}
+    finish("logs", gate.checks(result, thresholds), output.options(gate, scheduler=scheduler), result)
 
 
 def _shares(split: list[str]) -> dict[str, float]:

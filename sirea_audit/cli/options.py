@@ -1,8 +1,8 @@
 """Declaring options, and the bundles of them that several commands take."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields, is_dataclass
 from functools import partial, wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -12,11 +12,10 @@ import typer
 import typer.core
 
 from sirea_audit.errors import InputError
+from sirea_audit.runtime.options import RunOptions
 
 if TYPE_CHECKING:
-    from sirea_audit.data.estimated import Attributes
     from sirea_audit.data.tables import FileOptions
-    from sirea_audit.outcomes.finite import PopulationSize
 
 
 def option(text: str, metavar: str | None = None, flag: str = "", **details: Any) -> Any:
@@ -32,7 +31,6 @@ def _fraction(parameter: typer.CallbackParam, value: float | None) -> float | No
 
 
 gating, reading = (partial(option, rich_help_panel=panel) for panel in ("Gate", "Reading files"))
-estimating = partial(option, rich_help_panel="If the first attribute of --by is estimated")
 limit = partial(gating, metavar="X", callback=_fraction)
 Discount = Annotated[str, option("nDCG's discount.", "standard|jarvelin")]
 Order = Annotated[str | None, reading("What orders a list, where a file leaves it open.", "rank|score|rows")]
@@ -80,6 +78,8 @@ def unbundled(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command, assigned=("__name__", "__doc__"))
     def flat(**given: Any) -> None:
+        if Output in bundles.values():
+            Output(given["out"]).refuse_to_replace(given.values())
         built = {name: kind(**{key: given.pop(key) for key in parts[name]}) for name, kind in bundles.items()}
         command(**given, **built)
 
@@ -99,6 +99,20 @@ class Output:
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Print every figure and every check.")] = (
         False
     )
+
+    def options(self, *bundles: object, **more: Any) -> RunOptions:
+        """Of all that the bundles hold, the options that bear on how a run ends."""
+        given = {key: value for bundle in (self, *bundles) for key, value in vars(bundle).items()} | more
+        names = (field.name for field in fields(RunOptions))
+        return RunOptions(report=self.out, **{name: given[name] for name in names if name in given})
+
+    def refuse_to_replace(self, given: Iterable[object], *own_files: str) -> None:
+        """No path among the `given` values may be a file of the report, or one of a command's `own_files`."""
+        names = ("index.html", "summary.md", "results.json", *own_files)
+        outputs = {(self.out / name).resolve() for name in names}
+        for path in given:
+            if isinstance(path, Path) and path.resolve() in outputs:
+                raise InputError(f"{path} would be replaced by an output. Give --out another folder.")
 
 
 @dataclass
@@ -159,61 +173,3 @@ class FilesOfItems(Files):
 
 def _with_tab(separator: str | None) -> str | None:
     return "\t" if separator == "\\t" else separator
-
-
-@dataclass
-class Grouped:
-    users: Annotated[Path, option("user_id and the users' attributes.", "FILE")]
-    by: Annotated[
-        list[str] | None, option("Attributes to group by; age_band is made from age.", "COLUMN[,COLUMN]")
-    ] = None
-    max_gap: Annotated[float | None, limit("The widest gap allowed between two groups.")] = None
-    min_ratio: Annotated[float | None, limit("The least ratio of the worst group's mean to the best's.")] = (
-        None
-    )
-    min_group_size: Annotated[int, gating("A smaller group is inconclusive.", "N")] = 20
-    population: Annotated[
-        str | None, gating("The tested users are a sample of just so many, or are everyone.", "N|all")
-    ] = None
-    probability: Annotated[
-        list[str] | None,
-        estimating("The users' column with a proxy's chance of a value; one for each value.", "VALUE=COLUMN"),
-    ] = None
-    random_sample: Annotated[
-        bool, estimating("The users who have a value were surveyed at random.", flag="--random-sample")
-    ] = False
-    survey_weight: Annotated[
-        str | None, estimating("1 over each user's chance of being surveyed.", "COLUMN")
-    ] = None
-    missing: Annotated[
-        list[str] | None,
-        reading("A word that means a missing attribute, in place of the usual ones; repeatable.", "TEXT"),
-    ] = None
-
-    def __post_init__(self) -> None:
-        self.by = [name.strip() for listed in self.by or () for name in listed.split(",")] or None
-
-    @property
-    def attributes(self) -> "Attributes | None":
-        from sirea_audit.data.estimated import Estimated
-
-        if not (self.probability or self.random_sample or self.survey_weight):
-            return self.by
-        if self.by is None:
-            raise InputError("an attribute is estimated, but not named. Give it first in --by.")
-        pairs = [given.rpartition("=") for given in self.probability or ()]
-        columns = {(value or column).strip(): column.strip() for value, _, column in pairs}
-        if len(columns) < len(pairs):
-            raise InputError("--probability names a value twice. Give it once for each, as in F=p_f.")
-        first, *others = self.by
-        estimated = Estimated(
-            first, probabilities=columns or None, random_sample=self.random_sample, weight=self.survey_weight
-        )
-        return [estimated, *others]
-
-    @property
-    def population_size(self) -> "PopulationSize":
-        from sirea_audit.outcomes.finite import require_population
-
-        text = self.population
-        return require_population(int(text) if text and text.isdecimal() else text)

@@ -2,12 +2,9 @@
 
 from dataclasses import replace
 from datetime import date
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from sirea_audit.cli.common import EXIT_CODES, report_run, run_inputs
+from sirea_audit.cli.common import finish, policy_values
 from sirea_audit.cli.options import Output, PolicyPath, limit, option
 from sirea_audit.errors import InputError, examples
 
@@ -43,12 +40,7 @@ def repair(
         raise InputError(
             f"{loaded.place}: there is no model {model!r}. Its models: {examples(names, 10) or 'none'}."
         )
-    inputs = [*loaded.file.data.values(), *(entry.get("path") for entry in names.values())]
-    if (output.out / "lists.csv").resolve() in [path.resolve() for path in inputs if isinstance(path, Path)]:
-        raise InputError(
-            f"{loaded.place} reads {output.out / 'lists.csv'}, which the repaired lists would replace. Give "
-            "--out another folder."
-        )
+    output.refuse_to_replace(policy_values(loaded), "repair.json", "lists.csv")
     written = [rule for rule in loaded.rules if model in rule.models_among(names)]
     of_lists = [rule for rule in written if not rule.situation]
     if not of_lists:
@@ -84,9 +76,8 @@ def repair(
         checks.append(replace(check, test=f"{loaded.place}::{loaded.name_of(rule)}"))
     for check in mended.checks[len(fitted) :]:
         checks.append(replace(check, subject=mended, test=f"{loaded.place}::max-loss"))
-    run = run_inputs("repair", list(dict.fromkeys(check.subject for check in checks)), checks, output)
     files = {"repair.json": mended.repair.to_json(), "lists.csv": mended.lists().to_csv(index=False)}
-    raise typer.Exit(EXIT_CODES[report_run(replace(run, extra_files=files))])
+    finish("repair", checks, output.options(), extra_files=files)
 
 
 def _checked_apart(policy: "Policy", written: "PolicyRule", mended: "RepairResult") -> "Check":

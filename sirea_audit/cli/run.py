@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sirea_audit.cli.common import EXIT_CODES, report_run, run_inputs
+from sirea_audit.cli.common import EXIT_CODES, policy_values, report_run, run_inputs
 from sirea_audit.cli.gate import Recording
 from sirea_audit.cli.options import Cache, FitOptions, Output, PolicyPath, gating
 from sirea_audit.runtime import calls
@@ -34,6 +34,7 @@ def run(
     from sirea_audit.policy.loading import Policy
 
     loaded = Policy.load(policy, cache=cache, device=fitting.device, scheduler=fitting.scheduler)
+    output.refuse_to_replace(policy_values(loaded))
     strict = recording.strict or loaded.file.strict
     audits: dict[object, calls.Call] = {}
     checks, passed = [], []
@@ -49,14 +50,12 @@ def run(
             elif check.verdict == "pass":
                 passed.append(PassedRule(test, rule, result, audits.get(result), strict))
             checks.append(replace(check, test=test))
-    results = list(dict.fromkeys(check.subject for check in checks))
-    inputs = run_inputs("run", results, checks, output, recording, fitting)
-    inputs = replace(inputs, options=replace(inputs.options, baseline=baseline, strict=strict))
-    inputs = replace(inputs, policies=[loaded.file.path, *loaded.parents])
+    options = output.options(recording, fitting, baseline=baseline, strict=strict)
+    inputs = run_inputs("run", checks, options, policies=[loaded.file.path, *loaded.parents])
     verdict = report_run(inputs)
     if challenge:
         options = replace(
-            inputs.options, report=output.out / "challenge", save_baseline=None, history=None, verbose=True
+            options, report=output.out / "challenge", save_baseline=None, history=None, verbose=True
         )
         inputs = replace(inputs, options=options, command="sirea-audit run --challenge")
         print()

@@ -16,7 +16,11 @@ def stamp(directory: Path) -> tuple[int, int] | None:
 
 
 def replace_with_error(directory: Path, command: str, message: str) -> None:
-    if stamp(directory) is None:
+    """A file that only has the name of a run's results, as saved lists may, is left alone."""
+    try:
+        if b'"verdict"' not in (directory / "results.json").read_bytes():
+            return
+    except OSError:
         return
     from sirea_audit.report.document import assemble
     from sirea_audit.report.write import write_report

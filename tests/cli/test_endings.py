@@ -46,3 +46,17 @@ def test_an_error_replaces_the_challenges_report_too(run):
     assert (run(POLICY, "--challenge"), verdict("out/challenge")) == (0, "pass")
     Path("users.csv").unlink()
     assert (run(POLICY, "--challenge"), verdict("out/challenge")) == (2, "error")
+
+
+@pytest.mark.parametrize("by_policy", [False, True])
+def test_lists_that_have_the_name_of_an_output_are_not_replaced(run, cli, by_policy):
+    lists = Path("out/results.json")
+    lists.parent.mkdir()
+    lists.write_text(text := json.dumps({user: ["a"] for user in people()["users"]["user_id"]}))
+    if by_policy:
+        code = run(POLICY.replace("lists.csv", str(lists)))
+    else:
+        code = cli(
+            "groups", lists, *["--test", "test.csv", "--users", "users.csv", "--by", "gender", "--out", "out"]
+        )[0]
+    assert (code, lists.read_text()) == (2, text)
