@@ -9,6 +9,7 @@ from sirea_audit.arrays import FloatArray
 from sirea_audit.diagnosis.flips import flip_slicer
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.measures.base import BadReading, Measure, Question
+from sirea_audit.metrics.names import metric_name
 from sirea_audit.outcomes.flip.abilities import each_user_once
 from sirea_audit.outcomes.flip.blind_spots import Loss, untested_items
 from sirea_audit.outcomes.flip.evidence import Response
@@ -102,7 +103,7 @@ class UnderFlip(Measure):
 
     def _in_words(self, instance: Mapping[Any, Any]) -> str:
         where = f"user {self.outcomes.pseudonym(instance['user_id'])}"
-        output = f"{self.outcomes.evidence.task.output} "
+        output = f"{metric_name(self.outcomes.evidence.task.output)} "
         if "item_id" in instance:
             where, output = f"{where}, item {instance['item_id']}", ""
         if isinstance(instance.get("title"), str):

@@ -4,17 +4,23 @@ import math
 from collections.abc import Mapping
 
 _METRICS = {"rmse": "RMSE", "mae": "MAE", "ndcg": "nDCG", "mrr": "MRR"}
+#: What each comparison of a list with its flipped twin looks at.
+_AGREEMENTS = {"overlap": "overlap", "rbo": "order"}
 
 
 def task_name(task: str) -> str:
-    name, _, options = task.partition("-")
+    """Such as "top-10 order" for "topn-rbo@10", and "top-N (nDCG@5)" for "topn-ndcg@5"."""
+    name, *options = task.split("-")
     if name == "topn":
-        name = "top-N"
-    return f"{name} ({options})" if options else name
+        compares_lists = options and options[0].partition("@")[0] in _AGREEMENTS
+        name = metric_name(options.pop(0)) if compares_lists else "top-N"
+    return f"{name} ({', '.join(map(metric_name, options))})" if options else name
 
 
 def metric_name(key: str) -> str:
     name, at, depth = key.partition("@")
+    if name in _AGREEMENTS and depth:
+        return f"top-{depth} {_AGREEMENTS[name]}"
     return _METRICS.get(name, name) + at + depth
 
 

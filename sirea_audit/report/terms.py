@@ -38,7 +38,11 @@ TERMS = (
         r"95% intervals?|[\d.]+%? \([-+]?[\d.]+%? to [-+]?[\d.]+",
     ),
     Term("top-N", "The task of recommending a short, ordered list.", r"top-?N(?:-\w+)?"),
-    Term("overlap", "The share of a list that is still there after a flip.", r"(?:topn-)?overlap(?=@)"),
+    Term(
+        "overlap",
+        "The share of a list that is still there after a flip.",
+        r"(?:topn-)?overlap(?=@)|top-\d+ overlap",
+    ),
     Term(
         "history",
         "What the users chose before: their rows in the training data.",
@@ -62,7 +66,11 @@ TERMS = (
     ),
     Term("RMSE", "The typical error of a predicted rating, in the ratings' own unit."),
     Term("AUC", "How well something can be guessed: 0.5 is chance, and 1 is certainty."),
-    Term("RBO", "Rank-biased overlap: how alike two lists are, with their first places counting most."),
+    Term(
+        "order of a list",
+        "Rank-biased overlap (RBO): how alike two lists are, with their first places counting most.",
+        r"RBO|top-\d+ order",
+    ),
     Term(
         "placebo", "The same test with a meaningless, shuffled attribute, which shows what noise alone costs."
     ),

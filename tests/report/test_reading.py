@@ -15,6 +15,7 @@ from sirea_audit.measures.gap import Gap
 from sirea_audit.report.decisions import QUALIFIED, decisions, standings
 from sirea_audit.report.run import History, Omission, Trend, TrendPoint
 from sirea_audit.report.terminal import render_terminal
+from sirea_audit.report.terms import Glossary
 from sirea_audit.report.write import render_files
 from sirea_audit.rules.check import Check
 from sirea_audit.stats import Estimate
@@ -144,6 +145,17 @@ def test_terms_are_explained_where_they_first_appear():
     assert "ability: How little" in section(run, "individuals")
     assert "item characteristic curve: The ICC" in section(run, "instances")
     assert "KGAT" not in section(run, "glossary")
+
+
+@pytest.mark.parametrize(("metric", "name"), [("rbo", "top-5 order"), ("overlap", "top-5 overlap")])
+def test_a_comparison_of_lists_goes_by_a_plain_name_that_the_glossary_explains(metric, name):
+    task = TopN(k=5, metric=metric)
+    result = situation_test({"m": runs.model(0.9)}, runs.data(), task=task, flip=Flip("gender"))
+    run = runs.document([result], [check_threshold(result, "m", "ability", 0.99)])
+    for text in (render_terminal(run, messages=True), render_files(run, export=False)["summary.md"]):
+        assert (name in text, f"{metric}@5" in text) == (True, False)
+    assert len(Glossary(run).new_in(name)) == 1
+    assert result.anchor.startswith(f"topn-{metric}-5")
 
 
 def test_a_perfect_ability_beside_moved_scores_is_explained_and_has_one_interval():

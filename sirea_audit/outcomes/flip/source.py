@@ -130,7 +130,7 @@ def flip_outcomes(
         note = f"Abilities were scored on a saved calibration of {len(calibration.instances):,} instances."
         evidence = replace(evidence, notes=(*evidence.notes, note))
     flipping = f"flipping {evidence.attribute}"
-    scope = f"for {evidence.variant}, {flipping}"
+    scope = f"for {task_name(evidence.variant)}, {flipping}"
     models = {name: _column(evidence, name) for name in (*evidence.responses, *evidence.not_repeatable)}
     return FlipOutcomes(
         origin=_origin(evidence, fit),

@@ -116,7 +116,7 @@ def _origin(evaluation: Evaluation, divisions: tuple[Grouping, ...], answers: Se
     data = held_out.data
     metric = held_out.settings.metric
     by = attributes_of(divisions)
-    title = f"{metric_name(str(metric))} by {' and '.join(by)}, on {data.name}"
+    title = f"List quality ({metric_name(str(metric))}) by {' and '.join(by)}, on {data.name}"
     if not by:
         title = f"Exposure by {held_out.settings.providers}, on {data.name}"
     if not held_out.is_given:
