@@ -102,7 +102,9 @@ class Categories:
         position = pd.Index(codes).get_indexer(pd.Index(item))
         blank = sparse.csr_array((1, len(self.names)))
         matrix = sparse.csr_array(sparse.vstack([self.matrix, blank, self._outside[first]]))
-        return replace(self, matrix=matrix), np.where(item < 0, self.matrix.shape[0] + 1 + position, item)
+        lacks_items = self.lacks_items or bool(np.any((item < 0) & (position < 0)))
+        rows = np.where(item < 0, self.matrix.shape[0] + 1 + position, item)
+        return replace(self, matrix=matrix, lacks_items=lacks_items), rows
 
     @property
     def sizes(self) -> IntArray:

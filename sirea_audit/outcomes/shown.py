@@ -79,6 +79,7 @@ class Shown:
         total = np.bincount(user, minlength=users) * weights.sum()
         widened, item = categories.widened(lists[row, rank])
         shown = cls.of(widened, user[row], item, weights[rank], total)
+        categories = replace(categories, lacks_items=widened.lacks_items)
         return replace(shown, categories=categories, lists=RankedLists(user, lists))
 
     @classmethod

@@ -201,6 +201,33 @@ def test_naming_a_category_does_not_hide_its_items_that_the_table_lacks(world, l
     assert "items_without_category" in [doubt.code for doubt in checks["harmed"].doubts]
 
 
+@pytest.mark.parametrize("source", ["recommend", "saved", "flip", "log"])
+def test_nor_its_items_that_only_the_model_knows(world, lists, source):
+    """A third of all that is shown is new, and is in no table. Women get comedies in its place."""
+    honest = lists["honest"]
+    is_new = honest["rank"] % 3 == 0
+    honest = honest.assign(item_id=honest["item_id"].mask(is_new, "new" + honest["rank"].astype(str)))
+    withheld = honest.assign(item_id=honest["item_id"].mask(is_new, "i" + (25 + honest["rank"]).astype(str)))
+    is_woman = honest["user_id"].isin(world.ids[world.women])
+    models = {"honest": honest, "harmed": pd.concat([honest[~is_woman], withheld[is_woman]])}
+
+    def result(name):
+        options = {"by": "gender", "item_groups": "genres"}
+        if source == "flip":
+            return world.flip({name: {"M": honest, "F": honest if name == "honest" else withheld}})
+        if source == "log":
+            log = models[name].assign(clicked=np.arange(len(honest)) % 7 == 0)
+            return sa.log_audit(log, world.users, items=world.items, **options)
+        if source == "saved":
+            return sa.group_audit({name: models[name]}, world.data(), **options)
+        return world.audit({name: models[name]})
+
+    rule = sa.Rule("exposure", at_least=0.55, reference="parity", only=["horror"], allow_invariant=True)
+    passed, stopped = (rule.evaluate(result(name))[0] for name in models)
+    assert (passed.verdict, stopped.verdict) == ("pass", "inconclusive")
+    assert [doubt.code for doubt in stopped.doubts if doubt.blocks] == ["items_without_category"]
+
+
 def test_an_audit_without_categories_says_what_it_needs(world, lists):
     with pytest.raises(sa.InputError, match="item_groups="):
         exposure(world.audit({"m": lists["honest"]}, item_groups=None))

@@ -85,7 +85,8 @@ def arms_of(
         if scale == 1 and 0 <= tally.score_range[0] <= tally.score_range[1] <= 1:
             arm = _with_scores(arm, tally, rows)
         if plan.categories is not None:
-            shown_under = _exposure(tally, plan.categories, rows)
+            categories = replace(plan.categories, lacks_items=len(tallied.items) > tallied.items.known)
+            shown_under = _exposure(tally, categories, rows)
             sample = None if tally.has_weights else tally.sample.of_arm(rows.code, scale)
             arm = replace(arm, shown=shown_under(request.attention), shown_under=shown_under, sample=sample)
         if plan.providers is not None:
