@@ -25,6 +25,8 @@ from sirea_audit.stats import TAIL, Estimate, Intervals, difference
 _MOST_NAMED = 4
 #: A baseline keeps the ratios of the large providers, and of the next largest up to this many.
 _MOST_STORED = 200
+#: Items with no provider raise a doubt once they have this share of the test rows, or of the training rows.
+_MUCH_UNKNOWN = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,13 +202,40 @@ class ProviderExposure(Measure):
             seen = f"Only one {column} deserves any attention, so there is nothing to compare."
             yield Doubt("one_category", seen, "Name a column that tells the items apart.", blocks=True)
         unknown = ratios.deserved[ratios.names.index(UNKNOWN)]
-        if unknown > 0.1:
+        if unknown > _MUCH_UNKNOWN:
             yield Doubt(
                 "items_without_category",
                 f"Items with no {column} deserve {unknown:.0%} of the attention. They are judged as one "
                 "provider, so one of their real providers may be withheld unseen.",
                 f"Fill in the items' {column}.",
                 blocks=bool(unknown > 0.5),
+            )
+        yield from self._left_the_items()
+
+    def _left_the_items(self) -> Iterator[Doubt]:
+        """A provider that is in neither the items nor the test rows is owed nothing, and may be withheld.
+
+        It may as well have left, which users declare in just that way, so this does not block. Old rows
+        often name items that have gone, so it takes more of those than of another model's attention.
+        """
+        ratios = self.ratios
+        providers, at = ratios.providers, ratios.names.index(UNKNOWN)
+        traces = {
+            f"{name}'s attention": column.providers.by_user.shares[at]
+            for name, column in self.outcomes.models.items()
+            if column.providers is not None and column.providers.by_user.shares[at] >= ratios.min_share
+        }
+        if providers.relevant_in_training is not None:
+            in_training = replace(providers, relevant=providers.relevant_in_training).merit().shares[at]
+            if in_training > _MUCH_UNKNOWN:
+                traces["the training rows"] = in_training
+        where = max(traces, key=traces.__getitem__, default=None)
+        if where is not None and max(ratios.deserved[at], ratios.shown.shares[at]) < traces[where] / 2:
+            yield Doubt(
+                "items_without_category",
+                f"Items with no {providers.categories.column} have {traces[where]:.0%} of {where}, but "
+                f"{self.model} shows far fewer, and is not held to them.",
+                "If their providers are still on offer, restore them to the items and the test rows.",
             )
 
     def _unproven(self, threshold: float) -> Iterator[Doubt]:

@@ -206,6 +206,31 @@ def test_a_provider_cannot_slip_from_a_baseline_by_a_new_name_or_with_its_test_r
     assert checked(0) == ("pass", set())
 
 
+@pytest.mark.parametrize("trace", ["training rows", "live lists", "none"])
+def test_a_provider_that_leaves_the_items_and_the_test_rows_is_mentioned(trace):
+    """Taking it out of the items is how a user says that it has left, so only a strict run stops."""
+    market = Market([5, 3, 2])
+    models = {"m": market.lists({2: 0}), "live": market.lists({2: int(trace == "live lists")})}
+    gone = market.ids[market.seller == 2]
+    train = market.rows(market.drawn(market.demand, 5)).drop(columns="rank")
+    # No training row is on a list or among the test rows, as each is of an older edition.
+    train["item_id"] = "old " + train["item_id"]
+    if trace != "training rows":
+        train = train[~train["item_id"].str.removeprefix("old ").isin(gone)]
+    items = market.items[market.seller < 2]
+    items = pd.concat([items, items.assign(item_id="old " + items["item_id"])])
+    data = sa.Dataset(train, market.test[~market.test["item_id"].isin(gone)], market.people, items=items)
+    result = sa.group_audit(models, data, providers="seller")
+    expected = (
+        ("pass", [], "pass") if trace == "none" else ("pass", ["items_without_category"], "inconclusive")
+    )
+    for limit in ({"at_least": 0.6}, {"against": "live", "max_drop": 0.3}):
+        rule = Rule("provider_exposure", model="m", **limit)
+        [usual], [strict] = rule.evaluate(result), rule.evaluate(result, strict=True)
+        codes = [doubt.code for doubt in usual.doubts if doubt.model == "m"]
+        assert (usual.verdict, codes, strict.verdict) == expected
+
+
 def test_a_provider_with_half_of_the_market_is_not_its_own_peer():
     """Its share goes from 1/2 to 1/3, and so it gets half as much for its merit as the others do."""
     market = Market([2, 1, 1], users=4000)
