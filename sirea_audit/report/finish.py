@@ -203,17 +203,17 @@ def _figures(inputs: RunInputs, stored: Collection[tuple[str, ...]] = ()) -> lis
 
 
 def _new_baseline(path: Path, inputs: RunInputs, checks: Sequence[Check]) -> tuple[str | None, list[Notice]]:
-    """A run that does not pass never replaces what it was compared with, so a retry cannot turn it green."""
+    """A run that does not pass never replaces a stored figure, or the next run would pass against it.
+
+    Nor does a known failure of a check against this very baseline.
+    """
     missed = [check for check in checks if check.verdict != "pass" and check.role != "control"]
     failed = any(check.role == "gate" for check in missed)
-    compared = [check for check in checks if check.baseline == path.resolve().name]
-    given = inputs.options.baseline
-    was_reference = bool(compared) or (given is not None and given.resolve() == path.resolve())
-    keep = (failed and was_reference) or any(check in missed for check in compared)
+    keep = failed or any(check.baseline == path.resolve().name for check in missed)
     content, differing = with_entries(path, [entry for entry, _ in _figures(inputs)])
     if keep and differing:
         text = (
-            f"baseline kept: {short_path(path)}, since this run did not pass against it. "
+            f"baseline kept: {short_path(path)}, since this run did not pass. "
             "To adopt its figures, save them under another name and move that file here."
         )
         return None, [Notice(text, is_fault=True)]

@@ -318,6 +318,12 @@ def test_a_failed_run_does_not_pass_on_a_retry(check, tmp_path):
     assert [check("p.csv", UNFAIR, *both)[0] for _ in range(2)] == [1, 1]
 
 
+def test_a_run_that_misses_a_threshold_does_not_lower_the_baseline(check, tmp_path):
+    save = ["--min-ability", 0.95, "--save-baseline", tmp_path / "b.json"]
+    assert [check("p.csv", scores, *save)[0] for scores in (FAIR, UNFAIR)] == [0, 1]
+    assert check("p.csv", UNFAIR, "--baseline", tmp_path / "b.json", "--max-drop", 0.02)[0] == 1
+
+
 @pytest.mark.parametrize("mistake", [["--test", "absent.csv"], ["--no-such-flag"], ["--min-ability", "95"]])
 def test_a_command_that_breaks_leaves_no_earlier_pass(check, mistake):
     assert check("p.csv", FAIR, "--min-ability", 0.9)[2]["verdict"] == "pass"
