@@ -21,7 +21,7 @@ from sirea_audit import (
     score_predictions,
     situation_test,
 )
-from sirea_audit.measures.base import measure_named
+from sirea_audit.measures.registry import measure_named
 from sirea_audit.report.parts import to_part
 from sirea_audit.rules.baseline import with_entries
 from sirea_audit.runtime import journal

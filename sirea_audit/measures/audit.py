@@ -10,7 +10,8 @@ from sirea_audit.diagnosis.groups import GroupSlicer
 from sirea_audit.diagnosis.slicer import Slicer
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
-from sirea_audit.measures.base import Measure, measure_named, measures_of
+from sirea_audit.measures.base import Measure
+from sirea_audit.measures.registry import known_measures, measure_named
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.outcomes.coverage import table_doubts
 from sirea_audit.outcomes.flip.source import FlipOutcomes
@@ -36,7 +37,9 @@ class Audit:
 
     def __init__(self, outcomes: UserOutcomes) -> None:
         self.outcomes = outcomes
-        self.kinds = measures_of(outcomes)
+        kinds = [kind for kind in known_measures() if kind.applies(outcomes) and kind.groupings(outcomes)]
+        #: The measures that apply to this table, in order.
+        self.kinds = [kind for kind in kinds if kind.takes_estimated_groups or outcomes.survey is None]
         #: What checks have had measured, by the measurement's key.
         self.asked: dict[tuple[str, ...], Measure] = {}
         #: Whether a check that does not pass says who is hurt. That can take as long as the audit.

@@ -1,21 +1,18 @@
 """What a measure is."""
 
-import pkgutil
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cache, cached_property
-from importlib import import_module
-from pathlib import Path
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from sirea_audit.diagnosis.record import Diagnosis, Row
 from sirea_audit.doubts import Aspect, Doubt
-from sirea_audit.errors import InputError
 from sirea_audit.measures.exemptions import Exemption
+from sirea_audit.measures.registry import MEASURES
 from sirea_audit.measures.spec import Measurement, MeasureSpec, Suggestion
 from sirea_audit.measures.suggestions import suggest
 from sirea_audit.outcomes.comparison import Comparison
@@ -27,8 +24,6 @@ from sirea_audit.outcomes.table import ModelOutcomes, UserOutcomes
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.stats import Estimate, Means, difference
 
-#: By the name that a `Rule` knows each by.
-MEASURES: dict[str, type["Measure"]] = {}
 #: Baselines are matched by these, so their spelling is fixed.
 _OPTION_FORMS = {
     "reference": "against {}",
@@ -383,30 +378,3 @@ def options_in_words(options: Mapping[str, Any]) -> str:
         form = _OPTION_FORMS.get(name, f"{name} {{}}")
         words.append(form.format(", ".join(value) if isinstance(value, list) else value))
     return ", ".join(words)
-
-
-def measures_of(outcomes: UserOutcomes) -> list[type[Measure]]:
-    """Those that apply to this table, in order."""
-    kinds = [kind for kind in known_measures() if kind.applies(outcomes) and kind.groupings(outcomes)]
-    return [kind for kind in kinds if kind.takes_estimated_groups or outcomes.survey is None]
-
-
-def measure_named(name: str) -> type[Measure]:
-    """By its name in a rule, or by what `results.json` and the report call it."""
-    for kind in known_measures():
-        if name in (kind.name, kind.SPEC.key, kind.SPEC.name, kind.SPEC.check or kind.name):
-            return kind
-    raise InputError(
-        f"there is no measure {name!r}. Use one of: {', '.join(kind.name for kind in known_measures())}."
-    )
-
-
-def known_measures() -> list[type[Measure]]:
-    _import_folder()
-    return sorted(MEASURES.values(), key=lambda kind: kind.order)
-
-
-@cache
-def _import_folder() -> None:
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        import_module(f"{__package__}.{module.name}")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sirea_audit.errors import InputError
-from sirea_audit.measures.base import measure_named
+from sirea_audit.measures.registry import measure_named
 from sirea_audit.outcomes.exposure import MIN_SHARE
 from sirea_audit.policy.file import PolicyFile, PolicyRule, at, parse_file, read_text
 from sirea_audit.rules.rule import LIMITS, Rule, limit_name

@@ -17,7 +17,7 @@ import msgspec
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.groups import group_audit
 from sirea_audit.logs import log_audit
-from sirea_audit.measures.base import known_measures
+from sirea_audit.measures.registry import known_measures
 from sirea_audit.models.http import from_http
 from sirea_audit.models.lists import load_lists
 from sirea_audit.rules.rule import Rule

@@ -12,8 +12,8 @@ from sirea_audit.data.dataset import Dataset
 from sirea_audit.diagnosis.record import Row
 from sirea_audit.errors import examples
 from sirea_audit.groups import GroupResult, group_audit
-from sirea_audit.measures.base import measure_named
 from sirea_audit.measures.exemptions import exempt_groups, read_exemptions
+from sirea_audit.measures.registry import measure_named
 from sirea_audit.models.lists import StoredLists
 from sirea_audit.outcomes.grouping import By, Grouping
 from sirea_audit.outcomes.table import UserOutcomes

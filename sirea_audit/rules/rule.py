@@ -7,8 +7,9 @@ from typing import Any
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
 from sirea_audit.measures.audit import audit_of
-from sirea_audit.measures.base import Measure, measure_named
+from sirea_audit.measures.base import Measure
 from sirea_audit.measures.exemptions import read_exemptions
+from sirea_audit.measures.registry import measure_named
 from sirea_audit.measures.result import outcomes_of
 from sirea_audit.outcomes.origin import IN_SERVICE
 from sirea_audit.rules.acceptance import Acceptance, doubt_codes

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import sirea_audit as sa
-from sirea_audit.measures.base import MEASURES
+from sirea_audit.measures.registry import MEASURES
 from sirea_audit.report.rebuild import rebuild_report
 from sirea_audit.report.write import write_report
 from tests.core.same_outcomes import from_lists, from_log
