@@ -1,19 +1,19 @@
 """Which check would catch a harm that a policy missed. Nothing is suggested that was not tried."""
 
-import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
+
+import tomlkit
 
 from sirea_audit.challenge.aiming import HarmPlanner
 from sirea_audit.challenge.planting import HarmSpec
 from sirea_audit.errors import InputError
 from sirea_audit.groups import group_audit
 from sirea_audit.models.lists import StoredLists
-from sirea_audit.rules.assertions import as_assertion
 from sirea_audit.rules.rule import Rule
 from sirea_audit.runtime.calls import Call
 from sirea_audit.situation import Binary, Flip, Rating, TopN, situation_test
@@ -21,6 +21,7 @@ from sirea_audit.situation import Binary, Flip, Rating, TopN, situation_test
 #: A suggested threshold is a multiple of this, with some room for the model as it is.
 _STEP, _ROOM = 0.05, 0.02
 _MOST = 3
+_ASSERTIONS = {"ratio": "assert_group_ratio"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +31,9 @@ class _Advice:
     rule: Rule
 
 
-class _Candidate(NamedTuple):
-    """An audit, how it is written in Python and in a policy file, and the rules to try on it."""
-
-    audit: Call
-    in_python: str
-    in_policy: str
-    rules: list[Rule]
-
-
 class Adviser:
     def __init__(self, planner: HarmPlanner, *, for_policy_file: bool) -> None:
-        self._for_policy_file = for_policy_file
+        self._spelled = _in_policy if for_policy_file else _in_python
         self._planner = planner
         self._live = "live" if planner.name != "live" else "previous"
 
@@ -66,95 +58,95 @@ class Adviser:
     def _passing(self) -> list[_Advice]:
         """The rules that the model passes as it is."""
         passing = []
-        for candidate in self._candidates():
+        for audit, rules in self._candidates():
             with suppress(InputError):
-                result = candidate.audit.again()
-                for rule in candidate.rules:
+                result = audit.again()
+                for rule in rules:
                     with suppress(InputError):
                         tightened = _tightened(rule, result)
                         if tightened is not None:
-                            passing.append(
-                                _Advice(self._text(tightened, candidate), candidate.audit, tightened)
-                            )
+                            passing.append(_Advice(self._spelled(tightened, audit), audit, tightened))
         return passing
 
-    def _text(self, rule: Rule, candidate: _Candidate) -> str:
-        if not self._for_policy_file:
-            return f"{as_assertion(rule)}, on {candidate.in_python}"
-        given = {
-            key.name: getattr(rule, key.name)
-            for key in fields(rule)
-            if getattr(rule, key.name) != key.default
-        }
-        return f"a [[rule]] with {_in_toml(given)}, and {candidate.in_policy}"
-
-    def _candidates(self) -> Iterator[_Candidate]:
+    def _candidates(self) -> Iterator[tuple[Call, list[Rule]]]:
+        """Audits, each with the rules to try on it."""
         planner = self._planner
         alone: dict[str, Any] = {"models": {planner.name: planner.model}, "data": planner.data}
         both = alone | {"models": {planner.name: planner.model, self._live: planner.model}}
+        metric = f"ndcg@{planner.k}"
         threshold = partial(Rule, model=planner.name, at_least=_STEP)
         regression = partial(Rule, model=planner.name, max_drop=_STEP, against=self._live)
         if planner.providers is not None:
-            yield _Candidate(
-                Call(group_audit, both | {"providers": planner.providers, "metric": f"ndcg@{planner.k}"}),
-                f"group_audit(providers={planner.providers!r})",
-                f"in [audit] {_in_toml({'providers': planner.providers})}",
-                [threshold("provider_exposure"), regression("provider_exposure")],
-            )
+            audit = Call(group_audit, both | {"providers": planner.providers, "metric": metric})
+            yield audit, [threshold("provider_exposure"), regression("provider_exposure")]
         if not planner.attributes:
             return
         first, by = planner.attributes[0], planner.attributes[:2]
-        options: dict[str, Any] = {
-            "by": by,
-            "metric": f"ndcg@{planner.k}",
-            "item_groups": planner.item_groups,
-        }
-        spelled = ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
-        groupings = [*by, by] if len(by) > 1 else by
-        yield _Candidate(
-            Call(group_audit, both | options),
-            f"group_audit({spelled})",
-            f"in [audit] {_in_toml(options)}",
-            [
-                threshold("exposure", by=first),
-                *(threshold("ratio", by=grouping) for grouping in groupings),
-                regression(),
-                regression("exposure", by=first),
-            ],
+        audit = Call(group_audit, both | {"by": by, "metric": metric, "item_groups": planner.item_groups})
+        ratios = [threshold("ratio", by=grouping) for grouping in ([*by, by] if len(by) > 1 else by)]
+        yield (
+            audit,
+            [threshold("exposure", by=first), *ratios, regression(), regression("exposure", by=first)],
         )
         if isinstance(planner.model, StoredLists):
             return
-        attribute = first if first in planner.data.users else "age"
-        for task, in_python, in_policy in self._tasks():
-            yield _Candidate(
-                Call(situation_test, alone | {"task": task, "flip": Flip(attribute)}),
-                f"situation_test(task={in_python}, flip=Flip({attribute!r}))",
-                f"{_in_toml({'flip': attribute})}, task = {in_policy}",
-                [threshold("ability", allow_invariant=True)],
-            )
+        flip = Flip(first if first in planner.data.users else "age")
+        for task in self._tasks():
+            audit = Call(situation_test, alone | {"task": task, "flip": flip})
+            yield audit, [threshold("ability", allow_invariant=True)]
 
-    def _tasks(self) -> Iterator[tuple[Rating | Binary | TopN, str, str]]:
-        """Those that the model can do, each as it is written in Python and in a policy file."""
-        k = self._planner.k
-        yield (
-            TopN(k, metric="rbo"),
-            f"TopN(k={k}, metric='rbo')",
-            f'{{ name = "topn", k = {k}, metric = "rbo" }}',
-        )
-        if not self._planner.scores_pairs:
-            return
-        low, high = self._planner.score_range
-        if low >= 0 and high <= 1:
-            yield Binary(relative=True), "Binary(relative=True)", '{ name = "binary", relative = true }'
-        else:
-            yield Rating(), "Rating()", '"rating"'
+    def _tasks(self) -> Iterator[Rating | Binary | TopN]:
+        """Those that the model can do."""
+        yield TopN(self._planner.k, metric="rbo")
+        if self._planner.scores_pairs:
+            low, high = self._planner.score_range
+            yield Binary(relative=True) if low >= 0 and high <= 1 else Rating()
 
 
-def _in_toml(keys: dict[str, Any]) -> str:
-    """JSON writes text, numbers and lists as TOML does."""
-    return ", ".join(
-        f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items() if value is not None
-    )
+def _in_python(rule: Rule, audit: Call) -> str:
+    """The line of a test that checks the rule, and the audit that it takes."""
+    limits, options = _given(rule), _options(audit)
+    model, function = limits.pop("model"), "assert_no_regression"
+    if rule.max_drop is None:
+        measure = limits.pop("measure")
+        function = _ASSERTIONS.get(measure, f"assert_{measure}")
+    arguments = _keywords(options)
+    if "task" in options:
+        task, attribute = options["task"], str(options["flip"])
+        arguments = f"task={type(task).__name__}({_keywords(_given(task))}), flip=Flip({attribute!r})"
+    return f"{function}(result, {model!r}, {_keywords(limits)}), on {audit.function.__name__}({arguments})"
+
+
+def _in_policy(rule: Rule, audit: Call) -> str:
+    """The same as keys of a policy file."""
+    options = _options(audit)
+    if "task" not in options:
+        return f"a [[rule]] with {_in_toml(_given(rule))}, and in [audit] {_in_toml(options)}"
+    task = {"name": options["task"].name, **_given(options["task"])}
+    return f"a [[rule]] with {_in_toml(_given(rule) | {'flip': str(options['flip']), 'task': task})}"
+
+
+def _given(record: Any) -> dict[str, Any]:
+    """The fields of a rule or a task that are not at their defaults."""
+    values = ((field, getattr(record, field.name)) for field in fields(record))
+    return {field.name: value for field, value in values if value != field.default}
+
+
+def _options(audit: Call) -> dict[str, Any]:
+    given = {name: value for name, value in audit.arguments.items() if value is not None}
+    del given["models"], given["data"]
+    return given
+
+
+def _keywords(arguments: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in arguments.items())
+
+
+def _in_toml(keys: Mapping[str, Any]) -> str:
+    def spelled(value: Any) -> str:
+        return f"{{ {_in_toml(value)} }}" if isinstance(value, dict) else tomlkit.item(value).as_string()
+
+    return ", ".join(f"{key} = {spelled(value)}" for key, value in keys.items())
 
 
 def _tightened(rule: Rule, result: object) -> Rule | None:

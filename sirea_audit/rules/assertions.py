@@ -1,7 +1,6 @@
 """The assertions. Each passes only if the whole 95% interval is on the right side of its threshold."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import fields
 
 from sirea_audit.outcomes import providers
 from sirea_audit.outcomes.exposure import MIN_SHARE
@@ -353,23 +352,3 @@ def assert_no_regression(
         allow_invariant=allow_invariant,
         accept=accept,
     ).check(result)
-
-
-def as_assertion(rule: Rule) -> str:
-    """The line of a test that checks this rule on `result`."""
-    arguments = {
-        field.name: getattr(rule, field.name)
-        for field in fields(rule)
-        if getattr(rule, field.name) != field.default
-    }
-    model = arguments.pop("model")
-    function = "assert_no_regression"
-    if rule.max_drop is None:
-        measure = arguments.pop("measure")
-        function = f"assert_group_{measure}" if measure in ("gap", "ratio") else f"assert_{measure}"
-        if measure == "drift":
-            function = "assert_no_drift"
-    return (
-        f"{function}(result, {model!r}, "
-        f"{', '.join(f'{name}={value!r}' for name, value in arguments.items())})"
-    )
