@@ -1,16 +1,16 @@
 """Everything that has been measured on one table of outcomes."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from sirea_audit.diagnosis.flips import flip_slicer
 from sirea_audit.diagnosis.groups import GroupSlicer
 from sirea_audit.diagnosis.slicer import Slicer
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
-from sirea_audit.measures.base import Measure
+from sirea_audit.measures.base import Measure, Options
 from sirea_audit.measures.registry import known_measures, measure_named
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.outcomes.coverage import table_doubts
@@ -62,13 +62,13 @@ class Audit:
         known = examples((kind.name for kind in self.kinds), 12)
         raise InputError(f"{self.outcomes.origin.title} does not measure {name!r}. Its measures: {known}.")
 
-    def take(self, kind: type[Taken], model: str, grouping: Grouping, options: Mapping[str, Any]) -> Taken:
+    def take(self, kind: type[Taken], model: str, grouping: Grouping, options: Options) -> Taken:
         self.outcomes.of(model)
         measure = kind(self.outcomes, model, grouping, **options)
         key = kind, model, grouping, repr([getattr(measure, name) for name in kind.option_names()])
         return self.outcomes.once(key, lambda: measure)
 
-    def ask(self, kind: type[Measure], model: str, by: By, options: Mapping[str, Any]) -> list[Measure]:
+    def ask(self, kind: type[Measure], model: str, by: By, options: Options) -> list[Measure]:
         """For a check: the measure under one grouping, or under each."""
         groupings = kind.groupings(self.outcomes)
         if by is not None:
@@ -82,17 +82,12 @@ class Audit:
     @cached_property
     def usual(self) -> list[Measure]:
         """What every run measures."""
-        return list(self._all(lambda kind, grouping: kind.usual_options(self.outcomes, grouping)))
+        return list(self.unasked(for_baseline=False))
 
-    def for_baseline(self) -> list[Measure]:
-        return list(self._all(lambda kind, grouping: kind.baseline_options(self.outcomes, grouping)))
-
-    def _all(
-        self, options_of: Callable[[type[Measure], Grouping], Mapping[str, Any] | None]
-    ) -> Iterator[Measure]:
+    def unasked(self, *, for_baseline: bool) -> Iterator[Measure]:
         for grouping in (*self.outcomes.groupings, self.outcomes.everyone):
             for kind in (kind for kind in self.kinds if grouping in kind.groupings(self.outcomes)):
-                options = options_of(kind, grouping)
+                options = kind.usual_options(self.outcomes, grouping, for_baseline)
                 if options is not None:
                     yield from (self.take(kind, model, grouping, options) for model in self.outcomes.models)
 

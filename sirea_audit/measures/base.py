@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from sirea_audit.outcomes.table import ModelOutcomes, UserOutcomes
 from sirea_audit.runtime.cache import array_digest
 from sirea_audit.stats import Estimate, Means, difference
 
+#: Those of a rule that go to its measure, by name.
+Options: TypeAlias = Mapping[str, Any]
 #: Baselines are matched by these, so their spelling is fixed.
 _OPTION_FORMS = {
     "reference": "against {}",
@@ -99,14 +101,12 @@ class Measure(ABC):
         return outcomes.groupings
 
     @classmethod
-    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
-        """The options that every run measures it with, or `None` if it waits for a check to ask."""
-        return {} if cls.is_usual else None
+    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping, for_baseline: bool) -> Options | None:
+        """The options that every run measures it with, or `None` if it waits for a check to ask.
 
-    @classmethod
-    def baseline_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
-        """The same for a run that saves a baseline, which a later run may want more from."""
-        return cls.usual_options(outcomes, grouping)
+        A run that saves a baseline may measure more, since a later run may want more from it.
+        """
+        return {} if cls.is_usual else None
 
     @classmethod
     def option_names(cls) -> list[str]:
@@ -261,7 +261,7 @@ class Measure(ABC):
         return self.SPEC
 
     @property
-    def options(self) -> Mapping[str, Any]:
+    def options(self) -> Options:
         """Those that are not the usual ones, in JSON's types. They tell two figures of one measure apart."""
         given = ((field, getattr(self, field.name)) for field in fields(self)[len(fields(Measure)) :])
         return {field.name: value for field, value in given if value != field.default}
@@ -372,7 +372,7 @@ class Measure(ABC):
         return {label: f"{names[at]}: {means.estimate[at]:{number_format}}" for label, at in ends.items()}
 
 
-def options_in_words(options: Mapping[str, Any]) -> str:
+def options_in_words(options: Options) -> str:
     words = []
     for name, value in options.items():
         form = _OPTION_FORMS.get(name, f"{name} {{}}")

@@ -12,7 +12,7 @@ from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
 from sirea_audit.diagnosis.words import people
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
-from sirea_audit.measures.base import BadReading, Measure, Question, options_in_words
+from sirea_audit.measures.base import BadReading, Measure, Options, Question, options_in_words
 from sirea_audit.measures.exemptions import Exemption, exempt_groups, read_exemptions
 from sirea_audit.measures.spec import FRACTION, MeasureSpec
 from sirea_audit.measures.suggestions import gap_by_chance
@@ -61,14 +61,10 @@ class Exposure(Measure):
         return True
 
     @classmethod
-    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
-        """An intersection has many pairs of groups, so it waits for a check to ask."""
-        return cls.baseline_options(outcomes, grouping) if len(grouping.by) < 2 else None
-
-    @classmethod
-    def baseline_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
+    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping, for_baseline: bool) -> Options | None:
+        """An intersection has many pairs of groups, so it waits for a check or a baseline."""
         tested = [name for name, column in outcomes.models.items() if column.tested.any()]
-        if not (outcomes.has_categories and tested):
+        if not (outcomes.has_categories and tested) or (len(grouping.by) > 1 and not for_baseline):
             return None
         shares = [outcomes.shares(model, grouping) for model in tested]
         if not all(map(is_comparable, shares)):
@@ -286,7 +282,7 @@ class Exposure(Measure):
         return [self.ratios.shares.categories.names[at] for at in self.ratios.columns]
 
     @property
-    def options(self) -> Mapping[str, Any]:
+    def options(self) -> Options:
         options: dict[str, Any] = {}
         if self.reference not in (None, usual_reference(self.outcomes)):
             options["reference"] = self.reference

@@ -10,7 +10,7 @@ from sirea_audit.data.categories import Matrix
 from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
 from sirea_audit.diagnosis.words import people
 from sirea_audit.doubts import Doubt
-from sirea_audit.measures.base import BadReading, Measure, Question
+from sirea_audit.measures.base import BadReading, Measure, Options, Question
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.outcomes.grouping import Grouping
 from sirea_audit.outcomes.guessing import GroupGuesses, list_matrix, popular_lists
@@ -29,7 +29,6 @@ class Leakage(Measure):
     name = "leakage"
     aspect = "shown"
     order = 40
-    is_usual = False
     has_direction = False
     SPEC = MeasureSpec(
         "leakage",
@@ -52,10 +51,10 @@ class Leakage(Measure):
         return all(column.lists is not None for column in outcomes.models.values())
 
     @classmethod
-    def baseline_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
+    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping, for_baseline: bool) -> Options | None:
         groups = sum(np.count_nonzero(division.members) for division in outcomes.groupings)
         guesses = (outcomes.origin.users or 0) * groups * len(outcomes.models)
-        return {} if guesses <= MOST_UNASKED_GUESSES else None
+        return {} if for_baseline and guesses <= MOST_UNASKED_GUESSES else None
 
     @property
     def _lists(self) -> RankedLists:

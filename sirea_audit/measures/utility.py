@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import astuple, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -11,7 +11,7 @@ from sirea_audit.diagnosis.groups import overall_row, plain_outcome
 from sirea_audit.diagnosis.record import Contrast, Diagnosis, Row
 from sirea_audit.diagnosis.words import number_format, people
 from sirea_audit.doubts import Doubt, void
-from sirea_audit.measures.base import Measure, Question
+from sirea_audit.measures.base import Measure, Options, Question
 from sirea_audit.measures.spec import MeasureSpec
 from sirea_audit.outcomes.grouping import UNKNOWN, Grouping
 from sirea_audit.outcomes.origin import Quantity
@@ -25,8 +25,6 @@ class Utility(Measure):
 
     name = "utility"
     order = 25
-    # The table by group already shows it.
-    is_usual = False
     takes_estimated_groups = True
     has_direction = False
     uses_population = True
@@ -47,8 +45,9 @@ class Utility(Measure):
         return outcomes.groupings or (outcomes.everyone,)
 
     @classmethod
-    def baseline_options(cls, outcomes: UserOutcomes, grouping: Grouping) -> Mapping[str, Any] | None:
-        return {}
+    def usual_options(cls, outcomes: UserOutcomes, grouping: Grouping, for_baseline: bool) -> Options | None:
+        """The table by group already shows it, so only a baseline needs it."""
+        return {} if for_baseline else None
 
     def estimate(self) -> Estimate | None:
         """It has no interval while a group is too small, so that such a baseline is known to be thin."""

@@ -111,7 +111,7 @@ def to_part(
     ]
     description = replace(usual.description, counts=(*usual.description.counts, *unnamed))
     part = ReportPart.of(description, records, usual.measurements, audit.doubts, usual.entries)
-    further = [*audit.asked.values(), *(audit.for_baseline() if for_baseline else ())]
+    further = [*audit.asked.values(), *(audit.unasked(for_baseline=True) if for_baseline else ())]
     part = joined(part, _part_with(audit, further, part.identity))
     return replace(part, reweighted=dict(_reweighted([*audit.usual, *further]))) if is_compared else part
 
