@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, pairwise, permutations
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,23 @@ _STAND_INS = 10
 _RARE_DROP = 0.1
 
 
+class _Badness(NamedTuple):
+    """A figure and the worse end of its interval, both signed so that higher is worse."""
+
+    estimate: float
+    worst: float
+
+    @classmethod
+    def of(cls, figure: Estimate | None, sign: int = 1) -> Self:
+        if figure is None or figure.lower is None or figure.upper is None:
+            raise InputError("the data give it no interval, as where a group has too few users.")
+        return cls(sign * figure.estimate, max(sign * figure.lower, sign * figure.upper))
+
+    @property
+    def reach(self) -> float:
+        return self.worst - self.estimate
+
+
 @dataclass
 class Retraining(ABC):
     """`lives` are versions of the live model in `result`. The first is the one in service."""
@@ -57,9 +74,8 @@ class Retraining(ABC):
         """The limit, in hundredths, for a rule on one grouping. The rule's own limit is not read."""
         if rule.max_drop is not None:
             return rounded_up(self.worst_change(rule) + self._shift(rule), 2)
-        spec = self.spec(rule)
-        worst = max(spec.sign * _worse_end(self.figure(rule, live), spec) for live in self.lives)
-        return spec.sign * rounded_up(worst + self.movement(rule) + self._shift(rule), 2)
+        worst = max(_figure(self.result, rule, live).worst for live in self.lives)
+        return self.spec(rule).sign * rounded_up(worst + self.movement(rule) + self._shift(rule), 2)
 
     @abstractmethod
     def movement(self, rule: Rule) -> float:
@@ -71,9 +87,6 @@ class Retraining(ABC):
 
     def spec(self, rule: Rule) -> MeasureSpec:
         return rule.measures(self.result, self.lives[0])[0].spec
-
-    def figure(self, rule: Rule, model: str) -> Estimate:
-        return _figure(self.result, rule, model)
 
     def _shift(self, rule: Rule) -> float:
         allowance = self.allowance / len(self.lives)
@@ -90,15 +103,13 @@ class RetrainedLists(Retraining):
     audit: Mapping[str, Any]
 
     def movement(self, rule: Rule) -> float:
-        spec, stand_ins = self.spec(rule), self._stand_ins
-        figures = [_figure(stand_ins, rule, name) for name in stand_ins.outcomes.models]
-        deviation = np.std([_worse_end(figure, spec) for figure in figures], ddof=1)
-        return float(_DEVIATIONS * math.sqrt(2) * deviation)
+        ends = [_figure(self._stand_ins, rule, name).worst for name in self._stand_ins.outcomes.models]
+        return float(_DEVIATIONS * math.sqrt(2) * np.std(ends, ddof=1))
 
     def worst_change(self, rule: Rule) -> float:
         pairs = pairwise(self._stand_ins.outcomes.models)
-        simulated = [_upper(_change(self._stand_ins, rule, *pair)) for pair in pairs]
-        seen = [_upper(_change(self.result, rule, *pair)) for pair in permutations(self.lives, 2)]
+        simulated = [_change(self._stand_ins, rule, *pair).worst for pair in pairs]
+        seen = [_change(self.result, rule, *pair).worst for pair in permutations(self.lives, 2)]
         return float(max(np.mean(simulated), np.mean(seen or 0)) + _DEVIATIONS * np.std(simulated, ddof=1))
 
     @cached_property
@@ -159,27 +170,23 @@ class RetrainedFlip(Retraining):
     """The users stay the same, so what moves is how much the model leans on the attribute."""
 
     def movement(self, rule: Rule) -> float:
-        spec = self.spec(rule)
-        best = 1.0 if spec.better == "high" else 0.0
-        return FLIP_GROWTH * abs(best - self.figure(rule, self.lives[0]).estimate)
+        best = -1.0 if self.spec(rule).better == "high" else 0.0
+        return FLIP_GROWTH * abs(best - _figure(self.result, rule, self.lives[0]).estimate)
 
     def worst_change(self, rule: Rule) -> float:
-        reach = _reach(self.figure(rule, self.lives[0]), self.spec(rule))
-        return self.movement(rule) + math.sqrt(2) * reach
+        return self.movement(rule) + math.sqrt(2) * _figure(self.result, rule, self.lives[0]).reach
 
 
 class RetrainedArm(Retraining):
     """The next log has other impressions, and each arm has other users, so nothing is paired."""
 
     def movement(self, rule: Rule) -> float:
-        return _DEVIATIONS * math.sqrt(2) * _reach(self.figure(rule, self.lives[0]), self.spec(rule)) / _Z
+        return _DEVIATIONS * math.sqrt(2) * _figure(self.result, rule, self.lives[0]).reach / _Z
 
     def worst_change(self, rule: Rule) -> float:
         live, *_ = self.lives
-        changes = [
-            _change(self.result, rule, arm, live) for arm in self.result.outcomes.models if arm != live
-        ]
-        return (1 + _DEVIATIONS / _Z) * max(_upper(change) - change.estimate for change in changes)
+        others = (arm for arm in self.result.outcomes.models if arm != live)
+        return (1 + _DEVIATIONS / _Z) * max(_change(self.result, rule, arm, live).reach for arm in others)
 
 
 def with_twin(result: AuditResult, live: str, twin: str) -> AuditResult:
@@ -190,33 +197,13 @@ def with_twin(result: AuditResult, live: str, twin: str) -> AuditResult:
     return replace(result, outcomes=replace(outcomes, models={**outcomes.models, twin: outcomes.of(live)}))
 
 
-def _figure(result: AuditResult, rule: Rule, model: str) -> Estimate:
+def _figure(result: AuditResult, rule: Rule, model: str) -> _Badness:
     """Where a small group leaves the whole with no interval, that of the large groups."""
     [measure, *_] = rule.measures(result, model)
     has_interval = measure.value is not None and measure.value.upper is not None
-    return _bounded(measure.value if has_interval else measure.value_at(None))
+    return _Badness.of(measure.value if has_interval else measure.value_at(None), measure.spec.sign)
 
 
-def _change(result: AuditResult, rule: Rule, model: str, against: str) -> Estimate:
-    return _bounded(rule.measures(result, model)[0].worsening(rule.measures(result, against)[0], _RARE_DROP))
-
-
-def _bounded(figure: Estimate | None) -> Estimate:
-    if figure is None or figure.lower is None or figure.upper is None:
-        raise InputError("the data give it no interval, as where a group has too few users.")
-    return figure
-
-
-def _upper(figure: Estimate) -> float:
-    assert figure.upper is not None
-    return figure.upper
-
-
-def _worse_end(figure: Estimate, spec: MeasureSpec) -> float:
-    end = spec.worse_end(figure)
-    assert end is not None
-    return end
-
-
-def _reach(figure: Estimate, spec: MeasureSpec) -> float:
-    return abs(_worse_end(figure, spec) - figure.estimate)
+def _change(result: AuditResult, rule: Rule, model: str, against: str) -> _Badness:
+    now, before = (rule.measures(result, name)[0] for name in (model, against))
+    return _Badness.of(now.worsening(before, _RARE_DROP))
