@@ -18,7 +18,7 @@ from sirea_audit.report.people import without_needless_people
 from sirea_audit.report.run import History, Omission, Run
 from sirea_audit.report.terminal import render_terminal
 from sirea_audit.report.write import render_files, write_files, write_report
-from sirea_audit.rules.baseline import Baseline, Entry, twins, with_entries
+from sirea_audit.rules.baseline import Baseline, Entry, by_key, with_entries
 from sirea_audit.rules.check import Check
 from sirea_audit.runtime.device import describe_device
 from sirea_audit.runtime.files import Content, locked
@@ -239,13 +239,10 @@ def _replaced(old: Entry, new: Entry) -> Notice:
 
 def _history(path: Path, inputs: RunInputs, run: Run) -> tuple[history.HistoryLine, History]:
     """This run's line, and the trends up to it."""
-    entries: dict[tuple[str, ...], Entry] = {}
-    measures: dict[tuple[str, ...], MeasureSpec] = {}
     lines, faults = history.read_history(path)
-    for entry, measure in _figures(inputs, {entry.key for line in lines for entry in line.entries}):
-        if not entries.setdefault(entry.key, entry).repeats(entry):
-            raise twins(path, entry)
-        measures[entry.key] = measure
+    figures = _figures(inputs, {entry.key for line in lines for entry in line.entries})
+    entries = by_key(path, (entry for entry, _ in figures))
+    measures = {entry.key: measure for entry, measure in figures}
     line = history.HistoryLine(
         history.FORMAT, "history", run.label, run.provenance.created, run.verdict, tuple(entries.values())
     )

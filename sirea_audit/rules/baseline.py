@@ -220,11 +220,16 @@ def _setting_change(key: str, before: Any, now: Any) -> str:
     return f"{key} was {before!r} and is {now!r}"
 
 
-def twins(path: Path, entry: Entry) -> InputError:
-    return InputError(
-        f"{path}: not written, because two different results are both called {entry.model!r} on "
-        f"{entry.dataset} ({entry.audit}). Give the models, or the data sets, different names."
-    )
+def by_key(path: Path, entries: Iterable[Entry]) -> dict[tuple[str, ...], Entry]:
+    """One run's entries, each once, to be written to `path`."""
+    distinct: dict[tuple[str, ...], Entry] = {}
+    for entry in entries:
+        if not distinct.setdefault(entry.key, entry).repeats(entry):
+            raise InputError(
+                f"{path}: not written, because two different results are both called {entry.model!r} on "
+                f"{entry.dataset} ({entry.audit}). Give the models, or the data sets, different names."
+            )
+    return distinct
 
 
 def _joined_sources(new: tuple[str, ...], old: tuple[str, ...]) -> tuple[str, ...]:
@@ -239,10 +244,7 @@ def with_entries(path: Path, entries: Iterable[Entry]) -> tuple[str, list[tuple[
 
     All others stay, so a partial run prunes nothing.
     """
-    new: dict[tuple[str, ...], Entry] = {}
-    for entry in entries:
-        if not new.setdefault(entry.key, entry).repeats(entry):
-            raise twins(path, entry)
+    new = by_key(path, entries)
     if not new:
         raise InputError(f"{path}: not written, because this run measured nothing that a baseline holds.")
     kept = {entry.key: entry for entry in Baseline.load(path).entries} if path.exists() else {}
