@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from typing import Self
 
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError
@@ -24,15 +23,11 @@ WIDER_CODES = {
 
 @dataclass(frozen=True)
 class Acceptance:
-    """An accepted doubt is let through and reported. An ignored one was declared not to apply."""
+    """An accepted doubt is let through and reported. With `allow_invariant`, that one does not apply."""
 
-    accepted: frozenset[str] = frozenset()
-    ignored: frozenset[str] = frozenset()
-    strict: bool = False
-
-    @classmethod
-    def of(cls, accept: Collection[str] | None, *, allow_invariant: bool, strict: bool) -> Self:
-        return cls(doubt_codes(accept), frozenset(["invariant"] if allow_invariant else []), strict)
+    accepted: frozenset[str]
+    allow_invariant: bool
+    strict: bool
 
     def applied(self, doubts: Iterable[Doubt]) -> list[Doubt]:
         return [
@@ -42,7 +37,7 @@ class Acceptance:
                 accepted=doubt.code in self.accepted and not doubt.is_final,
             )
             for doubt in dict.fromkeys(doubts)
-            if doubt.code not in self.ignored
+            if not (self.allow_invariant and doubt.code == "invariant")
         ]
 
 

@@ -53,7 +53,7 @@ def check_against_model(
     reference = rivals[0].model
     limit = _allowed_change(measures[0].spec, max_drop, reference)
     # The reference may well be a model that reads no attribute.
-    of_reference = replace(acceptance, ignored=acceptance.ignored | {"invariant"})
+    of_reference = replace(acceptance, allow_invariant=True)
     claims = []
     for measure, rival in zip(measures, rivals, strict=True):
         groups = None

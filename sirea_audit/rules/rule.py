@@ -140,7 +140,7 @@ class Rule:
 
     def evaluate(self, result: object, *, strict: bool = False) -> list[Check]:
         """One check for each model that the rule covers. Nothing is raised or reported."""
-        acceptance = Acceptance.of(self.accept, allow_invariant=self.allow_invariant, strict=strict)
+        acceptance = Acceptance(doubt_codes(self.accept), self.allow_invariant, strict)
         return [self._check(result, model, acceptance) for model in self.models_in(result)]
 
     def models_in(self, result: object) -> list[str]:
