@@ -176,12 +176,16 @@ class Measure(ABC):
         """The figure is no better than it is proven to be in any one of the models that may be pooled."""
         for doubt, column in self.outcomes.pooled:
             alone = replace(self, outcomes=replace(self.outcomes, models={self.model: column}))
-            value, worse_end = alone.value_at(threshold), self._worse_end(threshold)
-            if value is None or value.lower is None or value.upper is None or worse_end is None:
-                continue
-            worse_by = min(self.spec.sign * (end - worse_end) for end in (value.lower, value.upper))
+            worse_by = self.proven_worse_by(alone.value_at(threshold), threshold)
             if worse_by > 0:
                 yield BadReading(doubt, worse_by)
+
+    def proven_worse_by(self, other: Estimate | None, threshold: float | None) -> float:
+        """How far all of another reading's interval lies beyond the worse end of this one's."""
+        worse_end = self._worse_end(threshold)
+        if other is None or other.lower is None or other.upper is None or worse_end is None:
+            return 0.0
+        return min(self.spec.sign * (end - worse_end) for end in (other.lower, other.upper))
 
     def reading_with_untested(self, threshold: float | None) -> Iterator[BadReading]:
         """For a measure of exposure: the figure of all who have a list, if it is proven to be lower.

@@ -81,10 +81,7 @@ class BetweenGroups(Measure):
         yield from super().bad_readings(threshold)
         weighed = over_rows(self.outcomes, self.model, self.grouping)
         by_row = None if weighed is None else self.among_large(weighed)
-        worse_end = self._worse_end(threshold)
-        if by_row is None or by_row.lower is None or by_row.upper is None or worse_end is None:
-            return
-        worse_by = min(self.spec.sign * (end - worse_end) for end in (by_row.lower, by_row.upper))
+        worse_by = self.proven_worse_by(by_row, threshold)
         if worse_by > 0:
             doubt = Doubt(
                 "uneven_activity",
