@@ -19,12 +19,7 @@ from sirea_audit.report.drawing.blocks import (
 from sirea_audit.report.drawing.checks import SYMBOLS, check_mark, worst_mark
 from sirea_audit.report.drawing.names import capital
 from sirea_audit.report.harms import bars, further_rows, harm_of, harms
-from sirea_audit.report.overview import (
-    LESS_FAIR,
-    baseline_table,
-    omission_lines,
-    warnings,
-)
+from sirea_audit.report.overview import LESS_FAIR, baseline_table, caveats
 from sirea_audit.report.page import own_lead
 from sirea_audit.report.provenance import identity, signed_facts
 from sirea_audit.report.run import Run
@@ -131,9 +126,7 @@ def render_html(run: Run, sections: Mapping[str, Section]) -> str:
         signed_facts=signed_facts(run),
         changes=Counter(row[-1] for row in changes),
         worsened=[row for row in changes if row[-1] == LESS_FAIR],
-        warnings=warnings(run),
-        skipped=omission_lines(run.skipped),
-        not_run=omission_lines(run.not_run),
+        caveats_of_run=caveats(run),
         sections=sections,
         listed=listed,
         numbers={id(exhibit): number for of_section in listed.values() for number, exhibit in of_section},

@@ -9,13 +9,7 @@ from sirea_audit.report.decisions import standings
 from sirea_audit.report.drawing.blocks import Exhibit, Number
 from sirea_audit.report.drawing.checks import SYMBOLS, check_mark
 from sirea_audit.report.harms import harms
-from sirea_audit.report.overview import (
-    baseline_table,
-    count_lines,
-    measure_tables,
-    omission_lines,
-    warnings,
-)
+from sirea_audit.report.overview import baseline_table, caveats, count_lines, measure_tables
 from sirea_audit.report.page import own_lead, own_tables
 from sirea_audit.report.run import Run
 from sirea_audit.report.scoreboard import Score, scores, unchecked
@@ -79,12 +73,7 @@ def _details(run: Run) -> list[str]:
             f"Marked as expected: {_text(why)}\n\n{_named(checks)}" for why, checks in reasons[:MOST_MESSAGES]
         ]
         blocks.append(_named([check for _, checks in reasons[MOST_MESSAGES:] for check in checks]))
-    for title, lines in (
-        ("Warnings", warnings(run)),
-        ("Skipped", omission_lines(run.skipped)),
-        ("Not run", omission_lines(run.not_run)),
-        ("Left out, clipped or missing", count_lines(run)),
-    ):
+    for title, lines in {**caveats(run), "Left out, clipped or missing": count_lines(run)}.items():
         if lines:
             blocks.append(f"### {title}\n\n{_list(lines)}")
     tables = baseline_table(run), *measure_tables(run), *own_tables(run)

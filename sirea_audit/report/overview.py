@@ -160,5 +160,14 @@ def warning_topics(run: Run) -> dict[str, list[str]]:
     return {topic: list(dict.fromkeys(lines)) for topic, lines in topics.items()}
 
 
+def caveats(run: Run) -> dict[str, list[str]]:
+    """What a reader should know beside the checks, by its heading."""
+    return {
+        "Warnings": warnings(run),
+        "Skipped": omission_lines(run.skipped),
+        "Not run": omission_lines(run.not_run),
+    }
+
+
 def warnings(run: Run) -> list[str]:
     return [line for lines in warning_topics(run).values() for line in lines]

@@ -45,8 +45,6 @@ def write_files(
                     path.unlink(missing_ok=True)
 
 
-def write_report(
-    run: Run, directory: Path, *, export: bool = False, extra: Mapping[str, Content] | None = None
-) -> None:
-    """Write `index.html`, `summary.md`, `results.json` and the `extra` files, given by name."""
-    write_files({**render_files(run, export=export), **(extra or {})}, directory)
+def write_report(run: Run, directory: Path, *, export: bool = False) -> None:
+    """Write `index.html`, `summary.md` and `results.json`."""
+    write_files(render_files(run, export=export), directory)

@@ -16,7 +16,7 @@ from sirea_audit.report.csv import to_csv
 from sirea_audit.report.parts import to_part
 from sirea_audit.report.run import Omission
 from sirea_audit.report.terminal import render_terminal
-from sirea_audit.report.write import render_files, write_report
+from sirea_audit.report.write import render_files, write_files, write_report
 from sirea_audit.rules.baseline import Baseline
 from sirea_audit.rules.check import Check
 from tests.helpers import check_ability, save_baseline
@@ -241,11 +241,11 @@ def test_a_new_export_replaces_the_last_and_spares_other_files(failing, passing,
 
 
 def test_a_failed_write_leaves_the_earlier_report_whole(failing, passing, tmp_path):
-    write_report(passing, tmp_path, extra={"more": "a file"})
+    write_files(render_files(passing, export=False) | {"more": "a file"}, tmp_path)
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     assert {file.name for file in before} == {"index.html", "summary.md", "results.json", "more"}
     with pytest.raises(InputError, match="cannot write"):
-        write_report(failing, tmp_path, extra={"more/inside.csv": "needs a folder"})
+        write_files(render_files(failing, export=False) | {"more/inside.csv": "needs a folder"}, tmp_path)
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
