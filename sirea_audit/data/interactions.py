@@ -14,14 +14,9 @@ from sirea_audit.data.frames import hashable, holds_lists
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.headers import ANY_OTHER, Wanted
 from sirea_audit.data.reading.names import plain_name
+from sirea_audit.data.reading.numbers import numbers_in
 from sirea_audit.data.reading.source import Source, first
-from sirea_audit.data.relevance import (
-    VERDICT_NAMES,
-    numbers_in,
-    relevant_only_if,
-    with_relevance,
-    with_telling_columns,
-)
+from sirea_audit.data.relevance import VERDICT_NAMES, relevant_only_if, with_relevance, with_telling_columns
 from sirea_audit.data.tables import FileOptions, Table, TableSource, read_table
 from sirea_audit.errors import InputError
 from sirea_audit.metrics.relevance import is_relevant

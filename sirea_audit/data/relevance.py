@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from sirea_audit.arrays import BoolArray, FloatArray
+from sirea_audit.arrays import BoolArray
 from sirea_audit.data.reading.cells import as_text
 from sirea_audit.data.reading.headers import ID_COLUMNS, LIKE_NAMES, Wanted
 from sirea_audit.data.reading.names import plain_name
-from sirea_audit.data.reading.source import Column, Source, first, is_list
+from sirea_audit.data.reading.numbers import numbers_in
+from sirea_audit.data.reading.source import Column, Source, first, is_blank, is_list
 from sirea_audit.data.tables import Table
 from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, examples
 from sirea_audit.metrics.relevance import RELEVANT, is_relevant
 
-_TRUTH = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(["false", "f", "no", "n"], 0.0)
 #: Columns that may give a grade, the likeliest first, and others in which a 0 may mean "not relevant".
 _GRADES = ("label", "rel", "grade", "relevancescore", "relevancegrade", "score")
 _AMOUNTS = ("weight", "confidence", "reward", "target", "value", "feedback", "purchases", "quantity")
@@ -39,26 +39,13 @@ _REJECTIONS = {
 }
 
 
-def _number(word: object) -> float:
-    text = str(word).strip().lower()
-    try:
-        return _TRUTH[text] if text in _TRUTH else float(text.replace(",", "."))
-    except ValueError:
-        return np.nan
-
-
-def numbers_in(column: pd.Series) -> FloatArray:
-    """Yes and no as 1 and 0, and NaN for whatever is not a number."""
-    codes, words = pd.factorize(column)
-    return np.array([*map(_number, words), np.nan])[codes]
-
-
 def _may_tell(name: str, values: Column) -> bool:
     """Whether the first rows of a column look like yes and no, a grade or events."""
     if plain_name(name) in _EVENT_NAMES:
         return True
-    words = [word for word in as_text(pc.unique(values)[:50]).to_pylist() if word]
-    numbers = set(map(_number, words))
+    distinct = as_text(pc.unique(values)[:50])
+    distinct = distinct.filter(~is_blank(distinct))
+    words, numbers = distinct.to_pylist(), set(numbers_in(distinct))
     if numbers <= {-1, 0, 1} or (len(words) <= 20 and not _REJECTIONS.isdisjoint(map(plain_name, words))):
         return True
     return plain_name(name) in (*VERDICT_NAMES, *_AMOUNTS) and not np.isnan(list(numbers)).all()

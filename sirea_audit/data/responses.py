@@ -14,8 +14,8 @@ from sirea_audit.data.reading.headers import Wanted
 from sirea_audit.data.reading.missing import DEFAULT_TOKENS
 from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.nesting import leaf
+from sirea_audit.data.reading.numbers import numbers_in
 from sirea_audit.data.reading.source import Column, Source, first, is_list, is_text
-from sirea_audit.data.relevance import numbers_in
 from sirea_audit.data.tables import FileOptions, Table, TableSource, read_table
 from sirea_audit.errors import InputError, examples
 

@@ -295,6 +295,16 @@ def test_a_vague_name_is_asked_about_if_its_column_behaves_as_a_count(plain, coa
     )
 
 
+@pytest.mark.parametrize(("no", "yes"), [("false", "true"), ("N", "Y")])
+def test_counted_rows_are_noticed_where_the_outcome_is_written_in_words(coarse, users, tmp_path, no, yes):
+    log = coarse.groupby(["user_id", "item_id", "clicked"]).size().reset_index(name="f0_")
+    log.assign(clicked=np.where(log["clicked"], yes, no)).to_csv(tmp_path / "log.csv", index=False)
+    with pytest.raises(InputError, match="--weight f0_"):
+        log_audit(tmp_path / "log.csv", users, by="gender")
+    result = log_audit(tmp_path / "log.csv", users, by="gender", weight="f0_")
+    assert read_rates(result) == rates(coarse, users)
+
+
 @pytest.mark.parametrize("name", ["count", "f0_"])
 def test_a_count_that_is_1_in_the_first_rows_is_asked_about(plain, users, monkeypatch, name):
     monkeypatch.setattr(layout, "HEAD_ROWS", 100)

@@ -3,19 +3,33 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sirea_audit.arrays import BoolArray, FloatArray
 from sirea_audit.data.notes import Notes
+from sirea_audit.data.reading.columnar import to_column
 from sirea_audit.data.reading.missing import blank_out
-from sirea_audit.data.reading.source import Column, Where, contains, first, flags, is_text, matches, trimmed
+from sirea_audit.data.reading.source import (
+    Column,
+    Where,
+    contains,
+    first,
+    flags,
+    is_list,
+    is_text,
+    matches,
+    trimmed,
+    unchunked,
+)
 from sirea_audit.errors import InputError
 
 #: What may separate thousands, besides the mark that is not the decimal one.
 _GAPS = " '’\u00a0\u2009\u202f"
 _OTHER_MARK = {".": ",", ",": "."}
 _MARK_NAMES = {".": "point", ",": "comma"}
+YES_AND_NO = dict.fromkeys(["true", "t", "yes", "y"], "1") | dict.fromkeys(["false", "f", "no", "n"], "0")
 
 
 def _is_number(values: Column, mark: str) -> BoolArray:
@@ -43,6 +57,31 @@ def cast_plain(values: Column) -> FloatArray | None:
         return np.asarray(values.cast(pa.float64()).to_numpy(zero_copy_only=False))
     except pa.ArrowInvalid:
         return None
+
+
+def yes_and_no_as_digits(values: Column) -> Column:
+    word = pc.index_in(pc.utf8_lower(trimmed(values)), pa.array(list(YES_AND_NO), values.type))
+    return pc.coalesce(pa.array(list(YES_AND_NO.values()), values.type).take(word), values)
+
+
+def numbers_in(cells: Column | pd.Series | FloatArray) -> FloatArray:
+    """Yes and no as 1 and 0, and NaN for whatever else is not a number.
+
+    This is for a column that need not hold numbers. Unlike `NumberReader` it refuses nothing, and it takes
+    any comma for a decimal one.
+    """
+    if isinstance(cells, np.ndarray):
+        return cells
+    values = to_column(cells) if isinstance(cells, pd.Series) else cells
+    if is_list(values) or pa.types.is_temporal(values.type):
+        return np.full(len(values), np.nan)
+    if is_text(values):
+        encoded = pc.dictionary_encode(unchunked(values))
+        text = yes_and_no_as_digits(_with_plain_digits(trimmed(encoded.dictionary)))
+        text = pc.replace_substring(text, ",", ".")
+        is_number = matches(text, r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf)$")
+        values = pc.if_else(is_number, text, None).cast(pa.float64()).take(encoded.indices)
+    return np.asarray(values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
 @dataclass

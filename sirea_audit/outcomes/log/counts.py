@@ -12,10 +12,11 @@ from sirea_audit.arrays import FloatArray
 from sirea_audit.data.reading.keys import row_keys
 from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.nesting import leaf
+from sirea_audit.data.reading.numbers import numbers_in
 from sirea_audit.data.reading.source import Column, first, is_list, is_text, matches
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError, examples
-from sirea_audit.outcomes.log.layout import NONE, Layout, find_column, numbers_in
+from sirea_audit.outcomes.log.layout import NONE, Layout, find_column
 
 #: Names as `plain_name` leaves them.
 _IMPRESSION_COUNT = re.compile(r"(n|nb|num|total|count|sum)?(impressions|imps)|imp(ression)?s?(count|cnt)")

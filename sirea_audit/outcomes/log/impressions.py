@@ -13,12 +13,12 @@ from sirea_audit.data.categories import Categories
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import as_text
 from sirea_audit.data.reading.codes import Codes
+from sirea_audit.data.reading.numbers import numbers_in
 from sirea_audit.data.reading.source import Column, first, is_blank, is_list, is_text
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError
 from sirea_audit.outcomes.log.counts import require_single_impressions
 from sirea_audit.outcomes.log.events import Events
-from sirea_audit.outcomes.log.layout import numbers_in
 from sirea_audit.outcomes.log.outcome import OutcomeReader, words
 from sirea_audit.outcomes.log.scan import Log, SignedOut, may_have_blanks, only, rows_of
 from sirea_audit.outcomes.log.tally import MOST_ARMS, Impressions, Tally

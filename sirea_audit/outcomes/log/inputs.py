@@ -21,6 +21,7 @@ from sirea_audit.data.interactions import read_items
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.columnar import to_column
 from sirea_audit.data.reading.nesting import leaf
+from sirea_audit.data.reading.numbers import numbers_in
 from sirea_audit.data.reading.parts import live_parts
 from sirea_audit.data.reading.source import unchunked
 from sirea_audit.data.tables import Columns, Table, TableSource
@@ -31,7 +32,7 @@ from sirea_audit.outcomes.log.attributes import users_in_log
 from sirea_audit.outcomes.log.counts import count_patterns, with_weight
 from sirea_audit.outcomes.log.events import find_events
 from sirea_audit.outcomes.log.impressions import TallyPlan, top_position
-from sirea_audit.outcomes.log.layout import NONE, find_column, find_layout, numbers_in
+from sirea_audit.outcomes.log.layout import NONE, find_column, find_layout
 from sirea_audit.outcomes.log.request import LogRequest
 from sirea_audit.outcomes.log.scan import Log
 from sirea_audit.outcomes.providers import read_providers

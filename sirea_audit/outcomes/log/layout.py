@@ -7,15 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from sirea_audit.arrays import FloatArray
-from sirea_audit.data.reading.cells import as_text
 from sirea_audit.data.reading.headers import ANY_OTHER, Wanted
 from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.nesting import leaf
-from sirea_audit.data.reading.source import HEAD_ROWS, Column, is_blank, is_list, is_text, matches, unchunked
+from sirea_audit.data.reading.source import HEAD_ROWS, is_blank, is_list, is_text, matches, unchunked
 from sirea_audit.data.tables import Columns, FileOptions, TableSource, read_columns
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.log.outcome import OutcomeRule, holds_words
@@ -164,18 +160,6 @@ def find_column(columns: Collection[str], name: str) -> str | None:
         if len(alike) == 1:
             return alike[0]
     return None
-
-
-def numbers_in(cells: Column) -> FloatArray:
-    """NaN for whatever is not a number."""
-    if isinstance(cells, np.ndarray):
-        return cells
-    if is_list(cells) or pa.types.is_temporal(cells.type):
-        return np.full(len(cells), np.nan)
-    if is_text(cells):
-        text = pc.replace_substring(as_text(cells), ",", ".")
-        cells = pc.if_else(matches(text, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"), text, None)
-    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
 def _head(source: TableSource, options: FileOptions, required: list[str], optional: list[str]) -> Columns:

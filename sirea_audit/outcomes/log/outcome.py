@@ -11,12 +11,11 @@ import pyarrow.compute as pc
 from sirea_audit.arrays import FloatArray
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import as_text
-from sirea_audit.data.reading.numbers import NumberReader, looks_numeric
-from sirea_audit.data.reading.source import Column, first, flags, is_blank, is_list, is_text, trimmed
+from sirea_audit.data.reading.numbers import YES_AND_NO, NumberReader, looks_numeric, yes_and_no_as_digits
+from sirea_audit.data.reading.source import Column, first, flags, is_blank, is_list, is_text
 from sirea_audit.data.tables import Columns
 from sirea_audit.errors import InputError
 
-_TRUTHS = {"true": "1", "t": "1", "yes": "1", "y": "1", "false": "0", "f": "0", "no": "0", "n": "0"}
 _RULE = re.compile(r"(?P<column>.+?)\s*(?P<sign>>=|<=|==|!=|=|>|<|/)\s*(?P<operand>.+)")
 _ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 #: The name of a column that can only be yes or no, such as `clicked` or `is_like`, unless it has a unit.
@@ -114,9 +113,7 @@ class OutcomeReader:
     def _numbers(self, batch: Columns, values: Column) -> FloatArray:
         name = self._outcome.column
         if is_text(values):
-            truth = pc.index_in(pc.utf8_lower(trimmed(values)), pa.array(list(_TRUTHS), values.type))
-            values = pc.coalesce(pa.array(list(_TRUTHS.values()), values.type).take(truth), values)
-            values = self._reader.prepare(name, values, None, is_numeric=True)
+            values = self._reader.prepare(name, yes_and_no_as_digits(values), None, is_numeric=True)
         numbers = self._reader.read(name, values, batch.where)
         if np.isnan(numbers.min()):
             raise InputError(
@@ -151,5 +148,5 @@ def holds_words(values: Column) -> bool:
     if not is_text(values):
         return False
     distinct = pc.unique(words(values)).drop_null()
-    is_value = looks_numeric(distinct) | flags(pc.is_in(distinct, pa.array(list(_TRUTHS))))
+    is_value = looks_numeric(distinct) | flags(pc.is_in(distinct, pa.array(list(YES_AND_NO))))
     return not is_value.any() and any(distinct.to_pylist())
