@@ -110,6 +110,24 @@ def test_a_row_a_page(plain, users, items, kind, tmp_path):
     assert read_shares(log, users, items) == shares(plain, users, items, 1 / np.log2(plain["position"] + 1))
 
 
+@pytest.mark.parametrize("write", [list, json.dumps, lambda cells: " ".join(map(str, cells))])
+def test_a_list_beside_the_page_gives_the_positions(plain, users, items, tmp_path, write):
+    plain = plain.head(1500).assign(position=lambda rows: PAGE_LENGTH + 1 - rows["position"])
+    users = users[users["user_id"].isin(plain["user_id"])]
+    log = pages(
+        plain, slate=lambda page: write(marked(page)), position=lambda page: write(page["position"].tolist())
+    )
+    if write is not list:
+        log.to_csv(log := tmp_path / "log.csv", index=False)
+    assert read_shares(log, users, items) == shares(plain, users, items, 1 / np.log2(plain["position"] + 1))
+
+
+def test_a_list_of_positions_that_does_not_fit_its_page_is_a_warning(plain, users):
+    log = pages(plain.head(500), slate=marked, position=lambda page: [2, 1])
+    warnings = log_audit(log, users, by="gender").outcomes.origin.warnings
+    assert any("position" in warning for warning in warnings)
+
+
 def test_a_page_with_the_one_item_that_was_clicked(plain, users, tmp_path):
     once = plain.assign(clicked=plain["clicked"] * (plain.groupby("page")["clicked"].cumsum() == 1))
     log = pages(once, items=joined(" ", shown), clicked_item=lambda page: next(iter(clicked(page)), np.nan))

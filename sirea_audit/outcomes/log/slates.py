@@ -59,13 +59,15 @@ class Slates:
         starts = np.searchsorted(page, page)
         values = {"position": np.arange(len(page)) - starts + 1.0}
         for name, column in batch.values.items():
-            if isinstance(column, np.ndarray) or not is_list(column):
+            cells = self._split(batch, name) if name in _PARALLEL else column
+            if isinstance(cells, np.ndarray) or not is_list(cells):
                 if name not in ("position", *self.columns):
-                    values[name] = column.take(page)
-            elif name in _PARALLEL and np.array_equal(
-                np.repeat(np.arange(len(column)), lengths_of(column)), page
-            ):
-                values[name] = pc.list_flatten(column)
+                    values[name] = cells.take(page)
+            elif name in _PARALLEL:
+                if np.array_equal(lengths_of(cells), np.bincount(page, minlength=len(cells))):
+                    values[name] = pc.list_flatten(cells)
+                else:
+                    batch.notes.warn(f"lists of {name} were left out: they are not as long as {self.shown}.")
 
         def where(row: int) -> str:
             return batch.where(int(page[row]))
@@ -78,6 +80,16 @@ class Slates:
             if not is_shown.all():
                 batch.notes.warn(f"entries of {self.clicked} that are not in {self.shown} were left out.")
         return replace(batch, values=values, where=where)
+
+    def _split(self, batch: Columns, name: str) -> Column:
+        """A column as lists, if it is text in brackets or has the page's separator."""
+        cells = batch.values[name]
+        if isinstance(cells, np.ndarray) or not is_text(cells):
+            return cells
+        separator = find_separator(cells, codes_only=False)
+        if separator is None or separator not in (BRACKETS, self.separator):
+            return cells
+        return split_cells(name, cells, separator, batch.where).get(name, cells)
 
     def match(self, batch: Columns, items: Column, page: IntArray) -> tuple[BoolArray, BoolArray]:
         """Which of the shown items were clicked, and which of the clicked ones were shown."""
