@@ -6,7 +6,6 @@ from functools import partial
 import pandas as pd
 import pyarrow as pa
 
-from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.cells import as_text
 from sirea_audit.data.reading.missing import MissingValues, blank_out, given_tokens
 from sirea_audit.data.reading.source import is_list
@@ -19,10 +18,9 @@ from sirea_audit.outcomes.log.scan import Log, SignedOut
 _MOST_CHANGING = 0.1
 
 
-def users_in_log(
-    log: Log, head: Columns, by: Sequence[str], missing: MissingValues, notes: Notes
-) -> pd.DataFrame:
+def users_in_log(log: Log, head: Columns, by: Sequence[str], missing: MissingValues) -> pd.DataFrame:
     """A row a user. A blank cell takes its value from the user's other rows. A user with two has none."""
+    notes = head.notes
     columns = list(dict.fromkeys(_column_of(head, name) for name in by))
     rows = _distinct([table for tables in log.map(partial(_distinct_rows, columns)) for table in tables])
     ids = as_text(rows["user_id"]).to_pandas()

@@ -59,10 +59,11 @@ def _weighed_by(column: str, layout: Layout, head: Columns) -> Layout:
             "(weight=)."
         )
     outcome = "their total" if layout.is_total else "the outcome of each"
-    return layout.remarking(
+    head.notes.add(
         f"each row stands for as many impressions as {column} says, and {layout.outcome.column} is "
         f"{outcome}. --weight {NONE} (weight=) counts each row once.",
     )
+    return layout
 
 
 def _with_unnamed_weight(layout: Layout, head: Columns, taken: Collection[str]) -> Layout:

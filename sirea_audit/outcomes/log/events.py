@@ -162,8 +162,9 @@ def _named_events(log: Log, head: Columns) -> tuple[Log, str | None]:
             f"{head.where(0)}: {outcome.column} holds words, such as {examples(names, 10)}. Say which count, "
             f"as in --outcome {outcome.column}={(chosen or names)[-1]} (outcome=)."
         )
+    head.notes.add(f"the outcome is {outcome.column}={chosen[0]}.")
     layout = replace(log.layout, outcome=OutcomeRule(outcome.column, "=", (chosen[0],)))
-    return replace(log, layout=layout.remarking(f"the outcome is {outcome.column}={chosen[0]}.")), view
+    return replace(log, layout=layout), view
 
 
 def _view_among(names: Sequence[str]) -> str | None:

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sirea_audit.arrays import IntArray
-from sirea_audit.data.attributes import find_attribute, read_users, with_faults
+from sirea_audit.data.attributes import find_attribute, read_users
 from sirea_audit.data.categories import Categories
 from sirea_audit.data.estimated import Estimated, listed
 from sirea_audit.data.frames import ArrowStream
@@ -60,13 +60,11 @@ class Inputs:
 
 
 def open_inputs(request: LogRequest) -> Inputs:
-    log, head, notes = _open(request)
+    log, head = _open(request)
     log, events = find_events(log, head)
-    for remark in log.layout.remarks:
-        notes.add(remark)
     if events.remark is not None:
-        notes.add(f"{events.remark} --weight none (weight=) counts each row once.")
-    people = _people(request, log, head, notes)
+        head.notes.add(f"{events.remark} --weight none (weight=) counts each row once.")
+    people = _people(request, log, head)
     divisions = groupings(people.frame, request.by)
     items, categories = _items(request)
     providers = None
@@ -100,7 +98,7 @@ def open_inputs(request: LogRequest) -> Inputs:
         period=request.period,
         top_position=top_position(np.sum(position == 0), np.sum(position == 1)),
     )
-    return Inputs(log, plan, people, divisions, items, user_suspects, notes)
+    return Inputs(log, plan, people, divisions, items, user_suspects, head.notes)
 
 
 def with_arms_in(column: str, inputs: Inputs) -> Inputs:
@@ -110,8 +108,8 @@ def with_arms_in(column: str, inputs: Inputs) -> Inputs:
     return replace(inputs, plan=plan, notes=Notes(inputs.notes.name))
 
 
-def _open(request: LogRequest) -> tuple[Log, Columns, Notes]:
-    """The log with its layout, its first rows, and a place for remarks on it."""
+def _open(request: LogRequest) -> tuple[Log, Columns]:
+    """The log with its layout, and its first rows."""
     source, options = _rereadable(request.impressions), request.log_options
     wanted = list(filter(None, [request.arm_column, request.period and "timestamp"]))
     find = partial(
@@ -128,7 +126,6 @@ def _open(request: LogRequest) -> tuple[Log, Columns, Notes]:
         options["columns"] = {**columns, "timestamp": _column_of_times(head)}
         layout, head = find(options)
     layout = with_weight(layout, head, request.weight, taken={layout.outcome.column, *wanted})
-    notes = Notes(head.name)
     decisive = [] if request.arm else [experiment.ARM_NAME.pattern, experiment.LIKELY_ARM_NAME.pattern]
     if request.weight is None:
         decisive += count_patterns(layout)
@@ -136,9 +133,9 @@ def _open(request: LogRequest) -> tuple[Log, Columns, Notes]:
     if request.scheduler is not None:
         parts = live_parts(Path(source).absolute()) if isinstance(source, str | os.PathLike) else None
         if parts is not None and len(parts) > 1:
-            return replace(log, scheduler=request.scheduler, parts=parts), head, notes
-        notes.add("only a table's part files are shared among workers, so this log was read on this machine.")
-    return log, head, notes
+            return replace(log, scheduler=request.scheduler, parts=parts), head
+        head.notes.add("only a table's part files are shared among workers, so this log was read locally.")
+    return log, head
 
 
 def _rereadable(source: TableSource) -> TableSource:
@@ -165,14 +162,12 @@ def _column_of_times(head: Columns) -> str:
     )
 
 
-def _people(request: LogRequest, log: Log, head: Columns, notes: Notes) -> Table:
+def _people(request: LogRequest, log: Log, head: Columns) -> Table:
     if request.users is not None and request.has_users_table:
-        people = read_users(request.users, defer=True, **request.options)
-    else:
-        by = [column for attribute in listed(request.by) for column in _columns_of(attribute, head)]
-        frame = users_in_log(log, head, by, request.options.get("missing_values"), notes)
-        people = read_users(frame, defer=True, decimal=request.options.get("decimal"))
-    return replace(people, frame=with_faults(people.frame, people.faults))
+        return read_users(request.users, defer=True, **request.options)
+    by = [column for attribute in listed(request.by) for column in _columns_of(attribute, head)]
+    frame = users_in_log(log, head, by, request.options.get("missing_values"))
+    return read_users(frame, defer=True, decimal=request.options.get("decimal"))
 
 
 def _columns_of(attribute: str | Estimated, head: Columns) -> list[str]:

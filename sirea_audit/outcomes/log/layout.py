@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.headers import ANY_OTHER, Wanted
 from sirea_audit.data.reading.names import plain_name
 from sirea_audit.data.reading.nesting import leaf
@@ -33,7 +34,7 @@ _TOTAL_NAME = re.compile(
 
 @dataclass(frozen=True)
 class Layout:
-    """How a log becomes a row an impression. `remarks` say so in the report."""
+    """How a log becomes a row an impression."""
 
     #: The columns that it has, under the names by which they are asked for.
     columns: frozenset[str]
@@ -51,16 +52,12 @@ class Layout:
     impression_id: str | None = None
     #: Whether ids such as 12.0 are whole numbers, as pandas writes a column that has blanks.
     has_float_ids: bool = False
-    remarks: tuple[str, ...] = ()
 
     @property
     def is_total(self) -> bool:
         """Whether the outcome is the sum over a row's impressions."""
         is_plural = self.slates is None and _TOTAL_NAME.fullmatch(self.outcome.column) is not None
         return self.weight is not None and is_plural and not self.outcome.compares_words
-
-    def remarking(self, remark: str) -> "Layout":
-        return replace(self, remarks=(*self.remarks, remark))
 
 
 def find_layout(
@@ -86,7 +83,8 @@ def find_layout(
         named = None if rule is None else rule.column
         slates = find_slates(head, item_column, named, options.get("item_separator"))
     if slates is not None:
-        layout = Layout(frozenset(head.values), OutcomeRule(outcome), slates, remarks=(str(slates),))
+        head.notes.add(str(slates))
+        layout = Layout(frozenset(head.values), OutcomeRule(outcome), slates)
     else:
         if needs_items:
             head = _head(source, options, ["user_id", "item_id"], names)
@@ -139,15 +137,10 @@ def _plain_layout(
     rule.check()
     ids = filter(None, (find_column(head.values, name) for name in _ID_NAMES))
     is_left_out = mapping.get("impression_id", "") is None
-    layout = Layout(
-        frozenset(head.values),
-        rule,
-        needs_items=needs_items,
-        impression_id=None if is_left_out else next(ids, None),
-    )
+    impression_id = None if is_left_out else next(ids, None)
     if rule.sign is None and plain_name(rule.column) != plain_name(outcome):
-        return layout.remarking(f"column {rule.column!r} was read as {outcome}.")
-    return layout
+        head.notes.add(f"column {rule.column!r} was read as {outcome}.")
+    return Layout(frozenset(head.values), rule, needs_items=needs_items, impression_id=impression_id)
 
 
 def find_column(columns: Collection[str], name: str) -> str | None:
@@ -163,7 +156,7 @@ def find_column(columns: Collection[str], name: str) -> str | None:
 
 
 def _head(source: TableSource, options: FileOptions, required: list[str], optional: list[str]) -> Columns:
-    """The first rows of every column."""
+    """The first rows of every column. Their notes start empty, and gather the remarks on the layout."""
     if isinstance(source, pd.DataFrame):
         source = source.iloc[: 5 * HEAD_ROWS]
     batches = read_columns(
@@ -171,9 +164,8 @@ def _head(source: TableSource, options: FileOptions, required: list[str], option
     )
     with closing(batches):
         head = next(batches)
-    return replace(
-        head, values={name: unchunked(cells)[: 5 * HEAD_ROWS] for name, cells in head.values.items()}
-    )
+    values = {name: unchunked(cells)[: 5 * HEAD_ROWS] for name, cells in head.values.items()}
+    return replace(head, values=values, notes=Notes(head.name))
 
 
 def _find_outcome(head: Columns, text: str) -> OutcomeRule | None:
@@ -199,5 +191,6 @@ def _with_float_ids(layout: Layout, head: Columns) -> Layout:
     users = head.values["user_id"]
     is_signed_out = is_blank(users)
     if is_text(users) and is_signed_out.any() and np.all(is_signed_out | matches(users, r"^\d+\.0$")):
-        return replace(layout, has_float_ids=True).remarking("user ids such as 12.0 were read as 12.")
+        head.notes.add("user ids such as 12.0 were read as 12.")
+        return replace(layout, has_float_ids=True)
     return layout
