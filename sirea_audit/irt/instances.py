@@ -44,11 +44,11 @@ class InstanceArrays:
     def column(self, name: str) -> FloatArray:
         return np.asarray(self.values[COLUMNS.index(name)])
 
-    def parts(self) -> Iterator[pd.DataFrame]:
+    def parts(self, ids: bool) -> Iterator[pd.DataFrame]:
         for start in range(0, len(self), PART_ROWS):
             rows = slice(start, start + PART_ROWS)
             part = pd.DataFrame({name: self.column(name)[rows] for name in PARAMETERS}, self.index[rows])
-            yield part.reset_index(drop=self.index.names == [None])
+            yield part.reset_index(drop=not ids or self.index.names == [None])
 
 
 class InstanceFiles:
@@ -102,9 +102,9 @@ class InstanceFiles:
             return np.asarray(pd.factorize(self.index.get_level_values("user_id"))[0])
         return self._given_users
 
-    def parts(self) -> Iterator[pd.DataFrame]:
+    def parts(self, ids: bool) -> Iterator[pd.DataFrame]:
         for table in self._tables():
-            part = table.drop_columns(list(COLUMNS[len(PARAMETERS) :]))
+            part = table.drop_columns(list(COLUMNS[len(PARAMETERS) :])) if ids else table.select(PARAMETERS)
             yield part.to_pandas(types_mapper={pa.string(): pd.StringDtype("pyarrow")}.get, use_threads=False)
 
 

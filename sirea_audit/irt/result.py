@@ -99,14 +99,17 @@ class IRTFit(Tabular):
             instances.index, instances.column("intercept"), instances.column("slope"), instances.users
         )
 
-    def instance_parts(self) -> Iterator[pd.DataFrame]:
+    def instance_parts(self, *, ids: bool = True) -> Iterator[pd.DataFrame]:
         """The instances in order, a part at a time: any ids, and then their three parameters.
+
+        Args:
+            ids: False leaves the ids out, which is quicker.
 
         Examples:
             >>> [list(part) for part in fit.instance_parts()]
             [['difficulty', 'discrimination', 'expected_sts']]
         """
-        return self._instances.parts()
+        return self._instances.parts(ids)
 
     def curves(
         self, positions: Sequence[int] | ArrayLike, *, abilities: ArrayLike | None = None

@@ -102,4 +102,7 @@ class Ability(UnderFlip):
     @property
     def evidence(self) -> str:
         """The few instances of an early stop cannot vouch that a model is the baseline's."""
-        return "" if self.outcomes.evidence.draws else array_digest([np.sort(self.response.sts).round(6)])
+        if self.outcomes.evidence.draws:
+            return ""
+        sts = self.response.sts
+        return self.outcomes.once((array_digest, self.model), lambda: array_digest([np.sort(sts).round(6)]))

@@ -34,7 +34,11 @@ def differs(first: FloatArray, second: FloatArray, *, rounding: float = 0) -> Bo
     if np.array_equal(first, second):
         return np.zeros(first.shape, dtype=bool)
     sizes = np.abs(first[np.isfinite(first)])
-    typical = float(np.median(sizes)) if sizes.size else 0.0
+    typical = 0.0
+    if sizes.size:
+        # One partition is several times as quick as `median`, which makes three.
+        sizes.partition(sizes.size // 2)
+        typical = float(sizes[sizes.size // 2])
     return ~np.isclose(first, second, rtol=1e-5, atol=max(1e-5 * typical, rounding))
 
 

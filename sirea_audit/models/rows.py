@@ -202,7 +202,7 @@ class _Collector:
         return np.append(self.codes[column].of_names(pa.array(labels, pa.string())), -1)[positions]
 
     def _checked(self, table: Table, column: str, is_padding: BoolArray) -> FloatArray:
-        values = table.frame[column].to_numpy(dtype=np.float64, copy=True)
+        values = table.frame[column].to_numpy(dtype=np.float64, copy=self.are_lists)
         if column.endswith("rank"):
             is_usable = (values >= 0) & (values < HIGHEST_RANK)
             remedy = "Where higher is better, give scores. A rank is a number from 1"

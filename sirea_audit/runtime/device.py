@@ -5,8 +5,10 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from threadpoolctl import ThreadpoolController
@@ -45,6 +47,16 @@ def resolve_device(device: str) -> "torch.device":
     if fault is not None:
         raise InputError(f"device {device!r} was asked for, but {fault}. Use 'cpu' or 'auto', or {_REMEDY}.")
     return card
+
+
+@contextmanager
+def preparing_device(device: str) -> Iterator[None]:
+    """Load torch on a thread while the block reads files. A device that was named is checked at once."""
+    if device != "auto":
+        resolve_device(device)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(import_module, "torch")
+        yield
 
 
 def _current_card() -> int:

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Unpack
@@ -33,7 +34,7 @@ from sirea_audit.outcomes.flip.tasks import PairTask, Task, TopN, require_lists,
 from sirea_audit.outcomes.shown import Attention, require_attention
 from sirea_audit.runtime.cache import array_digest, content_key
 from sirea_audit.runtime.collections import in_pairs
-from sirea_audit.runtime.device import resolve_device
+from sirea_audit.runtime.device import preparing_device
 from sirea_audit.situation.result import SituationResult
 from sirea_audit.verdicts import FEWEST_NAMED
 
@@ -105,23 +106,22 @@ def score_predictions(
     variant, (orders, score) = str(task), _READERS[task.instance]
     if test is None:
         task = task.resolved(None, None)
-    if scheduler is None:
-        resolve_device(device)
-    rows = read_rows(
-        predictions,
-        what="predictions",
-        orders=orders,
-        no_order=_no_order,
-        labels=["group"],
-        model=model,
-        order=order,
-        options=options,
-    )
-    held_out = None if test is None else _read_test(test, rows, options)
-    test_rows = None if held_out is None else held_out.frame
-    task = task.resolved(test_rows, None)
-    scored = score(rows, task, test_rows)
-    tested, user = np.unique(scored.user, return_inverse=True)
+    with nullcontext() if scheduler else preparing_device(device):
+        rows = read_rows(
+            predictions,
+            what="predictions",
+            orders=orders,
+            no_order=_no_order,
+            labels=["group"],
+            model=model,
+            order=order,
+            options=options,
+        )
+        held_out = None if test is None else _read_test(test, rows, options)
+        test_rows = None if held_out is None else held_out.frame
+        task = task.resolved(test_rows, None)
+        scored = score(rows, task, test_rows)
+    user, tested = pd.factorize(scored.user, sort=True)
     digests = in_pairs(array_digest, ([r.original, r.flipped] for r in scored.responses.values()))
     groups = _groups(rows)
     catalogue, categories = None if items is None else read_items(items, **options), None

@@ -83,7 +83,7 @@ class ChunkReader:
                 columns[name] = read_ids(name, values, self.where(chunk), self.notes, categorical=categorical)
             else:
                 columns[name] = text_cells(values)
-        return pd.DataFrame(columns, index=pd.RangeIndex(len(chunk.lines)))
+        return pd.DataFrame(columns, index=pd.RangeIndex(len(chunk.lines)), copy=not codes)
 
     def columns(self, chunk: Chunk) -> dict[str, Column]:
         """Numbers and times as NumPy arrays, and the other columns as they were stored."""

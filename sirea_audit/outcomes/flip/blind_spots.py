@@ -107,8 +107,10 @@ def unreached(evidence: SituationEvidence, model: str) -> tuple[Doubt, float] | 
     if evidence.task.instance == "list":
         reached = instances = response.changed
     else:
-        moved = differs(response.original, response.flipped) | (response.sts < ROUNDED_TO_ONE)
-        who = np.bincount(evidence.user, weights=moved) > 0
+        who = np.zeros(len(rows), dtype=bool)
+        who[evidence.user[response.sts < ROUNDED_TO_ONE]] = True
+        if not who.all():
+            who[evidence.user[differs(response.original, response.flipped)]] = True
         reached, instances = int(who.sum()), int(rows[who].sum())
     if not 0 < reached < len(rows):
         return None

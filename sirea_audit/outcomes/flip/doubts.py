@@ -203,9 +203,11 @@ def _about_model(evidence: SituationEvidence, name: str, response: Response) -> 
 def small_outputs(evidence: SituationEvidence) -> Iterator[str]:
     """Whether this matters depends on the threshold, so a check raises its own doubt."""
     task = evidence.task
+    if task.is_relative:
+        return
     for name, response in evidence.responses.items():
         size = float(np.maximum(response.original, response.flipped).mean())
-        if not task.is_relative and 0 < size < SMALL_OUTPUT:
+        if 0 < size < SMALL_OUTPUT:
             yield (
                 f"The mean of {name}'s {task.output} is at most {size:.2g}, so its STS could hardly be below "
                 f"{1 - size:.3f}. The flip changes it by {(1 - response.sts.mean()) / size:.0%} of that."

@@ -77,7 +77,7 @@ class RecoveryRecord(Placed):
 def fitting_record(fit: IRTFit) -> dict[str, object]:
     """The keys that a fit gives to any record that has one."""
     irt = {key: getattr(fit, key) for key in Fitting.__annotations__}
-    parts = (part[list(PARAMETERS)].to_numpy().T for part in fit.instance_parts())
+    parts = (part[list(PARAMETERS)].to_numpy().T for part in fit.instance_parts(ids=False))
     return {"irt": irt, "distribution": distribution_of_parts(parts, fit.diagnostics["instances"])}
 
 
