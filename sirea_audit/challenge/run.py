@@ -1,5 +1,6 @@
 """Planting each harm in each gated model, and replaying the policy's checks."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -122,6 +123,8 @@ class _ModelChallenge:
                 by |= {self._labels[rule]: check.verdict for rule, check in checks if check.verdict != "pass"}
             except InputError as error:
                 errors.append(f"{replay.rules[0].test}: {masked(str(error))}")
+        # A table and its measures refer to each other, so each trial's arrays would wait for the collector.
+        gc.collect(0)
         return Trial(
             harm=harm,
             strength=strength,

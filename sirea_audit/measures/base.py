@@ -196,10 +196,14 @@ class Measure(ABC):
         value, column = self.value_at(threshold), self.column.with_untested
         if column is None or value is None or value.lower is None:
             return
-        # A stated population is that of the tested users.
-        grouping = replace(self.grouping, population=None)
-        groupings = tuple(grouping if old is self.grouping else old for old in self.outcomes.groupings)
-        outcomes = replace(self.outcomes, models={self.model: column}, groupings=groupings)
+
+        def with_untested() -> tuple[UserOutcomes, Grouping]:
+            # A stated population is that of the tested users.
+            grouping = replace(self.grouping, population=None)
+            groupings = tuple(grouping if old is self.grouping else old for old in self.outcomes.groupings)
+            return replace(self.outcomes, models={self.model: column}, groupings=groupings), grouping
+
+        outcomes, grouping = self.outcomes.once(("with untested", self.model, self.grouping), with_untested)
         of_all = replace(self, outcomes=outcomes, grouping=grouping).value_at(threshold)
         if of_all is None or of_all.lower is None or of_all.upper is None:
             return

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.data.coded_ids import training_items
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import ModelError, examples
 from sirea_audit.metrics.agreement import outside_codes
@@ -51,11 +52,9 @@ class RankingJob:
         """`users` are rows of `data.users`; every row of `test` belongs to one of them."""
         index = pd.Index(users["user_id"])
         items = data.catalogue
-        hidden = data.train.iloc[:0] if data.keep_repeats else data.train
-        rows = index.get_indexer(pd.Index(hidden["user_id"]))
-        columns = items.get_indexer(pd.Index(hidden["item_id"]))[rows >= 0]
-        marks = np.ones(len(columns), dtype=bool)
-        seen = sparse.csr_array((marks, (rows[rows >= 0], columns)), shape=(len(index), len(items)))
+        seen = training_items(data, index)
+        if data.keep_repeats:
+            seen = sparse.csr_array(seen.shape, dtype=bool)
         test_user = index.get_indexer(pd.Index(test["user_id"]))
         return cls(
             users.reset_index(drop=True), items, seen, test_user, items.get_indexer(pd.Index(test["item_id"]))

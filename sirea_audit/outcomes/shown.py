@@ -4,12 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.data.categories import Categories, Matrix
-from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
 from sirea_audit.metrics.agreement import EMPTY
 
@@ -86,11 +84,3 @@ class Shown:
     def of_history(cls, categories: Categories, seen: "sparse.csr_array[np.bool_]") -> "Shown":
         user, item = seen.nonzero()
         return cls.of(categories, user, item, np.ones(len(user)), np.diff(seen.indptr).astype(np.float64))
-
-    @classmethod
-    def of_training(cls, categories: Categories, data: Dataset, users: "pd.Index[str]") -> "Shown":
-        """The history of these users. The categories are those of the data's catalogue."""
-        user = users.get_indexer(pd.Index(data.train["user_id"]))
-        item = data.catalogue.get_indexer(pd.Index(data.train["item_id"]))[user >= 0]
-        marks, shape = np.ones(len(item), dtype=bool), (len(users), len(data.catalogue))
-        return cls.of_history(categories, sparse.csr_array((marks, (user[user >= 0], item)), shape=shape))

@@ -10,7 +10,9 @@ from contextlib import contextmanager
 def collecting_seldom() -> Iterator[None]:
     """For a process that ends soon after. Python would search all its objects once more at that end."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(1_000_000)
+    # Otherwise the counts so far may soon set off a search of the older objects too.
+    gc.collect(1)
+    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
         yield

@@ -4,6 +4,8 @@ The sum is known by the first five power sums of its weights, so the cost does n
 """
 
 from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from sirea_audit.arrays import FloatArray
 #: The power sums run from the first to this one.
 ORDER = 5
 _TINY = 1e-60
+_LARGEST_REMEMBERED = 128
 
 
 def z_score(sums: FloatArray) -> FloatArray:
@@ -53,8 +56,28 @@ def reach(
 ) -> FloatArray:
     """The step, from 0 to `limit`, at which `sums_at(step, *operands)` has this z-score.
 
-    Σ c falls by `slope` a unit. The operands' first axes are those of `limit`. Secant steps inside a
-    bracket: each entry stops by itself, so none depends on its neighbours, and those that have are dropped.
+    Σ c falls by `slope` a unit. The operands' first axes are those of `limit`. Small searches are remembered:
+    most of their cost is NumPy's overhead, and the checks of one run repeat over half of them.
+    """
+    arrays = limit, np.asarray(slope), *operands
+    if limit.size > _LARGEST_REMEMBERED:
+        return _search(sums_at, z, *arrays)
+    return _remembered(sums_at, z, *((array.tobytes(), array.dtype, array.shape) for array in arrays)).copy()
+
+
+@lru_cache(maxsize=256)
+def _remembered(
+    sums_at: Callable[..., FloatArray], z: float, *arrays: tuple[bytes, np.dtype[Any], tuple[int, ...]]
+) -> FloatArray:
+    return _search(sums_at, z, *(np.frombuffer(data, dtype).reshape(shape) for data, dtype, shape in arrays))
+
+
+def _search(
+    sums_at: Callable[..., FloatArray], z: float, limit: FloatArray, slope: FloatArray, *operands: FloatArray
+) -> FloatArray:
+    """Secant steps inside a bracket.
+
+    Each entry stops by itself, so none depends on its neighbours, and those that have are dropped.
     """
     steps, at = np.empty(limit.size), np.arange(limit.size)
     operands = tuple(part.reshape(limit.size, *part.shape[limit.ndim :]) for part in operands)

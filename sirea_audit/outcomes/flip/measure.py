@@ -13,6 +13,7 @@ import pandas as pd
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.categories import Categories
+from sirea_audit.data.coded_ids import coded_ids, training_items
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.notes import Caveat, concerning
 from sirea_audit.doubts import Doubt
@@ -97,7 +98,8 @@ def _select(plan: Plan, models: Sequence[CheckedModel]) -> tuple[pd.DataFrame, d
     counts = {}
     by_user = _needs_no_test_rows(plan.task)
     if by_user:
-        active = data.users["user_id"].isin([*data.train["user_id"].unique(), *test["user_id"].unique()])
+        ids = data.users["user_id"]
+        active = ids.isin(coded_ids(data, "user_id").distinct) | ids.isin(test["user_id"].unique())
         test = data.users.loc[active, ["user_id"]]
         counts["users_without_interactions"] = int((~active).sum())
 
@@ -221,7 +223,8 @@ def _response(
 def _on_untested_items(plan: Plan, setup: _FlipSetup, model: CheckedModel) -> tuple[float, FloatArray] | None:
     """Only test pairs are scored, so a harm on items that the test rows lack would go unseen."""
     items = plan.data.train["item_id"]
-    untested = items[~items.isin(setup.test["item_id"])]
+    tested = pd.Index(setup.test["item_id"].unique())
+    untested = items[coded_ids(plan.data, "item_id").positions_in(tested) < 0]
     if len(untested) <= _NOTABLE_SHARE * len(items):
         return None
     rows = setup.test.drop_duplicates("user_id")
@@ -321,7 +324,7 @@ def _measure(models: Models, plan: Plan) -> SituationEvidence:
         titles=_titles(data),
         rating_range=rating_range(data.test),
         categories=categories,
-        history=None if categories is None else Shown.of_training(categories, data, user_ids),
+        history=None if categories is None else Shown.of_history(categories, training_items(data, user_ids)),
         answers=tuple(Answers.of(model, str(flip), flip.groups) for model in named if model.recorded),
         doubts=(
             *(doubt for model in named for doubt in model.doubts),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from sirea_audit.data.coded_ids import coded_ids
 from sirea_audit.data.notes import doubts_in, warnings_in
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import InputError, examples
@@ -231,8 +232,8 @@ def _background(evidence: SituationEvidence) -> Background:
     activity = popularity = None
     if data is not None:
         attributes = data.users.iloc[pd.Index(data.users["user_id"]).get_indexer(ids)]
-        activity = data.train["user_id"].value_counts().reindex(ids, fill_value=0).to_numpy()
-        popularity = data.train["item_id"].value_counts().reindex(data.catalogue, fill_value=0).to_numpy()
+        activity = coded_ids(data, "user_id").rows_of(ids)
+        popularity = coded_ids(data, "item_id").rows_of(data.catalogue)
     else:
         attributes = pd.DataFrame({"user_id": ids})
         if evidence.groups is not None:

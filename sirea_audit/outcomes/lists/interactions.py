@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from sirea_audit.arrays import BoolArray, IntArray
+from sirea_audit.data.coded_ids import coded_ids
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError, user_examples
 
@@ -33,8 +34,10 @@ class CodedInteractions:
         if unseen:
             items = items.append(pd.Index(unseen, dtype=object))
         parts = [data.train, data.test] if len(data.train) else [data.test]
-        user = np.concatenate([users.get_indexer(pd.Index(part["user_id"])) for part in parts])
-        item = np.concatenate([items.get_indexer(pd.Index(part["item_id"])) for part in parts])
+        user, item = (
+            np.concatenate([coded_ids(data, column, part).positions_in(index) for part in ("train", "test")])
+            for column, index in (("user_id", users), ("item_id", items))
+        )
         if (user < 0).any():
             strangers = pd.concat([part["user_id"] for part in parts])[user < 0].unique()
             raise InputError(

@@ -1,6 +1,7 @@
 """What the data say before any model: group sizes, activity, retention and item popularity."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -18,13 +19,13 @@ HEAD_SHARE = 0.2
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """By user: `activity`, `returned` and `profile_popularity`. By item: `popularity` and `in_tail`.
+    """By user: `activity` and `profile_popularity`. By item: `popularity` and `in_tail`.
 
     Popularity is the share of the users who have the item, and a profile's the mean over its items.
     """
 
     activity: IntArray
-    returned: BoolArray | None
+    coded: CodedInteractions
     profile_popularity: FloatArray
     popularity: FloatArray
     in_tail: BoolArray
@@ -43,7 +44,16 @@ class Population:
         in_tail = (popularity < np.sort(popularity)[-head]) | (popularity == 0)
         groups = None if item_groups is None else Categories.of(coded.header.items, item_groups, coded.items)
         activity = np.diff(everything.indptr)
-        return cls(activity, _returned(coded), profile_popularity, popularity, in_tail, groups, known)
+        return cls(activity, coded, profile_popularity, popularity, in_tail, groups, known)
+
+    @property
+    def has_times(self) -> bool:
+        values = self.coded.values
+        return "timestamp" in values and not values["timestamp"].hasnans and self.coded.training_rows > 0
+
+    @cached_property
+    def returned(self) -> BoolArray:
+        return _returned(self.coded)
 
     def distribution(self, grouping: Grouping) -> pd.DataFrame:
         """The paper's Figures 1 and 2. The last row is the users in no group."""
@@ -55,7 +65,6 @@ class Population:
 
     def retention(self, grouping: Grouping) -> tuple[pd.DataFrame, float | None]:
         """The paper's Figure 10, with Wilson intervals, and the chi-squared test of equal rates."""
-        assert self.returned is not None
         active = np.flatnonzero(self.activity)
         rows = []
         for part in grouping.split(active):
@@ -72,10 +81,8 @@ class Population:
         return table, chi_squared(counts) if testable else None
 
 
-def _returned(coded: CodedInteractions) -> BoolArray | None:
+def _returned(coded: CodedInteractions) -> BoolArray:
     """Whether each user came back for a second session."""
-    if "timestamp" not in coded.values or coded.values["timestamp"].hasnans or coded.training_rows == 0:
-        return None
     # Two times in one hour-long bucket are less than an hour apart, so each bucket's ends are enough.
     time = coded.values["timestamp"].to_numpy(dtype=np.float64)
     bucket = pd.factorize(time // SESSION_GAP_SECONDS, sort=True)[0]

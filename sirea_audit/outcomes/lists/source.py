@@ -174,7 +174,7 @@ def _unavailable(
 ) -> dict[str, str]:
     reasons = {}
     no_training = "there is no training data"
-    if population.returned is None:
+    if not population.has_times:
         has_training = evaluation.held_out.coded.training_rows > 0
         reasons["retention"] = "the data have no timestamps" if has_training else no_training
     if not population.popularity.any():

@@ -9,6 +9,7 @@ import pandas as pd
 
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.attributes import find_attribute
+from sirea_audit.data.coded_ids import coded_ids
 from sirea_audit.data.dataset import Dataset, KnowledgeGraph
 from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.flip.flips import Flip
@@ -29,7 +30,7 @@ class Vocabulary:
 
     @classmethod
     def of(cls, data: Dataset, attributes: Sequence[Flip]) -> "Vocabulary":
-        users = pd.Index(sorted(data.train["user_id"].unique()), dtype=object)
+        users = pd.Index(sorted(coded_ids(data, "user_id").distinct), dtype=object)
         values = [pd.Index(sorted(flip.groups(data.users).dropna().unique())) for flip in attributes]
         return cls(users, data.catalogue, tuple(zip(attributes, values, strict=True)))
 
@@ -146,8 +147,8 @@ def encode(data: Dataset, vocabulary: Vocabulary, binary: Binary) -> Coded:
         f"The graph's source: {graph.origin}."
     )
     return Coded(
-        user=vocabulary.codes("user", data.train["user_id"]),
-        item=vocabulary.codes("item", data.train["item_id"]),
+        user=coded_ids(data, "user_id").positions_in(vocabulary.users),
+        item=coded_ids(data, "item_id").positions_in(vocabulary.items),
         targets=targets,
         attribute_codes=vocabulary.attribute_codes(people),
         attribute_rows=vocabulary.attribute_rows,
