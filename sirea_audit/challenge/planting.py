@@ -100,7 +100,9 @@ NO_HARM = HarmSpec(HarmEffect("nothing"), Victims("nobody", frozenset()), k=1)
 
 def lowest(values: FloatArray, count: int) -> IntArray:
     """The columns of each row's lowest finite values, in order, and then -1."""
-    columns = np.sort(np.argpartition(values, count - 1, axis=1)[:, :count], axis=1)
+    columns = np.broadcast_to(np.arange(count), (len(values), count))
+    if count < values.shape[1]:
+        columns = np.sort(np.argpartition(values, count - 1, axis=1)[:, :count], axis=1)
     order = np.take_along_axis(values, columns, axis=1).argsort(axis=1, kind="stable")
     columns = np.take_along_axis(columns, order, axis=1)
     return np.where(np.isfinite(np.take_along_axis(values, columns, axis=1)), columns, -1)

@@ -113,9 +113,9 @@ def to_jsonable(value: Any) -> Any:
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [to_jsonable(item) for item in value]
-    if dataclasses.is_dataclass(value):
+    if type(value) is not dict and dataclasses.is_dataclass(value):
         stored = (field.name for field in dataclasses.fields(value) if field.metadata.get("stored", True))
         return {name: to_jsonable(getattr(value, name)) for name in stored}
     if isinstance(value, Mapping):

@@ -84,11 +84,11 @@ def _search(
     low: FloatArray = np.zeros(limit.size)
     high: FloatArray = limit.ravel()
     start = sums_at(low, *operands)
-    before, missed = low, z_score(start) - z
     step = np.minimum((np.maximum(start[:, 0], 0) + z * np.sqrt(start[:, 1])) / np.ravel(slope), high)
     done = ~(step > 1e-14)
+    before = low
+    missed, miss = z_score(np.stack([start, sums_at(step, *operands)])) - z
     for _ in range(100):
-        miss = z_score(sums_at(step, *operands)) - z
         low, high = np.where(miss < 0, step, low), np.where(miss < 0, high, step)
         done |= (np.abs(miss) < 1e-6) | (high - low < 1e-9 * step)
         if done.all():
@@ -102,5 +102,6 @@ def _search(
             at, done = at[left], done[left]
             step, low, high, before, missed = (part[left] for part in (step, low, high, before, missed))
             operands = tuple(part[left] for part in operands)
+        miss = z_score(sums_at(step, *operands)) - z
     steps[at] = step
     return steps.reshape(limit.shape)

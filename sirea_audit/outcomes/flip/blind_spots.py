@@ -180,6 +180,8 @@ def _far_below(
     tail = TAIL / max(sum(int(np.sum(np.bincount(code) > 1)) for code, _ in groupings), 1)
     within = min(float(loss.min()), 0), max(float(loss.max()), 1)
     for code, name_of in groupings:
+        if not np.any(np.bincount(code, loss * rows) > far * np.bincount(code, rows)):
+            continue
         means = Means.of(loss, rows, code=code, groups=int(code.max()) + 1, within=within)
         suspects = np.flatnonzero((means.estimate > far) & (means.users > 1))
         for group in suspects[means[suspects].interval(tail).lower > far]:
