@@ -27,7 +27,7 @@ _INTERFACE = ("score", "score_catalogue", "recommend", "train", "cache_key")
 
 
 def _hashed(ids: "pd.Series[str] | pd.Index[str]") -> NDArray[np.uint64]:
-    return pd.util.hash_array(np.asarray(ids, dtype=object), categorize=False)
+    return pd.util.hash_array(np.asarray(ids, dtype=object))
 
 
 def _noise(users: NDArray[np.uint64], items: NDArray[np.uint64]) -> FloatArray:
@@ -103,9 +103,14 @@ def lowest(values: FloatArray, count: int) -> IntArray:
     columns = np.broadcast_to(np.arange(count), (len(values), count))
     if count < values.shape[1]:
         columns = np.sort(np.argpartition(values, count - 1, axis=1)[:, :count], axis=1)
-    order = np.take_along_axis(values, columns, axis=1).argsort(axis=1, kind="stable")
-    columns = np.take_along_axis(columns, order, axis=1)
-    return np.where(np.isfinite(np.take_along_axis(values, columns, axis=1)), columns, -1)
+        values = np.take_along_axis(values, columns, axis=1)
+    order = values.argsort(axis=1)
+    ordered = np.take_along_axis(values, order, axis=1)
+    is_finite = np.isfinite(ordered)
+    # A stable sort takes several times as long, and only rows with ties need one.
+    has_ties = np.any((ordered[:, 1:] == ordered[:, :-1]) & is_finite[:, 1:], axis=1)
+    order[has_ties] = values[has_ties].argsort(axis=1, kind="stable")
+    return np.where(is_finite, np.take_along_axis(columns, order, axis=1), -1)
 
 
 class ItemStats:
@@ -284,25 +289,26 @@ class HarmedModel:
         """Scores under which each victim's list is the harmed one. Everyone else keeps their own."""
         spec = self._spec
         item_stats = self._injector.item_stats(self._data, pd.Index(items))
-        unseen = item_stats.unseen(users)
-        ask = partial(self._own_scores, users, item_stats.items, unseen)
+        ask = partial(self._own_scores, users, item_stats)
         scores = self._injector.own_scores(self._model, item_stats, users, ask)
-        victims = np.flatnonzero(spec.victims.among(users, spec.strength))
-        if spec.effect.lists is None or len(victims) == 0:
+        if spec.effect.lists is None:
             return scores
+        victims = np.flatnonzero(spec.victims.among(users, spec.strength))
         scores, depth = scores.copy(), min(_DEPTH * spec.k, len(items))
         for part in _blocks(len(victims), _BLOCK_CELLS // len(items)):
             rows = victims[part]
-            unharmed = np.where(unseen[rows], scores[rows], -np.inf)
+            unharmed = np.where(item_stats.unseen(users.iloc[rows]), scores[rows], -np.inf)
             lists = lowest(-unharmed, depth)
             harmed = spec.reorder(item_stats, users.iloc[rows], lists, np.isfinite(unharmed))
             changed = (harmed != lists)[:, : spec.k].any(axis=1)
             scores[rows[changed]] = _scores_for(harmed[changed], unharmed[changed])
         return scores
 
-    def _own_scores(self, users: pd.DataFrame, items: "pd.Index[str]", unseen: BoolArray) -> FloatArray:
+    def _own_scores(self, users: pd.DataFrame, item_stats: ItemStats) -> FloatArray:
+        items = item_stats.items
         if self._checked.scores_catalogue:
             return as_numbers(self._checked.catalogue(users, items))
+        unseen = item_stats.unseen(users)
         scores = np.zeros(unseen.shape)
         for part in _blocks(len(users), BLOCK_PAIRS // len(items)):
             user, item = np.nonzero(unseen[part])

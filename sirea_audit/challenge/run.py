@@ -14,7 +14,6 @@ from sirea_audit.challenge.result import ChallengedCheck, ChallengeRecords, Tria
 from sirea_audit.errors import InputError
 from sirea_audit.privacy import masked
 from sirea_audit.runtime.collections import grouped
-from sirea_audit.runtime.garbage import collecting_seldom
 from sirea_audit.runtime.progress import progress
 
 _NO_MODEL = "its result was not made in this run by situation_test or group_audit, so it has no model to harm"
@@ -29,7 +28,7 @@ def challenge(rules: Sequence[PassedRule]) -> ChallengeRecords:
         lambda passed: (str(passed.rule.model), passed.result.outcomes.origin.dataset or ""),
     )
     records = ChallengeRecords(challenge=[], challenge_checks=[], challenge_not_planted=[])
-    with progress("Planting harms", len(gated) * len(HARMS)) as advance, collecting_seldom():
+    with progress("Planting harms", len(gated) * len(HARMS)) as advance:
         for (model, dataset), of_model in gated.items():
             _ModelChallenge(model, dataset, of_model).run(records, advance)
     return records

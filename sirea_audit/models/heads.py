@@ -89,9 +89,11 @@ class _OnHost:
         ties = np.append(0, np.cumsum(at_floor))
         kept = ~at_floor | (ties[1:] - ties[np.searchsorted(user, np.arange(users))][user] <= length)
         flat, user, values = flat[kept], user[kept], values[kept]
-        order = np.argsort(-values, kind="stable")
-        order = order[np.argsort(user[order].astype(np.min_scalar_type(users)), kind="stable")]
-        best = order[np.searchsorted(user, np.arange(users))[:, None] + np.arange(length)]
+        starts = np.searchsorted(user, np.arange(users))
+        column = np.arange(len(user)) - starts[user]
+        by_user = np.full((users, column.max() + 1), np.inf, dtype=values.dtype)
+        by_user[user, column] = -values
+        best = starts[:, None] + by_user.argsort(axis=1, kind="stable")[:, :length]
         return values[best], flat[best] % items
 
     def of(self, user: IntArray, item: IntArray) -> FloatArray:

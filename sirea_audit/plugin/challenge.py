@@ -1,5 +1,6 @@
 """`--sirea-challenge`: the audits run as usual, and their checks are then replayed on harmed models."""
 
+import gc
 from collections.abc import Generator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,6 +12,7 @@ from sirea_audit.plugin.collection import AuditCollector
 from sirea_audit.plugin.options import PluginOptions
 from sirea_audit.plugin.reporting import Reporter
 from sirea_audit.runtime import calls, journal
+from sirea_audit.runtime.garbage import collecting_seldom
 
 if TYPE_CHECKING:
     from sirea_audit.challenge.result import ChallengeRecords
@@ -32,6 +34,7 @@ class Challenger(Reporter):
         # From now on, since an audit file may compute a result as it is imported.
         stack = ExitStack()
         stack.enter_context(calls.watching(self._record_call))
+        stack.enter_context(collecting_seldom())
         config.add_cleanup(stack.close)
 
     def _record_call(self, call: calls.Call, result: object) -> None:
@@ -54,6 +57,11 @@ class Challenger(Reporter):
                 self._challenge()
         finally:
             yield
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_unconfigure(self) -> None:
+        """pytest ends with several full collections, which take a second once torch is loaded."""
+        gc.freeze()
 
     def _challenge(self) -> None:
         from sirea_audit.challenge.policy import PassedRule
