@@ -5,7 +5,7 @@ before left with it, so memory is bounded by the block, and a block can wait any
 process's memory while a card works on others, on disk, or on a Dask worker.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias, TypeVar, cast
@@ -114,23 +114,26 @@ def cells_at_once(device: torch.device) -> int:
 
 @dataclass(frozen=True, eq=False)
 class ResponseRows:
-    """A run of instances as read: models × instances, NaN where missing, and any columns of ids."""
+    """A run of instances as read: each model's scores, NaN where missing, and any columns of ids."""
 
     start: int
-    scores: FloatArray
+    scores: FloatArray | Sequence[FloatArray]
     ids: pa.Table | None = None
+
+    @property
+    def instances(self) -> int:
+        return len(self.scores[0])
 
     def batches(self, widest: int) -> Iterator["ResponseRows"]:
         """An even number of equal runs, which leaves no thread waiting for another."""
-        instances = self.scores.shape[1]
-        count = -(-instances // widest)
+        count = -(-self.instances // widest)
         if count > 1:
-            count = min(count + count % 2, instances)
+            count = min(count + count % 2, self.instances)
         offset = 0
-        for scores in np.array_split(self.scores, count, axis=1):
-            ids = None if self.ids is None else self.ids.slice(offset, scores.shape[1])
+        for scores in zip(*(np.array_split(of_model, count) for of_model in self.scores), strict=True):
+            ids = None if self.ids is None else self.ids.slice(offset, len(scores[0]))
             yield ResponseRows(self.start + offset, scores, ids)
-            offset += scores.shape[1]
+            offset += len(scores[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +176,7 @@ class OnDisk:
 
     @classmethod
     def of(cls, rows: ResponseRows, folder: Path) -> Self:
-        stored = cls(folder, rows.start, rows.scores.shape)
+        stored = cls(folder, rows.start, (len(rows.scores), rows.instances))
         with explained_write(folder):
             stored._path("scores").write_bytes(np.ascontiguousarray(rows.scores).data)
             stored._path("state").touch()

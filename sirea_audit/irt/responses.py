@@ -1,6 +1,7 @@
 """A response matrix in memory: checking it, and turning it into the arrays that the estimators read."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
@@ -20,12 +21,12 @@ _SHAPE = "Give one row an instance and one column a model."
 
 @dataclass(frozen=True, eq=False)
 class Responses:
-    """`scores` is models × instances, NaN where missing. `users` holds a code from 0 for each instance.
+    """`scores` has an array a model, NaN where missing. `users` holds a code from 0 for each instance.
 
-    `scores` may be a view of the caller's own array, and must not be changed.
+    The scores may be views of the caller's own arrays, and must not be changed.
     """
 
-    scores: FloatArray
+    scores: Sequence[FloatArray]
     models: tuple[str, ...]
     index: pd.Index
     users: IntArray | None
@@ -53,16 +54,11 @@ def no_responses(model: str) -> InputError:
 
 
 def read_responses(responses: ResponsesLike, users: "Labels | None" = None) -> Responses:
-    """The scores are not looked at, and are copied only if they are not one array of doubles already."""
+    """The scores are not looked at, and are copied only if they are not doubles already."""
     frame = _as_frame(responses)
     models = tuple(str(column) for column in frame.columns)
     check_layout(models, len(frame))
-    if all(dtype == np.float64 for dtype in frame.dtypes):
-        scores = frame.to_numpy().T
-    else:
-        scores = np.empty((len(models), len(frame)))
-        for position, model in enumerate(models):
-            scores[position] = _numbers(frame.iloc[:, position], model)
+    scores = [_numbers(frame.iloc[:, position], model) for position, model in enumerate(models)]
     if users is None and "user_id" in frame.index.names:
         users = frame.index.get_level_values("user_id")
     return Responses(scores, models, frame.index, None if users is None else user_codes(users, frame.index))
@@ -125,6 +121,8 @@ def check_layout(models: tuple[str, ...], instances: int) -> None:
 
 def _numbers(column: "pd.Series[Any]", model: str) -> FloatArray:
     """A column as doubles, with NaN for every kind of blank."""
+    if column.dtype == np.float64:
+        return column.to_numpy()
     if column.dtype.kind in "cmM":
         raise InputError(f"column {model!r} holds {column.dtype} values. Scores are numbers from 0 to 1.")
     if column.dtype.kind not in "biuf":

@@ -114,7 +114,7 @@ def _local_shards(
         )
 
     def store(rows: ResponseRows) -> Stored:
-        if rows.start + rows.scores.shape[1] <= resident:
+        if rows.start + rows.instances <= resident:
             return InMemory.of(rows, device)
         return InMemory.of(rows, CPU) if scratch is None else OnDisk.of(rows, scratch)
 

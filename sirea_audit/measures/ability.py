@@ -12,7 +12,7 @@ from sirea_audit.measures.spec import MeasureSpec, Suggestion
 from sirea_audit.measures.suggestions import suggest
 from sirea_audit.measures.under_flip import UnderFlip
 from sirea_audit.metrics.names import accuracy_text
-from sirea_audit.outcomes.flip.abilities import compare_models, differences, mean_sts_by_user
+from sirea_audit.outcomes.flip.abilities import differences, mean_sts_by_user
 from sirea_audit.outcomes.flip.blind_spots import group_far_below, small_output
 from sirea_audit.outcomes.flip.sampling import hidden_by_noise, proven_loss
 from sirea_audit.outcomes.flip.shown import too_few_candidates
@@ -42,7 +42,7 @@ class Ability(UnderFlip):
     def worsening(self, before: Self, allowed: float) -> Estimate | None:
         if not (self.is_scored and before.is_scored):
             return None
-        return compare_models(self.outcomes.evidence, before.response, self.response)
+        return self.outcomes.difference(before.model, self.model)
 
     @property
     def each_user_once(self) -> Estimate | None:

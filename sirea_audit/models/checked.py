@@ -33,13 +33,18 @@ def differs(first: FloatArray, second: FloatArray, *, rounding: float = 0) -> Bo
     """Where two sets of predictions differ by more than single precision's rounding, and than `rounding`."""
     if np.array_equal(first, second):
         return np.zeros(first.shape, dtype=bool)
-    sizes = np.abs(first[np.isfinite(first)])
+    sizes = first[np.isfinite(first)]
     typical = 0.0
     if sizes.size:
         # One partition is several times as quick as `median`, which makes three.
-        sizes.partition(sizes.size // 2)
+        np.abs(sizes, out=sizes).partition(sizes.size // 2)
         typical = float(sizes[sizes.size // 2])
-    return ~np.isclose(first, second, rtol=1e-5, atol=max(1e-5 * typical, rounding))
+    least = max(1e-5 * typical, rounding)
+    is_close = np.empty(first.shape, dtype=bool)
+    for start in range(0, len(first), BATCH_ROWS):
+        rows = slice(start, start + BATCH_ROWS)
+        is_close[rows] = np.isclose(first[rows], second[rows], rtol=1e-5, atol=least)
+    return ~is_close
 
 
 def own_doubts(name: str, model: object) -> tuple[Doubt, ...]:

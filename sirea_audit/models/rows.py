@@ -72,33 +72,30 @@ class ScoredRows:
         values = self.values[column][rows]
         return np.negative(values, out=values) if self.ranked else values
 
-    def pair_keys(self, rows: IntArray) -> IntArray:
-        keys = self.codes["user_id"].take(rows).astype(np.int64)
-        keys *= len(self.labels["item_id"])
-        keys += self.codes["item_id"].take(rows)
-        return keys
-
     @cached_property
     def by_model(self) -> dict[str, IntArray]:
         """Each model's rows, sorted by user and item, so that the file's order changes nothing."""
         names = self.labels["model"]
-        return dict(zip(names, in_pairs(self._sorted_rows, range(len(names))), strict=True))
+        return dict(zip(names, in_pairs(lambda name: self.sorted_pairs(name)[0], names), strict=True))
 
-    def _sorted_rows(self, model: int) -> IntArray:
-        rows, users = _by_user(self.codes["user_id"], self.codes["model"] == model)
-        for block in user_blocks(users):
-            keys = users[block].astype(np.int64) * len(self.labels["item_id"])
-            keys += self.codes["item_id"].take(rows[block])
-            order = np.argsort(keys)
-            if (repeat := first(np.diff(keys[order]) == 0)) is not None:
-                earlier, later = np.sort(rows[block][keys == keys[order[repeat]]])[:2]
+    def sorted_pairs(self, model: str) -> tuple[IntArray, IntArray]:
+        """One model's rows in that order, and their keys: user × number of items + item."""
+        chosen = self.codes["model"] == self.labels["model"].get_loc(model)
+        rows, keys = _by_user(self.codes["user_id"], chosen)
+        for block in user_blocks(keys):
+            unsorted = keys[block] * len(self.labels["item_id"])
+            unsorted += self.codes["item_id"].take(rows[block])
+            order = np.argsort(unsorted)
+            keys[block] = unsorted[order]
+            if (repeat := first(np.diff(keys[block]) == 0)) is not None:
+                earlier, later = np.sort(rows[block][unsorted == keys[block][repeat]])[:2]
                 raise InputError(
-                    f"{self.name}: {self.where(later)} repeats {self.line(earlier)} for model "
-                    f"{self.labels['model'][model]!r}. Give each pair one row a model, and name the models "
-                    "in a `model` column. If the item only pads short lists, write it as -1."
+                    f"{self.name}: {self.where(later)} repeats {self.line(earlier)} for model {model!r}. "
+                    "Give each pair one row a model, and name the models in a `model` column. If the item "
+                    "only pads short lists, write it as -1."
                 )
             rows[block] = rows[block][order]
-        return rows
+        return rows, keys
 
 
 def _blocks(rows: int) -> list[slice]:

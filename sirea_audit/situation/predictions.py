@@ -121,7 +121,8 @@ def score_predictions(
         test_rows = None if held_out is None else held_out.frame
         task = task.resolved(test_rows, None)
         scored = score(rows, task, test_rows)
-    user, tested = pd.factorize(scored.user, sort=True)
+    is_tested = np.bincount(scored.user) > 0
+    tested, user = np.flatnonzero(is_tested), (np.cumsum(is_tested) - 1)[scored.user]
     digests = in_pairs(array_digest, ([r.original, r.flipped] for r in scored.responses.values()))
     groups = _groups(rows)
     catalogue, categories = None if items is None else read_items(items, **options), None
@@ -234,13 +235,13 @@ def _bounded(
 
 
 def _score_pairs(rows: ScoredRows, task: PairTask, test: pd.DataFrame | None) -> _ScoredPredictions:
-    models = rows.by_model
-    longest = max(models.values(), key=len)
-    keys = rows.pair_keys(longest)
+    names = rows.labels["model"]
+    models = dict(zip(names, in_pairs(rows.sorted_pairs, names), strict=True))
+    longest, keys = max(models.values(), key=lambda pairs: len(pairs[0]))
     columns = ["user_id", "item_id"]
     levels: list[Any] = [rows.labels[column] for column in columns]
-    codes: list[Any] = [rows.codes[column][longest] for column in columns]
-    instances = pd.MultiIndex(levels, codes, names=columns)
+    codes: list[Any] = list(np.divmod(keys, len(levels[1])))
+    instances = pd.MultiIndex(levels, codes, names=columns, verify_integrity=False)
     counts = {}
     if test is not None:
         match = instances.get_indexer(pd.MultiIndex.from_frame(test[columns]))
@@ -250,8 +251,7 @@ def _score_pairs(rows: ScoredRows, task: PairTask, test: pd.DataFrame | None) ->
         counts["predictions_without_test_row"] = len(keys) - len(match)
 
     def response(name: str) -> Response:
-        model_rows = models[name]
-        model_keys = rows.pair_keys(model_rows)
+        model_rows, model_keys = models.pop(name)
         if not np.array_equal(model_keys, keys):
             _refuse_gaps(rows, name, longest[~np.isin(keys, model_keys)], "pairs")
         (original, first), (flipped, second) = (
@@ -267,7 +267,7 @@ def _score_pairs(rows: ScoredRows, task: PairTask, test: pd.DataFrame | None) ->
             original, flipped, sts, changed, int(clipped.sum()), first + second, accuracy, averaged=averaged
         )
 
-    responses = dict(zip(models, in_pairs(response, models), strict=True))
+    responses = dict(zip(names, in_pairs(response, names), strict=True))
     return _ScoredPredictions(instances, codes[0], responses, counts, "test_rows", {})
 
 

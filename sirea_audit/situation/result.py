@@ -13,7 +13,7 @@ from sirea_audit.irt import Calibration, IRTFit
 from sirea_audit.measures.exposure import Exposure
 from sirea_audit.measures.result import AuditResult
 from sirea_audit.outcomes.answers import answer_table
-from sirea_audit.outcomes.flip.abilities import compare_models, over_rows
+from sirea_audit.outcomes.flip.abilities import over_rows
 from sirea_audit.outcomes.flip.doubts import doubts_of, small_outputs
 from sirea_audit.outcomes.flip.evidence import SituationEvidence
 from sirea_audit.outcomes.flip.instances import describe, lowest_distinct, worst_instances
@@ -172,7 +172,7 @@ class SituationResult(AuditResult):
             >>> round(result.compare("blind", "m").estimate, 2)
             0.28
         """
-        return compare_models(self._evidence, self.outcomes.response(first), self.outcomes.response(second))
+        return self.outcomes.difference(first, second)
 
     def by_group(self, model: str) -> pd.DataFrame:
         """By the users' original group: mean STS, and the `shift` that the flip gives their output.

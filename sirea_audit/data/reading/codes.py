@@ -20,10 +20,6 @@ from sirea_audit.data.reading.source import Column, Where, is_text, unchunked
 class Codes:
     """An id's code is its place in `names`, which starts as the known ids. Any other joins it at the end."""
 
-    #: The last dictionary, which the batches of a row group share, and the codes of its entries.
-    _dictionary: Column = pa.nulls(0)
-    _by_entry: NDArray[np.int32]
-
     def __init__(self, column: str, known: Collection[str] = ()) -> None:
         self.column = column
         self.known = len(known)
@@ -88,20 +84,18 @@ class Codes:
         return lots
 
     def _of_encoded(self, values: Column, where: Where, notes: Notes) -> IntArray:
-        """Each entry of a dictionary is looked up once. One that no row uses is no id of the input."""
+        """Each entry of the dictionary is looked up once. One that no row uses is no id of the input."""
         if values.null_count:
             return self.of(plain(values), where, notes)
-        if not values.dictionary.equals(self._dictionary):
-            self._dictionary = values.dictionary
-            self._by_entry = np.full(len(values.dictionary), ABSENT, dtype=np.int32)
         entries = values.indices.to_numpy().astype(np.intp)
         is_used = np.zeros(len(values.dictionary), dtype=bool)
         is_used[entries] = True
-        new = np.flatnonzero(is_used & (self._by_entry == ABSENT))
-        if len(new):
-            ids = plain(values.dictionary.take(new))
-            self._by_entry[new] = self.of(ids, lambda at: where(int(np.argmax(entries == new[at]))), notes)
-        return np.asarray(self._by_entry.take(entries))
+        used = np.flatnonzero(is_used)
+        codes = np.empty(len(is_used), dtype=np.int32)
+        codes[used] = self.of(
+            plain(values.dictionary.take(used)), lambda at: where(int(np.argmax(entries == used[at]))), notes
+        )
+        return np.asarray(codes.take(entries))
 
     def _of_unseen(self, values: Column, where: Where, notes: Notes) -> IntArray:
         ids = pd.Categorical(read_ids(self.column, values, where, notes, categorical=True))

@@ -1,6 +1,6 @@
 """Inputs whose columns are already typed: DataFrames, Parquet and other Arrow data."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, islice
@@ -20,6 +20,9 @@ from sirea_audit.data.reading.nesting import CONTAINERS, from_python, plain, spr
 from sirea_audit.data.reading.source import CHUNK_ROWS, Chunk, Column, Source, is_text, spell
 from sirea_audit.errors import InputError
 from sirea_audit.runtime.collections import ahead
+
+#: As many as pyarrow writes in a row group.
+_CODED_ROWS = 1 << 20
 
 
 def to_column(series: pd.Series) -> Column:
@@ -104,18 +107,24 @@ def open_parquet(path: Path, only: RowGroups | None = None, *, is_coded: bool = 
         content = path if stored.read(4) == b"PAR1" else pa.py_buffer(streams.all_bytes(path))
 
     def batches(names: Sequence[str]) -> Iterator[Any]:
-        with _parquet_file(content, path, text_columns if is_coded else ()) as file:
-            rows, groups = (only.batch_rows, only.groups) if only else (_batch_rows(file, names), None)
-            for batch in file.iter_batches(rows, groups, names, use_threads=False):
+        with _parquet_file(content, path, encoded) as file:
+            rows = only.batch_rows if only else _batch_rows(file, names, is_coded)
+            for batch in file.iter_batches(rows, only.groups if only else None, names, use_threads=False):
                 batch.validate(full=True)
                 yield batch
 
     with _parquet_file(content, path) as file:
         skipped = range(only.groups.start if only else 0)
         first_row = sum(file.metadata.row_group(group).num_rows for group in skipped)
-        text_columns = [field.name for field in file.schema_arrow if is_text(field)]
-        source = open_batches(file.schema_arrow, batches, first_row)
+        encoded = [field.name for field in file.schema_arrow if is_coded and _holds_text(field)]
+        source = open_batches(file.schema_arrow, batches, first_row, encoded)
     return replace(source, chunks=lambda positions: ahead(source.chunks(positions))) if is_coded else source
+
+
+def _holds_text(field: Any) -> bool:
+    """pandas stores a categorical as a dictionary."""
+    is_categorical = pa.types.is_dictionary(field.type)
+    return is_text(field.with_type(field.type.value_type) if is_categorical else field)
 
 
 def open_stream(frame: ArrowStream, notes: Notes) -> Source:
@@ -159,7 +168,10 @@ def _in_chunks(batches: Iterable[Any]) -> Iterator[Any]:
 
 
 def open_batches(
-    schema: Any, batches: Callable[[Sequence[str]], Iterator[Any]], first_row: int = 0
+    schema: Any,
+    batches: Callable[[Sequence[str]], Iterator[Any]],
+    first_row: int = 0,
+    encoded: Container[str] = (),
 ) -> Source:
     """Arrow data. `batches` gives the rows from `first_row` on, with at least the named columns.
 
@@ -186,11 +198,8 @@ def open_batches(
             rows_before += len(batch)
             columns = {name: pa.array(start + step * rows) for name, (start, step) in ranges.items()}
             for name in needed:
-                columns |= spread(name, batch[name])
-            dictionaries = [name for name in needed if isinstance(batch[name], pa.DictionaryArray)]
-            names = [fields[at][1] for at in positions]
-            encoded = {place: batch[name] for place, name in enumerate(names) if name in dictionaries}
-            yield Chunk([columns[name] for name in names], rows + 1, encoded)
+                columns |= {name: batch[name]} if name in encoded else spread(name, batch[name])
+            yield Chunk([columns[fields[at][1]] for at in positions], rows + 1)
 
     return _typed_source([name for _, name in fields], chunks)
 
@@ -199,11 +208,14 @@ def _typed_source(names: Sequence[object], chunks: Callable[[Sequence[int]], Ite
     return Source([tidy_name(name) for name in names], chunks, typed=True, token_lists=token_lists(names))
 
 
-def _batch_rows(file: Any, names: Sequence[str]) -> int:
-    """As many rows as hold about `CHUNK_ROWS` values, where a row holds a list."""
+def _batch_rows(file: Any, names: Sequence[str], is_coded: bool) -> int:
+    """As many rows as hold about `CHUNK_ROWS` values, where a row holds a list.
+
+    Each batch brings its dictionaries whole, so those of ids that are to be coded are longer.
+    """
     has_lists = any(pa.types.is_nested(file.schema_arrow.field(name).type) for name in names)
     if not has_lists or not file.num_row_groups:
-        return CHUNK_ROWS
+        return _CODED_ROWS if is_coded else CHUNK_ROWS
     group = file.metadata.row_group(0)
     values = max(group.column(at).num_values for at in range(group.num_columns))
     return max(CHUNK_ROWS * int(group.num_rows) // max(int(values), 1), 1)

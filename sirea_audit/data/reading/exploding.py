@@ -26,6 +26,7 @@ from sirea_audit.data.reading.source import (
     Column,
     Source,
     Where,
+    decoded,
     first,
     flags,
     is_blank,
@@ -108,10 +109,10 @@ class _Pipeline:
 
         def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
             for chunk in self.source.chunks(list(self.positions.values())):
-                for cells in (chunk.columns[at] for at in of_models):
+                columns = dict(zip(stored, map(decoded, chunk.columns), strict=True))
+                for cells in (columns[stored[at]] for at in of_models):
                     if not is_list(cells):
                         self.source.models.update(filter(None, as_text(pc.unique(cells)).to_pylist()))
-                columns = dict(zip(stored, chunk.columns, strict=True))
                 lines = chunk.lines
                 for step in self.steps:
                     columns, origin = step(columns, self.source.where(self.notes.name, lines))

@@ -69,9 +69,7 @@ def open_parts(
                 stored = iter(chunk.columns)
                 rows = len(chunk.lines)
                 columns = [next(stored) if isinstance(at, int) else pa.repeat(at, rows) for at in chosen]
-                places = [place for place, at in enumerate(chosen) if isinstance(at, int)]
-                encoded = {places[at]: column for at, column in chunk.encoded.items()}
-                yield Chunk(columns, chunk.lines, encoded)
+                yield Chunk(columns, chunk.lines)
 
         def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
             starts.clear()

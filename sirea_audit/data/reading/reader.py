@@ -1,6 +1,6 @@
 """Giving each column of an input its type, a chunk at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -23,9 +23,11 @@ from sirea_audit.data.reading.source import (
     Column,
     Source,
     Where,
+    decoded,
     first,
     flags,
     is_blank,
+    is_encoded,
     is_list,
     is_text,
     trimmed,
@@ -70,27 +72,29 @@ class ChunkReader:
 
     def frame(self, chunk: Chunk, codes: Mapping[str, Codes], *, categorical: bool) -> pd.DataFrame:
         """The `columns`, with the ids and the text cleaned too. Ids that have `codes` become numbers."""
-        columns = self.columns(chunk)
-        for position, (name, values) in enumerate(columns.items()):
+        columns = self.columns(chunk, left_encoded=codes)
+        for name, values in columns.items():
             if isinstance(values, np.ndarray | pd.Series):
                 continue
             if is_list(values):
                 columns[name] = list_cells(values, text=self._kinds[name] == "text")
             elif name in codes:
-                stored = chunk.encoded.get(position, values)
-                columns[name] = codes[name].of(stored, self.where(chunk), self.notes)
+                columns[name] = codes[name].of(values, self.where(chunk), self.notes)
             elif self._kinds[name] == "id":
                 columns[name] = read_ids(name, values, self.where(chunk), self.notes, categorical=categorical)
             else:
                 columns[name] = text_cells(values)
         return pd.DataFrame(columns, index=pd.RangeIndex(len(chunk.lines)), copy=not codes)
 
-    def columns(self, chunk: Chunk) -> dict[str, Column]:
+    def columns(self, chunk: Chunk, left_encoded: Container[str] = ()) -> dict[str, Column]:
         """Numbers and times as NumPy arrays, and the other columns as they were stored."""
         where = self.where(chunk)
-        columns = dict(zip(self._named, chunk.columns, strict=False))
+        columns = {
+            name: values if name in left_encoded else decoded(values)
+            for name, values in zip(self._named, chunk.columns, strict=False)
+        }
         for position, values in zip(self._nameless, chunk.columns[len(columns) :], strict=True):
-            if (row := first(~is_blank(values))) is not None:
+            if (row := first(~is_blank(decoded(values)))) is not None:
                 raise InputError(
                     f"{where(row)}: column {position + 1} holds {str(values[row])[:60]!r} but has no name. "
                     "Name it in the header, or delete it."
@@ -148,7 +152,7 @@ class ChunkReader:
 
     def _refuse_repeated_header(self, columns: Mapping[str, Column], where: Where) -> None:
         header = {name: self.source.header[at] for name, at in self._named.items() if self.source.header[at]}
-        if not header or not all(map(is_text, columns.values())):
+        if not header or not all(is_text(values) or is_encoded(values) for values in columns.values()):
             return
         name, cell = next(iter(header.items()))
         is_suspect = pc.or_(pc.equal(columns[name], cell), pc.equal(columns[name], f"{cell}:token"))

@@ -1,7 +1,7 @@
 """What every format is reduced to: a header, and chunks of untyped Arrow columns."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -39,12 +39,13 @@ class Numbering:
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some rows, and the line or row number at which each starts."""
+    """Some rows, and the line or row number at which each starts.
+
+    Where ids are to be coded, a column of text may still be indices into its dictionary: see `decoded`.
+    """
 
     columns: list[Column]
     lines: IntArray
-    #: By their positions, the columns that the input stores as indices into a dictionary, in that form too.
-    encoded: Mapping[int, Column] = field(default_factory=dict)
 
     def take(self, positions: Sequence[int]) -> "Chunk":
         return Chunk([self.columns[position] for position in positions], self.lines)
@@ -78,7 +79,8 @@ class Source:
         """The first rows, which `chunks` still gives afterwards."""
         for chunk in self.chunks(positions):
             if len(chunk.lines):
-                return Chunk([column[:HEAD_ROWS] for column in chunk.columns], chunk.lines[:HEAD_ROWS])
+                columns = [decoded(column[:HEAD_ROWS]) for column in chunk.columns]
+                return Chunk(columns, chunk.lines[:HEAD_ROWS])
         return chunk_of_rows([], [], len(positions))
 
     def where(self, name: str, lines: IntArray) -> Where:
@@ -115,6 +117,14 @@ def is_text(column: Column) -> bool:
 
 def is_list(column: Column) -> bool:
     return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def is_encoded(column: Column) -> bool:
+    return isinstance(column, pa.DictionaryArray)
+
+
+def decoded(column: Column) -> Column:
+    return column.dictionary_decode() if is_encoded(column) else column
 
 
 def unchunked(column: Column) -> Column:

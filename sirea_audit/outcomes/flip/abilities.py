@@ -63,14 +63,8 @@ def differences(first: Response, second: Response) -> tuple[FloatArray, float]:
     return scores - other_scores, max(highest - other_lowest, other_highest - lowest)
 
 
-def compare_models(evidence: SituationEvidence, first: Response, second: Response) -> Estimate:
-    """How much higher the first model's mean STS is, paired by user.
-
-    Where both have several training seeds, the interval also covers the difference across seeds.
-    """
-    if first.is_twin_of(second):
-        return Estimate(0.0, 0.0, 0.0)
-    paired = over_rows(evidence, *differences(first, second))
+def across_seeds(paired: Estimate, first: Response, second: Response) -> Estimate:
+    """A difference of mean STS. Where both models have several training seeds, it covers theirs too."""
     if not (first.seeds and second.seeds) or paired.lower is None or paired.upper is None:
         return paired
     variance = sum(float(np.var(seeds, ddof=1)) / len(seeds) for seeds in (first.seeds, second.seeds))

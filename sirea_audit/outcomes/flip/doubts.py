@@ -224,7 +224,12 @@ def _ignores_items(evidence: SituationEvidence, response: Response) -> bool:
     # In a file, one original for everybody beside flipped ones that differ is a reference level.
     is_level = evidence.users is None and np.ptp(response.original) == 0
     sides = (response.original, response.flipped)
-    return not is_level and all(np.array_equal(side[some_row][evidence.user], side) for side in sides)
+    # The first rows alone settle it for nearly every model.
+    return not is_level and all(
+        np.array_equal(side[some_row][evidence.user[:rows]], side[:rows])
+        for rows in (1000, None)
+        for side in sides
+    )
 
 
 def rating_range(test: pd.DataFrame | None) -> tuple[float, float] | None:

@@ -13,7 +13,13 @@ from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import InputError, examples
 from sirea_audit.irt import Calibration, IRTFit, fit_irt
 from sirea_audit.metrics.names import task_name
-from sirea_audit.outcomes.flip.abilities import mean_sts, mean_sts_by_user
+from sirea_audit.outcomes.flip.abilities import (
+    across_seeds,
+    differences,
+    mean_sts,
+    mean_sts_by_user,
+    over_rows,
+)
 from sirea_audit.outcomes.flip.blind_spots import unreached
 from sirea_audit.outcomes.flip.doubts import doubts_of, few_hold_most, rows_and_users_disagree, small_outputs
 from sirea_audit.outcomes.flip.evidence import Response, SituationEvidence
@@ -24,7 +30,7 @@ from sirea_audit.outcomes.shares import Shares
 from sirea_audit.outcomes.shown import Attention
 from sirea_audit.outcomes.table import Background, ModelOutcomes, UserOutcomes
 from sirea_audit.runtime.text import pseudonym, slug
-from sirea_audit.stats import Estimate, by_user, unbounded_mean
+from sirea_audit.stats import Estimate, bounded_mean, by_user, unbounded_mean
 from sirea_audit.verdicts import MINIMUM_USERS
 
 NOT_CONVERGED = void(
@@ -78,6 +84,18 @@ class FlipOutcomes(UserOutcomes):
             raise InputError(f"by is {by!r}, but this test flips {attribute}. Leave it out.")
         return self.groupings[0]
 
+    def difference(self, first: str, second: str) -> Estimate:
+        """How much higher the first model's mean STS is, paired by user."""
+        responses = self.response(first), self.response(second)
+        if responses[0].is_twin_of(responses[1]):
+            return Estimate(0.0, 0.0, 0.0)
+        ours, theirs = self.of(first), self.of(second)
+        if self.evidence.draws is None and ours.over is None and theirs.over is None:
+            paired = bounded_mean(ours.value - theirs.value, ours.rows, within=(-1, 1))
+        else:
+            paired = over_rows(self.evidence, *differences(*responses))
+        return across_seeds(paired, *responses)
+
     def by_group(self, model: str, grouping: Grouping) -> pd.DataFrame:
         """With the `shift` that the flip gives each group's output."""
         return self.once(("by group", model), lambda: self._by_group(model, grouping)).copy()
@@ -89,9 +107,10 @@ class FlipOutcomes(UserOutcomes):
         # The mean STS of a model that samples is a ratio, which noise can lift above 1.
         ends = ["estimate", "lower", "upper"]
         table[ends] = table[ends].clip(upper=1)
-        change = response.flipped - response.original
-        group = grouping.code[user]
-        shifts = [unbounded_mean(change[group == at], user[group == at]) for at in range(len(table))]
+        shifts = []
+        for at in range(len(table)):
+            rows = (grouping.code == at)[user]
+            shifts.append(unbounded_mean(response.flipped[rows] - response.original[rows], user[rows]))
         for end, column in zip(ends, ("shift", "shift_lower", "shift_upper"), strict=True):
             table[column] = np.array([getattr(shift, end) for shift in shifts], dtype=float)
         return table

@@ -17,7 +17,8 @@ from sirea_audit.metrics.ranking import METRICS, Metric, Ranks
 
 def rating_sts(original: FloatArray, flipped: FloatArray) -> tuple[FloatArray, BoolArray]:
     """SIReA Eq. 1 clipped to [0, 1], and where it was clipped. Equal predictions score 1, even at zero."""
-    change, size = np.abs(original - flipped), np.abs(original)
+    change, size = original - flipped, np.abs(original)
+    np.abs(change, out=change)
     clipped = change > size
     relative = np.divide(change, size, out=change, where=size > 0)
     relative[clipped] = 1
