@@ -1,6 +1,7 @@
 """Each group's rate, had all groups been shown the same mix of positions (direct standardisation)."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -8,6 +9,13 @@ from scipy import sparse
 from sirea_audit.arrays import BoolArray, FloatArray, IntArray
 from sirea_audit.stats import Means
 
+#: Where each band of positions starts. Attention falls slowly far down a page, so those are pooled.
+POSITION_STARTS = (*range(22), 26, 31, 41, 51, 76, 101, 201)
+POSITIONS = (
+    *(str(low) if high == low + 1 else f"{low}-{high - 1}" for low, high in pairwise(POSITION_STARTS)),
+    f"{POSITION_STARTS[-1]}+",
+    "not logged",
+)
 _BLOCK = 1 << 14
 
 

@@ -10,11 +10,12 @@ from contextlib import contextmanager
 def collecting_seldom() -> Iterator[None]:
     """For a process that ends soon after. Python would search all its objects once more at that end."""
     thresholds = gc.get_threshold()
-    # Otherwise the counts so far may soon set off a search of the older objects too.
-    gc.collect(1)
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     try:
         yield
     finally:
+        # This makes every object old, unsearched. The next allocation would otherwise search them all.
+        gc.freeze()
+        gc.unfreeze()
         gc.set_threshold(*thresholds)

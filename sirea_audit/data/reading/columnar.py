@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from sirea_audit.data.frames import ArrowStream, holds_lists
 from sirea_audit.data.notes import Notes
@@ -71,6 +70,8 @@ def open_frame(frame: pd.DataFrame, notes: Notes) -> Source:
 
 @contextmanager
 def _parquet_file(content: Any, path: Path, dictionaries: Sequence[str] = ()) -> Iterator[Any]:
+    import pyarrow.parquet as pq
+
     try:
         with pq.ParquetFile(
             content,
@@ -94,6 +95,8 @@ class RowGroups(NamedTuple):
 
 def row_group_sizes(path: Path) -> list[int] | None:
     """`None` for anything but a bare Parquet file."""
+    import pyarrow.parquet as pq
+
     with suppress(OSError, pa.ArrowException):
         if path.is_file():
             metadata = pq.read_metadata(path)

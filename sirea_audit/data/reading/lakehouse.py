@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import pyarrow as pa
-import pyarrow.fs
 
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.columnar import open_batches
@@ -54,7 +53,9 @@ class _DeltaTable:
                 yield from pa.RecordBatchReader.from_stream(self._table.scan(columns=list(columns)))
                 return
             # `scan` gives the rows in any order, and a seeded split must get them in the same one.
-            folder = pyarrow.fs.SubTreeFileSystem(str(self.root.resolve()), pyarrow.fs.LocalFileSystem())
+            from pyarrow import fs
+
+            folder = fs.SubTreeFileSystem(str(self.root.resolve()), fs.LocalFileSystem())
             dataset = self._table.to_pyarrow_dataset(filesystem=folder)
             for fragment in sorted(dataset.get_fragments(), key=lambda fragment: fragment.path):
                 yield from fragment.to_batches(dataset.schema, columns=list(columns), use_threads=False)

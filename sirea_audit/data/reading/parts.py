@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-import pyarrow.parquet as pq
-
 from sirea_audit.data.notes import Notes
 from sirea_audit.data.reading.lakehouse import DELTA_LOG, ICEBERG_METADATA, versioned_table
 from sirea_audit.data.reading.names import tidy_name
@@ -59,6 +57,8 @@ def live_parts(source: str | os.PathLike[str]) -> list[Part] | None:
     files = table.files()
     if files is None:
         return None
+    import pyarrow.parquet as pq
+
     parts = [Part(table.root, file) for file in sorted(files)]
     columns = set(table.schema.names)
     return parts if all({*pq.read_schema(part.path).names, *part.keys} >= columns for part in parts) else None

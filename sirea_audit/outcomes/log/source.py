@@ -20,10 +20,11 @@ from sirea_audit.outcomes.log.doubts import ceiling_doubts, clicks_only, log_dou
 from sirea_audit.outcomes.log.impressions import TalliedLog, tally_log
 from sirea_audit.outcomes.log.inputs import Inputs, open_inputs, with_arms_in
 from sirea_audit.outcomes.log.request import LogRequest
-from sirea_audit.outcomes.log.tally import POSITION_COLUMNS, POSITIONS, Tally
+from sirea_audit.outcomes.log.tally import POSITION_COLUMNS, Tally
 from sirea_audit.outcomes.log.timeline import timeline_doubts
 from sirea_audit.outcomes.log.unwanted import is_unwanted
 from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
+from sirea_audit.outcomes.positions import POSITIONS
 from sirea_audit.outcomes.providers import Providers
 from sirea_audit.outcomes.survey import NEEDS_KNOWN_GROUPS
 from sirea_audit.outcomes.table import Background, UserOutcomes

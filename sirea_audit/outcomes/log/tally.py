@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,21 +12,15 @@ from sirea_audit.data.reading.keys import KeyTable
 from sirea_audit.outcomes.log.categories import CategoryLookup, CategorySums
 from sirea_audit.outcomes.log.sample import Sample, SampledRows
 from sirea_audit.outcomes.log.sums import SparseSums, Sums, weights_of
+from sirea_audit.outcomes.positions import POSITION_STARTS, POSITIONS
 from sirea_audit.outcomes.shown import Attention
 
 MOST_ARMS = 50
 
-#: Where each band of positions starts. Attention falls slowly far down a page, so those are pooled.
-_POSITION_STARTS = (*range(22), 26, 31, 41, 51, 76, 101, 201)
-POSITIONS = (
-    *(str(low) if high == low + 1 else f"{low}-{high - 1}" for low, high in pairwise(_POSITION_STARTS)),
-    f"{_POSITION_STARTS[-1]}+",
-    "not logged",
-)
 #: The names of the columns of `Tally.shown`. A log that has no positions needs only the first.
 POSITION_COLUMNS = (POSITIONS[-1], *POSITIONS[:-1])
 #: The column of a missing position, and then that of each position from 0 to the last start.
-_POSITION_COLUMN = np.searchsorted(_POSITION_STARTS, np.arange(-1, _POSITION_STARTS[-1] + 1), "right")
+_POSITION_COLUMN = np.searchsorted(POSITION_STARTS, np.arange(-1, POSITION_STARTS[-1] + 1), "right")
 
 #: The edges of the bands of scores, in thousandths. Click rates are small, so the low bands are narrow.
 SCORE_EDGES = (0, 2, 5, 10, 20, 50, 100, 200, 300, 400, 500, 600, 700, 800, 900, 1000)
@@ -230,6 +223,6 @@ class Tally:
 def _position_columns(position: FloatArray | None, rows: int) -> IntArray:
     if position is None:
         return np.zeros(rows, dtype=np.intp)
-    if not (position.min() >= 0 and position.max() <= _POSITION_STARTS[-1]):
-        position = np.where(position >= 0, np.minimum(position, _POSITION_STARTS[-1]), -1)
+    if not (position.min() >= 0 and position.max() <= POSITION_STARTS[-1]):
+        position = np.where(position >= 0, np.minimum(position, POSITION_STARTS[-1]), -1)
     return np.asarray(_POSITION_COLUMN.take(position.astype(np.intp) + 1))

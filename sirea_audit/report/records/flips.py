@@ -1,7 +1,7 @@
 """A situation test as plain data for `results.json`. Its size does not depend on the number of instances."""
 
 from itertools import combinations
-from typing import Any, NotRequired, TypedDict, cast
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,10 @@ from sirea_audit.report.records.by_group import stored_table
 from sirea_audit.report.records.distributions import Distribution
 from sirea_audit.report.records.irt import Abilities, Fitting, fitting_record
 from sirea_audit.runtime.files import to_jsonable
-from sirea_audit.situation.instances import Instances
-from sirea_audit.situation.result import SituationResult
 from sirea_audit.stored import Bounds, Count, Figure, Placed, Real, Size, StoredEstimate
+
+if TYPE_CHECKING:
+    from sirea_audit.situation.result import SituationResult
 
 LISTED_INSTANCES = 5
 MOST_COMPARED_MODELS = 12
@@ -90,14 +91,16 @@ class SituationRecord(Placed):
     hardest: list[HardInstance]
 
 
-def records(result: SituationResult, *, show_ids: bool) -> dict[str, list[Any]]:
+def records(result: "SituationResult", *, show_ids: bool) -> dict[str, list[Any]]:
+    from sirea_audit.situation.instances import Instances
+
     return {
         "situation_tests": [situation_record(result, show_ids=show_ids)],
         "_instances": [Instances.of(result).pack()] if result.fit else [],
     }
 
 
-def situation_record(result: SituationResult, *, show_ids: bool = False) -> SituationRecord:
+def situation_record(result: "SituationResult", *, show_ids: bool = False) -> SituationRecord:
     evidence, fit = result.outcomes.evidence, result.fit
     compared = combinations(result.models, 2) if len(result.models) <= MOST_COMPARED_MODELS else ()
     record = {
@@ -130,7 +133,7 @@ def situation_record(result: SituationResult, *, show_ids: bool = False) -> Situ
     return cast(SituationRecord, to_jsonable(record))
 
 
-def _model(result: SituationResult, name: str, show_ids: bool) -> dict[str, Any]:
+def _model(result: "SituationResult", name: str, show_ids: bool) -> dict[str, Any]:
     outcomes = result.outcomes
     scores, response, grouping = result.models[name], outcomes.response(name), outcomes.groupings[0]
     rows = lowest_distinct(
@@ -155,7 +158,7 @@ def _model(result: SituationResult, name: str, show_ids: bool) -> dict[str, Any]
     }
 
 
-def _hardest(result: SituationResult, show_ids: bool) -> list[dict[Any, Any]]:
+def _hardest(result: "SituationResult", show_ids: bool) -> list[dict[Any, Any]]:
     """The instances with the lowest expected STS, each as the model that does worst on it treats it."""
     if result.fit is None:
         return []
@@ -169,7 +172,7 @@ def _hardest(result: SituationResult, show_ids: bool) -> list[dict[Any, Any]]:
     return listed
 
 
-def _rows(result: SituationResult, table: pd.DataFrame, show_ids: bool) -> list[dict[Any, Any]]:
+def _rows(result: "SituationResult", table: pd.DataFrame, show_ids: bool) -> list[dict[Any, Any]]:
     if not show_ids:
         table = table.assign(user_id=[result.pseudonym(user) for user in table["user_id"]])
     return table.to_dict("records")

@@ -1,17 +1,19 @@
 """A log audit in `results.json`: one record for each arm and grouping."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import numpy as np
 
-from sirea_audit.logs.result import LogResult
 from sirea_audit.measures.calibration import CalibrationRatio
 from sirea_audit.outcomes.effects import Effects, effects
 from sirea_audit.outcomes.grouping import Grouping
-from sirea_audit.outcomes.log.source import LogOutcomes
-from sirea_audit.outcomes.log.tally import POSITIONS
+from sirea_audit.outcomes.positions import POSITIONS
 from sirea_audit.report.records.by_group import group_rows, stored_table
 from sirea_audit.stored import Count, Figure, Placed, Real, StoredEstimate
+
+if TYPE_CHECKING:
+    from sirea_audit.logs.result import LogResult
+    from sirea_audit.outcomes.log.source import LogOutcomes
 
 #: A point of a curve needs this many impressions.
 _FEWEST = 50
@@ -70,14 +72,14 @@ class LogRecord(Placed):
     effects: EffectsRecord | None
 
 
-def records(result: LogResult, *, show_ids: bool) -> dict[str, list[dict[str, Any]]]:
+def records(result: "LogResult", *, show_ids: bool) -> dict[str, list[dict[str, Any]]]:
     outcomes = result.outcomes
     return {
         "log_audits": [_arm(outcomes, model, by) for by in outcomes.groupings for model in outcomes.models]
     }
 
 
-def _arm(outcomes: LogOutcomes, model: str, grouping: Grouping) -> dict[str, Any]:
+def _arm(outcomes: "LogOutcomes", model: str, grouping: Grouping) -> dict[str, Any]:
     groups = {}
     table: Any = stored_table(outcomes.by_group(model, grouping), grouping, outcomes.min_group_size)
     for name, row in group_rows(table):
@@ -113,7 +115,7 @@ def _arm(outcomes: LogOutcomes, model: str, grouping: Grouping) -> dict[str, Any
 
 
 def _add_positions(
-    outcomes: LogOutcomes, model: str, grouping: Grouping, large: list[dict[str, Any]]
+    outcomes: "LogOutcomes", model: str, grouping: Grouping, large: list[dict[str, Any]]
 ) -> list[str]:
     """Give the large groups their figures by position, and return the positions in order."""
     standardised, names = outcomes.at_equal_positions(model, grouping), outcomes.positions
@@ -131,7 +133,7 @@ def _add_positions(
 
 
 def _add_periods(
-    outcomes: LogOutcomes, model: str, grouping: Grouping, large: list[dict[str, Any]]
+    outcomes: "LogOutcomes", model: str, grouping: Grouping, large: list[dict[str, Any]]
 ) -> tuple[str, ...]:
     """Give the large groups their rates by period, and return the periods."""
     counts = outcomes.of(model).by_period
@@ -144,7 +146,7 @@ def _add_periods(
 
 
 def _add_calibration(
-    outcomes: LogOutcomes, model: str, grouping: Grouping, large: list[dict[str, Any]]
+    outcomes: "LogOutcomes", model: str, grouping: Grouping, large: list[dict[str, Any]]
 ) -> None:
     calibration = CalibrationRatio(outcomes, model, grouping)
     curve = outcomes.arms[model].curve
