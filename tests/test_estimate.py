@@ -130,3 +130,11 @@ def test_the_growth_needed_is_the_growth_that_gives_that_interval(spread, times)
 def test_independent_errors_add_in_quadrature():
     found = difference(Estimate(0.9, 0.87, 0.93), Estimate(0.5, 0.46, 0.54))
     assert (found.estimate, found.lower, found.upper) == pytest.approx((0.4, 0.35, 0.45))
+
+
+def test_an_interval_that_is_remembered_is_that_of_its_own_users_and_tail():
+    for _ in range(2):
+        for hits, tail in [(3, 0.025), (4, 0.025), (3, 0.005)]:
+            interval = Means.of(np.arange(20.0) < hits).interval(tail)
+            exact = stats.binomtest(hits, 20).proportion_ci(1 - 2 * tail)
+            assert (interval.lower, interval.upper) == pytest.approx((exact.low, exact.high), abs=0.001)

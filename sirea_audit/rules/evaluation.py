@@ -1,9 +1,10 @@
 """From the claims of one rule to one check: its verdict, its fields and the lines of its message."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from sirea_audit.diagnosis.record import Diagnosis, Row
+from sirea_audit.doubts import Doubt
 from sirea_audit.measures.audit import Audit
 from sirea_audit.measures.base import Measure
 from sirea_audit.outcomes.estimates import how_estimated
@@ -23,11 +24,12 @@ def make_check(audit: Audit, claims: Sequence[Claim]) -> Check:
     spec, model, scope = worst.limit.spec, worst.measure.model, _scope(measures)
     outlook = outlook_of(claims)
     diagnosis = _diagnose(audit, worst)
-    rows = [*_claim_rows(worst)]
+    explained = {doubt for claim in claims if claim.verdict == "inconclusive" for doubt in claim.blocking}
+    rows = [*_claim_rows(worst, explained)]
     if outlook is not None:
         rows += outlook_rows(outlook, spec, is_change=worst.is_change)
     rows += diagnosis.lines
-    rows += [row for claim in claims[1:] for row in _claim_rows(claim)]
+    rows += [row for claim in claims[1:] for row in _claim_rows(claim, explained)]
     rows += _closing_rows(audit, measures)
     findings = {"pass": f"{model} {spec.passes}", "fail": f"{model} {spec.fails}"}
     kind = spec.check or spec.name
@@ -119,7 +121,8 @@ def _closing_rows(audit: Audit, measures: Sequence[Measure]) -> Iterator[Row]:
         yield Row("left out", left_out)
 
 
-def _claim_rows(claim: Claim) -> Iterator[Row]:
+def _claim_rows(claim: Claim, explained: Container[Doubt]) -> Iterator[Row]:
+    """A doubt that is `explained` as why some claim is open is not also listed under another."""
     if claim.shown is not None:
         yield _figure_row(claim, claim.shown)
     for doubt in claim.doubts:
@@ -133,7 +136,7 @@ def _claim_rows(claim: Claim) -> Iterator[Row]:
             yield Row("to settle it", remedy.strip())
         elif doubt.accepted:
             yield Row("accepted", f"{doubt.message} [{doubt.code}]")
-        else:
+        elif doubt not in explained:
             yield Row("doubt", f"{doubt.text} [{doubt.code}]")
     has_interval = claim.value is not None and claim.value.upper is not None
     if claim.verdict == "inconclusive" and not (claim.blocking or has_interval):

@@ -70,6 +70,8 @@ class Waiver:
         if blocking(doubts):
             for doubt in blocking(doubts):
                 check = check.with_row("waiver", f"does not cover the doubt {doubt.code}: {doubt.message}")
+            if any(doubt.is_final for doubt in doubts):
+                return check
             return check.with_row("waiver", "to ship with a doubt, name it in the waiver's accept=")
         reason = f"{self.reason} (waived until {self.until}, while no worse than {self.limit:g})"
         return replace(check, role="finding", reason=reason, waived=True)
@@ -114,6 +116,6 @@ class Waiver:
             if (doubt.blocks or doubt.code == "lenient_threshold") and doubt.code not in known
         ]
         return tuple(
-            replace(doubt, accepted=doubt.accepted or doubt.code in self.accept)
+            replace(doubt, accepted=doubt.accepted or (doubt.code in self.accept and not doubt.is_final))
             for doubt in dict.fromkeys([*check.doubts, *at_limit])
         )

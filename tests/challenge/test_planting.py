@@ -8,7 +8,7 @@ import pytest
 
 from sirea_audit.challenge.aiming import CannotPlant, HarmPlanner
 from sirea_audit.challenge.harms import HARMS
-from sirea_audit.challenge.planting import NO_HARM, HarmInjector
+from sirea_audit.challenge.planting import NO_HARM, HarmInjector, lowest
 from sirea_audit.challenge.policy import PolicyScope
 from sirea_audit.data import example_dataset
 from sirea_audit.models.checked import CheckedModel
@@ -132,3 +132,14 @@ def test_a_model_scores_the_same_users_once_for_all_harms(keeps_scores, calls):
         scores = injector.plant(NO_HARM, "model", model, DATA).score_catalogue(users, DATA.catalogue)
         assert scores.max() == expected
     assert len(asked) == calls
+
+
+@pytest.mark.parametrize("count", [5, 40])
+@pytest.mark.parametrize("levels", [3, 10_000])
+def test_the_lowest_values_come_in_order_and_ties_by_column(count, levels):
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random((50, 40)) < 0.3, np.inf, rng.integers(levels, size=(50, 40)))
+    for row, columns in zip(values, lowest(values, count), strict=True):
+        listed = [(row[column], column) for column in columns if column >= 0]
+        assert listed == sorted(listed)
+        assert [value for value, _ in listed] == sorted(row[np.isfinite(row)])[:count]

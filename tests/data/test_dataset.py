@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from sirea_audit.data import Dataset, example_dataset
+from sirea_audit.data.coded_ids import coded_ids, training_items
 from sirea_audit.data.ids import check_overlap
 from sirea_audit.errors import InputError
 
@@ -156,3 +157,11 @@ def test_test_may_be_left_out_but_not_both_parts(build):
     assert (len(data.train), len(data.test), list(data.test)) == (2, 0, list(data.train))
     with pytest.raises(InputError, match="`test`, `train`"):
         build(None, None, USERS)
+
+
+def test_ids_that_are_changed_in_place_are_coded_again():
+    data, users = Dataset(TRAIN, TEST, USERS), pd.Index(["2", "1", "3"])
+    assert training_items(data, users).toarray().tolist() == [[0, 1], [1, 0], [0, 0]]
+    data.train.loc[0, "user_id"] = "2"
+    assert training_items(data, users).toarray().tolist() == [[1, 1], [0, 0], [0, 0]]
+    assert coded_ids(data, "user_id").rows_of(users).tolist() == [2, 0, 0]

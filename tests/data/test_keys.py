@@ -71,3 +71,10 @@ def test_a_blank_id_in_a_files_dictionary_is_refused_at_its_row(tmp_path, blank)
     pq.write_table(pa.table({"user_id": ["a", "a", "b", blank, blank], "item_id": list("vwxyz")}), path)
     with pytest.raises(InputError, match="row 4"):
         _coded_users(path)
+
+
+def test_a_header_that_is_repeated_in_a_files_dictionary_is_refused(tmp_path):
+    path = tmp_path / "rows.parquet"
+    pq.write_table(pa.table({"user_id": ["a", "user_id", "b"], "item_id": ["x", "item_id", "y"]}), path)
+    with pytest.raises(InputError, match="row 2"):
+        _coded_users(path)

@@ -3,6 +3,7 @@
 import json
 import shlex
 from dataclasses import replace
+from datetime import date
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import sirea_audit as sa
 from sirea_audit.data import example_dataset
 from sirea_audit.models import Classical
 from sirea_audit.outcomes.grouping import groupings
+from sirea_audit.rules.waiver import Waiver
 from sirea_audit.stats.membership import Membership
 from tests.helpers import save_baseline
 from tests.test_manual import blocks
@@ -122,6 +124,14 @@ def test_with_no_random_survey_nothing_is_proven_whatever_is_accepted(rule):
         outcome = check(releases("proxy"), model=model, accept=["no_random_survey"], **RULES[rule])
         assert (outcome.verdict, "no_random_survey" in codes(outcome)) == ("inconclusive", True)
         assert np.isfinite(outcome.value.estimate)
+
+
+def test_no_waiver_stands_in_for_a_random_survey():
+    outcome = check(releases("proxy"), model="harmful", at_least=0.85)
+    waiver = Waiver.of(reason="later", until="2027-03-01", limit=0.51, accept=["no_random_survey"])
+    refused = waiver.applied(outcome, date(2027, 1, 1))
+    assert outcome.worst_estimate > 0.51
+    assert (refused.waived, refused.blocks) == (False, True)
 
 
 def test_probabilities_alone_give_the_weighted_means():

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from sirea_audit import InputError, Rule, log_audit
+from sirea_audit.data import example_log
 from sirea_audit.stats.splits import mismatch_p_values
 from tests.logs.simulated import simulated
 
@@ -172,3 +173,10 @@ def test_the_command_takes_the_plan(fair, cli, tmp_path, split, code):
     fair[0].merge(fair[1]).to_csv(tmp_path / "log.csv", index=False)
     flags = ["--by", "gender", "--arm", "arm", "--min-ratio", 0.7, *(f"--split={share}" for share in split)]
     assert cli("logs", tmp_path / "log.csv", *flags, "--out", tmp_path / "out")[0] == code
+
+
+def test_a_doubt_is_stated_once_where_one_grouping_fails_and_another_is_open():
+    [check] = Rule("ratio", at_least=0.8).evaluate(log_audit(*example_log(), by=["gender", "age_band"]))
+    assert set(check.verdicts.values()) == {"fail", "inconclusive"}
+    [doubt] = check.doubts
+    assert sum(doubt.message in row.text for row in check.rows) == 1
