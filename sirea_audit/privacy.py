@@ -81,8 +81,10 @@ def all_masked(texts: Iterable[str], *, with_ids: bool = True) -> list[str]:
     keys = {key for of_text in spans for _, _, key in of_text}
     ids = keys.intersection(map(_key, _open_runs[-1].ids))
     rare: set[str] = set()
+    has_quotes = any("'" in text or '"' in text for text in texts)
     for holder in list(_open_runs[-1].holders) if keys else ():
-        rare |= keys.intersection(map(_key, holder.rare_values()))
+        if has_quotes:
+            rare |= keys.intersection(map(_key, holder.rare_values()))
         if with_ids:
             ids |= keys.intersection(map(_key, holder.every_user_id()))
     return [_hidden(text, of_text, ids, rare) for text, of_text in zip(texts, spans, strict=True)]

@@ -167,8 +167,13 @@ class Comparison:
 
     def table(self) -> pd.DataFrame:
         """A row a group: its sizes, its mean with the interval, and whether it is too small."""
-        table = pd.DataFrame([group.mean.to_dict() for group in self.rows], dtype=float)
-        table.insert(0, "members", [group.members for group in self.rows])
-        table.insert(1, "users", [group.users for group in self.rows])
-        table["too_small"] = [*(name in self.too_small for name in self.grouping.names), False]
+        means = [group.mean.to_dict() for group in self.rows]
+        table = pd.DataFrame(
+            {
+                "members": [group.members for group in self.rows],
+                "users": [group.users for group in self.rows],
+                **{end: np.array([mean[end] for mean in means], dtype=float) for end in means[0]},
+                "too_small": [*(name in self.too_small for name in self.grouping.names), False],
+            }
+        )
         return self.grouping.labelled(table)

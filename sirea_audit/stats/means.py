@@ -7,6 +7,7 @@ and 1s it is Clopper and Pearson's. docs/explanation/intervals.md has the reason
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any, ClassVar, TypeAlias
 
@@ -25,6 +26,7 @@ TAIL = 0.025
 _POWERS = np.arange(ORDER + 1)
 _BINOMIAL = np.array([[math.comb(k, i) * (-1) ** i for i in _POWERS] for k in _POWERS[1:]], dtype=np.float64)
 _REST = np.maximum(_POWERS[1:, None] - _POWERS, 0)
+_TOWARDS = _BINOMIAL * (-1.0) ** _REST, _BINOMIAL
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,12 +193,15 @@ class Means:
 
     def polynomial(self, end: int, *, imagined: bool) -> FloatArray:
         """The coefficients of Σ cᵏ in the step towards the lower end (0) or the upper (1)."""
-        sums = self._sums
-        if imagined:
-            error, share = self._imagined[..., end, 0], self._imagined[..., end, 1]
-            sums = sums + _powers(error)[..., _REST] * _powers(share)[..., None, :]
-            sums = sums / _powers(1 + share)[..., 1:, None]
-        return np.asarray(sums * (_BINOMIAL if end else _BINOMIAL * (-1.0) ** _REST))
+        sums = self._sums_with_imagined[..., end, :, :] if imagined else self._sums
+        return np.asarray(sums * _TOWARDS[end])
+
+    @cached_property
+    def _sums_with_imagined(self) -> FloatArray:
+        """As `_sums`, for each end."""
+        error, share = self._imagined[..., 0], self._imagined[..., 1]
+        sums = self._sums[..., None, :, :] + _powers(error)[..., _REST] * _powers(share)[..., None, :]
+        return np.asarray(sums / _powers(1 + share)[..., 1:, None])
 
 
 def bounded_mean(values: Values, weights: Values | None = None, *, within: Range = (0, 1)) -> Estimate:

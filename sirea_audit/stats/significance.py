@@ -11,6 +11,8 @@ from scipy import special
 
 from sirea_audit.arrays import FloatArray, IntArray
 
+_MOST_FOR_EXACT = 100
+
 
 class Line(NamedTuple):
     intercept: float
@@ -21,12 +23,32 @@ class Line(NamedTuple):
 
 def kruskal_wallis(values: FloatArray, group: IntArray) -> tuple[float, float]:
     """H, corrected for ties, and its p-value. H is n - 1 times the groups' share of the ranks' variance."""
-    ranks = pd.Series(values).rank()
+    ranks = pd.Series(values).rank().to_numpy()
     if ranks.min() == ranks.max():
         return 0.0, 1.0
-    groups = ranks.groupby(group)
-    h = (len(ranks) - 1) * float(np.var(groups.transform("mean")) / np.var(ranks))
-    return h, float(special.chdtrc(groups.ngroups - 1, h))
+    sizes = np.bincount(group)
+    means = np.bincount(group, ranks)[group] / sizes[group]
+    h = (len(ranks) - 1) * float(np.var(means) / np.var(ranks))
+    return h, float(special.chdtrc(np.count_nonzero(sizes) - 1, h))
+
+
+def kolmogorov_smirnov(first: FloatArray, second: FloatArray) -> tuple[float, float]:
+    """The largest distance between two samples' distributions, and its two-sided p-value."""
+    if max(len(first), len(second)) <= _MOST_FOR_EXACT:
+        from scipy.stats import ks_2samp
+
+        test = ks_2samp(first, second, method="exact")
+        return float(test.statistic), float(test.pvalue)
+    ordered = np.sort(first), np.sort(second)
+    pooled = np.concatenate(ordered)
+    of_first, of_second = (np.searchsorted(sample, pooled, side="right") / len(sample) for sample in ordered)
+    distance = float(np.abs(of_first - of_second).max())
+    n = round(len(first) * len(second) / len(pooled))
+    z = distance * n**0.5
+    # Kolmogorov's limit with Vrbik's (2018) correction serves until the two tails no longer overlap.
+    if z < 1.5:
+        return distance, float(special.kolmogorov(z + 1 / (6 * n**0.5) + (z - 1) / (4 * n)))
+    return distance, float(2 * special.smirnov(n, distance))
 
 
 def chi_squared(counts: IntArray) -> float:

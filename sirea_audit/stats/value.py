@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ class Estimate:
             >>> value.to_dict()
             {'estimate': 0.95, 'lower': 0.94, 'upper': 0.96}
         """
-        return {key: None if value is None else float(value) for key, value in asdict(self).items()}
+        return {key: None if value is None else float(value) for key, value in vars(self).items()}
 
 
 NO_ESTIMATE = Estimate(np.nan)

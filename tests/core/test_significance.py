@@ -4,6 +4,7 @@ from scipy import stats
 
 from sirea_audit.stats.significance import (
     chi_squared,
+    kolmogorov_smirnov,
     kruskal_wallis,
     least_squares,
     wilson,
@@ -22,3 +23,14 @@ def test_the_tests_are_scipys(seed):
     x, y = rng.random((2, 3 + 20 * seed))
     line = stats.linregress(x, y)
     assert least_squares(x, y) == pytest.approx((line.intercept, line.slope, line.rvalue**2, line.pvalue))
+
+
+@pytest.mark.parametrize("sizes", [(12, 30), (120, 150), (400, 3000)])
+@pytest.mark.parametrize("shift", [0.0, 0.2, 0.6])
+def test_kolmogorov_smirnov_is_scipys(sizes, shift):
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(size=sizes[0]).round(2), rng.normal(shift, size=sizes[1]).round(2)
+    expected = stats.ks_2samp(first, second, method="exact" if max(sizes) <= 100 else "asymp")
+    distance, p_value = kolmogorov_smirnov(first, second)
+    assert distance == pytest.approx(expected.statistic)
+    assert p_value == pytest.approx(expected.pvalue, rel=0.01)

@@ -45,7 +45,8 @@ def rank_all(held_out: HeldOut, requests: Mapping[str, Sequence[FoldRequest]]) -
     scheduler = held_out.settings.scheduler
     trainings = [request for by_fold in requests.values() for request in by_fold if request.trains]
     keys = _trainer_keys({request.name: request.subject for request in trainings})
-    keyed = [request for request in trainings if request.name in keys]
+    # Cheap baselines tend to be named first, and the cores finish together if the slowest start first.
+    keyed = [request for request in reversed(trainings) if request.name in keys]
     unkeyed = [request for request in trainings if request.name not in keys]
     inputs = _inputs(held_out.data) if keyed else ""
     tasks = [(_key(inputs, request, keys[request.name]), request) for request in keyed]

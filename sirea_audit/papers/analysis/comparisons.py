@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
@@ -10,6 +10,7 @@ from sirea_audit.papers.analysis.inputs import require_results
 from sirea_audit.report.records.distributions import PARAMETERS
 from sirea_audit.situation.instances import Instances
 from sirea_audit.situation.result import SituationResult
+from sirea_audit.stats.significance import kolmogorov_smirnov
 
 FACETS = ("task", "attribute", "dataset")
 COLUMNS = ["across", "first", "second", "parameter", "first_instances", "second_instances", "d", "p_value"]
@@ -26,14 +27,9 @@ def comparable_pairs(tests: Sequence[Instances]) -> Iterator[tuple[str, Instance
 
 def ks_rows(pairs: Iterable[tuple[str, Instances, Instances]]) -> Iterator[dict[str, Any]]:
     for facet, first, second in pairs:
-        # This takes over half a second to import, and most runs have no pair.
-        from scipy.stats import ks_2samp
-
         sizes = len(first.rows), len(second.rows)
         for parameter in PARAMETERS:
-            method: Literal["exact", "asymp"] = "exact" if max(sizes) <= 100 else "asymp"
-            test = ks_2samp(first.rows[parameter], second.rows[parameter], method=method)
-            figures = float(test.statistic), float(test.pvalue)
+            figures = kolmogorov_smirnov(first.rows[parameter], second.rows[parameter])
             values = facet, first.anchor, second.anchor, parameter, *sizes, *figures
             yield dict(zip(COLUMNS, values, strict=True))
 

@@ -28,7 +28,7 @@ from sirea_audit.runtime.workers import run_cached
 KNOWLEDGE_AWARE = tuple(SCORERS)
 _SLOW_TO_SCORE = ("KGAT", "KGCN")
 _KEPT_CELLS = 10_000_000
-_TRAINING_CODE = ("networks", "sparse", "vectors", "training")
+_TRAINING_CODE = ("adam", "networks", "sparse", "vectors", "training")
 
 
 class KnowledgeAwareModel:

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.errors import InputError
 from sirea_audit.models.recbole.isolation import seeded
+from sirea_audit.papers.knowledge_aware.adam import Adam
 from sirea_audit.papers.knowledge_aware.coded import Coded
 from sirea_audit.runtime.cache import Arrays
 from sirea_audit.runtime.device import block_cells, resolve_device
@@ -82,12 +83,9 @@ class TrainingRun:
         }
         decayed = [*self.network.parameters(), *self.head.values()]
         self.head["mean"] = torch.tensor(mean, device=self.device, requires_grad=True)
-        groups: list[dict[str, Any]] = [
-            {"params": decayed, "weight_decay": PRIOR[fit.task] / len(self.data.user)},
-            {"params": [self.head["mean"]]},
-        ]
         self.parameters = [*decayed, self.head["mean"]]
-        self.optimizer = torch.optim.Adam(groups, lr=LEARNING_RATE, fused=True)
+        decay = PRIOR[fit.task] / len(self.data.user)
+        self.optimizers = Adam(decayed, weight_decay=decay), Adam([self.head["mean"]])
 
     def _tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, device=self.device)
@@ -172,7 +170,7 @@ class TrainingRun:
             return nn.functional.binary_cross_entropy_with_logits(output, batch["target"])
         return nn.functional.mse_loss(output, batch["target"]) / self.variance
 
-    def epoch(self) -> None:
+    def epoch(self, rate: float = LEARNING_RATE) -> None:
         batches = self._batches()
         self.network.train()
         for batch in batches:
@@ -180,9 +178,9 @@ class TrainingRun:
                 loss = self.network.ranking_loss(batch)
             else:
                 loss = self._pointwise_loss(batch) + self.network.graph_loss(batch)
-            self.optimizer.zero_grad()
             loss.backward()
-            self.optimizer.step()
+            for optimizer in self.optimizers:
+                optimizer.step(rate)
         self.network.eval()
         with torch.no_grad():
             self.network.end_epoch()
@@ -195,9 +193,7 @@ class TrainingRun:
             self.network.end_epoch()
         self._train_on(data)
         for share in FINAL_RATES[self.fit.task]:
-            for group in self.optimizer.param_groups:
-                group["lr"] = share * LEARNING_RATE
-            self.epoch()
+            self.epoch(share * LEARNING_RATE)
 
     @torch.no_grad()
     def freeze(self) -> dict[str, Tensor]:

@@ -64,7 +64,9 @@ def stored_table(table: pd.DataFrame, grouping: Grouping, least: int) -> dict[st
     Every table of groups of users is stored through here. A row of under `least` users keeps only its sizes,
     or goes if the table cannot mark it as `too_small`. A group that has no name is only counted.
     """
-    rows = [_publishable(row, least) for row in table.to_dict("records")]
+    columns = list(table.columns)
+    cells = table.to_numpy(dtype=object).tolist()
+    rows = [_publishable(dict(zip(columns, row, strict=True)), least) for row in cells]
     groups = zip(grouping.names, rows, strict=False)
     return {
         "groups": {name: row for name, row in groups if row is not None and not is_unnamed(name)},
