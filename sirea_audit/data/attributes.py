@@ -44,9 +44,9 @@ def find_attribute(users: pd.DataFrame, name: str) -> str:
     A column that could not be read is refused here, when it is first needed.
     """
     columns = [str(column) for column in users.columns if column != "user_id"]
-    alike = [column for column in columns if plain_name(column) == plain_name(name)]
-    if name in columns:
-        alike = [name]
+    alike = [name]
+    if name not in columns:
+        alike = [column for column in columns if plain_name(column) == plain_name(name)]
     _refuse_faulty(users, alike[0] if len(alike) == 1 else name)
     if len(alike) != 1:
         raise InputError(

@@ -14,10 +14,12 @@ from sirea_audit.measures.under_flip import UnderFlip
 from sirea_audit.metrics.names import accuracy_text
 from sirea_audit.outcomes.flip.abilities import differences, mean_sts_by_user
 from sirea_audit.outcomes.flip.blind_spots import group_far_below, small_output
+from sirea_audit.outcomes.flip.evidence import Response
 from sirea_audit.outcomes.flip.sampling import hidden_by_noise, proven_loss
 from sirea_audit.outcomes.flip.shown import too_few_candidates
 from sirea_audit.outcomes.flip.tasks import TopN
 from sirea_audit.runtime.cache import array_digest
+from sirea_audit.runtime.collections import in_pairs
 from sirea_audit.stats import Estimate
 
 
@@ -104,5 +106,11 @@ class Ability(UnderFlip):
         """The few instances of an early stop cannot vouch that a model is the baseline's."""
         if self.outcomes.evidence.draws:
             return ""
-        sts = self.response.sts
-        return self.outcomes.once((array_digest, self.model), lambda: array_digest([np.sort(sts).round(6)]))
+        responses = self.outcomes.evidence.responses
+        digests = self.outcomes.once(_digest, lambda: in_pairs(_digest, responses.values()))
+        return dict(zip(responses, digests, strict=True))[self.model]
+
+
+def _digest(response: Response) -> str:
+    ordered = np.sort(response.sts)
+    return array_digest([ordered.round(6, out=ordered)])

@@ -54,9 +54,15 @@ def preparing_device(device: str) -> Iterator[None]:
     """Load torch on a thread while the block reads files. A device that was named is checked at once."""
     if device != "auto":
         resolve_device(device)
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(import_module, "torch")
-        yield
+    interval = sys.getswitchinterval()
+    # An import holds Python's lock, which the reader would wait 5 ms for after each call to NumPy.
+    sys.setswitchinterval(0.0003)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(import_module, "torch")
+            yield
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def _current_card() -> int:

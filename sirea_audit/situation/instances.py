@@ -13,8 +13,6 @@ from sirea_audit.errors import InputError
 from sirea_audit.irt.result import IRTFit
 from sirea_audit.situation.result import SituationResult
 
-MOST_PACKED = 250_000
-
 _ROW = np.dtype([("user", "<u8"), ("difficulty", "<f4"), ("discrimination", "<f4"), ("sts", "<f4")])
 
 
@@ -47,21 +45,23 @@ class Instances:
     rows: NDArray[np.void]
 
     @classmethod
-    def of(cls, result: SituationResult) -> "Instances":
+    def of(cls, result: SituationResult, most: int | None = None) -> "Instances":
+        """Beyond `most` instances, a random sample of that many stands in."""
         fit, evidence = require_fit(result), result.outcomes.evidence
-        rows = np.empty(len(evidence.user), _ROW)
-        rows["user"] = user_keys(evidence.user_ids)[evidence.user]
-        rows["difficulty"], rows["discrimination"] = fit.difficulty, fit.discrimination
-        rows["sts"] = sum(response.sts for response in evidence.responses.values()) / len(result.models)
+        chosen = np.arange(len(evidence.user))
+        if most is not None and len(chosen) > most:
+            chosen = np.random.default_rng(0).choice(len(chosen), most, replace=False)
+        rows = np.empty(len(chosen), _ROW)
+        rows["user"] = user_keys(evidence.user_ids)[evidence.user[chosen]]
+        rows["difficulty"] = fit.difficulty.to_numpy()[chosen]
+        rows["discrimination"] = fit.discrimination.to_numpy()[chosen]
+        rows["sts"] = sum(each.sts[chosen] for each in evidence.responses.values()) / len(result.models)
         task = evidence.variant
         return cls(result.anchor, result.dataset, task, result.attribute, tuple(sorted(result.models)), rows)
 
     def pack(self) -> dict[str, Any]:
-        """JSON's own types. Beyond `MOST_PACKED` instances, a random sample of that many stands in."""
-        rows = self.rows
-        if len(rows) > MOST_PACKED:
-            rows = np.random.default_rng(0).choice(rows, MOST_PACKED, replace=False)
-        return vars(self) | {"rows": base64.b64encode(rows.tobytes()).decode()}
+        """JSON's own types."""
+        return vars(self) | {"rows": base64.b64encode(self.rows.tobytes()).decode()}
 
     @classmethod
     def unpack(cls, packed: Mapping[str, Any]) -> "Instances":

@@ -117,10 +117,9 @@ def test_the_report_stores_what_the_library_returns(clustered):
     assert stored["clusters"][0]["followed"][0]["sides"] == followed.to_dict("records")
 
 
-def test_a_huge_test_travels_as_a_sample(monkeypatch):
-    monkeypatch.setattr(instances, "MOST_PACKED", 50)
+def test_a_huge_test_travels_as_a_sample():
     whole = instances.Instances.of(runs.situation())
-    sample = instances.Instances.unpack(whole.pack())
+    sample = instances.Instances.unpack(instances.Instances.of(runs.situation(), 50).pack())
     assert len(sample.rows) == 50
     assert set(sample.rows.tolist()) <= set(whole.rows.tolist())
 

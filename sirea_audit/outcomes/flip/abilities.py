@@ -18,12 +18,12 @@ def mean_sts(response: Response, user: IntArray, draws: Draws | None = None) -> 
     if draws is not None:
         return _at_most_one(draws.mean(top, bottom))
     means, rows = by_user(top, user)
-    return _mean(means, None if bottom is None else by_user(bottom, user)[0], rows)
+    return mean_of(means, None if bottom is None else by_user(bottom, user)[0], rows)
 
 
 def mean_sts_by_user(column: ModelOutcomes) -> Estimate | None:
     """The same counting each user once, where that differs."""
-    return None if is_even(column.rows) else _mean(column.value, column.over, None)
+    return None if is_even(column.rows) else mean_of(column.value, column.over, None)
 
 
 def each_user_once(values: FloatArray | BoolArray, user: IntArray, within: Range = (0, 1)) -> Estimate | None:
@@ -32,7 +32,8 @@ def each_user_once(values: FloatArray | BoolArray, user: IntArray, within: Range
     return None if is_even(rows) else bounded_mean(means, within=within)
 
 
-def _mean(top: FloatArray, bottom: FloatArray | None, weights: FloatArray | None) -> Estimate:
+def mean_of(top: FloatArray, bottom: FloatArray | None, weights: FloatArray | None) -> Estimate:
+    """From each user's mean of a response's `terms`."""
     if bottom is None:
         return bounded_mean(top, weights)
     return _at_most_one(Means.of_ratio(top, bottom, weights).interval().at())

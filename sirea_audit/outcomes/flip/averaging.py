@@ -38,6 +38,8 @@ class Reranked:
     model: CheckedModel
     versions: Sequence[pd.DataFrame]
     seconds: float
+    #: The model's own, over all the users.
+    accuracy: Mapping[str, float]
 
     def __call__(self) -> AccuracyChange | None:
         return self._effect
@@ -58,7 +60,8 @@ class Reranked:
         kind = _AveragedCatalogue if model.scores_catalogue and probe.task.candidates != "test" else _Averaged
         averaged = CheckedModel(model.name, kind(model, [version.iloc[rows] for version in self.versions]))
         try:
-            now, then = (probe.accuracy(probe.observe(asked, users)) for asked in (model, averaged))
+            now = self.accuracy if len(rows) == everyone else probe.accuracy(probe.observe(model, users))
+            then = probe.accuracy(probe.observe(averaged, users))
         except ModelError:
             # A server may be gone by now. The check's verdict does not rest on this.
             return None

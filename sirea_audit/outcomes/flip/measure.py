@@ -214,9 +214,8 @@ def _response(
     if isinstance(probe, ListProbe):
         unmetered = CheckedModel(model.name, model.model)
         versions = [setup.users, *setup.others]
-        return replace(
-            response, averaged=Reranked(replace(probe, scheduler=None), unmetered, versions, seconds)
-        )
+        averaged = Reranked(replace(probe, scheduler=None), unmetered, versions, seconds, response.accuracy)
+        return replace(response, averaged=averaged)
     return replace(response, untested_items=_on_untested_items(plan, setup, model))
 
 

@@ -16,6 +16,7 @@ from sirea_audit.metrics.names import task_name
 from sirea_audit.outcomes.flip.abilities import (
     across_seeds,
     differences,
+    mean_of,
     mean_sts,
     mean_sts_by_user,
     over_rows,
@@ -145,13 +146,13 @@ def flip_outcomes(
 ) -> FlipOutcomes:
     grouping = _own_groups(evidence)
     evidence = _without_rare_labels(evidence, grouping)
-    scores, fit = _abilities(evidence, calibration, device, scheduler)
+    models = {name: _column(evidence, name) for name in (*evidence.responses, *evidence.not_repeatable)}
+    scores, fit = _abilities(evidence, models, calibration, device, scheduler)
     if calibration is not None and scores:
         note = f"Abilities were scored on a saved calibration of {len(calibration.instances):,} instances."
         evidence = replace(evidence, notes=(*evidence.notes, note))
     flipping = f"flipping {evidence.attribute}"
     scope = f"for {task_name(evidence.variant)}, {flipping}"
-    models = {name: _column(evidence, name) for name in (*evidence.responses, *evidence.not_repeatable)}
     return FlipOutcomes(
         origin=_origin(evidence, fit),
         models=models,
@@ -170,12 +171,21 @@ def flip_outcomes(
 
 
 def _abilities(
-    evidence: SituationEvidence, calibration: Calibration | None, device: str, scheduler: str | None
+    evidence: SituationEvidence,
+    models: Mapping[str, ModelOutcomes],
+    calibration: Calibration | None,
+    device: str,
+    scheduler: str | None,
 ) -> tuple[dict[str, ModelScores], IRTFit | None]:
     """Fit Beta-IRT to the instances, or score them on a calibration. Samples and early stops take neither."""
     responses = evidence.responses
     fit = None
-    means = {name: mean_sts(response, evidence.user, evidence.draws) for name, response in responses.items()}
+    if evidence.draws is None:
+        means = {
+            name: mean_of(models[name].value, models[name].over, models[name].rows) for name in responses
+        }
+    else:
+        means = {name: mean_sts(each, evidence.user, evidence.draws) for name, each in responses.items()}
     joint = calibrated = means
     can_be_fitted = any(
         response.sts.min() < 1 and response.sampling is None for response in responses.values()

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 LISTED_INSTANCES = 5
 MOST_COMPARED_MODELS = 12
+MOST_PACKED = 250_000
 TAIL_LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 
 
@@ -96,7 +97,7 @@ def records(result: "SituationResult", *, show_ids: bool) -> dict[str, list[Any]
 
     return {
         "situation_tests": [situation_record(result, show_ids=show_ids)],
-        "_instances": [Instances.of(result).pack()] if result.fit else [],
+        "_instances": [Instances.of(result, MOST_PACKED).pack()] if result.fit else [],
     }
 
 
@@ -148,7 +149,9 @@ def _model(result: "SituationResult", name: str, show_ids: bool) -> dict[str, An
         "changed": scores.changed,
         "clipped": response.clipped,
         "bounded": response.bounded,
-        "share_below": {str(level): np.mean(response.sts < level) for level in TAIL_LEVELS},
+        "share_below": {
+            str(level): np.count_nonzero(response.sts < level) / len(response.sts) for level in TAIL_LEVELS
+        },
         "placebo": scores.placebo and scores.placebo.to_dict(),
         "seeds": scores.seeds,
         "by_group": stored_table(result.by_group(name), grouping, outcomes.min_group_size)["groups"],
