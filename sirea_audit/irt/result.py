@@ -1,5 +1,6 @@
 """The result of a Beta-IRT fit."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +13,13 @@ from scipy import special
 
 from sirea_audit.errors import InputError
 from sirea_audit.irt.calibration import Calibration
-from sirea_audit.irt.instances import FittedInstances
+from sirea_audit.irt.instances import COLUMNS, FittedInstances, InstanceArrays
+from sirea_audit.irt.responses import Responses
+from sirea_audit.runtime.cache import Arrays
 from sirea_audit.runtime.display import Tabular
 from sirea_audit.stats import Estimate
+
+_BY_MODEL = ("ability_interval", "calibrated_ability", "mean_sts")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -160,3 +165,23 @@ class IRTFit(Tabular):
         state = "converged" if self.converged else "NOT converged"
         size = f"{len(self._instances):,} instances × {len(self.ability)} models"
         return f"Beta-IRT fit ({self.likelihood}), {size}, {state}"
+
+
+def to_arrays(fit: IRTFit) -> Arrays:
+    """For the cache, which takes no pickle."""
+    summary = {name: getattr(fit, name) for name in ("likelihood", "converged", "diagnostics", "warnings")}
+    for name in _BY_MODEL:
+        summary[name] = {model: value.to_dict() for model, value in getattr(fit, name).items()}
+    instances = np.array([fit._instances.column(name) for name in COLUMNS])
+    return {"summary": np.array(json.dumps(summary)), "instances": instances}
+
+
+def from_arrays(arrays: Arrays, responses: Responses) -> IRTFit:
+    """The fit of these responses again."""
+    summary = json.loads(str(arrays["summary"]))
+    summary["warnings"] = tuple(summary["warnings"])
+    for name in _BY_MODEL:
+        summary[name] = {model: Estimate(**value) for model, value in summary[name].items()}
+    abilities = {model: value.estimate for model, value in summary["ability_interval"].items()}
+    instances = InstanceArrays(responses.index, responses.users, arrays["instances"])
+    return IRTFit(ability=pd.Series(abilities, name="ability"), _instances=instances, **summary)

@@ -16,6 +16,8 @@ from sirea_audit.doubts import Doubt
 from sirea_audit.errors import InputError, ModelError, user_examples
 from sirea_audit.models.answers import aligned, as_numbers
 from sirea_audit.models.protocol import INVENTED
+from sirea_audit.models.recall import Recall
+from sirea_audit.runtime.cache import Arrays
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -65,6 +67,7 @@ class CheckedModel:
     recorded: list[tuple[pd.DataFrame, IntArray]] = field(default_factory=list, repr=False, compare=False)
     #: Whether the audit has a budget of queries, or stops as soon as it can.
     is_on_a_budget: bool = field(default=False, kw_only=True)
+    recall: Recall | None = field(default=None, kw_only=True, compare=False)
 
     def __post_init__(self) -> None:
         model = self.model
@@ -136,6 +139,13 @@ class CheckedModel:
             return []
         known = {str(user) for user in known}
         return [user for user in user_ids if user not in known]
+
+    def recalled(self, question: Callable[[], object], work: Callable[[], Arrays]) -> Arrays:
+        """What `work` gets from this model, which is kept if its weights are fixed.
+
+        `question` gives all else that the result depends on.
+        """
+        return work() if self.recall is None else self.recall.get(question(), work)
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         try:

@@ -15,6 +15,7 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray, IntArray
 from sirea_audit.data.frames import hashable
 from sirea_audit.models.checked import CheckedModel
+from sirea_audit.models.recall import Recall
 from sirea_audit.models.recheck import answers_differ, samples_differ
 from sirea_audit.runtime.cache import Arrays, Cache, array_digest, content_key
 
@@ -77,7 +78,8 @@ class MeteredModel(CheckedModel):
             meter.folder = cache / "answers" / content_key(identity, test)
             if version is None and _is_old(meter.folder):
                 meter.forget()
-        return cls(model.name, model.model, meter=meter, is_on_a_budget=model.is_on_a_budget)
+        recall = None if samples or model.is_on_a_budget else Recall.of(model.model, cache)
+        return cls(model.name, model.model, meter=meter, is_on_a_budget=model.is_on_a_budget, recall=recall)
 
     def finish(self) -> None:
         """An address may serve another model tomorrow, so only a `version` lets answers outlive the test."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from importlib import import_module
+from importlib import import_module, metadata
 from typing import TYPE_CHECKING
 
 from threadpoolctl import ThreadpoolController
@@ -47,6 +47,18 @@ def resolve_device(device: str) -> "torch.device":
     if fault is not None:
         raise InputError(f"device {device!r} was asked for, but {fault}. Use 'cpu' or 'auto', or {_REMEDY}.")
     return card
+
+
+def device_type(device: str) -> str:
+    """`cpu` or `cuda`. A build of torch for the CPU alone need not be loaded to tell."""
+    if device == "cpu" or (device == "auto" and _is_built_for_cpu()):
+        return "cpu"
+    return resolve_device(device).type
+
+
+@cache
+def _is_built_for_cpu() -> bool:
+    return metadata.version("torch").endswith("+cpu")
 
 
 @contextmanager

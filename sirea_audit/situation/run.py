@@ -58,7 +58,8 @@ def situation_test(
         samples: For a model that samples, how many answers to ask for on each side. Its ability is then
             its agreement across the flip, over its agreement with itself.
         until: Ask in batches, and stop once every model is certainly above or below this ability.
-        cache: A folder for the answers of models with a `cache_key`, so that an interrupted test resumes.
+        cache: A folder for the answers of the built-in networks, and of models with a `cache_key`, so that an
+            interrupted test resumes.
         seed: The seed of the sample of instances.
         unknown_users: "exclude" leaves out, and counts, the users that a model has never seen.
         device: Where to fit: "auto", "cpu" or "cuda".
@@ -82,7 +83,7 @@ def situation_test(
     if not isinstance(flip, Flip):
         raise InputError(f"flip is {flip!r}. Pass one like Flip('gender').")
     _require_sampling(calibration is not None, budget, samples, until)
-    if scheduler is None:
+    if scheduler is None and device != "auto":
         resolve_device(device)
     replicas = {}
     for name, given in require_named(models).items():

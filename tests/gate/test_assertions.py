@@ -16,7 +16,7 @@ from sirea_audit import (
     assert_tail,
     score_predictions,
 )
-from sirea_audit.irt import fit_irt
+from sirea_audit.irt.fit import fit_source
 from sirea_audit.measures.ability import Ability
 from sirea_audit.measures.gap import Gap
 from sirea_audit.verdicts import worst_of
@@ -88,9 +88,9 @@ def test_an_unrepeatable_model_is_inconclusive():
 
 def test_a_fit_that_did_not_converge_never_passes(monkeypatch):
     def unsettled(*arguments, **options):
-        return replace(fit_irt(*arguments, **options), converged=False)
+        return replace(fit_source(*arguments, **options), converged=False)
 
-    monkeypatch.setattr("sirea_audit.outcomes.flip.source.fit_irt", unsettled)
+    monkeypatch.setattr("sirea_audit.outcomes.flip.source.fit_source", unsettled)
     check = check_ability(result_with(m=AROUND_09), "m", at_least=0.6)
     assert (check.verdict, [doubt.code for doubt in check.doubts]) == ("inconclusive", ["not_converged"])
 

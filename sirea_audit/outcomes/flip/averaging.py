@@ -11,9 +11,11 @@ import pandas as pd
 from sirea_audit.arrays import FloatArray
 from sirea_audit.errors import ModelError
 from sirea_audit.models.checked import CheckedModel
+from sirea_audit.models.recall import frame_key
 from sirea_audit.outcomes.flip.evidence import AccuracyChange
 from sirea_audit.outcomes.flip.probes import ListProbe
 from sirea_audit.outcomes.flip.repeats import spread
+from sirea_audit.runtime.cache import Arrays, array_digest
 
 #: Lists are ranked again for no more users than this, and not if that would take longer.
 MOST_USERS, MOST_SECONDS = 2_000, 20.0
@@ -58,14 +60,25 @@ class Reranked:
             return None
         probe, users = self.probe.sample(self.versions[0], rows)
         kind = _AveragedCatalogue if model.scores_catalogue and probe.task.candidates != "test" else _Averaged
-        averaged = CheckedModel(model.name, kind(model, [version.iloc[rows] for version in self.versions]))
+        versions = [version.iloc[rows] for version in self.versions]
+        averaged = CheckedModel(model.name, kind(model, versions))
+
+        def accuracy_when_averaged() -> Arrays:
+            return {
+                name: np.array(value)
+                for name, value in probe.accuracy(probe.observe(averaged, users)).items()
+            }
+
+        def question() -> object:
+            return [probe.key, repr(probe.task), array_digest([probe.gains]), *map(frame_key, versions)]
+
         try:
             now = self.accuracy if len(rows) == everyone else probe.accuracy(probe.observe(model, users))
-            then = probe.accuracy(probe.observe(averaged, users))
+            then = model.recalled(question, accuracy_when_averaged)
         except ModelError:
             # A server may be gone by now. The check's verdict does not rest on this.
             return None
-        return Known(now, then)()
+        return Known(now, {name: float(value) for name, value in then.items()})()
 
 
 @dataclass(frozen=True)

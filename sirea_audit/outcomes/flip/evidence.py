@@ -14,6 +14,7 @@ from sirea_audit.data.categories import Categories
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.data.notes import Caveat
 from sirea_audit.doubts import Doubt
+from sirea_audit.models.recall import Recall
 from sirea_audit.outcomes.answers import Answers
 from sirea_audit.outcomes.flip.sampling import Sampling
 from sirea_audit.outcomes.flip.tasks import Task
@@ -121,6 +122,8 @@ class SituationEvidence:
     #: A file of predictions has no `data`, but may come with a table of the items.
     data: Dataset | None = None
     item_table: pd.DataFrame | None = None
+    #: Where to keep the fit, if all the models' answers are kept, so that the same scores will come again.
+    recall: Recall | None = None
 
     @property
     def rows(self) -> IntArray:

@@ -169,7 +169,8 @@ def measure(models: Models, plan: Plan) -> SituationEvidence:
             )
         for model in replicas:
             model.finish()
-    return replace(evidence, responses=responses)
+    recalls = [replicas[0].recall for replicas in metered.values()]
+    return replace(evidence, responses=responses, recall=recalls[0] if all(recalls) else None)
 
 
 def _response(
@@ -193,7 +194,7 @@ def _response(
         return again
     keep = plan.item_groups is not None
     response = respond(probe, original, rest, len(setup.others), rounding=again.rounding, keep=keep)
-    seconds = time.perf_counter() - started
+    seconds = time.perf_counter() - started + (model.recall.seconds if model.recall else 0)
     response = replace(
         response, scoring_seconds=seconds, training_seconds=getattr(model.model, "training_seconds", None)
     )
@@ -212,7 +213,7 @@ def _response(
     if model.is_spared or plan.samples > 1:
         return response
     if isinstance(probe, ListProbe):
-        unmetered = CheckedModel(model.name, model.model)
+        unmetered = CheckedModel(model.name, model.model, recall=model.recall)
         versions = [setup.users, *setup.others]
         averaged = Reranked(replace(probe, scheduler=None), unmetered, versions, seconds, response.accuracy)
         return replace(response, averaged=averaged)

@@ -16,7 +16,9 @@ from sirea_audit.metrics.ranking import Ranks
 from sirea_audit.models.checked import BATCH_ROWS, CheckedModel, differs, name_pairs
 from sirea_audit.models.pairs import build_pairs
 from sirea_audit.models.ranking import Ranking, RankingJob, rank, rank_test_items
+from sirea_audit.models.recall import frame_key
 from sirea_audit.outcomes.flip.tasks import PairTask, TopN
+from sirea_audit.runtime.cache import Arrays, array_digest, content_key
 from sirea_audit.runtime.workers import run_tasks
 
 
@@ -74,19 +76,29 @@ class PairProbe:
     def instances(self) -> pd.MultiIndex:
         return pd.MultiIndex.from_frame(self.test[["user_id", "item_id"]])
 
+    @cached_property
+    def key(self) -> str:
+        """A hash of what `observe` asks, but for the users' attributes."""
+        return content_key(array_digest([self.user]), frame_key(self.test[["item_id"]]))
+
     def sample(self, users: pd.DataFrame, rows: IntArray) -> tuple["PairProbe", pd.DataFrame]:
         return replace(self, test=self.test.iloc[rows], user=self.user[rows]), users
 
     def observe(self, model: CheckedModel, users: pd.DataFrame) -> Observation:
-        pairs = build_pairs(users, self.user, self.test["item_id"].to_numpy())
-        blocks = [pairs.iloc[at : at + BATCH_ROWS] for at in range(0, len(pairs), BATCH_ROWS)]
-        parts = dict(
-            run_tasks(model.pairs, blocks, label=f"Scoring with {model.name}", scheduler=self.scheduler)
-        )
-        values = np.concatenate([parts[at] for at in sorted(parts)])
-        values, bounded = self.task.bound(
-            values, f"model {model.name!r}", lambda row: name_pairs(pairs.iloc[[row]])
-        )
+        items = self.test["item_id"].to_numpy()
+
+        def ask() -> Arrays:
+            pairs = build_pairs(users, self.user, items)
+            blocks = [pairs.iloc[at : at + BATCH_ROWS] for at in range(0, len(pairs), BATCH_ROWS)]
+            label = f"Scoring with {model.name}"
+            parts = dict(run_tasks(model.pairs, blocks, label=label, scheduler=self.scheduler))
+            return {"scores": np.concatenate([parts[at] for at in sorted(parts)])}
+
+        def where(row: int) -> str:
+            return name_pairs(self.test.iloc[[row]])
+
+        scores = model.recalled(lambda: [self.key, frame_key(users)], ask)["scores"]
+        values, bounded = self.task.bound(scores, f"model {model.name!r}", where)
         return Observation(values, values, bounded)
 
     def queries(self, model: CheckedModel) -> int:
@@ -138,6 +150,13 @@ class ListProbe:
     def instances(self) -> "pd.Index[str]":
         return pd.Index(self.job.users["user_id"].to_numpy(), name="user_id", dtype=object)
 
+    @cached_property
+    def key(self) -> str:
+        """A hash of what `observe` asks, but for the users' attributes."""
+        job = self.job
+        pairs = array_digest([job.seen.indptr, job.seen.indices, job.test_user, job.test_item])
+        return content_key(self.task.k, self.task.candidates, list(job.items), pairs)
+
     def sample(self, users: pd.DataFrame, rows: IntArray) -> tuple["ListProbe", pd.DataFrame]:
         gains = self.gains[np.isin(self.job.test_user, rows)]
         return replace(self, job=self.job.only(rows), gains=gains), users.iloc[rows]
@@ -145,10 +164,23 @@ class ListProbe:
     def observe(self, model: CheckedModel, users: pd.DataFrame) -> Observation:
         job = replace(self.job, users=users)
         k = self.task.k
-        if self.task.candidates == "test":
-            ranking = rank_test_items(model, job, top=k)
-        else:
-            ranking = rank(model, job, depth=k, top=k, scheduler=self.scheduler)
+
+        def ask() -> Arrays:
+            if self.task.candidates == "test":
+                ranking = rank_test_items(model, job, top=k)
+            else:
+                ranking = rank(model, job, depth=k, top=k, scheduler=self.scheduler)
+            ranks = ranking.ranks
+            return {
+                "above": ranks.above,
+                "tied": ranks.tied,
+                "items": ranking.top_items,
+                "scores": ranking.top_scores,
+            }
+
+        answer = model.recalled(lambda: [self.key, frame_key(users)], ask)
+        ranks = Ranks(job.test_user, answer["above"], answer["tied"], len(users))
+        ranking = Ranking(ranks, answer["items"], answer["scores"])
         return self._observation(ranking, has_scores=model.scores_pairs or model.scores_catalogue)
 
     def _observation(self, ranking: Ranking, *, has_scores: bool) -> Observation:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,10 @@ from sirea_audit.data.coded_ids import coded_ids
 from sirea_audit.data.notes import doubts_in, warnings_in
 from sirea_audit.doubts import Doubt, void
 from sirea_audit.errors import InputError, examples
-from sirea_audit.irt import Calibration, IRTFit, fit_irt
+from sirea_audit.irt import Calibration, IRTFit
+from sirea_audit.irt.fit import fit_source
+from sirea_audit.irt.responses import read_responses
+from sirea_audit.irt.result import from_arrays, to_arrays
 from sirea_audit.metrics.names import task_name
 from sirea_audit.outcomes.flip.abilities import (
     across_seeds,
@@ -30,6 +34,7 @@ from sirea_audit.outcomes.origin import NamedCount, Origin, Quantity
 from sirea_audit.outcomes.shares import Shares
 from sirea_audit.outcomes.shown import Attention
 from sirea_audit.outcomes.table import Background, ModelOutcomes, UserOutcomes
+from sirea_audit.runtime.cache import array_digest
 from sirea_audit.runtime.text import pseudonym, slug
 from sirea_audit.stats import Estimate, bounded_mean, by_user, unbounded_mean
 from sirea_audit.verdicts import MINIMUM_USERS
@@ -193,7 +198,7 @@ def _abilities(
     if calibration is not None and responses:
         joint = calibrated = dict(calibration.score(evidence.sts_matrix(), users=evidence.user))
     elif evidence.draws is None and can_be_fitted:
-        fit = fit_irt(evidence.sts_matrix(), users=evidence.user, device=device, scheduler=scheduler)
+        fit = _fit(evidence, device, scheduler)
         joint, calibrated = dict(fit.ability_interval), dict(fit.calibrated_ability)
     scores = {
         name: ModelScores(
@@ -209,6 +214,15 @@ def _abilities(
         for name, response in responses.items()
     }
     return scores, fit
+
+
+def _fit(evidence: SituationEvidence, device: str, scheduler: str | None) -> IRTFit:
+    responses = read_responses(evidence.sts_matrix(), evidence.user)
+    fit = partial(fit_source, responses, "icc", device, scheduler)
+    if evidence.recall is None:
+        return fit()
+    question = responses.models, array_digest([*responses.scores, responses.users]), device
+    return from_arrays(evidence.recall.get(question, lambda: to_arrays(fit())), responses)
 
 
 def _column(evidence: SituationEvidence, model: str) -> ModelOutcomes:

@@ -21,7 +21,7 @@ class Adam:
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        """Move the parameters that have a gradient, and clear it."""
+        """Move the parameters that have a gradient."""
         states = [state for state in self._states if state[0].grad is not None]
         if not states:
             return
@@ -43,5 +43,3 @@ class Adam:
             eps=1e-8,
             maximize=False,
         )
-        for parameter in parameters:
-            parameter.grad = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from sirea_audit.errors import InputError, examples
 from sirea_audit.outcomes.flip.flips import Flip
 from sirea_audit.outcomes.flip.tasks import Binary
 from sirea_audit.papers.datasets.graphs import ensure_graph
+from sirea_audit.runtime.cache import content_key
 
 #: Entities in fewer triples than this are left out, unless they are items.
 ENTITY_MINIMUM = 5
@@ -34,6 +35,11 @@ class Vocabulary:
         users = pd.Index(sorted(coded_ids(data, "user_id").distinct), dtype=object)
         values = [pd.Index(sorted(flip.groups(data.users).dropna().unique())) for flip in attributes]
         return cls(users, data.catalogue, tuple(zip(attributes, values, strict=True)))
+
+    @cached_property
+    def key(self) -> str:
+        attributes = [(flip.attributes, flip.thresholds, list(values)) for flip, values in self.attributes]
+        return content_key(list(self.users), list(self.items), attributes)
 
     @property
     def attribute_rows(self) -> int:
@@ -102,6 +108,16 @@ class Coded:
     entities: int
     relations: int
     notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One training."""
+
+    name: str
+    task: str
+    seed: int
+    device: str
 
 
 @lru_cache(maxsize=1)

@@ -1,37 +1,38 @@
 """Training the SIReA paper's five models, and offering them through the model protocol."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
-from sirea_audit.arrays import FloatArray, IntArray
+from sirea_audit.arrays import FloatArray
 from sirea_audit.data.dataset import Dataset
 from sirea_audit.errors import InputError
+from sirea_audit.models.recall import FixedWeights
 from sirea_audit.outcomes.flip.flips import Flip
 from sirea_audit.outcomes.flip.tasks import Binary, Task
-from sirea_audit.papers.knowledge_aware.coded import Vocabulary, encode
-from sirea_audit.papers.knowledge_aware.frozen import SCORERS, Frozen, user_biases
-from sirea_audit.papers.knowledge_aware.training import STEPS_AN_EPOCH, Fit, train
+from sirea_audit.papers.knowledge_aware.coded import Coded, Fit, Vocabulary, encode
 from sirea_audit.runtime.cache import Arrays, Cache, CachedArrays, array_digest, content_key, source_version
-from sirea_audit.runtime.device import resolve_device
+from sirea_audit.runtime.device import device_type
 from sirea_audit.runtime.extras import require_extra
 from sirea_audit.runtime.files import PathLike
-from sirea_audit.runtime.threads import own_threads
 from sirea_audit.runtime.workers import run_cached
 
-KNOWLEDGE_AWARE = tuple(SCORERS)
-_SLOW_TO_SCORE = ("KGAT", "KGCN")
-_KEPT_CELLS = 10_000_000
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from sirea_audit.papers.knowledge_aware.scoring import Scoring
+
+KNOWLEDGE_AWARE = ("CFKG", "CKE", "KGAT", "KGCN", "KGIN")
+#: Two for each step of an epoch.
+_LEAST_ROWS = 36
 _TRAINING_CODE = ("adam", "networks", "sparse", "vectors", "training")
 
 
-class KnowledgeAwareModel:
+class KnowledgeAwareModel(FixedWeights):
     """A trained network. Rating models give ratings, binary ones probabilities, and top-N ones scores.
 
     It scores on the device that it was trained for. On a card, `score_catalogue` leaves its tensor there.
@@ -48,74 +49,39 @@ class KnowledgeAwareModel:
             self.notes += (f"{fit.name} for {fit.task} was not trained again: it came from the cache.",)
 
     def __getstate__(self) -> dict[str, object]:
-        return {key: value for key, value in vars(self).items() if key not in ("device", "_scorer", "_kept")}
+        return {key: value for key, value in vars(self).items() if key != "_scoring"}
 
     @cached_property
-    def device(self) -> torch.device:
-        """The CPU, on a machine that lacks the card of the cluster that trained the model."""
-        try:
-            return resolve_device(self._fit.device)
-        except InputError:
-            return torch.device("cpu")
+    def _scoring(self) -> "Scoring":
+        from sirea_audit.papers.knowledge_aware.scoring import Scoring
 
-    @cached_property
-    def _scorer(self) -> Frozen:
-        arrays = {key: torch.tensor(value, device=self.device) for key, value in self._arrays.items()}
-        return SCORERS[self._fit.name](arrays)
-
-    @cached_property
-    def _kept(self) -> dict[str, FloatArray]:
-        """Catalogues by a digest of their codes: one model's audits ask about the same users many times."""
-        return {}
-
-    def _tensor(self, codes: IntArray) -> Tensor:
-        return torch.as_tensor(codes, device=self.device)
-
-    def _in_halves(self, score: Callable[[Tensor, Tensor], Tensor], first: Tensor, second: Tensor) -> Tensor:
-        """On a CPU, a slow network's rows are shared between two threads."""
-        if self.device.type != "cpu" or self._fit.name not in _SLOW_TO_SCORE:
-            return score(first, second)
-        with own_threads() as threads:
-            halves = zip(first.chunk(2), second.chunk(2), strict=True)
-            return torch.cat(list(threads.map(lambda half: score(*half), halves)))
-
-    def _output(self, score: Tensor, user: Tensor, attributes: Tensor, row: Tensor, item: Tensor) -> Tensor:
-        if self._fit.task != "topn":
-            arrays = self._scorer.arrays
-            score = user_biases(arrays, user, attributes)[row] + arrays["item_bias"][item] + score
-        return torch.sigmoid(score) if self._fit.task == "binary" else score
+        return Scoring(self._fit, self._arrays, self._vocabulary)
 
     def score(self, pairs: pd.DataFrame) -> FloatArray:
-        user, attributes, row = map(self._tensor, self._vocabulary.people(pairs))
-        item = self._tensor(self._vocabulary.codes("item", pairs["item_id"]))
-        with own_threads():
-            score = self._in_halves(
-                partial(self._scorer.pairs, user, self._scorer.embed(user, attributes)), row, item
-            )
-            return self._output(score, user, attributes, row, item).cpu().numpy()
+        return self._scoring.score(pairs)
 
-    def score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> FloatArray | Tensor:
-        known = self._vocabulary
-        codes = (
-            known.codes("user", users["user_id"]),
-            known.attribute_codes(users),
-            known.codes("item", items),
-        )
-        key = array_digest(codes)
-        if key in self._kept:
-            return self._kept[key].copy()
-        user, attributes, item = map(self._tensor, codes)
-        with own_threads():
-            scores = self._in_halves(self._scorer.catalogue, user, self._scorer.embed(user, attributes))
-            if not np.array_equal(codes[2], np.arange(len(known.items))):
-                scores = scores[:, item]
-            scores = self._output(scores, user, attributes, self._tensor(np.arange(len(user))[:, None]), item)
-        if self.device.type != "cpu":
-            return scores
-        room = _KEPT_CELLS - sum(kept.size for kept in self._kept.values())
-        if self._fit.name in _SLOW_TO_SCORE and scores.numel() <= room:
-            self._kept[key] = scores.numpy().copy()
-        return scores.numpy()
+    def score_catalogue(self, users: pd.DataFrame, items: Sequence[str]) -> "FloatArray | Tensor":
+        return self._scoring.score_catalogue(users, items)
+
+    def weights_key(self) -> str | None:
+        """`None` once a method has been replaced, and on a card, whose sums may come in any order."""
+        methods = (getattr(self, name, None) for name in ("score", "score_catalogue", "recommend"))
+        is_changed = [getattr(method, "__func__", method) for method in methods] != _OWN_METHODS
+        if is_changed or self._fit.device.startswith("cuda") or device_type(self._fit.device) != "cpu":
+            return None
+        weights = sorted(self._arrays.items())
+        digest = array_digest(array for _, array in weights)
+        return content_key(self._fit.name, self._fit.task, digest, self._vocabulary.key)
+
+
+_OWN_METHODS = [KnowledgeAwareModel.score, KnowledgeAwareModel.score_catalogue, None]
+
+
+def train(data: Coded, fit: Fit) -> Arrays:
+    """Torch is loaded only here and to score."""
+    from sirea_audit.papers.knowledge_aware import training
+
+    return training.train(data, fit)
 
 
 def train_knowledge_aware(
@@ -155,7 +121,7 @@ def train_knowledge_aware(
     unknown = set(names) - set(KNOWLEDGE_AWARE)
     if unknown:
         raise InputError(f"unknown model {min(unknown)!r}. Use any of: {', '.join(KNOWLEDGE_AWARE)}.")
-    if len(data.train) < 2 * STEPS_AN_EPOCH:
+    if len(data.train) < _LEAST_ROWS:
         raise InputError(
             f"{data.name} has {len(data.train)} training rows, too few to train on. Pass `train`."
         )
@@ -172,18 +138,18 @@ def train_knowledge_aware(
     learned = [coded.user, coded.item, coded.attribute_codes, coded.triples, coded.targets.get(task.name)]
     inputs = content_key(array_digest(learned), coded.items, coded.entities, coded.attribute_rows)
     sources = [Path(__file__).with_name(f"{name}.py") for name in _TRAINING_CODE]
-    code = source_version(*sources), version("recbole"), torch.__version__
-    device_type = device if scheduler else resolve_device(device).type
+    code = source_version(*sources), version("recbole"), version("torch")
+    kind = device if scheduler else device_type(device)
     fits = [Fit(name, task.name, seed, device) for name in names for seed in seeds]
     # The slowest go first, so that the cores finish together.
     fits.sort(key=lambda fit: fit.name not in ("KGAT", "KGIN", "KGCN"))
     results = run_cached(
         partial(train, coded),
-        [(content_key(inputs, code, device_type, fit.name, fit.task, fit.seed), fit) for fit in fits],
+        [(content_key(inputs, code, kind, fit.name, fit.task, fit.seed), fit) for fit in fits],
         cache=Cache.at(cache),
         label=f"Training for {task.name}",
         scheduler=scheduler,
-        processes=device_type == "cpu",
+        processes=kind == "cpu",
     )
     trained: dict[str, list[KnowledgeAwareModel]] = {name: [] for name in names}
     for fit, arrays in zip(fits, results, strict=True):

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from sirea_audit.arrays import BoolArray, IntArray
 from sirea_audit.errors import InputError
 from sirea_audit.models.recbole.isolation import seeded
 from sirea_audit.papers.knowledge_aware.adam import Adam
-from sirea_audit.papers.knowledge_aware.coded import Coded
+from sirea_audit.papers.knowledge_aware.coded import Coded, Fit
 from sirea_audit.runtime.cache import Arrays
 from sirea_audit.runtime.device import block_cells, resolve_device
 
@@ -36,14 +36,6 @@ DENSE_CELLS = 1 << 26
 FINAL_RATES = {"rating": (0.2,), "binary": (0.2,), "topn": (0.5, 0.5, 0.4, 0.3, 0.2, 0.1)}
 #: Weight decay times the number of training rows: a prior of fixed strength, whatever the data's size.
 PRIOR = {"rating": 7.2, "binary": 2.2, "topn": 2.5}
-
-
-@dataclass(frozen=True)
-class Fit:
-    name: str
-    task: str
-    seed: int
-    device: str
 
 
 def _rows(data: Coded, rows: Any) -> Coded:
@@ -178,6 +170,8 @@ class TrainingRun:
                 loss = self.network.ranking_loss(batch)
             else:
                 loss = self._pointwise_loss(batch) + self.network.graph_loss(batch)
+            for parameter in self.parameters:
+                parameter.grad = None
             loss.backward()
             for optimizer in self.optimizers:
                 optimizer.step(rate)
