@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -69,6 +70,7 @@ class _FlipSetup:
     others: Sequence[pd.DataFrame]
     placebos: Sequence[pd.DataFrame]
     probe: Probe
+    data: Dataset
 
     @classmethod
     def of(
@@ -81,7 +83,13 @@ class _FlipSetup:
         if _needs_no_test_rows(plan.task):
             rows = plan.data.test[plan.data.test["user_id"].isin(users["user_id"])]
         probe = PROBES[plan.task.instance].prepare(plan.task, plan.data, users, rows, plan.scheduler)
-        return cls(test, users, others, placebos, probe)
+        return cls(test, users, others, placebos, probe, plan.data)
+
+    @cached_property
+    def untested_items(self) -> "pd.Series[str]":
+        """The item of each training row, if no test pair has it."""
+        tested = pd.Index(self.test["item_id"].unique())
+        return self.data.train["item_id"][coded_ids(self.data, "item_id").positions_in(tested) < 0]
 
     def only(self, plan: Plan, instances: IntArray) -> "_FlipSetup":
         if plan.task.instance == "pair":
@@ -189,7 +197,10 @@ def _response(
     limit = probe.repeats
     if model.is_spared:
         limit = min(limit, max(20, len(probe.user) // 10))
-    again = repeat(probe, model, setup.users, original[0], limit) if plan.samples == 1 else Repeat()
+    again = Repeat()
+    # Stored answers would only be compared with stored answers.
+    if plan.samples == 1 and model.recall is None:
+        again = repeat(probe, model, setup.users, original[0], limit)
     if again.sts is not None:
         return again
     keep = plan.item_groups is not None
@@ -222,9 +233,7 @@ def _response(
 
 def _on_untested_items(plan: Plan, setup: _FlipSetup, model: CheckedModel) -> tuple[float, FloatArray] | None:
     """Only test pairs are scored, so a harm on items that the test rows lack would go unseen."""
-    items = plan.data.train["item_id"]
-    tested = pd.Index(setup.test["item_id"].unique())
-    untested = items[coded_ids(plan.data, "item_id").positions_in(tested) < 0]
+    items, untested = plan.data.train["item_id"], setup.untested_items
     if len(untested) <= _NOTABLE_SHARE * len(items):
         return None
     rows = setup.test.drop_duplicates("user_id")

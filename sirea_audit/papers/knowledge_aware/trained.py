@@ -69,8 +69,11 @@ class KnowledgeAwareModel(FixedWeights):
         is_changed = [getattr(method, "__func__", method) for method in methods] != _OWN_METHODS
         if is_changed or self._fit.device.startswith("cuda") or device_type(self._fit.device) != "cpu":
             return None
-        weights = sorted(self._arrays.items())
-        digest = array_digest(array for _, array in weights)
+        return self._key
+
+    @cached_property
+    def _key(self) -> str:
+        digest = array_digest(array for _, array in sorted(self._arrays.items()))
         return content_key(self._fit.name, self._fit.task, digest, self._vocabulary.key)
 
 
