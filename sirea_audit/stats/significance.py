@@ -11,7 +11,7 @@ from scipy import special
 
 from sirea_audit.arrays import FloatArray, IntArray
 
-_MOST_FOR_EXACT = 100
+_SMALL_SAMPLE = 100
 
 
 class Line(NamedTuple):
@@ -34,10 +34,11 @@ def kruskal_wallis(values: FloatArray, group: IntArray) -> tuple[float, float]:
 
 def kolmogorov_smirnov(first: FloatArray, second: FloatArray) -> tuple[float, float]:
     """The largest distance between two samples' distributions, and its two-sided p-value."""
-    if max(len(first), len(second)) <= _MOST_FOR_EXACT:
+    sizes = len(first), len(second)
+    if min(sizes) <= _SMALL_SAMPLE:
         from scipy.stats import ks_2samp
 
-        test = ks_2samp(first, second, method="exact")
+        test = ks_2samp(first, second, method="exact" if max(sizes) <= _SMALL_SAMPLE else "asymp")
         return float(test.statistic), float(test.pvalue)
     ordered = np.sort(first), np.sort(second)
     pooled = np.concatenate(ordered)

@@ -25,7 +25,7 @@ def test_the_tests_are_scipys(seed):
     assert least_squares(x, y) == pytest.approx((line.intercept, line.slope, line.rvalue**2, line.pvalue))
 
 
-@pytest.mark.parametrize("sizes", [(12, 30), (120, 150), (400, 3000)])
+@pytest.mark.parametrize("sizes", [(12, 30), (2, 200), (120, 150), (400, 3000)])
 @pytest.mark.parametrize("shift", [0.0, 0.2, 0.6])
 def test_kolmogorov_smirnov_is_scipys(sizes, shift):
     rng = np.random.default_rng(0)
