@@ -64,6 +64,16 @@ def test_the_graphs_relations_get_a_gradient(example, name, task):
     assert owner.relation_embedding.weight.grad[1].abs().max() > 0
 
 
+def test_a_graph_that_is_edited_in_place_is_read_again(example):
+    graph = ensure_graph(replace(example, items=None, graph=None))
+    data = replace(example, graph=graph)
+    arguments = data, Vocabulary.of(data, [Flip("gender")]), Binary(liked_from=4)
+    graph.triples["relation"] = "a"
+    assert set(encode(*arguments).triples[:, 1]) == {1}
+    graph.triples["relation"] = np.resize(["a", "b"], len(graph.triples))
+    assert set(encode(*arguments).triples[:, 1]) == {1, 2}
+
+
 def recboles_objective(name, network, batch):
     loss = network.calculate_loss(batch)
     return sum(loss) if name == "CKE" else loss + network.calculate_kg_loss(batch) if name == "KGAT" else loss

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -120,13 +120,11 @@ class Fit:
     device: str
 
 
-@lru_cache(maxsize=1)
-def _triples(graph: KnowledgeGraph, item_ids: tuple[str, ...]) -> tuple[IntArray, int, int, int]:
+def _triples(graph: KnowledgeGraph, items: "pd.Index[str]", name: str) -> tuple[IntArray, int, int, int]:
     """The graph's distinct triples as codes, and how many entities, relations and linked items there are.
 
     The items are the first entities, and then come the others that occur often enough.
     """
-    items = pd.Index(item_ids, dtype=object)
     links = graph.links[graph.links["item_id"].isin(items)].drop_duplicates("entity")
     item_of = pd.Series(items.get_indexer(pd.Index(links["item_id"])), index=links["entity"])
     ends, nodes = pd.factorize(
@@ -138,7 +136,7 @@ def _triples(graph: KnowledgeGraph, item_ids: tuple[str, ...]) -> tuple[IntArray
     kept = (head >= 0) & (tail >= 0)
     if not kept.any():
         raise InputError(
-            "the knowledge graph has no fact about the data's items. Check the graph's links, or "
+            f"the knowledge graph of {name} has no fact about its items. Check the graph's links, or "
             "leave the graph out to have one built."
         )
     relation, names = pd.factorize(graph.triples["relation"][kept], sort=True)
@@ -151,7 +149,7 @@ def _triples(graph: KnowledgeGraph, item_ids: tuple[str, ...]) -> tuple[IntArray
 
 def encode(data: Dataset, vocabulary: Vocabulary, binary: Binary) -> Coded:
     graph = ensure_graph(data)
-    triples, entities, relations, linked = _triples(graph, tuple(vocabulary.items))
+    triples, entities, relations, linked = _triples(graph, vocabulary.items, data.name)
     targets: dict[str, FloatArray] = {}
     if "rating" in data.train:
         targets["rating"] = data.train["rating"].to_numpy(dtype=np.float32)
