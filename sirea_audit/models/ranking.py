@@ -52,9 +52,10 @@ class RankingJob:
         """`users` are rows of `data.users`; every row of `test` belongs to one of them."""
         index = pd.Index(users["user_id"])
         items = data.catalogue
-        seen = training_items(data, index)
         if data.keep_repeats:
-            seen = sparse.csr_array(seen.shape, dtype=bool)
+            seen = sparse.csr_array((len(index), len(items)), dtype=bool)
+        else:
+            seen = training_items(data, index)
         test_user = index.get_indexer(pd.Index(test["user_id"]))
         return cls(
             users.reset_index(drop=True), items, seen, test_user, items.get_indexer(pd.Index(test["item_id"]))
