@@ -40,7 +40,7 @@ def _timings(tests: Sequence[SituationRecord]) -> Exhibit:
         seconds = [Number(timing[f"{step}_seconds"], ",.2f") for step in ("training", "scoring", "fit")]
         rows.append([test["title"], f"{timing['instances']:,} × {timing['models']:,}", *seconds])
     columns = ["Test", "Matrix", "Training a model", "Scoring a model", "Beta-IRT"]
-    reading = "Means over the models. A cached model reports the time of its original training."
+    reading = "Means over the models. A step read from the cache reports the time that it first took."
     return Exhibit(
         "Timings in seconds (SIReA Table 1)", columns, rows, reading=reading
     ).without_empty_columns()
